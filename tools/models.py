@@ -3,6 +3,10 @@
 from __future__ import annotations
 
 import json
+import shutil
+import subprocess
+import sys
+import tempfile
 import warnings
 from dataclasses import fields
 from pathlib import Path
@@ -18,6 +22,7 @@ from qgis_sdm.stored import CLASSES
 MODELS = Path(__file__).resolve().parent.parent / "tests" / "models"
 
 _SMALL = {"TREES": 5, "BAGS": 3, "SIZE": 2}
+_MAPPED = ("drawn", "offsets", "tuned", "gaussian", "ensemble", "exported", "imported", "borrowed")
 
 
 def schema() -> dict[str, list[str]]:
@@ -49,7 +54,51 @@ def write(folder: Path) -> None:
     (folder / "expected.json").write_text(json.dumps(expected, indent=1) + "\n", encoding="utf-8")
 
 
+def write_mapped(folder: Path) -> None:
+    """Every other kind of model, from rasters, each with its map and the area of its default range."""
+    folder.mkdir()
+    with tempfile.TemporaryDirectory() as scratch:
+        work = Path(scratch)
+
+        def run(algorithm: str, *pairs: str) -> dict[str, float]:
+            command = [sys.executable, str(Path(__file__).with_name("qgis_process.py")), "--json", "run"]
+            done = subprocess.run(
+                [*command, f"sdm:{algorithm}", "--", *pairs], cwd=work, capture_output=True, check=True
+            )
+            return json.loads(done.stdout)["results"]
+
+        run("exampledata", "SIZE=40", "OUTPUT_FOLDER=.")
+        records = pd.read_csv(work / "target_group.csv").groupby("species").head(40)
+        records[records["species"].str[-1].isin(list("cde"))].to_csv(work / "three.csv", index=False)
+        pd.read_csv(work / "occurrences.csv")[:60].to_csv(work / "one.csv", index=False)
+        rasters = [f"PREDICTORS={name}.tif" for name in ("temperature", "rainfall")]
+        study = ["OCCURRENCES=one.csv", *rasters, "BACKGROUND_SIZE=200"]
+        priors = ["PRIOR=truth.tif", "EXPERT_MAP=expert_range.gpkg"]
+        run("maxent", *study, "OUTPUT_MODEL=drawn.sdm")
+        run("maxent", *study, *priors, "BIAS=effort.tif", "OUTPUT_MODEL=offsets.sdm")
+        run("maxent", *study, "TEST_FRACTION=0.2", "OUTPUT_MODEL=tested.sdm")
+        run("tune", "MODEL=tested.sdm", "GRID=REGULARIZATION=1,2", "OUTPUT_MODEL=tuned.sdm")
+        run("plugandplay", *study, "NUMERATOR=gaussian", "DENOMINATOR=gaussian", "OUTPUT_MODEL=gaussian.sdm")
+        run("randomforest", *study, "TREES=5", "OUTPUT_MODEL=forest.sdm")
+        run("ensemble", "MODELS=drawn.sdm", "MODELS=forest.sdm", "OUTPUT_MODEL=ensemble.sdm")
+        run("exportmodel", "MODEL=drawn.sdm", "OUTPUT_MODEL=exported.sdm", "OUTPUT_LAMBDAS=java.lambdas")
+        run("importlambdas", "INPUT=java.lambdas", "OUTPUT_MODEL=imported.sdm")
+        run("manyspecies", "OCCURRENCES=three.csv", *study[1:], "METHOD=auto", "OUTPUT_FOLDER=many")
+        shutil.copy(min((work / "many").rglob("*.sdm")), work / "borrowed.sdm")
+        areas = {}
+        for name in _MAPPED:
+            model = f"MODEL={name}.sdm"
+            run("predict", model, *rasters, *(priors if name == "offsets" else ()), f"OUTPUT={name}.tif")
+            if name != "imported":  # it has no thresholds
+                areas[name] = run("threshold", f"INPUT={name}.tif", model, "OUTPUT=range.tif")["AREA_KM2"]
+        kept = [f"{name}{suffix}" for name in _MAPPED for suffix in (".sdm", ".tif")]
+        for name in (*kept, "temperature.tif", "rainfall.tif", "truth.tif", "expert_range.gpkg"):
+            shutil.copy(work / name, folder)
+    (folder / "areas.json").write_text(json.dumps(areas, indent=1) + "\n", encoding="utf-8")
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore", UserWarning)
     (MODELS / f"v{FORMAT_VERSION}").mkdir(parents=True)
     write(MODELS / f"v{FORMAT_VERSION}")
+    write_mapped(MODELS / f"v{FORMAT_VERSION}" / "mapped")
