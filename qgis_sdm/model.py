@@ -78,6 +78,7 @@ class Model:
     history: tuple[Step, ...] = ()
     version: str = VERSION
     original: str = ""  # in an exported copy, the fingerprint of the model that it stands for
+    fingerprint: str = ""  # set only for a model from an older file, whose maps carry it
     _fold_fits: list[FoldFit] = field(default_factory=list, init=False, repr=False)
 
     @property

@@ -16,11 +16,12 @@ import numpy as np
 
 from .arrays import Array
 from .errors import SdmError
+from .migrations import upgraded
 from .model import Model
 from .stored import decode, encode
 
 FORMAT = "sdm-toolbox-model"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_BYTES = 2 * 1024**3  # unpacked
 
 _MANIFEST, _BODY = "manifest.json", "model.json"
@@ -58,7 +59,7 @@ def load_model(path: str | PathLike[str]) -> Model:
 
 def fingerprint(model: Model) -> str:
     """Identifies what a model predicts, so that a map can be traced to it. Exporting does not change it."""
-    return model.original or _digest(_members((model.variables, model.trained)).values())[:16]
+    return model.original or model.fingerprint or _digest(_members((model.variables, model.trained)).values())[:16]
 
 
 def _read(archive: zipfile.ZipFile, name: str) -> Model:
@@ -73,7 +74,7 @@ def _read(archive: zipfile.ZipFile, name: str) -> Model:
     if _digest(members) != manifest["sha256"]:
         raise ValueError("changed since it was saved")
     arrays = [np.load(io.BytesIO(content), allow_pickle=False) for content in members[1:]]
-    model = decode(json.loads(members[0]), arrays)
+    model = decode(upgraded(json.loads(members[0]), manifest["version"], members[1:]), arrays)
     if not isinstance(model, Model) or np.isnan(model.trained.score(np.zeros((1, len(model.variables))))).any():
         raise ValueError("does not predict")
     return model

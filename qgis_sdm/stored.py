@@ -25,6 +25,8 @@ def stored(tag: str) -> Callable[[Stored], Stored]:
     """
 
     def register(cls: Stored) -> Stored:
+        if tag in CLASSES:
+            raise ValueError(f"The tag '{tag}' belongs to {CLASSES[tag].__name__} already.")
         CLASSES[tag], _TAGS[cls] = cls, tag
         return cls
 
