@@ -21,6 +21,7 @@ from qgis.core import (
 )
 
 from .base import RESOURCES, Algorithm, Definition
+from .parameters import number_result
 
 
 def bundled_chains() -> list[Chain]:
@@ -35,6 +36,7 @@ class Chain(Algorithm):
     def __init__(self, path: Path, listing: dict[str, Any]) -> None:
         super().__init__()
         self.path, self._listing = path, listing
+        self._results = listing.get("results", {})
         self.key, self.title, self.about = path.stem, listing["title"], listing["about"]
         self.about += "\n\nTo see or change its steps, right-click it in the toolbox and choose Open in Model Designer."
 
@@ -42,7 +44,10 @@ class Chain(Algorithm):
         return Chain(self.path, self._listing)
 
     def definitions(self) -> list[Definition]:
-        return [QgsProcessingParameters.parameterFromVariantMap(stored) for stored in self._listing["parameters"]]
+        return [
+            *map(QgsProcessingParameters.parameterFromVariantMap, self._listing["parameters"]),
+            *(number_result(name, result["label"]) for name, result in self._results.items()),
+        ]
 
     def model(self) -> QgsProcessingModelAlgorithm:
         """A copy that is tied to no file, so saving it never changes the bundled one."""
@@ -65,4 +70,5 @@ class Chain(Algorithm):
         results, _ = model.run(values, context, feedback, {}, False)
         if feedback.isCanceled():
             raise QgsProcessingException("The run was cancelled.")
-        return {name.upper(): results.get(name) for name in wanted}
+        numbers = {name: results["CHILD_RESULTS"][result["step"]][name] for name, result in self._results.items()}
+        return {name.upper(): results.get(name) for name in wanted} | numbers

@@ -53,6 +53,26 @@ def predictors(
     return [rasters, categorical, *p.advanced(names)] if fitting else [rasters, *p.advanced(categorical, names)]
 
 
+def present_predictors() -> list[Parameter]:
+    """Beside predictors of another date."""
+    return p.advanced(
+        p.rasters(
+            "PRESENT_PREDICTORS",
+            "Present predictors",
+            "If the predictors are of another date: today's rasters. Those that do not change, such as soil, are taken "
+            "from here.",
+            True,
+        ),
+        p.text("PRESENT_NAMES", "Rename present predictors", "Pairs such as 'bio01=bio1', or a name for each band."),
+        p.text(
+            "UNCHANGING",
+            "Predictors that do not change",
+            "Their names, separated by commas. Needed only to keep a climate variable as it is today, or where the "
+            "future has a band that matches no predictor.",
+        ),
+    )
+
+
 def fields(of: str) -> list[Parameter]:
     help = "Instead of rasters: the columns of the point inputs that hold the predictors' values (samples with data)."
     return p.advanced(p.field("FIELDS", "Predictor columns", help, of, multiple=True))

@@ -83,7 +83,11 @@ class Run:
         return self.points(name) if self.get(name) else None
 
     def predictors(self) -> Predictors:
-        return Predictors(self["PREDICTORS"], self["NAMES"] or "", self.names("CATEGORICAL"))
+        today = self.get("PRESENT_PREDICTORS")
+        present = Predictors(today, self["PRESENT_NAMES"] or "") if today else None
+        return Predictors(
+            self["PREDICTORS"], self["NAMES"] or "", self.names("CATEGORICAL"), present, self.names("UNCHANGING")
+        )
 
     def region(self, name: str) -> Region | None:
         value = self.get(name)

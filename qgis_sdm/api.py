@@ -142,9 +142,14 @@ def predict_raster(
     prevalence: float | None = None,
     **options: Any,
 ) -> None:
-    """Write the model's map. Options: names, prior, expert_map, without_prior, study_area, trust_units, clamp."""
+    """Write the model's map.
+
+    Options: names, prior, expert_map, without_prior, study_area, trust_units, clamp; and for another date,
+    present_predictors, present_names and unchanging.
+    """
     inputs = _projection_inputs(predictors, **options)
-    read = (*inputs.predictors.rasters, *inputs.prior, inputs.expert_map, inputs.study_area)
+    today = inputs.predictors.present or Predictors()
+    read = (*inputs.predictors.rasters, *today.rasters, *inputs.prior, inputs.expert_map, inputs.study_area)
     files = (path for source in read if isinstance(source, RasterSource) for path in files_of(source))
     polygons = (os.fspath(path) for path in map(options.get, ("expert_map", "study_area")) if path)
     with _running() as feedback, Staging(chain(files, polygons)) as staging:
@@ -190,14 +195,19 @@ def _projection_inputs(
     predictors: Paths,
     *,
     names: Renaming = "",
+    present_predictors: Paths = (),
+    present_names: Renaming = "",
+    unchanging: Names = (),
     prior: Paths = (),
     prior_field: Names = (),
     expert_map: FilePath | None = None,
     study_area: FilePath | None = None,
     **flags: bool,
 ) -> ProjectionInputs:
+    today = raster_sources(present_predictors)
+    present = Predictors(today, _as_typed(present_names)) if today else None
     return ProjectionInputs(
-        Predictors(raster_sources(predictors), _as_typed(names)),
+        Predictors(raster_sources(predictors), _as_typed(names), (), present, listed(unchanging)),
         (),
         raster_sources(prior),
         listed(prior_field),

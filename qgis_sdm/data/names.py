@@ -5,8 +5,12 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 from ..errors import SdmError
+
+if TYPE_CHECKING:
+    from .rasters import Band
 
 # WorldClim's wc2.1_10m_bio_1 and bioc_<model>_<period>_1, CHELSA's bio10_01 and bio1_1981-2010, and BIO01.
 _BIOCLIM = (
@@ -14,6 +18,7 @@ _BIOCLIM = (
     re.compile(r"(?<![a-z])bioc_.*_0*(\d{1,2})$"),
     re.compile(r"(?<![a-z])bio(?:clim)?[ _.-]?0*(\d{1,2})(?!\d)"),
 )
+_DATE = re.compile(r"\b((ssp|rcp) \d+|(19|2\d)\d\d|future|current|present)\b")
 
 
 def split_list(text: str) -> tuple[str, ...]:
@@ -59,21 +64,57 @@ def find(name: str, offered: Sequence[Sequence[str]], parameter: str) -> int:
     return found[0]
 
 
-def match(wanted: Sequence[str], offered: Sequence[Sequence[str]], what: str) -> list[int]:
-    """The position of each of a model's predictors among those offered, where only one reading exists."""
-    readings = [_readings(name, offered) for name in wanted]
-    claims = Counter(found[0] for found in readings if len(found) == 1)
-    missing = [name for name, found in zip(wanted, readings, strict=True) if not found]
-    unclear = [
-        name for name, found in zip(wanted, readings, strict=True) if found and (len(found) > 1 or claims[found[0]] > 1)
-    ]
-    if missing or unclear:
-        problem = f"lack {', '.join(missing)}" if missing else f"match {', '.join(unclear)} in more than one way"
+def match(wanted: Sequence[str], offered: Sequence[Sequence[str]], what: str, unused: Sequence[str] = ()) -> list[int]:
+    """The position of each of a model's predictors among those offered. See `locate`."""
+    found = locate(wanted, offered, what, unused)
+    if missing := [name for name in wanted if name not in found]:
         raise SdmError(
-            f"The {what} {problem}: the model needs {', '.join(wanted)}, and was given {_listed(offered)}. Add what is "
-            "missing, or say which is which with NAMES (old=new)."
+            f"The {what} lack {', '.join(missing)}: the model needs {', '.join(wanted)}, and was given "
+            f"{_listed(offered)}. Add only what is missing, and no other date of those that are there; or say which is "
+            "which with NAMES (old=new)."
         )
-    return [found[0] for found in readings]
+    return list(found.values())
+
+
+def locate(
+    wanted: Sequence[str], offered: Sequence[Sequence[str]], what: str, unused: Sequence[str] = ()
+) -> dict[str, int]:
+    """The position of each wanted predictor that is offered. Two candidates for one are refused, however spelt.
+
+    The closer spelling must not win: it is usually today's layer, given along with the future's. `unused` names other
+    predictors that the fit was given, which are therefore no candidates.
+    """
+    readings = {name: found for name in wanted if (found := _readings(name, offered))}
+    claims = Counter(found[0] for found in readings.values() if len(found) == 1)
+    free = [j for j, aliases in enumerate(offered) if j not in claims and aliases[0] not in unused]
+    keys = {j: {key for alias in offered[j] for key in (_bioclim(alias), _undated(alias))} for j in free}
+    for name, found in readings.items():
+        candidates = sorted({*found, *(j for j in free if _bioclim(name) in keys[j])})
+        if len(candidates) > 1 or claims[found[0]] > 1:
+            named = " and ".join(" or ".join(f"'{alias}'" for alias in offered[j][:2]) for j in candidates[:3])
+            raise SdmError(
+                f"The {what} match {name} in more than one way: {named}. Give each predictor once, for one date; or "
+                "say which is which with NAMES (old=new)."
+            )
+    return {name: found[0] for name, found in readings.items()}
+
+
+def offered_names(bands: Sequence[Band], wanted: Sequence[str]) -> list[tuple[str, ...]]:
+    """What each band can be matched by. A named band of a stack is not matched by its number.
+
+    Band 3 of bio.tif is also called bio_3, but may be bio12. Only a model that used that very name gets it.
+    """
+    stacked = Counter(band.raster for band in bands)
+
+    def counts(alias: str, band: Band) -> bool:
+        numbered = stacked[band.raster] > 1 and alias.endswith(f"_{band.number}") and alias != band.name
+        return not numbered or (alias in wanted and not is_bioclim(alias))
+
+    return [tuple(alias for alias in band.aliases if counts(alias, band)) for band in bands]
+
+
+def is_bioclim(name: str) -> bool:
+    return any(pattern.search(name.casefold()) for pattern in _BIOCLIM)
 
 
 def _readings(name: str, offered: Sequence[Sequence[str]]) -> list[int]:
@@ -91,6 +132,10 @@ def _readings(name: str, offered: Sequence[Sequence[str]]) -> list[int]:
 def _plain(name: str) -> str:
     """Without case, punctuation and leading zeros; but 1_2 is not 12."""
     return " ".join(part.lstrip("0") or "0" for part in re.findall(r"\d+|[^\W\d_]+", name.casefold())) or name
+
+
+def _undated(name: str) -> str:
+    return " ".join(_DATE.sub("", _plain(name)).split())
 
 
 def _bioclim(name: str) -> str:

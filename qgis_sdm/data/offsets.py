@@ -17,6 +17,7 @@ from .rasters import only_band
 from .sources import RasterSource
 from .stack import Stack
 
+ORIGIN_TAG = "SDM_ORIGIN"  # in the metadata of a prior that was made from an expert map
 FLOOR = 1e-6  # of the maximum. A zero would make a single stray record impossible
 _MOST_ON_ZERO = 0.1
 _MOST_RATIO = 100  # a density ratio should average 1, but over a thin denominator one cell can outweigh the rest
@@ -27,11 +28,14 @@ class Offset:
     role: str  # bias or prior
     source: str
     tags: MapTags | None = None  # where it is a model's map
+    made_from: str = ""  # its ORIGIN_TAG
 
     @property
     def origin(self) -> str:
-        """The model whose raw scale `rates` is on, or "" where that is unknown."""
-        return f"{self.tags.model}/{self.tags.prior}" if self.tags and self.tags.prior != "unmatched" else ""
+        """The model or expert map whose scale `rates` is on, or "" where that is unknown."""
+        return (
+            f"{self.tags.model}/{self.tags.prior}" if self.tags and self.tags.prior != "unmatched" else self.made_from
+        )
 
     def rates(self, values: Array) -> Array:
         """float64. A suitability map saturates, so as it stands it would flatten the best places."""
@@ -93,7 +97,8 @@ def open_offsets(
     for source in sources:
         band = only_band(source, f"The {role} raster")
         bands.append(band)
-        offsets.append(Offset(role, band.source, MapTags.read(band.raster.metadata) if band.raster else None))
+        metadata = band.raster.metadata if band.raster else {}
+        offsets.append(Offset(role, band.source, MapTags.read(metadata), metadata.get(ORIGIN_TAG, "")))
     return Stack.of(bands, feedback, grid), offsets
 
 

@@ -53,6 +53,8 @@ class Predictors:
     rasters: tuple[RasterSource, ...] = ()
     names: str = ""
     categorical: tuple[str, ...] = ()
+    present: Predictors | None = None  # where the rasters are of another date: today's, for those that do not change
+    unchanging: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -140,7 +140,7 @@ def novelty_map(
     """Write the maps that have a path. Returns the km² that are novel, and the km² that were mapped."""
     if variable_path and len(model.variables) >= CLASS_NODATA:
         raise SdmError(f"OUTPUT_VARIABLE can tell at most {CLASS_NODATA - 1} predictors apart; leave it empty.")
-    stack = matched_predictors(model.variables, predictors, feedback)
+    stack = matched_predictors(model, predictors, feedback)
     grid, mess = stack.grid, Mess.of(model, feedback)
     check_units(model, stack, sample_cells(model, grid, feedback), feedback, refuse=False)
     projection = Projection(model, stack + region_stack(study_area, grid, feedback), PriorUse(), clamp=False)

@@ -16,6 +16,7 @@ from ..errors import SdmError
 from ..evaluation.folds import tell_sites
 from ..feedback import Feedback
 from ..model import Model
+from ..priors.expert import ExpertRate
 from .extrapolation import Extrapolation, check_column_units
 from .predict import normalised, scan_rates
 from .priors import PriorUse, check_priors, prior_use
@@ -70,7 +71,8 @@ def score_columns(model: Model, points: Points, inputs: ProjectionInputs, feedba
     check_priors(model, len(inputs.prior_fields), False, inputs.without_prior)
     columns = list(inputs.fields or map(str, points.table.columns))
     offered = renamed([(column,) for column in columns], inputs.predictors.names)
-    chosen = [columns[position] for position in match(model.names, offered, f"columns of '{points.name}'")]
+    unused = [entry.name for entry in model.ledger.predictors]
+    chosen = [columns[position] for position in match(model.names, offered, f"columns of '{points.name}'", unused)]
     feedback.info(
         "Predictors: "
         + "; ".join(f"{name} ← column {column}" for name, column in zip(model.names, chosen, strict=True))
@@ -93,7 +95,8 @@ def score_columns(model: Model, points: Points, inputs: ProjectionInputs, feedba
     at_samples = _at_samples(model, sites.xy[rows], values, checked)
     use = prior_use(model, offsets, False, at_samples, lambda: rates, feedback)
     # The fit puts an expert map, or a model's map, on a scale that the user does not see.
-    if use.state == "unmatched" and set(model.priors.rates) == {""} and not model.priors.expert_levels:
+    seen = {not origin or ExpertRate.parse(origin) is not None for origin in model.priors.rates}
+    if use.state == "unmatched" and seen == {True} and not model.priors.expert_levels:
         use = replace(use, remedy=" If it is on the scale that it had in the fit, set TRUST_UNITS=true.")
         if inputs.trust_units:
             feedback.warn("The prior could not be matched to its scale in training, and was taken as it stands.")

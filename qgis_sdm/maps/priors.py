@@ -15,6 +15,7 @@ from ..errors import SdmError
 from ..feedback import Feedback
 from ..model import Model
 from ..modelfile import fingerprint
+from ..priors.expert import ExpertRate
 
 _MIN_OVERLAP = 5  # training rows
 _MOST_MOVED = 0.25  # of a prior's weight; resampling it, or raising its zeros in the fit, moves less
@@ -64,13 +65,27 @@ def check_priors(model: Model, rates: int, expert: bool, without: bool, stray: S
     if without and (rates or expert):
         raise SdmError("WITHOUT_PRIOR is set, yet a prior was given; choose one or the other.")
     if expert and not had_expert:
-        raise SdmError("The model was fitted without an expert map; fit it with one, or leave EXPERT_MAP empty.")
+        remedy = "give the prior raster of the fit as PRIOR, and" if had_rates else "fit it with one, or"
+        raise SdmError(f"The model was fitted without an expert map of its own; {remedy} leave EXPERT_MAP empty.")
     if model.priors and not without and rates + expert != had_rates + had_expert:
         sources = ", ".join(f"{entry.role} '{entry.source}'" for entry in model.ledger.offsets if entry.role != "bias")
         raise SdmError(
             f"The model was fitted with a prior ({sources}) and describes the departure from it; give the same number "
             "of them as PRIOR and EXPERT_MAP, or set WITHOUT_PRIOR=true for that departure alone."
         )
+
+
+def expert_rate(model: Model) -> ExpertRate | None:
+    """How one of the model's PRIOR rasters was made from an expert map, which can then stand for that raster."""
+    priors = model.priors
+    if priors.expert_levels is not None:
+        return None
+    if rates := [rate for origin in priors.rates if (rate := ExpertRate.parse(origin))]:
+        return rates[0] if len(rates) == 1 else None
+    # A raster that does not say how it was made is a sharp range if it has just two levels.
+    if priors.rates == ("",) and priors.at_samples is not None and len(levels := np.unique(priors.at_samples)) == 2:
+        return ExpertRate(float(levels[0]), float(levels[1]))
+    return None
 
 
 def check_expert_map(model: Model, inside: Array, feedback: Feedback) -> None:

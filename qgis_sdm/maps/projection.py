@@ -21,8 +21,9 @@ from ..data.stack import Stack, complete
 from ..errors import SdmError
 from ..feedback import Feedback
 from ..model import Model
+from ..priors.expertmap import expert_prior
 from .extrapolation import Extrapolation, check_units
-from .priors import PriorUse, check_expert_map, check_priors, prior_use
+from .priors import PriorUse, check_expert_map, check_priors, expert_rate, prior_use
 
 RUN = 2**14  # cells that are scored at once, so that their values stay in the processor's cache
 
@@ -54,11 +55,17 @@ class Projection:
 
     @classmethod
     def open(cls, model: Model, inputs: ProjectionInputs, feedback: Feedback) -> Projection:
-        check_priors(model, len(inputs.prior), inputs.expert_map is not None, inputs.without_prior, inputs.prior_fields)
-        predictors = matched_predictors(model.variables, inputs.predictors, feedback)
+        region = inputs.expert_map
+        rate = None if region is None else expert_rate(model)
+        given = len(inputs.prior) + (rate is not None)
+        check_priors(model, given, region is not None and rate is None, inputs.without_prior, inputs.prior_fields)
+        predictors = matched_predictors(model, inputs.predictors, feedback)
         grid = predictors.grid
         rates, offsets = open_offsets("prior", inputs.prior, grid, feedback)
-        expert = region_stack(inputs.expert_map, grid, feedback, outside=0)
+        if region is not None and rate is not None:
+            rates += expert_prior(region, rate, grid, feedback.part(0, 0))
+            offsets.append(Offset("prior", rates.bands[-1].source))
+        expert = region_stack(None if rate else region, grid, feedback, outside=0)
         cells = sample_cells(model, grid, feedback)
         if not inputs.trust_units:
             check_units(model, predictors, cells, feedback)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from ..data.grid import Window
 from ..data.stack import Stack, complete
 from ..errors import SdmError
 from ..feedback import Feedback
+
+_ORIGIN = "expert map: "
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,30 @@ class Decay:
     def reach(self) -> float:
         """The km from the edge beyond which closeness is within 1e-8 of its limits."""
         return abs(self.shift) + (18.5 * max(1, self.skew) + max(0, -math.log(self.skew))) / self.rate
+
+
+@dataclass(frozen=True)
+class ExpertRate:
+    """How a range was made into a prior. The raster and its models keep this, so the range alone gives it again."""
+
+    outside: float  # the rate far outside
+    inside: float
+    decay: Decay | None = None
+
+    def of(self, closeness: Array) -> Array:
+        return closeness * np.float32(self.inside - self.outside) + np.float32(self.outside)
+
+    def __str__(self) -> str:
+        numbers = (self.outside, self.inside, *(astuple(self.decay) if self.decay else ()))
+        return _ORIGIN + " ".join(repr(float(number)) for number in numbers)
+
+    @classmethod
+    def parse(cls, origin: str) -> ExpertRate | None:
+        """None for a prior of any other origin."""
+        if not origin.startswith(_ORIGIN):
+            return None
+        outside, inside, *decay = map(float, origin.removeprefix(_ORIGIN).split())
+        return cls(outside, inside, Decay(*decay) if decay else None)
 
 
 def area_sums(closeness: Array, inside: Array, area: Array) -> Array:

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import tempfile
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from ..arrays import Array
-from ..data.grid import Window
+from ..data.alignment import Layer
+from ..data.grid import Grid, Window
+from ..data.offsets import ORIGIN_TAG
 from ..data.regions import region_stack
 from ..data.sources import Region
 from ..data.stack import Stack, complete
 from ..feedback import Feedback
 from ..maps.writer import MapWriter
-from .expert import Decay, area_sums, far_level
+from .expert import Decay, ExpertRate, area_sums, far_level
 from .template import no_cells
 
 
@@ -24,16 +27,12 @@ def write_expert_prior(
     """A rate per unit area that sums to 1 over the cells. Returns the level far outside over that deep inside."""
     grid = template.grid
     expert = region_stack(region, grid, feedback, outside=0)
-    if decay:
-        from .edge import Edge
-
-        edge = Edge(region, grid, decay.reach, feedback.part(0, 0.1))
+    closeness_at = _closeness(region, grid, decay, feedback.part(0, 0.1))
 
     def measure(window: Window, values: Array) -> tuple[Array, Array]:
         valid = complete(values)
-        near = inside = values[-1][valid] == 1
-        if decay and len(inside):
-            near = decay.closeness(np.where(inside, -1, 1) * edge.km(window, valid))
+        inside = values[-1][valid] == 1
+        near = closeness_at(window, valid, inside)
         closeness = np.full(window.shape, np.nan, np.float32)
         closeness[valid] = near
         by_area = area_sums(near, inside, grid.window_areas(window)[valid])
@@ -51,15 +50,49 @@ def write_expert_prior(
             raise no_cells()
         far = far_level(sums[:2], share, expert.bands[0].source)
         total = far * cells + (1 - far) * near
+        rate = ExpertRate(far / total, 1 / total, decay)
         scratch.seek(0)
         with MapWriter(path, grid) as writer:
+            writer.metadata = {ORIGIN_TAG: str(rate)}
             for done, window in enumerate(windows):
                 feedback.progress(0.8 + 0.2 * done / len(windows))
                 closeness = np.frombuffer(scratch.read(4 * window.height * window.width), np.float32)
-                writer.write(window, closeness * np.float32((1 - far) / total) + np.float32(far / total))
+                writer.write(window, rate.of(closeness))
     covered = sums[1, 0] / sums[:2, 0].sum()
     feedback.info(
         f"The range covers {covered:.1%} of the area and gets {share:.1%} of the prior, which is {1 / far:,.3g} times "
         "as high deep inside as far outside."
     )
     return far
+
+
+def expert_prior(region: Region, rate: ExpertRate, grid: Grid, feedback: Feedback) -> Stack:
+    """The values that `write_expert_prior` wrote, on any grid."""
+    layer = _Prior(region, rate, grid, feedback)
+    return Stack(grid, (layer,), layer.bands)
+
+
+class _Prior(Layer):
+    def __init__(self, region: Region, rate: ExpertRate, grid: Grid, feedback: Feedback) -> None:
+        self._range, self._rate = region_stack(region, grid, feedback, outside=0), rate
+        self._closeness = _closeness(region, grid, rate.decay, feedback)
+        self.bands, self.block = self._range.bands, self._range.layers[0].block
+
+    def fill(self, window: Window, out: Sequence[Array]) -> None:
+        inside = self._range.read(window).ravel() == 1
+        near = self._closeness(window, np.ones(window.shape, bool), inside)
+        out[0][...] = self._rate.of(near.astype(np.float32)).reshape(window.shape)
+
+
+def _closeness(
+    region: Region, grid: Grid, decay: Decay | None, feedback: Feedback
+) -> Callable[[Window, Array, Array], Array]:
+    """A function of a window, a mask of its cells, and which of those are inside: 1 deep inside, 0 far outside."""
+    if decay is None:
+        return lambda _window, _wanted, inside: inside
+    from .edge import Edge
+
+    edge = Edge(region, grid, decay.reach, feedback)
+    return lambda window, wanted, inside: (
+        decay.closeness(np.where(inside, -1, 1) * edge.km(window, wanted)) if len(inside) else inside
+    )

@@ -86,6 +86,7 @@ class Chain:
         self._model = QgsProcessingModelAlgorithm(title, "SDM Toolbox")
         self._steps: list[Step] = []
         self._inputs: list[str] = []
+        self._results: dict[str, dict[str, str]] = {}
         self._consumed: set[Result] = set()
         self._top = self._input_top = 40
 
@@ -111,6 +112,12 @@ class Chain:
         self._top = middle + _STEP_HEIGHT
         self._steps.append(Step(self, child))
         return self._steps[-1]
+
+    def results(self, step: Step, *names: str) -> None:
+        """Numbers that a step gives, as results of the chain. QGIS's models have none, so only the toolbox has them."""
+        for name in names:
+            label = step.child.algorithm().outputDefinition(name).description()
+            self._results[name] = {"step": step[name].step, "label": label}
 
     @staticmethod
     def parameter(child: QgsProcessingModelChildAlgorithm, name: str) -> QgsProcessingParameterDefinition:
@@ -189,7 +196,7 @@ class Chain:
             "title": model.name(),
             "about": self.help["ALG_DESC"],
             "parameters": [each.toVariantMap() for each in parameters],
-        }
+        } | ({"results": self._results} if self._results else {})
 
     def write(self, folder: Path) -> Path:
         """Qt writes attributes in an order that changes from run to run, so they are sorted."""

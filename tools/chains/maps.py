@@ -8,20 +8,23 @@ def future() -> Chain:
         "futurechain",
         "Range change and novelty under future conditions",
         "Takes a model from today's layers to future ones: what its range loses, keeps and gains, and where that rests "
-        "on extrapolation.\n\nBoth dates are cut by the same training threshold, and the log gives the areas in km². "
+        "on extrapolation.\n\nBoth dates are cut by the same training threshold, and the areas are in km². "
         "Distrust the change wherever the novelty map is negative.",
     )
     now = {
-        "PREDICTORS": Ask(label="Present predictors", help="Today's rasters for each of the model's predictors."),
-        "NAMES": Ask(label="Rename present predictors"),
+        "PREDICTORS": Ask("PREDICTORS", "Present predictors", "Today's rasters for each of the model's predictors."),
+        "NAMES": Ask("NAMES", "Rename present predictors"),
     }
     later = {
         "PREDICTORS": Ask(
             "FUTURE_PREDICTORS",
             "Future predictors",
-            "The same predictors at the later date. Add those that do not change, such as soil, here too.",
+            "The predictors at the later date. Those that do not change, such as soil, are taken from the present.",
         ),
         "NAMES": Ask("FUTURE_NAMES", "Rename future predictors"),
+        "PRESENT_PREDICTORS": now["PREDICTORS"],
+        "PRESENT_NAMES": now["NAMES"],
+        "UNCHANGING": ASK,
     }
     future_prior = Ask(
         "FUTURE_PRIOR",
@@ -35,9 +38,12 @@ def future() -> Chain:
         chain.step("threshold", title, MODEL=ASK, INPUT=step["OUTPUT"], RULE=ASK, VALUE=ASK)["OUTPUT"]
         for title, step in (("Cut the present range", before), ("Cut the future range", after))
     ]
-    chain.step("rangechange", "Compare the ranges", BEFORE=ranges[0], AFTER=ranges[1]).output("OUTPUT", "Range change")
+    change = chain.step("rangechange", "Compare the ranges", BEFORE=ranges[0], AFTER=ranges[1])
+    change.output("OUTPUT", "Range change")
+    chain.results(change, "LOST_KM2", "KEPT_KM2", "GAINED_KM2", "CHANGE_PERCENT", "CHANGE_PERCENT_NO_DISPERSAL")
     novelty = chain.step("novelty", "Find novel conditions", MODEL=ASK, **later, STUDY_AREA=ASK)
     novelty.output("OUTPUT_NOVELTY", "Novelty (MESS)", of="OUTPUT")
+    chain.results(novelty, "NOVEL_KM2", "NOVEL_SHARE")
     after.output("OUTPUT_FUTURE", "Future suitability", of="OUTPUT")
     return chain
 

@@ -46,7 +46,9 @@ def _effort(chain: Chain, title: str, prefix: str = "", of: str = "") -> Step:
 
 def _earlier_fit(chain: Chain, title: str, **own: object) -> Step:
     """Its map is the next fit's prior, so it is a rate."""
-    return chain.step("maxent", title, **_FIT | own, SCALE="raw", VALIDATION="none")
+    fit = chain.step("maxent", title, **_FIT | own, SCALE="raw", VALIDATION="none")
+    help = "For another place or time, predict with this first, and give its map as the PRIOR of the final model."
+    return fit.output("OUTPUT_PRIOR_MODEL", "Model of the prior", help, "OUTPUT_MODEL")
 
 
 def _final_fit(chain: Chain, title: str, label: str, help: str, **own: object) -> Step:
@@ -101,6 +103,10 @@ def dispersal() -> Chain:
         **_POINTS,
         TEMPLATE=Ask("PREDICTORS"),  # and no study area, as fronts may pass outside it
     ).output("OUTPUT_REACHED", "Chance of having been reached", of="OUTPUT")
+    fitted = (
+        "The chance of having been reached in the year of the records. To predict with the model, give it as PRIOR."
+    )
+    reached.output("OUTPUT_PRIOR", "Dispersal prior", fitted, "OUTPUT_EARLIEST")
     realised = "Where the species is in the year of the records: suitable, and reached."
     fit = _final_fit(
         chain, "Fit where it has arrived", "Realised distribution", realised, PRIOR=reached["OUTPUT_EARLIEST"]
