@@ -21,6 +21,7 @@ _HOW = (
     "Choose the occurrences and the predictor rasters; the rest can stay as it is. The log accounts for every record, "
     "and gives scores on records that the fit did not see."
 )
+_NAME = "For layer names and the report. If empty, it is taken from the records' species column."
 
 
 class FitAlgorithm(Algorithm):
@@ -38,6 +39,7 @@ class FitAlgorithm(Algorithm):
     def definitions(self) -> list[Definition]:
         return [
             *study_parameters(offsets=not self.method.presence_only),
+            *p.advanced(p.text("SPECIES_NAME", "Species name", _NAME)),
             *map(p.setting, self.method.settings),
             *common.scale(SCALES[self.method.link]),
             *common.clamp(),
@@ -60,6 +62,7 @@ class FitAlgorithm(Algorithm):
         from ..qgis_sdm.fitting import Recipe, fit_species
         from ..qgis_sdm.maps.overview import Survey
         from ..qgis_sdm.maps.predict import predict_map
+        from ..qgis_sdm.modelfile import HOLDS_LOCATIONS
         from ..qgis_sdm.scales import check_prevalence
         from .map.predict import map_destination
 
@@ -67,12 +70,12 @@ class FitAlgorithm(Algorithm):
         settings = self.method.resolve({setting.name: run[setting.name] for setting in self.method.settings})
         check_prevalence(scale, prevalence)
         study = Study(replace(study_inputs(run), presence_only=self.method.presence_only), feedback.part(0, 0.25))
-        fitted = fit_species(
-            study, Recipe(self.method, settings, asked_partition(run), run.recorded()), feedback.part(0.25, 0.5)
-        )
+        recipe = Recipe(self.method, settings, asked_partition(run), run.recorded())
+        fitted = fit_species(study, recipe, feedback.part(0.25, 0.5), name=run["SPECIES_NAME"])
         model = fitted.model
         results = score_results(model, feedback)
         outputs.model(model)
+        feedback.info(HOLDS_LOCATIONS)
         if outputs.wanted("OUTPUT_SAMPLES"):
             outputs.layer("OUTPUT_SAMPLES", f"{model.name}: samples", *fitted.sample_table(), study.occurrences.crs)
         mapping, reporting, survey = outputs.wanted("OUTPUT"), outputs.wanted("OUTPUT_REPORT"), None

@@ -22,6 +22,7 @@ class Feedback:
     is_cancelled: Callable[[], bool] = bool
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    chosen: dict[str, str | float] = field(default_factory=dict)  # what a method's automatic settings came to
 
     def info(self, message: str) -> None:
         """Log a step."""

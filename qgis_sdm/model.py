@@ -16,6 +16,7 @@ from .ledger import Ledger
 from .methods import method_named
 from .methods.base import Borrowed, Method, Variable
 from .methods.settings import Settings
+from .provenance import Step
 from .samples import TEST, Samples
 from .stored import stored
 from .training import Problem, Trained
@@ -36,18 +37,6 @@ class Priors:
 
     def __bool__(self) -> bool:
         return bool(self.rates or self.expert_levels)
-
-
-@stored("step")
-@dataclass(frozen=True)
-class Step:
-    """One stage of a model's history."""
-
-    algorithm: str  # its Processing id, without the provider
-    summary: str
-    parameters: dict[str, Any] = field(default_factory=dict)  # as qgis_process takes them, to repeat the stage
-    table: dict[str, tuple[Any, ...]] = field(default_factory=dict)  # by column: what a search or selection tried
-    chose_on_folds: bool = False  # the validation scores that follow are optimistic
 
 
 @stored("assessment")

@@ -23,6 +23,10 @@ from .stored import decode, encode
 FORMAT = "sdm-toolbox-model"
 FORMAT_VERSION = 2
 MAX_BYTES = 2 * 1024**3  # unpacked
+HOLDS_LOCATIONS = (
+    "The model file (.sdm) holds the exact locations of the records. For a sensitive species, share only a copy made "
+    "with Export model."
+)
 
 _MANIFEST, _BODY = "manifest.json", "model.json"
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError, AttributeError, RuntimeError)

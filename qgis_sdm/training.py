@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -50,6 +50,7 @@ class Trained:
     domain: Domain
     scaling: Scaling
     scaling_without_prior: Scaling | None = None  # where there was a prior
+    chosen: Settings = field(default_factory=dict)  # what the automatic settings came to
 
     def score(self, values: Array, prior: Array | None = None, clamp: bool = True) -> Array:
         """What `Scaling.apply` takes, from (n, p) values. `prior` must be on its training scale."""
@@ -132,6 +133,7 @@ class Problem:
         samples = self.samples
         if isinstance(method, Composite):
             return method.fit(samples, self.rows, feedback)
+        feedback = replace(feedback, chosen={})
         fit = method.fit(replace(self.training, borrowed=borrowed, near=near), settings, feedback)
         if not fit.uses_background and (samples.bias is not None or samples.prior is not None):
             raise SdmError(
@@ -142,7 +144,7 @@ class Problem:
         if link in ("cloglog", "rank"):
             log_ratio = _in_runs(lambda run: fit.log_ratio(self.training.background[run]), len(log_ratio), feedback)
         plain = None if samples.prior is None else calibrate(link, log_ratio, self.area, None, None)
-        return Trained(fit, self.domain, self.scaling(method, log_ratio), plain)
+        return Trained(fit, self.domain, self.scaling(method, log_ratio), plain, feedback.chosen)
 
     def scaling(self, method: Method, log_ratio: Array) -> Scaling:
         """From a fit's log ratio at `training.background`."""

@@ -132,8 +132,8 @@ def test_thinning_pooled_and_by_species(run, tmp_path, way):
     (tmp_path / "a.csv").write_text("\n".join(["species,x,y,occurrenceStatus", *rows]))
     rule = 8 if way == "DISTANCE_KM" else write_raster(tmp_path / "grid.tif", np.ones((5, 5)))
     inputs = {"INPUT": tmp_path / "a.csv", way: rule, "OUTPUT": tmp_path / "out.csv"}
-    pooled = run("thin", **inputs)
-    assert (pooled["KEPT"], "A, B" in pooled.warnings) == (2, True)
+    assert run("thin", **inputs, POOL_SPECIES=True)["KEPT"] == 2
+    assert run("thin", **inputs)["KEPT"] == 3
     kept = table(run("thin", **inputs, SPECIES_FIELD="species")["OUTPUT"])
     assert kept.species.tolist() == ["A", "B", "B"]
     assert 0.01 not in kept.x.tolist()

@@ -21,7 +21,8 @@ from qgis_sdm.maps.projection import Projection, ProjectionInputs
 from qgis_sdm.methods import METHODS
 from qgis_sdm.model import Step
 from qgis_sdm.modelfile import fingerprint, load_model
-from qgis_sdm.report.protocol import commands
+from qgis_sdm.report.commands import Script
+from qgis_sdm.report.paths import Folders
 from qgis_sdm.report.scores import RULE_NAMES
 from support import island, read_raster, reference, write_raster
 
@@ -44,6 +45,10 @@ def report(run, path, algorithm, **parameters):
     assert [text[3:] for text in page.texts if re.fullmatch(r"\d\. [A-Za-z ]+", text)] == PARTS * 2  # with the links
     assert not re.search(r"\b(nan|inf|None)\b", page.text)
     return results, page
+
+
+def commands(history):
+    return Script(history).lines(Folders([]))
 
 
 def areas(page):
@@ -158,8 +163,9 @@ def test_commands_hold_no_password(source, secret):
     assert shlex.split(line)[4] == "OCCURRENCES=" + source.format("WITHHELD")
 
 
-def test_the_command_repeats_the_run(qgis_process, north, tmp_path):
-    _, results, page = north
+def test_the_command_repeats_the_run(qgis_process, north, tmp_path, monkeypatch):
+    inputs, results, page = north
+    monkeypatch.chdir(inputs["OCCURRENCES"].parent)
     program, verb, algorithm, _, *pairs = shlex.split(
         next(text for text in page.texts if text.startswith("qgis_process"))
     )
@@ -174,13 +180,13 @@ def test_commands_pass_models_along_a_history():
     history = [
         Step("maxent", "", {"PREDICTORS": ("a b.tif", "$(c).tif"), "CLAMP": False}),
         Step("tune", "", {"MODEL": "gone.sdm", "GRID": "A=1; B=2"}),
-        Step("randomforest", ""),
+        Step("randomforest", "", {"TREES": 5}),
         Step("ensemble", "", {"MODELS": ("gone.sdm", "gone.sdm")}),
     ]
     assert [shlex.split(line)[4:] for line in commands(history)] == [
         ["PREDICTORS=a b.tif", "PREDICTORS=$(c).tif", "CLAMP=false", "OUTPUT_MODEL=step1.sdm"],
         ["MODEL=step1.sdm", "GRID=A=1; B=2", "OUTPUT_MODEL=step2.sdm"],
-        ["OUTPUT_MODEL=step3.sdm"],
+        ["TREES=5", "OUTPUT_MODEL=step3.sdm"],
         ["MODELS=step2.sdm", "MODELS=step3.sdm", "OUTPUT_MODEL=repeated.sdm"],
     ]
 

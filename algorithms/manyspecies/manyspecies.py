@@ -81,6 +81,7 @@ class ManySpecies(Algorithm):
         from ...qgis_sdm.fitting import Recipe
         from ...qgis_sdm.manyspecies.job import Job
         from ...qgis_sdm.manyspecies.run import model_many
+        from ...qgis_sdm.modelfile import HOLDS_LOCATIONS
         from ...qgis_sdm.tuning.grid import parse_settings
 
         method = METHODS[run["METHOD"]]
@@ -96,6 +97,7 @@ class ManySpecies(Algorithm):
         )
         folder, sites = run.outputs.final("OUTPUT_FOLDER") or "", run.optional_points("SITES")
         outcome = model_many(job, folder, run.feedback, sites, run["SCHEDULER"], _style)
+        run.feedback.info(HOLDS_LOCATIONS)
         return {
             "SPECIES_MODELLED": outcome.modelled,
             "SPECIES_REUSED": outcome.reused,

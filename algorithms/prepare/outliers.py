@@ -9,6 +9,7 @@ from ...qgis_sdm.methods.mahalanobis import COVARIANCE, MAHALANOBIS, SUBSET
 from .. import common
 from .. import parameters as p
 from ..base import Algorithm, Definition
+from .records import pool_species
 
 if TYPE_CHECKING:
     from ..run import Run
@@ -35,6 +36,7 @@ class Outliers(Algorithm):
             p.setting(replace(COVARIANCE, default="mcd")),
             p.setting(SUBSET),
             p.number("LEVEL", "Level", "A record is an outlier if its probability is above this.", 0.975, 0.5, 1),
+            *pool_species("For synonyms. Otherwise records of several species are refused."),
             *common.seed(),
             p.layer_output(
                 "OUTPUT",
@@ -55,7 +57,7 @@ class Outliers(Algorithm):
 
         inputs = StudyInputs(run.points("OCCURRENCES"), run.predictors(), run.names("FIELDS"), seed=run["SEED"])
         settings = MAHALANOBIS.resolve({name: run[name] for name in ("COVARIANCE", "SUBSET")})
-        screening = screen(inputs, settings, run["LEVEL"], run.feedback)
+        screening = screen(inputs, settings, run["LEVEL"], run.feedback, run["POOL_SPECIES"])
         for name, title, kept_only in (("OUTPUT", "outliers marked", False), ("OUTPUT_KEPT", "without outliers", True)):
             if run.outputs.wanted(name):
                 run.outputs.layer(name, f"{screening.points.name}: {title}", *screening.table(kept_only), screening.crs)

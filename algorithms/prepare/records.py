@@ -15,6 +15,10 @@ if TYPE_CHECKING:
 MAX_DISTANCE_KM = 5000
 
 
+def pool_species(help: str) -> list[p.Parameter]:
+    return p.advanced(p.flag("POOL_SPECIES", "Treat all names as one species", help))
+
+
 def record_outputs(label: str, help: str) -> list[Definition]:
     dropped = "The rows that were left out, each with its 'reason'."
     return [

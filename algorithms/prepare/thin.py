@@ -8,7 +8,7 @@ from ...qgis_sdm.errors import SdmError
 from .. import common
 from .. import parameters as p
 from ..base import Algorithm, Definition
-from .records import MAX_DISTANCE_KM, record_outputs, write_dropped, write_records
+from .records import MAX_DISTANCE_KM, pool_species, record_outputs, write_dropped, write_records
 
 if TYPE_CHECKING:
     from ..run import Run
@@ -37,8 +37,12 @@ class Thin(Algorithm):
                 optional=True,
             ),
             p.field(
-                "SPECIES_FIELD", "Species column", "Thin each species by itself. If empty, all are pooled.", "INPUT"
+                "SPECIES_FIELD",
+                "Species column",
+                "Each species is thinned by itself. If empty, one with a usual name, such as 'species'.",
+                "INPUT",
             ),
+            *pool_species("Thin all records together, as for synonyms or a target group."),
             *p.advanced(common.study_area("With a raster: drop the records whose cell is outside these polygons.")),
             *common.seed(),
             *record_outputs("Thinned occurrences", "The kept records, in their order and with all their columns."),
@@ -51,10 +55,12 @@ class Thin(Algorithm):
         if bool(km) == bool(template):
             raise SdmError("Give either a DISTANCE_KM above 0 or a TEMPLATE raster.")
         if template:
-            points = thin_by_cells(run.points("INPUT"), template[0], run.region("STUDY_AREA"), species, run.feedback)
+            points = thin_by_cells(
+                run.points("INPUT"), template[0], run.region("STUDY_AREA"), species, run.feedback, run["POOL_SPECIES"]
+            )
         elif run["STUDY_AREA"]:
             raise SdmError("STUDY_AREA goes with a TEMPLATE raster; to thin by distance, clip the points first.")
         else:
-            points = thin_by_distance(run.points("INPUT"), km, species, run["SEED"], run.feedback)
+            points = thin_by_distance(run.points("INPUT"), km, species, run["SEED"], run.feedback, run["POOL_SPECIES"])
         write_records(run, "OUTPUT", "thinned", points, points.reason == "", {})
         return write_dropped(run, points)

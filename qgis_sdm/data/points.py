@@ -23,7 +23,11 @@ from .tables import read_table
 Role = Literal["presence", "absence", "site"]
 
 NO_DATA = -9999.0  # Java Maxent's
-SPECIES_COLUMNS = ("species", "scientificname", "speciesname", "taxon", "taxonname", "spid", "sp", "especie")
+SPECIES_COLUMNS = (
+    *("species", "scientificname", "speciesname", "taxon", "taxonname", "spid", "sp", "especie"),
+    *("scientific", "speciesnam"),  # as a shapefile cuts them
+)
+_BINOMIAL = re.compile(r"([A-Za-z]+ [a-z-]{3,})( .*)?")  # a genus and an epithet, then any author or lower rank
 _TOTAL = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
 _MEASURE = re.compile(r"[<>~≈(]? ?[+-]?(\d+[.,]\d+ ?[^\d]{0,6}|\d+( [^\d]{1,5}|%|°C?|\)|-))")
 
@@ -125,13 +129,19 @@ def species_names(points: Points) -> list[str]:
     return sorted({name for name in map(tidy, texts) if name.lower() not in MISSING})
 
 
+def binomial(name: str) -> str:
+    """The species that a name belongs to: without its author, subspecies or variety."""
+    return found[1].capitalize() if (found := _BINOMIAL.fullmatch(name)) else name
+
+
 def pooled_name(points: Points, feedback: Feedback) -> str:
     """What to call points that are taken as one species, with a warning if they name several."""
     names = species_names(points)
     if len(names) > 1:
         listed = ", ".join(names[:20]) + (f" and {len(names) - 20:,} more" if len(names) > 20 else "")
         feedback.warn(f"The occurrences have {len(names):,} species names, which were pooled as one species: {listed}.")
-    return names[0] if len(names) == 1 else points.name
+    species = set(map(binomial, names))
+    return names[0] if len(names) == 1 else species.pop() if len(species) == 1 else points.name
 
 
 def _rows(source: PointSource, feedback: Feedback) -> Points:

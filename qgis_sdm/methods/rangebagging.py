@@ -73,6 +73,7 @@ def _fit(training: Training, settings: Settings, feedback: Feedback) -> RangeBag
     m, q = records.shape
     dimensions, size = min(settings["DIMENSIONS"], q), math.ceil(settings["RECORD_SHARE"] * m - 1e-9)
     if dimensions < settings["DIMENSIONS"]:
+        feedback.chosen["DIMENSIONS"] = q
         feedback.note(f"DIMENSIONS is reduced to {q}, the number of continuous predictors.")
     # The boundary is inside, also after rounding to float32.
     slack = 1e-6 * (1 + np.abs(training.presences[:, standardiser.columns]).max(axis=0) / standardiser.sd)

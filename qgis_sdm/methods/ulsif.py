@@ -113,6 +113,7 @@ def _fit(training: Training, settings: Settings, feedback: Feedback) -> UlsifFit
                 feedback.check()
                 scores.append((problem.leave_one_out(shrinkage, left_out), width, shrinkage))
         _, sigma, ridge = min(scores)
+        feedback.chosen.update(SIGMA=float(sigma), LAMBDA=float(ridge))
         feedback.note(f"uLSIF's leave-one-out choice: SIGMA = {sigma:.3g}, LAMBDA = {ridge:.3g}.")
         for name, value, tried in (("SIGMA", sigma, sigmas), ("LAMBDA", ridge, ridges)):
             if len(tried) > 1 and value in (GRID[0], GRID[-1]):

@@ -12,7 +12,7 @@ from ..arrays import Array, row_keys
 from ..data.environment import TableEnvironment
 from ..data.frames import with_results
 from ..data.inputs import StudyInputs
-from ..data.points import Points, read_points, species_names
+from ..data.points import Points, binomial, read_points, species_names
 from ..data.predictors import open_predictors
 from ..data.sites import Sites, given_crs, sites_on
 from ..errors import SdmError
@@ -80,14 +80,17 @@ class Screening:
         return table, xy
 
 
-def screen(inputs: StudyInputs, settings: Settings, level: float, feedback: Feedback) -> Screening:
+def screen(inputs: StudyInputs, settings: Settings, level: float, feedback: Feedback, pool: bool = False) -> Screening:
     """Of `inputs`, only the occurrences, predictors, fields and seed count."""
     if not 0.5 <= level < 1:
         raise SdmError(f"LEVEL is {level:g}, but must be at least 0.5 and under 1, such as 0.975.")
     inputs.check_predictors()
     points = read_points(inputs.occurrences, feedback, located=not inputs.fields)
-    if len(species := species_names(points)) > 1:
-        feedback.warn(f"The records have {len(species):,} species names, and were judged as one species.")
+    if not pool and len(species := sorted(set(map(binomial, species_names(points))))) > 1:
+        raise SdmError(
+            f"{points.name} has {len(species):,} species ({', '.join(species[:5])}), and the records of a rare one "
+            "would pass for outliers of the others. Select one species, or set POOL_SPECIES if the names are synonyms."
+        )
     sites, variables, crs = _sites(points, inputs, feedback)
     count = RecordCount.of("occurrences", points.name, sites.reason)
     (feedback.warn if count.dropped else feedback.note)(f"{count}.")

@@ -10,7 +10,7 @@ import pandas as pd
 from ..arrays import Array
 from ..data.crs import WGS84, fits_degrees, transform
 from ..data.numerals import distinct_texts, tidy
-from ..data.points import SPECIES_COLUMNS, Points, pooled_name, read_points, species_names
+from ..data.points import SPECIES_COLUMNS, Points, binomial, read_points, species_names
 from ..data.predictors import open_predictors
 from ..data.rasters import open_bands
 from ..data.regions import region_stack
@@ -35,8 +35,10 @@ def import_occurrences(source: PointSource, limits: Limits, feedback: Feedback) 
     return _counted(points, apply_limits(points, limits, feedback), feedback)
 
 
-def thin_by_distance(source: PointSource, km: float, species: str | None, seed: int, feedback: Feedback) -> Points:
-    """No two kept records are closer than `km`; or no two with the same name in the column `species`."""
+def thin_by_distance(
+    source: PointSource, km: float, species: str | None, seed: int, feedback: Feedback, pool: bool = False
+) -> Points:
+    """No two kept records of a species are closer than `km`. `species` is the column that names it, if unusual."""
     from .spacing import spaced
 
     points = _with_crs(_read_records(source, feedback), feedback)
@@ -47,16 +49,21 @@ def thin_by_distance(source: PointSource, km: float, species: str | None, seed: 
     reason[(reason == "") & np.isnan(lon)] = "impossible coordinates"
     rows = np.flatnonzero(reason == "")
     reason[rows] = f"within {km:g} km of a kept record"
-    reason[rows[spaced(lon[rows], lat[rows], km, seed, feedback, _groups(points, species, feedback)[rows])]] = ""
+    reason[rows[spaced(lon[rows], lat[rows], km, seed, feedback, _groups(points, species, pool, feedback)[rows])]] = ""
     return _counted(points, reason, feedback)
 
 
 def thin_by_cells(
-    source: PointSource, template: RasterSource, area: Region | None, species: str | None, feedback: Feedback
+    source: PointSource,
+    template: RasterSource,
+    area: Region | None,
+    species: str | None,
+    feedback: Feedback,
+    pool: bool = False,
 ) -> Points:
-    """The first record in each cell, as a fit would choose; or the first of each name in the column `species`."""
+    """The first record of each species in each cell, as a fit would choose."""
     points, sites = _on(_read_records(source, feedback), Stack.of(open_bands(template)[:1], feedback), area, feedback)
-    keys = pd.DataFrame(sites.cell).assign(group=_groups(points, species, feedback), usable=sites.usable)
+    keys = pd.DataFrame(sites.cell).assign(group=_groups(points, species, pool, feedback), usable=sites.usable)
     return _counted(points, sites.dropping(keys.duplicated().to_numpy(), DUPLICATE).reason, feedback)
 
 
@@ -126,12 +133,17 @@ def _with_crs(points: Points, feedback: Feedback) -> Points:
     return replace(points, crs=WGS84)
 
 
-def _groups(points: Points, species: str | None, feedback: Feedback) -> Array:
-    if not species:
-        pooled_name(points, feedback)
+def _groups(points: Points, species: str | None, pool: bool, feedback: Feedback) -> Array:
+    """Each row's species. Thinned together, a common species would crowd out the records of a rare one."""
+    if species and pool:
+        raise SdmError("POOL_SPECIES thins all records together; turn it off, or leave SPECIES_FIELD empty.")
+    count = len(set(map(binomial, species_names(points))))
+    if not species and (pool or count < 2):
         return np.zeros(len(points.x), int)
-    codes, texts = distinct_texts(points.column(species))
-    return np.unique([tidy(text) for text in texts], return_inverse=True)[1][codes]
+    if not species:
+        feedback.info(f"Each of the {count:,} species is thinned by itself. POOL_SPECIES would thin them together.")
+    codes, texts = distinct_texts(points.column(species or points.find(SPECIES_COLUMNS) or ""))
+    return np.unique([tidy(text) if species else binomial(tidy(text)) for text in texts], return_inverse=True)[1][codes]
 
 
 def _counted(points: Points, reason: Array, feedback: Feedback) -> Points:

@@ -7,9 +7,11 @@ from collections.abc import Mapping
 
 from ..ledger import Ledger
 from ..review import Review
+from .commands import Script, command_blocks
 from .history import history_blocks
 from .maps import map_blocks
 from .page import Block, Bullets, Caution, Heading, Page, Section, Table
+from .paths import Folders
 from .predictors import contradictions, curve_figures, importance_figure
 from .protocol import methods_blocks
 from .scores import RULE_NAMES, aicc_paragraph, confusion_table, roc_figure, score_table
@@ -19,6 +21,8 @@ from .verdict import UNBLOCKED, verdict_blocks
 def model_page(review: Review, software: Mapping[str, str]) -> Page:
     """`software` is the version of each program that made the report."""
     model = review.model
+    script = Script(model.history)
+    folders = Folders(source.path for source in script.files)
     sections: dict[str, list[Block]] = {
         "Verdict": verdict_blocks(review),
         "Map": _map(review),
@@ -30,9 +34,12 @@ def model_page(review: Review, software: Mapping[str, str]) -> Page:
         ],
         "History": history_blocks(model),
         "Records and predictors": _ledger(review),
-        "Methods": methods_blocks(review, software),
+        "Methods": methods_blocks(review, software, command_blocks(script, folders)),
     }
-    numbered = [Section(f"{number}. {title}", blocks) for number, (title, blocks) in enumerate(sections.items(), 1)]
+    numbered = [
+        Section(f"{number}. {title}", folders.in_blocks(blocks))
+        for number, (title, blocks) in enumerate(sections.items(), 1)
+    ]
     return Page(model.name, numbered, f"Species distribution model: {model.method.label}")
 
 
@@ -41,7 +48,8 @@ def unscored_page(name: str, ledger: Ledger) -> Page:
     verdict: list[Block] = ["For scores, a map and response curves, fit the model with PREDICTORS or a BACKGROUND."]
     verdict += map(Caution, ledger.warnings)
     entries = Bullets([*ledger.lines(), *ledger.notes])
-    return Page(name, [Section("Verdict", verdict), Section("Records and predictors", [entries])])
+    shortened = Folders([]).in_blocks
+    return Page(name, [Section("Verdict", shortened(verdict)), Section("Records and predictors", shortened([entries]))])
 
 
 def _map(review: Review) -> list[Block]:

@@ -1,21 +1,25 @@
-"""The methods paragraph of a model's report, and the commands that repeat its run."""
+"""The methods paragraph of a model's report, worded from the facts that the model holds."""
 
 from __future__ import annotations
 
-import os
 import re
-import shlex
 from collections.abc import Mapping, Sequence
-from typing import Any
 
+import numpy as np
+
+from ..arrays import Array
 from ..blend import Blend, Member
 from ..evaluation.performance import Outcome, flattered
 from ..methods import method_named
 from ..methods.base import Method
+from ..methods.maxent.terms import MaxentFit
 from ..methods.settings import Settings
-from ..model import Step
+from ..modelfile import HOLDS_LOCATIONS
 from ..review import Review
-from .page import Block, Bullets, Code, Heading, Table
+from ..samples import Samples
+from ..training import Trained
+from .page import Block, Bullets, Heading, Table
+from .preparation import dropped_text, preparation
 from .scores import others_name
 from .text import listed, show
 
@@ -34,6 +38,7 @@ _LINKS = {
     "odds": "the classifier's probability",
     "share": "the method's own output",
 }
+_FEATURE_CLASSES = ("linear", "quadratic", "product", "hinge", "threshold", "categorical")  # in the order of Terms.kind
 # Listed where the paragraph cites them.
 _REFERENCES = {
     "Allouche et al. 2006": "Allouche et al. (2006) Journal of Applied Ecology 43: 1223–1232",
@@ -43,11 +48,9 @@ _REFERENCES = {
     "Vignali et al. 2020": "Vignali et al. (2020) Ecology and Evolution 10: 11488–11506",
     "Zurell et al. 2020": "Zurell et al. (2020) Ecography 43: 1261–1277",
 }
-# A database or web layer's source can hold its login: password='…', ?token=… or //user:…@
-_SECRET = re.compile(
-    r"((?:\b(?:password|pwd)|[?&][\w-]*(?:token|key|sig|signature))=|://[^/:@\s]+:(?=[^/@\s]+@))"
-    r"(?:'(?:\\.|[^'\\])*'|[^/@\s]+(?=@[\w.-]+[:/])|[^\s&]+)",
-    re.IGNORECASE,
+_EARLIER = (
+    "An earlier version saved this model. It did not record selections or the steps before the fit, and some of its "
+    "defaults were different: use that version to get the same map."
 )
 _UNKNOWN = (
     "The paragraph follows the ODMAP protocol (Zurell et al. 2020) as far as the program can. You must add: the aim of "
@@ -56,7 +59,7 @@ _UNKNOWN = (
 )
 
 
-def methods_blocks(review: Review, software: Mapping[str, str]) -> list[Block]:
+def methods_blocks(review: Review, software: Mapping[str, str], commands: Sequence[Block]) -> list[Block]:
     model = review.model
     paragraph = " ".join([*_data(review), *_fitting(review), *_assessment(review)])
     references = {entry for key, entry in _REFERENCES.items() if key in paragraph + _UNKNOWN}
@@ -64,20 +67,38 @@ def methods_blocks(review: Review, software: Mapping[str, str]) -> list[Block]:
     versions = ", ".join(f"{name} {version}" for name, version in software.items())
     blocks: list[Block] = [paragraph, _UNKNOWN]
     if model.settings:
-        rows = [[model.method.setting(name).label, name, _setting(value)] for name, value in model.settings.items()]
+        values = _setting_values(model.settings, model.trained)
+        rows = [[model.method.setting(name).label, name, value] for name, value in values.items()]
         blocks.append(Table(["Setting", "Parameter", "Value"], rows, f"Settings of {model.method.label}."))
     return [
         *blocks,
         Heading("References"),
         Bullets(sorted(references)),
         Heading("To repeat the run"),
-        *_repetition(model.history),
+        *commands,
+        *[_EARLIER] * bool(model.fingerprint),
+        HOLDS_LOCATIONS,
         f"Model {review.fingerprint}, fitted by SDM Toolbox {model.version}. This report: {versions}.",
     ]
 
 
-def _setting(value: Any) -> str:
-    return "automatic" if value is None else show(value, ",.10g")
+def _setting_values(settings: Settings, trained: Trained) -> dict[str, str]:
+    """As the fit used them."""
+    texts = {}
+    for name, given in settings.items():
+        value, automatic = trained.chosen.get(name, given), given in (None, "auto")
+        if value in (None, "auto"):
+            texts[name] = "automatic"
+        else:
+            texts[name] = show(value, ",.4g") + ", chosen automatically" if automatic else show(value, ",.10g")
+    return texts
+
+
+def _features(fit: MaxentFit) -> str:
+    """Of the classes that were allowed, regularisation may leave only some."""
+    counts = np.bincount(fit.terms.kind.astype(int), minlength=len(_FEATURE_CLASSES))
+    kept = [f"{count:,} {name}" for name, count in zip(_FEATURE_CLASSES, counts, strict=True) if count]
+    return f"The features left after regularisation were: {listed(kept)}."
 
 
 def _cited(citation: str) -> str:
@@ -88,40 +109,72 @@ def _cited(citation: str) -> str:
 
 def _data(review: Review) -> list[str]:
     model, samples = review.model, review.samples
-    records, others = int(samples.presence.sum()), int((~samples.presence).sum())
-    read = next((count.read for count in review.ledger.records if count.role == "occurrences"), records)
-    contrast = f"{others:,} absences" if samples.absences else f"{others:,} background points"
-    if samples.drawn:
-        cells = "cells drawn at random from" if samples.drawn.inflation > 1 else "every cell of"
-        contrast += f" ({cells} the study area, weighted by true area)"
     used = [model.variables[j] for j in model.trained.domain.columns]
     names = listed(variable.name + " (categorical)" * variable.categorical for variable in used)
-    cleaned = f" (of {read:,} read)" if read > records else ""
+    count = next(count for count in review.ledger.records if count.role == "occurrences")
+    species = "[name of the species]" if model.name == count.source else model.name  # it had only a file's name
+    rows = _fitted_rows(review)
+    records, contrast = int((rows & samples.presence).sum()), _contrast(samples, rows)
     sentences = [
-        f"We modelled the distribution of {model.name} from {records:,} occurrence records{cleaned} and {contrast}.",
+        f"We modelled the distribution of {species} from {records:,} occurrence records and {contrast}.",
+        *preparation(model.history, ["OCCURRENCES"]),
+        f"The fit read {count.read:,} records of the species"
+        + (
+            f" and kept {count.used:,} (left out, {dropped_text(count.dropped)})."
+            if count.dropped
+            else " and kept all."
+        ),
+        *preparation(model.history, ["ABSENCES", "BACKGROUND"]),
         f"The model was given {len(used)} predictor{'s' * (len(used) > 1)}: {names}.",
+        *preparation(model.history, ["PREDICTORS"]),
     ]
+    if not rows.all():
+        sentences.append(
+            f"A further {count.used - records:,} records and {(~rows & ~samples.presence).sum():,} other points were "
+            "held apart for testing, and are not in this fit."
+        )
+    if areas := dict.fromkeys(f"'{area.name}'" for step in model.history for area in step.sources("STUDY_AREA")):
+        sentences.append(f"The study area was {listed(areas)}.")
     if (atlas := review.atlas) and atlas.source is not None:
         grid = atlas.source
         sentences.append(f"The map has cells of {grid.dx:.6g} × {grid.dy:.6g} {atlas.unit} ({atlas.crs_name}).")
     return sentences
 
 
+def _fitted_rows(review: Review) -> Array:
+    """A mask of the samples that trained the model."""
+    return review.samples.usable
+
+
+def _contrast(samples: Samples, rows: Array) -> str:
+    others = int((rows & ~samples.presence).sum())
+    if samples.absences:
+        return f"{others:,} absences"
+    text = f"{others:,} background points"
+    if samples.drawn:
+        cells = "cells drawn at random from" if samples.drawn.inflation > 1 else "every cell of"
+        text += f" ({cells} the study area, weighted by true area)"
+    added = len(samples.landscape(rows)[0]) - others
+    return text + f", to which {added:,} of the records were added" * bool(added)
+
+
 def _fitting(review: Review) -> list[str]:
     model, method = review.model, review.model.method
-    settings = "; ".join(_settings(method, model.settings))
+    settings = "; ".join(_settings(method, model.settings, model.trained))
     sentences = [
         f"The method was {method.label}{_cited(method.citation)}{settings and ', with these settings: '}{settings}.",
         f"It was run in SDM Toolbox {model.version} for QGIS, with random seed {model.seed}.",
     ]
-    labels = tuple(method.setting(name).label for name, value in model.settings.items() if value in (None, "auto"))
-    sentences[1:1] = [note for note in model.ledger.notes if note.startswith(labels)][-1:]  # what 'auto' came to
+    if isinstance(model.trained.fit, MaxentFit):
+        sentences.insert(1, _features(model.trained.fit))
     if not model.trained.fit.uses_background:
         others = others_name(review.evaluation.summaries[0])
         sentences.append(f"It learns from the records alone, so the {others} served only for scoring.")
-    for entry in review.ledger.offsets:
-        use = "a nuisance offset, left out of predictions" if entry.role == "bias" else "an informative offset"
-        sentences.append(f"The {entry.role} '{entry.source}' entered as {use} (Merow et al. 2016).")
+    for role in dict.fromkeys(entry.role for entry in review.ledger.offsets):
+        use = "a nuisance offset, left out of predictions" if role == "bias" else "an informative offset"
+        sentences.append(f"The {role} entered as {use} (Merow et al. 2016).")
+    sentences += preparation(model.history, ["BIAS", "PRIOR", "EXPERT_MAP"])
+    sentences += [f"A prior was the map of the model {made.split('/')[0]}." for made in model.priors.rates if made]
     sentences += [f"We {step.summary[0].lower()}{step.summary[1:]}" for step in model.history if step.table]
     if any(step.chose_on_folds and step.algorithm != "ensemble" for step in model.history):
         sentences.append("Such choices were made on fixed folds (Vignali et al. 2020).")
@@ -132,11 +185,14 @@ def _fitting(review: Review) -> list[str]:
 
 def _member(member: Member) -> str:
     method = method_named(member.method_id)
-    return f"{method.label} ({'; '.join([f'weight: {member.weight:.0%}', *_settings(method, member.settings)])})"
+    details = [f"weight: {member.weight:.0%}", *_settings(method, member.settings, member.trained)]
+    return f"{method.label} ({'; '.join(details)})"
 
 
-def _settings(method: Method, settings: Settings) -> list[str]:
-    return [f"{method.setting(name).label.lower()}: {_setting(value)}" for name, value in settings.items()]
+def _settings(method: Method, settings: Settings, trained: Trained) -> list[str]:
+    return [
+        f"{method.setting(name).label.lower()}: {text}" for name, text in _setting_values(settings, trained).items()
+    ]
 
 
 def _assessment(review: Review) -> list[str]:
@@ -163,43 +219,3 @@ def _assessment(review: Review) -> list[str]:
             f"On {test.presences:,} records held apart from fitting, selection and tuning, it had {scores(test)}."
         )
     return [*sentences, "Predictors' importance is the training AUC lost over 10 permutations."]
-
-
-def _repetition(history: Sequence[Step]) -> list[Block]:
-    if not history or not all(step.parameters for step in history):
-        return ["The model was made from Python, so no commands were recorded."]
-    advice = "Settings that are not named had their defaults. Save a temporary layer, or a selection, to a file first."
-    return [advice, Code("\n\n".join(commands(history)))]
-
-
-def commands(history: Sequence[Step]) -> list[str]:
-    """A qgis_process line for each step. Each reads the model file that an earlier line wrote."""
-    lines, unused = [], list[str]()
-    for number, step in enumerate(history, 1):
-        parameters = dict(step.parameters)
-        if "MODEL" in parameters and unused:
-            parameters["MODEL"] = unused.pop()
-        if "MODELS" in parameters and (count := len(parameters["MODELS"])) <= len(unused):
-            parameters["MODELS"], unused = unused[-count:], unused[:-count]
-        name = "repeated" if number == len(history) else f"step{number}"
-        if step.algorithm == "manyspecies":
-            parameters["OUTPUT_FOLDER"] = name
-        else:
-            parameters["OUTPUT_MODEL"] = f"{name}.sdm"
-            unused.append(f"{name}.sdm")
-        if len(history) == 1 and "PREDICTORS" in parameters and unused:
-            parameters["OUTPUT"] = f"{name}.tif"
-        pairs = [
-            f"{name}={_quoted(value)}"
-            for name, values in parameters.items()
-            for value in (values if isinstance(values, tuple | list) else [values])
-        ]
-        lines.append(" ".join([f"qgis_process run sdm:{step.algorithm} --", *pairs]))
-    return lines
-
-
-def _quoted(value: Any) -> str:
-    """For this system's shell, and without any password."""
-    text = str(value).lower() if isinstance(value, bool) else str(value)
-    text = _SECRET.sub(r"\1WITHHELD", text)
-    return '"' + text.replace('"', '""') + '"' if os.name == "nt" else shlex.quote(text)

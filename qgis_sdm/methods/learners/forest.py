@@ -103,6 +103,7 @@ def _grow(training: Training, settings: Settings, count: int, feedback: Feedback
     bins, first, splits = binned(cases, training.variables, MOST_CUTS)
     predictors = len(training.variables)
     tried = settings["VARIABLES_PER_SPLIT"] or isqrt(predictors)
+    feedback.chosen["VARIABLES_PER_SPLIT"] = min(tried, predictors)
     if tried > predictors:
         feedback.note(f"VARIABLES_PER_SPLIT is {tried}, but there are {predictors} predictors: all were tried.")
     # A predictor's classes are columns of their own, which must not crowd out the other predictors.

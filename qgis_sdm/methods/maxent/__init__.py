@@ -30,7 +30,7 @@ def _tidy_classes(text: str) -> str:
 def _classes(training: Training, settings: Settings, feedback: Feedback) -> str:
     if settings["FEATURES"] != "auto":
         return settings["FEATURES"]
-    classes = automatic_classes(len(training.presences))
+    classes = feedback.chosen["FEATURES"] = automatic_classes(len(training.presences))
     feedback.note(f"Automatic feature classes for {len(training.presences):,} records: {classes}.")
     return classes
 

@@ -1,0 +1,121 @@
+"""The sentences of the methods paragraph on what was done to a fit's inputs beforehand."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+from ..provenance import EDITED, SELECTED, Source, Step, with_parsed_sources
+from .text import listed
+
+_ROLES = {
+    "OCCURRENCES": "records",
+    "ABSENCES": "absences",
+    "BACKGROUND": "background points",
+    "BIAS": "sampling bias",
+    "PRIOR": "prior",
+    "EXPERT_MAP": "expert map",
+    "PREDICTORS": "predictor",
+}
+_POINT_STEPS = ("importoccurrences", "thin", "outliers", "samples")  # they pass on some of the rows that they read
+
+
+def preparation(history: Sequence[Step], roles: Sequence[str]) -> list[str]:
+    """For the inputs with these parameter names."""
+    told = (
+        " ".join(_sentences(source, _ROLES[role]))
+        for role in roles
+        for step in with_parsed_sources(history)
+        for source in step.sources(role)
+    )
+    return list(filter(None, dict.fromkeys(told)))
+
+
+def dropped_text(dropped: Mapping[str, int]) -> str:
+    return "; ".join(f"{reason}: {count:,}" for reason, count in dropped.items())
+
+
+def _sentences(source: Source, role: str) -> Iterator[str]:
+    step = source.steps[-1] if source.steps else None
+    if step and step.algorithm in _POINT_STEPS and source.output in ("OUTPUT", "OUTPUT_KEPT"):
+        (given,) = step.sources("INPUT", "OCCURRENCES")
+        if not given.steps and "READ" in step.facts:
+            selected = " that were selected or edited in QGIS" * (given.change == SELECTED)
+            yield f"The {role} came from {step.facts['READ']:,} rows of '{given.name}'{selected}."
+        else:
+            yield from _sentences(given, role)
+        yield _WORDING[step.algorithm](step, source.output)
+    elif step and step.algorithm == "background":
+        yield _background(step)
+    elif step:
+        yield f"The {role} was made with {_made(source)}."
+    elif role in ("sampling bias", "prior", "expert map") and not source.temporary:
+        yield f"The {role} was read from '{source.name}'."
+    if source.change in (SELECTED, EDITED) and (step or role in ("records", "absences", "background points")):
+        how = "selected or edited in QGIS" if source.change == SELECTED else "changed outside the toolbox"
+        yield f"The layer of the {role} was {'then ' * bool(step)}{how} [say how]."
+    elif step and "subset=" in source.form:
+        yield f"The layer of the {role} was then filtered [say how]."
+
+
+def _kept(step: Step) -> str:
+    dropped = dropped_text(step.facts["DROPPED"])
+    return f"kept {step.facts['KEPT']:,} of {step.facts['READ']:,}" + f" (left out, {dropped})" * bool(dropped)
+
+
+def _thin(step: Step, _: str) -> str:
+    km = step.facts.get("DISTANCE_KM")
+    rule = f"to at least {km:g} km apart" if km else f"to one per cell of '{step.sources('TEMPLATE')[0].name}'"
+    return f"Thinning {rule} {_kept(step)}."
+
+
+def _outliers(step: Step, output: str) -> str:
+    facts = step.facts
+    test = f"Mahalanobis distance, {facts['COVARIANCE'].upper()} covariance, level {facts['LEVEL']:g}"
+    if output != "OUTPUT_KEPT":
+        return f"{facts['OUTLIERS']:,} environmental outliers ({test}) were marked, but not removed."
+    return f"Removing environmental outliers ({test}) {_kept(step)}."
+
+
+_WORDING: dict[str, Callable[[Step, str], str]] = {
+    "importoccurrences": lambda step, _: f"Import {_kept(step)}.",
+    "thin": _thin,
+    "outliers": _outliers,
+    "samples": lambda step, _: f"Reading the predictors' values at the points {_kept(step)}.",
+}
+
+
+def _background(step: Step) -> str:
+    limits = [f"inside '{area.name}'" for area in step.sources("STUDY_AREA")]
+    limits += [
+        f"within {step.facts['BUFFER_KM']:g} km of the records of {_origin(s)}" for s in step.sources("OCCURRENCES")
+    ]
+    where = f" {listed(limits)}" if limits else " from all cells that have every predictor"
+    return f"Background points were drawn at random, evenly per km²,{where}."
+
+
+def _made(source: Source) -> str:
+    """The tool with its numbers and its main inputs, and so on back to the original files."""
+    step = source.steps[-1]
+    if source.output == "OUTPUT_MODEL":
+        records = listed(dict.fromkeys(_origin(each) for fit in source.steps for each in fit.sources("OCCURRENCES")))
+        return f"{' and then '.join(f'sdm:{each.algorithm}' for each in source.steps)} on the records of {records}"
+    given = [f"{name}={value:g}" for name, value in step.facts.items() if _is_telling(step, name, value)]
+    inputs = [
+        f"the result of {_made(each)}" if each.steps else f"'{each.name}'"
+        for name in step.parameters
+        if name not in ("TEMPLATE", "PREDICTORS", "STUDY_AREA")
+        for each in step.sources(name)
+    ] or [f"'{each.name}'" for each in step.sources()]
+    origin = f", from {listed(inputs)}" * bool(inputs)
+    return f"sdm:{step.algorithm}" + f" ({', '.join(given)})" * bool(given) + origin
+
+
+def _origin(points: Source) -> str:
+    """The name of the file or layer that these points first came from."""
+    earlier = points.steps[-1].sources("INPUT", "OCCURRENCES") if points.steps else []
+    return _origin(earlier[0]) if earlier else f"'{points.name}'"
+
+
+def _is_telling(step: Step, name: str, value: object) -> bool:
+    """A number that the user set, or a distance that the tool chose."""
+    return type(value) in (int, float) and (name in step.parameters or name.endswith("_KM"))
