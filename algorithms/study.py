@@ -85,6 +85,16 @@ def _contrast() -> list[Parameter]:
             "Add the records whose conditions the background lacks. Without this a fit may have no solution.",
             True,
         ),
+        p.number(
+            "ADDED_WEIGHT",
+            "Weight of an added occurrence",
+            "How much a record counts when it is added to your background points, which count 1 each. If empty, the "
+            "added records together count for at most 1% of the background. With 1, as in maxnet and Java Maxent, "
+            "many records flatten the map.",
+            None,
+            0,
+            1,
+        ),
     ]
 
 
@@ -132,6 +142,7 @@ def study_inputs(run: Run) -> StudyInputs:
         expert_share=run.get("EXPERT_SHARE", StudyInputs.expert_share),
         keep_duplicates=run["KEEP_DUPLICATES"],
         add_occurrences=run["ADD_OCCURRENCES"],
+        added_weight=run["ADDED_WEIGHT"],
         fold_field=run["FOLD_FIELD"],
         seed=run["SEED"],
     )

@@ -73,6 +73,7 @@ def same_folds(first: Model, second: Model) -> bool:
     return (
         np.array_equal(a.fold, b.fold)
         and (a.add_occurrences, a.drawn is None) == (b.add_occurrences, b.drawn is None)
+        and (a.drawn is not None or a.absences or a.added_weight == b.added_weight)
         and (
             a.bias is None
             or b.bias is None

@@ -12,7 +12,6 @@ from .arrays import Array
 from .data.environment import RasterEnvironment
 from .data.frames import joined
 from .data.points import pooled_name
-from .data.sites import DUPLICATE
 from .data.study import Prepared, Study
 from .errors import SdmError
 from .evaluation.folds import Partition, partition
@@ -90,7 +89,7 @@ def fit_species(
     seed = study.inputs.seed
     asked = Partition("none") if study.inputs.records_alone else recipe.partition
     samples, made = partition(prepared.samples, asked, seed, feedback, prepared.groups)
-    samples = allow_for_saturation(samples, prepared.ledger.records[0].dropped.get(DUPLICATE, 0), seed, feedback)
+    samples = allow_for_saturation(samples, prepared.occurrences, seed, feedback)
     model = fit_model(
         samples,
         recipe.method,

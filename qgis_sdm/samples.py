@@ -15,6 +15,10 @@ from .stored import stored
 TEST = -1  # the fold of rows that are held apart from all fitting, selection and tuning
 SHARED = 0  # the fold of rows that every fit may use; validation folds count from 1
 
+# Of a supplied background, the most that appended records weigh together. They are there to keep a fit bounded where
+# the background is sparse; any heavier, and they pull it towards the species and flatten the map.
+_ADDED_SHARE = 0.01
+
 
 @stored("drawn")
 @dataclass(frozen=True, eq=False)
@@ -58,6 +62,8 @@ class Samples:
     absences: bool = False
     add_occurrences: bool = True
     cell_count: float | None = None  # valid cells in the study area; estimated where a large raster was sampled
+    added_weight: float | None = 1.0  # of a record appended to a supplied background; None to keep to _ADDED_SHARE
+    saturation: Array | None = None  # the share of a cell's records left when it counts once; an offset of fits alone
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -99,9 +105,10 @@ class Samples:
             return np.r_[others, presences], np.ones(len(others) + len(presences))
         covered = np.bincount(self._alike[others], minlength=len(rows)) > 0
         presences = presences[~covered[self._alike[presences]] & self.add_occurrences]
-        # Records gather where the offsets are high, and times those they would outweigh the background. So with its
-        # offsets, none counts for more than an average row.
-        area = np.r_[np.ones(len(others)), np.minimum(1, self.offset(others).mean() / self.offset(presences))]
+        weight = self.added_weight or min(1, _ADDED_SHARE * len(others) / max(len(presences), 1))
+        # Records gather where the offsets are high, and times those they would outweigh the background. So no offset
+        # makes one count for more than the average offset would.
+        area = np.r_[np.ones(len(others)), weight * np.minimum(1, self.offset(others).mean() / self.offset(presences))]
         return np.r_[others, presences], area / area.mean()
 
     @cached_property
@@ -112,7 +119,7 @@ class Samples:
     def offset(self, rows: Array) -> Array:
         """The product of all offsets at these row numbers."""
         product = np.ones(len(rows))
-        for offset in (self.bias, self.prior):
+        for offset in (self.bias, self.prior, self.saturation):
             if offset is not None:
                 product *= offset[rows] / offset.max()
         return product

@@ -154,7 +154,7 @@ def leaks(model, path):
 def test_the_copy_holds_nothing_of_the_records_and_predicts_the_same(run, example, tmp_path):
     inputs = island(example)
     priors = {"PRIOR": example / "effort.tif", "EXPERT_MAP": example / "expert_range.gpkg"}
-    path, copy, _ = fit_and_export(run, tmp_path, **inputs, **priors, BIAS=example / "road_distance.tif")
+    path, copy, _ = fit_and_export(run, tmp_path, **inputs, **priors, BIAS=example / "effort.tif")
     model, (text, arrays) = load_model(path), contents(copy)
     assert leaks(model, path) > 1000
     assert leaks(model, copy) == 0

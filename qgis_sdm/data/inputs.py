@@ -27,6 +27,7 @@ class StudyInputs:
     expert_share: float = 0.9
     keep_duplicates: bool = False
     add_occurrences: bool = True
+    added_weight: float | None = None
     fold_field: str | None = None
     seed: int = 0
     presence_only: bool = False  # the method needs a background only to be scored
@@ -46,6 +47,11 @@ class StudyInputs:
         given, bias = self.background or self.absences, self.bias or self.bias_fields
         if self.background and self.absences:
             raise SdmError("Give BACKGROUND or ABSENCES, not both.")
+        if self.added_weight is not None and not 0 < self.added_weight <= 1:
+            raise SdmError(
+                f"ADDED_WEIGHT is {self.added_weight:g}, but must be over 0 and at most 1; to add no records to the "
+                "background, turn ADD_OCCURRENCES off."
+            )
         if self.target_group and given:
             raise SdmError(
                 "TARGET_GROUP_BACKGROUND makes the background from the records, so it cannot be used with BACKGROUND "

@@ -71,6 +71,8 @@ class Study:
             self.others = self.environment.at(points, feedback.part(0.4, 0.9), like=self.occurrences)
         if inputs.absences and not inputs.keep_duplicates:
             self.others = self.others.one_per_cell()
+        if inputs.added_weight is not None and not (inputs.background and inputs.add_occurrences):
+            feedback.note("ADDED_WEIGHT has no effect: it is for records that are added to BACKGROUND points.")
         if inputs.background and (inputs.bias or inputs.bias_fields):
             feedback.warn(
                 "A background was given together with a bias. If it is a target group, the bias is corrected twice; "
@@ -115,6 +117,7 @@ class Study:
             prior=prior,
             absences=inputs.absences is not None,
             add_occurrences=inputs.add_occurrences or inputs.records_alone,
+            added_weight=inputs.added_weight,
             cell_count=environment.cell_count if self.inflation is None else self.inflation * counts[1].used,
         )
         warn_of_little_effort(samples, feedback)

@@ -54,7 +54,7 @@ class Workshop:
             [inputs.keep_duplicates, inputs.add_occurrences, inputs.absences is None, inputs.expert_share],
             [(band.name, band.categorical, sorted(band.class_names.items())) for band in environment.bands],
             [(offset.role, offset.origin, offset.tags and offset.tags.metadata()) for offset in environment.offsets],
-            [environment.expert_levels, study.inflation or environment.cell_count],
+            [inputs.added_weight, environment.expert_levels, study.inflation or environment.cell_count],
             None if self._absence_rows else _content(study, study.others),
         )
         self.records_keys = {name: self._records_key(rows, name, feedback) for name, rows in self.species.items()}

@@ -1,7 +1,7 @@
-"""Sampling effort when a cell counts only once.
+"""The offset of records that count once per cell.
 
-A cell that would have had μ records is occupied with chance 1 − exp(−μ). Where effort is high, more of it no longer
-brings more occupied cells, so the plain bias would overcorrect, and mark the best-searched habitat as poor.
+A cell that would have had μ records is occupied with chance 1 − exp(−μ). Where most cells are occupied, better habitat
+or more effort brings no more of them. A plain fit would flatten the best habitat, and under a bias mark it as poor.
 """
 
 from __future__ import annotations
@@ -10,46 +10,81 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, cell_keys
+from ..data.sites import DUPLICATE, Sites
 from ..feedback import Feedback
+from ..methods.base import Near
 from ..methods.maxent import MAXENT
 from ..samples import Samples
-from ..training import train
+from ..training import Problem
 
 _NOTICEABLE = 0.05  # share of records lost to shared cells
-_ROUNDS = 6  # of fitting and adjusting; further ones change little
+_CROWDED = 0.25  # share of the cells beside records that hold one too; below it, the correction is less than the noise
+_SETTLED = 0.003  # share of the map that moves in a round of fitting and adjusting
+_MOST_ROUNDS = 12
+_SIDES = ((0, 1), (1, 0), (0, -1), (-1, 0))
 
 
-def allow_for_saturation(samples: Samples, duplicates: int, seed: int, feedback: Feedback) -> Samples:
-    """The samples with the bias that their one-per-cell records really have, after `duplicates` were dropped.
+def allow_for_saturation(samples: Samples, occurrences: Sites, seed: int, feedback: Feedback) -> Samples:
+    """The samples with the offsets that their records really have, after duplicates were dropped from `occurrences`.
 
-    That is each cell's chance of being occupied, over its chance at the lowest effort; so an even bias stays even.
+    `saturation` is what cells would keep at the lowest effort, and the bias takes the rest; so an even bias stays even.
     μ comes from a Maxent fit, whatever the method, and not from the counts, which repeated specimens inflate.
     """
-    occupied, effort = int(samples.presence.sum()), samples.bias
-    if effort is None or samples.cell_count is None or duplicates < _NOTICEABLE * (occupied + duplicates):
+    dropped, occupied = occurrences.reason == DUPLICATE, int(samples.presence.sum())
+    if occurrences.cell is None or not samples.cell_count or samples.absences:
         return samples
-    effort, others = effort / effort.min(), ~samples.presence
-    area = np.ones(len(effort)) if samples.drawn is None else samples.drawn.area
-    adjusted, kept_at_least = samples, np.ones(len(effort))
-    for step in range(_ROUNDS):
-        pilot = train(adjusted, samples.usable, MAXENT, MAXENT.resolve({}), seed, feedback.quiet())
+    cells = occurrences.cell[occurrences.usable]
+    if dropped.sum() < _NOTICEABLE * (occupied + dropped.sum()) or (samples.bias is None and not _crowded(cells)):
+        return samples
+    keys, repeats = cell_keys(cells), np.sort(cell_keys(occurrences.cell[dropped]))
+    counts = 1 + repeats.searchsorted(keys, "right") - repeats.searchsorted(keys)
+    others = ~samples.presence
+    effort = np.ones(len(others)) if samples.bias is None else samples.bias / samples.bias.min()
+    exposure = effort if samples.drawn is None else effort * samples.drawn.area
+    adjusted, near, before, quiet = samples, None, 0.0, feedback.quiet()
+    for _ in range(_MOST_ROUNDS):
+        problem = Problem(adjusted, samples.usable, seed, quiet)
+        pilot = problem.train(MAXENT, MAXENT.resolve({}), quiet, near=near)
         score = pilot.score_samples(samples)
-        rate = np.exp(np.maximum(score - score.max(), -50)) * area * effort / kept_at_least
+        rate = np.exp(np.maximum(score - score.max(), -50)) * exposure
         expected = rate * _scale(rate[others], min(occupied / samples.cell_count, 0.99))
-        if not step and -np.expm1(-expected[others]).sum() > (1 - _NOTICEABLE) * expected[others].sum():
+        least = _least_kept(counts, expected[samples.presence])
+        kept, kept_anyway = (np.maximum(_kept(each), least) for each in (expected, expected / effort))
+        shares = rate[others] / rate[others].sum()
+        if near is None and shares @ kept[others] > 1 - _NOTICEABLE:
             return samples
-        kept_at_least = _kept(expected / effort)
-        adjusted = replace(samples, bias=effort * _kept(expected) / kept_at_least)
+        bias = None if samples.bias is None else effort * kept / kept_anyway
+        adjusted = replace(samples, bias=bias, saturation=kept_anyway)
+        if np.abs(shares - before).sum() / 2 < _SETTLED:
+            break
+        near, before = Near(problem.training.variables, pilot.fit), shares
     feedback.note(
-        "Each cell counts once, so the bias was levelled off where effort had already filled most cells with records."
+        "Each cell counts once, so the records have levelled off where they fill most cells. The fit allows for that."
     )
     return adjusted
+
+
+def _crowded(cells: Array) -> bool:
+    """Most data fail this, and so need no pilot fit. Under a bias it says little, as a road may be one cell wide."""
+    beside = np.concatenate([cells + side for side in _SIDES])
+    return bool(np.isin(cell_keys(beside), cell_keys(cells)).mean() > _CROWDED)
 
 
 def _kept(expected: Array) -> Array:
     """The share of a cell's records that is left when it counts once."""
     return -np.expm1(-expected) / expected
+
+
+def _least_kept(counts: Array, expected: Array) -> float:
+    """The mean count in the poorest tenth of the occupied cells, over that in the best.
+
+    Full cells alone cannot tell a plateau from a peak, and the fit would raise both without end. Repeated specimens
+    inflate the counts but leave their trend, which limits the correction.
+    """
+    ordered = np.minimum(counts, np.quantile(counts, 0.99))[np.argsort(expected, kind="stable")]
+    tenth = max(1, len(counts) // 10)
+    return min(1.0, float(ordered[:tenth].mean() / ordered[-tenth:].mean()))
 
 
 def _scale(rate: Array, occupied_share: float) -> float:
