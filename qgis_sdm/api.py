@@ -122,6 +122,7 @@ def fit_many(
     prevalence: float | None = None,
     clamp: bool = True,
     scheduler: str | None = None,
+    rasters_changed: bool = False,
     **options: Any,
 ) -> pd.DataFrame:
     """Model every species into a folder, resuming what is there, and return its summary. See `Options`."""
@@ -130,7 +131,8 @@ def fit_many(
         chosen.inputs(occurrences, target_group_background), chosen.recipe(), species_field, scale, prevalence, clamp
     )
     with _running() as feedback:
-        return model_many(job, output_folder, feedback, chosen.source(sites, "sites"), scheduler).summary
+        source = chosen.source(sites, "sites")
+        return model_many(job, output_folder, feedback, source, scheduler, rasters_changed=rasters_changed).summary
 
 
 def predict_raster(

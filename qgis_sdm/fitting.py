@@ -12,6 +12,7 @@ from .arrays import Array
 from .data.environment import RasterEnvironment
 from .data.frames import joined
 from .data.points import pooled_name
+from .data.provenance import refuse_own_maps
 from .data.study import Prepared, Study
 from .errors import SdmError
 from .evaluation.folds import Partition, partition
@@ -84,6 +85,7 @@ def fit_species(
 ) -> Fitted:
     """Fit the occurrences with these row numbers; or all of them, as one species."""
     prepared = study.prepare(feedback, rows)
+    refuse_own_maps(study.environment.bands, prepared.samples, feedback)
     for line in prepared.ledger.lines():
         feedback.info(line)
     seed = study.inputs.seed

@@ -71,6 +71,14 @@ class ManySpecies(Algorithm):
                     "version of the qgis-sdm package, and must see the inputs and the folder under the same paths.",
                 )
             ),
+            *p.advanced(
+                p.flag(
+                    "RASTERS_CHANGED",
+                    "The rasters were meant to change",
+                    "Fit the folder's models again, to corrected or further predictors. Never for a future climate: "
+                    "use Project to climate scenarios for that.",
+                )
+            ),
             p.folder_output("OUTPUT_FOLDER", "Folder", "A new one, or that of an earlier run to resume or update it."),
             p.number_result("SPECIES_MODELLED", "Species modelled"),
             p.number_result("SPECIES_REUSED", "Species that an earlier run had finished"),
@@ -86,7 +94,11 @@ class ManySpecies(Algorithm):
 
         method = METHODS[run["METHOD"]]
         settings = parse_settings(run["SETTINGS"] or "", method)
-        recorded = {name: value for name, value in run.recorded().items() if name not in ("SCHEDULER", "SITES")}
+        recorded = {
+            name: value
+            for name, value in run.recorded().items()
+            if name not in ("SCHEDULER", "SITES", "RASTERS_CHANGED")
+        }
         job = Job(
             replace(study_inputs(run), target_group=run["TARGET_GROUP_BACKGROUND"]),
             Recipe(method, settings, asked_partition(run), recorded, self.key),
@@ -96,7 +108,7 @@ class ManySpecies(Algorithm):
             run["CLAMP"],
         )
         folder, sites = run.outputs.final("OUTPUT_FOLDER") or "", run.optional_points("SITES")
-        outcome = model_many(job, folder, run.feedback, sites, run["SCHEDULER"], _style)
+        outcome = model_many(job, folder, run.feedback, sites, run["SCHEDULER"], _style, run["RASTERS_CHANGED"])
         run.feedback.info(HOLDS_LOCATIONS)
         return {
             "SPECIES_MODELLED": outcome.modelled,

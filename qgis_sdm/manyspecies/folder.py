@@ -77,6 +77,11 @@ class Folder:
             if Path(name).name == name:
                 self._entries.setdefault(name, []).append(_Entry(*entry))
 
+    def latest(self, suffix: str) -> Path | None:
+        """The newest of our files of this kind, or if none is in place, of those that were set aside."""
+        places = ((name, ending) for ending in ("", OUTDATED) for name in self._entries if name.endswith(suffix))
+        return next((self.path / (name + ending) for name, ending in places if self._entry_of(name, ending)), None)
+
     def claim(self, wanted: Mapping[str, str]) -> None:
         """Keep the files that have these keys, by name, and set aside the rest of ours."""
         names = [name for name in dict.fromkeys([*wanted, *self._entries]) if os.path.lexists(self.path / name)]

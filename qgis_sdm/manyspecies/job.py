@@ -87,7 +87,7 @@ class Workshop:
     def projection(self, model: Model) -> Projection:
         """It holds no samples, or a batch of maps would hold the background many times over."""
         whole = Projection.of_fit(model, self.study.environment, model.require_samples("a map").cell, self.job.clamp)  # type: ignore[arg-type]
-        return Projection(replace(model, samples=None), whole.stack, whole.prior, whole.clamp)
+        return whole.without_samples()
 
     def listener(self, feedback: Feedback) -> Feedback:
         """For one species: silent, and starting from what was said of the shared inputs, which its ledger needs too."""

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..data.grid import Window
+from ..data.provenance import inherited_metadata
 from ..data.rasters import open_bands
 from ..data.sources import RasterSource
 from ..data.stack import Stack
@@ -40,6 +41,7 @@ def write_richness(models: Sequence[Path], workshop: Workshop, stack: Stack, pat
         return block_scores(projection, tags.from_score, block, feedback, strip)
 
     with MapWriter(path, grid, [told]) as writer:
+        writer.metadata = inherited_metadata(map_beside(model).bands[0] for model in models)
         for number, strip in enumerate(strips):
             term = (
                 partial(mapped, strip=strip) if as_mapped else partial(predicted, strip=strip, block=stack.read(strip))

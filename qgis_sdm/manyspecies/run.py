@@ -23,6 +23,7 @@ from .cluster import connected
 from .community import borrow
 from .folder import Folder, open_folder
 from .job import Job, Workshop, digest
+from .rerun import require_same_rasters
 from .richness import write_richness
 from .sitetable import SiteTable
 from .species import file_stem
@@ -51,6 +52,7 @@ def model_many(
     sites: PointSource | None = None,
     scheduler: str | None = None,
     styler: Styler | None = None,
+    rasters_changed: bool = False,
 ) -> Outcome:
     method = job.recipe.method
     job = replace(job, recipe=replace(job.recipe, settings=method.resolve(job.recipe.settings)))
@@ -61,6 +63,8 @@ def model_many(
         table = SiteTable(sites, workshop, feedback.part(0.03, 0.03)) if sites else None
         plan = _Plan(workshop, table, feedback)
         folder = stack.enter_context(open_folder(Path(path).resolve(), _input_files(job, sites), feedback))
+        if not rasters_changed:
+            require_same_rasters(folder, workshop.study.environment, feedback.part(0.03, 0.03))
         tasks = plan.tasks(folder)
         reused = len(plan.viable) - len(tasks)
         feedback.info(

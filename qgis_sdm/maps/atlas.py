@@ -19,12 +19,14 @@ from ..feedback import Feedback
 from ..model import Model
 from ..samples import SHARED, Samples
 from ..scales import Scaling
+from .coverage import beyond_points
 from .overview import Overview, Ranges, Survey
 from .threshold import cell_thresholds
 
 MOST_PIXELS = 900  # along a side
 OVERRULED = 2.0  # the factor by which the data must change the prior's rate
 _ROWS_PER_PIXEL = 5  # of a map from the background: enough to leave few holes, and to hide where any one row lies
+_LEAST_PROJECTED = 0.02  # of the area; any background misses a few islands
 _REACH = 4  # times the background's mean spacing: how far a row's fold or bias is drawn round it
 
 
@@ -50,6 +52,7 @@ class Atlas:
     bias: Array | None = None
     folds: Array | None = None
     records: Array | None = None  # (n, 2), only on request
+    projected: Array | None = None  # a mask of the pixels beyond the area that the model was fitted on
 
     @property
     def crs_name(self) -> str:
@@ -106,17 +109,28 @@ def raster_atlas(survey: Survey, bias: tuple[RasterSource, ...], feedback: Feedb
     efforts, offsets = open_offsets("bias", bias, source, feedback)
     overview = survey.overview(feedback.part(0, 0.9))
     painter = _Painter(_frame(source, overview), source.centres(overview.cells))
-    atlas = _painted(
-        painter, overview.score, tags.scaling, survey.thresholds, overview.prior, source.areas(*overview.cells.T)
-    )
+    area, ranges = source.areas(*overview.cells.T), overview.ranges
+    atlas = _painted(painter, overview.score, tags.scaling, survey.thresholds, overview.prior, area)
     samples = model.require_samples("a report")
     if samples.xy is not None:
         xy = on_grid(samples.xy, samples.crs, source, "the model's samples", feedback.quiet())
         atlas = _with_design(atlas, samples, xy)
+        if not _drawn_from(samples, ranges.total):
+            projected = beyond_points(atlas.grid, ~np.isnan(atlas.suitability), xy)
+            beyond = projected.ravel()[painter.pixel]
+            if _LEAST_PROJECTED < np.average(beyond, weights=area) < 1:
+                atlas = replace(atlas, projected=projected)
+                ranges = ranges.split(overview.score, area, survey.thresholds, beyond)
     if offsets:
         effort = product_at(efforts, offsets, overview.cells, feedback.part(0.9, 1))
         atlas = replace(atlas, bias=_relative(painter.mean(effort)))
-    return replace(atlas, source=source), overview.ranges
+    return replace(atlas, source=source), ranges
+
+
+def _drawn_from(samples: Samples, km2: float) -> bool:
+    """Whether the background was drawn from an area of this size, which saves looking for its edge."""
+    drawn = samples.drawn
+    return drawn is not None and abs(drawn.inflation * drawn.area[~samples.presence].sum() / km2 - 1) < _LEAST_PROJECTED
 
 
 def background_atlas(model: Model) -> tuple[Atlas | None, Ranges | None]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..data.grid import Window
+from ..data.provenance import inherited_metadata
 from ..data.rasters import Band, only_band
 from ..data.sources import RasterSource
 from ..data.stack import Stack
@@ -58,6 +59,7 @@ def range_change(before: RasterSource, after: RasterSource, path: Destination, f
 
     totals = np.zeros(5)
     with optional_writer(path, stack.grid, classes=CLASSES) as writer:
+        writer.metadata = inherited_metadata(bands)
         for window, (codes, areas) in stack.scan(classify, feedback):
             writer.write(window, codes)
             totals += areas

@@ -161,6 +161,7 @@ def novelty_map(
         optional_writer(path, grid) as writer,
         optional_writer(variable_path, grid, classes=classes) as variable_writer,
     ):
+        writer.metadata = variable_writer.metadata = projection.provenance
         for window, (least, which, areas) in projection.stack.scan(measure, feedback):
             writer.write(window, least)
             variable_writer.write(window, which)

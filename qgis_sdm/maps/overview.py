@@ -29,11 +29,20 @@ class Ranges:
     total: float  # km²
     above: dict[str, float]  # km² at or above each rule's threshold
     sampled: int = 0  # the number of cells that these were estimated from; 0 where every cell was counted
+    projected: Ranges | None = None  # beyond the area that the model was fitted on, which the others are then of
 
     @classmethod
     def of(cls, score: Array, area: Array, thresholds: Mapping[str, float], sampled: int = 0) -> Ranges:
         above = {rule: float(area[score >= threshold].sum()) for rule, threshold in thresholds.items()}
         return cls(float(area.sum()), above, sampled)
+
+    def split(self, score: Array, area: Array, thresholds: Mapping[str, float], beyond: Array) -> Ranges:
+        """Share the areas out as those of some cells are, of which a mask lies `beyond` the area of the fit."""
+        whole, outer = (Ranges.of(score[cells], area[cells], thresholds) for cells in (slice(None), beyond))
+        total = self.total * outer.total / whole.total
+        above = {rule: km2 * outer.above[rule] / (whole.above[rule] or 1) for rule, km2 in self.above.items()}
+        within = {rule: km2 - above[rule] for rule, km2 in self.above.items()}
+        return Ranges(self.total - total, within, self.sampled, Ranges(total, above, self.sampled))
 
 
 class Lattice:

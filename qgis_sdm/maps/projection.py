@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from ..data.environment import RasterEnvironment
 from ..data.grid import Grid, Window
 from ..data.offsets import Offset, open_offsets
 from ..data.predictors import matched_predictors
+from ..data.provenance import records_metadata
 from ..data.regions import region_stack
 from ..data.sites import on_grid
 from ..data.sources import Predictors, RasterSource, Region
@@ -88,6 +90,17 @@ class Projection:
         at_samples = list(environment.prior.sample(cells, Feedback()).T) if offsets else []
         prior = prior_use(model, offsets, bool(environment.expert.bands), at_samples, list, Feedback())
         return cls(model, environment.mapped, prior, clamp)
+
+    @cached_property
+    def provenance(self) -> dict[str, str]:
+        """Metadata for every map of the model."""
+        return records_metadata(self.model.samples)
+
+    def without_samples(self) -> Projection:
+        """For the same maps in less memory."""
+        light = Projection(replace(self.model, samples=None), self.stack, self.prior, self.clamp)
+        light.provenance = self.provenance
+        return light
 
     def require_cells(self) -> None:
         """Call after a scan: an empty map is refused."""

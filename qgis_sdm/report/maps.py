@@ -53,8 +53,16 @@ def map_blocks(atlas: Atlas, mapped_folds: bool) -> list[Block]:
         _patch(atlas, atlas.suitable < 0.5, "", "#d9dcdf"),
         _patch(atlas, atlas.suitable >= 0.5, "Range", "#54278f"),
     )
-    charts = [_chart(atlas, [outside, inside], "Range")]
+    patches = [outside, inside]
+    if atlas.projected is not None:
+        patches += [
+            _patch(atlas, atlas.projected, "", "#f3eee2"),
+            _patch(atlas, atlas.projected & (atlas.suitable >= 0.5), "Projection", "#e69f00"),
+        ]
+    charts = [_chart(atlas, patches, "Range")]
     captions = ["The range, at the threshold with the greatest sensitivity + specificity."]
+    if atlas.projected is not None:
+        captions.append("The model was fitted on the grey and purple area. Beyond that, the map is a projection.")
     if atlas.folds is not None and mapped_folds and np.fmax.reduce(atlas.folds, axis=None) <= _MOST_FOLDS:
         charts.append(_chart(atlas, _folds(atlas, atlas.folds), "Folds"))
         captions.append("The folds: each was held out in turn, and predicted by a fit to the rest.")

@@ -75,7 +75,15 @@ def _scores(review: Review) -> list[Block]:
     )
     header = ["Threshold rule", "Suitability", "Area (km²)", "Share of the map"]
     specs = dict(zip(header[1:], ("#.3g", ",.0f" if ranges.total >= 1000 else ".4g", ".1%"), strict=True))
-    return [*blocks, Table(header, [*rows, ["Whole map", None, ranges.total, 1.0]], caption, specs)]
+    rows.append(["Whole map", None, ranges.total, 1.0])
+    if ranges.projected:
+        rows[-1][0], header[3] = "Whole area of the fit", "Share of that area"
+        header.append("Projected beyond it (km²)")
+        for row, area in zip(rows, [*ranges.projected.above.values(), ranges.projected.total], strict=True):
+            row.append(area)
+        specs |= {header[3]: ".1%", header[4]: specs[header[2]]}
+        caption += " The model was fitted on the part of the map that its points cover. The rest is a projection."
+    return [*blocks, Table(header, rows, caption, specs)]
 
 
 def _ledger(review: Review) -> list[Block]:
