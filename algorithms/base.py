@@ -107,9 +107,11 @@ class Algorithm(QgsProcessingAlgorithm):
         """On the main thread, the only one that may touch the project's layers."""
         from .arguments import read_arguments
         from .openfiles import layer_files
+        from .provenance import Provenance
 
         with _user_errors():
             self._arguments = read_arguments(self, parameters, context)
+        self._provenance = Provenance(self, self._arguments, parameters, context)
         self._files = layer_files(context.project())
         return True
 
@@ -118,7 +120,7 @@ class Algorithm(QgsProcessingAlgorithm):
     ) -> None:
         from .run import Run
 
-        with _user_errors(), Run(self, self._arguments, parameters, context, feedback, {}):
+        with _user_errors(), Run(self, self._arguments, parameters, context, feedback, {}, self._provenance):
             pass
 
     def processAlgorithm(
@@ -131,10 +133,11 @@ class Algorithm(QgsProcessingAlgorithm):
         with (
             _user_errors(),
             single_threaded_blas(),
-            Run(self, arguments, parameters, context, feedback, self._files) as run,
+            Run(self, arguments, parameters, context, feedback, self._files, self._provenance) as run,
         ):
             results = self.execute(run) or {}
             run.feedback.check()
+            run.record_outputs(results)
         return {name: _plain(value) for name, value in (run.outputs.results | results).items()}
 
 

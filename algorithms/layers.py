@@ -65,7 +65,7 @@ def existing(name: str, path: str) -> str:
 
 
 def raster(name: str, value: Any, context: QgsProcessingContext) -> RasterSource:
-    layer, text = _loaded(value, context)
+    layer, text = loaded(value, context)
     if layer is None:
         # Loading a layer would only cost time. GDAL's own names, such as NETCDF:"a.nc":tas, are left for it to judge.
         special = (
@@ -74,7 +74,7 @@ def raster(name: str, value: Any, context: QgsProcessingContext) -> RasterSource
             or (text.partition(":")[0].isupper() and len(text.partition(":")[0]) > 1 and ":" in text)
         )
         path = text if special or os.path.isdir(text) else existing(name, text)
-        return RasterSource(path, temporary=_temporary(path, context))
+        return RasterSource(path, temporary=is_temporary(path, context))
     if not isinstance(layer, QgsRasterLayer) or layer.providerType() != "gdal":
         raise SdmError(
             f"{name} has the layer '{layer.name()}', which is not a raster file; export it as a GeoTIFF first."
@@ -95,15 +95,13 @@ def raster(name: str, value: Any, context: QgsProcessingContext) -> RasterSource
         if provider and provider.sourceHasNoDataValue(band) and not provider.useSourceNoDataValue(band)
     )
     path = layer.source().partition("|")[0]
-    return RasterSource(path, layer.name(), _temporary(path, context), crs_text(layer.crs()), nodata)
+    return RasterSource(path, layer.name(), is_temporary(path, context), crs_text(layer.crs()), nodata)
 
 
 def vector(definition: QgsProcessingParameterDefinition, value: Any, context: QgsProcessingContext) -> Vector:
     name = definition.name()
-    limited = isinstance(value, QgsProcessingFeatureSourceDefinition) and (
-        value.selectedFeaturesOnly or value.featureLimit >= 0 or value.filterExpression
-    )
-    layer, text = _loaded(value, context)
+    limited = is_limited(value)
+    layer, text = loaded(value, context)
     if layer is None and (text.startswith("delimitedtext://") or (limited and _is_table(text))):
         layer = QgsProcessingUtils.mapLayerFromString(text, context)
     path: str | None = text.partition("|")[0]
@@ -142,7 +140,7 @@ def vector(definition: QgsProcessingParameterDefinition, value: Any, context: Qg
 def vector_or_raster(
     definition: QgsProcessingParameterDefinition, value: Any, context: QgsProcessingContext
 ) -> Vector | RasterSource:
-    layer, text = _loaded(value, context)
+    layer, text = loaded(value, context)
     is_vector = isinstance(layer, QgsVectorLayer) or isinstance(value, QgsProcessingFeatureSourceDefinition)
     if layer is None and not is_vector:
         is_vector = (
@@ -152,7 +150,14 @@ def vector_or_raster(
     return vector(definition, value, context) if is_vector else raster(definition.name(), value, context)
 
 
-def _loaded(value: Any, context: QgsProcessingContext) -> tuple[QgsMapLayer | None, str]:
+def is_limited(value: Any) -> bool:
+    """Whether only some of a layer's features are meant."""
+    return isinstance(value, QgsProcessingFeatureSourceDefinition) and bool(
+        value.selectedFeaturesOnly or value.featureLimit >= 0 or value.filterExpression
+    )
+
+
+def loaded(value: Any, context: QgsProcessingContext) -> tuple[QgsMapLayer | None, str]:
     """The layer that a value means, if it is in the project or made by an earlier step; and its source."""
     if isinstance(value, QgsProcessingFeatureSourceDefinition | QgsProcessingOutputLayerDefinition):
         inner = value.source if isinstance(value, QgsProcessingFeatureSourceDefinition) else value.sink
@@ -181,5 +186,5 @@ def _is_table(path: str) -> bool:
     return path.lower().endswith((*_TABLES, ".zip"))
 
 
-def _temporary(path: str, context: QgsProcessingContext) -> bool:
+def is_temporary(path: str, context: QgsProcessingContext) -> bool:
     return Path(QgsProcessingUtils.tempFolder(context)) in Path(path).parents

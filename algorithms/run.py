@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
-from qgis.core import QgsCoordinateReferenceSystem, QgsProcessingAlgorithm, QgsProcessingContext, QgsProcessingFeedback
+from qgis.core import QgsProcessingAlgorithm, QgsProcessingContext, QgsProcessingFeedback
 
 from ..qgis_sdm.data.names import split_list
 from ..qgis_sdm.data.rasters import files_of
@@ -17,6 +17,7 @@ from .destinations import Destinations
 from .features import point_source, polygon_source
 from .layers import Vector
 from .openfiles import OpenFiles
+from .provenance import Provenance
 
 if TYPE_CHECKING:
     from ..qgis_sdm.maps.projection import ProjectionInputs
@@ -37,8 +38,10 @@ class Run:
         context: QgsProcessingContext,
         feedback: QgsProcessingFeedback,
         layer_files: dict[str, str],
+        provenance: Provenance,
     ) -> None:
-        self._algorithm, self._arguments = algorithm, arguments
+        self._algorithm, self._arguments, self._context = algorithm, arguments, context
+        self.provenance = provenance
         self.feedback = Feedback(
             feedback.pushInfo, feedback.pushWarning, lambda done: feedback.setProgress(100 * done), feedback.isCanceled
         )
@@ -96,7 +99,9 @@ class Run:
     def model(self) -> Model:
         from ..qgis_sdm.modelfile import load_model
 
-        return load_model(self["MODEL"])
+        model = load_model(self["MODEL"])
+        self.provenance.model_history = model.history
+        return model
 
     def projection_inputs(self) -> ProjectionInputs:
         """PREDICTORS and the parameters of `common.model_priors`, with CLAMP and STUDY_AREA where there are any."""
@@ -115,15 +120,12 @@ class Run:
         )
 
     def recorded(self) -> dict[str, Any]:
-        """The inputs that differ from their defaults, as qgis_process takes them, for a model's history."""
-        recorded = {}
-        for name, value in self._arguments.items():
-            definition = self._algorithm.parameterDefinition(name)
-            if value not in (None, (), definition.defaultValue()):
-                if definition.type() == "crs":
-                    value = QgsCoordinateReferenceSystem(value).authid() or value
-                recorded[name] = tuple(map(_as_text, value)) if isinstance(value, tuple) else _as_text(value)
-        return recorded
+        """The inputs that differ from their defaults, each layer with the steps that made it, for a model's history."""
+        return self.provenance.parameters(self._arguments, self.feedback)
+
+    def record_outputs(self, results: dict[str, Any]) -> None:
+        """Give the layers that this run has written their history."""
+        self.provenance.record(self._arguments, results, self.outputs, self._context, self.feedback)
 
     def _input_files(self) -> Iterator[str]:
         for name, value in self._arguments.items():
@@ -134,7 +136,3 @@ class Run:
                     yield each.path or ""
                 elif each and self._algorithm.parameterDefinition(name).type() in ("file", "multilayer"):
                     yield each
-
-
-def _as_text(value: Any) -> Any:
-    return value.uri if isinstance(value, Vector) else value.path if isinstance(value, RasterSource) else value

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -62,4 +63,6 @@ class Outliers(Algorithm):
             if run.outputs.wanted(name):
                 run.outputs.layer(name, f"{screening.points.name}: {title}", *screening.table(kept_only), screening.crs)
         run.outputs.page(lambda: outliers_page(screening, run.feedback))
+        dropped = Counter(screening.reason[screening.reason != ""]) + Counter(outliers=int(screening.flagged.sum()))
+        run.provenance.facts |= {"READ": len(screening.reason), "DROPPED": dict(dropped)}
         return {"OUTLIERS": screening.flagged.sum(), "KEPT": len(screening.kept)}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -44,5 +45,6 @@ def write_records(run: Run, name: str, title: str, points: Points, rows: Any, co
 def write_dropped(run: Run, points: Points) -> dict[str, Any]:
     """And return the counts."""
     dropped = points.reason != ""
+    run.provenance.facts["DROPPED"] = dict(Counter(points.reason[dropped]).most_common())
     write_records(run, "OUTPUT_DROPPED", "dropped", points, dropped, {"reason": points.reason})
     return {"READ": len(dropped), "KEPT": len(dropped) - dropped.sum()}

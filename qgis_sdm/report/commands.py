@@ -124,7 +124,7 @@ def command_blocks(script: Script, folders: Folders) -> list[Block]:
             )
         )
     if changed := dict.fromkeys(f"'{source.name}'" for source in script.files if source.has_changed()):
-        blocks.append(Caution(f"Since the model was fitted, {listed(changed)} changed: the result will differ."))
+        blocks.append(Caution(f"Since the model was fitted, {listed(changed)} changed: the result may differ."))
     return [*blocks, Code("\n\n".join(lines))]
 
 
