@@ -26,6 +26,13 @@ def units_differ(first: Array, second: Array, span: float, tolerance: float = 1.
     )
 
 
+def temperature_units_differ(then: Array, now: Array) -> bool:
+    """From the lowest and highest of a temperature in two different places: only one of them can be in °C."""
+    if _may_be_celsius(then):
+        return bool(now.max() > _CELSIUS + _WARMING)
+    return _may_be_celsius(now) and bool(now.max() < then.min())
+
+
 def _zero_moved(first: Array, second: Array, span: float, tolerance: float) -> bool:
     """As with kelvins. The span alone cannot tell, as a small region warms by more than its whole range."""
     warming = _WARMING * (1 if _may_be_celsius(first) and _may_be_celsius(second) else 10)

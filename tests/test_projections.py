@@ -182,3 +182,20 @@ def test_units_are_told_from_climate_in_any_region(mean, spread):
         assert differ(heat, later) == differ(rain, rain * wetting) == differ(rain / 40, rain / 40 * wetting) == {False}
         for convert in UNITS.values():
             assert differ(heat, convert(later)) == differ(heat, convert(heat)) == {True}
+
+
+@pytest.mark.parametrize("convert", UNITS.values(), ids=UNITS)
+def test_temperatures_in_other_units_are_refused_in_another_region_too(today, tmp_path, convert):
+    def predictions_elsewhere(heat):
+        rasters = stack(tmp_path / "far.tif", bio_1=heat, bio_12=RAIN, clay=CLAY)
+        gdal.Open(str(rasters), gdal.GA_Update).SetGeoTransform((50, 0.1, 0, 10, 0, -0.1))
+        table = sites(np.arange(HEAT.size), heat).drop(columns=["lon", "lat"])
+        return lambda: sdm.predict_raster(model, rasters, tmp_path / "map.tif"), lambda: sdm.predict_table(model, table)
+
+    model = sdm.load(today["MODEL"])
+    for predict in predictions_elsewhere(convert(HEAT)):
+        with pytest.raises(SdmError, match="'bio_1' seems to be in other units"):
+            predict()
+    assert not (tmp_path / "map.tif").exists()
+    for predict in predictions_elsewhere(HEAT - 20):
+        predict()

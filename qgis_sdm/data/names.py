@@ -113,6 +113,13 @@ def offered_names(bands: Sequence[Band], wanted: Sequence[str]) -> list[tuple[st
     return [tuple(alias for alias in band.aliases if counts(alias, band)) for band in bands]
 
 
+def is_temperature(name: str) -> bool:
+    """Whether it is a usual name for a temperature, and not for a range or a seasonality."""
+    return bool(
+        re.fullmatch(r"bio (1|5|6|8|9|10|11)|temp(erature)?|t ?(min|max|mean|avg)|tas(min|max)?", _bioclim(name))
+    )
+
+
 def is_bioclim(name: str) -> bool:
     return any(pattern.search(name.casefold()) for pattern in _BIOCLIM)
 

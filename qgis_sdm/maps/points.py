@@ -86,8 +86,7 @@ def score_columns(model: Model, points: Points, inputs: ProjectionInputs, feedba
         if column.dtype == object and not variable.categorical:
             raise SdmError(f"Column '{chosen[j]}' of '{points.name}' holds text, but the model needs numbers there.")
         values[:, j] = Coder(variable).of_column(column[rows]) if variable.categorical else column[rows]
-    if not inputs.trust_units:
-        check_column_units(model, sites.xy[rows], values, feedback)
+    units_known = inputs.trust_units or check_column_units(model, sites.xy[rows], values, feedback)
 
     offsets = [Offset("prior", name) for name in inputs.prior_fields]
     rates = [column[rows] for column in sites.columns[len(chosen) :]]
@@ -103,7 +102,7 @@ def score_columns(model: Model, points: Points, inputs: ProjectionInputs, feedba
             use = replace(use, state="with")
     prior, extrapolation, score = (
         use.product(rates),
-        Extrapolation(model, inputs.clamp),
+        Extrapolation(model, inputs.clamp, units_known),
         np.full(len(sites.reason), np.nan),
     )
     for start in range(0, len(rows), RUN):

@@ -48,9 +48,9 @@ class ProjectionInputs:
 class Projection:
     """`stack` has the model's predictors in order, then its priors, the expert map and the study area."""
 
-    def __init__(self, model: Model, stack: Stack, prior: PriorUse, clamp: bool) -> None:
+    def __init__(self, model: Model, stack: Stack, prior: PriorUse, clamp: bool, units_known: bool = True) -> None:
         self.model, self.stack, self.prior, self.clamp = model, stack, prior, clamp
-        self.extrapolation = Extrapolation(model, clamp)
+        self.extrapolation = Extrapolation(model, clamp, units_known)
         self.observer: Callable[[Window, Array, Runs], None] | None = None  # sees each window that is scored
         pairs = enumerate(zip(model.variables, stack.bands, strict=False))
         self._coders = {j: Coder(variable, band.class_names) for j, (variable, band) in pairs if variable.categorical}
@@ -69,8 +69,7 @@ class Projection:
             offsets.append(Offset("prior", rates.bands[-1].source))
         expert = region_stack(None if rate else region, grid, feedback, outside=0)
         cells = sample_cells(model, grid, feedback)
-        if not inputs.trust_units:
-            check_units(model, predictors, cells, feedback)
+        units_known = inputs.trust_units or check_units(model, predictors, cells, feedback)
         if expert.bands:
             check_expert_map(model, expert.sample(cells, feedback.part(0, 0))[:, 0], feedback)
         at_samples = list(rates.sample(cells, feedback.part(0, 0)).T) if offsets else []
@@ -79,9 +78,8 @@ class Projection:
             return list(draw_background(rates, 10_000, 0, feedback.part(0, 0)).values.T)
 
         prior = prior_use(model, offsets, bool(expert.bands), at_samples, elsewhere, feedback)
-        return cls(
-            model, predictors + rates + expert + region_stack(inputs.study_area, grid, feedback), prior, inputs.clamp
-        )
+        stack = predictors + rates + expert + region_stack(inputs.study_area, grid, feedback)
+        return cls(model, stack, prior, inputs.clamp, units_known)
 
     @classmethod
     def of_fit(cls, model: Model, environment: RasterEnvironment, cells: Array, clamp: bool) -> Projection:
