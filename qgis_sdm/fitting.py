@@ -99,7 +99,7 @@ def fit_species(
         seed,
         feedback,
         borrowed,
-        name=name or _pooled_name(study, feedback),
+        name=_name(study, rows, name, feedback),
         partition=made,
         priors=prepared.priors,
         ledger=prepared.ledger,
@@ -108,6 +108,8 @@ def fit_species(
     return Fitted(model, study, prepared)
 
 
-def _pooled_name(study: Study, feedback: Feedback) -> str:
+def _name(study: Study, rows: Array | None, given: str | None, feedback: Feedback) -> str:
+    """Pooling several species gets its warning, whatever the model is called."""
     points = study.occurrences.points
-    return study.occurrences.name if points is None else pooled_name(points, feedback)
+    found = study.occurrences.name if points is None or rows is not None else pooled_name(points, feedback)
+    return (given or "").strip() or found

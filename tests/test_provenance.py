@@ -183,6 +183,19 @@ def test_the_species_is_named_and_never_a_file(run, study):
     ]:
         run("maxent", **inputs, BACKGROUND_SIZE=100, **QUICK)
         assert f"distribution of {name} from" in methods()
+    pd.read_csv("records.csv").assign(species=["Aus bus", "Aus cus"] * 32).to_csv("two.csv", index=False)
+    assert "pooled" in run("maxent", OCCURRENCES="two.csv", SPECIES_NAME="Aus", BACKGROUND_SIZE=100, **QUICK).warnings
+
+
+def test_the_numbers_are_those_of_the_rows_that_trained(run, study):
+    run("background", PREDICTORS=RASTERS, BACKGROUND_SIZE=300, OUTPUT="background.csv")
+    inputs = QUICK | {"OCCURRENCES": "records.csv", "BACKGROUND": "background.csv", "VALIDATION": "spatial"}
+    run("maxent", **inputs, ADDED_WEIGHT=0.5, TEST_FRACTION=0.3, OUTPUT_MODEL="m.sdm")
+    samples = sdm.load("m.sdm").samples
+    rows = samples.usable
+    records, others = (rows & samples.presence).sum(), (rows & ~samples.presence).sum()
+    assert f"from {records} occurrence records and {others} background points" in methods()
+    assert "0.5 times the weight" in methods()
 
 
 def test_outliers_are_not_sought_among_several_species(run, study):
@@ -202,6 +215,7 @@ def test_a_version_1_model_shows_no_full_path(run, tmp_path):
     sdm.save(replace(model, history=(Step("maxent", "Fitted.", parameters),), ledger=ledger), tmp_path / "m.sdm")
     run("report", MODEL=tmp_path / "m.sdm", OUTPUT_REPORT=tmp_path / "report.html")
     text = Parsed(tmp_path / "report.html").text
+    assert "lqh, chosen automatically" in text
     assert "someone" not in text and "uid" not in text and "'now/a.tif' is odd, like c.tif" in text
     assert "PREDICTORS=now/a.tif" in text and 'NETCDF:"b.nc":tas' in text and "cannot be run" in text
 

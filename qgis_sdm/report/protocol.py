@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from ..blend import Blend, Member
 from ..evaluation.performance import Outcome, flattered
 from ..methods import method_named
 from ..methods.base import Method
+from ..methods.maxent import MAXENT, automatic_classes
 from ..methods.maxent.terms import MaxentFit
 from ..methods.settings import Settings
 from ..modelfile import HOLDS_LOCATIONS
@@ -61,6 +63,10 @@ _UNKNOWN = (
 
 def methods_blocks(review: Review, software: Mapping[str, str], commands: Sequence[Block]) -> list[Block]:
     model = review.model
+    if model.method is MAXENT and not model.trained.chosen and model.settings["FEATURES"] == "auto":  # older files
+        chosen = {"FEATURES": automatic_classes(int((_fitted_rows(review) & review.samples.presence).sum()))}
+        model = replace(model, trained=replace(model.trained, chosen=chosen))
+        review = replace(review, model=model)
     paragraph = " ".join([*_data(review), *_fitting(review), *_assessment(review)])
     references = {entry for key, entry in _REFERENCES.items() if key in paragraph + _UNKNOWN}
     references |= set(filter(None, model.method.citation.split("; ")))
@@ -154,8 +160,12 @@ def _contrast(samples: Samples, rows: Array) -> str:
     if samples.drawn:
         cells = "cells drawn at random from" if samples.drawn.inflation > 1 else "every cell of"
         text += f" ({cells} the study area, weighted by true area)"
-    added = len(samples.landscape(rows)[0]) - others
-    return text + f", to which {added:,} of the records were added" * bool(added)
+    area = samples.landscape(rows)[1]
+    if len(area) > others:
+        text += f", to which {len(area) - others:,} of the records were added"
+        if not samples.drawn:
+            text += f", with on average {area[others:].mean() / area[0]:.2g} times the weight of a background point"
+    return text
 
 
 def _fitting(review: Review) -> list[str]:
@@ -173,6 +183,8 @@ def _fitting(review: Review) -> list[str]:
     for role in dict.fromkeys(entry.role for entry in review.ledger.offsets):
         use = "a nuisance offset, left out of predictions" if role == "bias" else "an informative offset"
         sentences.append(f"The {role} entered as {use} (Merow et al. 2016).")
+    if review.samples.saturation is not None:
+        sentences.append("As each cell counted once, an offset allowed for the records that well-filled cells lost.")
     sentences += preparation(model.history, ["BIAS", "PRIOR", "EXPERT_MAP"])
     sentences += [f"A prior was the map of the model {made.split('/')[0]}." for made in model.priors.rates if made]
     sentences += [f"We {step.summary[0].lower()}{step.summary[1:]}" for step in model.history if step.table]
@@ -215,7 +227,8 @@ def _assessment(review: Review) -> list[str]:
     else:
         sentences.append(f"Without cross-validation, the training data gave {scores(evaluation.summaries[0])}.")
     if test := evaluation.test:
-        sentences.append(
-            f"On {test.presences:,} records held apart from fitting, selection and tuning, it had {scores(test)}."
-        )
+        held = f"{test.presences:,} records held apart from validation, selection and tuning"
+        sentences.append(f"On {held}, a fit without them had {scores(test)}.")
+        if _fitted_rows(review).all():
+            sentences.append("The final model and its maps come from a fit to all records.")
     return [*sentences, "Predictors' importance is the training AUC lost over 10 permutations."]
