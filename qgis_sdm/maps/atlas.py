@@ -116,10 +116,13 @@ def raster_atlas(survey: Survey, bias: tuple[RasterSource, ...], feedback: Feedb
         xy = on_grid(samples.xy, samples.crs, source, "the model's samples", feedback.quiet())
         atlas = _with_design(atlas, samples, xy)
         if not _drawn_from(samples, ranges.total):
-            projected = beyond_points(atlas.grid, ~np.isnan(atlas.suitability), xy)
+            # A survey has no absences in the heart of the range, so its presences count too. The outline of those
+            # would show where the outlying ones are, so it is not drawn.
+            covering = xy if samples.absences else xy[~samples.presence]
+            projected = beyond_points(atlas.grid, ~np.isnan(atlas.suitability), covering)
             beyond = projected.ravel()[painter.pixel]
             if _LEAST_PROJECTED < np.average(beyond, weights=area) < 1:
-                atlas = replace(atlas, projected=projected)
+                atlas = replace(atlas, projected=None if samples.absences else projected)
                 ranges = ranges.split(overview.score, area, survey.thresholds, beyond)
     if offsets:
         effort = product_at(efforts, offsets, overview.cells, feedback.part(0.9, 1))
