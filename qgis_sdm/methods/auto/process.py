@@ -17,7 +17,7 @@ from .scores import NormalScores
 
 CENTRES = 150
 AMPLITUDE = 1.5  # the prior sd of the curved part of the log odds; that of the linear part is 1
-JITTER = 0.25  # moves the centres off the records, so that an exported model holds none
+MOMENT_STEP = 1 / 8  # in normal scores: too coarse for a mean or a covariance to tell of any one row
 MOST_ROWS = 3000  # of each class
 
 
@@ -28,6 +28,11 @@ class ProcessFit(Fit):
     centres: Array  # (k, inputs)
     heights: Array  # (k,)
     slopes: Array  # (inputs,)
+    centred_on_rows: bool = True  # as in files of format 1
+
+    @property
+    def keeps_records(self) -> bool:  # type: ignore[override]
+        return self.centred_on_rows
 
     def log_ratio(self, values: Array) -> Array:
         inputs, log_odds = self.scores(values), np.empty(len(values))
@@ -49,17 +54,27 @@ def fit_process(training: Training, feedback: Feedback) -> ProcessFit:
     cases = _thinned(cases_of(training), rng)
     scores = NormalScores.of(training.variables, training.background)
     inputs = scores(cases.values)
-    near_records = rng.permutation(cases.presence_count)[: CENTRES // 2]
-    others = cases.presence_count + rng.permutation(len(inputs) - cases.presence_count)
-    centres = inputs[np.r_[near_records, others][:CENTRES]].astype(float)
-    centres[:, :-1] += rng.normal(0, JITTER, centres[:, :-1].shape)
+    spread = _rounded(np.cov(inputs[:, :-1], rowvar=False, aweights=cases.weights, ddof=0))
+    sides = np.split(inputs, [cases.presence_count])
+    centres = np.vstack([_drawn_around(_rounded(side.mean(axis=0)), spread, rng) for side in sides])
     # In these coordinates the prior is a standard normal, so the mode is a ridge regression.
     variances, axes = np.linalg.eigh(_kernel(centres, centres, predictors))
     curved = AMPLITUDE * axes[:, variances > 1e-3] / np.sqrt(variances[variances > 1e-3])
     linear = np.r_[np.full(inputs.shape[1] - 1, predictors**-0.5), 30]  # the intercept is all but free
     features = np.c_[_kernel(inputs, centres, predictors) @ curved, inputs * linear]
     mode = _ridge_logistic(features, cases, feedback)
-    return ProcessFit(scores, centres, curved @ mode[: -len(linear)], linear * mode[-len(linear) :])
+    return ProcessFit(scores, centres, curved @ mode[: -len(linear)], linear * mode[-len(linear) :], False)
+
+
+def _rounded(moments: Array) -> Array:
+    return np.rint(moments.astype(float) / MOMENT_STEP) * MOMENT_STEP
+
+
+def _drawn_around(mean: Array, covariance: Array, rng: np.random.Generator) -> Array:
+    """Half the centres. They are made up, since a row of either class may be a record, and any jitter can be undone."""
+    variances, axes = np.linalg.eigh(np.atleast_2d(covariance))
+    root = axes * np.sqrt(variances.clip(MOMENT_STEP / 2)) @ axes.T
+    return mean + np.c_[rng.standard_normal((CENTRES // 2, len(root))) @ root, np.zeros(CENTRES // 2)]
 
 
 def _thinned(cases: Cases, rng: np.random.Generator) -> Cases:

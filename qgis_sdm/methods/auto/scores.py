@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import NormalDist
 
 import numpy as np
@@ -11,6 +11,7 @@ from ...arrays import Array
 from ...stored import stored
 from ..base import Variable
 from ..learners.inputs import Inputs
+from ..quantiles import round_quantiles
 
 _SHARES = np.array([NormalDist().cdf(z) for z in np.linspace(-3.5, 3.5, 57)])
 
@@ -25,14 +26,14 @@ class NormalScores:
     @classmethod
     def of(cls, variables: tuple[Variable, ...], values: Array) -> NormalScores:
         inputs = Inputs.of(variables, values)
-        knots, scores = np.empty((2, len(inputs.continuous), len(_SHARES)))
+        knots, scores = np.empty((2, len(inputs.continuous), len(_SHARES) + 2))
         for j, column in enumerate(np.sort(values.T[inputs.continuous])):
-            places = (_SHARES * len(column)).astype(int)
-            ranks = sum(column.searchsorted(column[places], side) for side in ("left", "right")) / (2 * len(column))
-            # Means of neighbours, so that an exported model holds no record's own value.
-            knots[j] = column.take(places[:, None] + (-1, 0, 1), mode="clip").mean(axis=1)
-            scores[j] = [NormalDist().inv_cdf(rank) for rank in ranks]
-        return cls(knots, scores, inputs)
+            knots[j] = round_quantiles(column, _SHARES).take(np.arange(knots.shape[1]), mode="clip")
+            ranks = sum(column.searchsorted(knots[j], side) for side in ("left", "right")) / (2 * len(column))
+            least = max(_SHARES[0], 0.5 / len(column))
+            scores[j] = [NormalDist().inv_cdf(rank) for rank in ranks.clip(least, 1 - least)]
+        # The scores take the place of standardising, so the rows' exact moments need not be kept.
+        return cls(knots, scores, replace(inputs, centre=np.zeros(len(knots)), spread=np.ones(len(knots))))
 
     def __call__(self, values: Array) -> Array:
         """(n, inputs) float32: the scores, level beyond the training range, then a 0/1 input per class, then 1."""

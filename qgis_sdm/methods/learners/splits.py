@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +10,11 @@ import numpy as np
 from ...arrays import Array
 from ...stored import stored
 from ..base import Variable
+from ..quantiles import round_quantiles
 from .cases import Cases
 
 CUTS_AT_ONCE = 64
+_SHARES = np.linspace(0, 1, 33)
 
 
 @stored("splits")
@@ -21,6 +23,7 @@ class Splits:
     cuts: Array  # float32: each predictor's cuts or class codes, one predictor after another
     counts: Array  # (p,) how many each predictor has
     categorical: Array  # (p,) bool
+    beside_rows: bool = True  # as in files of format 1, where a cut lies just above each record's value
 
     @property
     def columns(self) -> Array:
@@ -29,7 +32,7 @@ class Splits:
 
     def subset(self, kept: Array) -> Splits:
         """Those at the given ascending positions."""
-        return Splits(self.cuts[kept], np.bincount(self.columns[kept], minlength=len(self.counts)), self.categorical)
+        return replace(self, cuts=self.cuts[kept], counts=np.bincount(self.columns[kept], minlength=len(self.counts)))
 
     def answers(self, values: Array) -> Array:
         """(splits, words) uint64 with a bit per row, set where the row goes to the right."""
@@ -61,21 +64,37 @@ def binned(cases: Cases, variables: tuple[Variable, ...], most_cuts: int) -> Bin
             columns += [(column == level).view(np.uint8) for level in cuts[-1]]
             sizes += [1] * len(cuts[-1])
         else:
-            cuts.append(_cuts(column, cases.weights, most_cuts))
+            cuts.append(_cuts(column, cases, most_cuts))
             columns.append(np.searchsorted(cuts[-1], column).astype(np.uint8))
             sizes.append(len(cuts[-1]))
     categorical = np.array([variable.categorical for variable in variables])
-    splits = Splits(np.concatenate(cuts), np.array([len(each) for each in cuts]), categorical)
+    splits = Splits(np.concatenate(cuts), np.array([len(each) for each in cuts]), categorical, beside_rows=False)
     return Binned(np.column_stack(columns), np.cumsum(sizes) - sizes, splits)
 
 
-def _cuts(column: Array, weights: Array, most: int) -> Array:
-    """Midway between neighbouring values. Weighted quantiles keep a narrow niche finely divided."""
-    distinct, position = np.unique(column, return_inverse=True)
-    below = np.arange(len(distinct) - 1)
-    if len(below) > most:
-        share = np.cumsum(np.bincount(position, weights)) / weights.sum()
-        below = np.unique(np.searchsorted(share, np.arange(1, most + 1) / (most + 1)).clip(max=below[-1]))
-    lower, upper = distinct[below], distinct[below + 1]
-    middle = lower / 2 + upper / 2
-    return np.where(middle < upper, middle, lower)
+def _cuts(column: Array, cases: Cases, most: int) -> Array:
+    """Even steps through both classes' weight, which keeps a narrow niche finely divided.
+
+    The weight is spread evenly between round numbers, so that no cut tells where one record lies.
+    """
+    distinct = np.unique(column)
+    if len(distinct) < 2:
+        return distinct[:0]
+    outlines = [_outline(column[rows], cases.weights[rows]) for rows in (cases.present == 1, cases.present == 0)]
+    knots = np.unique(np.concatenate([own for own, _ in outlines]))
+    below = sum(np.interp(knots, *outline) for outline in outlines)
+    cuts = np.interp(np.linspace(below[0], below[-1], most + 2)[1:-1], below, knots).astype(np.float32)
+    if not (distinct % 1).any():
+        cuts = np.floor(cuts) + np.float32(0.5)
+    # Of the cuts that divide the rows alike, the middle one stays.
+    passed, first, count = np.unique(distinct.searchsorted(cuts, "right"), return_index=True, return_counts=True)
+    return cuts[first + count // 2][(passed > 0) & (passed < len(distinct))]
+
+
+def _outline(column: Array, weights: Array) -> tuple[Array, Array]:
+    """Round quantiles, and the weight below each, with half of what is on it."""
+    order = np.argsort(column)
+    ordered, below = column[order], np.r_[0, np.cumsum(weights[order])]
+    knots = round_quantiles(ordered, _SHARES)
+    reached = sum(below[ordered.searchsorted(knots, side)] for side in ("left", "right")) / 2
+    return knots, np.r_[0, reached[1:-1], below[-1]][: len(knots)]

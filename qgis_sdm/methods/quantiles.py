@@ -1,0 +1,27 @@
+"""Quantiles as round numbers. An exact one is some row's own value, which would find a record's cell in the rasters."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..arrays import Array
+
+_ROWS_APART = 5
+
+
+def round_step(width: Array | float) -> Array:
+    """The largest power of two within a width. Its multiples are exact in any precision."""
+    return np.exp2(np.floor(np.log2(width)))
+
+
+def round_quantiles(ordered: Array, shares: Array) -> Array:
+    """Distinct numbers that span an ascending column, near its quantiles at these shares and some rows apart."""
+    places = np.rint(shares * len(ordered) / _ROWS_APART).astype(int) * _ROWS_APART
+    inner = places[places < len(ordered) - _ROWS_APART]
+    exact = np.unique(ordered[np.r_[0, inner, -1]]).astype(float)
+    if len(exact) < 2:
+        return np.array([float(f"{exact[0]:.1g}")])
+    gaps = np.diff(exact)
+    steps = round_step(np.minimum(np.r_[gaps[0], gaps], np.r_[gaps, gaps[-1]]))
+    counts = exact / steps
+    return np.unique(np.r_[np.floor(counts[0]), np.rint(counts[1:-1]), np.ceil(counts[-1])] * steps)
