@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,7 +22,7 @@ from qgis.core import (
 )
 
 from ..qgis_sdm.arrays import Array
-from ..qgis_sdm.errors import SdmError
+from ..qgis_sdm.errors import SdmError, Unwritable
 from ..qgis_sdm.feedback import Feedback
 from ..qgis_sdm.maps.formats import raster_format
 from ..qgis_sdm.outputs import Staging
@@ -181,16 +182,19 @@ class Destinations:
             sink, self.results[name] = self._algorithm.parameterAsSink(
                 self._parameters, name, self._context, fields, shape, reference
             )
+            opened: Any = nullcontext(sink)
         else:
             check_format(name, path, places is not None)
-            sink = open_writer(path, fields, shape, reference, self._context.transformContext(), self._feedback)
+            opened = open_writer(path, fields, shape, reference, self._context.transformContext(), self._feedback)
         parts = (features_of(rows, fields, shapes) for rows, shapes in chain([(table, places)], more))
-        for number, feature in enumerate(chain.from_iterable(parts)):
-            if not number % 1000:
-                self._feedback.check()
-            if not sink.addFeature(feature, QgsFeatureSink.Flag.FastInsert):
-                raise SdmError(f"{name} could not be written: {sink.lastError()}")
-        sink.flushBuffer()
+        with opened as sink:
+            for number, feature in enumerate(chain.from_iterable(parts)):
+                if not number % 1000:
+                    self._feedback.check()
+                if not sink.addFeature(feature, QgsFeatureSink.Flag.FastInsert):
+                    raise SdmError(f"{name} could not be written: {sink.lastError()}")
+            if not sink.flushBuffer():
+                raise Unwritable(name, sink.lastError())
 
     def save_styles(self) -> None:
         for name, style in self._styles.items():

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from qgis.core import (
@@ -14,7 +16,9 @@ from qgis.core import (
     QgsProviderRegistry,
     QgsVectorFileWriter,
 )
+from qgis.PyQt import sip
 
+from ..qgis_sdm.data.libgdal import gdal
 from ..qgis_sdm.errors import SdmError
 from ..qgis_sdm.feedback import Feedback
 
@@ -40,11 +44,16 @@ def check_format(name: str, path: Path, geometry: bool = True) -> None:
 
 def layer_names(path: str, vectors: bool = False) -> list[str]:
     """Of the layers in a file, or its `vectors` alone, without QGIS's table of styles."""
-    found = QgsProviderRegistry.instance().querySublayers(path)
+    gdal.SetThreadLocalConfigOption("GDAL_PAM_ENABLED", "NO")  # or looking rewrites a GeoPackage's .aux.xml
+    try:
+        found = QgsProviderRegistry.instance().querySublayers(path)
+    finally:
+        gdal.SetThreadLocalConfigOption("GDAL_PAM_ENABLED", None)
     found = [layer for layer in found if not vectors or layer.type() == Qgis.LayerType.Vector]
     return list(dict.fromkeys(layer.name() for layer in found if layer.name() != "layer_styles"))
 
 
+@contextmanager
 def open_writer(
     path: Path,
     fields: QgsFields,
@@ -52,7 +61,8 @@ def open_writer(
     crs: QgsCoordinateReferenceSystem,
     context: QgsCoordinateTransformContext,
     feedback: Feedback,
-) -> QgsVectorFileWriter:
+) -> Iterator[QgsVectorFileWriter]:
+    """The files are made in memory and then copied, since most of OGR's drivers say nothing when a disk is full."""
     options = QgsVectorFileWriter.SaveVectorOptions()
     options.driverName, options.fileEncoding = QgsVectorFileWriter.driverForExtension(path.suffix), "UTF-8"
     options.layerName = path.stem  # QGIS would cut it at its first dot
@@ -69,10 +79,25 @@ def open_writer(
         options.layerOptions = ["SPATIAL_INDEX=NO"]  # an index reorders the rows, and refuses those without a place
     elif options.driverName == "ESRI Shapefile":
         _check_short_names(path, distinct.names(), feedback)
-    writer = QgsVectorFileWriter.create(str(path), distinct, shape, crs, context, options)
-    if writer.hasError() != QgsVectorFileWriter.WriterError.NoError:
-        raise SdmError(f"'{path.name}' could not be written ({writer.errorMessage()}); try a .gpkg or .csv file.")
-    return writer
+    memory = f"/vsimem/{uuid.uuid4().hex}"
+    gdal.Mkdir(memory, 0o700)
+    writer = QgsVectorFileWriter.create(f"{memory}/{path.name}", distinct, shape, crs, context, options)
+    try:
+        try:
+            if writer.hasError() != QgsVectorFileWriter.WriterError.NoError:
+                raise SdmError(
+                    f"'{path.name}' could not be written ({writer.errorMessage()}); try a .gpkg or .csv file."
+                )
+            yield writer
+        finally:
+            sip.delete(writer)  # which completes the files
+        for name in gdal.ReadDirRecursive(memory):
+            if name.endswith("/"):
+                (path.parent / name).mkdir()
+            else:
+                (path.parent / name).write_bytes(gdal.VSIGetMemFileBuffer_unsafe(f"{memory}/{name}") or b"")
+    finally:
+        gdal.RmdirRecursive(memory)
 
 
 def _free(name: str, taken: Iterable[str]) -> str:

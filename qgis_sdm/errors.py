@@ -7,3 +7,10 @@ class SdmError(Exception):
 
 class Cancelled(Exception):
     """The user stopped the run. Not an SdmError, so that code which survives a failed fit does not swallow it."""
+
+
+class Unwritable(SdmError):
+    """An output could not be written in full. That ends a run of many species too."""
+
+    def __init__(self, what: str, cause: object) -> None:
+        super().__init__(f"{what} could not be written ({cause}); check that the disk has room, or save on another.")

@@ -5,16 +5,21 @@ from __future__ import annotations
 import errno
 import os
 import shutil
+import sys
 import tempfile
 import uuid
 from collections.abc import Iterable
+from contextlib import ExitStack, suppress
 from functools import cached_property
 from pathlib import Path
+from typing import IO
 
-from .errors import SdmError
+from .errors import SdmError, Unwritable
 
 SIDECARS = (".aux.xml", ".ovr", ".msk")  # GDAL would show these statistics and overviews for the next map of the name
 _WITH_PRJ = (".shp", ".asc", ".bil", ".sdat")  # formats that keep their CRS in a file named for their stem
+_NO_ROOM = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
+_PREFIX, _LOCK = ".sdm-", "lock"
 
 
 class Staging:
@@ -23,6 +28,7 @@ class Staging:
     def __init__(self, inputs: Iterable[str] = ()) -> None:
         self._listing = inputs
         self._staged: dict[Path, tuple[str, Path, bool]] = {}  # by destination: label, scratch, whether a folder
+        self._cleanup = ExitStack()
 
     @cached_property
     def _inputs(self) -> list[Path]:
@@ -32,13 +38,12 @@ class Staging:
     def __enter__(self) -> Staging:
         return self
 
-    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
-        try:
+    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
+        with self._cleanup:
             if error is None:
                 self._commit()
-        finally:
-            for _label, scratch, _folder in self._staged.values():
-                shutil.rmtree(scratch, ignore_errors=True)
+            elif isinstance(error, OSError) and error.errno in _NO_ROOM:
+                raise Unwritable("The results", error.strerror) from error
 
     def file(self, destination: str | os.PathLike[str], label: str = "The output") -> Path:
         """Where to write a file. Files written beside it, such as a .prj, go along."""
@@ -69,12 +74,17 @@ class Staging:
             raise SdmError(f"{label} cannot be written to '{path}'; choose a place that you may write to.")
 
     def _scratch(self, path: Path, label: str, folder: bool) -> Path:
-        # On the destination's own disk, so that the last step is a rename; and if possible among the temporary
-        # files, so that not even a killed run leaves anything in the user's folder.
-        home, temporary = _nearest_existing(path if folder else path.parent), Path(tempfile.gettempdir())
-        scratch = (temporary if temporary.stat().st_dev == home.stat().st_dev else home) / f".sdm-{uuid.uuid4().hex}"
+        # In the destination's folder: files take its group and permissions, and the last step is a rename.
+        home = _nearest_existing(path if folder else path.parent)
+        _clear_abandoned(home)
+        own = home / f"{_PREFIX}{uuid.uuid4().hex}"
         try:
-            scratch.mkdir()
+            make_private(own)
+            self._cleanup.callback(shutil.rmtree, own, ignore_errors=True)
+            lock = self._cleanup.enter_context((own / _LOCK).open("wb", buffering=0))
+            if _locked(lock):
+                lock.write(b"1")
+            (scratch := own / "files").mkdir()
         except OSError as error:
             raise SdmError(f"{label} cannot be written to '{path}': {error.strerror}.") from error
         self._staged[path] = label, scratch, folder
@@ -108,6 +118,47 @@ class Staging:
             raise SdmError(
                 f"'{target}' could not be written ({error.strerror}); close it or choose another name."
             ) from error
+
+
+def make_private(folder: Path) -> None:
+    """On Windows a private folder's files stay private wherever they are moved, so there it is as its parent is."""
+    folder.mkdir(0o777 if sys.platform == "win32" else 0o700)
+
+
+def _locked(file: IO[bytes]) -> bool:
+    """Take a lock that ends with the process, however that ends. On Windows, having the file open is that lock."""
+    if sys.platform != "win32":
+        import fcntl
+
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError:  # a run holds it, or this disk has no locks
+            return False
+    return True
+
+
+def _clear_abandoned(home: Path) -> None:
+    """Delete what killed runs left. A lock file is empty until its run holds it."""
+    for path in home.glob(f"{_PREFIX}{'[0-9a-f]' * 32}"):
+        with suppress(OSError):  # another user's, or gone already
+            if not (path / _LOCK).stat().st_size:
+                continue
+            with (path / _LOCK).open("r+b") as lock:
+                free = _locked(lock)
+            if free:
+                (path / _LOCK).unlink()  # Windows refuses while it is open
+                shutil.rmtree(path)
+
+
+def require_room(main: Path, sides: Iterable[Path]) -> None:
+    """Raise OSError if the disk is full or a file has met the size limit, as these may then have been cut short."""
+    with tempfile.TemporaryFile(dir=main.parent) as probe:
+        probe.write(bytes(1 + max((side.stat().st_size for side in sides), default=0)))
+    if sys.platform != "win32":
+        import resource
+
+        if 0 <= resource.getrlimit(resource.RLIMIT_FSIZE)[0] <= main.stat().st_size:
+            raise OSError(errno.EFBIG, os.strerror(errno.EFBIG))
 
 
 def _describing(path: Path) -> set[Path]:

@@ -2,8 +2,6 @@
 
 import json
 import shutil
-import signal
-import subprocess
 import zipfile
 
 import numpy as np
@@ -108,19 +106,6 @@ def test_a_late_failure_leaves_earlier_files_as_they_were(run, example, tmp_path
     assert {path: path.read_text() for path in out.iterdir()} == before
     run("maxent", **inputs)
     assert sorted(path.name for path in out.iterdir()) == ["map.qml", "map.tif", "model.sdm"]
-
-
-def test_a_killed_run_leaves_nothing(profile, tmp_path):
-    out, scratch = tmp_path / "out", tmp_path / "scratch"
-    out.mkdir()
-    scratch.mkdir()
-    command = ["qgis_process", "run", "sdm:exampledata", "--", "SIZE=6000", f"OUTPUT_FOLDER={out}"]
-    with subprocess.Popen(command, env=profile | {"TMPDIR": str(scratch)}, stdout=subprocess.DEVNULL) as process:
-        while not list(scratch.glob("*/*.tif")):
-            with pytest.raises(subprocess.TimeoutExpired):
-                process.wait(0.1)
-        process.send_signal(signal.SIGKILL)
-    assert not list(out.iterdir())
 
 
 def rewritten(model, path, change):

@@ -36,7 +36,8 @@ def check_ascii_grid(dataset: gdal.Dataset, name: str) -> None:
     if count != dataset.RasterXSize * dataset.RasterYSize:
         raise SdmError(
             f"'{name}' has {count:,} values, but its header says {dataset.RasterYSize:,} rows of "
-            f"{dataset.RasterXSize:,}; export it again, with spaces between the values."
+            f"{dataset.RasterXSize:,}; if it is incomplete, download it again, or else export it with spaces between "
+            "the values."
         )
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from threading import Semaphore
@@ -19,6 +19,7 @@ from .labels import class_table, file_behind, file_name, stacked_file
 from .libgdal import gdal
 from .misreads import check_ascii_grid, check_netcdf_spacing
 from .sources import RasterSource
+from .truncation import check_complete
 
 _READERS = 3  # of one file at once: each handle keeps about 1 MB, and other threads have other files to read
 _MEANINGLESS = re.compile(r"((band|layer|lyr)[ _.]?\d*|gr[ae]y|output|unknown)?", re.IGNORECASE)
@@ -121,6 +122,7 @@ def open_bands(source: RasterSource) -> list[Band]:
     """The bands of a file, or of every gridded variable in a container such as netCDF."""
     try:
         dataset = gdal.OpenEx(source.path, gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR)
+        check_complete(dataset)
         parts = (
             [(source.path, dataset)]
             if dataset.RasterCount
@@ -129,6 +131,11 @@ def open_bands(source: RasterSource) -> list[Band]:
     except RuntimeError as error:
         if not os.path.exists(source.path) and not source.path.startswith("/vsi") and '"' not in source.path:
             raise SdmError(f"The raster '{source.path}' does not exist.") from error
+        if Path(source.path).suffix.lower() not in _REMEDIES and _has_known_format(source.path):
+            raise SdmError(
+                f"'{file_name(source.path)}' could not be opened, and may be damaged or incomplete ({error}); download "
+                "or copy it again."
+            ) from error
         usual = "choose the raster files in it" if os.path.isdir(source.path) else "save it as a GeoTIFF"
         remedy = _REMEDIES.get(Path(source.path).suffix.lower(), usual)
         raise SdmError(f"'{file_name(source.path)}' is not a raster that GDAL can read; {remedy}.") from error
@@ -136,9 +143,16 @@ def open_bands(source: RasterSource) -> list[Band]:
     if not placed:
         raise SdmError(
             f"'{file_name(source.path)}' is not georeferenced as an even grid, so its cells have no place on the map; "
-            "georeference it, or regrid it if it is a model's curved or uneven grid."
+            "georeference it, or regrid it if it is a model's curved or uneven grid. A file that is incomplete "
+            "can look like this too."
         )
     return [band for raster in placed for band in raster.bands()]
+
+
+def _has_known_format(path: str) -> bool:
+    with suppress(RuntimeError):
+        return gdal.IdentifyDriverEx(path, gdal.OF_RASTER) is not None
+    return False
 
 
 def only_band(source: RasterSource, what: str) -> Band:

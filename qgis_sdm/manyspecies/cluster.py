@@ -10,8 +10,9 @@ from __future__ import annotations
 import json
 import math
 import pkgutil
-import tempfile
+import shutil
 import time
+import uuid
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextlib import contextmanager
@@ -89,6 +90,7 @@ class Cluster:
 
         client, job, running = self._client, workshop.job, {}
         plain = replace(job, recipe=replace(job.recipe, method=job.recipe.method.id))  # type: ignore[arg-type]
+        shutil.copymode(scratch.parent.parent, scratch)  # the workers may run as another user
         _write((plain, _key(workshop)), scratch / "job.npz")
         entry, waiting, parcels = client.submit(pkgutil.resolve_name, _ENTRY, pure=False), list(tasks), count()
 
@@ -163,7 +165,8 @@ def run_batch(parcel: str, version: str) -> Any:
         with on_this_thread(), single_threaded_blas():
             with _preparing:
                 workshop = _workshop(scratch)
-            own = Path(tempfile.mkdtemp(dir=scratch))
+            own = scratch / uuid.uuid4().hex
+            own.mkdir()
             own.chmod(scratch.stat().st_mode)
             return encode(list(produce(workshop, _read(Path(parcel)), own, _while_there(scratch))), [])
     except Cancelled:

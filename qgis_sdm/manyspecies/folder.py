@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 
 from ..errors import SdmError
 from ..feedback import Feedback
-from ..outputs import SIDECARS, Staging
+from ..outputs import SIDECARS, Staging, make_private
 
 STATE = ".resume"
 OUTDATED = ".outdated"
@@ -49,11 +49,9 @@ def open_folder(path: Path, inputs: Iterable[str], feedback: Feedback) -> Iterat
             )
             for abandoned in (path / STATE).glob("scratch-*"):
                 shutil.rmtree(abandoned, ignore_errors=True)
-            # Not mkdtemp: on Windows, files made in its folder stay private to their owner wherever they are moved.
             scratch = path / STATE / f"scratch-{uuid.uuid4().hex[:8]}"
-            scratch.mkdir()
+            make_private(scratch)
             try:
-                shutil.copymode(path, scratch)  # a cluster's workers may run as another user
                 yield Folder(path, scratch, journal, staging, feedback)
             finally:
                 shutil.rmtree(scratch, ignore_errors=True)

@@ -13,11 +13,13 @@ from ..arrays import Array
 from ..data.crs import spatial_reference
 from ..data.grid import Grid, Window
 from ..data.libgdal import gdal
-from ..errors import SdmError
+from ..errors import Unwritable
+from ..outputs import require_room
 from ..parallel import thread_count
 from .formats import raster_format
 
 NODATA, CLASS_NODATA = -9999.0, 255
+_COMPARED_CELLS = 2**22  # at a time
 
 Destination = str | os.PathLike[str] | None
 
@@ -46,22 +48,42 @@ class MapWriter:
         return self
 
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
-        dataset, self._dataset = self._dataset, None
-        if error is None:
-            try:
-                dataset.SetMetadata(dataset.GetMetadata() | self.metadata)
-                dataset.FlushCache()
-                if self._tiff != self._path:
-                    options = ["SIGNIFICANT_DIGITS=9"] if self._format == "AAIGrid" else []
-                    copy = gdal.GetDriverByName(self._format).CreateCopy(str(self._path), dataset, options=options)
-                    if self._format == "SAGA":  # its driver copies no metadata
-                        copy.SetMetadata(self.metadata)
-                    del copy
-            except RuntimeError as failure:
-                raise self._failed(failure) from failure
-        del dataset
-        if self._tiff != self._path and self._tiff.exists():
-            gdal.GetDriverByName("GTiff").Delete(str(self._tiff))
+        try:
+            if error is None:
+                self._finish()
+        except (RuntimeError, OSError) as failure:
+            raise self._failed(failure) from failure
+        finally:
+            self._dataset = None
+        if self._tiff != self._path:
+            for end in ("", ".aux.xml"):
+                Path(f"{self._tiff}{end}").unlink(missing_ok=True)
+
+    def _finish(self) -> None:
+        """Many drivers say nothing when a write fails, and none does on closing. So the result is checked."""
+        self._dataset.SetMetadata(self._dataset.GetMetadata() | self.metadata)
+        self._dataset.FlushCache()
+        self._dataset = None
+        tiff = gdal.Open(str(self._tiff))
+        if not self._is_tagged(tiff):
+            raise RuntimeError("it is incomplete")
+        datasets = [tiff.GetFileList()]
+        if self._tiff != self._path:
+            options = ["SIGNIFICANT_DIGITS=9"] if self._format == "AAIGrid" else []
+            copy = gdal.GetDriverByName(self._format).CreateCopy(str(self._path), tiff, options=options)
+            if self._format == "SAGA":  # its driver copies no metadata
+                copy.SetMetadata(self.metadata)
+            del copy
+            copy = gdal.Open(str(self._path))
+            if not (self._is_tagged(copy) and _same_map(tiff, copy)):
+                raise RuntimeError("it is incomplete")
+            datasets.append(copy.GetFileList())
+        for main, *sides in datasets:
+            require_room(Path(main), map(Path, sides))
+
+    def _is_tagged(self, written: gdal.Dataset) -> bool:
+        held = {key.removeprefix("NC_GLOBAL#GDAL_") for key in written.GetMetadata()}
+        return all(key in held for key, text in self.metadata.items() if text)
 
     def write(self, window: Window, values: Array) -> None:
         """`values` is (rows, columns), or (bands, rows, columns)."""
@@ -103,8 +125,22 @@ class MapWriter:
                 band.SetCategoryNames([self._classes.get(code, "") for code in range(max(self._classes) + 1)])
         return dataset
 
-    def _failed(self, failure: RuntimeError) -> SdmError:
-        return SdmError(f"The map '{self._path.name}' could not be written ({failure}).")
+    def _failed(self, failure: Exception) -> Unwritable:
+        return Unwritable(f"The map '{self._path.name}'", failure)
+
+
+def _same_map(source: gdal.Dataset, copy: gdal.Dataset) -> bool:
+    if copy.GetGeoTransform(can_return_null=True) is None or (source.GetProjection() and not copy.GetProjection()):
+        return False
+    width, height = source.RasterXSize, source.RasterYSize
+    step = max(1, _COMPARED_CELLS // width)
+    for row in range(0, height, step):
+        ours, theirs = (each.ReadAsArray(0, row, width, min(step, height - row)) for each in (source, copy))
+        source.FlushCache()
+        copy.FlushCache()
+        if not np.array_equal(ours, theirs.astype(ours.dtype)):
+            return False
+    return True
 
 
 class _Unwanted(AbstractContextManager["_Unwanted"]):
