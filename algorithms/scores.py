@@ -19,25 +19,32 @@ _LABELS = {
     "VALIDATION_TSS": "Validation TSS",
     "VALIDATION_BOYCE": "Validation Boyce index",
     "TEST_AUC": "AUC on the records held apart",
+    "BASELINE_AUC": "AUC of location alone, or of the prior alone",
 }
 
 
 def score_definitions() -> list[Definition]:
-    return [p.number_result(name, label) for name, label in _LABELS.items()]
+    return [
+        *(p.number_result(name, label) for name, label in _LABELS.items()),
+        p.text_result("VERDICT", "Verdict: good, fair, poor or unproven"),
+    ]
 
 
 def score_results(model: Model, feedback: Feedback) -> dict[str, Any]:
     """Also logged. A score that was not worked out is NaN."""
-    scores = model.assessment
+    from ..qgis_sdm.evaluation.verdict import verdict_of
+    from ..qgis_sdm.report.findings import log_verdict
+
+    scores, verdict = model.assessment, verdict_of(model)
     counted = model.ledger.records[0].used if model.ledger.records else math.nan
     used = counted if model.samples is None else int(model.samples.presence.sum())
     validation, test = scores.validation, scores.test.auc if scores.test else math.nan
-    results = dict(
-        zip(_LABELS, (used, scores.training.auc, validation.auc, validation.tss, validation.boyce, test), strict=True)
-    )
-    told = [f"{_LABELS[name]} {value:.3f}" for name, value in list(results.items())[1:] if not math.isnan(value)]
+    values = (used, scores.training.auc, validation.auc, validation.tss, validation.boyce, test, verdict.baseline_auc)
+    results = dict(zip(_LABELS, values, strict=True))
+    told = [f"{_LABELS[name]} {value:.3f}" for name, value in list(results.items())[1:-1] if not math.isnan(value)]
     if told:
         folds = f" Validation: {model.partition.scheme}, {model.partition.folds} folds" if model.partition.folds else ""
         caveat = "; optimistic, as the model was chosen on these folds." if model.optimistic else "."
         feedback.info("; ".join(told) + "." + (folds and folds + caveat))
-    return results
+    log_verdict(verdict, feedback)
+    return results | {"VERDICT": verdict.grade}

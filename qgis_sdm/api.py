@@ -21,6 +21,7 @@ from .data.rasters import files_of
 from .data.sources import PointSource, Predictors, RasterSource
 from .data.study import Study
 from .evaluation.folds import Partition
+from .evaluation.verdict import verdict_of
 from .feedback import Feedback
 from .fitting import Recipe, fit_species
 from .manyspecies.job import Job
@@ -34,6 +35,7 @@ from .model import Model
 from .modelfile import load_model, save_model
 from .outputs import Staging
 from .parallel import single_threaded_blas
+from .report.findings import log_verdict
 
 Renaming = str | Sequence[str] | Mapping[str, str]  # as NAMES is typed, a name for each band, or {old: new}
 
@@ -108,7 +110,9 @@ def fit(occurrences: Table, **options: Any) -> Model:
     recipe = chosen.recipe()
     inputs = replace(chosen.inputs(occurrences), presence_only=recipe.method.presence_only)
     with _running() as feedback:
-        return fit_species(Study(inputs, feedback), recipe, feedback).model
+        model = fit_species(Study(inputs, feedback), recipe, feedback).model
+        log_verdict(verdict_of(model), feedback)
+        return model
 
 
 def fit_many(

@@ -11,6 +11,7 @@ from .errors import SdmError
 from .evaluation.folds import Partition
 from .evaluation.thresholds import presence_thresholds, training_thresholds
 from .evaluation.validation import Contrast, FoldFit, Scores, fit_folds, validate
+from .evaluation.verdict import Verdict, judge
 from .feedback import Feedback
 from .ledger import Ledger
 from .methods import method_named
@@ -21,8 +22,6 @@ from .samples import TEST, Samples
 from .stored import stored
 from .training import Problem, Trained
 from .version import VERSION
-
-_WEAK = "The validation AUC is"
 
 
 @stored("priors")
@@ -46,6 +45,7 @@ class Assessment:
     validation: Scores = field(default_factory=Scores)
     folds: tuple[Scores, ...] = ()
     test: Scores | None = None
+    verdict: Verdict | None = None  # read it through `verdict_of`, as older files lack it
 
 
 @stored("model")
@@ -159,18 +159,15 @@ def assessed(model: Model, fits: list[FoldFit], feedback: Feedback) -> Model:
         folds=tuple(by_fold.get(fold, Scores()) for fold in samples.folds),
         test=None if samples.usable.all() else Contrast.held_out(samples, TEST).scores(score, trained.scaling),
     )
-    if validation.auc < 0.6:
-        feedback.warn(f"{_WEAK} {validation.auc:.2f}: on held-out records the model does little better than chance.")
-    still_true = tuple(warning for warning in model.ledger.warnings if not warning.startswith(_WEAK))  # after a refit
     without_prior = {}
     if samples.prior is not None:
         without_prior = training_thresholds(samples, samples.usable, trained, trained.score(samples.values))
     model = replace(
         model,
-        assessment=assessment,
+        assessment=replace(assessment, verdict=judge(samples, assessment)),
         thresholds=training_thresholds(samples, samples.usable, trained, score),
         thresholds_without_prior=without_prior,
-        ledger=replace(model.ledger, warnings=still_true).hearing(feedback),
+        ledger=model.ledger.hearing(feedback),
     )
     model._fold_fits.extend(fits)
     return model

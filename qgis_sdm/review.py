@@ -15,6 +15,7 @@ from .evaluation.aicc import model_aicc
 from .evaluation.curves import Curve, response_curves
 from .evaluation.importance import Importance, model_importance
 from .evaluation.performance import Evaluation, evaluate_samples
+from .evaluation.verdict import Verdict, verdict_of
 from .feedback import Feedback
 from .ledger import Ledger
 from .maps.atlas import Atlas, background_atlas, raster_atlas
@@ -38,6 +39,7 @@ class Review:
     ranges: Ranges | None
     thresholds: Mapping[str, float]  # those of the ranges, as suitabilities
     shows_records: bool
+    verdict: Verdict
 
 
 def review(
@@ -79,6 +81,7 @@ def review(
         ranges,
         levels,
         show_records,
+        verdict_of(model),
     )
 
 

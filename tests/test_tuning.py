@@ -210,8 +210,9 @@ def test_sdmtunes_ranking_is_an_option_that_never_aborts():
 
 def test_a_tuned_model_loses_the_warning_about_its_weak_start():
     weak = model_of(settings={"REGULARIZATION": 1000})
-    assert "little better than chance" in str(weak.ledger.warnings)
-    assert not searched(weak, grid="REGULARIZATION=1").result.ledger.warnings
+    assert weak.assessment.verdict.grade == "unproven"
+    tuned = searched(weak, grid="REGULARIZATION=1").result
+    assert tuned.assessment.verdict.grade != "unproven" and not tuned.ledger.warnings
 
 
 def test_what_a_metric_cannot_judge_is_refused():

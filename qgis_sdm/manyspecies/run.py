@@ -32,7 +32,8 @@ from .work import Product, Task, produce
 SUMMARY, SITES, RICHNESS = "summary.csv", "sites.csv", "richness.tif"
 _COLUMNS = (
     *("species", "status", "reason", "records", "occurrences_used", "validation", "folds", "train_auc"),
-    *("validation_auc", "validation_tss", "validation_boyce", "test_auc", "model", "map", "warnings"),
+    *("validation_auc", "validation_tss", "validation_boyce", "test_auc", "baseline_auc", "verdict"),
+    *("model", "map", "warnings"),
 )
 
 Styler = Callable[[Path, str, Path], None]  # given a map and its scale or "richness", writes its QGIS style to a path

@@ -13,6 +13,7 @@ from ..arrays import Array
 from ..data.grid import Window
 from ..data.stack import Stack
 from ..errors import SdmError
+from ..evaluation.verdict import verdict_of
 from ..feedback import Feedback
 from ..fitting import fit_species
 from ..maps.predict import MapMaker
@@ -21,6 +22,7 @@ from ..methods.base import Borrowed
 from ..model import Model
 from ..modelfile import load_model, save_model
 from ..parallel import threaded
+from ..report.findings import log_verdict
 from ..stored import stored
 from .job import Job, Workshop
 from .species import file_stem
@@ -85,7 +87,8 @@ def _fit(workshop: Workshop, task: Task, scratch: Path, feedback: Feedback) -> t
             model = fit_species(workshop.study_of(name), job.recipe, heard, rows, name, task.borrowed).model
             path = scratch / f"{file_stem(name)}.part"
             save_model(model, path)
-            warnings = [warning for warning in model.ledger.warnings if warning not in workshop.warnings]
+            log_verdict(verdict_of(model), heard)
+            warnings = [warning for warning in heard.warnings if warning not in workshop.warnings]
             product = Product(name, ".sdm", str(path), _scores(model) | {"warnings": warnings})
         else:
             model = load_model(task.model)
@@ -95,7 +98,7 @@ def _fit(workshop: Workshop, task: Task, scratch: Path, feedback: Feedback) -> t
 
 
 def _scores(model: Model) -> dict[str, Any]:
-    scores = model.assessment
+    scores, verdict = model.assessment, verdict_of(model)
     return {
         "validation": model.partition.scheme,
         "folds": model.partition.folds,
@@ -104,6 +107,8 @@ def _scores(model: Model) -> dict[str, Any]:
         "validation_tss": scores.validation.tss,
         "validation_boyce": scores.validation.boyce,
         "test_auc": scores.test and scores.test.auc,
+        "baseline_auc": verdict.baseline_auc,
+        "verdict": verdict.grade,
     }
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 
+from ..evaluation.verdict import UNPROVEN
 from ..ledger import Ledger
 from ..review import Review
 from .commands import Script, command_blocks
@@ -17,6 +18,8 @@ from .protocol import methods_blocks
 from .scores import RULE_NAMES, aicc_paragraph, confusion_table, roc_figure, score_table
 from .verdict import UNBLOCKED, verdict_blocks
 
+_NO_FINDING = "The model is unproven, so these figures describe the model only. They are no evidence about the species."
+
 
 def model_page(review: Review, software: Mapping[str, str]) -> Page:
     """`software` is the version of each program that made the report."""
@@ -28,6 +31,7 @@ def model_page(review: Review, software: Mapping[str, str]) -> Page:
         "Map": _map(review),
         "Scores and range": _scores(review),
         "Responses and importance": [
+            *([Caution(_NO_FINDING)] if review.verdict.grade == UNPROVEN else []),
             *curve_figures(model, review.curves, review.shows_records),
             *map(Caution, contradictions(review.curves)),
             importance_figure(review.importance, "permutation"),
