@@ -106,7 +106,9 @@ def test_damaged_lambdas_are_refused(run, tmp_path, text, message):
 def test_our_model_survives_the_round_trip_with_its_classes(run, tmp_path):
     inputs = sloth(("biome", "bio1", "bio7", "bio12"))
     options = {"FEATURES": "lqpht", "REGULARIZATION": 0.3, "VALIDATION": "none", "BACKGROUND_SIZE": 400}
-    model, copy, _ = fit_and_export(run, tmp_path, **inputs, **options)
+    model, copy, export = fit_and_export(run, tmp_path, **inputs, **options)
+    assert "the copy rounds it" in export.log
+    run("exportmodel", MODEL=model, OUTPUT_MODEL=copy, REVEAL_RECORDS=True)
     assert "clamping on" in run("exportmodel", MODEL=copy, OUTPUT_LAMBDAS=tmp_path / "our.lambdas").warnings
     back = imported(run, tmp_path / "our.lambdas", tmp_path)
     found = mapped(run, back, inputs["PREDICTORS"], tmp_path / "back.tif")
@@ -194,7 +196,9 @@ def test_an_ensembles_members_are_cleared_too(run, example, tmp_path):
 
 def test_a_kernel_density_says_that_it_keeps_the_records_values(run, example, tmp_path):
     inputs = island(example, ("temperature", "rainfall"))
-    path, copy, export = fit_and_export(run, tmp_path, "plugandplay", **inputs, VALIDATION="none", BACKGROUND_SIZE=500)
+    path, copy = tmp_path / "model.sdm", tmp_path / "copy.sdm"
+    run("plugandplay", **inputs, VALIDATION="none", BACKGROUND_SIZE=500, OUTPUT_MODEL=path, OUTPUT=tmp_path / "map.tif")
+    export = run("exportmodel", MODEL=path, OUTPUT_MODEL=copy, REVEAL_RECORDS=True)
     assert "predictor values of its records" in export.warnings
     found = mapped(run, copy, inputs["PREDICTORS"], tmp_path / "p.tif")
     assert np.array_equal(found, read_raster(tmp_path / "map.tif"), equal_nan=True)

@@ -12,6 +12,7 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 from osgeo import gdal
+from qgis.core import QgsProcessingException
 from scipy.io import netcdf_file
 
 from qgis_sdm.data.grid import Window
@@ -193,3 +194,13 @@ def test_results_take_their_folders_group_and_the_usual_permissions(tmp_path):
     (tmp_path / "plain").touch()
     result, plain = ((tmp_path / name).stat() for name in ("result", "plain"))
     assert (result.st_gid, result.st_mode) == (groups[0], plain.st_mode)
+
+
+def test_many_species_stop_when_a_map_has_no_room(run, example, tmp_path, monkeypatch):
+    def full(*_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr("sdm_toolbox.qgis_sdm.maps.writer.require_room", full)
+    quick = {"METHOD": "maxent", "BACKGROUND_SIZE": 300, "VALIDATION": "none", "SPECIES_FIELD": "species"}
+    with pytest.raises(QgsProcessingException, match="disk has room"):
+        run("manyspecies", **island(example), **quick, OUTPUT_FOLDER=tmp_path)

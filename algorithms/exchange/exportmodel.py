@@ -18,10 +18,11 @@ class ExportModel(Algorithm):
         "Makes a copy of a model that predicts, but holds no records or locations.\n\n"
         "A model file holds the locations of its records, which for a threatened species are sensitive. The copy has "
         "no coordinates, samples, file paths or history. It predicts and thresholds, but cannot be tuned or validated "
-        "again. Its thresholds are rounded down by up to 1%, as an exact one is the score of one record.\n\n"
+        "again. Its thresholds are rounded down by up to 1%, as an exact one is the score of one record. Where "
+        "a record sets an end of a predictor's training range, that is rounded too.\n\n"
         "Kernel densities, uLSIF, LOBAG-OC and range bagging, and ensembles with them, cannot predict without the "
-        "predictor values of their records. Those values stay, and anyone with the same rasters can find the records' "
-        "cells from them. The run warns if this is so.\n\n"
+        "predictor values of their records, from which anyone with the same rasters can find the records' cells. They "
+        "are refused, unless you say that the records may be revealed.\n\n"
         "A Maxent model without a prior can also be saved as a .lambdas file, which Java Maxent projects to the same "
         "map with clamping on."
     )
@@ -30,6 +31,14 @@ class ExportModel(Algorithm):
     def definitions(self) -> list[Definition]:
         return [
             common.model(),
+            *p.advanced(
+                p.flag(
+                    "REVEAL_RECORDS",
+                    "The records may be revealed",
+                    "Export the fit exactly as it is, even where the records' cells can be found from it. Only for "
+                    "records that are not sensitive.",
+                )
+            ),
             p.file_output("OUTPUT_MODEL", "Model to share", "The copy without records or locations.", p.MODEL_FILES),
             p.file_output(
                 "OUTPUT_LAMBDAS",
@@ -42,9 +51,9 @@ class ExportModel(Algorithm):
 
     def execute(self, run: Run) -> None:
         from ...qgis_sdm.exchange.lambdas import lambdas_text
-        from ...qgis_sdm.exchange.sharing import exported
+        from ...qgis_sdm.exchange.sharing import concealed, exported
 
-        model = run.model()
+        model = concealed(run.model(), run.feedback, run["REVEAL_RECORDS"])
         if path := run.outputs.file("OUTPUT_LAMBDAS"):
             path.write_text(lambdas_text(model, run.feedback), encoding="utf-8")
         if run.outputs.wanted("OUTPUT_MODEL"):

@@ -2,31 +2,77 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import fields, is_dataclass, replace
 
 import numpy as np
 
 from ..blend import Blend
 from ..data.maptags import SCORE_STEP, round_scores
+from ..errors import SdmError
 from ..feedback import Feedback
 from ..ledger import Ledger, OffsetEntry, RecordCount
 from ..maps.priors import high_level
+from ..methods.densities.gaussian import Gaussian
+from ..methods.learners.splits import Splits
 from ..model import Model, Priors, Step
 from ..modelfile import fingerprint
 from ..scales import Scaling
 from ..training import Trained
+from .extremes import with_round_extremes
 
 _ROWS_PER_KNOT, _FEWEST_KNOTS, _SHARE_KNOTS = 10, 100, 501
 
 
-def exported(model: Model, feedback: Feedback) -> Model:
-    """Built up from what is known to be safe, so that nothing that models hold in future slips through."""
-    if model.trained.fit.keeps_records:
-        feedback.warn(
-            f"{model.method.label} with these settings cannot predict without the predictor values of its records, so "
-            "those stay in the exported model. Anyone with the same rasters can find the records' cells from them; for "
-            "a sensitive species, share a Maxent model instead."
+def concealed(model: Model, feedback: Feedback, reveal: bool = False) -> Model:
+    """The model with a fit that is safe to give out, in any format. With `reveal`, the fit as it is."""
+    if reason := _danger(model):
+        danger = f"This model holds the predictor values of its records: {reason}."
+        if not reveal:
+            raise SdmError(
+                f"{danger} Anyone with the same rasters could find the records' cells from a copy. If the records are "
+                "not sensitive, set REVEAL_RECORDS."
+            )
+        feedback.warn(f"{danger} Anyone with the same rasters can find the records' cells from the copy.")
+    if reveal or model.original:
+        return model
+    trained = with_round_extremes(model.trained, model.variables, model.samples)
+    before_and_after = {fingerprint(replace(model, trained=each, fingerprint="")) for each in (model.trained, trained)}
+    if model.samples and len(before_and_after) > 1:
+        before, after = (each.scaling.apply(each.score_samples(model.samples)) for each in (model.trained, trained))
+        feedback.info(
+            "A record sets an end of the training range, so the copy rounds it. At the samples, that changes the "
+            f"suitability by at most {np.abs(after - before).max():.3f}."
         )
+    return replace(model, trained=trained, fingerprint=fingerprint(model))
+
+
+def _danger(model: Model) -> str:
+    """Why the fit itself gives records away, and the remedy; or nothing."""
+    records = model.samples.presence.sum() if model.samples else sum(each.used for each in model.ledger.records[:1])
+    for part in _parts(model.trained.fit):
+        if getattr(part, "centred_on_rows", False) or (isinstance(part, Splits) and part.beside_rows):
+            return "an earlier version of the toolbox fitted it, so fit it again"
+        if getattr(part, "keeps_records", False) and not isinstance(part, Blend):
+            return "kernels and hulls predict from them, so share a Maxent or automatic model instead"
+        # The records then lie exactly on a surface that their covariance describes.
+        if isinstance(part, Gaussian) and 0 < records <= len(part.mean) + 1:
+            return "a covariance of so few records tells each of them, so use fewer predictors"
+    return ""
+
+
+def _parts(value: object) -> Iterator[object]:
+    """Every stored object within this one, however deep in an ensemble."""
+    if isinstance(value, tuple):
+        for item in value:
+            yield from _parts(item)
+    elif is_dataclass(value):
+        yield value
+        yield from _parts(tuple(getattr(value, field.name) for field in fields(value)))
+
+
+def exported(model: Model, feedback: Feedback) -> Model:
+    """Of a `concealed` model. Built up from what is known to be safe, so that nothing new in models slips through."""
     if model.original:
         return model
     rounding = SCORE_STEP * (not model.trained.fit.keeps_records)
@@ -46,7 +92,7 @@ def exported(model: Model, feedback: Feedback) -> Model:
         seed=model.seed,
         partition=model.partition,
         priors=_priors(model),
-        assessment=model.assessment,
+        assessment=replace(model.assessment, folds=()),  # a fold of one record has that record's rank as its AUC
         thresholds=_rounded_down(model.thresholds, rounding),
         thresholds_without_prior=_rounded_down(model.thresholds_without_prior, rounding),
         ledger=Ledger(

@@ -12,7 +12,7 @@ from typing import Any
 from ..arrays import Array
 from ..data.grid import Window
 from ..data.stack import Stack
-from ..errors import SdmError
+from ..errors import SdmError, Unwritable
 from ..evaluation.verdict import verdict_of
 from ..feedback import Feedback
 from ..fitting import fit_species
@@ -136,6 +136,8 @@ class _Map:
                 if self._failure:
                     raise SdmError(self._failure)
                 self.maker.finish(self._feedback)
+        except Unwritable:
+            raise
         except FAILURES as error:
             return Product(self.species, ".tif", failure=explained(error))
         return Product(self.species, ".tif", str(self.path), {"warnings": self._feedback.warnings})

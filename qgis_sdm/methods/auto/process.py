@@ -30,10 +30,6 @@ class ProcessFit(Fit):
     slopes: Array  # (inputs,)
     centred_on_rows: bool = True  # as in files of format 1
 
-    @property
-    def keeps_records(self) -> bool:  # type: ignore[override]
-        return self.centred_on_rows
-
     def log_ratio(self, values: Array) -> Array:
         inputs, log_odds = self.scores(values), np.empty(len(values))
         for rows in tiles(len(values), len(self.centres)):
