@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import re
+import unicodedata
 from collections.abc import Mapping
+from difflib import SequenceMatcher
 
 import numpy as np
 
@@ -12,6 +15,7 @@ from ..methods.base import UNSEEN, Variable
 
 MAX_CLASSES = 1000
 _EXACT = 2**24  # float32 holds every whole number below this
+_COMMON = 0.1  # of the records. A background seldom lacks a class that holds as many
 _TRUTHS = dict.fromkeys(["true", "yes"], "1") | dict.fromkeys(["false", "no"], "0")
 
 
@@ -52,15 +56,33 @@ def categorical_variable(name: str, column: Array, class_names: Mapping[int, str
 
 def check_shared_spelling(variable: Variable, positions: Array, presence: Array) -> None:
     """A class that the records' file spells in another way than the background's would seem to hold only records."""
-    levels = np.array(variable.levels)
-    records, others = (set(levels[np.unique(positions[rows]).astype(int)]) for rows in (presence, ~presence))
-    unrecorded = {level.casefold(): level for level in others - records}
-    for level in sorted(records - others):
-        if twin := unrecorded.get(level.casefold()):
-            raise SdmError(
-                f"'{variable.name}' has the class '{level}' in the occurrences, but '{twin}' in the other points; "
-                "spell them alike, or rename one if they are different classes."
-            )
+    levels = variable.levels or ()
+    records, others = (np.bincount(positions[rows].astype(int), None, len(levels)) for rows in (presence, ~presence))
+    words = [_words(level) for level in levels]
+    for own in np.flatnonzero((records > 0) & (others == 0)):
+        common = records[own] >= _COMMON * records.sum()
+        for twin in np.flatnonzero((others > 0) & ((records == 0) | common)):
+            if "".join(words[own]) == "".join(words[twin]) or (common and _misspelt(words[own], words[twin])):
+                raise SdmError(
+                    f"'{variable.name}' has the class '{levels[own]}' in the occurrences, but '{levels[twin]}' in the "
+                    "other points; spell them alike, or rename one if they are different classes."
+                )
+
+
+def _words(level: str) -> list[str]:
+    """Without case, accents and punctuation. A number keeps its sign and its point, and is marked off as a whole."""
+    bare = "".join(letter for letter in unicodedata.normalize("NFKD", level) if not unicodedata.combining(letter))
+    found = re.findall(r"([<>≤≥]|(?:^-)?\d+(?:\.\d+)?)|([^\W\d_]+)", bare.casefold().replace("&", " and "))
+    return [word or f"({number})" for number, word in found] or [level]
+
+
+def _misspelt(first: list[str], second: list[str]) -> bool:
+    """The same words in any order, but for a slip or an ending in each. Codes and prefixes tell classes apart."""
+    only_first, only_second = (sorted({*own} - {*other, "and"}) for own, other in ((first, second), (second, first)))
+    return len(only_first) == len(only_second) and all(
+        (a + b).isalpha() and max(len(a), len(b)) > 3 and a[0] == b[0] and SequenceMatcher(None, a, b).ratio() >= 0.8
+        for a, b in zip(only_first, only_second, strict=True)
+    )
 
 
 class Coder:
