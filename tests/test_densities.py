@@ -1,6 +1,7 @@
 """Gaussian and kernel densities, and their ratios, against R's corpcor and np and against known truth."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import special, stats
 
@@ -11,7 +12,7 @@ from qgis_sdm.methods.densities import ESTIMATORS, PLUG_AND_PLAY, kde
 from qgis_sdm.methods.densities.gaussian import shrunk_moments
 from qgis_sdm.methods.densities.kernels import KernelSum
 from qgis_sdm.methods.ulsif import GRID, ULSIF, LeastSquares, squared_distances
-from support import CONTINUOUS, reference, training
+from support import CONTINUOUS, reference, shared, training
 
 
 def fit(method, data, feedback=None, **settings):
@@ -62,8 +63,24 @@ def test_kernel_density_matches_np(sloth, case, side):
 def test_the_fitted_ratio_is_that_of_np(sloth):
     _, values, _, present = sloth
     expected = reference("np_density.csv")
-    ratio = np.exp(fit(PLUG_AND_PLAY, training(values[present], values[~present])).log_ratio(values[:400]))
+    separate = fit(PLUG_AND_PLAY, training(values[present], values[~present]), KERNELS="separate")
+    ratio = np.exp(separate.log_ratio(values[:400]))
     np.testing.assert_allclose(ratio, expected.cont_f1 / expected.cont_f, rtol=1e-9, atol=1e-260)
+
+
+@pytest.mark.parametrize("bagging", ["none", "both"])
+def test_few_records_on_many_predictors_do_not_collapse_the_rate(bagging):
+    """The ten best of 4,000 cells truly hold about 2% of the rate."""
+    land = pd.read_csv(shared("data/nceas/SWItrain_bg.csv")).iloc[:4000, 6:].drop(columns="calc").to_numpy(float)
+    scaled, tops = stats.zscore(land[:, [0, 5]]), []
+    for seed in range(20, 24):
+        rng = np.random.default_rng(seed)
+        distance = np.square(scaled - rng.choice(scaled)).sum(axis=1)
+        truth = 0.5 ** (distance / np.quantile(distance, 0.15))
+        records = rng.choice(land, 20, p=truth / truth.sum())
+        rate = np.exp(fit(PLUG_AND_PLAY, training(records, land), BAGGING=bagging).log_ratio(land))
+        tops.append(np.sort(rate)[-10:].sum() / rate.sum())
+    assert np.mean(tops) < 0.12
 
 
 def direct_log_density(points, centres, weights, widths):

@@ -61,6 +61,15 @@ PLUG_AND_PLAY = Method(
             grid=(0.5, 0.75, 1.0, 1.5, 2.0, 3.0),
         ),
         Setting(
+            "KERNELS",
+            "Kernel widths",
+            "Where both densities are kde. With shared they have the same widths. With separate each has its own, as "
+            "in the paper; with many predictors, a few cells can then take most of the rate.",
+            str,
+            "shared",
+            choices=("shared", "separate"),
+        ),
+        Setting(
             "CLASS_SMOOTHING",
             "Class smoothing",
             "The records that a kernel density adds to every class of a categorical predictor. With 0, a class "

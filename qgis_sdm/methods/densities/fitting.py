@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 
 from ...arrays import Array
@@ -58,12 +60,13 @@ class _Sides:
         self, training: Training, settings: Settings, columns: list[int], categorical: Array, feedback: Feedback
     ) -> None:
         self.settings, self.categorical, self.feedback = settings, categorical, feedback
+        self.shared = settings.get("KERNELS") == "shared" and settings["NUMERATOR"] == settings["DENOMINATOR"] == "kde"
         self.rng = np.random.default_rng(training.seed)
         records = training.presences, np.ones(len(training.presences))
         landscape = records if settings["DENOMINATOR"] == "none" else (training.background, training.weights)
         self.standardiser = Standardiser.of(landscape[0], columns, landscape[1])
         self.records, self.landscape = (
-            kde.Rows(prepared(values, self.standardiser, categorical), weights, len(columns))
+            kde.Rows(prepared(values, self.standardiser, categorical), weights, len(columns), not self.shared)
             for values, weights in (records, landscape)
         )
         self.seen = [
@@ -94,11 +97,20 @@ class _Sides:
         if len(rows.values) > kde.MAX_CENTRES:
             self.feedback.note(f"Kernels are placed on a random {kde.MAX_CENTRES:,} of the {name}.")
             rows = kde.thinned(rows, self.rng)
-        # A predictor with one value at every record gets the narrow kernel of the landscape.
-        bandwidths = rows.bandwidths(self.landscape.bandwidths(len(self.landscape.values) ** (-1 / (4 + rows.q))))
+        bandwidths = rows.bandwidths(self._landscape_bandwidths)
+        stretch = self.settings["BANDWIDTH"]
+        if self.shared:
+            # With one kernel for both densities their ratio is a local mean, which has no peaks where either is thin.
+            # Among many predictors the rule's kernels hold too few rows for a mean, so they are widened.
+            stretch *= max(1, rows.q / 2) ** 0.25 * self.records.bandwidths(self._landscape_bandwidths) / bandwidths
         size = len(self.records.values)
         classes = tuple(kde.class_kernel(seen, self.settings["CLASS_SMOOTHING"], size) for seen in self.seen)
         if not bagged:
-            return kde.plain_density(rows, bandwidths * self.settings["BANDWIDTH"], classes)
+            return kde.plain_density(rows, bandwidths * stretch, classes)
         shares, bandwidths = kde.bootstrap(rows, self.settings["BAGS"], bandwidths, self.rng, self.feedback)
-        return kde.bagged_density(rows, shares, bandwidths * self.settings["BANDWIDTH"], classes, budget)
+        return kde.bagged_density(rows, shares, bandwidths * stretch, classes, budget)
+
+    @cached_property
+    def _landscape_bandwidths(self) -> Array:
+        """These narrow kernels also serve a predictor that has one value at every record."""
+        return self.landscape.bandwidths(len(self.landscape.values) ** (-1 / (4 + self.landscape.q)))

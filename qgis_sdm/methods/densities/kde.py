@@ -21,6 +21,7 @@ class Rows:
     values: Array
     weights: Array
     q: int
+    robust: bool = True  # else the spread is the plain standard deviation, which is steadier in a few rows
 
     def bandwidths(self, fallback: Array | float) -> Array:
         """The normal-reference rule of R's np. A constant column takes the fallback."""
@@ -79,7 +80,7 @@ def thinned(rows: Rows, rng: np.random.Generator) -> Rows:
     priorities = rows.weights / (1 - rng.random(len(rows.weights)))
     order = np.argsort(-priorities)
     kept = order[:MAX_CENTRES]
-    return Rows(rows.values[kept], np.maximum(rows.weights[kept], priorities[order[MAX_CENTRES]]), rows.q)
+    return Rows(rows.values[kept], np.maximum(rows.weights[kept], priorities[order[MAX_CENTRES]]), rows.q, rows.robust)
 
 
 def _halves(points: Array, group: Array) -> list[Array]:
@@ -108,13 +109,13 @@ class _Ranked:
         spreads = np.zeros(self.rows.q)
         for j, order in enumerate(self.orders):
             drawn = np.repeat(order, counts[order])
-            spreads[j] = _spread(values[drawn, j], weights[drawn])
+            spreads[j] = _spread(values[drawn, j], weights[drawn], self.rows.robust)
         size = effective_size(np.repeat(weights, counts))
         return np.where(spreads > 0, 1.059224 * spreads * size ** (-1 / (4 + self.rows.q)), fallback)
 
 
-def _spread(ascending: Array, weights: Array) -> float:
-    """The smallest positive of three estimates of a normal's standard deviation, or 0."""
+def _spread(ascending: Array, weights: Array, robust: bool) -> float:
+    """The smallest positive of three estimates of a normal's standard deviation, or 0. Unless `robust`, the first."""
     low, median, high = _quantiles(ascending, weights, [0.25, 0.5, 0.75])
     deviations = np.abs(ascending - median)
     order = np.argsort(deviations, kind="stable")  # two sorted runs, so this is one merge
@@ -123,7 +124,7 @@ def _spread(ascending: Array, weights: Array) -> float:
         (high - low) / 1.3489795003921634,
         1.4826 * _quantiles(deviations[order], weights[order], [0.5])[0],
     )
-    return min((estimate for estimate in estimates if estimate > 1e-9), default=0.0)
+    return min((estimate for estimate in estimates[: 3 if robust else 1] if estimate > 1e-9), default=0.0)
 
 
 def _quantiles(ascending: Array, weights: Array, levels: list[float]) -> Array:
