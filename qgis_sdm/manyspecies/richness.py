@@ -17,29 +17,44 @@ from ..data.stack import Stack
 from ..feedback import Feedback
 from ..maps.predict import block_scores
 from ..maps.writer import MapWriter
+from ..methods.base import Scale
+from ..model import Model
 from ..modelfile import load_model
 from ..parallel import threaded
+from ..scales import Scaling, calibrate
 from .job import Workshop
 
 _STRIP_CELLS, _STRIP_VALUES = 2**20, 2**25  # each file is opened once for a strip, so only a few are ever open
+_CAP = 0.995  # quantile of the background's scores: a few extreme ratios would set the scale for all
 
 
 def write_richness(models: Sequence[Path], workshop: Workshop, stack: Stack, path: Path, feedback: Feedback) -> None:
-    """Rates and ranks do not add up across species. Where the maps hold those, suitabilities are predicted anew."""
+    """Rates do not add up across species. Where the maps hold those, suitabilities are predicted anew."""
     scale, grid = workshop.job.scale, stack.grid
-    as_mapped = scale in ("suitability", "probability")
-    told = f"sum of the {scale if as_mapped else 'suitability'} of {len(models):,} species"
+    measures: dict[Path, Scale | None] = dict.fromkeys(models)
+    told = "probability" if scale == "probability" else "suitability"
+    link = workshop.job.recipe.method.link_for(absences := workshop.job.inputs.absences is not None)
+    if scale != "probability" and (link == "rank" or (link == "odds" and not absences)):
+        made = threaded(lambda model: _occupancy(load_model(model)), models, feedback.part(0, 0.2))
+        measures, told = dict(zip(models, made, strict=True)), "probability" if absences else "cloglog suitability"
+    told = f"sum of the {told} of {len(models):,} species"
     rows = min(_STRIP_CELLS, _STRIP_VALUES // len(stack.bands)) // grid.width
     strips = grid.whole.tiles(max(1, rows // 16) * 16, grid.width)
 
     def mapped(model: Path, strip: Window) -> Array:
-        return map_beside(model).read(strip)[0]
+        values = map_beside(model).read(strip)[0]
+        if measure := measures[model]:
+            scaling = load_model(model).trained.scaling
+            with np.errstate(divide="ignore"):
+                return measure(np.log(scaling.to_raw(values, scale)) + scaling.log_normaliser)
+        return values
 
     def predicted(model: Path, strip: Window, block: Array) -> Array:
         projection = workshop.projection(load_model(model))
-        tags = projection.prior.tags(projection.model, "suitability")
-        return block_scores(projection, tags.from_score, block, feedback, strip)
+        measure = measures[model] or projection.prior.tags(projection.model, "suitability").from_score
+        return block_scores(projection, measure, block, feedback, strip)
 
+    as_mapped, summing = scale in ("suitability", "probability"), feedback.part(0.2, 1)
     with MapWriter(path, grid, [told]) as writer:
         writer.metadata = inherited_metadata(map_beside(model).bands[0] for model in models)
         for number, strip in enumerate(strips):
@@ -47,10 +62,27 @@ def write_richness(models: Sequence[Path], workshop: Workshop, stack: Stack, pat
                 partial(mapped, strip=strip) if as_mapped else partial(predicted, strip=strip, block=stack.read(strip))
             )
             total = np.zeros(strip.shape)
-            for values in threaded(term, models, feedback.part(number / len(strips), (number + 1) / len(strips))):
+            for values in threaded(term, models, summing.part(number / len(strips), (number + 1) / len(strips))):
                 total += values
             writer.write(strip, total.astype(np.float32))
     feedback.info(f"richness.tif is the {told}.")
+
+
+def _occupancy(model: Model) -> Scale:
+    """From scores to what adds up across species: with absences a probability, and otherwise Maxent's cloglog.
+
+    A rank averages a half however rare the species, and a classifier's odds count it as common as its background.
+    """
+    samples = model.require_samples("richness")
+    rows, area = samples.landscape(samples.usable)
+    score = model.trained.score_samples(samples, rows)
+    cap = np.quantile(score, _CAP)
+    cloglog = calibrate("cloglog", np.minimum(score, cap), area, None, None)
+    scaling = Scaling("cloglog", cloglog.log_normaliser, cloglog.entropy)  # without its table, as species may be many
+    if samples.absences:
+        occupied = samples.presence[rows].sum()
+        return lambda score: np.minimum(occupied * scaling.apply(np.minimum(score, cap), "raw"), 1)
+    return lambda score: scaling.apply(np.minimum(score, cap))
 
 
 def map_beside(model: Path) -> Stack:
