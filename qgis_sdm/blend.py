@@ -11,7 +11,7 @@ from .arrays import Array
 from .errors import SdmError
 from .feedback import Feedback
 from .methods import method_named
-from .methods.base import Fit, Scale, Variable
+from .methods.base import Fit, Variable
 from .methods.matching import Matching
 from .methods.settings import Settings
 from .samples import Samples
@@ -36,11 +36,6 @@ class Member:
     @property
     def has_prior(self) -> bool:
         return self.trained.scaling_without_prior is not None
-
-    @property
-    def memorises(self) -> bool:
-        """Its scores at its own rows flatter it so much that its method corrects them."""
-        return type(self.trained.fit).optimism is not Fit.optimism
 
     def refitted(self, samples: Samples, names: Sequence[str], rows: Array, feedback: Feedback) -> Member:
         """On these predictors, and with only the offsets that it had."""
@@ -74,26 +69,14 @@ class Blend(Fit):
         return self.score(values, None)
 
     def score(self, values: Array, log_prior: Array | None) -> Array:
-        score = self._mean(self._suitabilities(values, log_prior))
+        score = self._mean(self.member_suitabilities(values, log_prior))
         # A prior that no member was fitted with multiplies the result, as it does for any model.
         return score if log_prior is None or any(member.has_prior for member in self.members) else score + log_prior
 
-    def member_suitabilities(self, values: Array, log_prior: Array | None, scale: Scale) -> Array:
-        return self._suitabilities(values, log_prior)
-
-    def _suitabilities(self, values: Array, log_prior: Array | None) -> Array:
+    def member_suitabilities(self, values: Array, log_prior: Array | None) -> Array:
         prior = None if log_prior is None else np.exp(log_prior)
         pairs = zip(self.members, self.matchings, strict=True)
         return np.array([member.suitability(matching(values), prior, self.clamp) for member, matching in pairs])
-
-    def optimism(self, values: Array) -> Array | float:
-        seen, fair = np.empty((2, len(self.members), len(values)))
-        for k, (member, matching) in enumerate(zip(self.members, self.matchings, strict=True)):
-            trained, own = member.trained, matching(values)
-            score, scale = trained.score(own), trained.scale(None)
-            seen[k], fair[k] = scale(score), scale(score - trained.fit.optimism(trained.domain.select(own)))
-        with np.errstate(invalid="ignore"):  # where every member gives 0
-            return np.nan_to_num(self._mean(seen) - self._mean(fair))
 
     def _mean(self, suitabilities: Array) -> Array:
         with np.errstate(divide="ignore"):

@@ -14,8 +14,6 @@ from .arrays import Array
 from .blend import Blend, Member, blended
 from .errors import SdmError
 from .evaluation.folds import Partition
-from .evaluation.thresholds import RULES, training_thresholds
-from .evaluation.validation import fit_folds
 from .feedback import Feedback
 from .ledger import Ledger
 from .methods.base import Variable
@@ -26,7 +24,6 @@ from .synonyms import named_alike
 
 MOST_MODELS = 100
 _LEAST_KEPT = 0.5  # of a model's records, and of its background, for them to stand for the ensemble's
-_ALIKE = 0.05  # two fits' mean suitabilities, at the records and at the other rows
 
 
 def check_size(count: int) -> None:
@@ -74,33 +71,7 @@ def ensemble(
     )
     if samples is None:
         return model
-    model = assessed(model, fit_folds(samples, model.method, {}, model.seed, feedback), feedback)
-    if any(member.memorises for member in members):
-        _cut_without_optimism(model, members, samples, feedback.quiet())
-    return model
-
-
-def _cut_without_optimism(model: Model, members: Sequence[Member], samples: Samples, feedback: Feedback) -> None:
-    """Files do not say which rows each tree saw, so forests are grown again for the rules that weigh errors."""
-    trained = blended([_regrown(member, samples, feedback) for member in members], model.variables)
-    for thresholds, prior in ((model.thresholds, samples.prior), (model.thresholds_without_prior, None)):
-        if thresholds:
-            fair = training_thresholds(samples, samples.usable, trained, trained.score(samples.values, prior))
-            thresholds.update({rule: fair[rule] for rule in RULES[:2]})
-
-
-def _regrown(member: Member, samples: Samples, feedback: Feedback) -> Member:
-    """The member as it is, unless these samples give much the same fit: it may have had absences, say."""
-    if not member.memorises:
-        return member
-    names = [variable.name for variable in member.variables]
-    twin = member.refitted(samples, names, samples.usable, feedback)
-    was, now = (
-        each.suitability(Matching.of(samples.variables, each.variables)(samples.values), None, True)
-        for each in (member, twin)
-    )
-    shifts = [abs((now - was)[rows].mean()) for rows in (samples.presence, ~samples.presence)]
-    return twin if max(shifts) < _ALIKE else member
+    return assessed(model, feedback)
 
 
 def _weights(models: Sequence[Model], weighting: str, shared: bool, labels: Sequence[str], feedback: Feedback) -> Array:

@@ -135,10 +135,11 @@ def _with_effort(others: _Scored, projection: Projection, data: IndependentData,
 
 
 def _repeated(
-    samples: Samples, points: Points, presences: _Scored, projection: Projection | None, feedback: Feedback
+    model: Model, points: Points, presences: _Scored, projection: Projection | None, feedback: Feedback
 ) -> int | None:
     """How many of the records the model was trained on: by place, or else by their values. None if neither tells."""
-    trained = samples.usable & samples.presence
+    samples, trained = model.require_samples("this"), model.training_rows
+    trained = trained & samples.presence
     if samples.xy is not None and np.isfinite(presences.place).any():
         seen, given = samples.xy[trained], presences.place
         if projection:
@@ -156,7 +157,7 @@ def _repeated(
 def _check_independence(
     model: Model, points: Points, presences: _Scored, projection: Projection | None, feedback: Feedback
 ) -> None:
-    repeated = None if model.samples is None else _repeated(model.samples, points, presences, projection, feedback)
+    repeated = None if model.samples is None else _repeated(model, points, presences, projection, feedback)
     if repeated is None:
         feedback.note("Whether the model was trained on any of these records could not be checked.")
         return
@@ -177,7 +178,7 @@ def _outcome(model: Model, presences: _Scored, others: _Scored, absences: bool, 
     )
     without = prior.state == "without"
     scaling = model.trained.scaling_for(without)
-    thresholds = model.thresholds_without_prior if without else model.thresholds
+    thresholds = model.range_thresholds(feedback.quiet(), without)
     found = outcome("independent data", contrast, score, scaling, thresholds, absences, model.assessment.training.auc)
     if prior.state != "unmatched":
         return found

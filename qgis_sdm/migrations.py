@@ -13,6 +13,7 @@ def upgraded(body: Any, version: int, arrays: Sequence[bytes]) -> Any:
     if version < 2:
         fields = body["fields"]
         fields["fingerprint"] = _first_fingerprint(fields, arrays)
+        fields["without_test"] = True
     return body
 
 

@@ -5,11 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 from .arrays import Array
 from .blend import Blend
 from .errors import SdmError
 from .evaluation.folds import Partition
-from .evaluation.thresholds import presence_thresholds, training_thresholds
+from .evaluation.resampling import enough_folds, out_of_fold_thresholds, resampling_folds
 from .evaluation.validation import Contrast, FoldFit, Scores, fit_folds, validate
 from .evaluation.verdict import Verdict, judge
 from .feedback import Feedback
@@ -22,6 +24,8 @@ from .samples import TEST, Samples
 from .stored import stored
 from .training import Problem, Trained
 from .version import VERSION
+
+_RECORDS_FOR_THRESHOLDS = 250  # their tenth percentile is then within 2% of the truth, so further fits add little
 
 
 @stored("priors")
@@ -61,13 +65,14 @@ class Model:
     partition: Partition = field(default_factory=lambda: Partition("none", 0))
     priors: Priors = field(default_factory=Priors)
     assessment: Assessment = field(default_factory=Assessment)
-    thresholds: dict[str, float] = field(default_factory=dict)  # by rule, as scores
+    thresholds: dict[str, float] = field(default_factory=dict)  # by rule, as scores; see `range_thresholds`
     thresholds_without_prior: dict[str, float] = field(default_factory=dict)
     ledger: Ledger = field(default_factory=Ledger)
     history: tuple[Step, ...] = ()
     version: str = VERSION
     original: str = ""  # in an exported copy, the fingerprint of the model that it stands for
     fingerprint: str = ""  # set only for a model from an older file, whose maps carry it
+    without_test: bool = False  # older files: the fit itself left out the records that were held apart
     _fold_fits: list[FoldFit] = field(default_factory=list, init=False, repr=False)
 
     @property
@@ -91,6 +96,39 @@ class Model:
                 "from both, rather than an exported or imported one."
             )
         return self.samples
+
+    @property
+    def training_rows(self) -> Array:
+        """A mask of the samples that `trained` was fitted to."""
+        samples = self.require_samples("this")
+        return samples.usable | (not self.without_test)
+
+    def test_fit(self, feedback: Feedback) -> FoldFit | None:
+        """The fit without the records that were held apart, if there are any."""
+        samples = self.require_samples("testing")
+        fits = fit_folds(
+            samples, self.method, self.settings, self.seed, feedback, [] if samples.usable.all() else [TEST]
+        )
+        return next(iter(fits), None)
+
+    def resampled(self, feedback: Feedback, records: float = np.inf) -> tuple[Samples, list[FoldFit]]:
+        """The samples with their resampling folds, and fits without as many of those as hold this many records."""
+        samples = resampling_folds(self.require_samples("resampling"), self.training_rows, self.seed)
+        folds, silent = enough_folds(samples, records), replace(feedback.quiet(), on_progress=feedback.on_progress)
+        return samples, fit_folds(samples, self.method, self.settings, self.seed, silent, folds)
+
+    def range_thresholds(self, feedback: Feedback, without_prior: bool = False) -> dict[str, float]:
+        """By rule, as scores. They take several fits, so a model that was not validated makes them when first asked."""
+        if not self.thresholds and self.samples is not None:
+            samples, fits = self.resampled(feedback, _RECORDS_FOR_THRESHOLDS)
+            score = self.trained.score_samples(samples)
+            self.thresholds.update(out_of_fold_thresholds(samples, self.trained, score, fits))
+            if samples.prior is not None:
+                plain = replace(samples, prior=None)
+                fits = [replace(fit, score=fit.trained.score_samples(plain)) for fit in fits]
+                score = self.trained.score_samples(plain)
+                self.thresholds_without_prior.update(out_of_fold_thresholds(plain, self.trained, score, fits))
+        return self.thresholds_without_prior if without_prior else self.thresholds
 
     def fold_fits(self, feedback: Feedback) -> list[FoldFit]:
         """The fit without each fold. Files do not hold them, as the samples and the seed give them again."""
@@ -126,48 +164,38 @@ def fit_model(
     borrowed: Borrowed | None = None,
     **origin: Any,
 ) -> Model:
-    """Fit to all rows that are not held apart, and validate on the samples' folds. `origin` is other Model fields.
+    """Fit to all rows, and validate on the samples' folds. `origin` is other Model fields.
 
     What was `borrowed` from other species has seen all the records, so the folds are fitted without it.
     """
-    settings = method.resolve(settings)
-    first = 1 / (1 + len(samples.folds))
-    trained = Problem(samples, samples.usable, seed, feedback).train(
-        method, settings, feedback.part(0, first), borrowed
-    )
-    fits = fit_folds(samples, method, settings, seed, feedback.part(first, 1))
-    return assessed(
-        Model(method.id, settings, samples.variables, trained, seed=seed, samples=samples, **origin), fits, feedback
-    )
+    settings, first = method.resolve(settings), 1 / (1 + 2 * len(samples.folds))
+    problem = Problem(samples, np.ones(len(samples.fold), bool), seed, feedback)
+    trained = problem.train(method, settings, feedback.part(0, first), borrowed)
+    model = Model(method.id, settings, samples.variables, trained, seed=seed, samples=samples, **origin)
+    return assessed(model, feedback.part(first, 1))
 
 
-def assessed(model: Model, fits: list[FoldFit], feedback: Feedback) -> Model:
-    """The model with its scores and thresholds, from its samples and these fits to its folds."""
+def assessed(model: Model, feedback: Feedback) -> Model:
+    """The model with its scores and thresholds, from its samples."""
     samples, trained = model.require_samples("scoring"), model.trained
-    score = trained.score_samples(samples, feedback=feedback)
+    fits, test = model.fold_fits(feedback.part(0, 0.5)), model.test_fit(feedback.part(0.5, 0.5))
+    if samples.folds or samples.presence.all():
+        model.range_thresholds(feedback.part(0.5, 1))
     if samples.presence.all():
         feedback.warn(
             "There is no BACKGROUND to compare the records with, so the model has no scores and cannot be validated."
         )
-        return replace(
-            model, samples=None, thresholds=presence_thresholds(score), ledger=model.ledger.hearing(feedback)
-        )
+        return replace(model, samples=None, ledger=model.ledger.hearing(feedback))
+    score = trained.score_samples(samples, feedback=feedback)
     validation, by_fold = validate(samples, fits, feedback)
     assessment = Assessment(
-        training=Contrast.training(samples, samples.usable).scores(score, trained.scaling),
+        training=Contrast.training(samples, model.training_rows).scores(score, trained.scaling),
         validation=validation,
         folds=tuple(by_fold.get(fold, Scores()) for fold in samples.folds),
-        test=None if samples.usable.all() else Contrast.held_out(samples, TEST).scores(score, trained.scaling),
+        test=None if test is None else Contrast.held_out(samples, TEST).scores(test.score, test.trained.scaling),
     )
-    without_prior = {}
-    if samples.prior is not None:
-        without_prior = training_thresholds(samples, samples.usable, trained, trained.score(samples.values))
     model = replace(
-        model,
-        assessment=replace(assessment, verdict=judge(samples, assessment)),
-        thresholds=training_thresholds(samples, samples.usable, trained, score),
-        thresholds_without_prior=without_prior,
-        ledger=model.ledger.hearing(feedback),
+        model, assessment=replace(assessment, verdict=judge(samples, assessment)), ledger=model.ledger.hearing(feedback)
     )
     model._fold_fits.extend(fits)
     return model

@@ -60,7 +60,7 @@ class Trained:
     def member_suitabilities(self, values: Array, prior: Array | None = None, clamp: bool = True) -> Array | None:
         """(members, n) for an ensemble, and None for any other model."""
         fit, selected = self._applied(values, clamp)
-        return fit.member_suitabilities(selected, None if prior is None else np.log(prior), self.scale(prior))
+        return fit.member_suitabilities(selected, None if prior is None else np.log(prior))
 
     def scale(self, prior: Array | None) -> Scale:
         """From the scores with this prior, or without one, to suitabilities."""

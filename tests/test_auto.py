@@ -61,7 +61,9 @@ def test_absences_give_the_probability_of_presence():
     samples = Samples(VARIABLES, BACKGROUND[order], present[order], np.zeros(1500, int), absences=True)
     trained = fit_model(samples, AUTO, {}, 0, Feedback()).trained
     assert np.abs(trained.scaling.apply(trained.score(BACKGROUND)) - truth).mean() < 0.06
-    assert trained.member_suitabilities(BACKGROUND).mean(axis=1) == pytest.approx([truth.mean()] * 3, abs=0.03)
+    assert [logistic(part.log_odds(BACKGROUND)).mean() for part in trained.fit.parts] == pytest.approx(
+        [truth.mean()] * 3, abs=0.03
+    )
 
 
 def test_the_process_ignores_units_and_skew_and_keeps_no_record():
@@ -104,9 +106,8 @@ def test_borrowing_matches_by_name_and_leaves_validation_alone(community, tmp_pa
     assert together.assessment.validation.auc == alone.assessment.validation.auc
     assert any("left out of validation" in note for note in together.ledger.notes)
     save_model(together, tmp_path / "rare.sdm")
-    members = load_model(tmp_path / "rare.sdm").trained.member_suitabilities(values[10:])
-    expected = together.trained.scaling.apply(borrowed[0].fit.log_ratio(BACKGROUND))
-    assert members[-1] == pytest.approx(expected, abs=1e-5)
+    network = load_model(tmp_path / "rare.sdm").trained.fit.parts[-1]
+    assert network.log_odds(values[10:]) == pytest.approx(borrowed[0].fit.log_ratio(BACKGROUND), abs=1e-5)
 
 
 def test_sharing_survives_a_constant_column_and_ignores_threads(community, monkeypatch):

@@ -107,7 +107,7 @@ def test_other_samples_and_class_orders_are_combined_but_not_validated(models, t
     )
     assert np.isnan(combined.assessment.validation.auc)
     assert "not validated" in feedback.warnings[0]
-    assert combined.thresholds
+    assert combined.range_thresholds(Feedback())
 
 
 def test_predictors_are_joined_at_the_points_that_the_models_have_in_common(models, table):
@@ -206,7 +206,7 @@ def test_a_saved_full_grown_forest_does_not_shrink_the_range(tmp_path):
         fit(records[:200], **given, method="randomforest", settings={"NODE_SIZE": 1, "TREES": 100}), tmp_path / "a.sdm"
     )
     combined = ensemble([load_model(tmp_path / "a.sdm"), fit(records[:200], **given)], "equal", Feedback())
-    cut = combined.thresholds["equal-sensitivity-specificity"]
+    cut = combined.range_thresholds(Feedback())["equal-sensitivity-specificity"]
     found = (combined.trained.score(records[200:]) >= cut).mean()
     assert found == pytest.approx((combined.trained.score(others[3000:]) < cut).mean(), abs=0.1)
 
@@ -218,4 +218,6 @@ def test_a_forest_of_absences_is_cut_on_its_own_scale():
     given = {"fields": list("ab"), "validation": "none"}
     forest = fit(records[:100], absences=others[:3000], **given, method="randomforest", settings={"NODE_SIZE": 300})
     combined = ensemble([fit(records[:100], background=others[:3000], **given), forest], "equal", Feedback())
-    assert (combined.trained.score(records[100:]) >= combined.thresholds["equal-sensitivity-specificity"]).mean() > 0.55
+    assert (
+        combined.trained.score(records[100:]) >= combined.range_thresholds(Feedback())["equal-sensitivity-specificity"]
+    ).mean() > 0.55

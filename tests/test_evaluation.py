@@ -181,7 +181,11 @@ def test_detailed_scores_agree_with_the_fit_and_count_each_record_once():
     assert tuple(fold.scores for fold in found.folds) == model.assessment.folds
     assert found.test.scores == model.assessment.test
     held = np.sum(model.samples.fold == TEST)
-    assert [(each.presences, each.others) for each in found.summaries] == [(300 - held, 3000)] * 2 + [(held, 3000)]
+    assert [(each.presences, each.others) for each in found.summaries] == [
+        (300, 3000),
+        (300 - held, 3000),
+        (held, 3000),
+    ]
     assert found.training.cuts["minimum-presence"].omission == 0
 
 

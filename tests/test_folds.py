@@ -83,13 +83,13 @@ def test_a_scheme_that_cannot_work_gives_way_and_says_so(samples, asked, made):
 
 
 @pytest.mark.parametrize("scheme", SCHEMES)
-def test_held_apart_records_play_no_part_in_the_fit_or_its_validation(scheme):
+def test_held_apart_records_play_no_part_in_the_test_fit_or_in_validation(scheme):
     samples, _ = split(made_up(30), scheme, 4, 0.2)
     test = samples.fold == TEST
     assert (test & samples.presence).sum() == pytest.approx(6, abs=1)
     spoiled = replace(samples, values=np.where(test[:, None], -100.0, samples.values))
     clean, other = (fit_model(each, MAXENT, {"FEATURES": "lq"}, 0, Feedback()) for each in (samples, spoiled))
-    np.testing.assert_array_equal(clean.trained.fit.coefficient, other.trained.fit.coefficient)
+    np.testing.assert_array_equal(*(each.test_fit(Feedback()).trained.fit.coefficient for each in (clean, other)))
     np.testing.assert_equal(clean.assessment.validation.auc, other.assessment.validation.auc)
     assert clean.assessment.test.auc != other.assessment.test.auc
     assert scheme == "none" or 0.6 < clean.assessment.validation.auc < 0.95

@@ -228,7 +228,7 @@ def test_the_range_of_a_method_that_memorises_holds_new_records(contrast, method
     records, others = rng.normal([1, 0, 0, 0], 1, (1400, 4)), rng.normal(size=(6000, 4))
     given = {contrast: others[: 5000 if contrast == "background" else 400], "fields": list("abcd")}
     model = qgis_sdm.fit(records[:400], **given, method=method, settings=settings, validation="none")
-    cut = model.thresholds["equal-sensitivity-specificity"]
+    cut = model.range_thresholds(Feedback())["equal-sensitivity-specificity"]
     found = (model.trained.score(records[400:]) >= cut).mean()
     excluded = (model.trained.score(others[5000:]) < cut).mean()
     assert found == pytest.approx(excluded, abs=0.12)

@@ -8,6 +8,7 @@ from qgis.core import QgsProcessingException, QgsRasterLayer
 from scipy import integrate, ndimage
 
 from qgis_sdm.data.maptags import MapTags
+from qgis_sdm.evaluation.standard_error import StandardError
 from qgis_sdm.evaluation.thresholds import RULES
 from qgis_sdm.feedback import Feedback
 from qgis_sdm.maps import outline
@@ -79,8 +80,11 @@ def test_each_rule_classes_the_samples_as_training_did(run, tmp_path, method, se
     for rule in RULES:
         results = cut(run, tmp_path / "range.tif", MODEL=path, INPUT=suitability, RULE=rule)
         present = results.cells[tuple(model.samples.cell.T)] == 1
-        assert present[score >= model.thresholds[rule]].all()
-        assert not present[score < model.thresholds[rule] - 1e-3].any() or "every cell" in results.warnings
+        assert present[score >= model.range_thresholds(Feedback())[rule]].all()
+        assert (
+            not present[score < model.range_thresholds(Feedback())[rule] - 1e-3].any()
+            or "every cell" in results.warnings
+        )
         assert np.array_equal(results.cells == 1, read_raster(suitability) >= results["THRESHOLD"])
 
 
@@ -111,7 +115,8 @@ def test_priors_choose_the_threshold(run, example, fitted, tmp_path):
     records = tuple(samples.cell[samples.presence].T)
     for each in (with_prior, output):
         found = run("threshold", MODEL=path, INPUT=each, RULE="minimum-presence")["THRESHOLD"]
-        assert found == pytest.approx(read_raster(each)[records].min(), rel=2e-5)
+        lowest = read_raster(each)[records].min()
+        assert lowest / 3 < found <= lowest
     run(
         "predict",
         MODEL=fitted[0],
@@ -263,7 +268,7 @@ def test_novelty_uses_the_training_rows_and_flags_unseen_classes(run, tmp_path):
     outputs = {"OUTPUT": tmp_path / "mess.tif", "OUTPUT_VARIABLE": tmp_path / "which.tif"}
     results = run("novelty", MODEL=path, PREDICTORS=later[::-1], **outputs)
     model, valid = load_model(path), ~np.isnan(layers).any(axis=0)
-    rows = model.samples.values[model.samples.usable]
+    rows = model.samples.values
     seen = np.array(model.variables[2].levels, float)[rows[:, 2].astype(int)]
     each = [plain_similarity(rows[:, j], layers[j][valid]) for j in (0, 1)]
     each.append(np.where(np.isin(layers[2][valid], seen), 100, -100))
@@ -325,19 +330,20 @@ def test_overlap_takes_each_pair_on_the_cells_that_it_shares(run, tmp_path):
             run("overlap", **inputs)
 
 
-def test_uncertainty_is_the_sd_of_suitability_over_folds(run, example, fitted, tmp_path):
+def test_uncertainty_is_the_standard_error_of_suitability_whatever_the_scale(run, example, fitted, tmp_path):
     inputs = {"MODEL": fitted[0], "PREDICTORS": island(example)["PREDICTORS"]}
     run("predict", **inputs, SCALE="ror", OUTPUT=tmp_path / "ror.tif", OUTPUT_UNCERTAINTY=tmp_path / "sd.tif")
     run("predict", **inputs, OUTPUT_UNCERTAINTY=tmp_path / "alone.tif")
     model, sd = load_model(fitted[0]), read_raster(tmp_path / "sd.tif")
-    folds = [each.trained.scaling.apply(each.score) for each in model.fold_fits(Feedback())]
-    assert sd[tuple(model.samples.cell.T)] == pytest.approx(np.std(folds, axis=0, ddof=1), abs=1e-6)
+    values = model.samples.values
+    expected = StandardError(model, False, Feedback())(values, None, model.trained.score(values), True, Feedback())
+    assert sd[tuple(model.samples.cell.T)] == pytest.approx(expected, abs=1e-4)
     assert np.array_equal(sd, read_raster(tmp_path / "alone.tif"), equal_nan=True)
     assert np.nansum(read_raster(tmp_path / "ror.tif")) == pytest.approx(1)
     assert "different scales" in run("overlap", MAPS=[fitted[1], tmp_path / "ror.tif"]).warnings
 
 
-def test_uncertainty_of_an_ensemble_is_over_its_members(run, example, tmp_path):
+def test_uncertainty_of_an_ensemble_includes_how_far_its_members_disagree(run, example, tmp_path):
     inputs = island(example, ("temperature", "rainfall"))
     models, maps = zip(
         *(fit(run, tmp_path, each, **inputs, VALIDATION="none") for each in ("maxent", "mahalanobis")), strict=True
@@ -346,9 +352,15 @@ def test_uncertainty_of_an_ensemble_is_over_its_members(run, example, tmp_path):
     wanted = {"PREDICTORS": inputs["PREDICTORS"], "OUTPUT_UNCERTAINTY": tmp_path / "sd.tif"}
     run("predict", MODEL=tmp_path / "both.sdm", **wanted)
     expected = np.std([read_raster(each) for each in maps], axis=0, ddof=1)
+    added = read_raster(tmp_path / "sd.tif") - expected
+    assert np.nanmin(added) > -1e-5
+    assert np.nanmax(added) > 0.01
+    for model, name in ((tmp_path / "both.sdm", "ensemble"), (models[0], "single")):
+        run("exportmodel", MODEL=model, OUTPUT_MODEL=tmp_path / f"{name}.sdm")
+    assert "only how far its models disagree" in run("predict", MODEL=tmp_path / "ensemble.sdm", **wanted).warnings
     assert np.nanmax(np.abs(read_raster(tmp_path / "sd.tif") - expected)) < 1e-5
-    with pytest.raises(QgsProcessingException, match="has neither"):
-        run("predict", MODEL=models[0], **wanted)
+    with pytest.raises(QgsProcessingException, match="holds no records"):
+        run("predict", MODEL=tmp_path / "single.sdm", **wanted)
 
 
 def test_the_future_chain_follows_the_true_range_uphill(run, example, fitted, future, tmp_path):
@@ -359,13 +371,6 @@ def test_the_future_chain_follows_the_true_range_uphill(run, example, fitted, fu
     assert truth[change == 1].mean() < 0 < truth[change == 3].mean()
     assert (mess[read_raster(future[0]) > np.nanmax(read_raster(example / "temperature.tif"))] < 0).all()
     assert legend(outputs["OUTPUT"]) == ["Absent", "Lost", "Kept", "Gained"]
-
-
-def test_a_percentile_of_an_overfitted_model_is_doubted(run, example, fitted, tmp_path):
-    forest = fit(run, tmp_path, "randomforest", **island(example), TREES=40, NODE_SIZE=1, BACKGROUND_SIZE=2000)
-    for (model, path), doubted in ((forest, True), (fitted, False)):
-        results = run("threshold", MODEL=model, INPUT=path, RULE="tenth-percentile")
-        assert ("too small" in results.warnings) == doubted
 
 
 def test_metadata_holds_no_records_score(run, example, tmp_path):

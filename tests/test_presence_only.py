@@ -137,10 +137,12 @@ def test_lobag_votes_as_scikit_learn_does_on_the_same_bootstrap_samples():
     sites = rng.normal([20, 1500, 0], [4, 800, 2], (2000, 3))
     votes = []
     for member in range(10):
-        sample = records[np.random.default_rng([0, member]).integers(120, size=120)]
+        drawn = np.random.default_rng([0, member]).integers(120, size=120)
+        sample = records[drawn]
         mean, sd = sample.mean(axis=0), sample.std(axis=0, ddof=1)
         svm = OneClassSVM(nu=0.01, gamma=automatic_gamma((sample - mean) / sd), tol=1e-6).fit((sample - mean) / sd)
-        votes.append(svm.decision_function((sites - mean) / sd) >= 0)
+        out_of_bag = svm.decision_function((np.delete(records, drawn, axis=0) - mean) / sd)
+        votes.append(svm.decision_function((sites - mean) / sd) >= min(0, np.quantile(out_of_bag, 0.1, method="lower")))
     ours = np.exp(fit(LOBAG, records, VOTES=10).log_ratio(sites.astype(np.float32)))
     assert 0.1 < ours.mean() < 0.9
     assert np.abs(ours - np.mean(votes, axis=0)).mean() < 0.002

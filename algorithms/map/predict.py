@@ -42,9 +42,8 @@ class Predict(Algorithm):
             p.map_output(
                 "OUTPUT_UNCERTAINTY",
                 "Uncertainty",
-                "The standard deviation of the 0 to 1 suitability, whatever the output scale: over the members of an "
-                "ensemble, or else over the fits that each leave out one validation fold. It is not a confidence "
-                "interval.",
+                "The standard error of the 0 to 1 suitability, whatever the output scale. The map ± 2 of these holds "
+                "the true value in about 9 of 10 cells, if the records are a fair sample of the species.",
                 on=False,
             ),
         ]
@@ -58,7 +57,9 @@ class Predict(Algorithm):
         model = run.model()
         projection = Projection.open(model, run.projection_inputs(), run.feedback)
         path = map_destination(run, model)
-        if spread := run.outputs.map("OUTPUT_UNCERTAINTY", f"{model.name}: sd of suitability", Ramp(colours=MAGMA)):
+        if spread := run.outputs.map(
+            "OUTPUT_UNCERTAINTY", f"{model.name}: standard error of suitability", Ramp(colours=MAGMA)
+        ):
             predict_with_uncertainty(projection, path, spread, run["SCALE"], run["PREVALENCE"], run.feedback)
         elif path:
             predict_map(projection, path, run["SCALE"], run["PREVALENCE"], run.feedback)

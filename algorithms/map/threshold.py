@@ -18,8 +18,9 @@ class Threshold(Algorithm):
     key, title, section = "threshold", "Threshold a map into a range", "map"
     about = (
         "Turns a model's map into a range of present and absent cells, and gives its area in true km².\n\n"
-        "The threshold comes from the model's training records, and is carried over to the scale that the map says it "
-        "is on. So the same rule cuts the maps of all dates and scales alike. A map that another model made is refused."
+        "The threshold comes from the model's records, each scored as if the fit had not seen it. It is carried over "
+        "to the scale that the map says it is on, so the same rule cuts the maps of all dates and scales alike. A map "
+        "that another model made is refused."
     )
     keywords = ("binary", "presence absence", "area", "niche boundary", "polygons")
 
@@ -32,9 +33,10 @@ class Threshold(Algorithm):
             p.choice(
                 "RULE",
                 "Rule",
-                "'max-sensitivity-specificity' best separates the records from the background or absences; "
-                "'equal-sensitivity-specificity' errs equally on both; 'tenth-percentile' leaves out the tenth of the "
-                "records that score lowest; 'minimum-presence' leaves out none; 'value' is a number of your own.",
+                "'max-precision-sensitivity' comes closest to the true size of the range, for rare and widespread "
+                "species alike; 'max-sensitivity-specificity' best separates the records from the other points; "
+                "'equal-sensitivity-specificity' errs equally on both; 'tenth-percentile' leaves out a tenth of "
+                "new records; 'minimum-presence' leaves out none; 'value' is a number of your own.",
                 (*RULES, "value"),
             ),
             p.number("VALUE", "Value", "For the rule 'value': cells at or above this are present.", None),

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from ..arrays import Array, log_sum_exp
 from ..feedback import Feedback
 from ..model import Model
-from ..samples import Samples
+from ..samples import SHARED, TEST, Samples
 
 
 def aicc(presences: Array, landscape: Array, parameter_count: int, cells: Array | float = 1.0) -> float:
@@ -53,7 +54,9 @@ def model_aicc(model: Model, feedback: Feedback | None = None) -> float:
     samples, count = model.require_samples("the AICc"), model.trained.fit.parameter_count
     if count is None:
         return math.nan
-    value = Likelihood(samples).aicc(model.trained.score(samples.values), count)
+    value = Likelihood(replace(samples, fold=np.where(model.training_rows, SHARED, TEST))).aicc(
+        model.trained.score(samples.values), count
+    )
     if feedback and math.isnan(value):
         feedback.note(f"The AICc is undefined, as {count:,} parameters are too many for the number of records.")
     return value

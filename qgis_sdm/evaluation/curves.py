@@ -65,13 +65,13 @@ def response_curves(model: Model, feedback: Feedback, folds_alone: bool = True) 
     """
     samples = model.require_samples("a response curve")
     fold_fits = spread_over(model.fold_fits(feedback.part(0, 0.3)))
-    records, others = (samples.values[samples.usable & rows] for rows in (samples.presence, ~samples.presence))
+    records, others = (samples.values[model.training_rows & rows] for rows in (samples.presence, ~samples.presence))
     typical = [
         np.bincount(column.astype(int)).argmax() if variable.categorical else column.mean()
         for variable, column in zip(samples.variables, records.T, strict=True)
     ]
     closest = _closest(samples, others, model.trained.domain.columns)
-    masks = [samples.usable, *(samples.without(fit.fold) for fit in fold_fits if folds_alone)]
+    masks = [model.training_rows, *(samples.without(fit.fold) for fit in fold_fits if folds_alone)]
 
     def alone(single: Samples, rows: Array, values: Array) -> Array:
         feedback.check()
@@ -82,7 +82,7 @@ def response_curves(model: Model, feedback: Feedback, folds_alone: bool = True) 
         return _suitability(trained, values[:, None])
 
     def curve(j: int) -> Curve:
-        variable, seen = samples.variables[j], samples.values[samples.usable, j]
+        variable, seen = samples.variables[j], samples.values[model.training_rows, j]
         values = np.unique(seen) if variable.categorical else np.linspace(seen.min(), seen.max(), POINTS)
         rows = np.tile(np.array(typical, float), (len(values), 1))
         rows[:, j] = values

@@ -11,11 +11,11 @@ import numpy as np
 from ..arrays import Array
 from ..feedback import Feedback
 from ..model import Model
-from ..samples import TEST
 from ..scales import Scaling
 from .metrics import Background
-from .thresholds import RULES, training_thresholds
-from .validation import Contrast, Scores, defined_mean
+from .resampling import ScoreScale, carried_over
+from .thresholds import MAX_SUM
+from .validation import Contrast, FoldFit, Scores, defined_mean
 
 OPTIMISM = (
     "The validation scores are optimistic: the settings or predictors were chosen on the same folds, and no records "
@@ -29,7 +29,7 @@ _ROC_STEPS = 400
 
 @dataclass(frozen=True)
 class Cut:
-    """What a threshold, chosen on the training rows, does to a set of rows."""
+    """What one of the model's thresholds does to a set of rows."""
 
     threshold: float  # as a suitability
     found: int  # presences at or above it
@@ -60,8 +60,8 @@ class Outcome:
 
     @property
     def tss_at_threshold(self) -> float:
-        """At the threshold that was best on the training rows, rather than on these."""
-        return self.cuts[RULES[0]].tss if RULES[0] in self.cuts else math.nan
+        """At the model's own threshold, rather than the one that is best on these rows."""
+        return self.cuts[MAX_SUM].tss if MAX_SUM in self.cuts else math.nan
 
     def omission(self, rule: str) -> float:
         return self.cuts[rule].omission if rule in self.cuts else math.nan
@@ -109,27 +109,25 @@ def best_evidence(model: Model, feedback: Feedback) -> tuple[str, Scores]:
 
 
 def evaluate_samples(model: Model, feedback: Feedback) -> Evaluation:
-    """On the rows that the model holds. The folds' thresholds come from their own training rows."""
-    samples, scaling = model.require_samples("evaluation"), model.trained.scaling
-    score, fitted_auc = model.trained.score_samples(samples), model.assessment.training.auc
-    training = outcome(
-        "training", Contrast.training(samples, samples.usable), score, scaling, model.thresholds, samples.absences
-    )
-    folds = []
-    for fit in model.fold_fits(feedback):
+    """On the rows that the model holds. A fit without some rows is cut where it takes in as much as the model does."""
+    samples, scaling, rows = model.require_samples("evaluation"), model.trained.scaling, model.training_rows
+    score, thresholds = model.trained.score_samples(samples), model.range_thresholds(feedback.quiet())
+    training = outcome("training", Contrast.training(samples, rows), score, scaling, thresholds, samples.absences)
+    scale, cuts = ScoreScale(samples, rows, score, scaling), np.array(list(thresholds.values()))
+
+    def held_out(label: str, fit: FoldFit | None) -> Outcome | None:
         feedback.check()
-        rows, held = samples.without(fit.fold), Contrast.held_out(samples, fit.fold)
-        if len(held.others):
-            thresholds = training_thresholds(samples, rows, fit.trained, fit.score)
-            fold_auc = Contrast.training(samples, rows).metric("auc", fit.score)
-            folds.append(
-                outcome(
-                    f"fold {fit.fold}", held, fit.score, fit.trained.scaling, thresholds, samples.absences, fold_auc
-                )
-            )
-    held, test = Contrast.held_out(samples, TEST), None
-    if len(held.presences) and len(held.others):
-        test = outcome(_TEST, held, score, scaling, model.thresholds, samples.absences, fitted_auc)
+        if fit is None or not len((held := Contrast.held_out(samples, fit.fold)).others):
+            return None
+        seen, own_scaling = samples.without(fit.fold), fit.trained.scaling
+        own = carried_over(cuts, scale, ScoreScale(samples, seen, fit.score, own_scaling))
+        auc = Contrast.training(samples, seen).metric("auc", fit.score)
+        return outcome(
+            label, held, fit.score, own_scaling, dict(zip(thresholds, own.tolist(), strict=True)), samples.absences, auc
+        )
+
+    folds = [each for fit in model.fold_fits(feedback) if (each := held_out(f"fold {fit.fold}", fit))]
+    test = held_out(_TEST, model.test_fit(feedback.quiet()))
     return Evaluation(training, tuple(folds), _over_folds(model, folds, samples.absences) if folds else None, test)
 
 
@@ -190,7 +188,7 @@ def _over_folds(model: Model, folds: Sequence[Outcome], absences: bool) -> Outco
     """Rates are plain means and counts are sums, but for a background, which every fold shares."""
     cuts, repeats = {}, 1 if absences else len(folds)
     presences, others = sum(fold.presences for fold in folds), sum(fold.others for fold in folds) // repeats
-    for rule in RULES:
+    for rule in folds[0].cuts:
         each = [fold.cuts[rule] for fold in folds]
         found, areas = sum(cut.found for cut in each), [cut.fractional_area for cut in each]
         above = round(sum(cut.others_above for cut in each) / repeats)

@@ -5,12 +5,14 @@ from __future__ import annotations
 import numpy as np
 
 from ..arrays import Array
-from ..samples import Samples
-from ..training import Trained
-from .metrics import roc
+from .metrics import Background, roc
 
-RULES = ("max-sensitivity-specificity", "equal-sensitivity-specificity", "tenth-percentile", "minimum-presence")
+DEFAULT_RULE = "max-precision-sensitivity"
+MAX_SUM, EQUAL = "max-sensitivity-specificity", "equal-sensitivity-specificity"
+TENTH_PERCENTILE, MINIMUM = "tenth-percentile", "minimum-presence"
+RULES = (DEFAULT_RULE, MAX_SUM, EQUAL, TENTH_PERCENTILE, MINIMUM)
 
+_LEAST_SENSITIVITY = 0.78  # without it, a species whose edge is gradual would get only its core
 _WEIGHT_CAP = 10  # times the median: one record from a barely sampled place must not set the percentile alone
 _TIE = 1e-12
 
@@ -20,26 +22,26 @@ def error_thresholds(presences: Array, others: Array, weights: Array | None = No
     candidates, sensitivity, specificity = roc(presences, others, weights)
     total, gap = sensitivity + specificity, np.abs(sensitivity - specificity)
     best, equal = np.argmax(total >= total.max() - _TIE), np.argmax(gap <= gap.min() + _TIE)
-    return {RULES[0]: float(candidates[best]), RULES[1]: float(candidates[equal])}
+    return {MAX_SUM: float(candidates[best]), EQUAL: float(candidates[equal])}
+
+
+def range_threshold(presences: Array, landscape: Array, weights: Array | None = None) -> float:
+    """The cut with the greatest precision × sensitivity, among those that keep most of the presences.
+
+    Precision is sensitivity × prevalence / area, so the product is greatest where sensitivity² / area is, whatever the
+    prevalence (Lee & Liu 2003). For a map that ranks a species' range first, that is at the edge of the range.
+    """
+    candidates = np.unique(presences)
+    # The expected share of new records that reach the j-th highest of m is j / (m + 1).
+    sensitivity = (1 - Background(presences).below(candidates)) * len(presences) / (len(presences) + 1)
+    area = np.maximum(1 - Background(landscape, weights).below(candidates), 0.5 / len(landscape))
+    allowed = sensitivity >= min(_LEAST_SENSITIVITY, sensitivity[0])
+    return float(candidates[np.argmax(allowed * sensitivity**2 / area)])
 
 
 def presence_thresholds(presences: Array, effort: Array | None = None) -> dict[str, float]:
     """Those of the rules that need no other rows. `effort` is the nuisance offset at the presences."""
-    return {RULES[2]: _tenth_percentile(presences, effort), RULES[3]: float(presences.min())}
-
-
-def training_thresholds(samples: Samples, rows: Array, trained: Trained, score: Array) -> dict[str, float]:
-    """The thresholds of a fit to the rows of a mask, given its score at every sample.
-
-    Forests and kernel densities all but memorise their records, so the best cut between them and the rest would ring
-    each record. The rules that weigh errors therefore score each row as if the fit had not seen it.
-    """
-    presences, others = np.flatnonzero(rows & samples.presence), np.flatnonzero(rows & ~samples.presence)
-    own = np.r_[presences, others]
-    fair = score[own] - trained.fit.optimism(trained.domain.select(samples.values[own]))
-    effort = None if samples.bias is None else samples.bias[presences]
-    by_errors = error_thresholds(fair[: len(presences)], fair[len(presences) :], samples.contrast_weights(others))
-    return by_errors | presence_thresholds(score[presences], effort)
+    return {TENTH_PERCENTILE: _tenth_percentile(presences, effort), MINIMUM: float(presences.min())}
 
 
 def _tenth_percentile(presences: Array, effort: Array | None) -> float:

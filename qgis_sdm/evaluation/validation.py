@@ -73,8 +73,16 @@ class FoldFit:
     score: Array  # at every sample
 
 
-def fit_folds(samples: Samples, method: Method, settings: Settings, seed: int, feedback: Feedback) -> list[FoldFit]:
-    """A fit without each fold in turn. A fold that cannot be fitted is left out with a warning."""
+def fit_folds(
+    samples: Samples,
+    method: Method,
+    settings: Settings,
+    seed: int,
+    feedback: Feedback,
+    folds: Sequence[int] | None = None,
+) -> list[FoldFit]:
+    """A fit without each of the `folds` in turn, or of all. One that cannot be fitted is left out with a warning."""
+    folds = samples.folds if folds is None else folds
 
     def fit(fold: int) -> tuple[FoldFit | SdmError, list[str]]:
         quiet = feedback.quiet()
@@ -85,9 +93,10 @@ def fit_folds(samples: Samples, method: Method, settings: Settings, seed: int, f
         return FoldFit(fold, trained, trained.score_samples(samples, feedback=quiet)), quiet.warnings
 
     fits = []
-    for fold, (result, warnings) in zip(samples.folds, list(threaded(fit, samples.folds, feedback)), strict=True):
+    for fold, (result, warnings) in zip(folds, list(threaded(fit, folds, feedback)), strict=True):
         if isinstance(result, SdmError):
-            feedback.warn(f"Fold {fold} could not be fitted, and is left out of the validation scores. {result}")
+            which = "The test" if fold == TEST else f"Fold {fold}"
+            feedback.warn(f"{which} could not be fitted, and is left out of the validation scores. {result}")
         else:
             fits.append(result)
         for warning in warnings:
@@ -115,8 +124,9 @@ def validate(samples: Samples, fits: Sequence[FoldFit], feedback: Feedback) -> t
         )
     mean = {name: defined_mean(getattr(scores, name) for scores in each.values()) for name in METRICS}
     scored = [(fit, held) for fit, held in zip(fits, contrasts, strict=True) if len(held.others)]
-    if len(scored) > 1 and leaves_one_out(samples):
-        mean |= _pooled(scored, samples.absences)
+    if len(scored) > 1:
+        # A block holds only part of the niche, so even the true model has a poor Boyce index there.
+        mean |= _pooled(scored, samples.absences, POOLED if leaves_one_out(samples) else ("boyce",))
     return Scores(**mean), each
 
 
@@ -126,10 +136,10 @@ def leaves_one_out(samples: Samples) -> bool:
     return 2 * sum(len(np.unique(keys[fold == each])) == 1 for each in samples.folds) > len(samples.folds)
 
 
-def _pooled(scored: Sequence[tuple[FoldFit, Contrast]], absences: bool) -> dict[str, float]:
+def _pooled(scored: Sequence[tuple[FoldFit, Contrast]], absences: bool, names: Sequence[str]) -> dict[str, float]:
     """From all the folds' held-out suitabilities together."""
     presences = np.concatenate([fit.trained.scaling.apply(fit.score[held.presences]) for fit, held in scored])
     some = scored if absences else scored[:: math.ceil(len(scored) / _MOST_BACKGROUNDS)]
     others = np.concatenate([fit.trained.scaling.apply(fit.score[held.others]) for fit, held in some])
     weights = np.concatenate([np.r_[held.weights] for _, held in some])
-    return {name: METRICS[name](presences, others, weights) for name in POOLED}
+    return {name: METRICS[name](presences, others, weights) for name in names}

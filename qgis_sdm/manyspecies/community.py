@@ -6,10 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..arrays import Array
 from ..data.classes import Coder
-from ..errors import SdmError
-from ..evaluation.folds import partition
 from ..feedback import Feedback
 from ..methods.base import Borrowed, Community
 from .job import Workshop
@@ -25,7 +22,7 @@ def borrow(workshop: Workshop, names: Sequence[str], feedback: Feedback) -> dict
     records = {}
     for name in names:
         sites = workshop.records(name)
-        rows = np.flatnonzero(sites.usable)[_not_held_apart(workshop, name, feedback)]
+        rows = np.flatnonzero(sites.usable)
         if len(rows):
             pairs = zip(coders, sites.columns, strict=False)
             records[name] = np.column_stack([coder.of_column(c[rows]) if coder else c[rows] for coder, c in pairs])
@@ -34,16 +31,3 @@ def borrow(workshop: Workshop, names: Sequence[str], feedback: Feedback) -> dict
     weights = pooled.offset(others) * (1 if pooled.drawn is None else pooled.drawn.area[others])
     community = Community(pooled.variables, list(records.values()), pooled.values[others], weights, study.inputs.seed)
     return dict(zip(records, share(community, feedback), strict=True))
-
-
-def _not_held_apart(workshop: Workshop, name: str, feedback: Feedback) -> Array | slice:
-    """Among a species' usable records. One that gets no model has no test set."""
-    study, asked = workshop.study, workshop.job.recipe.partition
-    if not asked.test_fraction:
-        return slice(None)
-    try:
-        prepared = study.prepare(feedback.quiet(), workshop.species[name])
-        samples, _ = partition(prepared.samples, asked, study.inputs.seed, feedback.quiet(), prepared.groups)
-    except SdmError:
-        return slice(None)
-    return samples.usable[samples.presence]

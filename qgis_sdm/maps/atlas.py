@@ -14,7 +14,6 @@ from ..data.grid import Grid
 from ..data.offsets import open_offsets, product_at
 from ..data.sites import on_grid
 from ..data.sources import RasterSource
-from ..evaluation.thresholds import RULES
 from ..feedback import Feedback
 from ..model import Model
 from ..samples import SHARED, Samples
@@ -174,7 +173,7 @@ def _coarse_frame(xy: Array, crs: str | None) -> Grid:
 def _painted(
     painter: _Painter, score: Array, scaling: Scaling, thresholds: Mapping[str, float], prior: Array | None, area: Array
 ) -> Atlas:
-    suitability, suitable = painter.mean(scaling.apply(score)), painter.mean(score >= thresholds[RULES[0]])
+    suitability, suitable = painter.mean(scaling.apply(score)), painter.mean(score >= next(iter(thresholds.values())))
     atlas = Atlas(painter.grid, suitability, suitable)
     if prior is None:
         return atlas

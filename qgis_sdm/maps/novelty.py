@@ -92,7 +92,7 @@ class Mess:
     def of(cls, model: Model, feedback: Feedback) -> Mess:
         """Over the predictors that the fit used, with all its training rows as the reference."""
         domain, samples = model.trained.domain, model.samples
-        rows = None if samples is None else samples.values[samples.usable]
+        rows = None if samples is None else samples.values[model.training_rows]
         if rows is None:
             feedback.warn(
                 "This model holds only the range of each predictor, not its training rows. Negative values are exact, "

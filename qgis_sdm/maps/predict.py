@@ -16,7 +16,7 @@ from ..data.grid import Window
 from ..data.maptags import MapTags
 from ..errors import SdmError
 from ..feedback import Feedback
-from .projection import Projection
+from .projection import Projection, Runs
 from .writer import MapWriter
 
 
@@ -45,11 +45,13 @@ class MapMaker(ExitStack):
         self._rates = self.enter_context(tempfile.TemporaryFile(dir=Path(path).parent)) if scale == "ror" else None  # noqa: SIM115
         self._log_totals: dict[Window, float] = {}
 
-    def predict(self, block: Array, feedback: Feedback, window: Window | None = None) -> tuple[Array, float]:
+    def predict(self, block: Array, feedback: Feedback, window: Window) -> tuple[Array, float]:
         """What `add` takes. Safe on any thread."""
-        if self._rates:
-            return _block_rates(self._projection, block, feedback, window)
-        return block_scores(self._projection, self._tags.from_score, block, feedback, window), 0.0
+        return self.convert(self._projection.score_window(window, block, feedback), window)
+
+    def convert(self, runs: Runs, window: Window) -> tuple[Array, float]:
+        """The same, from a window's scores."""
+        return _rates(runs, window) if self._rates else (_filled(runs, self._tags.from_score, window), 0.0)
 
     def add(self, window: Window, values: Array, log_total: float) -> None:
         """For each window in order."""
@@ -84,27 +86,30 @@ def scan_scores(
 
 
 def scan_rates(projection: Projection, feedback: Feedback) -> Iterator[tuple[Window, tuple[Array, float]]]:
-    yield from projection.stack.scan(lambda at, block: _block_rates(projection, block, feedback, at), feedback)
+    yield from projection.stack.scan(
+        lambda at, block: _rates(projection.score_window(at, block, feedback), at), feedback
+    )
     projection.require_cells()
 
 
 def block_scores(
-    projection: Projection, convert: Callable[[Array], Array], block: Array, feedback: Feedback, window: Window | None
+    projection: Projection, convert: Callable[[Array], Array], block: Array, feedback: Feedback, window: Window
 ) -> Array:
     """float32, and NaN where a cell is incomplete."""
-    values = np.full(block[0].size, np.nan, np.float32)
-    for where, score in projection.score_window(window, block, feedback):
+    return _filled(projection.score_window(window, block, feedback), convert, window)
+
+
+def _filled(runs: Runs, convert: Callable[[Array], Array], window: Window) -> Array:
+    values = np.full(window.height * window.width, np.nan, np.float32)
+    for where, score in runs:
         values[where] = convert(score)
-    return values.reshape(block.shape[1:])
+    return values.reshape(window.shape)
 
 
-def _block_rates(
-    projection: Projection, block: Array, feedback: Feedback, window: Window | None
-) -> tuple[Array, float]:
+def _rates(runs: Runs, window: Window) -> tuple[Array, float]:
     """Rates as float32 shares of the block's own total, and the log of that total: so none can overflow."""
-    runs = projection.score_window(window, block, feedback)
     top = max((score.max() for _, score in runs), default=-np.inf)
-    values, total = np.full(block[0].size, np.nan, np.float32), 0.0
+    values, total = np.full(window.height * window.width, np.nan, np.float32), 0.0
     for where, score in runs:
         values[where] = rates = np.exp(score - (top if np.isfinite(top) else 0))
         total += rates.sum(dtype=np.float64)

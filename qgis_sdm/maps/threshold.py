@@ -14,7 +14,7 @@ from ..data.rasters import Band, only_band
 from ..data.sources import RasterSource
 from ..data.stack import Stack
 from ..errors import SdmError
-from ..evaluation.thresholds import RULES
+from ..evaluation.thresholds import DEFAULT_RULE, MAX_SUM
 from ..feedback import Feedback
 from ..model import Model
 from ..modelfile import fingerprint
@@ -29,7 +29,6 @@ MODEL_TAG, CUT_TAG = "SDM_CUT_MODEL", "SDM_CUT"  # in a range's metadata
 # By link: kernels and distances lose the most.
 _SLACK = {"cloglog": 1e-5, "odds": 1e-5, "rank": 3e-4, "share": 3e-4}
 _RESOLUTION = 0.05  # a scale that shows no step this large in the score has saturated
-_OVERFITTED = 0.1
 _TOPS = {"suitability": 1, "logistic": 1, "probability": 1, "cumulative": 100}
 
 
@@ -39,9 +38,9 @@ class Cut:
     description: str  # the same for any two maps that are cut alike, whatever their scales
 
 
-def cell_thresholds(model: Model, prior: str = "with") -> dict[str, float]:
+def cell_thresholds(model: Model, prior: str = "with", feedback: Feedback | None = None) -> dict[str, float]:
     """By rule, the least score of a present cell. `prior` is as in MapTags."""
-    scores = model.thresholds_without_prior if prior == "without" else model.thresholds
+    scores = model.range_thresholds((feedback or Feedback()).quiet(), prior == "without")
     return {rule: score - _SLACK[model.trained.scaling.link] for rule, score in scores.items()}
 
 
@@ -52,7 +51,13 @@ def rule_cut(model: Model, tags: MapTags, rule: str, feedback: Feedback) -> Cut:
             "The map has a prior whose scale could not be matched to the fit's, so no training threshold applies to "
             "it; predict on rasters that cover the training points, or use RULE=value."
         )
-    scores = cell_thresholds(model, tags.prior)
+    scores = cell_thresholds(model, tags.prior, feedback)
+    if rule == DEFAULT_RULE and rule not in scores and MAX_SUM in scores:
+        rule = MAX_SUM
+        feedback.warn(
+            f"This model was saved by an earlier version, and keeps that version's range ({rule} on its training "
+            "scores). Fit it again for a truer one."
+        )
     if rule not in scores:
         raise SdmError(f"The model has no {rule} threshold; set RULE to {' or '.join([*scores, 'value'])}.")
     # The map's own tags hold only an outline of the table of ranks.
@@ -64,12 +69,6 @@ def rule_cut(model: Model, tags: MapTags, rule: str, feedback: Feedback) -> Cut:
         feedback.warn(
             f"The map's scale ({tags.scale}) tops out at the threshold, so the range also takes in cells that score "
             "lower. Predict with SCALE=raw to tell them apart."
-        )
-    fitted, held_out = model.assessment.training.auc, model.assessment.validation.auc
-    if rule in RULES[2:] and fitted - held_out > _OVERFITTED:
-        feedback.warn(
-            f"The model fits its own records (AUC {fitted:.2f}) far better than held-out ones ({held_out:.2f}), so a "
-            f"range cut by {rule} is likely to be too small."
         )
     left_out = ", prior left out" if tags.prior == "without" else ""
     # Not the score itself: it is one record's, and ranges are published.

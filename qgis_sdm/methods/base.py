@@ -62,7 +62,7 @@ class Near(NamedTuple):
 
 @dataclass(frozen=True)
 class Community:
-    """Many species on one background. Records that are held apart as a test set must not be among these."""
+    """Many species on one background."""
 
     variables: tuple[Variable, ...]
     records: Sequence[Array]  # for each species, (m, p) float64 with m at least 1
@@ -114,13 +114,9 @@ class Fit(ABC):
         """The log ratio with a prior applied. For an ensemble that is no plain sum."""
         return self.log_ratio(values) if log_prior is None else self.log_ratio(values) + log_prior
 
-    def member_suitabilities(self, values: Array, log_prior: Array | None, scale: Scale) -> Array | None:
-        """For a blend of several fits: (members, n), the suitability that each gives. `scale` is the whole model's."""
+    def member_suitabilities(self, values: Array, log_prior: Array | None) -> Array | None:
+        """For an ensemble of models: (members, n), the suitability that each gives."""
         return None
-
-    def optimism(self, values: Array) -> Array | float:
-        """At its own records and then its other rows: how much of the log ratio comes from having seen that row."""
-        return 0.0
 
     def unclamped(self) -> Fit:
         """The same fit without any clamping of its own features."""

@@ -18,6 +18,8 @@ from .settings import Setting, Settings
 from .votes import VOTES, Vote
 
 TOLERANCE = 1e-4  # of the solver, as a share of the weight of all support vectors
+MOST_MISSED = 0.1
+LEAST_LEVEL = 1e-6  # of the solver's: one stray record must not widen an outline without limit
 WIDTH_ROWS = 200  # whose pairs set the kernel width
 
 
@@ -70,8 +72,12 @@ def automatic_gamma(rows: Array) -> float:
     return float(np.mean(1 / np.quantile(squares[squares > 0], [0.1, 0.9]))) if squares.any() else 1.0
 
 
-def fit_machine(sample: Array, nu: float, gamma: float | None) -> Machine:
-    """The sample is standardised by its own spread."""
+def fit_machine(sample: Array, nu: float, gamma: float | None, out_of_bag: Array | None = None) -> Machine:
+    """The sample is standardised by its own spread.
+
+    An outline hugs its own sample, and with few records misses most new ones. So it is widened until it leaves out no
+    more than a tenth (or `nu`) of the records that the sample did not draw.
+    """
     from sklearn.svm import OneClassSVM
 
     own = Standardiser.of(sample, range(sample.shape[1]))
@@ -81,6 +87,9 @@ def fit_machine(sample: Array, nu: float, gamma: float | None) -> Machine:
     svm = OneClassSVM(nu=nu, gamma=gamma, tol=slack).fit(own(distinct), sample_weight=counts)
     # Support vectors lie on the boundary, to within the solver's tolerance. The boundary is inside.
     level = max(svm.offset_[0] - slack, svm.offset_[0] / 2)
+    if out_of_bag is not None and len(out_of_bag):
+        reached = np.quantile(svm.score_samples(own(out_of_bag)), max(nu, MOST_MISSED), method="lower")
+        level = np.clip(reached * (1 - TOLERANCE), level * LEAST_LEVEL, level)
     return Machine(distinct[svm.support_], svm.dual_coef_[0] / level, gamma / own.sd**2)
 
 
@@ -91,7 +100,7 @@ def _fit(training: Training, settings: Settings, feedback: Feedback) -> LobagFit
 
     def member(number: int) -> Machine:
         drawn = np.random.default_rng([training.seed, number]).integers(len(records), size=len(records))
-        return fit_machine(records[drawn], settings["NU"], settings["GAMMA"])
+        return fit_machine(records[drawn], settings["NU"], settings["GAMMA"], np.delete(records, drawn, axis=0))
 
     return LobagFit(standardiser, tuple(threaded(member, range(settings["VOTES"]), feedback)))
 

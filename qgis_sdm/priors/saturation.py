@@ -44,7 +44,7 @@ def allow_for_saturation(samples: Samples, occurrences: Sites, seed: int, feedba
     exposure = effort if samples.drawn is None else effort * samples.drawn.area
     adjusted, near, before, quiet = samples, None, 0.0, feedback.quiet()
     for _ in range(_MOST_ROUNDS):
-        problem = Problem(adjusted, samples.usable, seed, quiet)
+        problem = Problem(adjusted, np.ones(len(others), bool), seed, quiet)
         pilot = problem.train(MAXENT, MAXENT.resolve({}), quiet, near=near)
         score = pilot.score_samples(samples)
         rate = np.exp(np.maximum(score - score.max(), -50)) * exposure

@@ -15,6 +15,7 @@ from .page import Table
 from .text import show
 
 RULE_NAMES = {
+    "max-precision-sensitivity": "Greatest precision × sensitivity",
     "max-sensitivity-specificity": "Greatest sensitivity + specificity",
     "equal-sensitivity-specificity": "Equal sensitivity and specificity",
     "tenth-percentile": "Tenth percentile of the records",
@@ -26,7 +27,7 @@ MOST_FOLD_ROWS = 20
 def score_table(evaluation: Evaluation) -> Table:
     listed = len(evaluation.folds) <= MOST_FOLD_ROWS
     outcomes = evaluation.outcomes if listed else evaluation.summaries
-    header = ["Data", "Records", "AUC", "Training AUC", "TSS", "TSS at training threshold", "Boyce"]
+    header = ["Data", "Records", "AUC", "Training AUC", "TSS", "TSS at the model's threshold", "Boyce"]
     omissions = ["Omission, lowest record", "Omission, 10%"]
     rows = [
         [
@@ -44,8 +45,9 @@ def score_table(evaluation: Evaluation) -> Table:
     ]
     caption = (
         "Scores. AUC is 0.5 by chance, and TSS and the Boyce index 0; each is at most 1. TSS is the best that any "
-        "threshold reaches on these data, so the TSS at the threshold from the training data is the fairer one. "
-        "Omission is the share of records below a training threshold, and should be near 0% and 10%."
+        "threshold reaches on these data, so the TSS at the model's own threshold is the fairer one. "
+        "Omission is the share of records below those two thresholds. It should be near 0% and 10%, and is higher "
+        "where the held-out records come from conditions unlike the others'."
     )
     if evaluation.folds:
         caption += (
@@ -86,9 +88,9 @@ def confusion_table(outcome: Outcome) -> Table:
         "p": lambda cut: "<0.001" if cut.p_value < 0.001 else show(cut.p_value, ".3f"),
     }
     rows = [[name, *map(measure, outcome.cuts.values())] for name, measure in measures.items()]
-    caption = f"{outcome.label.capitalize()}: the confusion matrix at each threshold from the training data."
+    caption = f"{outcome.label.capitalize()}: the confusion matrix at each of the model's thresholds."
     if outcome.label.startswith("validation"):
-        caption += " Each fold has its own threshold: records are summed over the folds, and rates averaged."
+        caption += " Each fold's fit is cut to the same area: records are summed over the folds, and rates averaged."
     if not all(math.isnan(cut.p_value) for cut in outcome.cuts.values()):
         caption += (
             f" p is the chance of finding as many records by predicting the same share of the {others} at random (a "

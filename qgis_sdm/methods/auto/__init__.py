@@ -10,7 +10,7 @@ import numpy as np
 from ...arrays import Array, log_sum_exp
 from ...feedback import Feedback
 from ...stored import stored
-from ..base import Borrowed, Community, Fit, Method, Scale, Training
+from ..base import Borrowed, Community, Fit, Method, Training
 from ..learners.boosting import BOOSTED_TREES
 from ..learners.cases import CANCELS_PRIORS
 from ..learners.forest import RANDOM_FOREST, require_scikit_learn
@@ -48,14 +48,6 @@ class AutoFit(Fit):
     def log_ratio(self, values: Array) -> Array:
         total = sum(part.weight for part in self.parts)
         return np.sum([part.weight / total * part.log_odds(values) for part in self.parts], axis=0)
-
-    def optimism(self, values: Array) -> Array | float:
-        total = sum(part.weight for part in self.parts)
-        return sum(part.weight / total * part.fit.optimism(values) for part in self.parts if part.matching is None)
-
-    def member_suitabilities(self, values: Array, log_prior: Array | None, scale: Scale) -> Array:
-        log_odds = np.array([part.log_odds(values) for part in self.parts])
-        return scale(log_odds if log_prior is None else log_odds + log_prior)
 
     def unclamped(self) -> AutoFit:
         return AutoFit(tuple(replace(part, fit=part.fit.unclamped()) for part in self.parts))

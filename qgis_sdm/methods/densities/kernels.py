@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ...arrays import Array, row_keys
+from ...arrays import Array
 from ...stored import stored
 
 TILE = 1 << 17  # kernel values held at once: they stay in the cache
@@ -68,20 +68,6 @@ class KernelSum:
             if rough.any():
                 logs[rough] = self._log_sums(features[:, rough], halves[:, rough])
         return logs
-
-    def own_gain(self, values: Array) -> Array:
-        """The log density that a row owes to its own kernel, where it is a centre. Equal rows share one kernel."""
-        q = len(self._origin)
-        _, key = np.unique(row_keys(np.r_[self.centres, values]), return_inverse=True)
-        centre_keys, keys = np.split(key, [len(self.centres)])
-        peaks = (self.bandwidths * math.sqrt(2 * math.pi)).prod(axis=1) ** -1 @ self.weights
-        for codes, kernel in zip(self.centres[:, q:].T, self.class_kernels, strict=True):
-            peaks = peaks * kernel[codes.astype(int), 1]
-        own = np.bincount(centre_keys, peaks, key.max() + 1)[keys] / np.bincount(keys)[keys]
-        centres, gain = own > 0, np.zeros(len(values))
-        share = np.log(own[centres]) - self.log_density(values[centres])
-        gain[centres] = -np.log1p(-np.exp(np.minimum(share, -1e-3)))  # the sum is no more exact
-        return gain
 
     def _log_sums(self, features: Array, halves: Array) -> Array:
         groups = [group for group, _ in self._chunks]

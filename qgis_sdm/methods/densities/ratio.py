@@ -45,13 +45,6 @@ class KernelDensityRatio(DensityRatio):
 
     keeps_records = True
 
-    def optimism(self, values: Array) -> Array | float:
-        rows = prepared(values, self.standardiser, self.categorical)
-        above, below = (
-            side.own_gain(rows) if isinstance(side, KernelSum) else 0.0 for side in (self.numerator, self.denominator)
-        )
-        return above - below
-
 
 def prepared(values: Array, standardiser: Standardiser, categorical: Array) -> Array:
     """The standardised continuous columns, then the class codes."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from importlib.util import find_spec
 from math import isqrt
@@ -33,7 +33,6 @@ GOLDEN = (5**0.5 - 1) / 2
 @dataclass(frozen=True)
 class ForestFit(Fit):
     trees: Trees  # a leaf's code is its vote
-    bags: list[Array] = field(default_factory=list, init=False)  # each tree's ascending cases, until it is saved
 
     def log_ratio(self, values: Array) -> Array:
         return _log_odds(self._everywhere.votes(values), self.trees.count)
@@ -42,21 +41,6 @@ class ForestFit(Fit):
         """The log odds from the first trees alone."""
         votes = running_totals(self.trees.leaves(values), counts, len(values))
         return {count: _log_odds(total, count) for count, total in votes.items()}
-
-    def optimism(self, values: Array) -> Array | float:
-        """Against the out-of-bag votes: those of the trees that did not draw the row."""
-        if not self.bags:
-            return 0.0
-        votes, own_votes, drawn = np.zeros((3, len(values)))
-        for trees, rows, reached in self.trees.leaves(values):
-            votes[rows] += reached.sum(axis=0, dtype=np.uint16)
-            for own, bag in zip(reached, self.bags[trees], strict=True):
-                bag = bag[slice(*bag.searchsorted([rows.start, rows.stop]))]
-                own_votes[bag] += own[bag - rows.start]
-                drawn[bag] += 1
-        count = self.trees.count
-        unseen = np.divide(count * (votes - own_votes), count - drawn, out=votes.copy(), where=drawn < count)
-        return _log_odds(votes, count) - _log_odds(unseen, count)
 
     @cached_property
     def _everywhere(self) -> Region:
@@ -75,15 +59,12 @@ class _FullForest(NamedTuple):
     splits: Splits
     rows: Array  # (nodes,) how many drawn rows each holds
     votes: Array  # (nodes,) its vote, were it a leaf
-    bags: tuple[Array, ...]
 
     def pruned(self, node_size: int) -> ForestFit:
         divided = self.rows > node_size
         divided[self.grown.roots] = True  # or a few records would give a flat map
         grown = self.grown._replace(split=np.where(divided, self.grown.split, -1))
-        forest = ForestFit(Trees.of(grown, self.votes, self.splits))
-        forest.bags.extend(self.bags)
-        return forest
+        return ForestFit(Trees.of(grown, self.votes, self.splits))
 
 
 def require_scikit_learn(needed_by: str) -> None:
@@ -130,16 +111,15 @@ def _grow(training: Training, settings: Settings, count: int, feedback: Feedback
                 # The share that wins a mixed leaf varies evenly over the trees, so votes average to the share itself.
                 votes = tree.value[:, 0, 0] > (0.5 + number * GOLDEN) % 1
                 children = np.column_stack([tree.children_left, tree.children_right]).astype(np.int32)
-                whole = (part.astype(np.int32) for part in (split, tree.weighted_n_node_samples, rows))
+                whole = (part.astype(np.int32) for part in (split, tree.weighted_n_node_samples))
                 trees.append((children, votes, *whole))
         return trees
 
     trees = [tree for some in threaded(batch, range(0, count, BATCH), feedback) for tree in some]
-    *nodes, bags = zip(*trees, strict=True)
-    children, votes, split, rows = map(np.concatenate, nodes)
+    children, votes, split, rows = map(np.concatenate, zip(*trees, strict=True))
     sizes = [len(tree[0]) for tree in trees]
     roots = np.cumsum(sizes) - sizes
-    return _FullForest(Grown(roots, children + np.repeat(roots, sizes)[:, None], split), splits, rows, votes, bags)
+    return _FullForest(Grown(roots, children + np.repeat(roots, sizes)[:, None], split), splits, rows, votes)
 
 
 def _fit(training: Training, settings: Settings, feedback: Feedback) -> ForestFit:
