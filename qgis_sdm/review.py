@@ -50,7 +50,8 @@ def review(
     show_records: bool = False,
 ) -> Review:
     """`survey` watches the model's projection on rasters, and `bias` is drawn beside it."""
-    samples, scaling, thresholds = model.require_samples("a report"), model.trained.scaling, model.thresholds
+    samples, scaling = model.require_samples("a report"), model.trained.scaling
+    thresholds = model.range_thresholds(feedback.quiet())
     if bias and samples.bias is None:
         raise SdmError("The model was fitted without a sampling bias, so its report shows none; leave BIAS empty.")
     atlas: Atlas | None
