@@ -56,6 +56,10 @@ def comparison(verdict: Verdict) -> list[str]:
     return sentences
 
 
+def summary(verdict: Verdict) -> str:
+    return " ".join([f"Verdict: {verdict.grade}.", *comparison(verdict)])
+
+
 def cautions(verdict: Verdict) -> list[str]:
     """The gravest first."""
     found = [_CAUTIONS[kind](*figures) for kind, figures in verdict.cautions.items()]
@@ -70,6 +74,6 @@ def cautions(verdict: Verdict) -> list[str]:
 
 def log_verdict(verdict: Verdict, feedback: Feedback) -> None:
     """Whoever turned validation off needs no warning of it."""
-    feedback.info(" ".join([f"Verdict: {verdict.grade}.", *comparison(verdict)]))
+    feedback.info(summary(verdict))
     for caution in cautions(verdict):
         (feedback.warn if verdict.rival else feedback.info)(caution)

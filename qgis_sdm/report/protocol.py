@@ -44,6 +44,7 @@ _FEATURE_CLASSES = ("linear", "quadratic", "product", "hinge", "threshold", "cat
 # Listed where the paragraph cites them.
 _REFERENCES = {
     "Allouche et al. 2006": "Allouche et al. (2006) Journal of Applied Ecology 43: 1223–1232",
+    "Hijmans 2012": "Hijmans (2012) Ecology 93: 679–688",
     "Hirzel et al. 2006": "Hirzel et al. (2006) Ecological Modelling 199: 142–152",
     "Merow et al. 2016": "Merow et al. (2016) Global Ecology and Biogeography 25: 1022–1036",
     "Muscarella et al. 2014": "Muscarella et al. (2014) Methods in Ecology and Evolution 5: 1198–1205",
@@ -226,6 +227,9 @@ def _assessment(review: Review) -> list[str]:
         sentences.append(f"{scheme[0].upper()}{scheme[1:]} gave {scores(evaluation.validation)}{caveat}.")
     else:
         sentences.append(f"Without cross-validation, the training data gave {scores(evaluation.summaries[0])}.")
+    for name, auc in review.verdict.baselines.items():
+        alone = "the prior alone" if name == "prior" else "distance from the training records alone (Hijmans 2012)"
+        sentences.append(f"As a baseline on the same held-out records, {alone} gave AUC {auc:.3f}.")
     if test := evaluation.test:
         held = f"{test.presences:,} records held apart from validation, selection and tuning"
         sentences.append(f"On {held}, a fit without them had {scores(test)}.")
