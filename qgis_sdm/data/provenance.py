@@ -30,7 +30,8 @@ _BITS_PER_RECORD, _MOST_BITS = 8, 4096  # far fewer than it takes to write the r
 _MOST_RECORDS, _MOST_SKETCHES, _MOST_MODELS = 1000, 500, 20
 _SHARED = 4.5  # standard errors of agreement, which unrelated records pass 3 times in a million
 _REPRODUCED = 0.5  # standard errors; a fresh sample of the very same niche is typically 1.4 off
-_SUMMARY = re.compile(r"sd of suitability|sum of the \w+ of [\d,]+ species")  # the bands of maps that name no model
+# The band names of the maps that name no model.
+_SUMMARY = re.compile(r"(sd|standard error) of suitability|sum of .+ [\d,]+ species")
 
 
 def records_metadata(samples: Samples | None) -> dict[str, str]:

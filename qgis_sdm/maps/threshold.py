@@ -10,6 +10,7 @@ from ..arrays import Array
 from ..data.grid import Window
 from ..data.libgdal import gdal
 from ..data.maptags import MapTags
+from ..data.provenance import inherited_metadata
 from ..data.rasters import Band, only_band
 from ..data.sources import RasterSource
 from ..data.stack import Stack
@@ -104,7 +105,7 @@ def threshold_map(
         for window, (codes, areas) in stack.scan(classify, feedback):
             writer.write(window, codes)
             totals += areas
-        writer.metadata = {MODEL_TAG: tags.model if tags else "", CUT_TAG: cut.description}
+        writer.metadata = {MODEL_TAG: tags.model if tags else "", CUT_TAG: cut.description} | inherited_metadata([band])
     area, mapped = totals.tolist()
     if not mapped:
         raise SdmError(f"'{band.source}' is NoData in every cell, so there is nothing to cut.")

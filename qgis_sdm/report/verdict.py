@@ -24,7 +24,8 @@ def verdict_blocks(review: Review) -> list[Block]:
         facts.append(
             (
                 km2(review.ranges.above[rule]),
-                f"km² of suitability\N{NO-BREAK SPACE}≥\N{NO-BREAK SPACE}{show(review.thresholds[rule], '.2g')}",
+                f"km² of suitability\N{NO-BREAK SPACE}≥\N{NO-BREAK SPACE}{show(review.thresholds[rule], '.2g')}"
+                + (", in the area of the fit" if review.ranges.projected else ""),
             )
         )
     optimism = [OPTIMISM] if flattered(review.model) else []
