@@ -178,6 +178,7 @@ def test_samples_with_data_match_maxnet_and_keep_every_row(run, tmp_path):
         OCCURRENCES=tmp_path / "records.csv",
         BACKGROUND=tmp_path / "background.csv",
         FIELDS=[*CONTINUOUS, "biome"],
+        ADDED_WEIGHT=1,
         OUTPUT_MODEL=tmp_path / "model.sdm",
         OUTPUT=tmp_path / "map.tif",
     )
