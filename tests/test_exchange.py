@@ -106,9 +106,7 @@ def test_damaged_lambdas_are_refused(run, tmp_path, text, message):
 def test_our_model_survives_the_round_trip_with_its_classes(run, tmp_path):
     inputs = sloth(("biome", "bio1", "bio7", "bio12"))
     options = {"FEATURES": "lqpht", "REGULARIZATION": 0.3, "VALIDATION": "none", "BACKGROUND_SIZE": 400}
-    model, copy, export = fit_and_export(run, tmp_path, **inputs, **options)
-    assert "the copy rounds it" in export.log
-    run("exportmodel", MODEL=model, OUTPUT_MODEL=copy, REVEAL_RECORDS=True)
+    model, copy, _ = fit_and_export(run, tmp_path, **inputs, **options)
     assert "clamping on" in run("exportmodel", MODEL=copy, OUTPUT_LAMBDAS=tmp_path / "our.lambdas").warnings
     back = imported(run, tmp_path / "our.lambdas", tmp_path)
     found = mapped(run, back, inputs["PREDICTORS"], tmp_path / "back.tif")

@@ -18,8 +18,7 @@ class ExportModel(Algorithm):
         "Makes a copy of a model that predicts, but holds no records or locations.\n\n"
         "A model file holds the locations of its records, which for a threatened species are sensitive. The copy has "
         "no coordinates, samples, file paths or history. It predicts and thresholds, but cannot be tuned or validated "
-        "again. Its thresholds are rounded down by up to 1%, as an exact one is the score of one record. Where "
-        "a record sets an end of a predictor's training range, that is rounded too.\n\n"
+        "again. Its thresholds are rounded down by up to 1%, as an exact one is the score of one record.\n\n"
         "Kernel densities, uLSIF, LOBAG-OC and range bagging, and ensembles with them, cannot predict without the "
         "predictor values of their records, from which anyone with the same rasters can find the records' cells. They "
         "are refused, unless you say that the records may be revealed.\n\n"
@@ -35,7 +34,7 @@ class ExportModel(Algorithm):
                 p.flag(
                     "REVEAL_RECORDS",
                     "The records may be revealed",
-                    "Export the fit exactly as it is, even where the records' cells can be found from it. Only for "
+                    "Export the model even where the records' cells can be found from it. Only for "
                     "records that are not sensitive.",
                 )
             ),
@@ -51,9 +50,10 @@ class ExportModel(Algorithm):
 
     def execute(self, run: Run) -> None:
         from ...qgis_sdm.exchange.lambdas import lambdas_text
-        from ...qgis_sdm.exchange.sharing import concealed, exported
+        from ...qgis_sdm.exchange.sharing import check_shareable, exported
 
-        model = concealed(run.model(), run.feedback, run["REVEAL_RECORDS"])
+        model = run.model()
+        check_shareable(model, run.feedback, run["REVEAL_RECORDS"])
         if path := run.outputs.file("OUTPUT_LAMBDAS"):
             path.write_text(lambdas_text(model, run.feedback), encoding="utf-8")
         if run.outputs.wanted("OUTPUT_MODEL"):

@@ -186,8 +186,7 @@ def lambdas_text(model: Model, feedback: Feedback) -> str:
         else:
             listed.append((name, (coefficient, *bounds)))
     background = sum(count.used for count in model.ledger.records if count.role != "occurrences")
-    normaliser = scaling.log_normaliser - formula.intercept - formula.coefficient[reverse].sum()
-    constants = float(normaliser), 1.0, background, scaling.entropy
+    constants = float(scaling.log_normaliser - formula.coefficient[reverse].sum()), 1.0, background, scaling.entropy
     text = [", ".join([name, *(repr(float(number)) for number in numbers)]) for name, numbers in listed]
     return "\n".join([*text, *(f"{name}, {value}" for name, value in zip(_CONSTANTS, constants, strict=True)), ""])
 

@@ -19,13 +19,12 @@ from ..model import Model, Priors, Step
 from ..modelfile import fingerprint
 from ..scales import Scaling
 from ..training import Trained
-from .extremes import with_round_extremes
 
 _ROWS_PER_KNOT, _FEWEST_KNOTS, _SHARE_KNOTS = 10, 100, 501
 
 
-def concealed(model: Model, feedback: Feedback, reveal: bool = False) -> Model:
-    """The model with a fit that is safe to give out, in any format. With `reveal`, the fit as it is."""
+def check_shareable(model: Model, feedback: Feedback, reveal: bool = False) -> None:
+    """Refuse a fit that gives its records away in any format, unless the user says that it may."""
     if reason := _danger(model):
         danger = f"This model holds the predictor values of its records: {reason}."
         if not reveal:
@@ -34,17 +33,6 @@ def concealed(model: Model, feedback: Feedback, reveal: bool = False) -> Model:
                 "not sensitive, set REVEAL_RECORDS."
             )
         feedback.warn(f"{danger} Anyone with the same rasters can find the records' cells from the copy.")
-    if reveal or model.original:
-        return model
-    trained = with_round_extremes(model.trained, model.variables, model.samples)
-    before_and_after = {fingerprint(replace(model, trained=each, fingerprint="")) for each in (model.trained, trained)}
-    if model.samples and len(before_and_after) > 1:
-        before, after = (each.scaling.apply(each.score_samples(model.samples)) for each in (model.trained, trained))
-        feedback.info(
-            "A record sets an end of the training range, so the copy rounds it. At the samples, that changes the "
-            f"suitability by at most {np.abs(after - before).max():.3f}."
-        )
-    return replace(model, trained=trained, fingerprint=fingerprint(model))
 
 
 def _danger(model: Model) -> str:
@@ -72,7 +60,7 @@ def _parts(value: object) -> Iterator[object]:
 
 
 def exported(model: Model, feedback: Feedback) -> Model:
-    """Of a `concealed` model. Built up from what is known to be safe, so that nothing new in models slips through."""
+    """Built up from what is known to be safe, so that nothing new in models slips through."""
     if model.original:
         return model
     rounding = SCORE_STEP * (not model.trained.fit.keeps_records)
@@ -93,8 +81,8 @@ def exported(model: Model, feedback: Feedback) -> Model:
         partition=model.partition,
         priors=_priors(model),
         assessment=replace(model.assessment, folds=()),  # a fold of one record has that record's rank as its AUC
-        thresholds=_rounded_down(model.thresholds, rounding),
-        thresholds_without_prior=_rounded_down(model.thresholds_without_prior, rounding),
+        thresholds=_rounded_down(model.range_thresholds(feedback), rounding),
+        thresholds_without_prior=_rounded_down(model.range_thresholds(feedback, True), rounding),
         ledger=Ledger(
             records=tuple(RecordCount(count.role, "withheld", count.used, {}) for count in model.ledger.records),
             offsets=tuple(OffsetEntry(entry.role, "name withheld") for entry in model.ledger.offsets),

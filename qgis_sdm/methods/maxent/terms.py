@@ -79,7 +79,6 @@ class MaxentFit(Fit):
     terms: Terms
     coefficient: Array
     clamped: bool = True
-    intercept: float = 0.0  # only in an exported copy whose terms were rounded
 
     @property
     def parameter_count(self) -> int:
@@ -96,4 +95,4 @@ class MaxentFit(Fit):
         return replace(self, clamped=False)
 
     def log_ratio(self, values: Array) -> Array:
-        return self.terms.sum(self.coefficient, values, self.clamped) + self.intercept
+        return self.terms.sum(self.coefficient, values, self.clamped)
