@@ -60,7 +60,7 @@ def map_blocks(atlas: Atlas, mapped_folds: bool) -> list[Block]:
             _patch(atlas, atlas.projected & (atlas.suitable >= 0.5), "Projection", "#e69f00"),
         ]
     charts = [_chart(atlas, patches, "Range")]
-    captions = ["The range, at the threshold with the greatest sensitivity + specificity."]
+    captions = ["The range, by the first threshold rule in the table of areas."]
     if atlas.projected is not None:
         captions.append("The model was fitted on the grey and purple area. Beyond that, the map is a projection.")
     if atlas.folds is not None and mapped_folds and np.fmax.reduce(atlas.folds, axis=None) <= _MOST_FOLDS:
