@@ -89,7 +89,7 @@ def _contrast() -> list[Parameter]:
             "ADDED_WEIGHT",
             "Weight of an added occurrence",
             "How much a record counts when it is added to your background points, which count 1 each. If empty, the "
-            "added records together count for at most 1% of the background. With 1, as in maxnet and Java Maxent, "
+            "added records together count for at most 20 points. With 1, as in maxnet and Java Maxent, "
             "many records flatten the map.",
             None,
             0,

@@ -63,6 +63,7 @@ class Options:
     expert_share: float = StudyInputs.expert_share
     keep_duplicates: bool = StudyInputs.keep_duplicates
     add_occurrences: bool = StudyInputs.add_occurrences
+    added_weight: float | None = StudyInputs.added_weight
     method: str = "maxent"
     settings: Settings = field(default_factory=dict)
     validation: str = Partition.scheme
@@ -95,6 +96,7 @@ class Options:
             expert_share=self.expert_share,
             keep_duplicates=self.keep_duplicates,
             add_occurrences=self.add_occurrences,
+            added_weight=self.added_weight,
             fold_field=self.fold_field,
             seed=self.seed,
         )

@@ -13,8 +13,17 @@ def upgraded(body: Any, version: int, arrays: Sequence[bytes]) -> Any:
     if version < 2:
         fields = body["fields"]
         fields["fingerprint"] = _first_fingerprint(fields, arrays)
+        _keep_separate_kernels(fields)
         fields["without_test"] = True
     return body
+
+
+def _keep_separate_kernels(fields: dict[str, Any]) -> None:
+    """So that the folds of a plug-and-play model, alone or in an ensemble, are refitted as the model was."""
+    members = fields["trained"]["fields"]["fit"]["fields"].get("members", ())
+    for owner in (fields, *(member["fields"] for member in members if fields["method_id"] == "ensemble")):
+        if owner["method_id"] == "plugandplay":
+            owner["settings"]["map"]["KERNELS"] = "separate"
 
 
 def _first_fingerprint(fields: dict[str, Any], arrays: Sequence[bytes]) -> str:

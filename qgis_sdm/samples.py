@@ -15,9 +15,9 @@ from .stored import stored
 TEST = -1  # the fold of rows that are held apart from all fitting, selection and tuning
 SHARED = 0  # the fold of rows that every fit may use; validation folds count from 1
 
-# Of a supplied background, the most that appended records weigh together. They are there to keep a fit bounded where
-# the background is sparse; any heavier, and they pull it towards the species and flatten the map.
-_ADDED_SHARE = 0.01
+# The most that the records appended to a supplied background weigh together: in its rows, and as a share of it. They
+# keep a fit bounded where the background is sparse; any heavier, they pull it towards the species and flatten the map.
+_ADDED_ROWS, _ADDED_SHARE = 20, 0.01
 
 
 @stored("drawn")
@@ -62,7 +62,7 @@ class Samples:
     absences: bool = False
     add_occurrences: bool = True
     cell_count: float | None = None  # valid cells in the study area; estimated where a large raster was sampled
-    added_weight: float | None = 1.0  # of a record appended to a supplied background; None to keep to _ADDED_SHARE
+    added_weight: float | None = 1.0  # of a record appended to a supplied background; None to keep to _ADDED_ROWS
     saturation: Array | None = None  # the share of a cell's records left when it counts once; an offset of fits alone
 
     @property
@@ -105,7 +105,7 @@ class Samples:
             return np.r_[others, presences], np.ones(len(others) + len(presences))
         covered = np.bincount(self._alike[others], minlength=len(rows)) > 0
         presences = presences[~covered[self._alike[presences]] & self.add_occurrences]
-        weight = self.added_weight or min(1, _ADDED_SHARE * len(others) / max(len(presences), 1))
+        weight = self.added_weight or min(1, min(_ADDED_ROWS, _ADDED_SHARE * len(others)) / max(len(presences), 1))
         # Records gather where the offsets are high, and times those they would outweigh the background. So no offset
         # makes one count for more than the average offset would.
         area = np.r_[np.ones(len(others)), weight * np.minimum(1, self.offset(others).mean() / self.offset(presences))]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -70,6 +70,12 @@ class Scaling:
         values = np.minimum(values, _BELOW_ONE)
         rate = -np.log1p(-values) if self.link == "cloglog" and scale == "suitability" else values / (1 - values)
         return rate * np.exp(-self.entropy)
+
+    def divided(self, factor: float) -> Scaling:
+        """With `raw` divided by this, and the same ranks."""
+        shift = float(np.log(factor))
+        knots = None if self.knots is None else self.knots - shift
+        return replace(self, log_normaliser=self.log_normaliser + shift, knots=knots)
 
     def audit_probability(self, scale: str, prevalence: float | None, feedback: Feedback) -> None:
         """If a density ratio is right, its probabilities average the prevalence over the background."""

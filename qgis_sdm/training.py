@@ -144,7 +144,13 @@ class Problem:
         if link in ("cloglog", "rank"):
             log_ratio = _in_runs(lambda run: fit.log_ratio(self.training.background[run]), len(log_ratio), feedback)
         plain = None if samples.prior is None else calibrate(link, log_ratio, self.area, None, None)
-        return Trained(fit, self.domain, self.scaling(method, log_ratio), plain, feedback.chosen)
+        scaling = self.scaling(method, log_ratio)
+        if link == "rank" and fit.uses_background and samples.saturation is not None:
+            # The ratio averages 1 where full cells count less. To give probabilities, it must over the landscape.
+            at_records, around = samples.saturation[self.rows & samples.presence], samples.saturation[self.landscape]
+            excess = np.mean(1 / at_records) / np.average(1 / around, weights=self.training.weights)
+            scaling, plain = scaling.divided(excess), plain and plain.divided(excess)
+        return Trained(fit, self.domain, scaling, plain, feedback.chosen)
 
     def scaling(self, method: Method, log_ratio: Array) -> Scaling:
         """From a fit's log ratio at `training.background`."""

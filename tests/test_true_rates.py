@@ -7,6 +7,7 @@ from qgis.core import QgsProcessingException
 from scipy import ndimage, stats
 
 import qgis_sdm
+from qgis_sdm.evaluation.thresholds import DEFAULT_RULE
 from qgis_sdm.feedback import Feedback
 from support import correlation, read_raster, write_raster
 from tools.models import MODELS
@@ -65,6 +66,7 @@ def test_a_supplied_background_does_as_well_as_a_drawn_one(fine, count):
     drawn = error(predictors=fine.rasters)
     assert error(predictors=fine.rasters, background=background) < drawn + 0.02
     assert error(fields=NAMES, background=background) < drawn + 0.02
+    assert error(fields=NAMES, background=background, added_weight=1) > drawn + 0.03
 
 
 def test_added_weight_reaches_single_fits_and_many_species(run, fine, tmp_path):
@@ -83,7 +85,7 @@ def test_added_weight_reaches_single_fits_and_many_species(run, fine, tmp_path):
         run("maxent", **inputs, ADDED_WEIGHT=0, OUTPUT_MODEL=tmp_path / "one.sdm")
 
 
-@pytest.mark.parametrize("method", ["maxent"])
+@pytest.mark.parametrize("method", ["maxent", "plugandplay"])
 def test_a_version_1_model_is_refitted_as_it_was_fitted(method):
     models = [model for model in map(qgis_sdm.load, MODELS.glob("v1/*.sdm")) if model.method_id == method]
     assert models
@@ -111,7 +113,18 @@ def test_a_presence_only_method_is_untouched_by_full_cells(coarse):
     options = {"predictors": coarse.rasters, "validation": "none", "method": "mahalanobis"}
     model, thinned = (qgis_sdm.fit(rows, **options) for rows in (records, records.drop_duplicates()))
     assert model.samples.saturation.min() < 0.5
-    assert (model.thresholds, model.assessment.training) == (thinned.thresholds, thinned.assessment.training)
+    assert model.range_thresholds(Feedback()) == thinned.range_thresholds(Feedback())
+    assert model.assessment.training == thinned.assessment.training
+
+
+def test_full_cells_leave_a_density_ratio_averaging_one(coarse):
+    """Its probabilities are PREVALENCE times it."""
+    rng = np.random.default_rng(7)
+    records = coarse.records(rng, coarse.species(rng, 0.05), 3000)
+    model = qgis_sdm.fit(records, predictors=coarse.rasters, validation="none", method="ulsif", background_size=3000)
+    ratio = model.trained.scaling.apply(model.trained.score(coarse.values), "raw")
+    assert model.samples.saturation.min() < 0.5
+    assert ratio.mean() == pytest.approx(1, abs=0.2)
 
 
 def test_an_even_bias_levels_off_as_none_does(coarse, tmp_path):
@@ -129,7 +142,7 @@ def test_a_sharp_species_that_fills_its_cells_keeps_its_plateau_and_its_range(co
     options = {"predictors": coarse.rasters, "validation": "none"}
     model, thinned = (qgis_sdm.fit(rows, **options) for rows in (records, records.drop_duplicates()))
     assert coarse.error(model, truth) < coarse.error(thinned, truth) + 0.01
-    present = model.trained.score(coarse.values) >= model.thresholds["max-sensitivity-specificity"]
+    present = model.trained.score(coarse.values) >= model.range_thresholds(Feedback())[DEFAULT_RULE]
     assert 0.75 < present.sum() / truth.sum() < 1.5
 
 

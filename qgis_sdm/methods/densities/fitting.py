@@ -60,7 +60,7 @@ class _Sides:
         self, training: Training, settings: Settings, columns: list[int], categorical: Array, feedback: Feedback
     ) -> None:
         self.settings, self.categorical, self.feedback = settings, categorical, feedback
-        self.shared = settings.get("KERNELS") == "shared" and settings["NUMERATOR"] == settings["DENOMINATOR"] == "kde"
+        self.shared = settings["KERNELS"] == "shared" and settings["NUMERATOR"] == settings["DENOMINATOR"] == "kde"
         self.rng = np.random.default_rng(training.seed)
         records = training.presences, np.ones(len(training.presences))
         landscape = records if settings["DENOMINATOR"] == "none" else (training.background, training.weights)
