@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import IO
 
 from .errors import SdmError, Unwritable
+from .provenance import HISTORY_SUFFIX
 
 SIDECARS = (".aux.xml", ".ovr", ".msk")  # GDAL would show these statistics and overviews for the next map of the name
 _WITH_PRJ = (".shp", ".asc", ".bil", ".sdat")  # formats that keep their CRS in a file named for their stem
@@ -163,7 +164,7 @@ def require_room(main: Path, sides: Iterable[Path]) -> None:
 
 def _describing(path: Path) -> set[Path]:
     """What would still describe a file that was there before. Old overviews would be drawn in place of a new map."""
-    found = {path.with_name(path.name + end) for end in (*SIDECARS, "-wal", "-shm")}
+    found = {path.with_name(path.name + end) for end in (*SIDECARS, "-wal", "-shm", HISTORY_SUFFIX)}
     by_stem = (".prj", ".qix") if path.suffix.lower() in _WITH_PRJ else ()
     return found | {path.with_suffix(suffix) for suffix in by_stem}
 

@@ -146,6 +146,8 @@ def test_edited_files_are_noticed_and_the_commands_start_after_the_edit(run, stu
     assert "then changed outside the toolbox" in methods() and repeat(run) == ["maxent"]
     Path("thin.csv.history.json").write_text("{")
     assert "damaged" in run("maxent", **fit).log
+    run("maxent", **fit | {"OCCURRENCES": "records.csv"}, OUTPUT_SAMPLES="thin.csv")
+    assert not Path("thin.csv.history.json").exists()
 
 
 @pytest.mark.parametrize("how", ["selected", "edited"])
@@ -190,12 +192,15 @@ def test_the_species_is_named_and_never_a_file(run, study):
 def test_the_numbers_are_those_of_the_rows_that_trained(run, study):
     run("background", PREDICTORS=RASTERS, BACKGROUND_SIZE=300, OUTPUT="background.csv")
     inputs = QUICK | {"OCCURRENCES": "records.csv", "BACKGROUND": "background.csv", "VALIDATION": "spatial"}
-    run("maxent", **inputs, ADDED_WEIGHT=0.5, TEST_FRACTION=0.3, OUTPUT_MODEL="m.sdm")
-    samples = sdm.load("m.sdm").samples
-    rows = samples.usable
-    records, others = (rows & samples.presence).sum(), (rows & ~samples.presence).sum()
-    assert f"from {records} occurrence records and {others} background points" in methods()
-    assert "0.5 times the weight" in methods()
+    used = run("maxent", **inputs, ADDED_WEIGHT=0.5, TEST_FRACTION=0.3, OUTPUT_MODEL="m.sdm")["OCCURRENCES_USED"]
+    assert f"from {used} occurrence records and 300 background points" in methods()
+    assert "0.5 times the weight" in methods() and "a fit to all records" in methods()
+    older = replace(sdm.load("m.sdm"), without_test=True)
+    sdm.save(older, "older.sdm")
+    run("report", MODEL="older.sdm", OUTPUT_REPORT="older.html")
+    records, others = np.bincount(~older.samples.presence[older.samples.usable])
+    assert others < 300 and f"from {records} occurrence records and {others} background" in methods("older.html")
+    assert "a fit to all records" not in methods("older.html")
 
 
 def test_outliers_are_not_sought_among_several_species(run, study):

@@ -65,7 +65,7 @@ _UNKNOWN = (
 def methods_blocks(review: Review, software: Mapping[str, str], commands: Sequence[Block]) -> list[Block]:
     model = review.model
     if model.method is MAXENT and not model.trained.chosen and model.settings["FEATURES"] == "auto":  # older files
-        chosen = {"FEATURES": automatic_classes(int((_fitted_rows(review) & review.samples.presence).sum()))}
+        chosen = {"FEATURES": automatic_classes(int((model.training_rows & review.samples.presence).sum()))}
         model = replace(model, trained=replace(model.trained, chosen=chosen))
         review = replace(review, model=model)
     paragraph = " ".join([*_data(review), *_fitting(review), *_assessment(review)])
@@ -120,7 +120,7 @@ def _data(review: Review) -> list[str]:
     names = listed(variable.name + " (categorical)" * variable.categorical for variable in used)
     count = next(count for count in review.ledger.records if count.role == "occurrences")
     species = "[name of the species]" if model.name == count.source else model.name  # it had only a file's name
-    rows = _fitted_rows(review)
+    rows = model.training_rows
     records, contrast = int((rows & samples.presence).sum()), _contrast(samples, rows)
     sentences = [
         f"We modelled the distribution of {species} from {records:,} occurrence records and {contrast}.",
@@ -146,11 +146,6 @@ def _data(review: Review) -> list[str]:
         grid = atlas.source
         sentences.append(f"The map has cells of {grid.dx:.6g} × {grid.dy:.6g} {atlas.unit} ({atlas.crs_name}).")
     return sentences
-
-
-def _fitted_rows(review: Review) -> Array:
-    """A mask of the samples that trained the model."""
-    return review.samples.usable
 
 
 def _contrast(samples: Samples, rows: Array) -> str:
@@ -233,6 +228,8 @@ def _assessment(review: Review) -> list[str]:
     if test := evaluation.test:
         held = f"{test.presences:,} records held apart from validation, selection and tuning"
         sentences.append(f"On {held}, a fit without them had {scores(test)}.")
-        if _fitted_rows(review).all():
+        if model.training_rows.all():
             sentences.append("The final model and its maps come from a fit to all records.")
+    if not model.fingerprint:  # older files have thresholds from training scores
+        sentences.append("Range thresholds came from out-of-fold scores, from fits that each left out some records.")
     return [*sentences, "Predictors' importance is the training AUC lost over 10 permutations."]
