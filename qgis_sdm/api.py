@@ -32,7 +32,7 @@ from .maps.projection import Projection, ProjectionInputs
 from .methods import method_named
 from .methods.settings import Settings
 from .model import Model
-from .modelfile import load_model, save_model
+from .modelfile import HOLDS_LOCATIONS, load_model, save_model
 from .outputs import Staging
 from .parallel import single_threaded_blas
 from .report.findings import log_verdict
@@ -106,13 +106,13 @@ class Options:
         return Recipe(method, method.resolve(self.settings), Partition(self.validation, self.folds, self.test_fraction))
 
 
-def fit(occurrences: Table, **options: Any) -> Model:
+def fit(occurrences: Table, *, species_name: str | None = None, **options: Any) -> Model:
     """Fit and validate one species. See `Options`."""
     chosen = Options(**options)
     recipe = chosen.recipe()
     inputs = replace(chosen.inputs(occurrences), presence_only=recipe.method.presence_only)
     with _running() as feedback:
-        model = fit_species(Study(inputs, feedback), recipe, feedback).model
+        model = fit_species(Study(inputs, feedback), recipe, feedback, name=species_name).model
         log_verdict(verdict_of(model), feedback)
         return model
 
@@ -193,6 +193,8 @@ def save(model: Model, path: FilePath) -> None:
     """Write a .sdm file, which the toolbox reads too."""
     with Staging() as staging:
         save_model(model, staging.file(path))
+    if model.samples is not None:
+        logging.getLogger("qgis_sdm").info(HOLDS_LOCATIONS)
 
 
 def load(path: FilePath) -> Model:

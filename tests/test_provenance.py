@@ -1,5 +1,6 @@
 """A report's methods text and commands: true of the model, and of the steps before its fit."""
 
+import logging
 import shlex
 import shutil
 from dataclasses import replace
@@ -201,6 +202,13 @@ def test_the_numbers_are_those_of_the_rows_that_trained(run, study):
     records, others = np.bincount(~older.samples.presence[older.samples.usable])
     assert others < 300 and f"from {records} occurrence records and {others} background" in methods("older.html")
     assert "a fit to all records" not in methods("older.html")
+
+
+def test_python_names_the_species_and_says_what_a_file_holds(study, caplog):
+    model = sdm.fit("records.csv", predictors=RASTERS, species_name="Vole", background_size=100, validation="none")
+    with caplog.at_level(logging.INFO, "qgis_sdm"):
+        sdm.save(model, "m.sdm")
+    assert model.name == "Vole" and "exact locations" in caplog.text
 
 
 def test_outliers_are_not_sought_among_several_species(run, study):
