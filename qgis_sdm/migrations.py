@@ -13,6 +13,8 @@ def upgraded(body: Any, version: int, arrays: Sequence[bytes]) -> Any:
     if version < 2:
         fields = body["fields"]
         fields["fingerprint"] = _first_fingerprint(fields, arrays)
+        ledger = fields["ledger"]["fields"]  # the verdict says this now, and does not outlive a refit
+        ledger["warnings"] = [text for text in ledger["warnings"] if not text.startswith("The validation AUC is")]
         _keep_separate_kernels(fields)
         fields["without_test"] = True
     return body

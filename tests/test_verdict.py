@@ -1,5 +1,7 @@
 """Verdicts, on species whose tie to the predictors is known, and baselines against plain distances."""
 
+import json
+import zipfile
 from dataclasses import replace
 
 import numpy as np
@@ -17,6 +19,7 @@ from qgis_sdm.evaluation.verdict import verdict_of
 from qgis_sdm.example.island import Island
 from qgis_sdm.feedback import Feedback
 from qgis_sdm.methods import method_named
+from qgis_sdm.migrations import upgraded
 from qgis_sdm.model import fit_model
 from support import CONTINUOUS, read_raster, samples_of, shared, sloth
 from tools.models import MODELS
@@ -186,3 +189,10 @@ def test_a_model_stored_without_a_verdict_gets_one(run, tmp_path):
     run("report", MODEL=path, OUTPUT_REPORT=tmp_path / "r.html")
     text = Parsed(tmp_path / "r.html").text
     assert f"Verdict: {found.grade}." in text and f"scores {found.baseline_auc:.3f}" in text and found.baseline_auc > 0
+
+
+def test_an_old_warning_of_a_weak_model_gives_way_to_the_verdict():
+    with zipfile.ZipFile(MODELS / "v1" / "mapped" / "drawn.sdm") as archive:
+        body, arrays = json.loads(archive.read("model.json")), [b""] * len(archive.namelist())
+    body["fields"]["ledger"]["fields"]["warnings"] = ["The validation AUC is 0.51: on held-out records…", "Another."]
+    assert upgraded(body, 1, arrays)["fields"]["ledger"]["fields"]["warnings"] == ["Another."]
