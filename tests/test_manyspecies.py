@@ -353,7 +353,7 @@ def test_blocks_are_read_once_for_a_batch_of_maps(land, tmp_path, monkeypatch):
         np.testing.assert_array_equal(read_raster(tmp_path / "out" / name), read_raster(tmp_path / "whole" / name))
 
 
-def test_species_share_all_records_but_those_held_apart(land, tmp_path):
+def test_species_share_all_their_records(land, tmp_path):
     edit(land, lambda table: pd.concat([table, table[:2].assign(species="Rara avis")]))
     job, seen = engine_job(land, test_fraction=0.2, validation="random"), []
     method = replace(job.recipe.method, share=lambda community, _: seen.append(community) or [None] * 4)
@@ -364,7 +364,7 @@ def test_species_share_all_records_but_those_held_apart(land, tmp_path):
     assert len(community.records[3]) == 2 and len(community.background) == len(community.weights) == 500
     for stem, records in zip(STEMS, community.records, strict=False):
         samples = sdm.load(tmp_path / "out" / f"{stem}.sdm").samples
-        np.testing.assert_array_equal(records, samples.values[samples.presence & samples.usable])
+        np.testing.assert_array_equal(records, samples.values[samples.presence])
     edit(land, lambda table: table[:-1])
     assert model_many(job, tmp_path / "out", Feedback()).reused == 0
 

@@ -101,5 +101,5 @@ def _recalibrated(model: Model, samples: Samples, slope: float) -> Scaling | Non
     score = slope * model.trained.score_samples(samples, landscape)
     if link == "cloglog":
         return calibrate(link, score, area, None, None)
-    weights = area * replace(samples, prior=None).offset(landscape)
+    weights = area * replace(samples, prior=None, saturation=None).offset(landscape)
     return Scaling(link, log_sum_exp(score, weights / weights.sum()))

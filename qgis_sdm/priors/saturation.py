@@ -12,6 +12,7 @@ import numpy as np
 
 from ..arrays import Array, cell_keys
 from ..data.sites import DUPLICATE, Sites
+from ..evaluation.metrics import correlations
 from ..feedback import Feedback
 from ..methods.base import Near
 from ..methods.maxent import MAXENT
@@ -21,6 +22,7 @@ from ..training import Problem
 _NOTICEABLE = 0.05  # share of records lost to shared cells
 _CROWDED = 0.25  # share of the cells beside records that hold one too; below it, the correction is less than the noise
 _SETTLED = 0.003  # share of the map that moves in a round of fitting and adjusting
+_CLEAR = 3  # standard errors of a rank correlation
 _MOST_ROUNDS = 12
 _SIDES = ((0, 1), (1, 0), (0, -1), (-1, 0))
 
@@ -52,7 +54,9 @@ def allow_for_saturation(samples: Samples, occurrences: Sites, seed: int, feedba
         least = _least_kept(counts, expected[samples.presence])
         kept, kept_anyway = (np.maximum(_kept(each), least) for each in (expected, expected / effort))
         shares = rate[others] / rate[others].sum()
-        if near is None and shares @ kept[others] > 1 - _NOTICEABLE:
+        if near is None and (
+            shares @ kept[others] > 1 - _NOTICEABLE or not _rising(counts, expected[samples.presence])
+        ):
             return samples
         bias = None if samples.bias is None else effort * kept / kept_anyway
         adjusted = replace(samples, bias=bias, saturation=kept_anyway)
@@ -69,6 +73,13 @@ def _crowded(cells: Array) -> bool:
     """Most data fail this, and so need no pilot fit. Under a bias it says little, as a road may be one cell wide."""
     beside = np.concatenate([cells + side for side in _SIDES])
     return bool(np.isin(cell_keys(beside), cell_keys(cells)).mean() > _CROWDED)
+
+
+def _rising(counts: Array, expected: Array) -> bool:
+    """Whether better cells clearly hold more records. If not, repeats are copies of rows, and must change nothing."""
+    if not np.ptp(counts) or not np.ptp(expected):
+        return False
+    return bool(correlations([counts, expected])[0, 1] * np.sqrt(len(counts) - 1) > _CLEAR)
 
 
 def _kept(expected: Array) -> Array:
