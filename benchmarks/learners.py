@@ -64,7 +64,7 @@ for method, (package, published, grid) in STUDIES.items():
             OUTPUT_MODEL=f"{folder}/start.sdm",
         )
         text = "; ".join(f"{name}={','.join(map(str, values))}" for name, values in grid.items())
-        ours = sdm("tune", MODEL=f"{folder}/start.sdm", SEARCH="grid", GRID=text, OUTPUT_MODEL=f"{folder}/best.sdm")
+        ours = sdm("tune", MODEL=f"{folder}/start.sdm", METRIC="auc", GRID=text, OUTPUT_MODEL=f"{folder}/best.sdm")
         samples = load_model(f"{folder}/start.sdm").samples
         data = pd.DataFrame(
             np.c_[samples.presence, samples.values, samples.fold], columns=["pa", *samples.names, "fold"]

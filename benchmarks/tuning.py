@@ -39,7 +39,7 @@ def virtual_species(folder):
         FOLDS=FOLDS,
         OUTPUT_MODEL=start,
     )
-    asked = {"MODEL": start, "GRID": GRID, "OUTPUT_MODEL": f"{folder}/best.sdm"}
+    asked = {"MODEL": start, "GRID": GRID, "METRIC": "auc", "OUTPUT_MODEL": f"{folder}/best.sdm"}
     costs = {"grid": sdm("tune", **asked, OUTPUT_TABLE=f"{folder}/grid.csv")}
     costs["genetic"] = sdm("tune", **asked, SEARCH="genetic")
 
@@ -57,6 +57,8 @@ def virtual_species(folder):
         theirs = one_fit * count * FOLDS
         lines.append([search, count, f"{best:.4f}", cost.seconds, theirs, theirs / cost.seconds])
     table(["search", "settings", "best AUC (published: 0.857)", "ours (s)", "maxnet (s)", "× maxnet"], lines)
+    default = sdm("tune", **asked | {"METRIC": "likelihood"})
+    print(f"The grid by likelihood takes {default.seconds / costs['grid'].seconds:.2f} times as long as by AUC.")
 
     gaps = []
     with single_threaded_blas():

@@ -9,7 +9,7 @@ from pages import Parsed
 
 from qgis_sdm.arrays import log_sum_exp
 from qgis_sdm.errors import Cancelled, SdmError
-from qgis_sdm.evaluation.aicc import model_aicc
+from qgis_sdm.evaluation.aicc import Likelihood
 from qgis_sdm.evaluation.folds import Partition, partition
 from qgis_sdm.feedback import Feedback
 from qgis_sdm.methods import METHODS
@@ -36,15 +36,20 @@ def model_of(data="bradypus", scheme="spatial", folds=2, test=0.0, method=MAXENT
     return fit_model(samples, method, settings or {}, 0, Feedback(), partition=made)
 
 
-def searched(model, feedback=None, **plan):
-    search = Search(model, Plan(**plan), feedback or Feedback())
+def searched(model, feedback=None, metric="auc", **plan):
+    search = Search(model, Plan(metric=metric, **plan), feedback or Feedback())
     search.run()
     return search
 
 
 def cold(model, settings, metric):
     fitted = fit_model(model.samples, model.method, {**model.settings, **settings}, model.seed, Feedback())
-    return model_aicc(fitted, Feedback()) if metric == "aicc" else getattr(fitted.assessment.validation, metric)
+    if metric == "aicc":  # of a fit that has not seen the records held apart
+        trained = Problem(model.samples, model.samples.usable, model.seed, Feedback()).train(
+            model.method, fitted.settings, Feedback()
+        )
+        return Likelihood(model.samples).aicc(trained.score(model.samples.values), trained.fit.parameter_count)
+    return np.mean([getattr(fold, metric) for fold in fitted.assessment.folds])
 
 
 def test_grids_are_read_as_typed():
@@ -158,13 +163,16 @@ def test_the_seed_decides_a_search_and_threads_do_not(monkeypatch):
     assert tables[0] == tables[1] != tables[2]
 
 
-def test_held_apart_records_play_no_part():
+@pytest.mark.parametrize("metric", ["auc", "likelihood"])
+def test_held_apart_records_play_no_part(metric):
     model = model_of(test=0.25)
     values = model.samples.values.copy()
     values[model.samples.fold == TEST, :8] *= 3
     altered = fit_model(replace(model.samples, values=values), MAXENT, {}, 0, Feedback())
-    first, second = (searched(each, grid="REGULARIZATION=1:3:1; FEATURES=lq,h") for each in (model, altered))
-    assert first.table() == second.table()
+    first, second = (
+        searched(each, None, metric, grid="REGULARIZATION=1:3:1; FEATURES=lq,h") for each in (model, altered)
+    )
+    pd.testing.assert_frame_equal(pd.DataFrame(first.table()), pd.DataFrame(second.table()), check_exact=True)
     assert first.result.assessment.test.auc != second.result.assessment.test.auc
 
 

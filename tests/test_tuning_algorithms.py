@@ -24,7 +24,8 @@ def start(run, example, tmp_path_factory):
 def test_tune_gives_a_model_a_table_and_a_page(run, start, tmp_path):
     model, table, page = (tmp_path / "new" / name for name in ("tuned.sdm", "tried.csv", "tuning.html"))
     grid = "REGULARIZATION=1:4:1; FEATURES=l,lq"
-    results = run("tune", MODEL=start, GRID=grid, OUTPUT_MODEL=model, OUTPUT_TABLE=table, OUTPUT_REPORT=page)
+    outputs = {"OUTPUT_MODEL": model, "OUTPUT_TABLE": table, "OUTPUT_REPORT": page}
+    results = run("tune", MODEL=start, METRIC="auc", GRID=grid, **outputs)
     tried, tuned, page = pd.read_csv(table), load_model(model), Parsed(page)
     assert results["CANDIDATES"] == len(tried) == 8
     assert results["BEST_SCORE"] == pytest.approx(tried["validation_auc"].max())
@@ -37,6 +38,21 @@ def test_tune_gives_a_model_a_table_and_a_page(run, start, tmp_path):
     assert "REGULARIZATION=4\nFEATURES=lq\ntraining AUC" in page.text  # a tooltip
     assert page.inert
     assert not page.reloads
+
+
+def test_a_start_that_nothing_beats_is_kept(run, start, tmp_path):
+    model, table, page = (tmp_path / name for name in ("tuned.sdm", "tried.csv", "tuning.html"))
+    grid = "REGULARIZATION=20,40; FEATURES=l"
+    results = run("tune", MODEL=start, GRID=grid, OUTPUT_MODEL=model, OUTPUT_TABLE=table, OUTPUT_REPORT=page)
+    tried, tuned = pd.read_csv(table), load_model(model)
+    assert tuned.settings == load_model(start).settings
+    assert (results["CANDIDATES"], results["BEST_SETTINGS"]) == (2, "REGULARIZATION=1; FEATURES=auto")
+    assert list(tried["REGULARIZATION"]) == [1, 20, 40]
+    assert results["BEST_SCORE"] == pytest.approx(tried.loc[0, "validation_likelihood"])
+    assert tried.loc[0, "validation_auc"] == pytest.approx(results["VALIDATION_AUC"], abs=1e-4)
+    assert tuned.history[-1].facts["KEPT_START"]
+    assert "No candidate is clearly better" in Parsed(page).text
+    assert not results.warnings
 
 
 @pytest.mark.parametrize("earlier", [None, "an earlier page"])
@@ -75,5 +91,6 @@ def test_the_seven_step_chain(run, example, tmp_path):
     assert [step.algorithm for step in model.history] == ["maxent", "selectvariables", "tune", "reducevariables"]
     assert np.mean(model.samples.fold[model.samples.presence] == TEST) == pytest.approx(0.2, abs=0.02)
     assert np.isclose(pd.read_csv(outputs["OUTPUT_TABLE"])["auc"], model.assessment.test.auc).any()
+    assert {step.facts["METRIC"] for step in model.history[1:]} == {"likelihood"}
     assert "Tuned by a grid search of 4 candidates" in Parsed(outputs["OUTPUT_REPORT"]).text
     assert 0.5 < np.nanmax(read_raster(outputs["OUTPUT"])) <= 1

@@ -20,13 +20,15 @@ if TYPE_CHECKING:
 CITATION = "Vignali et al. (2020) Ecology and Evolution 10: 11488–11506"
 
 
-def metric(use: str) -> Definition:
+def metric(use: str, default: str = "auc") -> Definition:
     help = (
-        f"{use} 'auc': how well records are ranked above other sites; 'tss': sensitivity + specificity − 1; 'boyce': "
-        "how steadily records grow denser as suitability rises; 'aicc': for Maxent, the fit to all records against the "
-        "number of parameters, which needs no folds."
+        f"{use} 'likelihood': how likely the map makes the records, which judges its values as well as their order; "
+        "'auc': how well records are ranked above other sites; 'tss': sensitivity + specificity − 1; 'boyce': how "
+        "steadily records grow denser as suitability rises; 'omission': the share of held-out records below the "
+        "training records' tenth percentile; 'aicc': for Maxent, the fit to all records against the number of "
+        "parameters, which needs no folds."
     )
-    return p.choice("METRIC", "Metric", help, tuple(METRIC_LABELS))
+    return p.choice("METRIC", "Metric", help, tuple(METRIC_LABELS), default)
 
 
 def outputs(rows: str) -> list[Definition]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from ...qgis_sdm.tuning.names import MOST_CANDIDATES, SEARCHES
+from ...qgis_sdm.tuning.names import MOST_CANDIDATES, SEARCHES, TUNING_METRIC
 from .. import common
 from .. import parameters as p
 from ..base import Algorithm, Definition
@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 class Tune(Algorithm):
     key, title, section = "tune", "Tune a model's settings", "tune"
     about = (
-        "Tries many settings of a model's method, and fits the model again with the best.\n\n"
+        "Tries many settings of a model's method, and fits the model again with the best. By default the "
+        "model keeps its settings unless a candidate is clearly better.\n\n"
         "Every candidate is scored on the model's own folds, or by AICc. One that cannot be fitted is marked, and the "
         "search goes on. The report can be watched in a browser while the search runs.\n\n"
         "The winner's validation score is optimistic, as the same records chose it. For an honest score, fit the model "
@@ -36,7 +37,11 @@ class Tune(Algorithm):
                 "breeds the best of a random few, and comes close to the grid's best with about 60 fits.",
                 SEARCHES,
             ),
-            shared.metric("What the best candidate is chosen by."),
+            shared.metric(
+                "What the best candidate is chosen by. With 'likelihood' it must clearly beat the starting model; with "
+                "the others, the best mean in the grid wins, as in SDMtune.",
+                TUNING_METRIC,
+            ),
             p.text(
                 "GRID",
                 "Settings to try",
@@ -76,7 +81,7 @@ class Tune(Algorithm):
                     "that happens by chance, and discards good simple models.",
                 ),
             ),
-            *shared.outputs("A row for each candidate, best first, with its scores or the reason why it failed."),
+            *shared.outputs("A row for each candidate, the chosen one first, with its scores or why it failed."),
             p.number_result("CANDIDATES", "Candidates tried"),
             p.number_result("BEST_SCORE", "Best score (optimistic, if from validation)"),
             p.text_result("BEST_SETTINGS", "Best settings"),
@@ -102,7 +107,7 @@ class Tune(Algorithm):
         )
         search = Search(run.model(), plan, run.feedback)
         results = shared.run_watched(run, search, lambda: search_page(search))
-        best = search.ranked[0]
+        best = search.listed[0]
         return results | {
             "CANDIDATES": len(search.tried),
             "BEST_SCORE": best.score.value,

@@ -28,25 +28,29 @@ def search_page(search: Search) -> Page:
     facts = [(f"{len(ranked):,}" + ("" if search.result else f" of {search.planned:,}"), "candidates tried")]
     if len(scored) < len(ranked):
         facts.append((f"{len(ranked) - len(scored):,}", "failed"))
-    facts.append((_shown(judge, search.start), f"{_axis(judge).label} before"))
+    facts.append((_shown(judge, search.start.score.value), f"{_axis(judge).label} before"))
     blocks: list[Block] = []
     if scored:
-        facts.append((_shown(judge, scored[0].score.value), "of the best" + " (optimistic)" * judge.validated))
-        blocks += [f"The best settings{'' if search.result else ' so far'}: {described(scored[0].settings)}."]
+        best, so_far = search.listed[0], "" if search.result else " so far"
+        if search.keeps_start:
+            blocks.append(f"No candidate{so_far} is clearly better than the start: {described(best.settings)}.")
+        else:
+            facts.append((_shown(judge, best.score.value), "of the best" + " (optimistic)" * judge.validated))
+            blocks.append(f"The best settings{so_far}: {described(best.settings)}.")
         blocks += _verdict(search.result)
         blocks += [*_by_setting(search, scored), *_by_generation(search)]
-        if not judge.by_aicc:
+        if not judge.lower_is_better:
             blocks.append(_overfitting(search, scored))
         table = {name: column[:_TABLE_ROWS] for name, column in search.table().items()}
         caption = "The candidates, best first." if len(ranked) <= _TABLE_ROWS else f"The best {_TABLE_ROWS} candidates."
-        blocks.append(_table(table, judge, caption, [0]))
+        blocks.append(_table(table, caption, [0]))
     return _page(
         f"Tuning by {search.plan.search} search", search.model, search.result, [*_facts(facts, search.result), *blocks]
     )
 
 
 def selection_page(selection: Selection) -> Page:
-    judge, result = selection.judge, selection.result
+    result = selection.result
     count = len(selection.model.names)
     blocks = _facts([(f"{count - len(selection.removed)} of {count}", "predictors kept")], result)
     blocks.append(f"Looking for predictors {selection.purpose}.")
@@ -64,7 +68,7 @@ def selection_page(selection: Selection) -> Page:
         blocks += [
             _by_step(selection),
             Figure([bar_chart(labels, series, Axis("Importance (%)", 0))], f"{kind} of each predictor."),
-            _table(selection.table(), judge, "Every fit that was tried. Removals are in bold.", removed),
+            _table(selection.table(), "Every fit that was tried. Removals are in bold.", removed),
         ]
     return _page(selection.title, selection.model, result, blocks)
 
@@ -129,25 +133,30 @@ def _by_setting(search: Search, scored: Sequence[Trial]) -> list[Block]:
     def place(trial: Trial) -> float:
         return values.index(trial.settings[along]) if named else trial.settings[along]
 
-    marks: list[Mark] = [] if math.isnan(search.start) else [Rule(y=search.start, label="Before tuning", colour=GREY)]
+    start = search.start.score.value
+    marks: list[Mark] = [] if math.isnan(start) else [Rule(y=start, label="Before tuning", colour=GREY)]
+    worst_first = sorted(scored, key=lambda trial: search.judge.merit(trial.score.value))
     for value in grid[split] if split else [None]:
         # Worst first, so that at each place the best of the remaining settings is the one that stays.
-        own = {place(trial): trial for trial in reversed(scored) if not split or trial.settings[split] == value}
+        own = {place(trial): trial for trial in worst_first if not split or trial.settings[split] == value}
         trials = [own[at] for at in sorted(own)]
         x, y, tips = sorted(own), [trial.score.value for trial in trials], _tips(search, trials)
         label = described({split: value}) if split else "Candidates"
         if search.plan.search == "grid" and not named:
             marks.append(Line(x, y, label=label))
         marks.append(Points(x, y, tips, 1.6 if len(x) > 60 else 3, label=label))
-    best = scored[:1]
-    marks.append(
-        Points([place(best[0])], [best[0].score.value], _tips(search, best), 7, True, label="Best", colour=BLACK)
-    )
+    if not search.keeps_start:
+        best = scored[0]
+        marks.append(
+            Points([place(best)], [best.score.value], _tips(search, [best]), 7, True, label="Best", colour=BLACK)
+        )
     wide = not named and values[0] > 0 and len(values) > 2 and values[-1] > 6 * values[len(values) // 2]
     x_axis = (
         Axis(setting.label, categories=values) if named else Axis(setting.label, log=wide, whole=setting.kind is int)
     )
-    caption = "Lower is better." if search.judge.by_aicc else "The mean over the folds; higher is better."
+    caption = "Lower is better." if search.judge.lower_is_better else "Higher is better."
+    if search.plan.metric == "likelihood":
+        caption += " The best is the one that most surely beats the start, which need not be the highest."
     if hidden := [name for name in others if name != split]:
         caption += f" Each point is the best over {listed(hidden)}."
     return [Figure([Chart(marks, x_axis, _axis(search.judge))], caption + " Point at a candidate to see its settings.")]
@@ -171,15 +180,13 @@ def _by_generation(search: Search) -> list[Block]:
 
 def _overfitting(search: Search, scored: Sequence[Trial]) -> Figure:
     x, y = [trial.score.training for trial in scored], [trial.score.value for trial in scored]
-    tips = _tips(search, scored)
+    tips, best = _tips(search, scored), search.listed[0]
     marks = [
         Points(x, y, tips, 2 if len(x) > 200 else 3, label="Candidates", colour=BLUE),
-        Points(x[:1], y[:1], tips[:1], 7, True, label="Best", colour=BLACK),
+        Points([best.score.training], [best.score.value], _tips(search, [best]), 7, True, label="Chosen", colour=BLACK),
     ]
     chart = Chart(marks, Axis(f"Training {search.judge.label}"), _axis(search.judge), height=200)
-    return Figure(
-        [chart], "Candidates to the right of the best fit their own records better but predict worse: they overfit."
-    )
+    return Figure([chart], "Candidates at the lower right fit their own records well but predict poorly: they overfit.")
 
 
 def _by_step(selection: Selection) -> Figure:
@@ -206,8 +213,9 @@ def _by_step(selection: Selection) -> Figure:
     return Figure([chart], "The score after each removal. Point at a step to see which predictor went.")
 
 
-def _table(columns: Mapping[str, Sequence[Any]], judge: Judge, caption: str, strong: Sequence[int]) -> Table:
-    specs = dict.fromkeys(judge.columns([]), ".4f") | dict.fromkeys(["aicc", "delta_aicc", "importance"], ",.1f")
+def _table(columns: Mapping[str, Sequence[Any]], caption: str, strong: Sequence[int]) -> Table:
+    specs = {name: ".4f" for name in columns if name.startswith(("training_", "validation_", "gain_"))}
+    specs |= dict.fromkeys(["aicc", "delta_aicc", "importance"], ",.1f")
     return Table(
         list(columns), list(zip(*columns.values(), strict=True)), caption, specs | {"parameters": ",d"}, strong
     )

@@ -40,7 +40,10 @@ class Decorrelation(Selection):
         return 1 - now / max(start, 1)
 
     def choose(self, importance: dict[str, float]) -> Subset | None:
-        """Of the most important correlated predictor and its partners, the one that training misses least."""
+        """Of the most important correlated predictor and its partners, the one that training misses least.
+
+        The AICc has no training value, and training omission is always a tenth, so those two go by their own values.
+        """
         names, judge = self.current.names, self.judge
         for leader in importance:
             linked = self._linked(leader, names)
@@ -51,7 +54,7 @@ class Decorrelation(Selection):
             scores, best, most = [], None, -np.inf
             for subset in self.without_each(group):
                 scores.append(subset.score)
-                merit = judge.merit(subset.score.value if judge.by_aicc else subset.score.training)
+                merit = judge.merit(subset.score.value if judge.lower_is_better else subset.score.training)
                 if not subset.score.failure and (best is None or merit > most + judge.noise):
                     best, most = subset, merit
             for name, score in zip(group, scores, strict=True):

@@ -69,7 +69,7 @@ def parse_settings(text: str, method: Method) -> dict[str, Any]:
 
 def spelt(value: Any) -> str:
     """A setting's value as a user would type it."""
-    return f"{value:.10g}" if isinstance(value, float) else str(value)
+    return f"{value:.10g}" if isinstance(value, float) else "automatic" if value is None else str(value)
 
 
 def described(settings: dict[str, Any]) -> str:

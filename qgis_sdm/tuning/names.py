@@ -1,5 +1,15 @@
 """The options of tuning and selection. Dialogs read them, so this module imports nothing."""
 
-METRIC_LABELS = {"auc": "AUC", "tss": "TSS", "boyce": "Boyce index", "aicc": "AICc"}
+METRIC_LABELS = {
+    "auc": "AUC",
+    "tss": "TSS",
+    "boyce": "Boyce index",
+    "aicc": "AICc",
+    "likelihood": "log likelihood",
+    "omission": "omission",
+}
+TUNING_METRIC = (
+    "likelihood"  # the default. The AUC ignores the values of a map, so it favours settings that distort them
+)
 SEARCHES = ("grid", "random", "genetic")
 MOST_CANDIDATES = 10_000  # that one search may try; also the most values of one setting

@@ -14,12 +14,14 @@ from ..arrays import Array
 from ..errors import SdmError
 from ..evaluation.aicc import Likelihood
 from ..evaluation.metrics import Background
+from ..evaluation.thresholds import TENTH_PERCENTILE, presence_thresholds
 from ..evaluation.validation import POOLED, Contrast, defined_mean, leaves_one_out
 from ..feedback import Feedback
 from ..model import Model
 from ..samples import SHARED, Samples
 from ..scales import Scaling
 from ..training import Trained
+from .likelihood import Records, gain_less_error, held_out_records
 from .names import METRIC_LABELS
 
 
@@ -29,6 +31,9 @@ class Measure(NamedTuple):
     training: float = math.nan
     value: float = math.nan  # the validation metric, or the AICc
     parameters: int | None = None
+    auc: float = math.nan  # of the held-out records, whatever the metric; and so is their omission
+    omission: float = math.nan
+    log_likelihoods: Sequence[Array] = ()  # of the held-out records, on each landscape
 
 
 @dataclass(frozen=True)
@@ -40,9 +45,12 @@ class Score:
     sd: float = math.nan
     parameters: int | None = None
     failure: str = ""  # why it could not be fitted
+    auc: float = math.nan
+    omission: float = math.nan
+    gain: float = math.nan  # in log likelihood over the starting model, less its standard error
 
     @classmethod
-    def of(cls, folds: Sequence[Measure | SdmError]) -> Score:
+    def of(cls, folds: Sequence[Measure | SdmError], start: Sequence[Measure] = ()) -> Score:
         """One failed fold fails the candidate, as a mean over the other folds would not be comparable."""
         measures = [fold for fold in folds if isinstance(fold, Measure)]
         if len(measures) < len(folds):
@@ -50,7 +58,13 @@ class Score:
         values = [each.value for each in measures if not math.isnan(each.value)]
         mean = defined_mean(values)
         sd = math.sqrt(sum((value - mean) ** 2 for value in values) / (len(values) - 1)) if values[1:] else math.nan
-        return cls(defined_mean(each.training for each in measures), mean, sd, measures[0].parameters)
+        gain = math.nan
+        if start and start[0].log_likelihoods:
+            gain = gain_less_error(*([each.log_likelihoods for each in fits] for fits in (measures, start)))
+        training, auc, omission = (
+            defined_mean(getattr(each, name) for each in measures) for name in ("training", "auc", "omission")
+        )
+        return cls(training, mean, sd, measures[0].parameters, "", auc, omission, gain)
 
 
 class Judge:
@@ -59,18 +73,19 @@ class Judge:
     def __init__(self, model: Model, metric: str, feedback: Feedback, validating: bool = True) -> None:
         self.samples: Samples = model.require_samples("tuning or selection")
         self.metric, self.label = metric, METRIC_LABELS[metric]
-        self.by_aicc = metric == "aicc"
+        self.by_aicc, self.lower_is_better = metric == "aicc", metric in ("aicc", "omission")
+        self._probabilities = self.samples.absences and model.trained.scaling.link == "odds"
         self.noise = 0.01 if self.by_aicc else 1e-5  # a smaller difference may come from where a solver stopped
         has_likelihood = model.trained.fit.parameter_count is not None
         if self.by_aicc and not has_likelihood:
             raise SdmError(
-                f"The AICc is defined for Maxent only, and this model is {model.method.label}; set METRIC to auc, tss "
-                "or boyce."
+                f"The AICc is defined for Maxent only, and this model is {model.method.label}; leave METRIC at its "
+                "default."
             )
         self._likelihood = Likelihood(self.samples) if self.by_aicc else None
         scored = zip(self.samples.folds, model.assessment.folds, strict=False)
         self.folds = [] if self.by_aicc else [fold for fold, scores in scored if not math.isnan(scores.auc)]
-        if validating and not self.by_aicc:
+        if (validating or metric == "omission") and not self.by_aicc:
             self._check_folds(", or set METRIC to aicc" if has_likelihood else "", feedback)
         self.validated = bool(self.folds)
         self.folds = self.folds or [SHARED]
@@ -97,15 +112,23 @@ class Judge:
         return self.samples.usable if fold == SHARED else self.samples.without(fold)
 
     def scorer(self, fold: int) -> Scorer:
-        held_out = None if fold == SHARED else Contrast.held_out(self.samples, fold)
-        log_prior = None if self.samples.prior is None else np.log(self.samples.prior)
-        return Scorer(
-            self.metric, Contrast.training(self.samples, self.rows(fold)), held_out, self._likelihood, log_prior
-        )
+        samples, rows, records = self.samples, self.rows(fold), []
+        if self.metric == "likelihood":
+            records = [Records(samples, rows, self._probabilities)]
+            records += [] if fold == SHARED else held_out_records(samples, fold, self._probabilities)
+        training = Contrast.training(samples, rows)
+        held_out = None if fold == SHARED else Contrast.held_out(samples, fold)
+        log_prior = None if samples.prior is None else np.log(samples.prior)
+        effort = None if samples.bias is None else samples.bias[training.presences]
+        return Scorer(self.metric, training, held_out, self._likelihood, records, log_prior, effort)
 
     def merit(self, value: float) -> float:
         """Higher is better, and an undefined value is worst."""
-        return -math.inf if math.isnan(value) else -value if self.by_aicc else value
+        return -math.inf if math.isnan(value) else -value if self.lower_is_better else value
+
+    @property
+    def criterion(self) -> str:
+        return self.label if self.by_aicc else f"validation {self.label}"
 
     @property
     def undefined(self) -> str:
@@ -140,7 +163,9 @@ class Scorer:
     training: Contrast
     held_out: Contrast | None
     likelihood: Likelihood | None
+    records: Sequence[Records]  # for the likelihood: the training records, then those held out on each landscape
     log_prior: Array | None
+    effort: Array | None  # at the training records
 
     @cached_property
     def _one_background(self) -> bool:
@@ -159,10 +184,24 @@ class Scorer:
         return self._of_score(trained.score_samples(samples) if score is None else score, trained.scaling)
 
     def _of_score(self, score: Array, scaling: Scaling | None) -> Measure:
-        if self.held_out is not None and self.metric == "auc" and self._one_background:
-            background = Background(score[self.training.others], self.training.weights)  # sorted once for both
-            return Measure(
-                background.auc(score[self.training.presences]), background.auc(score[self.held_out.presences])
-            )
-        validation = math.nan if self.held_out is None else self.held_out.metric(self.metric, score, scaling)
-        return Measure(self.training.metric(self.metric, score, scaling), validation)
+        training, held_out, metric = self.training, self.held_out, self.metric
+        background = Background(score[training.others], training.weights)  # sorted once for all that follows
+        fitted = score[training.presences]
+        threshold = presence_thresholds(fitted, self.effort)[TENTH_PERCENTILE]
+        auc = omission = math.nan
+        if held_out is not None:
+            new = score[held_out.presences]
+            auc = background.auc(new) if self._one_background else held_out.metric("auc", score)
+            if threshold > background.scores[0]:  # a range that takes in everything omits nothing, and says nothing
+                omission = np.count_nonzero(new < threshold) / len(new)
+        log_likelihoods = [each.log_likelihoods(score) for each in self.records]
+        if metric == "likelihood":
+            own, value = float(log_likelihoods[0].mean()), float(log_likelihoods[1].mean()) if held_out else math.nan
+        elif metric == "auc":
+            own, value = background.auc(fitted), auc
+        elif metric == "omission":
+            own, value = float(np.mean(fitted < threshold)), omission
+        else:
+            own = training.metric(metric, score, scaling)
+            value = math.nan if held_out is None else held_out.metric(metric, score, scaling)
+        return Measure(own, value, None, auc, omission, log_likelihoods[1:])

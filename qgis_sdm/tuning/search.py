@@ -11,23 +11,25 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..errors import SdmError
-from ..evaluation.aicc import model_aicc
+from ..evaluation.validation import defined_mean
 from ..feedback import Feedback
 from ..model import Model, Step
 from .genetic import Breeding, drawn
 from .grid import Candidate, Grid, described, spelt
-from .names import MOST_CANDIDATES
+from .names import MOST_CANDIDATES, TUNING_METRIC
 from .scoring import Judge, Score
 from .trials import Trials
 
 _MOST_COMPANIONS = 500
 _LOGGED = 100  # a larger search logs the best of each run, and not every candidate
+_SIDE_BY_SIDE = 100  # the best so many get the scores that need further fits
+_LEAST_GAIN = 0.05  # in log likelihood: a record must be 5% likelier for a change of settings to be worth its risk
 
 
 @dataclass(frozen=True)
 class Plan:
     search: str = "grid"
-    metric: str = "auc"
+    metric: str = TUNING_METRIC
     grid: str = ""
     breeding: Breeding = field(default_factory=Breeding)  # a random search uses its population
     overfitted_first: bool = False  # SDMtune's rule: a validation score at or above the training score ranks last
@@ -55,12 +57,15 @@ class Search:
         self.judge = Judge(model, plan.metric, feedback)
         self.grid = Grid.parse(plan.grid, method)
         self.planned = self._planned()
-        self.start = model_aicc(model) if self.judge.by_aicc else getattr(model.assessment.validation, plan.metric)
+        self.start = Trial({name: model.settings[name] for name in self.grid.values}, Score(), 0)
         self.tried: dict[Candidate, Trial] = {}
         self.populations: list[list[Candidate]] = []  # of each generation, ranked
         self.result: Model | None = None
         self._known: dict[Candidate, Score] = {}
         self._trials = Trials(model, self.judge, feedback)
+        self._further: list[
+            Score
+        ] = []  # for the first of `listed`: the AICc, or validation scores if that is the metric
 
     def _planned(self) -> int:
         plan, planned = self.plan, self.grid.size
@@ -82,6 +87,7 @@ class Search:
         feedback.info(
             f"{plan.search.capitalize()} search: {self.planned:,} of {self.grid.size:,} settings ({self.grid})."
         )
+        self.start = self.start._replace(score=self._starting_score())
         watch()
         rng = np.random.default_rng([plan.seed, 3])
         whole = plan.search == "grid"
@@ -93,7 +99,26 @@ class Search:
             self.populations.append(sorted(population, key=self._rank))
             if plan.search == "genetic":
                 feedback.info(f"Generation {generation}, best: {self._told(self.ranked[0])}.")
+        self._score_further()
         return self._refit()
+
+    def _starting_score(self) -> Score:
+        model, metric = self.model, self.plan.metric
+        if hasattr(model.assessment.validation, metric):
+            return Score(value=defined_mean(getattr(fold, metric) for fold in model.assessment.folds))
+        return self._trials.start(model.settings)
+
+    def _score_further(self) -> None:
+        """The AICc needs fits to all usable rows, and validation scores fits to the folds. The search made only one."""
+        model, quiet = self.model, self._feedback.quiet()
+        if model.trained.fit.parameter_count is None:
+            return
+        judge = Judge(model, "auc" if self.judge.by_aicc else "aicc", quiet, validating=False)
+        if judge.by_aicc or judge.validated:
+            complete = [{**model.settings, **trial.settings} for trial in self.listed[:_SIDE_BY_SIDE]]
+            runs = Trials(model, judge, quiet).scores(complete, quiet)
+            scores = {at: score for run in runs for at, score in run.items()}
+            self._further = [scores[at] for at in range(len(complete))]
 
     def _try(self, population: Sequence[Candidate], generation: int, watch: Callable[[], None]) -> None:
         new = [candidate for candidate in dict.fromkeys(population) if candidate not in self.tried]
@@ -130,18 +155,43 @@ class Search:
         places = [range(len(values)) if name in method.swept else [at] for (name, values), at in pairs]
         return product(*places) if math.prod(map(len, places)) <= _MOST_COMPANIONS else [candidate]
 
-    def _rank(self, candidate: Candidate) -> tuple[int, float, Candidate]:
-        score = self.tried[candidate].score
+    def _rank(self, candidate: Candidate) -> tuple[int, float, float, Candidate]:
+        trial = self.tried[candidate]
+        score, merit = trial.score, self.judge.merit
         if math.isnan(score.value):
-            return 2, 0, candidate
-        if self.plan.overfitted_first and score.value >= score.training:
-            return 1, score.value - score.training, candidate
-        return 0, -self.judge.merit(score.value), candidate
+            return 4, 0, 0, candidate
+        if self.plan.overfitted_first and not self.judge.by_aicc and merit(score.value) >= merit(score.training):
+            return 3, abs(score.value - score.training), 0, candidate
+        if score.gain > _LEAST_GAIN:
+            return 0, -score.gain, 0, candidate
+        if self._cautious and trial.settings == self.start.settings:
+            return 1, 0, 0, candidate
+        if self.plan.metric == "omission":  # it moves in steps, so ties are many; ENMeval's users break them by AUC
+            return 2, round(score.value, 12), -score.auc, candidate
+        return 2, -merit(score.value), 0, candidate
+
+    @property
+    def _cautious(self) -> bool:
+        """Among many candidates some beat the start by luck, so by likelihood only a clear gain counts."""
+        return self.plan.metric == "likelihood" and not math.isnan(self.start.score.value)
 
     @property
     def ranked(self) -> list[Trial]:
         """Best first. Ties go to the one that comes first in the grid."""
         return [self.tried[candidate] for candidate in sorted(self.tried, key=self._rank)]
+
+    @property
+    def keeps_start(self) -> bool:
+        return self._cautious and not any(trial.score.gain > _LEAST_GAIN for trial in self.tried.values())
+
+    @property
+    def listed(self) -> list[Trial]:
+        """The chosen settings, which may be the starting ones and not in the grid; then the rest, best first."""
+        ranked = self.ranked
+        if not self.keeps_start:
+            return ranked
+        start = next((trial for trial in ranked if trial.settings == self.start.settings), self.start)
+        return [start, *(trial for trial in ranked if trial is not start)]
 
     def problem(self, trial: Trial) -> str:
         """Why a candidate has no score, if it has none."""
@@ -151,33 +201,69 @@ class Search:
         return f"{described(trial.settings)}: {self.judge.told(trial.score)}"
 
     def table(self) -> dict[str, tuple[Any, ...]]:
-        ranked = self.ranked
+        ranked = self.listed
         table = {"rank": tuple(range(1, len(ranked) + 1))}
         table |= {name: tuple(trial.settings[name] for trial in ranked) for name in self.grid.values}
-        scores = self.judge.columns([trial.score for trial in ranked])
+        own = [trial.score for trial in ranked]
+        scores = self.judge.columns(own)
+        further = self._further and self._further + [Score()] * (len(own) - len(self._further))
+        if self._cautious:
+            scores["gain_less_se"] = tuple(score.gain for score in own)
         if self.judge.by_aicc:
-            scores["delta_aicc"] = tuple(trial.score.value - ranked[0].score.value for trial in ranked)
+            scores["delta_aicc"] = tuple(score.value - own[0].value for score in own)
+        if validated := further if self.judge.by_aicc else own:
+            scores["validation_auc"] = tuple(score.auc for score in validated)
+            scores["validation_omission"] = tuple(score.omission for score in validated)
+        if further and not self.judge.by_aicc:
+            scores["aicc"] = tuple(score.value for score in further)
+            scores["parameters"] = tuple(score.parameters for score in further)
         if self.plan.search == "genetic":
             table["generation"] = tuple(trial.generation for trial in ranked)
         notes = [f"Failed. {problem}" if (problem := self.problem(trial)) else "" for trial in ranked]
-        if notes and not notes[0]:
+        if self.keeps_start:
+            notes[0] = "The starting settings, which no candidate clearly beat"
+        elif notes and not notes[0]:
             notes[0] = "Best" if self.judge.by_aicc else "Best, so its validation score is optimistic"
         return {**table, **scores, "note": tuple(notes)}
 
     def _refit(self) -> Model:
         feedback, judge, ranked = self._feedback, self.judge, self.ranked
-        best = ranked[0]
-        if problem := self.problem(best):
-            raise SdmError(f"No candidate in GRID has a score. For {described(best.settings)}: {problem}")
+        if problem := self.problem(ranked[0]):
+            raise SdmError(f"No candidate in GRID has a score. For {described(ranked[0].settings)}: {problem}")
         if failed := [trial for trial in ranked if self.problem(trial)]:
             feedback.warn(
                 f"{len(failed):,} of the {len(ranked):,} candidates of tuning failed, and were passed over. For "
                 f"{described(failed[0].settings)}: {self.problem(failed[0])}"
             )
-        if judge.merit(best.score.value) < judge.merit(self.start) - judge.noise:
+        best = self.listed[0]
+        if self.keeps_start:
+            outcome = "No candidate was clearly better than the starting settings, which were kept"
+        else:
+            outcome = "The best"
+            self._remark_on(best)
+        summary = (
+            f"Tuned by a {self.plan.search} search of {len(ranked):,} candidates, on the {judge.criterion}. {outcome}: "
+            f"{described(best.settings)}."
+        )
+        feedback.info(summary)
+        facts = {
+            "SEARCH": self.plan.search,
+            "METRIC": self.plan.metric,
+            "GRID": dict(self.grid.values),
+            "CANDIDATES": len(ranked),
+            "BEST_SETTINGS": best.settings,
+            "KEPT_START": self.keeps_start,
+        }
+        step = Step("tune", summary, self.plan.parameters, self.table(), chose_on_folds=True, facts=facts)
+        self.result = self.model.refitted(step, feedback.part(0.95, 1), {**self.model.settings, **best.settings})
+        return self.result
+
+    def _remark_on(self, best: Trial) -> None:
+        feedback, judge, start = self._feedback, self.judge, self.start.score.value
+        if judge.merit(best.score.value) < judge.merit(start) - judge.noise:
             feedback.warn(
                 f"The best candidate's {judge.label}, {best.score.value:.4f}, is worse than that of the model before "
-                f"tuning, {self.start:.4f}; keep that model, or add its settings to GRID."
+                f"tuning, {start:.4f}; keep that model, or add its settings to GRID."
             )
         for name, value in best.settings.items():
             setting, values = self.model.method.setting(name), self.grid.values[name]
@@ -186,11 +272,3 @@ class Search:
                 feedback.note(
                     f"The best {name}, {spelt(value)}, is at the edge of the grid; one beyond it may be better."
                 )
-        summary = (
-            f"Tuned by a {self.plan.search} search of {len(ranked):,} candidates, on the {judge.label}. The best: "
-            f"{described(best.settings)}."
-        )
-        feedback.info(summary)
-        step = Step("tune", summary, self.plan.parameters, self.table(), chose_on_folds=True)
-        self.result = self.model.refitted(step, feedback.part(0.95, 1), {**self.model.settings, **best.settings})
-        return self.result

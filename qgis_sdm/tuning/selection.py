@@ -160,6 +160,7 @@ class Selection(ABC):
         gone = f"Removed {len(removed)} of {len(self.model.names)} predictors" if removed else "Removed no predictor"
         summary = f"{gone}, looking for those {self.purpose}{': ' if removed else ''}{', '.join(removed)}."
         self.feedback.info(f"{summary} Kept: {', '.join(names)}.")
-        step = Step(self.algorithm, summary, self.rules.parameters, self.table(), chose_on_folds=len(self.attempts) > 1)
+        facts = {"METRIC": self.rules.metric, "REMOVED": tuple(removed), "VARIABLES": names}
+        step = Step(self.algorithm, summary, self.rules.parameters, self.table(), len(self.attempts) > 1, facts)
         self.result = self.model.refitted(step, self.feedback.part(0.95, 1), samples=self.judge.samples.keeping(names))
         return self.result

@@ -22,6 +22,14 @@ class Trials:
     def __init__(self, model: Model, judge: Judge, feedback: Feedback) -> None:
         self._method, self._seed, self._judge, self._feedback = model.method, model.seed, judge, feedback.quiet()
         self._prepared = lru_cache(_HELD_FOLDS)(self._prepare)
+        self._start: list[Measure] = []
+
+    def start(self, settings: Settings) -> Score:
+        """The score of the settings that all later candidates are compared with."""
+        folds = threaded(lambda fold: self._measures([settings], fold)[0], self._judge.folds, self._feedback)
+        score = Score.of(measures := list(folds))
+        self._start = [] if score.failure else [each for each in measures if isinstance(each, Measure)]
+        return score
 
     def scores(self, candidates: Sequence[Settings], feedback: Feedback) -> Iterator[dict[int, Score]]:
         """Scores by position, for one run of candidates after another: those that the method fits together."""
@@ -30,7 +38,7 @@ class Trials:
         results = threaded(lambda task: self._measures(*task), tasks, feedback)
         for run in runs:
             by_candidate = zip(*islice(results, len(folds)), strict=True)
-            yield dict(zip(run, map(Score.of, by_candidate), strict=True))
+            yield {at: Score.of(measures, self._start) for at, measures in zip(run, by_candidate, strict=True)}
 
     def _prepare(self, fold: int) -> tuple[Problem, Scorer]:
         judge = self._judge

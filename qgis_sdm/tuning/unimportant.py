@@ -19,10 +19,8 @@ class Reduction(Selection):
 
     @property
     def purpose(self) -> str:
-        metric = "AICc" if self.judge.by_aicc else f"validation {self.judge.label}"
-        return (
-            f"with an importance of {self._below:g}% or less" + f" that the {metric} can do without" * self._jackknife
-        )
+        kept = f" that the {self.judge.criterion} can do without" * self._jackknife
+        return f"with an importance of {self._below:g}% or less{kept}"
 
     def _candidates(self, importance: dict[str, float]) -> list[str]:
         return [name for name in reversed(importance) if importance[name] <= self._below and name not in self.keep]

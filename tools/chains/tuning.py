@@ -49,7 +49,7 @@ def tuning() -> Chain:
         MODEL=fit["OUTPUT_MODEL"],
         CORRELATION=_ADVANCED,
         KEEP=ASK,
-        METRIC=Ask(help="What predictors and settings are chosen by: 'auc', 'tss', 'boyce' or 'aicc'."),
+        METRIC=Ask(default="likelihood", help="What predictors and settings are chosen by, as in the Tune tool."),
         SEED=ASK,
     )
     tune = chain.step("tune", "4 Tune", MODEL=select["OUTPUT_MODEL"], SEARCH=_ADVANCED, GRID=_ADVANCED, **_CHOICE)
