@@ -47,7 +47,7 @@ class Step:
     parameters: dict[str, Any] = field(default_factory=dict)  # to repeat the run; a layer or a file is a Source
     table: dict[str, tuple[Any, ...]] = field(default_factory=dict)  # by column: what a search or selection tried
     chose_on_folds: bool = False  # the validation scores that follow are optimistic
-    facts: dict[str, Any] = field(default_factory=dict)  # of a step that made a layer: its numbers, given and found
+    facts: dict[str, Any] = field(default_factory=dict)  # its numbers and choices, given and found
 
     def sources(self, *names: str) -> list[Source]:
         """Those of the named parameters, or of all."""
