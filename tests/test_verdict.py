@@ -15,12 +15,13 @@ from virtual_priors import World
 import qgis_sdm
 from qgis_sdm.evaluation.baseline import baseline_aucs
 from qgis_sdm.evaluation.folds import Partition, partition
-from qgis_sdm.evaluation.verdict import verdict_of
+from qgis_sdm.evaluation.validation import fit_folds, validate
+from qgis_sdm.evaluation.verdict import judge, verdict_of
 from qgis_sdm.example.island import Island
 from qgis_sdm.feedback import Feedback
-from qgis_sdm.methods import method_named
+from qgis_sdm.methods.maxent import MAXENT
 from qgis_sdm.migrations import upgraded
-from qgis_sdm.model import fit_model
+from qgis_sdm.model import Assessment
 from support import CONTINUOUS, read_raster, samples_of, shared, sloth
 from tools.models import MODELS
 
@@ -65,8 +66,10 @@ def folded(land, records, scheme="spatial", others=None, **fields):
     return partition(samples_of(table, land.columns[:-2], **fields), Partition(scheme), 0, Feedback())[0]
 
 
-def verdict(samples, method="maxent"):
-    return verdict_of(fit_model(samples, method_named(method), {}, 0, Feedback()))
+def verdict(samples):
+    """Of Maxent. It needs only the folds' fits, which are a small part of a whole model's cost."""
+    validation, folds = validate(samples, fit_folds(samples, MAXENT, MAXENT.resolve({}), 0, Feedback()), Feedback())
+    return judge(samples, Assessment(validation=validation, folds=tuple(folds.values())))
 
 
 @pytest.mark.parametrize(("place", "scheme"), [("americas", "spatial"), ("isle", "spatial"), ("isle", "random")])
@@ -148,7 +151,9 @@ def test_an_unproven_model_gets_no_praise(run, world, tmp_path):
     text = Parsed(tmp_path / "r.html").text
     assert "does not clearly beat location alone" in results.warnings and "no evidence about the species" in text
     assert text.count("does not clearly beat") == 1 and "does well" not in text and "leans most" not in text
-    tuned = run("tune", MODEL=tmp_path / "m.sdm", GRID="REGULARIZATION=1,2", OUTPUT_MODEL=tmp_path / "t.sdm")
+    outputs = {"OUTPUT_MODEL": tmp_path / "t.sdm", "OUTPUT_REPORT": tmp_path / "t.html"}
+    tuned = run("tune", MODEL=tmp_path / "m.sdm", GRID="REGULARIZATION=1,2", **outputs)
+    assert "Verdict: unproven" in Parsed(tmp_path / "t.html").text
     assert (tuned["VERDICT"], tuned["BASELINE_AUC"]) == ("unproven", results["BASELINE_AUC"])
 
 

@@ -6,6 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ..evaluation.verdict import verdict_of
 from ..model import Model
 from ..tuning.grid import described
 from ..tuning.scoring import Judge, Score
@@ -14,6 +15,7 @@ from ..tuning.selection import Selection
 from .axes import Axis
 from .charts import Chart, Figure, bar_chart
 from .colours import BLACK, BLUE, GREY, RED
+from .findings import cautions, summary
 from .marks import Line, Mark, Points, Rule
 from .page import Block, Bullets, Caution, Facts, Page, Section, Table
 from .text import listed, show
@@ -76,6 +78,8 @@ def selection_page(selection: Selection) -> Page:
 def _page(title: str, start: Model, result: Model | None, blocks: Sequence[Block]) -> Page:
     sections = [Section("", blocks)]
     if result:
+        verdict = verdict_of(result)
+        sections.append(Section("Verdict", [summary(verdict), *map(Caution, cautions(verdict))]))
         known = {*start.ledger.warnings, *start.ledger.notes}
         if remarks := [line for line in (*result.ledger.warnings, *result.ledger.notes) if line not in known]:
             sections.append(Section("Notes", [Bullets(remarks)]))
