@@ -1,4 +1,4 @@
-"""SDM Toolbox: QGIS's entry point. Nothing is imported here, so that tools without QGIS can load this folder."""
+"""SDM for QGIS: QGIS's entry point. Nothing is imported here, so that tools without QGIS can load this folder."""
 
 
 def classFactory(iface: object) -> object:

@@ -20,7 +20,7 @@ class Plugin:
     def initGui(self) -> None:
         from processing.gui.ProviderActions import ProviderContextMenuActions
 
-        from .designer import OpenChain
+        from .chains.designer import OpenChain
 
         self.initProcessing()
         self._menus, self._actions = ProviderContextMenuActions, [OpenChain()]

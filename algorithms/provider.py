@@ -5,11 +5,10 @@ from __future__ import annotations
 from qgis.core import QgsProcessingProvider
 from qgis.PyQt.QtGui import QIcon
 
-from ..qgis_sdm.maps.formats import FORMATS
+from ..qgis_sdm.core.version import VERSION
 from ..qgis_sdm.methods import METHODS
-from ..qgis_sdm.version import VERSION
-from .base import icon
-from .chains import bundled_chains
+from ..qgis_sdm.rasters.formats import FORMATS
+from .chains.chains import bundled_chains
 from .evaluate.compare import Compare
 from .evaluate.evaluate import Evaluate
 from .evaluate.importance import VariableImportance
@@ -17,7 +16,9 @@ from .evaluate.report import Report
 from .evaluate.responsecurves import ResponseCurves
 from .exchange.exportmodel import ExportModel
 from .exchange.importlambdas import ImportLambdas
-from .fit import FitAlgorithm
+from .fit.fit import FitAlgorithm
+from .framework.base import icon
+from .layers.vectorfiles import vector_formats
 from .manyspecies.manyspecies import ManySpecies
 from .map.novelty import Novelty
 from .map.overlap import Overlap
@@ -40,7 +41,6 @@ from .tune.ensemble import Ensemble
 from .tune.reducevariables import ReduceVariables
 from .tune.selectvariables import SelectVariables
 from .tune.tune import Tune
-from .vectorfiles import vector_formats
 
 ALGORITHMS = (
     ExampleData,
@@ -80,7 +80,7 @@ class Provider(QgsProcessingProvider):
         return "sdm"
 
     def name(self) -> str:
-        return "SDM Toolbox"
+        return "SDM for QGIS"
 
     def versionInfo(self) -> str:
         return VERSION

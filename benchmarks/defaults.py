@@ -10,10 +10,10 @@ import numpy as np
 from harness import DATA, table
 from known_truth import Landscape
 
+from qgis_sdm.core.feedback import Feedback
+from qgis_sdm.core.threads import single_threaded_blas
 from qgis_sdm.example.files import write_example
-from qgis_sdm.feedback import Feedback
 from qgis_sdm.methods import METHODS
-from qgis_sdm.parallel import single_threaded_blas
 
 SIZES = (20, 200, 2000)
 warnings.simplefilter("ignore", UserWarning)

@@ -12,10 +12,10 @@ from harness import ROOT, gdal_baseline, landscape, map_step, peer, sdm, table, 
 from osgeo import gdal
 from sklearn.neighbors import KernelDensity
 
-from qgis_sdm.feedback import Feedback
+from qgis_sdm.core.feedback import Feedback
+from qgis_sdm.core.threads import single_threaded_blas
 from qgis_sdm.methods.densities import kde
 from qgis_sdm.methods.mahalanobis import MAHALANOBIS
-from qgis_sdm.parallel import single_threaded_blas
 from support import read_raster, training
 
 SHARE = 0.1 if "small" in sys.argv else 1

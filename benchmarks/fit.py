@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from harness import ROOT, peer, table, timed
 
-from qgis_sdm.feedback import Feedback
+from qgis_sdm.core.feedback import Feedback
+from qgis_sdm.core.threads import single_threaded_blas
 from qgis_sdm.methods.maxent import MAXENT
-from qgis_sdm.model import fit_model
-from qgis_sdm.parallel import single_threaded_blas
+from qgis_sdm.model.model import fit_model
 from support import nceas_species
 
 rows = []

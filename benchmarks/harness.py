@@ -86,8 +86,8 @@ def landscape(layers, height, width):
 
     Layers after the third mix those three with noise in changing proportions, as climate variables do.
     """
+    from qgis_sdm.core.feedback import Feedback
     from qgis_sdm.example.files import write_example
-    from qgis_sdm.feedback import Feedback
 
     base, folder = DATA / "island", DATA / f"{height}x{width}"
     if not (base / "README.txt").exists():
@@ -125,12 +125,12 @@ def nceas_survey(region, species):
 
 def map_step(model, paths, output, scale):
     """From a model file and rasters to a map, in this process."""
-    from qgis_sdm.data.sources import Predictors, RasterSource
-    from qgis_sdm.feedback import Feedback
-    from qgis_sdm.maps.predict import predict_map
-    from qgis_sdm.maps.projection import Projection, ProjectionInputs
-    from qgis_sdm.modelfile import load_model
-    from qgis_sdm.parallel import single_threaded_blas
+    from qgis_sdm.core.feedback import Feedback
+    from qgis_sdm.core.sources import Predictors, RasterSource
+    from qgis_sdm.core.threads import single_threaded_blas
+    from qgis_sdm.model.file import load_model
+    from qgis_sdm.predict.mapping import predict_map
+    from qgis_sdm.predict.projection import Projection, ProjectionInputs
 
     inputs = ProjectionInputs(Predictors(tuple(RasterSource(str(path)) for path in paths)))
     with single_threaded_blas():

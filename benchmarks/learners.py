@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from harness import ROOT, SHARED, peer, sdm, table
 
-from qgis_sdm.modelfile import load_model
+from qgis_sdm.model.file import load_model
 from support import CONTINUOUS
 
 FOLDS, SAMPLE = 10, 16

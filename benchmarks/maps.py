@@ -9,7 +9,7 @@ from functools import partial
 
 from harness import ROOT, gdal_baseline, landscape, map_step, peer, sdm, table, timed
 
-from qgis_sdm.parallel import MAX_THREADS
+from qgis_sdm.core.threads import MAX_THREADS
 
 whole, steps = [], []
 for layers, height, width, repeats in [(8, 1800, 2000, 3), (19, 5400, 6000, 1)][: 1 if "small" in sys.argv else 2]:

@@ -11,7 +11,7 @@ import sys
 import numpy as np
 from harness import table
 
-from qgis_sdm.feedback import Feedback
+from qgis_sdm.core.feedback import Feedback
 from qgis_sdm.methods.base import Variable
 from qgis_sdm.methods.densities.gaussian import Gaussian
 from qgis_sdm.methods.mahalanobis import estimate_niche

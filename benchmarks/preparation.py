@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from harness import DATA, landscape, sdm, table, timed
 
-from qgis_sdm.data.sources import PointSource
-from qgis_sdm.feedback import Feedback
+from qgis_sdm.core.feedback import Feedback
+from qgis_sdm.core.sources import PointSource
 from qgis_sdm.prepare.limits import Limits
 from qgis_sdm.prepare.records import import_occurrences, thin_by_distance
 

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 from harness import landscape, sdm, table, timed
 
-from qgis_sdm.evaluation.folds import Partition, partition
+from qgis_sdm.core.feedback import Feedback
 from qgis_sdm.evaluation.importance import model_importance
-from qgis_sdm.feedback import Feedback
 from qgis_sdm.methods import METHODS
 from qgis_sdm.methods.maxent.terms import MaxentFit
-from qgis_sdm.model import fit_model
+from qgis_sdm.model.folds import Partition, partition
+from qgis_sdm.model.model import fit_model
 from support import samples_of
 
 

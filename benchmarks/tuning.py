@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 from harness import ROOT, SHARED, peer, sdm, table
 
-from qgis_sdm.feedback import Feedback
-from qgis_sdm.model import fit_model
-from qgis_sdm.modelfile import load_model
-from qgis_sdm.parallel import single_threaded_blas
+from qgis_sdm.core.feedback import Feedback
+from qgis_sdm.core.threads import single_threaded_blas
+from qgis_sdm.model.file import load_model
+from qgis_sdm.model.model import fit_model
 from support import CONTINUOUS
 
 SHARE = float(sys.argv[1]) if len(sys.argv) > 1 else 1.0

@@ -1,10 +1,10 @@
-"""The engine of SDM Toolbox. It knows nothing of QGIS. The names in `__all__` are its interface for scripts."""
+"""The engine of SDM for QGIS. It knows nothing of QGIS. The names in `__all__` are its interface for scripts."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from .errors import SdmError
-from .version import VERSION as __version__
+from .core.errors import SdmError
+from .core.version import VERSION as __version__
 
 if TYPE_CHECKING:
     from .api import Options, fit, fit_many, load, predict_raster, predict_table, save

@@ -13,29 +13,29 @@ from typing import Any
 
 import pandas as pd
 
-from .arrays import Array
-from .data.given import FilePath, Names, Paths, Table, listed, raster_sources, region_source, table_source
-from .data.inputs import StudyInputs
-from .data.points import read_points
-from .data.rasters import files_of
-from .data.sources import PointSource, Predictors, RasterSource
-from .data.study import Study
-from .evaluation.folds import Partition
-from .evaluation.verdict import verdict_of
-from .feedback import Feedback
-from .fitting import Recipe, fit_species
+from .core.arrays import Array
+from .core.feedback import Feedback
+from .core.sources import PointSource, Predictors, RasterSource
+from .core.staging import Staging
+from .core.threads import single_threaded_blas
+from .evaluation.findings import log_verdict
 from .manyspecies.job import Job
 from .manyspecies.run import model_many
-from .maps.points import predict_points
-from .maps.predict import predict_map
-from .maps.projection import Projection, ProjectionInputs
 from .methods import method_named
 from .methods.settings import Settings
-from .model import Model
-from .modelfile import HOLDS_LOCATIONS, load_model, save_model
-from .outputs import Staging
-from .parallel import single_threaded_blas
-from .report.findings import log_verdict
+from .model.file import HOLDS_LOCATIONS, load_model, save_model
+from .model.folds import Partition
+from .model.model import Model
+from .model.verdict import verdict_of
+from .predict.mapping import predict_map
+from .predict.points import predict_points
+from .predict.projection import Projection, ProjectionInputs
+from .rasters.files import files_of
+from .study.fitting import Recipe, fit_species
+from .study.given import FilePath, Names, Paths, Table, listed, raster_sources, region_source, table_source
+from .study.inputs import StudyInputs
+from .study.study import Study
+from .tables.points import read_points
 
 Renaming = str | Sequence[str] | Mapping[str, str]  # as NAMES is typed, a name for each band, or {old: new}
 

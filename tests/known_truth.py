@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 import qgis_sdm
-from qgis_sdm.data.predictors import open_predictors
-from qgis_sdm.data.sources import Predictors, RasterSource
-from qgis_sdm.evaluation.standard_error import StandardError
-from qgis_sdm.feedback import Feedback
+from qgis_sdm.core.feedback import Feedback
+from qgis_sdm.core.sources import Predictors, RasterSource
+from qgis_sdm.model.standard_error import StandardError
+from qgis_sdm.rasters.predictors import open_predictors
 from support import CONTINUOUS, read_raster, shared
 
 

@@ -9,9 +9,9 @@ import pandas as pd
 import pytest
 from osgeo import gdal, gdal_array
 
-from qgis_sdm.data.crs import spatial_reference
+from qgis_sdm.geo.crs import spatial_reference
 from qgis_sdm.methods.base import Training, Variable
-from qgis_sdm.samples import Samples
+from qgis_sdm.model.samples import Samples
 
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"

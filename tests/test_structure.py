@@ -8,7 +8,7 @@ import sys
 import pytest
 from qgis.core import Qgis
 
-from qgis_sdm.version import VERSION
+from qgis_sdm.core.version import VERSION
 from support import ROOT
 from tools.package import metadata
 from tools.reference import FOLDER, pages
@@ -31,13 +31,42 @@ def imports(folder):
     [
         ("qgis_sdm", r"qgis|PyQt\d|algorithms|sdm_toolbox"),
         ("qgis_sdm", r"pickle|joblib|multiprocessing|subprocess"),
-        ("qgis_sdm/methods", r"osgeo|pandas|pathlib|qgis_sdm\.(data|maps|report)"),
-        ("qgis_sdm/data", r"qgis_sdm\.(maps|report|tuning)"),
+        ("qgis_sdm/methods", r"osgeo|pandas|pathlib|qgis_sdm\.(geo|tables|rasters)"),
         ("algorithms", r"PyQt\d|pickle|multiprocessing|subprocess|scipy|sklearn"),
     ],
 )
 def test_import_rules(folder, forbidden):
     assert not [(path.name, name) for path, name, _ in imports(folder) if re.match(rf"({forbidden})(\.|$)", name)]
+
+
+def layers():
+    """The engine's packages from the bottom up, as docs/architecture.md lists them."""
+    text = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
+    return re.findall(r"^\| `(\w+)/` \|", text.split("## The engine")[1].split("\n## ")[0], re.MULTILINE)
+
+
+def test_a_package_imports_only_from_those_below_it():
+    order = [*layers(), "api"]
+    upward = [
+        (path.relative_to(ROOT).as_posix(), name)
+        for path, name, _ in imports("qgis_sdm")
+        if name.startswith("qgis_sdm.") and path.parent.name != "qgis_sdm"
+        if order.index(name.split(".")[1]) > order.index(path.relative_to(ROOT).parts[1])
+    ]
+    assert not upward
+
+
+def test_every_module_is_in_a_package():
+    engine = ROOT / "qgis_sdm"
+    assert {path.name for path in engine.glob("*.py")} == {"__init__.py", "api.py"}
+    assert {path.parent.name for path in engine.glob("*/__init__.py")} == set(layers())
+    assert {path.name for path in (ROOT / "algorithms").glob("*.py")} == {"__init__.py", "plugin.py", "provider.py"}
+
+
+def test_the_framework_and_layers_import_no_algorithm():
+    shared = ("algorithms.framework", "algorithms.layers")
+    found = [(path.name, name) for folder in shared for path, name, _ in imports(folder.replace(".", "/"))]
+    assert not [each for each in found if each[1].startswith("algorithms") and not each[1].startswith(shared)]
 
 
 @pytest.mark.parametrize("folder", ["qgis_sdm", "algorithms"])

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from osgeo import gdal
 
-from qgis_sdm.data.crs import WGS84, transform
+from qgis_sdm.geo.crs import WGS84, transform
 from support import read_raster, write_polygon
 
 NAMES = ("temperature", "rainfall", "seasonality")

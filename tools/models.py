@@ -15,9 +15,9 @@ import numpy as np
 import pandas as pd
 
 import qgis_sdm
+from qgis_sdm.core.storing import CLASSES
 from qgis_sdm.methods import METHODS
-from qgis_sdm.modelfile import FORMAT_VERSION
-from qgis_sdm.stored import CLASSES
+from qgis_sdm.model.file import FORMAT_VERSION
 
 MODELS = Path(__file__).resolve().parent.parent / "tests" / "models"
 

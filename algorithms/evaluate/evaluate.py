@@ -6,15 +6,15 @@ import math
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from ...qgis_sdm.errors import SdmError
-from .. import common
-from .. import parameters as p
-from ..base import Algorithm, Definition
+from ...qgis_sdm.core.errors import SdmError
+from ..framework import common
+from ..framework import parameters as p
+from ..framework.base import Algorithm, Definition
 
 if TYPE_CHECKING:
     from ...qgis_sdm.evaluation.performance import Outcome
-    from ...qgis_sdm.model import Model
-    from ..run import Run
+    from ...qgis_sdm.model.model import Model
+    from ..framework.run import Run
 
 
 class Evaluate(Algorithm):
@@ -112,7 +112,7 @@ def _independent(run: Run, model: Model) -> Outcome | None:
                 f"Without OCCURRENCES the model is scored on its own samples, which need no {', '.join(unused)}."
             )
         return None
-    from ...qgis_sdm.independent import IndependentData, evaluate_independent
+    from ...qgis_sdm.evaluation.independent import IndependentData, evaluate_independent
 
     absences, background = run.optional_points("ABSENCES"), run.optional_points("BACKGROUND")
     data = IndependentData(

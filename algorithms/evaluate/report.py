@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING
 
 from qgis.core import Qgis
 
-from ...qgis_sdm.errors import SdmError
-from ...qgis_sdm.feedback import Feedback
-from .. import common
-from .. import parameters as p
-from ..base import Algorithm, Definition
+from ...qgis_sdm.core.errors import SdmError
+from ...qgis_sdm.core.feedback import Feedback
+from ..framework import common
+from ..framework import parameters as p
+from ..framework.base import Algorithm, Definition
 
 if TYPE_CHECKING:
-    from ...qgis_sdm.maps.overview import Survey
-    from ...qgis_sdm.model import Model
-    from ..run import Run
+    from ...qgis_sdm.model.model import Model
+    from ...qgis_sdm.review.overview import Survey
+    from ..framework.run import Run
 
 
 class Report(Algorithm):
@@ -44,8 +44,8 @@ class Report(Algorithm):
         ]
 
     def execute(self, run: Run) -> None:
-        from ...qgis_sdm.maps.overview import Survey
-        from ...qgis_sdm.maps.projection import Projection
+        from ...qgis_sdm.predict.projection import Projection
+        from ...qgis_sdm.review.overview import Survey
 
         model, survey = run.model(), None
         model.require_samples("a report")
@@ -66,7 +66,7 @@ def report_parameters(optional: bool = True) -> list[Definition]:
 
 def write_report(run: Run, model: Model, survey: Survey | None, feedback: Feedback) -> None:
     from ...qgis_sdm.report.model import model_page, unscored_page
-    from ...qgis_sdm.review import library_versions, review
+    from ...qgis_sdm.review.review import library_versions, review
 
     if model.samples is None:  # a fit to records alone must not fail for its report
         run.outputs.page(lambda: unscored_page(model.name, model.ledger.hearing(feedback)))

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from .. import parameters as p
-from ..base import Algorithm, Definition
+from ..framework import parameters as p
+from ..framework.base import Algorithm, Definition
 
 if TYPE_CHECKING:
-    from ..run import Run
+    from ..framework.run import Run
 
 
 class ImportLambdas(Algorithm):

@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ...qgis_sdm.methods import METHODS
-from ...qgis_sdm.scales import ALL_SCALES
-from .. import common
-from .. import parameters as p
-from ..base import Algorithm, Definition
-from ..study import asked_partition, study_inputs, study_parameters
+from ...qgis_sdm.model.scales import ALL_SCALES
+from ..fit.inputs import asked_partition, study_inputs, study_parameters
+from ..framework import common
+from ..framework import parameters as p
+from ..framework.base import Algorithm, Definition
 
 if TYPE_CHECKING:
-    from ..run import Run
+    from ..framework.run import Run
 
 
 class ManySpecies(Algorithm):
@@ -86,10 +86,10 @@ class ManySpecies(Algorithm):
         ]
 
     def execute(self, run: Run) -> dict[str, Any]:
-        from ...qgis_sdm.fitting import Recipe
         from ...qgis_sdm.manyspecies.job import Job
         from ...qgis_sdm.manyspecies.run import model_many
-        from ...qgis_sdm.modelfile import HOLDS_LOCATIONS
+        from ...qgis_sdm.model.file import HOLDS_LOCATIONS
+        from ...qgis_sdm.study.fitting import Recipe
         from ...qgis_sdm.tuning.grid import parse_settings
 
         method = METHODS[run["METHOD"]]
@@ -118,6 +118,6 @@ class ManySpecies(Algorithm):
 
 
 def _style(raster: Path, scale: str, to: Path) -> None:
-    from ..styles import Ramp, scale_style, style_xml
+    from ..layers.styles import Ramp, scale_style, style_xml
 
     to.write_text(style_xml(Ramp() if scale == "richness" else scale_style(scale), raster), encoding="utf-8")

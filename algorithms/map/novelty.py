@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from .. import common
-from .. import parameters as p
-from ..base import Algorithm, Definition
+from ..framework import common
+from ..framework import parameters as p
+from ..framework.base import Algorithm, Definition
 
 if TYPE_CHECKING:
-    from ..run import Run
+    from ..framework.run import Run
 
 _STEPS = {
     -50: ("Far outside (−50 or less), or an unseen class", "#67001f"),
@@ -57,7 +57,7 @@ class Novelty(Algorithm):
 
     def execute(self, run: Run) -> dict[str, Any]:
         from ...qgis_sdm.maps.novelty import novelty_map, variable_classes
-        from ..styles import Classes, Steps
+        from ..layers.styles import Classes, Steps
 
         model, outputs = run.model(), run.outputs
         path = outputs.map("OUTPUT", f"{model.name}: novelty (MESS)", Steps(_STEPS))

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from .. import parameters as p
-from ..base import Algorithm, Definition
+from ..framework import parameters as p
+from ..framework.base import Algorithm, Definition
 
 if TYPE_CHECKING:
-    from ..run import Run
+    from ..framework.run import Run
 
 
 class Overlap(Algorithm):
@@ -43,7 +43,7 @@ class Overlap(Algorithm):
         import pandas as pd
 
         from ...qgis_sdm.maps.overlap import overlaps
-        from ..styles import RED_TO_BLUE, Ramp
+        from ..layers.styles import RED_TO_BLUE, Ramp
 
         style = Ramp(None, None, RED_TO_BLUE, centred=True)
         path = run.outputs.map("OUTPUT", "Log ratio: first map (blue) to second (red)", style)

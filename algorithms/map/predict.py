@@ -5,14 +5,14 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ...qgis_sdm.scales import ALL_SCALES
-from .. import common
-from .. import parameters as p
-from ..base import Algorithm, Definition
+from ...qgis_sdm.model.scales import ALL_SCALES
+from ..framework import common
+from ..framework import parameters as p
+from ..framework.base import Algorithm, Definition
 
 if TYPE_CHECKING:
-    from ...qgis_sdm.model import Model
-    from ..run import Run
+    from ...qgis_sdm.model.model import Model
+    from ..framework.run import Run
 
 
 class Predict(Algorithm):
@@ -49,10 +49,10 @@ class Predict(Algorithm):
         ]
 
     def execute(self, run: Run) -> None:
-        from ...qgis_sdm.maps.predict import predict_map
-        from ...qgis_sdm.maps.projection import Projection
-        from ...qgis_sdm.maps.uncertainty import predict_with_uncertainty
-        from ..styles import MAGMA, Ramp
+        from ...qgis_sdm.predict.mapping import predict_map
+        from ...qgis_sdm.predict.projection import Projection
+        from ...qgis_sdm.predict.uncertainty import predict_with_uncertainty
+        from ..layers.styles import MAGMA, Ramp
 
         model = run.model()
         projection = Projection.open(model, run.projection_inputs(), run.feedback)
@@ -66,7 +66,7 @@ class Predict(Algorithm):
 
 
 def map_destination(run: Run, model: Model) -> Path | None:
-    from ..styles import scale_style
+    from ..layers.styles import scale_style
 
     scale = "relative occurrence rate" if run["SCALE"] == "ror" else run["SCALE"]
     return run.outputs.map("OUTPUT", f"{model.name}: {scale} ({model.method.label})", scale_style(run["SCALE"]))

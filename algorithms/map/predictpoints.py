@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from ...qgis_sdm.scales import ALL_SCALES
-from .. import common
-from .. import parameters as p
-from ..base import Algorithm, Definition
+from ...qgis_sdm.model.scales import ALL_SCALES
+from ..framework import common
+from ..framework import parameters as p
+from ..framework.base import Algorithm, Definition
 
 if TYPE_CHECKING:
-    from ..run import Run
+    from ..framework.run import Run
 
 
 class PredictPoints(Algorithm):
@@ -37,9 +37,9 @@ class PredictPoints(Algorithm):
         ]
 
     def execute(self, run: Run) -> None:
-        from ...qgis_sdm.data.frames import with_results
-        from ...qgis_sdm.data.points import read_points
-        from ...qgis_sdm.maps.points import predict_points
+        from ...qgis_sdm.predict.points import predict_points
+        from ...qgis_sdm.tables.frames import with_results
+        from ...qgis_sdm.tables.points import read_points
 
         model, inputs = run.model(), run.projection_inputs()
         points = read_points(run.points("INPUT"), run.feedback, located=bool(inputs.predictors.rasters), role="site")

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from .. import parameters as p
-from ..base import Algorithm, Definition
+from ..framework import parameters as p
+from ..framework.base import Algorithm, Definition
 
 if TYPE_CHECKING:
-    from ..run import Run
+    from ..framework.run import Run
 
 
 class RangeChange(Algorithm):
@@ -35,7 +35,7 @@ class RangeChange(Algorithm):
 
     def execute(self, run: Run) -> dict[str, Any]:
         from ...qgis_sdm.maps.change import CLASSES, range_change
-        from ..styles import Classes
+        from ..layers.styles import Classes
 
         path = run.outputs.map(
             "OUTPUT", "Range change", Classes.of(CLASSES, ("#e6e6e6", "#d55e00", "#f0e442", "#0072b2"))

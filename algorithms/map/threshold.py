@@ -6,12 +6,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
-from ...qgis_sdm.evaluation.thresholds import RULES
-from .. import parameters as p
-from ..base import Algorithm, Definition
+from ...qgis_sdm.model.thresholds import RULES
+from ..framework import parameters as p
+from ..framework.base import Algorithm, Definition
 
 if TYPE_CHECKING:
-    from ..run import Run
+    from ..framework.run import Run
 
 
 class Threshold(Algorithm):
@@ -54,7 +54,7 @@ class Threshold(Algorithm):
 
     def execute(self, run: Run) -> dict[str, Any]:
         from ...qgis_sdm.maps.threshold import CLASSES, threshold_map
-        from ..styles import Classes
+        from ..layers.styles import Classes
 
         model, rule, traced = run["MODEL"] and run.model(), run["RULE"], run.outputs.wanted("OUTPUT_POLYGONS")
         title = f"{model.name}: range ({rule})" if model else "Range"

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from .. import common
-from .. import parameters as p
-from ..base import Algorithm, Definition
+from ..framework import common
+from ..framework import parameters as p
+from ..framework.base import Algorithm, Definition
 from .records import MAX_DISTANCE_KM
 
 if TYPE_CHECKING:
-    from ..run import Run
+    from ..framework.run import Run
 
 
 class Background(Algorithm):

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from .. import common
-from .. import parameters as p
-from ..base import Algorithm, Definition
+from ..framework import common
+from ..framework import parameters as p
+from ..framework.base import Algorithm, Definition
 from .records import record_outputs, write_dropped, write_records
 
 if TYPE_CHECKING:
-    from ..run import Run
+    from ..framework.run import Run
 
 _TABLES = "Tables and GBIF downloads (*.csv *.tsv *.txt *.xlsx *.xls *.ods *.zip);;All files (*.*)"
 
@@ -59,7 +59,7 @@ class ImportOccurrences(Algorithm):
     def execute(self, run: Run) -> dict[str, Any]:
         from pathlib import Path
 
-        from ...qgis_sdm.data.sources import PointSource
+        from ...qgis_sdm.core.sources import PointSource
         from ...qgis_sdm.prepare.limits import Limits
         from ...qgis_sdm.prepare.records import import_occurrences
 

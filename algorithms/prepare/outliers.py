@@ -7,13 +7,13 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from ...qgis_sdm.methods.mahalanobis import COVARIANCE, MAHALANOBIS, SUBSET
-from .. import common
-from .. import parameters as p
-from ..base import Algorithm, Definition
+from ..framework import common
+from ..framework import parameters as p
+from ..framework.base import Algorithm, Definition
 from .records import pool_species
 
 if TYPE_CHECKING:
-    from ..run import Run
+    from ..framework.run import Run
 
 
 class Outliers(Algorithm):
@@ -52,9 +52,9 @@ class Outliers(Algorithm):
         ]
 
     def execute(self, run: Run) -> dict[str, Any]:
-        from ...qgis_sdm.data.inputs import StudyInputs
         from ...qgis_sdm.prepare.outliers import screen
         from ...qgis_sdm.report.outliers import outliers_page
+        from ...qgis_sdm.study.inputs import StudyInputs
 
         inputs = StudyInputs(run.points("OCCURRENCES"), run.predictors(), run.names("FIELDS"), seed=run["SEED"])
         settings = MAHALANOBIS.resolve({name: run[name] for name in ("COVARIANCE", "SUBSET")})

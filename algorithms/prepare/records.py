@@ -6,12 +6,12 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from .. import parameters as p
-from ..base import Definition
+from ..framework import parameters as p
+from ..framework.base import Definition
 
 if TYPE_CHECKING:
-    from ...qgis_sdm.data.points import Points
-    from ..run import Run
+    from ...qgis_sdm.tables.points import Points
+    from ..framework.run import Run
 
 MAX_DISTANCE_KM = 5000
 
@@ -34,7 +34,7 @@ def write_records(run: Run, name: str, title: str, points: Points, rows: Any, co
     """Some of the rows, with further columns."""
     import numpy as np
 
-    from ...qgis_sdm.data.frames import joined
+    from ...qgis_sdm.tables.frames import joined
 
     if run.outputs.wanted(name):
         table = joined(points.table, columns)[rows]

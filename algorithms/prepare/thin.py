@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from ...qgis_sdm.errors import SdmError
-from .. import common
-from .. import parameters as p
-from ..base import Algorithm, Definition
+from ...qgis_sdm.core.errors import SdmError
+from ..framework import common
+from ..framework import parameters as p
+from ..framework.base import Algorithm, Definition
 from .records import MAX_DISTANCE_KM, pool_species, record_outputs, write_dropped, write_records
 
 if TYPE_CHECKING:
-    from ..run import Run
+    from ..framework.run import Run
 
 
 class Thin(Algorithm):

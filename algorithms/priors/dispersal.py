@@ -5,13 +5,13 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from ...qgis_sdm.priors.kernels import KERNELS, Spread
-from .. import common
-from .. import parameters as p
-from ..base import Algorithm, Definition
+from ..framework import common
+from ..framework import parameters as p
+from ..framework.base import Algorithm, Definition
 from .template import footprint, template_parameters
 
 if TYPE_CHECKING:
-    from ..run import Run
+    from ..framework.run import Run
 
 
 class Dispersal(Algorithm):
@@ -121,9 +121,9 @@ class Dispersal(Algorithm):
         ]
 
     def execute(self, run: Run) -> None:
+        from ...qgis_sdm.offsets.template import open_template
         from ...qgis_sdm.priors.dispersal import parse_years, simulate_dispersal
-        from ...qgis_sdm.priors.template import open_template
-        from ..styles import Ramp
+        from ..layers.styles import Ramp
 
         years, feedback = parse_years(run["YEARS"]), run.feedback
         jump_km = 10 * run["SPREAD_KM"] if run["JUMP_KM"] is None else run["JUMP_KM"]

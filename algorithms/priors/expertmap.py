@@ -5,14 +5,14 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
-from ...qgis_sdm.data.sources import Region
-from .. import common
-from .. import parameters as p
-from ..base import Algorithm, Definition
+from ...qgis_sdm.core.sources import Region
+from ..framework import common
+from ..framework import parameters as p
+from ..framework.base import Algorithm, Definition
 from .template import footprint, template_parameters
 
 if TYPE_CHECKING:
-    from ..run import Run
+    from ..framework.run import Run
 
 
 class ExpertMap(Algorithm):
@@ -71,10 +71,10 @@ class ExpertMap(Algorithm):
         ]
 
     def execute(self, run: Run) -> dict[str, Any]:
-        from ...qgis_sdm.priors.expert import Decay
-        from ...qgis_sdm.priors.expertmap import write_expert_prior
-        from ...qgis_sdm.priors.template import open_template
-        from ..styles import Ramp
+        from ...qgis_sdm.offsets.expert import Decay
+        from ...qgis_sdm.offsets.expertmap import write_expert_prior
+        from ...qgis_sdm.offsets.template import open_template
+        from ..layers.styles import Ramp
 
         decay = Decay(run["RATE"], run["SKEW"], run["SHIFT"])
         if run["EDGE"] == "sharp" and decay != Decay():

@@ -6,15 +6,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
-from ...qgis_sdm.errors import SdmError
+from ...qgis_sdm.core.errors import SdmError
 from ...qgis_sdm.methods.maxent import MAXENT
-from .. import common
-from .. import parameters as p
-from ..base import Algorithm, Definition
+from ..framework import common
+from ..framework import parameters as p
+from ..framework.base import Algorithm, Definition
 from .template import footprint, template_parameters
 
 if TYPE_CHECKING:
-    from ..run import Run
+    from ..framework.run import Run
 
 _SETTINGS = [
     replace(setting, default="lqp" if setting.name == "FEATURES" else setting.default, advanced=True)
@@ -75,9 +75,9 @@ class SamplingBias(Algorithm):
         ]
 
     def execute(self, run: Run) -> dict[str, Any]:
-        from ...qgis_sdm.data.inputs import StudyInputs
         from ...qgis_sdm.priors.effort import write_modelled_effort, write_smoothed_effort
-        from ..styles import Ramp
+        from ...qgis_sdm.study.inputs import StudyInputs
+        from ..layers.styles import Ramp
 
         if not run["PREDICTORS"] and not run["TEMPLATE"]:
             raise SdmError(

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from ...qgis_sdm.data.sources import Footprint
-from .. import common
-from .. import parameters as p
+from ...qgis_sdm.core.sources import Footprint
+from ..framework import common
+from ..framework import parameters as p
 
 if TYPE_CHECKING:
-    from ..run import Run
+    from ..framework.run import Run
 
 
 def template_parameters(help: str = "", optional: bool = False) -> list[p.Parameter]:

@@ -5,13 +5,13 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .. import common
-from .. import parameters as p
-from ..base import Algorithm, Definition
-from ..scores import score_definitions, score_results
+from ..framework import common
+from ..framework import parameters as p
+from ..framework.base import Algorithm, Definition
+from ..framework.scores import score_definitions, score_results
 
 if TYPE_CHECKING:
-    from ..run import Run
+    from ..framework.run import Run
 
 
 class Ensemble(Algorithm):
@@ -42,8 +42,8 @@ class Ensemble(Algorithm):
         ]
 
     def execute(self, run: Run) -> dict[str, Any]:
-        from ...qgis_sdm.ensemble import check_size, ensemble
-        from ...qgis_sdm.modelfile import load_model
+        from ...qgis_sdm.ensembles.combine import check_size, ensemble
+        from ...qgis_sdm.model.file import load_model
 
         check_size(len(run["MODELS"]))
         names = [Path(path).name for path in run["MODELS"]]

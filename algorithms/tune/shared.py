@@ -6,16 +6,16 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ...qgis_sdm.tuning.names import METRIC_LABELS
-from .. import common
-from .. import parameters as p
-from ..base import Definition
-from ..scores import score_definitions, score_results
+from ..framework import common
+from ..framework import parameters as p
+from ..framework.base import Definition
+from ..framework.scores import score_definitions, score_results
 
 if TYPE_CHECKING:
     from ...qgis_sdm.report.page import Page
     from ...qgis_sdm.tuning.search import Search
     from ...qgis_sdm.tuning.selection import Rules, Selection
-    from ..run import Run
+    from ..framework.run import Run
 
 CITATION = "Vignali et al. (2020) Ecology and Evolution 10: 11488–11506"
 

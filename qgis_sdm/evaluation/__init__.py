@@ -1,1 +1,1 @@
-"""Folds, metrics and importance, written once for every method."""
+"""A finished model's performance, importance and response curves."""

@@ -7,10 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..arrays import Array, log_sum_exp
-from ..feedback import Feedback
-from ..model import Model
-from ..samples import SHARED, TEST, Samples
+from ..core.arrays import Array, log_sum_exp
+from ..core.feedback import Feedback
+from ..model.model import Model
+from ..model.samples import SHARED, TEST, Samples
 
 
 def aicc(presences: Array, landscape: Array, parameter_count: int, cells: Array | float = 1.0) -> float:

@@ -9,19 +9,19 @@ from pathlib import Path
 
 import numpy as np
 
-from ..agreement import same_rows
-from ..arrays import Array
-from ..errors import SdmError
-from ..feedback import Feedback
+from ..core.arrays import Array
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
+from ..core.threads import threaded
+from ..ensembles.agreement import same_rows
 from ..methods.base import Variable
-from ..model import Model
-from ..modelfile import load_model
-from ..parallel import threaded
-from ..samples import Samples
-from ..training import train
+from ..model.file import load_model
+from ..model.metrics import METRICS
+from ..model.model import Model
+from ..model.samples import Samples
+from ..model.training import train
+from ..model.validation import FoldFit, Scores, validate
 from .importance import spread_over
-from .metrics import METRICS
-from .validation import FoldFit, Scores, validate
 
 MOST_MODELS = 100
 NOISE_COUNTS = (0, 1, 2, 4, 8, 16, 32)  # as in Drake and Richards (2017)

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array
-from ..errors import SdmError
-from ..feedback import Feedback
+from ..core.arrays import Array
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
+from ..core.threads import threaded
 from ..methods.base import Variable
-from ..model import Model
-from ..parallel import threaded
-from ..samples import Samples
-from ..training import Trained, train
+from ..model.metrics import correlations
+from ..model.model import Model
+from ..model.samples import Samples
+from ..model.training import Trained, train
 from .importance import spread_over
-from .metrics import correlations
 
 POINTS = 101
 _LEAST_RISE = 0.05  # a flatter curve says nothing, so it contradicts nothing

@@ -8,17 +8,17 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from ..arrays import Array
-from ..errors import SdmError
-from ..feedback import Feedback
+from ..core.arrays import Array
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
+from ..core.threads import threaded
 from ..methods.base import Method
 from ..methods.settings import Settings
-from ..model import Model
-from ..parallel import threaded
-from ..samples import Samples
-from ..training import Problem, Trained, train
-from .metrics import auc
-from .validation import Contrast, FoldFit, defined_mean, validate
+from ..model.metrics import auc
+from ..model.model import Model
+from ..model.samples import Samples
+from ..model.training import Problem, Trained, train
+from ..model.validation import Contrast, FoldFit, defined_mean, validate
 
 Fold = TypeVar("Fold")
 

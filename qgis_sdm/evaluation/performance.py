@@ -8,14 +8,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array
-from ..feedback import Feedback
-from ..model import Model
-from ..scales import Scaling
-from .metrics import Background
-from .resampling import ScoreScale, carried_over
-from .thresholds import MAX_SUM
-from .validation import Contrast, FoldFit, Scores, defined_mean
+from ..core.arrays import Array
+from ..core.feedback import Feedback
+from ..model.metrics import Background
+from ..model.model import Model
+from ..model.resampling import ScoreScale, carried_over
+from ..model.scales import Scaling
+from ..model.thresholds import MAX_SUM
+from ..model.validation import Contrast, FoldFit, Scores, defined_mean
 
 OPTIMISM = (
     "The validation scores are optimistic: the settings or predictors were chosen on the same folds, and no records "

@@ -8,10 +8,10 @@ from dataclasses import asdict
 import numpy as np
 import pandas as pd
 
+from ..model.metrics import METRICS
 from .comparison import Comparison
 from .curves import Curve
 from .importance import Importance, Jackknife
-from .metrics import METRICS
 from .performance import Evaluation
 
 

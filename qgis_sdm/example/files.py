@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 from osgeo import ogr
 
-from ..arrays import Array
-from ..data.crs import WGS84, spatial_reference, transform
-from ..data.grid import Grid, Window
-from ..data.tables import write_table
-from ..feedback import Feedback
-from ..maps.writer import MapWriter
-from ..parallel import threaded
+from ..core.arrays import Array
+from ..core.feedback import Feedback
+from ..core.threads import threaded
+from ..geo.crs import WGS84, spatial_reference, transform
+from ..geo.grid import Grid, Window
+from ..rasters.writer import MapWriter
+from ..tables.files import write_table
 from .island import HEIGHT_KM, LAND_COVER, WIDTH_KM, Island
 
 CRS, CORNER = "EPSG:32728", (300_000.0, 6_600_000.0)  # open ocean in the South Atlantic

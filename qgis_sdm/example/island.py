@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..arrays import Array
+from ..core.arrays import Array
 
 WIDTH_KM, HEIGHT_KM = 400.0, 300.0
 LAND_COVER = {1: "forest", 2: "shrubland", 3: "grassland", 4: "farmland", 5: "bare rock"}

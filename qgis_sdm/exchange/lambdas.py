@@ -10,17 +10,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..data.classes import label
-from ..data.text import as_utf8
-from ..errors import SdmError
-from ..feedback import Feedback
-from ..ledger import Ledger, RecordCount
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
+from ..core.ledger import Ledger, RecordCount
 from ..methods.base import Variable
 from ..methods.maxent.imported import ImportedFit
 from ..methods.maxent.terms import CATEGORY, HINGE, LINEAR, PRODUCT, QUADRATIC, THRESHOLD, MaxentFit, Terms
-from ..model import Model, Step
-from ..scales import Scaling
-from ..training import Domain, Trained
+from ..model.classes import label
+from ..model.model import Model, Step
+from ..model.scales import Scaling
+from ..model.training import Domain, Trained
+from ..tables.text import as_utf8
 
 MAX_BYTES = 10 * 1024**2
 

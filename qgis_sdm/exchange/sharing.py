@@ -7,18 +7,18 @@ from dataclasses import fields, is_dataclass, replace
 
 import numpy as np
 
-from ..blend import Blend
-from ..data.maptags import SCORE_STEP, round_scores
-from ..errors import SdmError
-from ..feedback import Feedback
-from ..ledger import Ledger, OffsetEntry, RecordCount
-from ..maps.priors import high_level
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
+from ..core.ledger import Ledger, OffsetEntry, RecordCount
 from ..methods.densities.gaussian import Gaussian
 from ..methods.learners.splits import Splits
-from ..model import Model, Priors, Step
-from ..modelfile import fingerprint
-from ..scales import Scaling
-from ..training import Trained
+from ..model.file import fingerprint
+from ..model.maptags import SCORE_STEP, round_scores
+from ..model.members import Blend
+from ..model.model import Model, Priors, Step
+from ..model.scales import Scaling
+from ..model.training import Trained
+from ..offsets.matching import high_level
 
 _ROWS_PER_KNOT, _FEWEST_KNOTS, _SHARE_KNOTS = 10, 100, 501
 

@@ -26,16 +26,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array
-from ..data.inputs import StudyInputs
-from ..data.sources import PointSource, PolygonSource, Predictors, RasterSource
-from ..errors import Cancelled, SdmError
-from ..feedback import Feedback
-from ..fitting import Recipe
+from ..core.arrays import Array
+from ..core.errors import Cancelled, SdmError
+from ..core.feedback import Feedback
+from ..core.sources import PointSource, PolygonSource, Predictors, RasterSource
+from ..core.storing import decode, encode, stored
+from ..core.threads import on_this_thread, single_threaded_blas
+from ..core.version import VERSION
 from ..methods import method_named
-from ..parallel import on_this_thread, single_threaded_blas
-from ..stored import decode, encode, stored
-from ..version import VERSION
+from ..study.fitting import Recipe
+from ..study.inputs import StudyInputs
 from .job import Job, Workshop
 from .work import BATCH, Product, Task, produce
 
@@ -77,7 +77,7 @@ class Cluster:
     def __init__(self, client: Any) -> None:
         self._client, self._counted, self._counted_at = client, 0, -math.inf
         self._idle_since: float | None = None
-        found = client.run(pkgutil.resolve_name, "qgis_sdm.version:VERSION", on_error="return")
+        found = client.run(pkgutil.resolve_name, "qgis_sdm:__version__", on_error="return")
         for worker, version in found.items():
             if version != VERSION:
                 has = f"has version {version} of" if isinstance(version, str) else "cannot import"

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..data.classes import Coder
-from ..feedback import Feedback
+from ..core.feedback import Feedback
 from ..methods.base import Borrowed, Community
+from ..model.classes import Coder
 from .job import Workshop
 
 

@@ -18,9 +18,9 @@ from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..errors import SdmError
-from ..feedback import Feedback
-from ..outputs import SIDECARS, Staging, make_private
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
+from ..core.staging import SIDECARS, Staging, make_private
 
 STATE = ".resume"
 OUTDATED = ".outdated"

@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
-from ..data.inputs import StudyInputs
-from ..data.sites import DUPLICATE, Sites
-from ..data.study import Study
-from ..feedback import Feedback
-from ..fitting import Recipe
-from ..maps.projection import Projection
-from ..model import Model
-from ..stored import encode
-from ..version import VERSION
+from ..core.arrays import Array
+from ..core.feedback import Feedback
+from ..core.storing import encode
+from ..core.version import VERSION
+from ..model.model import Model
+from ..predict.projection import Projection
+from ..rasters.sites import DUPLICATE, Sites
+from ..study.fitting import Recipe
+from ..study.inputs import StudyInputs
+from ..study.study import Study
 from .species import absence_rows, species_rows
 
 
@@ -86,7 +86,7 @@ class Workshop:
 
     def projection(self, model: Model) -> Projection:
         """It holds no samples, or a batch of maps would hold the background many times over."""
-        whole = Projection.of_fit(model, self.study.environment, model.require_samples("a map").cell, self.job.clamp)  # type: ignore[arg-type]
+        whole = Projection.of_fit(model, self.study, self.job.clamp)
         return whole.without_samples()
 
     def listener(self, feedback: Feedback) -> Feedback:

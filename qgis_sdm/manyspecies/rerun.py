@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..arrays import Array
-from ..data.classes import Coder
-from ..data.environment import Environment, RasterEnvironment
-from ..data.rasters import Band
-from ..errors import SdmError
-from ..feedback import Feedback
-from ..maps.projection import sample_cells
-from ..modelfile import load_model
-from ..samples import Samples
+from ..core.arrays import Array
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
+from ..model.classes import Coder
+from ..model.file import load_model
+from ..model.samples import Samples
+from ..predict.projection import sample_cells
+from ..rasters.files import Band
+from ..study.environment import Environment, RasterEnvironment
 from .folder import Folder
 
 

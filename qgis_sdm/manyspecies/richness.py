@@ -8,20 +8,20 @@ from pathlib import Path
 
 import numpy as np
 
-from ..arrays import Array
-from ..data.grid import Window
-from ..data.provenance import inherited_metadata
-from ..data.rasters import open_bands
-from ..data.sources import RasterSource
-from ..data.stack import Stack
-from ..feedback import Feedback
-from ..maps.predict import block_scores
-from ..maps.writer import MapWriter
+from ..core.arrays import Array
+from ..core.feedback import Feedback
+from ..core.sources import RasterSource
+from ..core.threads import threaded
+from ..geo.grid import Window
 from ..methods.base import Scale
-from ..model import Model
-from ..modelfile import load_model
-from ..parallel import threaded
-from ..scales import Scaling, calibrate
+from ..model.file import load_model
+from ..model.model import Model
+from ..model.scales import Scaling, calibrate
+from ..predict.mapping import block_scores
+from ..rasters.files import open_bands
+from ..rasters.stack import Stack
+from ..rasters.writer import MapWriter
+from ..study.own_maps import inherited_metadata
 from .job import Workshop
 
 _STRIP_CELLS, _STRIP_VALUES = 2**20, 2**25  # each file is opened once for a strip, so only a few are ever open

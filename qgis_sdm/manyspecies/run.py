@@ -11,14 +11,14 @@ from typing import Any
 
 import pandas as pd
 
-from ..data.sites import DUPLICATE, NO_DATA, OFF_GRID
-from ..data.sources import PointSource
-from ..data.tables import write_table
-from ..errors import SdmError
-from ..evaluation.folds import MIN_RECORDS
-from ..feedback import Feedback
-from ..ledger import RecordCount
-from ..scales import SCALES, check_prevalence
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
+from ..core.ledger import RecordCount
+from ..core.sources import PointSource
+from ..model.folds import MIN_RECORDS
+from ..model.scales import SCALES, check_prevalence
+from ..rasters.sites import DUPLICATE, NO_DATA, OFF_GRID
+from ..tables.files import write_table
 from .cluster import connected
 from .community import borrow
 from .folder import Folder, open_folder

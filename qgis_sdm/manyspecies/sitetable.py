@@ -8,19 +8,19 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array
-from ..data.frames import joined
-from ..data.sites import sites_on, sites_with_columns
-from ..data.sources import PointSource, Predictors
-from ..data.study import read_further_points
-from ..data.tables import write_table
-from ..errors import SdmError
-from ..feedback import Feedback
-from ..ledger import RecordCount
-from ..maps.points import predict_points
-from ..maps.projection import ProjectionInputs
-from ..modelfile import load_model
-from ..parallel import threaded
+from ..core.arrays import Array
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
+from ..core.ledger import RecordCount
+from ..core.sources import PointSource, Predictors
+from ..core.threads import threaded
+from ..model.file import load_model
+from ..predict.points import predict_points
+from ..predict.projection import ProjectionInputs
+from ..rasters.sites import sites_on, sites_with_columns
+from ..study.study import read_further_points
+from ..tables.files import write_table
+from ..tables.frames import joined
 from .job import Workshop, digest
 from .richness import map_beside
 from .work import FAILURES, explained

@@ -11,13 +11,13 @@ from collections.abc import Callable, Collection
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array
-from ..data.classes import label
-from ..data.coordinates import name_key
-from ..data.numerals import MISSING, distinct_texts, tidy
-from ..data.points import SPECIES_COLUMNS, Points
-from ..errors import SdmError
-from ..feedback import Feedback
+from ..core.arrays import Array
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
+from ..model.classes import label
+from ..tables.coordinates import name_key
+from ..tables.numerals import MISSING, distinct_texts, tidy
+from ..tables.points import SPECIES_COLUMNS, Points
 
 MAX_SPECIES = 100_000
 

@@ -9,21 +9,21 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..arrays import Array
-from ..data.grid import Window
-from ..data.stack import Stack
-from ..errors import SdmError, Unwritable
-from ..evaluation.verdict import verdict_of
-from ..feedback import Feedback
-from ..fitting import fit_species
-from ..maps.predict import MapMaker
-from ..maps.projection import Projection
+from ..core.arrays import Array
+from ..core.errors import SdmError, Unwritable
+from ..core.feedback import Feedback
+from ..core.storing import stored
+from ..core.threads import threaded
+from ..evaluation.findings import log_verdict
+from ..geo.grid import Window
 from ..methods.base import Borrowed
-from ..model import Model
-from ..modelfile import load_model, save_model
-from ..parallel import threaded
-from ..report.findings import log_verdict
-from ..stored import stored
+from ..model.file import load_model, save_model
+from ..model.model import Model
+from ..model.verdict import verdict_of
+from ..predict.mapping import MapMaker
+from ..predict.projection import Projection
+from ..rasters.stack import Stack
+from ..study.fitting import fit_species
 from .job import Job, Workshop
 from .species import file_stem
 

@@ -1,1 +1,1 @@
-"""Block-wise maps: predictions and what is derived from them."""
+"""What is derived from maps: ranges, change, novelty and overlap."""

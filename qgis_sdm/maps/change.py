@@ -7,17 +7,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..arrays import Array
-from ..data.grid import Window
-from ..data.provenance import inherited_metadata
-from ..data.rasters import Band, only_band
-from ..data.sources import RasterSource
-from ..data.stack import Stack
-from ..errors import SdmError
-from ..feedback import Feedback
-from .areas import areas_km2, km2_text
+from ..core.arrays import Array
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
+from ..core.sources import RasterSource
+from ..geo.grid import Window
+from ..rasters.areas import areas_km2, km2_text
+from ..rasters.files import Band, only_band
+from ..rasters.stack import Stack
+from ..rasters.writer import Destination, optional_writer
+from ..study.own_maps import inherited_metadata
 from .threshold import CUT_TAG, MODEL_TAG, with_nodata
-from .writer import Destination, optional_writer
 
 CLASSES = {0: "Absent", 1: "Lost", 2: "Kept", 3: "Gained"}
 

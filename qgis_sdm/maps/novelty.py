@@ -7,19 +7,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array
-from ..data.grid import Window
-from ..data.predictors import matched_predictors
-from ..data.regions import region_stack
-from ..data.sources import Predictors, Region
-from ..errors import SdmError
-from ..feedback import Feedback
-from ..model import Model
-from .areas import areas_km2, km2_text
-from .extrapolation import check_units
-from .priors import PriorUse
-from .projection import Projection, sample_cells
-from .writer import CLASS_NODATA, Destination, optional_writer
+from ..core.arrays import Array
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
+from ..core.sources import Predictors, Region
+from ..geo.grid import Window
+from ..model.model import Model
+from ..offsets.matching import PriorUse
+from ..predict.extrapolation import check_units
+from ..predict.matching import matched_predictors
+from ..predict.projection import Projection, sample_cells
+from ..rasters.areas import areas_km2, km2_text
+from ..rasters.regions import region_stack
+from ..rasters.writer import CLASS_NODATA, Destination, optional_writer
 
 UNSEEN_CLASS = -100.0  # the similarity of a class that training never saw
 

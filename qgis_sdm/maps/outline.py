@@ -10,13 +10,13 @@ from itertools import islice
 import numpy as np
 from osgeo import gdal, ogr
 
-from ..arrays import Array
-from ..data.grid import Grid, Window
-from ..data.rasters import only_band
-from ..data.regions import memory_store
-from ..data.sources import RasterSource
-from ..data.stack import Stack
-from ..feedback import Feedback
+from ..core.arrays import Array
+from ..core.feedback import Feedback
+from ..core.sources import RasterSource
+from ..geo.grid import Grid, Window
+from ..rasters.files import only_band
+from ..rasters.regions import memory_store
+from ..rasters.stack import Stack
 
 MOST_EDGES = 200_000  # traced at once; a range with more is traced in strips
 _BATCH = 20_000  # polygons

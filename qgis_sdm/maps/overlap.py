@@ -10,16 +10,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array
-from ..data.grid import Window
-from ..data.maptags import MapTags
-from ..data.rasters import Band, open_bands
-from ..data.sources import RasterSource
-from ..data.stack import Stack
-from ..errors import SdmError
-from ..feedback import Feedback
-from .projection import RUN
-from .writer import Destination, optional_writer
+from ..core.arrays import Array
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
+from ..core.sources import RasterSource
+from ..geo.grid import Window
+from ..model.maptags import MapTags
+from ..predict.projection import RUN
+from ..rasters.files import Band, open_bands
+from ..rasters.stack import Stack
+from ..rasters.writer import Destination, optional_writer
 
 MOST_MAPS = 500
 

@@ -6,22 +6,22 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..arrays import Array
-from ..data.grid import Window
-from ..data.libgdal import gdal
-from ..data.maptags import MapTags
-from ..data.provenance import inherited_metadata
-from ..data.rasters import Band, only_band
-from ..data.sources import RasterSource
-from ..data.stack import Stack
-from ..errors import SdmError
-from ..evaluation.thresholds import DEFAULT_RULE, MAX_SUM
-from ..feedback import Feedback
-from ..model import Model
-from ..modelfile import fingerprint
-from .areas import areas_km2, km2_text
-from .priors import PriorUse
-from .writer import CLASS_NODATA, Destination, optional_writer
+from ..core.arrays import Array
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
+from ..core.sources import RasterSource
+from ..geo.grid import Window
+from ..geo.libgdal import gdal
+from ..model.file import fingerprint
+from ..model.maptags import MapTags
+from ..model.model import Model
+from ..model.thresholds import DEFAULT_RULE, MAX_SUM
+from ..offsets.matching import PriorUse
+from ..rasters.areas import areas_km2, km2_text
+from ..rasters.files import Band, only_band
+from ..rasters.stack import Stack
+from ..rasters.writer import CLASS_NODATA, Destination, optional_writer
+from ..study.own_maps import inherited_metadata
 
 CLASSES = {0: "Absent", 1: "Present"}
 MODEL_TAG, CUT_TAG = "SDM_CUT_MODEL", "SDM_CUT"  # in a range's metadata

@@ -1,6 +1,6 @@
 """Modelling methods: arrays in, arrays out. To add one, write its module and list it here."""
 
-from ..errors import SdmError
+from ..core.errors import SdmError
 from .auto import AUTO
 from .base import Method
 from .densities import PLUG_AND_PLAY

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal, NamedTuple
 
-from ..arrays import Array
-from ..errors import SdmError
-from ..feedback import Feedback
-from ..stored import stored
+from ..core.arrays import Array
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
+from ..core.storing import stored
 from .settings import Setting, Settings
 
 UNSEEN = -1  # the code of a class that the samples do not hold

@@ -7,7 +7,7 @@ from functools import cache
 
 import numpy as np
 
-from ..arrays import Array
+from ..core.arrays import Array
 
 REACH = 26.0  # of erfc in float64. Past it the tail is under 1e-290, and only its exponential factor goes on.
 

@@ -8,10 +8,10 @@ from typing import TypeVar
 
 import numpy as np
 
-from ..arrays import Array
-from ..errors import SdmError
-from ..feedback import Feedback
-from ..stored import stored
+from ..core.arrays import Array
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
+from ..core.storing import stored
 from .base import Variable
 
 Result = TypeVar("Result")

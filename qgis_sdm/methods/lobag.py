@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array
-from ..feedback import Feedback
-from ..parallel import threaded
-from ..stored import stored
+from ..core.arrays import Array
+from ..core.feedback import Feedback
+from ..core.storing import stored
+from ..core.threads import threaded
 from .base import Method, Training
 from .columns import Standardiser, continuous_columns
 from .densities.kernels import FLOOR, TILE

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array
-from ..feedback import Feedback
-from ..stored import stored
+from ..core.arrays import Array
+from ..core.feedback import Feedback
+from ..core.storing import stored
 from .base import Fit, Method, Training, Variable
 from .chisquare import log_tail
 from .columns import Standardiser, continuous_columns, with_usable_columns

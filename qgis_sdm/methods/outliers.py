@@ -12,9 +12,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array, row_keys
-from ..errors import SdmError
-from ..feedback import Feedback
+from ..core.arrays import Array, row_keys
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
 from .base import Variable
 from .columns import moments
 from .densities.gaussian import Gaussian

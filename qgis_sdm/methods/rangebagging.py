@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array
-from ..feedback import Feedback
-from ..stored import stored
+from ..core.arrays import Array
+from ..core.feedback import Feedback
+from ..core.storing import stored
 from .base import Method, Training
 from .columns import Standardiser, continuous_columns
 from .settings import Setting, Settings

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ..errors import SdmError
+from ..core.errors import SdmError
 
 Settings = Mapping[str, Any]
 

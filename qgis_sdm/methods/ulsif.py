@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array
-from ..errors import SdmError
-from ..feedback import Feedback
-from ..stored import stored
+from ..core.arrays import Array
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
+from ..core.storing import stored
 from .base import Fit, Method, Training
 from .columns import ALTERNATIVES, Standardiser, continuous_columns, drawn_by_weight
 from .densities.kernels import KernelSum

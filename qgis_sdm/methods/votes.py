@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
+from ..core.arrays import Array
 from .base import Fit
 from .columns import Standardiser
 from .settings import Setting

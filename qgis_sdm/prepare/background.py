@@ -7,21 +7,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array, first_of_each, row_keys
-from ..data.alignment import Layer
-from ..data.background import MAX_BACKGROUND, draw_background
-from ..data.crs import WGS84, transform
-from ..data.grid import Grid, Window
-from ..data.points import read_points
-from ..data.predictors import open_predictors
-from ..data.rasters import Band
-from ..data.regions import region_stack
-from ..data.sites import sites_on
-from ..data.sources import PointSource, Predictors, Region
-from ..data.stack import Stack
-from ..errors import SdmError
-from ..feedback import Feedback
-from .distances import chord, in_space
+from ..core.arrays import Array, first_of_each, row_keys
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
+from ..core.sources import PointSource, Predictors, Region
+from ..geo.crs import WGS84, transform
+from ..geo.distances import chord, in_space
+from ..geo.grid import Grid, Window
+from ..rasters.alignment import Layer
+from ..rasters.files import Band
+from ..rasters.predictors import open_predictors
+from ..rasters.regions import region_stack
+from ..rasters.sampling import MAX_BACKGROUND, draw_background
+from ..rasters.sites import sites_on
+from ..rasters.stack import Stack
+from ..tables.points import read_points
 from .records import remind_of_classes
 
 _PATCH = 16  # cells a side: most patches are wholly inside a buffer or wholly outside, which their middle shows

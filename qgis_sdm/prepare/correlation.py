@@ -7,14 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array
-from ..data.background import draw_background
-from ..data.predictors import open_predictors
-from ..data.regions import region_stack
-from ..data.sources import Predictors, Region
-from ..errors import SdmError
-from ..evaluation.metrics import correlations
-from ..feedback import Feedback
+from ..core.arrays import Array
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
+from ..core.sources import Predictors, Region
+from ..model.metrics import correlations
+from ..rasters.predictors import open_predictors
+from ..rasters.regions import region_stack
+from ..rasters.sampling import draw_background
 
 HIGH_VIF = 10.0
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array
-from ..data.coordinates import name_key
-from ..data.numerals import distinct_texts, parse_numbers
-from ..data.points import Points
-from ..errors import SdmError
-from ..feedback import Feedback
+from ..core.arrays import Array
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
+from ..tables.coordinates import name_key
+from ..tables.numerals import distinct_texts, parse_numbers
+from ..tables.points import Points
 
 _UNCERTAINTY = (
     *("coordinateuncertaintyinmeters", "coordinateuncertaintyinmetres", "coorduncertaintym", "coordinateuncertaintym"),

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array
-from ..data.names import find, split_list
-from ..errors import SdmError
-from ..feedback import Feedback
+from ..core.arrays import Array
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
 from ..methods.base import Variable
 from ..methods.columns import continuous_columns, moments, with_usable_columns
 from ..methods.densities.gaussian import Gaussian, require_independent
+from ..rasters.names import find, split_list
 
 TYPICAL_DISTANCE = 8.0  # the landscape's mean D² from a niche whose breadth is not given
 BIAS_BREADTH = 0.2  # of the biased records, relative to the niche's

@@ -8,20 +8,20 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array, row_keys
-from ..data.environment import TableEnvironment
-from ..data.frames import with_results
-from ..data.inputs import StudyInputs
-from ..data.points import Points, binomial, read_points, species_names
-from ..data.predictors import open_predictors
-from ..data.sites import Sites, given_crs, sites_on
-from ..errors import SdmError
-from ..feedback import Feedback
-from ..ledger import RecordCount
+from ..core.arrays import Array, row_keys
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
+from ..core.ledger import RecordCount
 from ..methods.base import Variable
 from ..methods.columns import moments
 from ..methods.outliers import Outliers, find_outliers
 from ..methods.settings import Settings
+from ..rasters.predictors import open_predictors
+from ..rasters.sites import Sites, given_crs, sites_on
+from ..study.environment import TableEnvironment
+from ..study.inputs import StudyInputs
+from ..tables.frames import with_results
+from ..tables.points import Points, binomial, read_points, species_names
 
 
 @dataclass(frozen=True, eq=False)

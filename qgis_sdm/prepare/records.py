@@ -7,19 +7,19 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array
-from ..data.crs import WGS84, fits_degrees, transform
-from ..data.numerals import distinct_texts, tidy
-from ..data.points import SPECIES_COLUMNS, Points, binomial, read_points, species_names
-from ..data.predictors import open_predictors
-from ..data.rasters import open_bands
-from ..data.regions import region_stack
-from ..data.sites import DUPLICATE, Sites, given_crs, sites_on
-from ..data.sources import PointSource, Predictors, RasterSource, Region
-from ..data.stack import Stack
-from ..errors import SdmError
-from ..feedback import Feedback
-from ..ledger import RecordCount
+from ..core.arrays import Array
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
+from ..core.ledger import RecordCount
+from ..core.sources import PointSource, Predictors, RasterSource, Region
+from ..geo.crs import WGS84, fits_degrees, transform
+from ..rasters.files import open_bands
+from ..rasters.predictors import open_predictors
+from ..rasters.regions import region_stack
+from ..rasters.sites import DUPLICATE, Sites, given_crs, sites_on
+from ..rasters.stack import Stack
+from ..tables.numerals import distinct_texts, tidy
+from ..tables.points import SPECIES_COLUMNS, Points, binomial, read_points, species_names
 from .limits import Limits, apply_limits
 
 

@@ -10,11 +10,11 @@ from __future__ import annotations
 import numpy as np
 from scipy.spatial import KDTree
 
-from ..arrays import Array, first_of_each, row_keys
-from ..data.grid import RADIUS_KM
-from ..feedback import Feedback
-from ..parallel import threaded
-from .distances import chord, in_space
+from ..core.arrays import Array, first_of_each, row_keys
+from ..core.feedback import Feedback
+from ..core.threads import threaded
+from ..geo.distances import chord, in_space
+from ..geo.grid import RADIUS_KM
 
 _EFFORT = 1_500_000  # points × rounds of shaking
 _ROUNDS = (3, 400)

@@ -9,19 +9,19 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array, log_sum_exp
-from ..data.background import draw_background
-from ..data.frames import joined
-from ..data.grid import Window
-from ..data.offsets import open_offsets
-from ..data.predictors import open_predictors
-from ..data.sources import Predictors, RasterSource
-from ..data.stack import complete
-from ..errors import SdmError
-from ..feedback import Feedback
-from ..maps.writer import MapWriter
+from ..core.arrays import Array, log_sum_exp
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
+from ..core.sources import Predictors, RasterSource
+from ..geo.grid import Window
 from ..methods.base import Variable
 from ..methods.chisquare import log_tail
+from ..offsets.rates import open_offsets
+from ..rasters.predictors import open_predictors
+from ..rasters.sampling import draw_background
+from ..rasters.stack import complete
+from ..rasters.writer import MapWriter
+from ..tables.frames import joined
 from .niche import NicheInputs, persistence, read_niche
 
 

@@ -9,24 +9,24 @@ from pathlib import Path
 
 import numpy as np
 
-from ..arrays import Array
-from ..data.grid import Window
-from ..data.maptags import MapTags
-from ..data.offsets import open_offsets
-from ..data.points import read_points
-from ..data.sites import on_grid
-from ..data.sources import PointSource, RasterSource
-from ..data.stack import Stack
-from ..errors import SdmError
-from ..feedback import Feedback
-from ..ledger import RecordCount
+from ..core.arrays import Array
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
+from ..core.ledger import RecordCount
+from ..core.sources import PointSource, RasterSource
+from ..geo.grid import Window
+from ..geo.ground import places
+from ..model.maptags import MapTags
+from ..model.scales import Scaling
+from ..offsets.rates import open_offsets
+from ..offsets.template import Blocks, least_side
 from ..prepare.limits import DATE_COLUMNS, by_text, year_span
-from ..scales import Scaling
-from .ground import places
+from ..rasters.sites import on_grid
+from ..rasters.stack import Stack
+from ..tables.points import read_points
 from .kernels import Spread
 from .paths import Paths
 from .spread import Introductions, chance_reached
-from .template import Blocks, least_side
 
 MOST_YEARS, LONGEST = 50, 1000
 

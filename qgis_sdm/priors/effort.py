@@ -8,26 +8,26 @@ from typing import cast
 
 import numpy as np
 
-from ..data.environment import RasterEnvironment
-from ..data.inputs import StudyInputs
-from ..data.points import read_points
-from ..data.regions import region_stack
-from ..data.sites import sites_on
-from ..data.sources import Footprint, PointSource
-from ..data.study import Study
-from ..errors import SdmError
-from ..evaluation.folds import MIN_RECORDS
-from ..feedback import Feedback
-from ..ledger import RecordCount
-from ..maps.predict import scan_scores
-from ..maps.priors import PriorUse
-from ..maps.projection import Projection
-from ..maps.writer import MapWriter
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
+from ..core.ledger import RecordCount
+from ..core.sources import Footprint, PointSource
 from ..methods.maxent import MAXENT
 from ..methods.settings import Settings
-from ..model import fit_model
-from .cautions import access_metadata
-from .template import open_template
+from ..model.folds import MIN_RECORDS
+from ..model.model import fit_model
+from ..offsets.cautions import access_metadata
+from ..offsets.matching import PriorUse
+from ..offsets.template import open_template
+from ..predict.mapping import scan_scores
+from ..predict.projection import Projection
+from ..rasters.regions import region_stack
+from ..rasters.sites import sites_on
+from ..rasters.writer import MapWriter
+from ..study.environment import RasterEnvironment
+from ..study.inputs import StudyInputs
+from ..study.study import Study
+from ..tables.points import read_points
 
 
 def write_modelled_effort(inputs: StudyInputs, settings: Settings, path: Path, feedback: Feedback) -> int:

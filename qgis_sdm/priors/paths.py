@@ -8,10 +8,10 @@ from itertools import pairwise, product
 import numpy as np
 from scipy.spatial import KDTree
 
-from ..arrays import Array
-from ..feedback import Feedback
-from .ground import apart, on_earth, travelled
-from .template import Blocks
+from ..core.arrays import Array
+from ..core.feedback import Feedback
+from ..geo.ground import apart, on_earth, travelled
+from ..offsets.template import Blocks
 
 _MOST_ACROSS = 6  # blocks in one move
 

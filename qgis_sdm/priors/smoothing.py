@@ -5,13 +5,13 @@ from __future__ import annotations
 import numpy as np
 from scipy.spatial import KDTree
 
-from ..arrays import Array, row_keys
-from ..data.stack import Stack
-from ..errors import SdmError
-from ..feedback import Feedback
-from ..parallel import threaded
-from .ground import apart, cell_sides, places
-from .template import Blocks, least_side
+from ..core.arrays import Array, row_keys
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
+from ..core.threads import threaded
+from ..geo.ground import apart, cell_sides, places
+from ..offsets.template import Blocks, least_side
+from ..rasters.stack import Stack
 
 EVEN_SHARE = 0.01  # of the effort is spread evenly, so that a place without records is unlikely but not impossible
 

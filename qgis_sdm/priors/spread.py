@@ -13,9 +13,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array
-from ..feedback import Feedback
-from ..parallel import threaded
+from ..core.arrays import Array
+from ..core.feedback import Feedback
+from ..core.threads import threaded
 from .kernels import Spread
 from .paths import Paths
 

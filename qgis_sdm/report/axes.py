@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
-from .text import show
+from ..core.arrays import Array
+from ..core.wording import show
 
 PADDING = 0.04  # of the data's range, at each end
 

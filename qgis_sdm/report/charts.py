@@ -8,13 +8,13 @@ from dataclasses import dataclass, field
 from itertools import cycle
 from typing import ClassVar, NamedTuple
 
-from ..arrays import Array
+from ..core.arrays import Array
+from ..core.wording import CHARACTER_WIDTH, shortened
 from .axes import Axis, Scale
 from .canvas import Canvas, Shape, shape
 from .colours import BLUE, PALETTE, Ramp
 from .marks import Bars, Mark, Numbers
 from .surfaces import Cells, Surface
-from .text import CHARACTER_WIDTH, shortened
 
 PAGE_WIDTH = 780  # pixels, as in page.css, so that text has the same size in every chart
 TALLEST = 620  # of a chart with a fixed aspect, so that it prints on one page with its caption

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array
-from .text import show
+from ..core.arrays import Array
+from ..core.wording import show
 
 # Okabe and Ito's palette, with the strongest colours first.
 BLUE, RED, GREEN, ORANGE, PURPLE, SKY, BLACK, YELLOW = PALETTE = (

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Any
 
-from ..provenance import SELECTED, Source, Step, values_of, with_parsed_sources
+from ..core.history import SELECTED, Source, Step, values_of, with_parsed_sources
+from ..core.wording import listed
 from .page import Block, Caution, Code
 from .paths import Folders
-from .text import listed
 
 _MAP_PARAMETERS = ("PREDICTORS", "NAMES", "STUDY_AREA", "PRIOR", "EXPERT_MAP", "SCALE", "PREVALENCE", "CLAMP")
 

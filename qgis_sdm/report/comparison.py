@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
+from ..core.feedback import Feedback
+from ..core.wording import listed
 from ..evaluation.comparison import Comparison
-from ..feedback import Feedback
 from .axes import Axis
 from .charts import Chart, Figure
 from .colours import BLUE, GREY
 from .marks import Band, Line, Mark, Points
 from .page import Block, Bullets, Caution, Page, Section, Table
-from .text import listed
 
 _EXPERIMENTS = {
     "learning-curve": (

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from ..core.feedback import Feedback
 from ..evaluation.performance import Evaluation
-from ..feedback import Feedback
-from ..model import Model
+from ..model.model import Model
 from .page import Block, Bullets, Caution, Facts, Page, Section
 from .scores import aicc_paragraph, confusion_table, headline, roc_figure, score_table
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ..evaluation.performance import flattered
-from ..model import Model, Step
+from ..model.model import Model, Step
 from .axes import Axis
 from .charts import Chart, Figure
 from .colours import BLACK, BLUE

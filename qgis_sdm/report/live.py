@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from ..feedback import Feedback
+from ..core.feedback import Feedback
 from .page import Caution, Page, Section, write_page
 
 INTERVAL = 1.0  # seconds

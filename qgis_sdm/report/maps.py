@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..arrays import Array
-from ..maps.atlas import OVERRULED, Atlas
-from ..samples import SHARED, TEST
+from ..core.arrays import Array
+from ..model.samples import SHARED, TEST
+from ..review.atlas import OVERRULED, Atlas
 from .axes import Axis
 from .charts import Chart, Figure
 from .colours import BLACK, DIVERGING, GREY, PALETTE, RED, Ramp

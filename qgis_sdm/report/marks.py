@@ -9,10 +9,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ..arrays import Array, first_of_each
+from ..core.arrays import Array, first_of_each
+from ..core.wording import show
 from .canvas import Canvas, path
 from .colours import GREY
-from .text import show
 
 Numbers = Sequence[float] | Array
 HOVER_POINTS = 21  # along a line

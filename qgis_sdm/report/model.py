@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 
-from ..evaluation.verdict import UNPROVEN
-from ..ledger import Ledger
-from ..review import Review
+from ..core.ledger import Ledger
+from ..model.verdict import UNPROVEN
+from ..review.review import Review
 from .commands import Script, command_blocks
 from .history import history_blocks
 from .maps import map_blocks

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..arrays import Array
-from ..feedback import Feedback
+from ..core.arrays import Array
+from ..core.feedback import Feedback
+from ..core.wording import listed, show
 from .axes import Axis
 from .charts import Chart, Figure
 from .colours import BLACK, BLUE, GREY, RED
 from .marks import Mark, Points, Rule, ellipse
 from .page import Block, Bullets, Caution, Facts, Page, Section, Table
-from .text import listed, show
 
 if TYPE_CHECKING:
     from ..prepare.outliers import Screening

@@ -9,9 +9,9 @@ from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from ..version import VERSION
+from ..core.version import VERSION
+from ..core.wording import show
 from .charts import Figure
-from .text import show
 
 if TYPE_CHECKING:
     from jinja2 import Template

@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import takewhile
 from typing import Any
 
-from ..provenance import without_secrets
+from ..core.history import without_secrets
 from .page import Block, Bullets, Caution, Table
 
 # A full path in a message: in quotes, where it may have spaces, or else bare.

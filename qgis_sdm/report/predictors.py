@@ -6,16 +6,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..arrays import Array
+from ..core.arrays import Array
+from ..core.wording import show
 from ..evaluation.curves import Curve
 from ..evaluation.importance import Importance, Jackknife
-from ..model import Model
+from ..model.model import Model
 from .axes import Axis
 from .charts import Chart, Figure
 from .colours import BLACK, BLUE, GREY, RED, SKY
 from .marks import Band, Bars, Line, Mark, Rug, Rule
 from .page import Block
-from .text import show
 
 MARGINAL, ALONE = "In the model", "Alone"
 MOST_CLASSES = 30

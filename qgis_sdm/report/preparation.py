@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from ..provenance import EDITED, SELECTED, Source, Step, with_parsed_sources
-from .text import listed
+from ..core.history import EDITED, SELECTED, Source, Step, with_parsed_sources
+from ..core.wording import listed
 
 _ROLES = {
     "OCCURRENCES": "records",

@@ -8,22 +8,22 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..arrays import Array
-from ..blend import Blend, Member
+from ..core.arrays import Array
+from ..core.wording import listed, show
 from ..evaluation.performance import Outcome, flattered
 from ..methods import method_named
 from ..methods.base import Method
 from ..methods.maxent import MAXENT, automatic_classes
 from ..methods.maxent.terms import MaxentFit
 from ..methods.settings import Settings
-from ..modelfile import HOLDS_LOCATIONS
-from ..review import Review
-from ..samples import Samples
-from ..training import Trained
+from ..model.file import HOLDS_LOCATIONS
+from ..model.members import Blend, Member
+from ..model.samples import Samples
+from ..model.training import Trained
+from ..review.review import Review
 from .page import Block, Bullets, Heading, Table
 from .preparation import dropped_text, preparation
 from .scores import others_name
-from .text import listed, show
 
 _SCHEMES = {
     "spatial": "cross-validation on {} spatial blocks with equal numbers of records (Muscarella et al. 2014)",
@@ -85,7 +85,7 @@ def methods_blocks(review: Review, software: Mapping[str, str], commands: Sequen
         *commands,
         *[_EARLIER] * bool(model.fingerprint),
         HOLDS_LOCATIONS,
-        f"Model {review.fingerprint}, fitted by SDM Toolbox {model.version}. This report: {versions}.",
+        f"Model {review.fingerprint}, fitted by SDM for QGIS {model.version}. This report: {versions}.",
     ]
 
 
@@ -169,7 +169,7 @@ def _fitting(review: Review) -> list[str]:
     settings = "; ".join(_settings(method, model.settings, model.trained))
     sentences = [
         f"The method was {method.label}{_cited(method.citation)}{settings and ', with these settings: '}{settings}.",
-        f"It was run in SDM Toolbox {model.version} for QGIS, with random seed {model.seed}.",
+        f"It was run in SDM for QGIS {model.version} for QGIS, with random seed {model.seed}.",
     ]
     if isinstance(model.trained.fit, MaxentFit):
         sentences.insert(1, _features(model.trained.fit))

@@ -5,14 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
+from ..core.wording import show
 from ..evaluation.performance import Cut, Evaluation, Outcome
-from ..model import Model
+from ..model.model import Model
 from .axes import Axis
 from .charts import Chart, Figure
 from .colours import BLUE, GREEN, GREY, RED
 from .marks import Line, Mark
 from .page import Table
-from .text import show
 
 RULE_NAMES = {
     "max-precision-sensitivity": "Greatest precision × sensitivity",

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
+from ..core.arrays import Array
+from ..core.wording import CHARACTER_WIDTH, show
 from .canvas import Canvas
 from .colours import Ramp
 from .marks import Mark
-from .text import CHARACTER_WIDTH, show
 
 SHADES = 127  # more than the eye tells apart, and few enough to compress well
 MOST_CELLS = 4000  # a larger heat map is one picture, without tooltips

@@ -6,8 +6,10 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..evaluation.verdict import verdict_of
-from ..model import Model
+from ..core.wording import listed, show
+from ..evaluation.findings import cautions, summary
+from ..model.model import Model
+from ..model.verdict import verdict_of
 from ..tuning.grid import described
 from ..tuning.scoring import Judge, Score
 from ..tuning.search import Search, Trial
@@ -15,10 +17,8 @@ from ..tuning.selection import Selection
 from .axes import Axis
 from .charts import Chart, Figure, bar_chart
 from .colours import BLACK, BLUE, GREY, RED
-from .findings import cautions, summary
 from .marks import Line, Mark, Points, Rule
 from .page import Block, Bullets, Caution, Facts, Page, Section, Table
-from .text import listed, show
 
 _TABLE_ROWS = 30
 _MOST_SERIES = 8  # lines in one chart, each with a colour of its own

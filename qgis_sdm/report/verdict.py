@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+from ..core.wording import listed, show
+from ..evaluation.findings import cautions, comparison
 from ..evaluation.performance import OPTIMISM, Outcome, flattered
-from ..evaluation.verdict import UNPROVEN
-from ..review import Review
-from .findings import cautions, comparison
+from ..model.verdict import UNPROVEN
+from ..review.review import Review
 from .page import Block, Caution, Facts
 from .scores import headline
-from .text import listed, show
 
 _GRADES = {"good": "well", "fair": "fairly well", "poor": "poorly"}
 UNBLOCKED = ("random", "holdout", "leave-one-out")  # schemes whose folds have no place on a map

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..evaluation.metrics import correlations
-from ..feedback import Feedback
-from ..model import Model
-from ..samples import Samples
+from ..core.feedback import Feedback
+from ..model.metrics import correlations
+from ..model.model import Model
+from ..model.samples import Samples
 from .selection import Rules, Selection, Subset
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..errors import SdmError
+from ..core.errors import SdmError
 from .grid import Candidate, Grid
 
 _ATTEMPTS = 10  # at breeding a child that has not been tried yet

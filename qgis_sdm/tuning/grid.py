@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
-from ..errors import SdmError
+from ..core.errors import SdmError
 from ..methods.base import Method
 from ..methods.settings import Setting
 from .names import MOST_CANDIDATES

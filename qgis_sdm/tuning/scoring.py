@@ -10,17 +10,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array
-from ..errors import SdmError
+from ..core.arrays import Array
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
 from ..evaluation.aicc import Likelihood
-from ..evaluation.metrics import Background
-from ..evaluation.thresholds import TENTH_PERCENTILE, presence_thresholds
-from ..evaluation.validation import POOLED, Contrast, defined_mean, leaves_one_out
-from ..feedback import Feedback
-from ..model import Model
-from ..samples import SHARED, Samples
-from ..scales import Scaling
-from ..training import Trained
+from ..model.metrics import Background
+from ..model.model import Model
+from ..model.samples import SHARED, Samples
+from ..model.scales import Scaling
+from ..model.thresholds import TENTH_PERCENTILE, presence_thresholds
+from ..model.training import Trained
+from ..model.validation import POOLED, Contrast, defined_mean, leaves_one_out
 from .likelihood import Records, gain_less_error, held_out_records
 from .names import METRIC_LABELS
 

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..errors import SdmError
-from ..evaluation.validation import defined_mean
-from ..feedback import Feedback
-from ..model import Model, Step
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
+from ..model.model import Model, Step
+from ..model.validation import defined_mean
 from .genetic import Breeding, drawn
 from .grid import Candidate, Grid, described, spelt
 from .names import MOST_CANDIDATES, TUNING_METRIC

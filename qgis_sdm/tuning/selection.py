@@ -9,15 +9,15 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, ClassVar, NamedTuple
 
-from ..data.names import find
-from ..errors import SdmError
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
+from ..core.threads import threaded
 from ..evaluation.importance import contribution, permutation_importance
-from ..evaluation.validation import FoldFit
-from ..feedback import Feedback
 from ..methods.base import Near
-from ..model import Model, Step
-from ..parallel import threaded
-from ..training import Problem
+from ..model.model import Model, Step
+from ..model.training import Problem
+from ..model.validation import FoldFit
+from ..rasters.names import find
 from .scoring import Judge, Measure, Score
 
 

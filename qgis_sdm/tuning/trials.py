@@ -7,12 +7,12 @@ from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
 
-from ..errors import SdmError
-from ..feedback import Feedback
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
+from ..core.threads import threaded
 from ..methods.settings import Settings, runs_of
-from ..model import Model
-from ..parallel import threaded
-from ..training import Problem
+from ..model.model import Model
+from ..model.training import Problem
 from .scoring import Judge, Measure, Score, Scorer
 
 _HELD_FOLDS = 12  # kept prepared; leave-one-out can have too many to hold

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 
-from ..errors import SdmError
-from ..feedback import Feedback
-from ..model import Model
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
+from ..model.model import Model
 from .selection import Rules, Selection, Subset
 
 

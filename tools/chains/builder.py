@@ -83,7 +83,7 @@ class Step:
 class Chain:
     def __init__(self, key: str, title: str, about: str) -> None:
         self.key, self.help = key, {"ALG_DESC": about}
-        self._model = QgsProcessingModelAlgorithm(title, "SDM Toolbox")
+        self._model = QgsProcessingModelAlgorithm(title, "SDM for QGIS")
         self._steps: list[Step] = []
         self._inputs: list[str] = []
         self._results: dict[str, dict[str, str]] = {}

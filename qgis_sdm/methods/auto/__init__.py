@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...arrays import Array, log_sum_exp
-from ...feedback import Feedback
-from ...stored import stored
+from ...core.arrays import Array, log_sum_exp
+from ...core.feedback import Feedback
+from ...core.storing import stored
 from ..base import Borrowed, Community, Fit, Method, Training
 from ..learners.boosting import BOOSTED_TREES
 from ..learners.cases import CANCELS_PRIORS

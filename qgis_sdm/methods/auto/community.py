@@ -15,10 +15,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from ...arrays import Array, row_keys
-from ...feedback import Feedback
-from ...parallel import threaded
-from ...stored import stored
+from ...core.arrays import Array, row_keys
+from ...core.feedback import Feedback
+from ...core.storing import stored
+from ...core.threads import threaded
 from ..base import Borrowed, Community, Fit, Training, Variable
 from ..learners.cases import logistic
 from ..learners.inputs import tiles

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...arrays import Array
-from ...feedback import Feedback
-from ...stored import stored
+from ...core.arrays import Array
+from ...core.feedback import Feedback
+from ...core.storing import stored
 from ..base import Fit, Training
 from ..columns import drawn_by_weight
 from ..learners.cases import Cases, cases_of, logistic

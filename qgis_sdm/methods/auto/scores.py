@@ -7,8 +7,8 @@ from statistics import NormalDist
 
 import numpy as np
 
-from ...arrays import Array
-from ...stored import stored
+from ...core.arrays import Array
+from ...core.storing import stored
 from ..base import Variable
 from ..learners.inputs import Inputs
 from ..quantiles import round_quantiles

@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from ...arrays import Array
-from ...errors import SdmError
-from ...feedback import Feedback
+from ...core.arrays import Array
+from ...core.errors import SdmError
+from ...core.feedback import Feedback
 from ..base import Training
 from ..columns import Standardiser, continuous_columns, drawn_by_weight, with_usable_columns
 from ..settings import Settings

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...arrays import Array, effective_size, row_keys
-from ...errors import SdmError
-from ...feedback import Feedback
-from ...stored import stored
+from ...core.arrays import Array, effective_size, row_keys
+from ...core.errors import SdmError
+from ...core.feedback import Feedback
+from ...core.storing import stored
 from ..columns import Unusable, moments
 
 MAX_CONDITION = 1e4  # of the correlation matrix

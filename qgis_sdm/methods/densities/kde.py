@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...arrays import Array, effective_size, row_keys
-from ...feedback import Feedback
+from ...core.arrays import Array, effective_size, row_keys
+from ...core.feedback import Feedback
 from ..columns import moments
 from .kernels import KernelSum
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ...arrays import Array
-from ...stored import stored
+from ...core.arrays import Array
+from ...core.storing import stored
 
 TILE = 1 << 17  # kernel values held at once: they stay in the cache
 CHUNK = 128  # kernels in a tile

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...arrays import Array
-from ...stored import stored
+from ...core.arrays import Array
+from ...core.storing import stored
 from ..base import Fit
 from ..columns import Standardiser
 from .gaussian import Gaussian

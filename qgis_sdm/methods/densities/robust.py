@@ -12,8 +12,8 @@ import math
 
 import numpy as np
 
-from ...arrays import Array, first_of_each, row_keys
-from ...feedback import Feedback
+from ...core.arrays import Array, first_of_each, row_keys
+from ...core.feedback import Feedback
 from ..columns import Unusable, moments
 from .gaussian import Gaussian, require_independent, require_rows
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import Array
-from ...feedback import Feedback
-from ...stored import stored
+from ...core.arrays import Array
+from ...core.feedback import Feedback
+from ...core.storing import stored
 from ..base import Fit, Method, Swept, Training
 from ..settings import Setting, Settings, runs_of
 from .cases import CANCELS_PRIORS, cases_of, logistic

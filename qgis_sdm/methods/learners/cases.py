@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import Array
-from ...errors import SdmError
+from ...core.arrays import Array
+from ...core.errors import SdmError
 from ..base import Training
 
 CANCELS_PRIORS = (  # for the methods' help

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import Array
+from ...core.arrays import Array
 
 FALSE, TRUE, ANSWERS = 0, 1, 2  # the first slots: then each split's answers, their opposites, and the gates
 AND, OR, CHOICE = range(3)

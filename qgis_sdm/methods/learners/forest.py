@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import Array
-from ...errors import SdmError
-from ...feedback import Feedback
-from ...parallel import threaded
-from ...stored import stored
+from ...core.arrays import Array
+from ...core.errors import SdmError
+from ...core.feedback import Feedback
+from ...core.storing import stored
+from ...core.threads import threaded
 from ..base import Fit, Method, Swept, Training
 from ..settings import Setting, Settings, runs_of
 from .cases import CANCELS_PRIORS, cases_of

@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ...arrays import Array
+from ...core.arrays import Array
 from .trees import Trees, running_totals
 
 MOST_HALVINGS = 5  # smaller regions get too few of a map's rows at a time

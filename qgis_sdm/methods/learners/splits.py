@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import Array
-from ...stored import stored
+from ...core.arrays import Array
+from ...core.storing import stored
 from ..base import Variable
 from ..quantiles import round_quantiles
 from .cases import Cases

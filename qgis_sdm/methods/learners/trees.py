@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import Array
-from ...stored import stored
+from ...core.arrays import Array
+from ...core.storing import stored
 from .circuit import Circuit, circuits, slots_for
 from .splits import Splits
 

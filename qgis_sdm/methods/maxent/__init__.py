@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from ...arrays import Array
-from ...errors import SdmError
-from ...feedback import Feedback
+from ...core.arrays import Array
+from ...core.errors import SdmError
+from ...core.feedback import Feedback
 from ..base import Method, Swept, Training
 from ..settings import Setting, Settings
 from .imported import ImportedFit  # noqa: F401 (so that model files can hold one)

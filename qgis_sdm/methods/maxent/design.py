@@ -10,7 +10,7 @@ from __future__ import annotations
 import numpy as np
 from scipy import sparse
 
-from ...arrays import Array
+from ...core.arrays import Array
 from .terms import CATEGORY, HINGE, LINEAR, QUADRATIC, THRESHOLD, Terms
 
 KNOTS = 50

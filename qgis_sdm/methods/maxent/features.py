@@ -7,7 +7,7 @@ from dataclasses import astuple, replace
 
 import numpy as np
 
-from ...arrays import Array, row_keys
+from ...core.arrays import Array, row_keys
 from ..base import Training, Variable
 from .design import HINGE_END, HINGE_START, KNOTS, Design
 from .terms import CATEGORY, HINGE, LINEAR, PRODUCT, QUADRATIC, THRESHOLD, MaxentFit, Terms

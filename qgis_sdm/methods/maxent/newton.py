@@ -6,8 +6,8 @@ import numpy as np
 from scipy.linalg import lapack
 from scipy.optimize import nnls
 
-from ...arrays import Array
-from ...errors import SdmError
+from ...core.arrays import Array
+from ...core.errors import SdmError
 
 NO_OPTIMUM = "Maxent found no optimum for these records; raise REGULARIZATION or keep ADD_OCCURRENCES on."
 _SMALL = 80  # features: for one fit with no more, it is quicker to bound them all

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...arrays import Array
-from ...errors import SdmError
-from ...feedback import Feedback
+from ...core.arrays import Array
+from ...core.errors import SdmError
+from ...core.feedback import Feedback
 from ..base import Swept, Training
 from .features import Features
 from .solver import Solver

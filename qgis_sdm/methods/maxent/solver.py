@@ -8,9 +8,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...arrays import Array
-from ...errors import SdmError
-from ...feedback import Feedback
+from ...core.arrays import Array
+from ...core.errors import SdmError
+from ...core.feedback import Feedback
 from .features import Features
 from .newton import NO_OPTIMUM, newton_step
 from .terms import HINGE, THRESHOLD

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...arrays import Array
+from ...core.arrays import Array
 from .design import Design
 
 _CACHED = 8  # columns that are centred together, while they are in the processor's cache

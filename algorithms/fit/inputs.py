@@ -1,0 +1,152 @@
+"""The parameters that every fit has, and the engine's inputs that they make."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ...qgis_sdm.model.folds import MAX_FOLDS, SCHEMES, Partition
+from ...qgis_sdm.study.inputs import StudyInputs
+from ..framework import common
+from ..framework import parameters as p
+from ..framework.parameters import Parameter
+
+if TYPE_CHECKING:
+    from ..framework.run import Run
+
+
+def study_parameters(offsets: bool = True) -> list[Parameter]:
+    return [
+        *common.occurrences(),
+        *common.predictors(optional=True),
+        *common.fields("OCCURRENCES"),
+        *(_offsets() if offsets else []),
+        *p.advanced(*_contrast(), *_validation()),
+        *common.seed(),
+    ]
+
+
+def _offsets() -> list[Parameter]:
+    return [
+        p.rasters(
+            "BIAS",
+            "Sampling bias",
+            "Rasters of how hard each place was searched, multiplied together. The fit allows for them, and maps leave "
+            "them out.",
+            optional=True,
+        ),
+        common.expert_map("The fit starts from it, and departs from it where the records say so."),
+        *p.advanced(
+            common.expert_share(),
+            p.rasters(
+                "PRIOR",
+                "Priors",
+                "Rasters of what is known already, such as dispersal or another model's map, multiplied together. They "
+                "are part of both the fit and the maps.",
+                optional=True,
+            ),
+            p.field(
+                "BIAS_FIELD",
+                "Sampling bias columns",
+                "The bias, where the predictors are columns.",
+                "OCCURRENCES",
+                True,
+            ),
+            p.field(
+                "PRIOR_FIELD", "Prior columns", "The priors, where the predictors are columns.", "OCCURRENCES", True
+            ),
+        ),
+    ]
+
+
+def _contrast() -> list[Parameter]:
+    return [
+        common.study_area("Only records and cells inside these polygons are used, and only they are mapped."),
+        p.points(
+            "BACKGROUND",
+            "Background points",
+            "The places that records are compared with. If empty, they are drawn from the rasters.",
+            True,
+        ),
+        common.background_size(),
+        p.points(
+            "ABSENCES",
+            "Absences",
+            "Places that were surveyed without finding the species, instead of a background.",
+            True,
+        ),
+        p.flag(
+            "KEEP_DUPLICATES",
+            "Keep several records per cell",
+            "Otherwise a cell counts once. With predictor columns every row counts.",
+        ),
+        p.flag(
+            "ADD_OCCURRENCES",
+            "Add occurrences to the background",
+            "Add the records whose conditions the background lacks. Without this a fit may have no solution.",
+            True,
+        ),
+        p.number(
+            "ADDED_WEIGHT",
+            "Weight of an added occurrence",
+            "How much a record counts when it is added to your background points, which count 1 each. If empty, the "
+            "added records together count for at most 20 points. With 1, as in maxnet and Java Maxent, "
+            "many records flatten the map.",
+            None,
+            0,
+            1,
+        ),
+    ]
+
+
+def _validation() -> list[Parameter]:
+    return [
+        p.choice(
+            "VALIDATION",
+            "Validation",
+            "How records are held out for scoring. 'spatial' blocks test how well the model travels; 'random' folds "
+            "flatter clustered records; 'holdout' scores one random fold; 'field' takes the folds from a column.",
+            SCHEMES,
+        ),
+        p.number("FOLDS", "Folds", "How many parts the records are split into.", 4, 2, MAX_FOLDS, whole=True),
+        p.field(
+            "FOLD_FIELD",
+            "Fold column",
+            "For 'field' validation: the column that names each record's fold.",
+            "OCCURRENCES",
+        ),
+        p.number(
+            "TEST_FRACTION",
+            "Share held apart for testing",
+            "These records take no part in fitting, selection or tuning, and so give an honest final score.",
+            0.0,
+            0,
+            0.9,
+        ),
+    ]
+
+
+def study_inputs(run: Run) -> StudyInputs:
+    return StudyInputs(
+        occurrences=run.points("OCCURRENCES"),
+        predictors=run.predictors(),
+        fields=run.names("FIELDS"),
+        background=run.optional_points("BACKGROUND"),
+        absences=run.optional_points("ABSENCES"),
+        background_size=run["BACKGROUND_SIZE"],
+        study_area=run.region("STUDY_AREA"),
+        bias=run.get("BIAS", ()),
+        prior=run.get("PRIOR", ()),
+        bias_fields=run.names("BIAS_FIELD"),
+        prior_fields=run.names("PRIOR_FIELD"),
+        expert_map=run.region("EXPERT_MAP"),
+        expert_share=run.get("EXPERT_SHARE", StudyInputs.expert_share),
+        keep_duplicates=run["KEEP_DUPLICATES"],
+        add_occurrences=run["ADD_OCCURRENCES"],
+        added_weight=run["ADDED_WEIGHT"],
+        fold_field=run["FOLD_FIELD"],
+        seed=run["SEED"],
+    )
+
+
+def asked_partition(run: Run) -> Partition:
+    return Partition(run["VALIDATION"], run["FOLDS"], run["TEST_FRACTION"])

@@ -1,0 +1,1 @@
+"""What every algorithm shares: parameters, their values, and one run."""

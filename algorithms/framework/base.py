@@ -1,0 +1,163 @@
+"""What every algorithm shares. A subclass declares its parameters, and maps them to the engine in `execute`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from qgis.core import (
+    QgsProcessingAlgorithm,
+    QgsProcessingContext,
+    QgsProcessingException,
+    QgsProcessingFeedback,
+    QgsProcessingOutputDefinition,
+    QgsProcessingParameterDefinition,
+)
+from qgis.PyQt.QtGui import QIcon
+
+from ...qgis_sdm.core.errors import Cancelled, SdmError
+
+if TYPE_CHECKING:
+    from .run import Run
+
+RESOURCES = Path(__file__).resolve().parents[2] / "resources"
+# Numbered so that the toolbox, which sorts by name, shows them in the order of a study.
+GROUPS = {
+    "prepare": "1 Prepare",
+    "priors": "2 Priors",
+    "fit": "3 Fit",
+    "tune": "4 Tune",
+    "evaluate": "5 Evaluate",
+    "map": "6 Map",
+    "manyspecies": "7 Many species",
+    "exchange": "8 Exchange",
+    "chains": "9 Ready-made chains",
+}
+
+Definition: TypeAlias = QgsProcessingParameterDefinition | QgsProcessingOutputDefinition
+
+
+def icon(name: str) -> QIcon:
+    return QIcon(str(RESOURCES / "icons" / f"{name}.svg"))
+
+
+class Algorithm(QgsProcessingAlgorithm):
+    key: str  # the id, without the provider
+    title: str
+    section: str  # a key of GROUPS
+    about: str  # plain text; a blank line starts a paragraph
+    citation = ""
+    keywords: tuple[str, ...] = ()
+
+    def definitions(self) -> Sequence[Definition]:
+        """The parameters in the dialog's order, and any further results."""
+        raise NotImplementedError
+
+    def execute(self, run: Run) -> dict[str, Any] | None:
+        """Do the work, perhaps on a background thread, and return the results that are not destinations."""
+        raise NotImplementedError
+
+    def createInstance(self) -> Algorithm:
+        return type(self)()
+
+    def name(self) -> str:
+        return self.key
+
+    def displayName(self) -> str:
+        return self.title
+
+    def groupId(self) -> str:
+        return self.section
+
+    def group(self) -> str:
+        return GROUPS[self.section]
+
+    def icon(self) -> QIcon:
+        return icon(self.section)
+
+    def tags(self) -> list[str]:
+        return ["sdm", "species distribution", "niche", *self.keywords]
+
+    def shortDescription(self) -> str:
+        return self.about.split(". ")[0].split("\n")[0].rstrip(".") + "."
+
+    def shortHelpString(self) -> str:
+        """The dialog shows this as HTML, and qgis_process as it stands."""
+        return (self.about + (f"\n\nReference: {self.citation}." if self.citation else "")).replace("<", "&lt;")
+
+    def initAlgorithm(self, configuration: dict[str, Any] | None = None) -> None:
+        for definition in self.definitions():
+            (self.addOutput if isinstance(definition, QgsProcessingOutputDefinition) else self.addParameter)(definition)
+
+    def checkParameterValues(self, parameters: dict[str, Any], context: QgsProcessingContext) -> tuple[bool, str]:
+        from .arguments import read_arguments
+
+        try:
+            read_arguments(self, parameters, context)
+        except SdmError as error:
+            return False, str(error)
+        return True, ""
+
+    def prepareAlgorithm(
+        self, parameters: dict[str, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> bool:
+        """On the main thread, the only one that may touch the project's layers."""
+        from ..layers.openfiles import layer_files
+        from .arguments import read_arguments
+        from .provenance import Provenance
+
+        with _user_errors():
+            self._arguments = read_arguments(self, parameters, context)
+        self._provenance = Provenance(self, self._arguments, parameters, context)
+        self._files = layer_files(context.project())
+        return True
+
+    def check_destinations(
+        self, parameters: dict[str, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> None:
+        from .run import Run
+
+        with _user_errors(), Run(self, self._arguments, parameters, context, feedback, {}, self._provenance):
+            pass
+
+    def processAlgorithm(
+        self, parameters: dict[str, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> dict[str, Any]:
+        from ...qgis_sdm.core.threads import single_threaded_blas
+        from .run import Run
+
+        arguments, self._arguments = self._arguments, {}
+        with (
+            _user_errors(),
+            single_threaded_blas(),
+            Run(self, arguments, parameters, context, feedback, self._files, self._provenance) as run,
+        ):
+            results = self.execute(run) or {}
+            run.feedback.check()
+            run.record_outputs(results)
+        return {name: _plain(value) for name, value in (run.outputs.results | results).items()}
+
+
+@contextmanager
+def _user_errors() -> Iterator[None]:
+    try:
+        yield
+    except SdmError as error:
+        raise QgsProcessingException(str(error)) from None
+    except Cancelled:
+        raise QgsProcessingException("The run was cancelled.") from None
+    except MemoryError:
+        raise QgsProcessingException(
+            "There is not enough memory for this run; use fewer points or predictors."
+        ) from None
+    except OSError as error:
+        raise QgsProcessingException(f"A file could not be read or written: {error}.") from None
+
+
+def _plain(value: Any) -> Any:
+    """QGIS turns NumPy scalars and paths into empty text, and NaN is not JSON."""
+    value = value.item() if hasattr(value, "item") else str(value) if isinstance(value, Path) else value
+    return None if isinstance(value, float) and not math.isfinite(value) else value

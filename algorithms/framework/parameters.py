@@ -1,0 +1,193 @@
+"""Makers of Processing parameters. Each takes a name, a label and help."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+from qgis.core import (
+    Qgis,
+    QgsProcessingOutputNumber,
+    QgsProcessingOutputString,
+    QgsProcessingParameterBoolean,
+    QgsProcessingParameterCrs,
+    QgsProcessingParameterDefinition,
+    QgsProcessingParameterEnum,
+    QgsProcessingParameterFeatureSink,
+    QgsProcessingParameterFeatureSource,
+    QgsProcessingParameterField,
+    QgsProcessingParameterFile,
+    QgsProcessingParameterFileDestination,
+    QgsProcessingParameterFolderDestination,
+    QgsProcessingParameterMapLayer,
+    QgsProcessingParameterMultipleLayers,
+    QgsProcessingParameterNumber,
+    QgsProcessingParameterRasterDestination,
+    QgsProcessingParameterRasterLayer,
+    QgsProcessingParameterString,
+)
+
+from ...qgis_sdm.methods.settings import Setting
+
+Parameter: TypeAlias = QgsProcessingParameterDefinition
+Source = Qgis.ProcessingSourceType
+
+MODEL_FILES, HTML_FILES = "SDM for QGIS models (*.sdm)", "HTML files (*.html)"
+
+
+def _unopened(kind: Any) -> Any:
+    """A kind of layer parameter that leaves checking to `arguments`.
+
+    To check a path QGIS opens it as a layer: slow for a large table, and it drops statistics files beside rasters.
+    """
+
+    class Unopened(kind):
+        def checkValueIsAcceptable(self, value: Any, context: Any = None) -> bool:
+            return super().checkValueIsAcceptable(value, None)
+
+    return Unopened
+
+
+_Features, _Layer, _Raster, _Layers = map(
+    _unopened,
+    (
+        QgsProcessingParameterFeatureSource,
+        QgsProcessingParameterMapLayer,
+        QgsProcessingParameterRasterLayer,
+        QgsProcessingParameterMultipleLayers,
+    ),
+)
+
+
+def advanced(*parameters: Parameter) -> list[Parameter]:
+    for parameter in parameters:
+        parameter.setFlags(parameter.flags() | Qgis.ProcessingParameterFlag.Advanced)
+    return list(parameters)
+
+
+def _helped(parameter: Parameter, help: str) -> Parameter:
+    parameter.setHelp(help)
+    return parameter
+
+
+def points(name: str, label: str, help: str, optional: bool = False) -> Parameter:
+    """A point layer, or a table with coordinate columns."""
+    return _helped(_Features(name, label, [Source.Vector], optional=optional), help)
+
+
+def polygons(name: str, label: str, help: str, optional: bool = False) -> Parameter:
+    return _helped(_Features(name, label, [Source.VectorPolygon], optional=optional), help)
+
+
+def region(name: str, label: str, help: str, optional: bool = False) -> Parameter:
+    """Polygons or a 0/1 raster."""
+    kinds = [Source.VectorPolygon, Source.Raster]
+    return _helped(_Layer(name, label, optional=optional, types=kinds), help)
+
+
+def raster(name: str, label: str, help: str, optional: bool = False) -> Parameter:
+    return _helped(_Raster(name, label, optional=optional), help)
+
+
+def rasters(name: str, label: str, help: str, optional: bool = False) -> Parameter:
+    return _helped(_Layers(name, label, Source.Raster, optional=optional), help)
+
+
+def file(name: str, label: str, help: str, kinds: str, optional: bool = False) -> Parameter:
+    return _helped(QgsProcessingParameterFile(name, label, optional=optional, fileFilter=kinds), help)
+
+
+def files(name: str, label: str, help: str) -> Parameter:
+    return _helped(_Layers(name, label, Source.File), help)
+
+
+def field(name: str, label: str, help: str, of: str, multiple: bool = False, optional: bool = True) -> Parameter:
+    return _helped(QgsProcessingParameterField(name, label, None, of, allowMultiple=multiple, optional=optional), help)
+
+
+def crs(name: str, label: str, help: str) -> Parameter:
+    return _helped(QgsProcessingParameterCrs(name, label, optional=True), help)
+
+
+def text(name: str, label: str, help: str, default: str | None = None, optional: bool = True) -> Parameter:
+    return _helped(QgsProcessingParameterString(name, label, default, optional=optional), help)
+
+
+def flag(name: str, label: str, help: str, default: bool = False) -> Parameter:
+    return _helped(QgsProcessingParameterBoolean(name, label, default), help)
+
+
+def choice(name: str, label: str, help: str, options: Sequence[str], default: str | None = None) -> Parameter:
+    """The first option is the default, unless another is named."""
+    chosen = default or options[0]
+    return _helped(
+        QgsProcessingParameterEnum(name, label, list(options), defaultValue=chosen, usesStaticStrings=True), help
+    )
+
+
+def number(
+    name: str,
+    label: str,
+    help: str,
+    default: float | None,
+    minimum: float = -math.inf,
+    maximum: float = math.inf,
+    whole: bool = False,
+    required: bool = False,
+) -> Parameter:
+    """Without a default it is optional, unless `required`."""
+    kind = Qgis.ProcessingNumberParameterType.Integer if whole else Qgis.ProcessingNumberParameterType.Double
+    parameter = QgsProcessingParameterNumber(name, label, kind, default, optional=default is None and not required)
+    if math.isfinite(minimum):
+        parameter.setMinimum(minimum)
+    if math.isfinite(maximum):
+        parameter.setMaximum(maximum)
+    return _helped(parameter, help)
+
+
+def setting(declared: Setting) -> Parameter:
+    """A method's own setting."""
+    named = declared.name, declared.label, declared.help
+    if declared.choices:
+        parameter = choice(*named, declared.choices, declared.default)
+    elif declared.kind is str:
+        parameter = text(*named, declared.default, optional=declared.default is None)
+    else:
+        parameter = number(*named, declared.default, declared.minimum, declared.maximum, whole=declared.kind is int)
+    return advanced(parameter)[0] if declared.advanced else parameter
+
+
+def _destination(kind: Any, name: str, label: str, help: str, optional: bool, on: bool, **options: Any) -> Parameter:
+    return _helped(kind(name, label, optional=optional, createByDefault=on, **options), help)
+
+
+def map_output(name: str, label: str, help: str, optional: bool = True, on: bool = True) -> Parameter:
+    """`on`: whether the dialog makes it unless told otherwise."""
+    return _destination(QgsProcessingParameterRasterDestination, name, label, help, optional, on)
+
+
+def layer_output(
+    name: str, label: str, help: str, optional: bool = True, on: bool = True, kind: Any = Source.VectorPoint
+) -> Parameter:
+    return _destination(QgsProcessingParameterFeatureSink, name, label, help, optional, on, type=kind)
+
+
+def table_output(name: str, label: str, help: str, optional: bool = True, on: bool = True) -> Parameter:
+    return layer_output(name, label, help, optional, on, Source.Vector)
+
+
+def file_output(name: str, label: str, help: str, kinds: str, optional: bool = True, on: bool = True) -> Parameter:
+    return _destination(QgsProcessingParameterFileDestination, name, label, help, optional, on, fileFilter=kinds)
+
+
+def folder_output(name: str, label: str, help: str) -> Parameter:
+    return _destination(QgsProcessingParameterFolderDestination, name, label, help, False, True)
+
+
+def number_result(name: str, label: str) -> QgsProcessingOutputNumber:
+    return QgsProcessingOutputNumber(name, label)
+
+
+def text_result(name: str, label: str) -> QgsProcessingOutputString:
+    return QgsProcessingOutputString(name, label)

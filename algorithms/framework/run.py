@@ -1,0 +1,138 @@
+"""One run of an algorithm: its inputs as the engine takes them, its feedback and its outputs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any
+
+from qgis.core import QgsProcessingAlgorithm, QgsProcessingContext, QgsProcessingFeedback
+
+from ...qgis_sdm.core.feedback import Feedback
+from ...qgis_sdm.core.sources import PointSource, Predictors, RasterSource, Region
+from ...qgis_sdm.core.staging import Staging
+from ...qgis_sdm.rasters.files import files_of
+from ...qgis_sdm.rasters.names import split_list
+from ..layers.destinations import Destinations
+from ..layers.features import point_source, polygon_source
+from ..layers.inputs import Vector
+from ..layers.openfiles import OpenFiles
+from .provenance import Provenance
+
+if TYPE_CHECKING:
+    from ...qgis_sdm.model.model import Model
+    from ...qgis_sdm.predict.projection import ProjectionInputs
+
+
+class Run:
+    """A context: the outputs appear if it ends without an error.
+
+    `run[name]` is a number, flag, option, text, path or RasterSource; a tuple of them; or None where it is empty.
+    """
+
+    def __init__(
+        self,
+        algorithm: QgsProcessingAlgorithm,
+        arguments: dict[str, Any],
+        parameters: dict[str, Any],
+        context: QgsProcessingContext,
+        feedback: QgsProcessingFeedback,
+        layer_files: dict[str, str],
+        provenance: Provenance,
+    ) -> None:
+        self._algorithm, self._arguments, self._context = algorithm, arguments, context
+        self.provenance = provenance
+        self.feedback = Feedback(
+            feedback.pushInfo, feedback.pushWarning, lambda done: feedback.setProgress(100 * done), feedback.isCanceled
+        )
+        layers = [value.uri for value in arguments.values() if isinstance(value, Vector)]
+        with ExitStack() as stack:
+            staging = stack.enter_context(Staging(self._input_files()))
+            self.outputs = Destinations(algorithm, parameters, context, staging, self.feedback, layers)
+            self._open_files = OpenFiles(context.project(), layer_files, self.outputs.paths())
+            self._cleanup = stack.pop_all()
+
+    def __enter__(self) -> Run:
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        if error[0] is not None:
+            self._cleanup.__exit__(*error)
+            return
+        with self._cleanup:
+            self.outputs.save_styles()
+            self._open_files.around(self._cleanup.close)
+        self.outputs.load()
+
+    def __getitem__(self, name: str) -> Any:
+        return self._arguments[name]
+
+    def get(self, name: str, default: Any = None) -> Any:
+        """For a parameter that only some algorithms have."""
+        return self._arguments.get(name, default)
+
+    def names(self, name: str) -> tuple[str, ...]:
+        """A list of names: columns, or text with commas."""
+        value: str | tuple[str, ...] = self.get(name) or ()
+        return split_list(value) if isinstance(value, str) else split_list(value[0]) if len(value) == 1 else value
+
+    def points(self, name: str) -> PointSource:
+        vector: Vector = self[name]
+        if vector.features is not None:
+            self.outputs.input_fields += list(vector.features.fields())
+        return point_source(vector, self["X_FIELD"], self["Y_FIELD"], self["POINTS_CRS"], self.feedback)
+
+    def optional_points(self, name: str) -> PointSource | None:
+        return self.points(name) if self.get(name) else None
+
+    def predictors(self) -> Predictors:
+        today = self.get("PRESENT_PREDICTORS")
+        present = Predictors(today, self["PRESENT_NAMES"] or "") if today else None
+        return Predictors(
+            self["PREDICTORS"], self["NAMES"] or "", self.names("CATEGORICAL"), present, self.names("UNCHANGING")
+        )
+
+    def region(self, name: str) -> Region | None:
+        value = self.get(name)
+        return polygon_source(value, self.feedback) if isinstance(value, Vector) else value
+
+    def model(self) -> Model:
+        from ...qgis_sdm.model.file import load_model
+
+        model = load_model(self["MODEL"])
+        self.provenance.model_history = model.history
+        return model
+
+    def projection_inputs(self) -> ProjectionInputs:
+        """PREDICTORS and the parameters of `common.model_priors`, with CLAMP and STUDY_AREA where there are any."""
+        from ...qgis_sdm.predict.projection import ProjectionInputs
+
+        return ProjectionInputs(
+            predictors=self.predictors(),
+            fields=self.names("FIELDS"),
+            prior=self["PRIOR"],
+            prior_fields=self.names("PRIOR_FIELD"),
+            expert_map=self.region("EXPERT_MAP"),
+            without_prior=self["WITHOUT_PRIOR"],
+            trust_units=self["TRUST_UNITS"],
+            study_area=self.region("STUDY_AREA"),
+            clamp=self.get("CLAMP", True),
+        )
+
+    def recorded(self) -> dict[str, Any]:
+        """The inputs that differ from their defaults, each layer with the steps that made it, for a model's history."""
+        return self.provenance.parameters(self._arguments, self.feedback)
+
+    def record_outputs(self, results: dict[str, Any]) -> None:
+        """Give the layers that this run has written their history."""
+        self.provenance.record(self._arguments, results, self.outputs, self._context, self.feedback)
+
+    def _input_files(self) -> Iterator[str]:
+        for name, value in self._arguments.items():
+            for each in value if isinstance(value, tuple) else [value]:
+                if isinstance(each, RasterSource):
+                    yield from files_of(each)
+                elif isinstance(each, Vector):
+                    yield each.path or ""
+                elif each and self._algorithm.parameterDefinition(name).type() in ("file", "multilayer"):
+                    yield each

@@ -1,0 +1,50 @@
+"""A model's scores as an algorithm's results."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+from ...qgis_sdm.core.feedback import Feedback
+from . import parameters as p
+from .base import Definition
+
+if TYPE_CHECKING:
+    from ...qgis_sdm.model.model import Model
+
+_LABELS = {
+    "OCCURRENCES_USED": "Occurrences used",
+    "TRAIN_AUC": "Training AUC",
+    "VALIDATION_AUC": "Validation AUC",
+    "VALIDATION_TSS": "Validation TSS",
+    "VALIDATION_BOYCE": "Validation Boyce index",
+    "TEST_AUC": "AUC on the records held apart",
+    "BASELINE_AUC": "AUC of location alone, or of the prior alone",
+}
+
+
+def score_definitions() -> list[Definition]:
+    return [
+        *(p.number_result(name, label) for name, label in _LABELS.items()),
+        p.text_result("VERDICT", "Verdict: good, fair, poor or unproven"),
+    ]
+
+
+def score_results(model: Model, feedback: Feedback) -> dict[str, Any]:
+    """Also logged. A score that was not worked out is NaN."""
+    from ...qgis_sdm.evaluation.findings import log_verdict
+    from ...qgis_sdm.model.verdict import verdict_of
+
+    scores, verdict = model.assessment, verdict_of(model)
+    counted = model.ledger.records[0].used if model.ledger.records else math.nan
+    used = counted if model.samples is None else int(model.samples.presence.sum())
+    validation, test = scores.validation, scores.test.auc if scores.test else math.nan
+    values = (used, scores.training.auc, validation.auc, validation.tss, validation.boyce, test, verdict.baseline_auc)
+    results = dict(zip(_LABELS, values, strict=True))
+    told = [f"{_LABELS[name]} {value:.3f}" for name, value in list(results.items())[1:-1] if not math.isnan(value)]
+    if told:
+        folds = f" Validation: {model.partition.scheme}, {model.partition.folds} folds" if model.partition.folds else ""
+        caveat = "; optimistic, as the model was chosen on these folds." if model.optimistic else "."
+        feedback.info("; ".join(told) + "." + (folds and folds + caveat))
+    log_verdict(verdict, feedback)
+    return results | {"VERDICT": verdict.grade}

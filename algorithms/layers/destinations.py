@@ -1,0 +1,218 @@
+"""An algorithm's outputs: checked before the work, written in scratch, then moved into place, named and styled."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from qgis.core import (
+    Qgis,
+    QgsCoordinateReferenceSystem,
+    QgsDataSourceUri,
+    QgsFeatureSink,
+    QgsField,
+    QgsProcessingAlgorithm,
+    QgsProcessingContext,
+    QgsProcessingOutputLayerDefinition,
+    QgsProcessingUtils,
+)
+
+from ...qgis_sdm.core.arrays import Array
+from ...qgis_sdm.core.errors import SdmError, Unwritable
+from ...qgis_sdm.core.feedback import Feedback
+from ...qgis_sdm.core.staging import Staging
+from ...qgis_sdm.rasters.formats import raster_format
+from ..framework.arguments import given_values
+from .features import features_of, fields_of
+from .styles import Style, applying, style_xml, yields_to_us
+from .vectorfiles import SHEETS, check_format, layer_names, open_writer
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from ...qgis_sdm.model.model import Model
+    from ...qgis_sdm.report.page import Page
+
+_PROVIDER = re.compile(r"[a-z]{2,}:")  # memory:, ogr:, postgres: and the like, but not a Windows drive
+
+
+class Destinations:
+    def __init__(
+        self,
+        algorithm: QgsProcessingAlgorithm,
+        parameters: dict[str, Any],
+        context: QgsProcessingContext,
+        staging: Staging,
+        feedback: Feedback,
+        input_layers: Iterable[str] = (),
+    ) -> None:
+        self._input_layers = list(input_layers)
+        self.results: dict[str, Any] = {}
+        self.input_fields: list[QgsField] = []
+        self._algorithm, self._parameters, self._context = algorithm, parameters, context
+        self._staging, self._feedback = staging, feedback
+        self._final: dict[str, Path | None] = {}  # None for a layer that is not a plain file
+        self._scratch: dict[str, Path] = {}
+        self._titles: dict[str, str] = {}
+        self._styles: dict[str, Style] = {}
+        self._xml: dict[str, str] = {}
+        self._loading: dict[str, QgsProcessingOutputLayerDefinition] = {}
+        for definition in algorithm.destinationParameterDefinitions():
+            for value in given_values(parameters.get(definition.name()), context):
+                self._resolve(definition, value)
+
+    def _resolve(self, definition: Any, value: Any) -> None:
+        name, kind = definition.name(), definition.type()
+        appending = False
+        if isinstance(value, QgsProcessingOutputLayerDefinition):
+            self._loading[name], appending = value, value.useRemapping()
+            value = value.sink.valueAsString(self._context.expressionContext())[0]
+        if not value:
+            return
+        temporary = value == "TEMPORARY_OUTPUT"
+        if kind == "sink" and (temporary or appending or _PROVIDER.match(value)):
+            if value.startswith("ogr:") and not appending:
+                self._check_table(name, QgsDataSourceUri(value[4:]))
+            self._final[name] = None
+            return
+        path = Path(definition.generateTemporaryDestination(self._context) if temporary else value).absolute()
+        if kind == "folderDestination":
+            self._staging.check(path.resolve(), name, folder=True)
+        else:
+            path = path if path.suffix or path.is_dir() else path.with_suffix("." + definition.defaultFileExtension())
+            self._scratch[name] = self._staging.file(path, name)
+        if kind == "rasterDestination":
+            raster_format(path)
+        elif kind == "sink":
+            check_format(name, path, definition.hasGeometry())
+        if path.suffix.lower() == ".gpkg" and path.is_file() and len(held := layer_names(str(path))) > 1:
+            raise SdmError(
+                f"{name} would replace '{path.name}' with all its layers ({', '.join(held)}); choose another file."
+            )
+        self._final[name] = path
+
+    def _check_table(self, name: str, table: QgsDataSourceUri) -> None:
+        """For a layer within a GeoPackage."""
+        for source in self._input_layers:
+            path, _, layer = source.partition("|layername=")
+            if Path(path).resolve() == Path(table.database()).resolve():
+                read = [layer.partition("|")[0]] if layer else layer_names(path)
+                if table.table().casefold() in map(str.casefold, read):
+                    raise SdmError(
+                        f"{name} is the layer '{table.table()}', which is also an input; choose another name."
+                    )
+
+    def wanted(self, name: str) -> bool:
+        return name in self._final
+
+    def final(self, name: str) -> Path | None:
+        """The destination itself, for what must be seen during the run: a live chart, or a resumable folder."""
+        if self.wanted(name):
+            self.results[name] = self._final[name]
+        return self._final.get(name)
+
+    def paths(self) -> list[Path]:
+        """The destinations that are files or folders."""
+        return [path for path in self._final.values() if path]
+
+    def file(self, name: str) -> Path | None:
+        """Where to write, or None if this output is not wanted."""
+        return self._scratch[name] if self.final(name) else None
+
+    def folder(self, name: str) -> Path:
+        """Where to write the files of a folder."""
+        return self._staging.folder(self.final(name) or "", name)
+
+    def map(self, name: str, title: str, style: Style) -> Path | None:
+        """Where to write a raster, which will be loaded with this title and style."""
+        if self.wanted(name):
+            self._titles[name], self._styles[name] = title, style
+        return self.file(name)
+
+    def model(self, model: Model, name: str = "OUTPUT_MODEL") -> None:
+        from ...qgis_sdm.model.file import save_model
+
+        if path := self.file(name):
+            save_model(model, path)
+
+    def page(self, build: Callable[[], Page], name: str = "OUTPUT_REPORT") -> None:
+        """Build and write a page, if it is wanted."""
+        from ...qgis_sdm.report.page import write_page
+
+        if path := self.file(name):
+            write_page(build(), path)
+
+    def layer(
+        self,
+        name: str,
+        title: str,
+        table: pd.DataFrame,
+        places: Array | Sequence[bytes] | None = None,
+        crs: str | None = None,
+        more: Iterable[tuple[pd.DataFrame, Sequence[bytes]]] = (),
+    ) -> None:
+        """Write a table, if it is wanted. `places` is (n, 2) point coordinates, or each row's polygon as WKB.
+
+        A spreadsheet has no geometry, so points get columns x and y there, unless the table has them already.
+        `more` gives further rows and their polygons, for a layer that is too large to hold at once.
+        """
+        from ...qgis_sdm.tables.files import write_table
+        from ...qgis_sdm.tables.frames import with_coordinates
+
+        if not self.wanted(name):
+            return
+        self._titles[name] = title
+        path = self.file(name)
+        if path and path.suffix.lower() in SHEETS and not isinstance(places, Sequence | None):
+            table, places = with_coordinates(table, places, crs), None
+        if path and path.suffix.lower() == ".csv" and not more:
+            write_table(table, path)
+            return
+        fields = fields_of(table, self.input_fields)
+        polygons = isinstance(places, Sequence)
+        shape = (
+            Qgis.WkbType.NoGeometry if places is None else Qgis.WkbType.MultiPolygon if polygons else Qgis.WkbType.Point
+        )
+        reference = QgsCoordinateReferenceSystem(crs or "")
+        if path is None:
+            sink, self.results[name] = self._algorithm.parameterAsSink(
+                self._parameters, name, self._context, fields, shape, reference
+            )
+            opened: Any = nullcontext(sink)
+        else:
+            check_format(name, path, places is not None)
+            opened = open_writer(path, fields, shape, reference, self._context.transformContext(), self._feedback)
+        parts = (features_of(rows, fields, shapes) for rows, shapes in chain([(table, places)], more))
+        with opened as sink:
+            for number, feature in enumerate(chain.from_iterable(parts)):
+                if not number % 1000:
+                    self._feedback.check()
+                if not sink.addFeature(feature, QgsFeatureSink.Flag.FastInsert):
+                    raise SdmError(f"{name} could not be written: {sink.lastError()}")
+            if not sink.flushBuffer():
+                raise Unwritable(name, sink.lastError())
+
+    def save_styles(self) -> None:
+        for name, style in self._styles.items():
+            self._xml[name] = style_xml(style, self._scratch[name])
+            if yields_to_us(self.results[name].with_suffix(".qml")):
+                self._scratch[name].with_suffix(".qml").write_text(self._xml[name], encoding="utf-8")
+
+    def load(self) -> None:
+        """Ask QGIS to load the layers that the user wanted opened. Call once the files are in place."""
+        for name, title in self._titles.items():
+            asked = self._loading.get(name)
+            if asked is None or asked.destinationProject is None:
+                continue
+            hint = QgsProcessingUtils.LayerHint.Raster if name in self._styles else QgsProcessingUtils.LayerHint.Vector
+            details = QgsProcessingContext.LayerDetails(
+                asked.destinationName or title, asked.destinationProject, name, hint
+            )
+            details.forceName = True
+            if name in self._styles:
+                details.setPostProcessor(applying(self._xml[name]))
+            self._context.addLayerToLoadOnCompletion(str(self.results[name]), details)

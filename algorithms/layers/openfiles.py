@@ -1,0 +1,98 @@
+"""Replacing files that the project's layers have open.
+
+Such a layer would go on showing the old file, even as the new result, and on closing would write the old file's
+metadata beside the new one. Windows does not let the file be replaced at all.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Future
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from qgis.core import QgsMapLayer, QgsProject
+from qgis.PyQt.QtCore import QObject, Qt, QThread, pyqtSignal, pyqtSlot
+
+from ...qgis_sdm.core.errors import SdmError
+from .inputs import file_of
+
+
+def layer_files(project: QgsProject | None) -> dict[str, str]:
+    """By layer id. For the main thread."""
+    layers = project.mapLayers() if project else {}
+    return {key: path for key, layer in layers.items() if (path := file_of(layer))}
+
+
+class OpenFiles:
+    """The layers that read a run's destinations. Make it before the work, on any thread."""
+
+    def __init__(self, project: QgsProject, files: Mapping[str, str], destinations: Iterable[Path]) -> None:
+        self._project = project
+        places = {path.resolve() for path in destinations if path.exists()}
+        paths = {key: Path(path).resolve() for key, path in files.items()} if places else {}
+        self._replaced = {key: path for key, path in paths.items() if path in places}
+        # A folder may hold the user's own files too, so there only what changes is reopened.
+        self._in_folders = {key: (path, _version(path)) for key, path in paths.items() if path.parent in places}
+
+    def around(self, move: Callable[[], object]) -> None:
+        """Call `move`, which puts the outputs in place, and have the layers show them."""
+        if self._replaced or self._in_folders:
+            _Errand(lambda: self._swap(move)).run_on(self._project.thread())
+        else:
+            move()
+
+    def _swap(self, move: Callable[[], object]) -> None:
+        with ExitStack() as stack:
+            for key, path in self._replaced.items():
+                if (layer := self._project.mapLayer(key)) is not None:
+                    if layer.isEditable():
+                        raise SdmError(f"'{path.name}' is being edited as '{layer.name()}'; stop editing it first.")
+                    stack.enter_context(_closed(layer))
+            move()
+            for key, (path, version) in self._in_folders.items():
+                layer = self._project.mapLayer(key)
+                if layer is not None and not layer.isEditable() and _version(path) != version:
+                    stack.enter_context(_closed(layer))
+
+
+def _version(path: Path) -> int | None:
+    return path.stat().st_mtime_ns if path.exists() else None
+
+
+@contextmanager
+def _closed(layer: QgsMapLayer) -> Iterator[None]:
+    """QGIS keeps a layer's style while its source is missing."""
+    source, name, provider = layer.source(), layer.name(), layer.providerType()
+    layer.reload()  # closes the connections that drawing left in a pool
+    layer.setDataSource("", name, provider)
+    try:
+        yield
+    finally:
+        layer.setDataSource(source, name, provider)
+
+
+class _Errand(QObject):
+    _asked = pyqtSignal()
+
+    def __init__(self, work: Callable[[], None]) -> None:
+        super().__init__()
+        self._work = work
+        self._outcome: Future[None] = Future()
+
+    def run_on(self, thread: QThread) -> None:
+        """Wait for the work, and raise what it raises."""
+        if thread == QThread.currentThread():
+            self._work()
+            return
+        self.moveToThread(thread)
+        self._asked.connect(self._run, Qt.ConnectionType.QueuedConnection)
+        self._asked.emit()
+        self._outcome.result()
+
+    @pyqtSlot()
+    def _run(self) -> None:
+        try:
+            self._outcome.set_result(self._work())
+        except Exception as error:  # noqa: BLE001 (raised again by run_on)
+            self._outcome.set_exception(error)

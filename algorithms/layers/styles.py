@@ -1,0 +1,174 @@
+"""Colour-blind-safe styles for maps, saved beside them as .qml files."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import cycle
+from pathlib import Path
+
+import numpy as np
+from qgis.core import (
+    Qgis,
+    QgsColorRampShader,
+    QgsGradientColorRamp,
+    QgsGradientStop,
+    QgsMapLayer,
+    QgsPalettedRasterRenderer,
+    QgsProcessingContext,
+    QgsProcessingFeedback,
+    QgsProcessingLayerPostProcessorInterface,
+    QgsRasterRenderer,
+    QgsRasterShader,
+    QgsSingleBandPseudoColorRenderer,
+)
+from qgis.PyQt import sip
+from qgis.PyQt.QtGui import QColor
+from qgis.PyQt.QtXml import QDomDocument
+
+from ...qgis_sdm.report.colours import SEQUENTIAL
+
+MAGMA = ("#fcfdbf", "#fc8961", "#b73779", "#51127c", "#000004")  # light to dark
+RED_TO_BLUE = ("#b2182b", "#ef8a62", "#f7f7f7", "#67a9cf", "#2166ac")
+
+_MARK = "sdm_toolbox"
+
+
+@dataclass(frozen=True)
+class Ramp:
+    """A limit left out comes from the map, ignoring the few extreme cells that would leave the rest one colour."""
+
+    low: float | None = 0.0
+    high: float | None = None
+    colours: Sequence[str] = SEQUENTIAL
+    centred: bool = False  # on zero
+    band: int = 1
+
+    def renderer(self, path: Path) -> QgsRasterRenderer:
+        low, high = self._limits(path)
+        stops = np.linspace(0, 1, len(self.colours)).tolist()
+        colours = [QColor(colour) for colour in self.colours]
+        inner = [QgsGradientStop(stop, colour) for stop, colour in zip(stops[1:-1], colours[1:-1], strict=True)]
+        ramp = QgsColorRampShader(
+            low,
+            high,
+            QgsGradientColorRamp(colours[0], colours[-1], False, inner),
+            Qgis.ShaderInterpolationMethod.Linear,
+        )
+        values = [low + stop * (high - low) for stop in stops]
+        ramp.setColorRampItemList(
+            [
+                QgsColorRampShader.ColorRampItem(value, colour, f"{value:.3g}")
+                for value, colour in zip(values, colours, strict=True)
+            ]
+        )
+        legend = ramp.legendSettings()
+        legend = type(legend)(legend)
+        legend.setMinimumLabel(f"{low:.3g}")  # the default, six decimals, shows a rate as 0
+        legend.setMaximumLabel(f"{high:.3g}" + (" or more" if self.high is None else ""))
+        ramp.setLegendSettings(legend)
+        shader = QgsRasterShader(low, high)
+        shader.setRasterShaderFunction(ramp)
+        renderer = QgsSingleBandPseudoColorRenderer(None, self.band, shader)
+        renderer.setClassificationMin(low)
+        renderer.setClassificationMax(high)
+        return renderer
+
+    def _limits(self, path: Path) -> tuple[float, float]:
+        if self.low is not None and self.high is not None:
+            return self.low, self.high
+        from osgeo import gdal
+
+        dataset = gdal.Open(str(path))
+        band = dataset.GetRasterBand(self.band)
+        values = band.ReadAsArray(buf_xsize=min(band.XSize, 1024), buf_ysize=min(band.YSize, 64))
+        values = values[values != band.GetNoDataValue()]
+        low, high, top = np.quantile(values, [0.002, 0.998, 1]).tolist() if values.size else (0.0, 1.0, 1.0)
+        if self.centred:
+            reach = max(abs(low), abs(high)) or 1.0
+            return -reach, reach
+        low = low if self.low is None else self.low
+        return low, next(limit for limit in (self.high, high, top, low + 1) if limit is not None and limit > low)
+
+
+@dataclass(frozen=True)
+class Classes:
+    legend: Mapping[int, tuple[str, str]]  # by code: label and colour
+
+    @classmethod
+    def of(cls, labels: Mapping[int, str], colours: Sequence[str]) -> Classes:
+        """The colours repeat if they run out."""
+        return cls(dict(zip(labels, zip(labels.values(), cycle(colours)), strict=True)))
+
+    def renderer(self, path: Path) -> QgsRasterRenderer:
+        classes = [
+            QgsPalettedRasterRenderer.Class(code, QColor(colour), label)
+            for code, (label, colour) in self.legend.items()
+        ]
+        return QgsPalettedRasterRenderer(None, 1, classes)
+
+
+@dataclass(frozen=True)
+class Steps:
+    """For a map with a break that must be seen, which a ramp would blur."""
+
+    legend: Mapping[float, tuple[str, str]]  # by the highest value of each step, ascending: label and colour
+
+    def renderer(self, path: Path) -> QgsRasterRenderer:
+        steps = QgsColorRampShader()
+        steps.setColorRampType(Qgis.ShaderInterpolationMethod.Discrete)
+        steps.setColorRampItemList(
+            [
+                QgsColorRampShader.ColorRampItem(top, QColor(colour), label)
+                for top, (label, colour) in self.legend.items()
+            ]
+        )
+        shader = QgsRasterShader()
+        shader.setRasterShaderFunction(steps)
+        return QgsSingleBandPseudoColorRenderer(None, 1, shader)
+
+
+Style = Ramp | Classes | Steps
+
+
+def scale_style(scale: str) -> Ramp:
+    return Ramp(high={"ror": None, "raw": None, "cumulative": 100.0}.get(scale, 1.0))
+
+
+def style_xml(style: Style, path: Path) -> str:
+    """Saved as a .qml beside the map, QGIS applies it whenever the map is opened later."""
+    document = QDomDocument("qgis")
+    root = document.appendChild(document.createElement("qgis")).toElement()
+    for name, value in (("version", Qgis.version()), ("styleCategories", "Symbology"), ("writtenBy", _MARK)):
+        root.setAttribute(name, value)
+    style.renderer(path).writeXml(document, root.appendChild(document.createElement("pipe")).toElement())
+    return document.toString()
+
+
+def yields_to_us(qml: Path) -> bool:
+    """Unless a user saved a style of that name, for this map or for another layer."""
+    return not qml.is_file() or _MARK.encode() in qml.read_bytes()
+
+
+class _Applying(QgsProcessingLayerPostProcessorInterface):
+    """Processing itself ignores the .qml beside a result."""
+
+    def __init__(self, xml: str) -> None:
+        super().__init__()
+        self._xml = xml
+
+    def postProcessLayer(
+        self, layer: QgsMapLayer, context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> None:
+        document = QDomDocument()
+        document.setContent(self._xml)
+        layer.importNamedStyle(document)
+        layer.triggerRepaint()
+
+
+_waiting: list[_Applying] = []  # QGIS owns each, but forgets its Python half unless that is held here
+
+
+def applying(xml: str) -> QgsProcessingLayerPostProcessorInterface:
+    _waiting[:] = [*(processor for processor in _waiting if not sip.isdeleted(processor)), _Applying(xml)]
+    return _waiting[-1]

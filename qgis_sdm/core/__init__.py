@@ -1,0 +1,1 @@
+"""What every layer uses: errors, feedback, threads, staged outputs, and the record of a run."""

@@ -1,0 +1,3 @@
+"""The release number. A test keeps metadata.txt in step with it."""
+
+VERSION = "0.2.0"

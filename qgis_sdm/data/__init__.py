@@ -1,1 +1,0 @@
-"""Users' files to samples: tables, points, rasters and background."""

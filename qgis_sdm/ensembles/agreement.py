@@ -1,0 +1,166 @@
+"""Whether models mean the same by their predictors, priors and samples."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..core.arrays import Array, row_keys
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
+from ..methods.base import Variable
+from ..methods.matching import Matching
+from ..model.model import Model
+from ..model.samples import Samples
+from ..model.units import units_differ
+
+_LEAST_COMMON = 5  # records
+_RANGE_LIMIT = 5.0
+_BIAS_TOLERANCE = 0.5  # of the spread of its log
+
+
+def merged_variables(models: Sequence[Model]) -> tuple[Variable, ...]:
+    """Every model's predictors, each with all the classes that any of them knows."""
+    merged: dict[str, Variable] = {}
+    for model in models:
+        for variable in model.variables:
+            merged[variable.name] = _merged(merged.get(variable.name, variable), variable)
+    return tuple(merged.values())
+
+
+def _merged(first: Variable, second: Variable) -> Variable:
+    if first == second:
+        return first
+    if first.levels is None or second.levels is None:
+        raise SdmError(
+            f"'{first.name}' is categorical in one model but not in another; fit them with the same CATEGORICAL."
+        )
+    named = {pair for each in (first, second) for pair in zip(each.levels or (), each.class_names or (), strict=False)}
+    names = {level: name for level, name in named if name}
+    clash = any(name and names[level] != name for level, name in named)
+    homonyms = {
+        name for each in (first, second) for name in each.class_names or () if (each.class_names or ()).count(name) > 1
+    }
+    distinct = [name for name in names.values() if name not in homonyms]
+    if clash or len(set(distinct)) < len(distinct) or not set(first.levels) & set(second.levels):
+        raise SdmError(f"The models code the classes of '{first.name}' differently; fit them with the same layer.")
+    levels = tuple(dict.fromkeys([*first.levels, *second.levels]))
+    return Variable(first.name, levels, tuple(names.get(level, "") for level in levels) if names else None)
+
+
+def same_rows(first: Samples, second: Samples) -> bool:
+    """The same points, with the same values of the predictors that both have."""
+    if first.absences != second.absences or not np.array_equal(first.presence, second.presence):
+        return False
+    common = [variable for variable in first.variables if variable.name in second.names]
+    if first.xy is not None and second.xy is not None:
+        if not np.array_equal(first.xy, second.xy, equal_nan=True):
+            return False
+    elif not common:
+        return False
+    if any(second.variables[second.names.index(each.name)].categorical != each.categorical for each in common):
+        return False
+    a, b = (Matching.of(each.variables, common)(each.values) for each in (first, second))
+    return np.allclose(a, b, atol=0)
+
+
+def same_folds(first: Model, second: Model) -> bool:
+    """Both can be refitted and scored from one set of samples. Either may go without the bias."""
+    a, b = first.samples, second.samples
+    if a is None or b is None or not same_rows(a, b):
+        return False
+    return (
+        np.array_equal(a.fold, b.fold)
+        and (a.add_occurrences, a.drawn is None) == (b.add_occurrences, b.drawn is None)
+        and (a.drawn is not None or a.absences or a.added_weight == b.added_weight)
+        and (
+            a.bias is None
+            or b.bias is None
+            or _same_bias(a.bias, b.bias, _bias_sources(first) == _bias_sources(second))
+        )
+    )
+
+
+def _bias_sources(model: Model) -> set[str]:
+    return {entry.source for entry in model.ledger.offsets if entry.role == "bias"}
+
+
+def _same_bias(first: Array, second: Array, same_sources: bool) -> bool:
+    """One layer can give somewhat different biases, as the allowance for saturation depends on the predictors."""
+    a, b = (np.log(bias) - np.log(bias).mean() for bias in (first, second))
+    return bool((a - b).std() <= 1e-5 + same_sources * _BIAS_TOLERANCE * max(a.std(), b.std()))
+
+
+def row_in(samples: Samples, other: Samples) -> Array:
+    """For each of the samples, the row of the other that is at the same place in the same role; or −1."""
+    if same_rows(samples, other):
+        return np.arange(len(samples.presence))
+    if samples.xy is None or other.xy is None:
+        return np.full(len(samples.presence), -1)
+    wanted, keys = row_keys(np.c_[samples.xy, samples.presence]), row_keys(np.c_[other.xy, other.presence])
+    order = np.argsort(keys, kind="stable")
+    found = order[keys[order].searchsorted(wanted).clip(max=len(keys) - 1)]
+    return np.where(keys[found] == wanted, found, -1)
+
+
+def check_units(first: Model, second: Model, both: str, feedback: Feedback) -> None:
+    """Refuse a name that stands for different things at the same records; without such records, go by the ranges."""
+    ranges = [_ranges(model) for model in (first, second)]
+    rows = common_records(first.samples, second.samples)
+    for name in (name for name in ranges[0] if name in ranges[1]):
+        (low, high), (other_low, other_high) = ranges[0][name], ranges[1][name]
+        spans = sorted([high - low, other_high - other_low])
+        differ = f"'{name}' runs from {low:.4g} to {high:.4g} in one, and from {other_low:.4g} to {other_high:.4g}"
+        if rows and first.samples and second.samples:
+            a = first.samples.values[rows[0], first.names.index(name)]
+            b = second.samples.values[rows[1], second.names.index(name)]
+            if units_differ(a, b, spans[0]):
+                raise SdmError(
+                    f"{both} seem to use different units: {differ} in the other, at the same records. Fit them with "
+                    "the same layer, or give the two layers different NAMES."
+                )
+        elif spans[1] > _RANGE_LIMIT * spans[0] or low > other_high or other_low > high:
+            feedback.warn(f"Make sure that {both} use the same units: {differ} in the other.")
+
+
+def check_priors(first: Model, second: Model, both: str) -> None:
+    """Prediction takes one prior, so all the models that have one must have the same, on the same scale."""
+    a, b = first.priors, second.priors
+    if not a or not b:
+        return
+    same = sorted(a.rates) == sorted(b.rates) and np.allclose(a.expert_levels or 0, b.expert_levels or 0, 1e-3, 0)
+    rows = common_records(first.samples, second.samples)
+    if (
+        rows
+        and first.samples
+        and second.samples
+        and first.samples.prior is not None
+        and second.samples.prior is not None
+    ):
+        same = same and np.allclose(first.samples.prior[rows[0]], second.samples.prior[rows[1]], 1e-3, 0)
+    elif "" in a.rates:
+        same = False
+    if not same:
+        raise SdmError(
+            f"{both} have different priors, or too few records in common to tell; an ensemble can have only one. Fit "
+            "them with the same records, PRIOR and EXPERT_MAP, or one of them with no prior."
+        )
+
+
+def _ranges(model: Model) -> dict[str, tuple[float, float]]:
+    domain = model.trained.domain
+    bounds = zip(domain.columns, domain.lower, domain.upper, strict=True)
+    return {model.names[j]: (low, high) for j, low, high in bounds if not model.variables[j].categorical}
+
+
+def common_records(first: Samples | None, second: Samples | None) -> tuple[Array, Array] | None:
+    """Their row numbers in each. Without coordinates, lists of the same length are taken to be the same list."""
+    if first is None or second is None:
+        return None
+    if first.xy is None or second.xy is None:
+        records = np.flatnonzero(first.presence)
+        return (records, records) if np.array_equal(first.presence, second.presence) else None
+    rows = row_in(first, second)
+    common = np.flatnonzero(first.presence & (rows >= 0))
+    return (common, rows[common]) if len(common) >= _LEAST_COMMON else None

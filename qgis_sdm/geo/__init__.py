@@ -1,0 +1,1 @@
+"""Coordinate systems, grids, and true distances and areas."""

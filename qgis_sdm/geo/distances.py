@@ -1,0 +1,23 @@
+"""True distances as straight lines through the Earth, which a k-d tree can search."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..core.arrays import Array
+from .grid import ECCENTRICITY, RADIUS_KM
+
+_FLATTEST_KM = RADIUS_KM / (1 - ECCENTRICITY**2) ** 0.5  # the largest radius of curvature
+
+
+def in_space(lon: Array, lat: Array) -> Array:
+    """(n, 3) km from the Earth's centre, where the poles and the date line are like anywhere else."""
+    lon, lat = np.radians(lon), np.radians(lat)
+    normal = RADIUS_KM / np.sqrt(1 - (ECCENTRICITY * np.sin(lat)) ** 2)
+    ring = normal * np.cos(lat)
+    return np.column_stack([ring * np.cos(lon), ring * np.sin(lon), normal * (1 - ECCENTRICITY**2) * np.sin(lat)])
+
+
+def chord(km: float) -> float:
+    """The straight line under a path of this length; if anything too long, by under 0.1% up to 5,000 km."""
+    return float(2 * _FLATTEST_KM * np.sin(km / (2 * _FLATTEST_KM)))

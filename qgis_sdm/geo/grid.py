@@ -1,0 +1,154 @@
+"""A north-up raster grid: where its cells are, and how large they truly are."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ..core.arrays import Array
+from .crs import WGS84, is_geographic, same_crs, spatial_reference, transform
+
+_ROUNDING = 0.05  # of a cell: grids that differ by less, anywhere, are the same grid
+_LATTICE = 65  # points a side, at which a projection's distortion is measured
+_EQUAL_AREA = 0.01  # a projection that distorts less than this has cells of their nominal size
+RADIUS_KM, ECCENTRICITY = 6378.137, 0.0818191908426215  # of WGS 84
+
+
+class Window(NamedTuple):
+    row: int
+    column: int
+    height: int
+    width: int
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.height, self.width
+
+    def within(self, outer: Window) -> tuple[slice, slice]:
+        """This window's part of an array that holds `outer`."""
+        row, column = self.row - outer.row, self.column - outer.column
+        return slice(row, row + self.height), slice(column, column + self.width)
+
+    def overlap(self, other: Window) -> Window | None:
+        row, column = max(self.row, other.row), max(self.column, other.column)
+        height = min(self.row + self.height, other.row + other.height) - row
+        width = min(self.column + self.width, other.column + other.width) - column
+        return Window(row, column, height, width) if height > 0 and width > 0 else None
+
+    def tiles(self, height: int, width: int) -> list[Window]:
+        """Row by row."""
+        bottom, right = self.row + self.height, self.column + self.width
+        return [
+            Window(row, column, min(height, bottom - row), min(width, right - column))
+            for row in range(self.row, bottom, height)
+            for column in range(self.column, right, width)
+        ]
+
+
+@dataclass(frozen=True)
+class Grid:
+    left: float
+    top: float
+    dx: float
+    dy: float  # positive
+    height: int
+    width: int
+    crs: str | None = None
+
+    @property
+    def whole(self) -> Window:
+        return Window(0, 0, self.height, self.width)
+
+    @property
+    def size(self) -> int:
+        return self.height * self.width
+
+    @property
+    def geographic(self) -> bool:
+        return is_geographic(self.crs)
+
+    @property
+    def geotransform(self) -> tuple[float, ...]:
+        return self.left, self.dx, 0.0, self.top, 0.0, -self.dy
+
+    def part(self, window: Window) -> Grid:
+        left, top = self.left + window.column * self.dx, self.top - window.row * self.dy
+        return Grid(left, top, self.dx, self.dy, window.height, window.width, self.crs)
+
+    def cells(self, xy: Array) -> Array:
+        """The (n, 2) row and column of each point; −1 in both where it is off the grid."""
+        east = xy[:, 0] - self.left
+        if self.geographic:  # a grid may count longitude from 0 to 360, or cross the date line
+            east = np.where((np.abs(xy[:, 0]) <= 360) & ((east < 0) | (east >= 360)), east % 360, east)
+        cells = np.floor(np.column_stack([(self.top - xy[:, 1]) / self.dy, east / self.dx]))
+        inside = ((cells >= 0) & (cells < (self.height, self.width))).all(axis=1, keepdims=True)
+        return np.where(inside, cells, -1).astype(np.int32)
+
+    def centres(self, cells: Array) -> Array:
+        return np.column_stack([self.left + (cells[:, 1] + 0.5) * self.dx, self.top - (cells[:, 0] + 0.5) * self.dy])
+
+    def placed(self, other: Grid) -> Window | None:
+        """Where `other` lies on this grid, if its cells are this grid's but for rounding."""
+        corner = np.array([(self.top - other.top) / self.dy, (other.left - self.left) / self.dx])
+        far = corner + np.array([other.height * other.dy / self.dy, other.width * other.dx / self.dx])
+        row, column = np.round(corner).astype(int).tolist()
+        error = np.abs(np.r_[corner - (row, column), far - (row + other.height, column + other.width)]).max()
+        return (
+            Window(row, column, other.height, other.width)
+            if error < _ROUNDING and same_crs(self.crs, other.crs)
+            else None
+        )
+
+    def areas(self, rows: Array, columns: Array) -> Array:
+        """The true km² of cells, with the broadcast shape of the arguments. Without a CRS, units are metres."""
+        shape = np.broadcast_shapes(rows.shape, columns.shape)
+        if self.geographic:
+            zones = _zone(self.top - np.arange(self.height + 1) * self.dy)
+            return np.broadcast_to((np.radians(self.dx) * -np.diff(zones))[rows], shape)
+        lattice = self._lattice_areas
+        if lattice.size == 1:
+            return np.broadcast_to(lattice.item(), shape)
+        down, across = (rows + 0.5) * (_LATTICE - 1) / self.height, (columns + 0.5) * (_LATTICE - 1) / self.width
+        i, j = down.astype(int), across.astype(int)
+        down, across = down - i, across - j
+        upper = lattice[i, j] * (1 - across) + lattice[i, j + 1] * across
+        return upper * (1 - down) + (lattice[i + 1, j] * (1 - across) + lattice[i + 1, j + 1] * across) * down
+
+    def window_areas(self, window: Window) -> Array:
+        return self.areas(window.row + np.arange(window.height)[:, None], window.column + np.arange(window.width))
+
+    @cached_property
+    def _lattice_areas(self) -> Array:
+        """A cell's km² at a lattice of points across the grid, or one value where the projection keeps areas."""
+        reference = None if self.crs is None else spatial_reference(self.crs)
+        nominal = self.dx * self.dy * ((1.0 if reference is None else reference.GetLinearUnits()) / 1000) ** 2
+        if reference is None or not reference.IsProjected():
+            return np.array(nominal)
+        x, y = np.meshgrid(
+            *(np.linspace(0, 1, _LATTICE) * side for side in (self.width * self.dx, -self.height * self.dy))
+        )
+        points, step = np.column_stack([x.ravel() + self.left, y.ravel() + self.top]), 0.01
+        here, east, north = (
+            _on_equal_area_sphere(transform(points + shift, self.crs, WGS84))
+            for shift in ((0, 0), (step * self.dx, 0), (0, step * self.dy))
+        )
+        areas = np.linalg.norm(np.cross(east - here, north - here), axis=1).reshape(x.shape) / step**2
+        areas = np.where(areas > 0, areas, nominal)  # beyond the edge of the globe
+        return np.array(nominal) if np.abs(areas / nominal - 1).max() < _EQUAL_AREA else areas
+
+
+def _zone(latitude: Array) -> Array:
+    """The ellipsoid's km² between the equator and a latitude, per radian of longitude."""
+    sine = ECCENTRICITY * np.sin(np.radians(np.clip(latitude, -90, 90)))
+    return RADIUS_KM**2 * (1 - ECCENTRICITY**2) / (2 * ECCENTRICITY) * (sine / (1 - sine**2) + np.arctanh(sine))
+
+
+def _on_equal_area_sphere(lonlat: Array) -> Array:
+    """(n, 3) positions in km on the sphere that has the ellipsoid's areas."""
+    hemisphere = _zone(np.array(90.0))
+    up, longitude = _zone(lonlat[:, 1]) / hemisphere, np.radians(lonlat[:, 0])
+    out = np.sqrt(1 - up**2)
+    return np.sqrt(hemisphere) * np.column_stack([out * np.cos(longitude), out * np.sin(longitude), up])

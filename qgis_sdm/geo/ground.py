@@ -1,0 +1,68 @@
+"""Where a grid's cells truly are, so that distances are km on the ground in any CRS."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..core.arrays import Array
+from .crs import WGS84, spatial_reference, transform
+from .distances import in_space
+from .grid import ECCENTRICITY, Grid
+
+_MEAN_RADIUS_KM = 6371.0088
+_RUN = 2**16  # GDAL converts coordinates as Python lists, which are large
+
+
+def on_earth(grid: Grid) -> bool:
+    return grid.geographic or (grid.crs is not None and bool(spatial_reference(grid.crs).IsProjected()))
+
+
+def places(grid: Grid, rows: Array, columns: Array) -> Array:
+    """(..., 3) positions in km, NaN off the globe. Whole rows and columns are the cells' centres.
+
+    A grid that is not tied to the Earth is a plane, in metres unless its CRS says otherwise.
+    """
+    rows, columns = np.broadcast_arrays(rows, columns)
+    xy = grid.centres(np.column_stack([rows.ravel(), columns.ravel()]))
+    if grid.geographic:
+        positions = in_space(*xy.T)
+    elif on_earth(grid):
+        runs = np.array_split(xy, 1 + len(xy) // _RUN)
+        positions = np.vstack([in_space(*transform(run, grid.crs, WGS84).T) for run in runs])
+    else:
+        metres = 1.0 if grid.crs is None else spatial_reference(grid.crs).GetLinearUnits()
+        positions = np.column_stack([xy * metres / 1000, np.zeros(len(xy))])
+    return positions.reshape(*rows.shape, 3)
+
+
+def along_ground(grid: Grid, straight: Array) -> Array:
+    """The km over the surface between places that are this far apart in a straight line."""
+    if not on_earth(grid):
+        return straight
+    return 2 * _MEAN_RADIUS_KM * np.arcsin(np.minimum(straight / (2 * _MEAN_RADIUS_KM), 1))
+
+
+def apart(first: Array, second: Array) -> Array:
+    """The straight km between (..., 3) places."""
+    difference = first - second
+    return np.sqrt(np.einsum("...k,...k->...", difference, difference))
+
+
+def cell_sides(grid: Grid) -> Array:
+    """The true height and width in km of the grid's middle cell."""
+    middle, below, beside = places(grid, grid.height // 2 + np.array([0, 1, 0]), grid.width // 2 + np.array([0, 0, 1]))
+    return np.array([apart(middle, below), apart(middle, beside)])
+
+
+def travelled(start: Array, km: Array, bearing: Array, round_earth: bool) -> Array:
+    """Where journeys from (n, 3) places end."""
+    sine, cosine = np.sin(bearing)[:, None], np.cos(bearing)[:, None]
+    if not round_earth:
+        return start + km[:, None] * np.hstack([sine, cosine, 0 * sine])
+    longitude = np.arctan2(start[:, 1], start[:, 0])
+    east = np.column_stack([-np.sin(longitude), np.cos(longitude), 0 * longitude])
+    angle = (km / np.linalg.norm(start, axis=1))[:, None]
+    heading = sine * east * np.linalg.norm(start, axis=1, keepdims=True) + cosine * np.cross(start, east)
+    x, y, z = (np.cos(angle) * start + np.sin(angle) * heading).T
+    latitude = np.arctan2(z, (1 - ECCENTRICITY**2) * np.hypot(x, y))
+    return in_space(np.degrees(np.arctan2(y, x)), np.degrees(latitude))

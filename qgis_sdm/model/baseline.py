@@ -1,0 +1,70 @@
+"""What can be scored on the folds without any predictor: from location alone, or from the prior alone."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..geo.crs import is_geographic
+from ..geo.distances import in_space
+from .samples import Samples
+from .validation import Contrast, defined_mean
+
+_MOST_SITES = 400  # that distances are measured to; more would cost time, and outline the same places
+_RUN = 1024  # rows at a time, so that their distances stay in the processor's cache
+
+Predictor = Callable[[int], Array]  # from the fold that is held out, to a score at every sample
+
+
+def baseline_aucs(samples: Samples, folds: Sequence[int]) -> dict[str, float]:
+    """The mean AUC over these folds, for 'location' and for 'prior', where the samples have them."""
+    contrasts = {fold: Contrast.held_out(samples, fold) for fold in folds}
+
+    def auc(predictor: Predictor) -> float:
+        return defined_mean(held.metric("auc", predictor(fold)) for fold, held in contrasts.items())
+
+    found, prior = {}, samples.prior
+    if samples.xy is not None:
+        found["location"] = max(map(auc, _by_location(samples, samples.xy)))
+    if prior is not None:
+        found["prior"] = auc(lambda _: prior)
+    return found
+
+
+def _by_location(samples: Samples, xy: Array) -> list[Predictor]:
+    """Nearness to a training record (Hijmans 2012) suits several clusters, and nearness to their centre suits one."""
+    places = in_space(*xy.T) if is_geographic(samples.crs) else xy
+    places = places - places[samples.presence].mean(axis=0)  # or squares of large coordinates would lose the detail
+    lengths = np.einsum("ij,ij->i", places, places)
+    to_record = _nearest(samples, samples.presence, places, lengths)
+
+    def near_centre(fold: int) -> Array:
+        return 2 * places @ places[samples.presence & samples.without(fold)].mean(axis=0) - lengths
+
+    predictors: list[Predictor] = [lambda fold: -to_record(fold), near_centre]
+    if samples.absences:
+        to_absence = _nearest(samples, ~samples.presence, places, lengths)
+        predictors.append(lambda fold: np.arctan2(to_absence(fold), to_record(fold)))  # their ratio, safe at 0
+    return predictors
+
+
+def _nearest(samples: Samples, sites: Array, places: Array, lengths: Array) -> Predictor:
+    """The squared distance to the nearest of these sites that a fold trains on.
+
+    That lies in the nearest fold, or else in the second nearest, so one pass over the sites serves every fold.
+    """
+    sites = np.flatnonzero(sites & samples.usable)
+    step, rng = math.ceil(len(sites) / _MOST_SITES), np.random.default_rng(0)
+    first, second = np.full((2, len(places)), np.inf)
+    owner = np.zeros(len(places), int)
+    for fold in np.unique(samples.fold[sites]):
+        own = rng.permutation(sites[samples.fold[sites] == fold])[::step]
+        ends, offsets = -2 * places[own], lengths[own, None]
+        runs = np.split(places, range(_RUN, len(places), _RUN))
+        distance = lengths + np.concatenate([(ends @ run.T + offsets).min(axis=0) for run in runs])
+        owner[distance < first] = fold
+        first, second = np.minimum(first, distance), np.minimum(second, np.maximum(first, distance))
+    return lambda fold: np.where(owner == fold, second, first)

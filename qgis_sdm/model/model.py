@@ -1,0 +1,201 @@
+"""A model: what flows along a chain. It predicts, and holds all that tuning, evaluation and reports need."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
+from ..core.history import Step
+from ..core.ledger import Ledger
+from ..core.storing import stored
+from ..core.version import VERSION
+from ..methods import method_named
+from ..methods.base import Borrowed, Method, Variable
+from ..methods.settings import Settings
+from .folds import Partition
+from .members import Blend
+from .resampling import enough_folds, out_of_fold_thresholds, resampling_folds
+from .samples import TEST, Samples
+from .training import Problem, Trained
+from .validation import Contrast, FoldFit, Scores, fit_folds, validate
+from .verdict import Verdict, judge
+
+_RECORDS_FOR_THRESHOLDS = 250  # their tenth percentile is then within 2% of the truth, so further fits add little
+
+
+@stored("priors")
+@dataclass(frozen=True, eq=False)
+class Priors:
+    """The informative offsets of a fit, so that prediction can ask for them and match their scale."""
+
+    rates: tuple[str, ...] = ()  # each PRIOR raster or PRIOR_FIELD: the id of the model that made it, or ""
+    expert_levels: tuple[float, float] | None = None  # outside and inside the expert map
+    at_samples: Array | None = None  # the product of the rates, without the expert map
+    level: float | None = None  # in an exported model, all that is left of that: its `high_level`
+
+    def __bool__(self) -> bool:
+        return bool(self.rates or self.expert_levels)
+
+
+@stored("assessment")
+@dataclass(frozen=True)
+class Assessment:
+    training: Scores = field(default_factory=Scores)
+    validation: Scores = field(default_factory=Scores)
+    folds: tuple[Scores, ...] = ()
+    test: Scores | None = None
+    verdict: Verdict | None = None  # read it through `verdict_of`, as older files lack it
+
+
+@stored("model")
+@dataclass(frozen=True, eq=False)
+class Model:
+    method_id: str
+    settings: Settings
+    variables: tuple[Variable, ...]
+    trained: Trained
+    name: str = ""  # the species, or else the occurrences' layer
+    seed: int = 0
+    samples: Samples | None = None  # None once exported, or where imported
+    partition: Partition = field(default_factory=lambda: Partition("none", 0))
+    priors: Priors = field(default_factory=Priors)
+    assessment: Assessment = field(default_factory=Assessment)
+    thresholds: dict[str, float] = field(default_factory=dict)  # by rule, as scores; see `range_thresholds`
+    thresholds_without_prior: dict[str, float] = field(default_factory=dict)
+    ledger: Ledger = field(default_factory=Ledger)
+    history: tuple[Step, ...] = ()
+    version: str = VERSION
+    original: str = ""  # in an exported copy, the fingerprint of the model that it stands for
+    fingerprint: str = ""  # set only for a model from an older file, whose maps carry it
+    without_test: bool = False  # older files: the fit itself left out the records that were held apart
+    _fold_fits: list[FoldFit] = field(default_factory=list, init=False, repr=False)
+
+    @property
+    def method(self) -> Method:
+        fit = self.trained.fit
+        return fit.method if isinstance(fit, Blend) else method_named(self.method_id)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(variable.name for variable in self.variables)
+
+    @property
+    def optimistic(self) -> bool:
+        """Its settings or predictors were chosen on the folds that its validation scores come from."""
+        return any(step.chose_on_folds for step in self.history)
+
+    def require_samples(self, purpose: str) -> Samples:
+        if self.samples is None:
+            raise SdmError(
+                f"This model holds no records and background, which {purpose} needs; use the file that a fit wrote "
+                "from both, rather than an exported or imported one."
+            )
+        return self.samples
+
+    @property
+    def training_rows(self) -> Array:
+        """A mask of the samples that `trained` was fitted to."""
+        samples = self.require_samples("this")
+        return samples.usable | (not self.without_test)
+
+    def test_fit(self, feedback: Feedback) -> FoldFit | None:
+        """The fit without the records that were held apart, if there are any."""
+        samples = self.require_samples("testing")
+        fits = fit_folds(
+            samples, self.method, self.settings, self.seed, feedback, [] if samples.usable.all() else [TEST]
+        )
+        return next(iter(fits), None)
+
+    def resampled(self, feedback: Feedback, records: float = np.inf) -> tuple[Samples, list[FoldFit]]:
+        """The samples with their resampling folds, and fits without as many of those as hold this many records."""
+        samples = resampling_folds(self.require_samples("resampling"), self.training_rows, self.seed)
+        folds, silent = enough_folds(samples, records), replace(feedback.quiet(), on_progress=feedback.on_progress)
+        return samples, fit_folds(samples, self.method, self.settings, self.seed, silent, folds)
+
+    def range_thresholds(self, feedback: Feedback, without_prior: bool = False) -> dict[str, float]:
+        """By rule, as scores. They take several fits, so a model that was not validated makes them when first asked."""
+        if not self.thresholds and self.samples is not None:
+            samples, fits = self.resampled(feedback, _RECORDS_FOR_THRESHOLDS)
+            score = self.trained.score_samples(samples)
+            self.thresholds.update(out_of_fold_thresholds(samples, self.trained, score, fits))
+            if samples.prior is not None:
+                plain = replace(samples, prior=None)
+                fits = [replace(fit, score=fit.trained.score_samples(plain)) for fit in fits]
+                score = self.trained.score_samples(plain)
+                self.thresholds_without_prior.update(out_of_fold_thresholds(plain, self.trained, score, fits))
+        return self.thresholds_without_prior if without_prior else self.thresholds
+
+    def fold_fits(self, feedback: Feedback) -> list[FoldFit]:
+        """The fit without each fold. Files do not hold them, as the samples and the seed give them again."""
+        if not self._fold_fits:
+            samples = self.require_samples("validation")
+            self._fold_fits.extend(fit_folds(samples, self.method, self.settings, self.seed, feedback))
+        return self._fold_fits
+
+    def refitted(
+        self, step: Step, feedback: Feedback, settings: Settings | None = None, samples: Samples | None = None
+    ) -> Model:
+        """The model with other settings or predictors, on the same rows and folds."""
+        return fit_model(
+            samples or self.require_samples("refitting"),
+            self.method,
+            self.settings if settings is None else settings,
+            self.seed,
+            feedback,
+            name=self.name,
+            partition=self.partition,
+            priors=self.priors,
+            ledger=self.ledger,
+            history=(*self.history, step),
+        )
+
+
+def fit_model(
+    samples: Samples,
+    method: Method,
+    settings: Settings,
+    seed: int,
+    feedback: Feedback,
+    borrowed: Borrowed | None = None,
+    **origin: Any,
+) -> Model:
+    """Fit to all rows, and validate on the samples' folds. `origin` is other Model fields.
+
+    What was `borrowed` from other species has seen all the records, so the folds are fitted without it.
+    """
+    settings, first = method.resolve(settings), 1 / (1 + 2 * len(samples.folds))
+    problem = Problem(samples, np.ones(len(samples.fold), bool), seed, feedback)
+    trained = problem.train(method, settings, feedback.part(0, first), borrowed)
+    model = Model(method.id, settings, samples.variables, trained, seed=seed, samples=samples, **origin)
+    return assessed(model, feedback.part(first, 1))
+
+
+def assessed(model: Model, feedback: Feedback) -> Model:
+    """The model with its scores and thresholds, from its samples."""
+    samples, trained = model.require_samples("scoring"), model.trained
+    fits, test = model.fold_fits(feedback.part(0, 0.5)), model.test_fit(feedback.part(0.5, 0.5))
+    if samples.folds or samples.presence.all():
+        model.range_thresholds(feedback.part(0.5, 1))
+    if samples.presence.all():
+        feedback.warn(
+            "There is no BACKGROUND to compare the records with, so the model has no scores and cannot be validated."
+        )
+        return replace(model, samples=None, ledger=model.ledger.hearing(feedback))
+    score = trained.score_samples(samples, feedback=feedback)
+    validation, by_fold = validate(samples, fits, feedback)
+    assessment = Assessment(
+        training=Contrast.training(samples, model.training_rows).scores(score, trained.scaling),
+        validation=validation,
+        folds=tuple(by_fold.get(fold, Scores()) for fold in samples.folds),
+        test=None if test is None else Contrast.held_out(samples, TEST).scores(test.score, test.trained.scaling),
+    )
+    model = replace(
+        model, assessment=replace(assessment, verdict=judge(samples, assessment)), ledger=model.ledger.hearing(feedback)
+    )
+    model._fold_fits.extend(fits)
+    return model

@@ -1,0 +1,109 @@
+"""Out-of-fold scores: what the model would give each record if it had not seen it.
+
+Any flexible method scores its own records too well. Thresholds and standard errors therefore come from fits that each
+leave some records out. These folds are not those of VALIDATION: large blocks test extrapolation, which a map of the
+study area does not need, and a map should not change with the way that it is scored.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..core.arrays import Array, row_keys
+from .folds import site_keys
+from .samples import Samples
+from .scales import Scaling
+from .thresholds import DEFAULT_RULE, MINIMUM, error_thresholds, presence_thresholds, range_threshold
+from .training import Trained
+from .validation import FoldFit
+
+_FOLDS, _FOLDS_FOR_FEW, _FEW_RECORDS = 5, 10, 25  # a fit to few records changes much with each one that it loses
+_SQUARES_PER_RADIUS = 4
+_RECORD_WEIGHT = 1.0  # of all the training records together, in background rows
+
+
+def resampling_folds(samples: Samples, rows: Array, seed: int) -> Samples:
+    """The samples with the `rows` dealt at random into folds, in small squares that keep clustered records together.
+
+    The other rows keep their fold. Squares are halved until none holds much of a fold, down to single sites.
+    """
+    records = rows & samples.presence
+    count = _FOLDS_FOR_FEW if records.sum() < _FEW_RECORDS else _FOLDS
+    groups = np.unique(_groups(samples, records, records.sum() / (2 * count)), return_inverse=True)[1]
+    rng = np.random.default_rng([seed, 5])
+    order = rng.permutation(groups.max() + 1)
+    held = np.bincount(groups, records)[order]
+    by_records = (np.cumsum(held) - held / 2) * count // held.sum()
+    used = np.unique(by_records[held > 0])
+    fold = np.empty(len(order), np.int32)
+    fold[order] = 1 + np.where(held > 0, used.searchsorted(by_records), np.arange(len(order)) % len(used))
+    return replace(samples, fold=np.where(rows, fold[groups], samples.fold))
+
+
+def _groups(samples: Samples, records: Array, most: float) -> Array:
+    if samples.xy is not None and (radius := np.sqrt(samples.xy[records].var(axis=0).sum())):
+        for halvings in range(4):
+            squares = row_keys(samples.xy // (radius / _SQUARES_PER_RADIUS / 2**halvings))
+            if np.unique(squares[records], return_counts=True)[1].max() <= most:
+                return squares
+    return site_keys(samples)
+
+
+def carried_over(scores: Array, source: ScoreScale, target: ScoreScale) -> Array:
+    """One fit's scores as those of another fit: with a background, the scores that as much of it reaches.
+
+    Fits to different rows differ in their scales, but a tenth of the study area is the same size in each.
+    """
+    if source.knots is None or target.knots is None:
+        return scores - source.origin + target.origin
+    return np.interp(np.interp(scores, source.knots, source.below, left=0), target.middle, target.knots)
+
+
+class ScoreScale:
+    """How a fit's scores are spread over the background, from its score at every sample and its training `rows`."""
+
+    def __init__(self, samples: Samples, rows: Array, score: Array, scaling: Scaling) -> None:
+        self.origin = scaling.log_normaliser - scaling.entropy
+        self.knots: Array | None = None
+        if samples.absences or samples.presence.all():  # probabilities and shares of votes can be compared as they are
+            return
+        # The records extend the scale above the best background row, which matters for a very rare species.
+        records, others = np.flatnonzero(rows & samples.presence), np.flatnonzero(~samples.presence)
+        weights = np.r_[np.full(len(records), _RECORD_WEIGHT / len(records)), samples.contrast_weights(others)]
+        knots, position = np.unique(score[np.r_[records, others]], return_inverse=True)
+        shares, finite = np.bincount(position, weights) / weights.sum(), np.isfinite(knots)
+        if finite.any():
+            below = np.cumsum(shares) - shares
+            self.knots, self.below, self.middle = knots[finite], below[finite], (below + shares / 2)[finite]
+
+
+def enough_folds(samples: Samples, records: float) -> Sequence[int]:
+    """The first folds, up to the one that brings their records to this many."""
+    held = np.cumsum([np.sum(samples.presence & (samples.fold == fold)) for fold in samples.folds])
+    return samples.folds[: held.searchsorted(records) + 1]
+
+
+def out_of_fold_thresholds(
+    samples: Samples, trained: Trained, score: Array, fits: Sequence[FoldFit]
+) -> dict[str, float]:
+    """Each rule's threshold for a fit to all usable rows, given its score at every sample and the folds' fits."""
+    scale = ScoreScale(samples, samples.usable, score, trained.scaling_for(samples.prior is None))
+    honest, scored = score.astype(float), samples.usable & (not fits)  # where no fold could be fitted, as they are
+    for fit in fits:
+        own = ScoreScale(samples, samples.without(fit.fold), fit.score, fit.trained.scaling_for(samples.prior is None))
+        held = (samples.fold == fit.fold) & (samples.presence | samples.absences)
+        honest[held], scored[held] = carried_over(fit.score[held], own, scale), True
+    records = np.flatnonzero(scored & samples.presence)
+    others = np.flatnonzero(~samples.presence & (scored if samples.absences else samples.usable))
+    found = {}
+    if len(others):
+        landscape = np.r_[records, others] if samples.absences else others
+        found[DEFAULT_RULE] = range_threshold(honest[records], honest[landscape], samples.contrast_weights(landscape))
+        found |= error_thresholds(honest[records], honest[others], samples.contrast_weights(others))
+    found |= presence_thresholds(honest[records], None if samples.bias is None else samples.bias[records])
+    found[MINIMUM] = min(found[MINIMUM], score[samples.usable & samples.presence].min())
+    least = np.min(np.r_[score, honest], initial=0, where=np.isfinite(np.r_[score, honest]))  # no vote, no range
+    return {rule: float(max(threshold, least)) for rule, threshold in found.items()}

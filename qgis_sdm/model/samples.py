@@ -1,0 +1,125 @@
+"""The rows that a model learns from and is scored on."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ..core.arrays import Array, cell_keys, first_of_each, row_keys
+from ..core.storing import stored
+from ..methods.base import Variable
+
+TEST = -1  # the fold of rows that are held apart from all fitting, selection and tuning
+SHARED = 0  # the fold of rows that every fit may use; validation folds count from 1
+
+# The most that the records appended to a supplied background weigh together: in its rows, and as a share of it. They
+# keep a fit bounded where the background is sparse; any heavier, they pull it towards the species and flatten the map.
+_ADDED_ROWS, _ADDED_SHARE = 20, 0.01
+
+
+@stored("drawn")
+@dataclass(frozen=True, eq=False)
+class Drawn:
+    """What is known of a background that was drawn from rasters, beyond its rows."""
+
+    area: Array  # (n,) of each row's own cell, presences too
+    inflation: float  # valid cells per drawn cell
+
+    def landscape(self, cell: Array, presences: Array, others: Array) -> tuple[Array, Array]:
+        """At full weight, appended presences would pull the background towards the species and bias the fit.
+
+        So a cell that holds one stands for itself alone, and the drawn cells share out the rest of the area.
+        """
+        keys = cell_keys(cell)
+        presences = presences[first_of_each(keys[presences])]
+        landscape = np.r_[others, presences[~np.isin(keys[presences], keys[others])]]
+        area = self.area[landscape]
+        unoccupied = ~np.isin(keys[landscape], keys[presences])
+        rest = self.inflation * area[: len(others)].sum() - area[~unoccupied].sum()
+        if unoccupied.any():
+            area[unoccupied] *= max(1.0, rest / area[unoccupied].sum())
+        return landscape, area / area.mean()
+
+
+@stored("samples")
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """Presences, then the background or true absences. No value is missing. Every array has a row per sample."""
+
+    variables: tuple[Variable, ...]
+    values: Array  # (n, p) float64
+    presence: Array  # bool
+    fold: Array  # TEST, SHARED, or 1 to k
+    xy: Array | None = None  # (n, 2) in `crs`
+    crs: str | None = None
+    cell: Array | None = None  # (n, 2) raster row and column
+    drawn: Drawn | None = None
+    bias: Array | None = None  # the product of the nuisance offsets
+    prior: Array | None = None  # the product of the informative offsets, an expert map among them
+    absences: bool = False
+    add_occurrences: bool = True
+    cell_count: float | None = None  # valid cells in the study area; estimated where a large raster was sampled
+    added_weight: float | None = 1.0  # of a record appended to a supplied background; None to keep to _ADDED_ROWS
+    saturation: Array | None = None  # the share of a cell's records left when it counts once; an offset of fits alone
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(variable.name for variable in self.variables)
+
+    @property
+    def folds(self) -> range:
+        return range(1, int(self.fold.max()) + 1)
+
+    @property
+    def usable(self) -> Array:
+        """The rows that are not held apart."""
+        return self.fold != TEST
+
+    def keeping(self, names: Sequence[str]) -> Samples:
+        """The same rows with only these predictors."""
+        columns = [self.names.index(name) for name in names]
+        return replace(self, variables=tuple(self.variables[j] for j in columns), values=self.values[:, columns])
+
+    def without(self, fold: int) -> Array:
+        """The rows that train the model which `fold` validates."""
+        return self.usable & (self.fold != fold)
+
+    def contrast_weights(self, rows: Array) -> Array:
+        """How much background rows count in a metric: by area, and by effort, so that tuning cannot relearn a bias."""
+        weights = np.ones(len(self.fold)) if self.drawn is None else self.drawn.area
+        weights = (weights if self.bias is None else weights * self.bias)[rows]
+        return weights / weights.mean()
+
+    def landscape(self, rows: Array) -> tuple[Array, Array]:
+        """The background of a fit to the `rows` (a mask), with the presences that it lacks appended.
+
+        Returns row numbers, and the area that each row stands for, with mean 1.
+        """
+        presences, others = np.flatnonzero(rows & self.presence), np.flatnonzero(rows & ~self.presence)
+        if self.drawn is not None and self.cell is not None:
+            return self.drawn.landscape(self.cell, presences if self.add_occurrences else presences[:0], others)
+        if self.absences or not len(others):  # absences alone are no landscape, so every presence joins them
+            return np.r_[others, presences], np.ones(len(others) + len(presences))
+        covered = np.bincount(self._alike[others], minlength=len(rows)) > 0
+        presences = presences[~covered[self._alike[presences]] & self.add_occurrences]
+        weight = self.added_weight or min(1, min(_ADDED_ROWS, _ADDED_SHARE * len(others)) / max(len(presences), 1))
+        # Records gather where the offsets are high, and times those they would outweigh the background. So no offset
+        # makes one count for more than the average offset would.
+        area = np.r_[np.ones(len(others)), weight * np.minimum(1, self.offset(others).mean() / self.offset(presences))]
+        return np.r_[others, presences], area / area.mean()
+
+    @cached_property
+    def _alike(self) -> Array:
+        """A number that rows with equal values share. Every fold asks."""
+        return np.unique(row_keys(self.values), return_inverse=True)[1]
+
+    def offset(self, rows: Array) -> Array:
+        """The product of all offsets at these row numbers."""
+        product = np.ones(len(rows))
+        for offset in (self.bias, self.prior, self.saturation):
+            if offset is not None:
+                product *= offset[rows] / offset.max()
+        return product

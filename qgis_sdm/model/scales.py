@@ -1,0 +1,125 @@
+"""Output scales. Each is fixed at training, so a cell's value never depends on the extent of a map."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ..core.arrays import Array, log_sum_exp
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
+from ..core.storing import stored
+from ..methods.base import Link
+from .lookup import Lookup
+
+# `ror` is `raw` divided by its sum over a map, so maps and point tables work it out for themselves.
+SCALES: dict[Link, tuple[str, ...]] = {
+    "cloglog": ("suitability", "ror", "raw", "logistic", "cumulative"),
+    "rank": ("suitability", "ror", "raw", "probability"),
+    "odds": ("suitability", "ror", "raw"),
+    "share": ("suitability", "ror", "raw"),
+}
+ALL_SCALES = tuple(dict.fromkeys(scale for scales in SCALES.values() for scale in scales))
+
+_MAX_LOG = 80.0  # exp of this still fits a float32 raster
+_WORTH_A_LOOKUP = 4096
+_BELOW_ONE = 1 - 2.0**-25  # a float32 map rounds to 1 from here
+
+
+@stored("scaling")
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """From a score (the fit's log ratio plus the log of the prior) to each output scale."""
+
+    link: Link
+    log_normaliser: float  # log raw = score − this
+    entropy: float = 0.0  # cloglog only
+    knots: Array | None = None  # the background's distinct log raw values, ascending
+    shares: Array | None = None  # at each knot: the background below it (rank), or the raw up to it (cloglog)
+
+    def check(self, scale: str, prevalence: float | None = None) -> None:
+        if scale not in SCALES[self.link] or (scale == "cumulative" and self.knots is None):
+            offered = [name for name in SCALES[self.link] if name != scale]
+            raise SdmError(f"This model has no '{scale}' scale; set SCALE to one of: {', '.join(offered)}.")
+        check_prevalence(scale, prevalence)
+
+    def apply(self, score: Array, scale: str = "suitability", prevalence: float | None = None) -> Array:
+        log_raw = score - self.log_normaliser
+        if self.tabulated(scale) and self.knots is not None and self.shares is not None:
+            few = np.size(log_raw) < _WORTH_A_LOOKUP
+            shares = np.interp(log_raw, self.knots, self.shares, left=0, right=1) if few else self._lookup(log_raw)
+            return 100 * shares if scale == "cumulative" else shares
+        if scale == "raw" or self.link == "share":
+            return np.exp(np.minimum(log_raw, _MAX_LOG))
+        rate = np.exp(np.minimum(log_raw + self.entropy, _MAX_LOG))
+        if scale == "probability":
+            return np.minimum(rate * prevalence, 1)
+        return -np.expm1(-rate) if self.link == "cloglog" and scale == "suitability" else rate / (1 + rate)
+
+    def to_raw(self, values: Array, scale: str, prevalence: float | None = None) -> Array:
+        """The inverse of `apply`. Where a scale has saturated, this is the least raw value that saturates it."""
+        values = values.astype(np.float64)
+        if self.tabulated(scale) and self.knots is not None and self.shares is not None:
+            return np.exp(np.interp(values / 100 if scale == "cumulative" else values, self.shares, self.knots))
+        if scale == "raw" or self.link == "share":
+            return values
+        if scale == "probability":
+            return values / prevalence
+        values = np.minimum(values, _BELOW_ONE)
+        rate = -np.log1p(-values) if self.link == "cloglog" and scale == "suitability" else values / (1 - values)
+        return rate * np.exp(-self.entropy)
+
+    def divided(self, factor: float) -> Scaling:
+        """With `raw` divided by this, and the same ranks."""
+        shift = float(np.log(factor))
+        knots = None if self.knots is None else self.knots - shift
+        return replace(self, log_normaliser=self.log_normaliser + shift, knots=knots)
+
+    def audit_probability(self, scale: str, prevalence: float | None, feedback: Feedback) -> None:
+        """If a density ratio is right, its probabilities average the prevalence over the background."""
+        if scale != "probability" or not prevalence or self.knots is None or self.shares is None:
+            return
+        mean = np.diff(self.shares, append=1) @ self.apply(self.knots + self.log_normaliser, scale, prevalence)
+        if not 2 / 3 < mean / prevalence < 3 / 2:
+            feedback.warn(
+                f"The probabilities average {mean:.2g} over the background, not the PREVALENCE of {prevalence:g}, so "
+                "they rank sites but are off in size. Fewer predictors or other densities may mend that."
+            )
+
+    @cached_property
+    def _lookup(self) -> Lookup:
+        return Lookup(np.asarray(self.knots), np.asarray(self.shares))
+
+    def tabulated(self, scale: str) -> bool:
+        return scale == "cumulative" or (scale == "suitability" and self.link == "rank")
+
+
+def check_prevalence(scale: str, prevalence: float | None) -> None:
+    if scale == "probability" and not 0 < (prevalence or 0) < 1:
+        raise SdmError("The probability scale needs PREVALENCE, the share of sites occupied, between 0 and 1.")
+
+
+def calibrate(link: Link, log_ratio: Array, area: Array, prior: Array | None, bias: Array | None) -> Scaling:
+    """Fix the scales on the landscape of a fit. Nuisance offsets stay out of them, as in Java Maxent."""
+    score = log_ratio if prior is None else log_ratio + np.log(prior)
+    if link == "cloglog":
+        log_normaliser = log_sum_exp(score, area)
+        log_raw = score - log_normaliser
+        mass = area * np.exp(log_raw)
+        knots, totals = _totals(log_raw, mass)
+        return Scaling(link, log_normaliser, -float(mass @ np.where(mass > 0, log_raw, 0)), knots, np.cumsum(totals))
+    # The ratio was estimated against a landscape weighted by the prior; at mean 1 the prior undoes just that.
+    log_normaliser = (
+        0.0 if prior is None else float(np.log(np.average(prior, weights=area * (1 if bias is None else bias))))
+    )
+    if link != "rank":
+        return Scaling(link, log_normaliser)
+    knots, totals = _totals(score - log_normaliser, area / area.sum())
+    return Scaling(link, log_normaliser, 0.0, knots, np.cumsum(totals) - totals)
+
+
+def _totals(log_raw: Array, mass: Array) -> tuple[Array, Array]:
+    knots, position = np.unique(np.maximum(log_raw, -1e30), return_inverse=True)
+    return knots, np.bincount(position, mass)

@@ -1,0 +1,105 @@
+"""The standard error of a model's suitability: the jackknife's variance and bias, and the miscalibration that
+held-out records show.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..core.arrays import Array, log_sum_exp
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
+from .model import Model
+from .samples import Samples
+from .scales import Scaling, calibrate
+from .validation import FoldFit
+
+_STUDENT = 1.39  # t with 4 degrees of freedom over 2, so that ± 2 standard errors is still a 95% interval
+_MOST_BIAS = 3  # jackknife standard errors
+_RANK_ERROR = 0.03  # what smoothing does to ranks, which no calibration can show; measured on virtual species
+_SLOPES = np.geomspace(1 / 4, 4, 57)
+_LEAST_LOG_RATE = -10.0  # one record in an impossible place must not decide the slope
+
+
+class StandardError:
+    """Of the 0 to 1 suitability. For an ensemble of models it includes how far they disagree."""
+
+    def __init__(self, model: Model, without_prior: bool, feedback: Feedback) -> None:
+        self._model, self._fits, self._slope = model, list[FoldFit](), 1.0
+        self._calibrated: Scaling | None = None
+        if model.samples is not None:
+            samples, self._fits = model.resampled(feedback)
+            if len(self._fits) < 2:
+                raise SdmError(
+                    "The records are too few or too alike to refit the model without some of them, which "
+                    "OUTPUT_UNCERTAINTY needs; leave it empty."
+                )
+            self._slope = calibration_slope(samples, self._fits)
+            self._calibrated = _recalibrated(
+                model, replace(samples, prior=None) if without_prior else samples, self._slope
+            )
+        elif model.trained.member_suitabilities(np.zeros((1, len(model.variables)))) is None:
+            raise SdmError(
+                "OUTPUT_UNCERTAINTY refits the model, and this one holds no records and background; use the file "
+                "that the fit wrote, rather than an exported or imported one, or leave OUTPUT_UNCERTAINTY empty."
+            )
+        else:
+            feedback.warn("The ensemble holds no records, so its uncertainty is only how far its models disagree.")
+
+    def __call__(self, values: Array, prior: Array | None, score: Array, clamp: bool, feedback: Feedback) -> Array:
+        """At (n, p) values, where the model's score is `score`. Safe on any thread."""
+        trained, variance, refits = self._model.trained, np.zeros(len(values)), []
+        suitability = trained.scale(prior)(score)
+        for fit in self._fits:
+            feedback.check()
+            refits.append(fit.trained.scale(prior)(fit.trained.score(values, prior, clamp)))
+        if refits:
+            spread = (len(refits) - 1) * np.var(refits, axis=0)
+            bias = (len(refits) - 1) * (np.mean(refits, axis=0) - suitability)
+            # Capped, as the refits can differ from the model for another reason: they lack a network of many species.
+            variance += _STUDENT**2 * spread + np.minimum(bias**2, _MOST_BIAS**2 * spread)
+        if self._calibrated:
+            variance += np.square(self._calibrated.apply(self._slope * score) - suitability)
+        elif trained.scaling.link == "rank":
+            variance += _RANK_ERROR**2
+        if (members := trained.member_suitabilities(values, prior, clamp)) is not None:
+            variance += members.var(axis=0, ddof=1)
+        return np.sqrt(variance)
+
+
+def calibration_slope(samples: Samples, fits: Sequence[FoldFit]) -> float:
+    """The factor on the score that makes the held-out rows likeliest: over 1 for a model that is too cautious."""
+    likelihood = np.zeros(len(_SLOPES))
+    for fit in fits:
+        held, scaling = samples.fold == fit.fold, fit.trained.scaling
+        log_rate = np.maximum(fit.score - scaling.log_normaliser + scaling.entropy, _LEAST_LOG_RATE)
+        records = log_rate[held & samples.presence]
+        if samples.absences:
+            wrong = np.r_[-records, log_rate[held & ~samples.presence]]
+            likelihood -= np.logaddexp(0, np.outer(_SLOPES, wrong)).sum(axis=1)
+        else:
+            others = np.flatnonzero(~samples.presence)
+            weights = samples.contrast_weights(others) * (
+                1 if samples.saturation is None else samples.saturation[others]
+            )
+            totals = np.array([log_sum_exp(slope * log_rate[others], weights) for slope in _SLOPES])
+            likelihood += _SLOPES * records.sum() - len(records) * totals
+    return float(_SLOPES[likelihood.argmax()])
+
+
+def _recalibrated(model: Model, samples: Samples, slope: float) -> Scaling | None:
+    """The scale of `slope` × the score. None where the suitability is no rate or probability."""
+    link = model.trained.scaling.link
+    if link == "odds" and samples.absences:
+        return Scaling(link, slope * model.trained.scaling_for(samples.prior is None).log_normaliser)
+    if link not in ("cloglog", "odds") or samples.absences:
+        return None
+    landscape, area = samples.landscape(model.training_rows)
+    score = slope * model.trained.score_samples(samples, landscape)
+    if link == "cloglog":
+        return calibrate(link, score, area, None, None)
+    weights = area * replace(samples, prior=None, saturation=None).offset(landscape)
+    return Scaling(link, log_sum_exp(score, weights / weights.sum()))

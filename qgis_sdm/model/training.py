@@ -1,0 +1,191 @@
+"""One fit of any method to some of the samples, with all that methods have in common."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from ..core.arrays import Array, effective_size
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
+from ..core.storing import stored
+from ..core.threads import threaded
+from ..methods.base import Borrowed, Fit, Method, Near, Scale, Training
+from ..methods.settings import Settings
+from .samples import Samples
+from .scales import Scaling, calibrate
+
+_MIN_EFFECTIVE_ROWS = 100
+_RUN = 2**14
+
+
+@stored("domain")
+@dataclass(frozen=True, eq=False)
+class Domain:
+    """The predictors that a fit uses, and the range that it saw of each."""
+
+    columns: Array  # positions among the model's variables
+    lower: Array  # per column; infinite for categorical ones
+    upper: Array
+
+    def select(self, values: Array, clamp: bool = True) -> Array:
+        """The (n, columns) values that the fit takes, from the (n, p) values of all the model's variables."""
+        selected = values.T[self.columns]
+        if clamp:
+            # Bounds that came from rasters are float32 numbers, so maps and samples are clamped alike.
+            lower, upper = (bound[:, None].astype(selected.dtype) for bound in (self.lower, self.upper))
+            np.clip(selected, lower, upper, out=selected)
+        return selected.T
+
+
+@stored("trained")
+@dataclass(frozen=True, eq=False)
+class Trained:
+    """All that prediction needs."""
+
+    fit: Fit
+    domain: Domain
+    scaling: Scaling
+    scaling_without_prior: Scaling | None = None  # where there was a prior
+    chosen: Settings = field(default_factory=dict)  # what the automatic settings came to
+
+    def score(self, values: Array, prior: Array | None = None, clamp: bool = True) -> Array:
+        """What `Scaling.apply` takes, from (n, p) values. `prior` must be on its training scale."""
+        fit, selected = self._applied(values, clamp)
+        return fit.score(selected, None if prior is None else np.log(prior))
+
+    def member_suitabilities(self, values: Array, prior: Array | None = None, clamp: bool = True) -> Array | None:
+        """(members, n) for an ensemble, and None for any other model."""
+        fit, selected = self._applied(values, clamp)
+        return fit.member_suitabilities(selected, None if prior is None else np.log(prior))
+
+    def scale(self, prior: Array | None) -> Scale:
+        """From the scores with this prior, or without one, to suitabilities."""
+        return self.scaling_for(without_prior=prior is None).apply
+
+    def scaling_for(self, without_prior: bool) -> Scaling:
+        return (without_prior and self.scaling_without_prior) or self.scaling
+
+    def _applied(self, values: Array, clamp: bool) -> tuple[Fit, Array]:
+        clamp = clamp and self.fit.uses_background
+        selected = self.domain.select(values, clamp and not self.fit.clamps_itself)
+        return self.fit if clamp else self.fit.unclamped(), selected
+
+    def score_samples(
+        self, samples: Samples, rows: Array | slice = slice(None), feedback: Feedback | None = None
+    ) -> Array:
+        values, prior = samples.values[rows], None if samples.prior is None else samples.prior[rows]
+        return _in_runs(
+            lambda run: self.score(values[run], None if prior is None else prior[run]),
+            len(values),
+            feedback or Feedback(),
+        )
+
+
+@dataclass(frozen=True)
+class Composite(Method):
+    """A method that trains other methods, each on its own columns and offsets."""
+
+    fit: Any  # from samples, a mask of rows and a Feedback, to a Trained
+
+
+class Problem:
+    """The rows of one fit, prepared once for any number of methods and settings."""
+
+    def __init__(self, samples: Samples, rows: Array, seed: int, feedback: Feedback) -> None:
+        presences = np.flatnonzero(rows & samples.presence)
+        if not len(presences) or not ((rows & ~samples.presence).any() or samples.presence.all()):
+            raise SdmError(
+                "A fit was left without records or without background; use fewer FOLDS or another VALIDATION."
+            )
+        self.samples, self.rows = samples, rows
+        self.landscape, self.area = samples.landscape(rows)
+        self.domain = _domain(samples, rows, feedback)
+        offset = samples.offset(self.landscape)
+        weights = self.area * offset
+        if effective_size(weights) < min(_MIN_EFFECTIVE_ROWS, effective_size(self.area) / 2):
+            feedback.warn(
+                f"The offsets put nearly all weight on about {effective_size(weights):.0f} background rows, so the fit "
+                "is unsteady; use a larger background or a smoother offset."
+            )
+        values = samples.values[:, self.domain.columns]
+        self.training = Training(
+            variables=tuple(samples.variables[j] for j in self.domain.columns),
+            presences=values[presences],
+            background=values[self.landscape],
+            weights=weights / weights.mean(),
+            appended=samples.presence[self.landscape],
+            absences=samples.absences,
+            seed=seed,
+        )
+
+    def train(
+        self,
+        method: Method,
+        settings: Settings,
+        feedback: Feedback,
+        borrowed: Borrowed | None = None,
+        near: Near | None = None,
+    ) -> Trained:
+        samples = self.samples
+        if isinstance(method, Composite):
+            return method.fit(samples, self.rows, feedback)
+        feedback = replace(feedback, chosen={})
+        fit = method.fit(replace(self.training, borrowed=borrowed, near=near), settings, feedback)
+        if not fit.uses_background and (samples.bias is not None or samples.prior is not None):
+            raise SdmError(
+                f"{method.label} with these settings looks at the records alone, so it cannot apply BIAS, PRIOR or "
+                "EXPERT_MAP; leave them out, or use a method that compares records with a background."
+            )
+        link, log_ratio = method.link_for(samples.absences), np.zeros(len(self.landscape))
+        if link in ("cloglog", "rank"):
+            log_ratio = _in_runs(lambda run: fit.log_ratio(self.training.background[run]), len(log_ratio), feedback)
+        plain = None if samples.prior is None else calibrate(link, log_ratio, self.area, None, None)
+        scaling = self.scaling(method, log_ratio)
+        if link == "rank" and fit.uses_background and samples.saturation is not None:
+            # The ratio averages 1 where full cells count less. To give probabilities, it must over the landscape.
+            at_records, around = samples.saturation[self.rows & samples.presence], samples.saturation[self.landscape]
+            excess = np.mean(1 / at_records) / np.average(1 / around, weights=self.training.weights)
+            scaling, plain = scaling.divided(excess), plain and plain.divided(excess)
+        return Trained(fit, self.domain, scaling, plain, feedback.chosen)
+
+    def scaling(self, method: Method, log_ratio: Array) -> Scaling:
+        """From a fit's log ratio at `training.background`."""
+        prior, bias = (
+            None if part is None else part[self.landscape] for part in (self.samples.prior, self.samples.bias)
+        )
+        return calibrate(method.link_for(self.samples.absences), log_ratio, self.area, prior, bias)
+
+
+def train(samples: Samples, rows: Array, method: Method, settings: Settings, seed: int, feedback: Feedback) -> Trained:
+    """Fit to the rows of a mask."""
+    return Problem(samples, rows, seed, feedback).train(method, settings, feedback)
+
+
+def _in_runs(score: Callable[[slice], Array], rows: int, feedback: Feedback) -> Array:
+    """On threads, and open to cancelling: a kernel density takes seconds over a large background."""
+    runs = [slice(start, start + _RUN) for start in range(0, max(rows, 1), _RUN)]
+    return np.concatenate(list(threaded(score, runs, feedback.quiet())))
+
+
+def _domain(samples: Samples, rows: Array, feedback: Feedback) -> Domain:
+    columns = np.ascontiguousarray(samples.values[rows].T)
+    lower, upper = columns.min(axis=1), columns.max(axis=1)
+    categorical = np.array([variable.categorical for variable in samples.variables])
+    kept: list[int] = []
+    for j, name in enumerate(samples.names):
+        alike = (k for k in kept if (lower[k], upper[k], categorical[k]) == (lower[j], upper[j], categorical[j]))
+        twin = next((k for k in alike if np.array_equal(columns[k], columns[j])), None)
+        if lower[j] == upper[j]:
+            feedback.warn(f"Predictor '{name}' was dropped: it has the same value in every sample.")
+        elif twin is not None:
+            feedback.warn(f"Predictor '{name}' was dropped: it is identical to '{samples.names[twin]}'.")
+        else:
+            kept.append(j)
+    if not kept:
+        raise SdmError("Every predictor has the same value in all samples, so there is nothing to fit.")
+    lower[categorical], upper[categorical] = -np.inf, np.inf
+    return Domain(np.array(kept), lower[kept], upper[kept])

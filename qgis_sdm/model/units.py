@@ -1,0 +1,52 @@
+"""Telling a change of units from a real change, such as that of the climate."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..core.arrays import Array
+
+_SPREAD_FACTOR = 4.0  # rainfall can double or halve; tenths and inches differ tenfold or more
+_MEAN_FACTOR = 4.0
+_CELSIUS = 60.0  # values within this of zero may be °C; larger ones may be tenths of a degree
+_WARMING = 15.0  # °C: more than between an ice age and today in most places
+_FAHRENHEIT_SLACK = 18.0  # °F, for a climate that has changed as well
+
+
+def units_differ(first: Array, second: Array, span: float, tolerance: float = 1.0) -> bool:
+    """From one predictor's values at the same places, and the width of its training range.
+
+    A `tolerance` below 1 also flags what only comes close to a change of units.
+    """
+    narrow, wide = sorted([first, second], key=np.std)
+    return bool(
+        wide.std() > tolerance * _SPREAD_FACTOR * narrow.std()
+        or _zero_moved(first, second, span, tolerance)
+        or _fahrenheit(narrow, wide, tolerance)
+    )
+
+
+def temperature_units_differ(then: Array, now: Array) -> bool:
+    """From the lowest and highest of a temperature in two different places: only one of them can be in °C."""
+    if _may_be_celsius(then):
+        return bool(now.max() > _CELSIUS + _WARMING)
+    return _may_be_celsius(now) and bool(now.max() < then.min())
+
+
+def _zero_moved(first: Array, second: Array, span: float, tolerance: float) -> bool:
+    """As with kelvins. The span alone cannot tell, as a small region warms by more than its whole range."""
+    warming = _WARMING * (1 if _may_be_celsius(first) and _may_be_celsius(second) else 10)
+    scaling = (1 - 1 / _MEAN_FACTOR) * max(abs(first.mean()), abs(second.mean()))
+    return bool(abs(first.mean() - second.mean()) > tolerance * max(span, warming, scaling))
+
+
+def _fahrenheit(celsius: Array, other: Array, tolerance: float) -> bool:
+    """The spread is about 1.8 times as wide, and the mean is nearer to 1.8 °C + 32 than to a mere multiple."""
+    if not _may_be_celsius(celsius) or not 1.4 * tolerance * celsius.std() < other.std() < 2.4 * celsius.std():
+        return False
+    converted, multiple = 1.8 * celsius.mean() + 32, celsius.mean() * other.std() / celsius.std()
+    return bool(abs(other.mean() - converted) < min(_FAHRENHEIT_SLACK, abs(other.mean() - multiple)) / tolerance)
+
+
+def _may_be_celsius(values: Array) -> bool:
+    return bool(np.abs(values).max() < _CELSIUS)

@@ -1,0 +1,145 @@
+"""Scores of a method on its training rows, its folds and its held-apart test set."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
+from ..core.storing import stored
+from ..core.threads import threaded
+from ..methods.base import Method
+from ..methods.settings import Settings
+from .folds import site_keys
+from .metrics import METRICS
+from .samples import TEST, Samples
+from .scales import Scaling
+from .training import Trained, train
+
+POOLED = ("tss", "boyce")  # undefined for one record, whose own best threshold would make its TSS equal its AUC
+_MOST_BACKGROUNDS = 25  # that are pooled: every fold scores the same rows, nearly alike
+
+
+@stored("scores")
+@dataclass(frozen=True)
+class Scores:
+    """NaN where a metric is undefined."""
+
+    auc: float = math.nan
+    tss: float = math.nan
+    boyce: float = math.nan
+
+
+class Contrast:
+    """Some presences, and the rows that they are scored against."""
+
+    def __init__(self, samples: Samples, presences: Array, others: Array) -> None:
+        self.presences = np.flatnonzero(presences & samples.presence)
+        self.others = np.flatnonzero(others & ~samples.presence)
+        self.weights = samples.contrast_weights(self.others) if len(self.others) else None
+
+    @classmethod
+    def training(cls, samples: Samples, rows: Array) -> Contrast:
+        return cls(samples, rows, rows)
+
+    @classmethod
+    def held_out(cls, samples: Samples, fold: int) -> Contrast:
+        """A fold, or TEST: against the whole background, as in ENMeval, or against its own true absences."""
+        held = samples.fold == fold
+        return cls(samples, held, held if samples.absences else samples.usable | (fold == TEST))
+
+    def metric(self, name: str, score: Array, scaling: Scaling | None = None) -> float:
+        """From the score at every sample. Only the Boyce index depends on the scale, and needs `scaling`."""
+        if len(self.presences) < (2 if name in POOLED else 1) or not len(self.others):
+            return math.nan
+        presences, others = score[self.presences], score[self.others]
+        if name == "boyce" and scaling is not None:
+            presences, others = scaling.apply(presences), scaling.apply(others)
+        return METRICS[name](presences, others, self.weights)
+
+    def scores(self, score: Array, scaling: Scaling) -> Scores:
+        return Scores(**{name: self.metric(name, score, scaling) for name in METRICS})
+
+
+@dataclass(frozen=True, eq=False)
+class FoldFit:
+    fold: int
+    trained: Trained
+    score: Array  # at every sample
+
+
+def fit_folds(
+    samples: Samples,
+    method: Method,
+    settings: Settings,
+    seed: int,
+    feedback: Feedback,
+    folds: Sequence[int] | None = None,
+) -> list[FoldFit]:
+    """A fit without each of the `folds` in turn, or of all. One that cannot be fitted is left out with a warning."""
+    folds = samples.folds if folds is None else folds
+
+    def fit(fold: int) -> tuple[FoldFit | SdmError, list[str]]:
+        quiet = feedback.quiet()
+        try:
+            trained = train(samples, samples.without(fold), method, settings, seed, quiet)
+        except SdmError as error:
+            return error, []
+        return FoldFit(fold, trained, trained.score_samples(samples, feedback=quiet)), quiet.warnings
+
+    fits = []
+    for fold, (result, warnings) in zip(folds, list(threaded(fit, folds, feedback)), strict=True):
+        if isinstance(result, SdmError):
+            which = "The test" if fold == TEST else f"Fold {fold}"
+            feedback.warn(f"{which} could not be fitted, and is left out of the validation scores. {result}")
+        else:
+            fits.append(result)
+        for warning in warnings:
+            if warning not in feedback.warnings:
+                feedback.note(f"In some folds: {warning}")
+    return fits
+
+
+def defined_mean(values: Iterable[float]) -> float:
+    """The plain mean over the folds where a metric is defined."""
+    defined = [value for value in values if not math.isnan(value)]
+    return sum(defined) / len(defined) if defined else math.nan
+
+
+def validate(samples: Samples, fits: Sequence[FoldFit], feedback: Feedback) -> tuple[Scores, dict[int, Scores]]:
+    """The cross-validated scores, and each fold's."""
+    contrasts = [Contrast.held_out(samples, fit.fold) for fit in fits]
+    each = {}
+    for fit, held in zip(fits, contrasts, strict=True):
+        feedback.check()
+        each[fit.fold] = held.scores(fit.score, fit.trained.scaling)
+    if unscored := [str(fold) for fold, scores in each.items() if math.isnan(scores.auc)]:
+        feedback.warn(
+            f"These folds hold no absences, and are left out of the validation scores: {', '.join(unscored)}."
+        )
+    mean = {name: defined_mean(getattr(scores, name) for scores in each.values()) for name in METRICS}
+    scored = [(fit, held) for fit, held in zip(fits, contrasts, strict=True) if len(held.others)]
+    if len(scored) > 1:
+        # A block holds only part of the niche, so even the true model has a poor Boyce index there.
+        mean |= _pooled(scored, samples.absences, POOLED if leaves_one_out(samples) else ("boyce",))
+    return Scores(**mean), each
+
+
+def leaves_one_out(samples: Samples) -> bool:
+    """Whether most folds hold the records of a single site."""
+    keys, fold = site_keys(samples)[samples.presence], samples.fold[samples.presence]
+    return 2 * sum(len(np.unique(keys[fold == each])) == 1 for each in samples.folds) > len(samples.folds)
+
+
+def _pooled(scored: Sequence[tuple[FoldFit, Contrast]], absences: bool, names: Sequence[str]) -> dict[str, float]:
+    """From all the folds' held-out suitabilities together."""
+    presences = np.concatenate([fit.trained.scaling.apply(fit.score[held.presences]) for fit, held in scored])
+    some = scored if absences else scored[:: math.ceil(len(scored) / _MOST_BACKGROUNDS)]
+    others = np.concatenate([fit.trained.scaling.apply(fit.score[held.others]) for fit, held in some])
+    weights = np.concatenate([np.r_[held.weights] for _, held in some])
+    return {name: METRICS[name](presences, others, weights) for name in names}

@@ -1,0 +1,169 @@
+"""A model's informative offsets at prediction: asked for, and brought to the scale that they had in training."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
+from ..model.file import fingerprint
+from ..model.maptags import MapTags
+from ..model.model import Model
+from .expert import ExpertRate
+from .rates import Offset
+
+_MIN_OVERLAP = 5  # training rows
+_MOST_MOVED = 0.25  # of a prior's weight; resampling it, or raising its zeros in the fit, moves less
+_LEVEL_TOLERANCE = 1.5  # two draws of one prior differ by less than this factor
+
+
+@dataclass(frozen=True)
+class PriorUse:
+    state: str = "none"  # as in MapTags.prior
+    offsets: tuple[Offset, ...] = ()
+    floors: tuple[float, ...] = ()
+    expert_levels: tuple[float, float] | None = None
+    factor: float = 1.0
+    remedy: str = ""  # for an unmatched prior, where there is one
+
+    def product(self, columns: Array | Sequence[Array]) -> Array | None:
+        """From a column of values for each offset, then one for the expert map."""
+        factors = [np.maximum(offset.rates(columns[j]), self.floors[j]) for j, offset in enumerate(self.offsets)]
+        if self.expert_levels is not None:
+            factors.append(np.where(columns[len(factors)] == 1, self.expert_levels[1], self.expert_levels[0]))
+        return self.factor * np.prod(factors, axis=0) if factors else None
+
+    def tags(self, model: Model, scale: str, prevalence: float | None = None) -> MapTags:
+        """How scores become values of this scale, if it is defined."""
+        trained = model.trained
+        scaling = trained.scaling_for(without_prior=self.state == "without")
+        scaling.check(scale, prevalence)
+        if scale == "probability" and not trained.fit.uses_background:
+            raise SdmError("A probability needs a ratio of densities; choose a DENOMINATOR, or another SCALE.")
+        if self.state == "unmatched" and model.priors and model.method_id == "ensemble":
+            raise SdmError(
+                "The prior does not overlap the model's training points, so its scale is unknown, and an ensemble "
+                "needs that scale; predict with each of its models, with SCALE=ror."
+            )
+        if self.state == "unmatched" and scale != "ror":
+            cause = "does not overlap the model's training points" if model.priors else "was not part of the fit"
+            cause = "is unlike the one that the exported model was fitted with" if model.priors.level else cause
+            raise SdmError(f"The prior {cause}, so its scale is unknown and only SCALE=ror is defined.{self.remedy}")
+        return MapTags(fingerprint(model), scale, scaling, self.state, prevalence=prevalence)
+
+
+def check_priors(model: Model, rates: int, expert: bool, without: bool, stray: Sequence[str] = ()) -> None:
+    """Refuse unless the priors given stand for those of the fit. `stray` are columns given along with rasters."""
+    had_rates, had_expert = len(model.priors.rates), model.priors.expert_levels is not None
+    if stray:
+        raise SdmError("PRIOR_FIELD goes with predictor columns; with PREDICTORS rasters, use PRIOR.")
+    if without and (rates or expert):
+        raise SdmError("WITHOUT_PRIOR is set, yet a prior was given; choose one or the other.")
+    if expert and not had_expert:
+        remedy = "give the prior raster of the fit as PRIOR, and" if had_rates else "fit it with one, or"
+        raise SdmError(f"The model was fitted without an expert map of its own; {remedy} leave EXPERT_MAP empty.")
+    if model.priors and not without and rates + expert != had_rates + had_expert:
+        sources = ", ".join(f"{entry.role} '{entry.source}'" for entry in model.ledger.offsets if entry.role != "bias")
+        raise SdmError(
+            f"The model was fitted with a prior ({sources}) and describes the departure from it; give the same number "
+            "of them as PRIOR and EXPERT_MAP, or set WITHOUT_PRIOR=true for that departure alone."
+        )
+
+
+def expert_rate(model: Model) -> ExpertRate | None:
+    """How one of the model's PRIOR rasters was made from an expert map, which can then stand for that raster."""
+    priors = model.priors
+    if priors.expert_levels is not None:
+        return None
+    if rates := [rate for origin in priors.rates if (rate := ExpertRate.parse(origin))]:
+        return rates[0] if len(rates) == 1 else None
+    # A raster that does not say how it was made is a sharp range if it has just two levels.
+    if priors.rates == ("",) and priors.at_samples is not None and len(levels := np.unique(priors.at_samples)) == 2:
+        return ExpertRate(float(levels[0]), float(levels[1]))
+    return None
+
+
+def check_expert_map(model: Model, inside: Array, feedback: Feedback) -> None:
+    """`inside` is the given expert map at the model's samples: 1, 0, or NaN off the grid."""
+    samples, priors = model.samples, model.priors
+    if samples is None or samples.prior is None or priors.expert_levels is None or not len(inside):
+        return
+    level = samples.prior / (1 if priors.at_samples is None else priors.at_samples)
+    then, now = np.isclose(level, priors.expert_levels[1], atol=0) & ~np.isnan(inside), inside == 1
+    if then.sum() >= _MIN_OVERLAP and not now.any():
+        raise SdmError(
+            "The expert map covers none of the places that it covered in the fit; check that it is the right one, and "
+            "its CRS."
+        )
+    if (then != now).sum() > 0.1 * (then | now).sum():
+        feedback.warn(
+            f"The expert map is not that of the fit: it puts {(then != now).sum():,} training points on the other side "
+            "of its edge."
+        )
+
+
+def high_level(rates: Any) -> float:
+    """The mean of rates weighted by themselves, which more land where they are low hardly changes."""
+    return float(np.average(rates, weights=rates / rates.max()))
+
+
+def prior_use(
+    model: Model,
+    offsets: Sequence[Offset],
+    expert: bool,
+    at_samples: Sequence[Array],
+    elsewhere: Callable[[], Sequence[Array]],
+    feedback: Feedback,
+) -> PriorUse:
+    """`at_samples` is each offset's values at the model's samples, NaN where it has none; `elsewhere` gives others."""
+    levels = model.priors.expert_levels if expert else None
+    if not offsets:
+        if model.priors and not expert:
+            feedback.note("The prior was left out, so the result shows only what the records add to it.")
+        return PriorUse("with" if expert else "without" if model.priors else "none", expert_levels=levels)
+    overlap = ~np.isnan(np.sum(at_samples, axis=0))
+    enough = overlap.sum() >= _MIN_OVERLAP and all(values[overlap].any() for values in at_samples)
+    reference = [values[overlap] for values in at_samples] if enough else elsewhere()
+    if model.priors.expert_levels and not expert:
+        for offset, values in zip(offsets, reference, strict=True):
+            if np.array_equal(np.unique(values), (0, 1)):
+                raise SdmError(
+                    f"The prior '{offset.source}' holds only 0 and 1, but the model was fitted with an expert map, "
+                    "which allows records outside it; give the range as EXPERT_MAP, with PREDICTORS rasters."
+                )
+    floors = tuple(offset.floor(offset.rates(values)) for offset, values in zip(offsets, reference, strict=True))
+    origins = [offset.origin for offset in offsets]
+    if all(origins) and sorted(origins) == sorted(model.priors.rates):
+        return PriorUse("with", tuple(offsets), floors, levels)  # the same models' maps, whose raw scale is fixed
+    if model.priors.level:
+        use = PriorUse("with", tuple(offsets), floors, levels)
+        level = high_level(replace(use, expert_levels=None).product(reference))
+        if abs(np.log(level / model.priors.level)) < np.log(_LEVEL_TOLERANCE):
+            feedback.warn(
+                "An exported model cannot match a prior to its scale in training, so the prior was taken as it stands; "
+                "make sure that it is the one of the fit, or on the same scale."
+            )
+            return use
+    trained = model.priors.at_samples if expert or model.samples is None else model.samples.prior
+    if not enough or trained is None:
+        return PriorUse("unmatched", tuple(offsets), floors, levels)
+    # The median ratio, weighted towards where the prior was high: a prior that has since spread keeps its core level.
+    ratio = trained[overlap] / PriorUse("with", tuple(offsets), floors).product(reference)
+    then, now = trained[overlap], trained[overlap] / ratio
+    if (moved := np.abs(now / now.sum() - then / then.sum()).sum() / 2) > _MOST_MOVED:
+        feedback.warn(
+            f"The prior is not that of the fit: {moved:.0%} of its weight lies on other training points. Unless it is "
+            "for another date or scenario, check that it is the right one."
+        )
+    order = np.argsort(ratio)
+    # Zeros say nothing of the scale, and the fit may have raised them.
+    weight = np.cumsum((trained[overlap] * np.all(reference, axis=0))[order])
+    factor = float(ratio[order[weight.searchsorted(weight[-1] / 2)]])
+    if abs(factor - 1) > 1e-4:
+        feedback.note(f"The prior was multiplied by {factor:.6g} to match its scale in training.")
+    return PriorUse("with", tuple(offsets), floors, levels, factor)

@@ -1,0 +1,1 @@
+"""A model's predictions, on rasters and at points, with the checks on names, units and priors."""

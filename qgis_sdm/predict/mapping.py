@@ -1,0 +1,124 @@
+"""A model's map, window by window."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from ..core.arrays import Array, log_sum_exp
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
+from ..geo.grid import Window
+from ..model.maptags import MapTags
+from ..rasters.writer import MapWriter
+from .projection import Projection, Runs
+
+
+def predict_map(
+    projection: Projection, path: str | os.PathLike[str], scale: str, prevalence: float | None, feedback: Feedback
+) -> MapTags:
+    maker, scanned = MapMaker(projection, path, scale, prevalence), 0.8 if scale == "ror" else 1.0
+    with maker:
+        for window, predicted in projection.stack.scan(
+            lambda window, block: maker.predict(block, feedback, window), feedback.part(0, scanned)
+        ):
+            maker.add(window, *predicted)
+        return maker.finish(feedback.part(scanned, 1))
+
+
+class MapMaker(ExitStack):
+    """A context that makes one map from the blocks of a scan, which other maps can share."""
+
+    def __init__(
+        self, projection: Projection, path: str | os.PathLike[str], scale: str, prevalence: float | None
+    ) -> None:
+        super().__init__()
+        self._projection, self._tags = projection, projection.prior.tags(projection.model, scale, prevalence)
+        self._writer = self.enter_context(MapWriter(path, projection.stack.grid))
+        # The sum of a `ror` map comes last, so rates wait in a scratch file rather than being predicted twice.
+        self._rates = self.enter_context(tempfile.TemporaryFile(dir=Path(path).parent)) if scale == "ror" else None  # noqa: SIM115
+        self._log_totals: dict[Window, float] = {}
+
+    def predict(self, block: Array, feedback: Feedback, window: Window) -> tuple[Array, float]:
+        """What `add` takes. Safe on any thread."""
+        return self.convert(self._projection.score_window(window, block, feedback), window)
+
+    def convert(self, runs: Runs, window: Window) -> tuple[Array, float]:
+        """The same, from a window's scores."""
+        return _rates(runs, window) if self._rates else (_filled(runs, self._tags.from_score, window), 0.0)
+
+    def add(self, window: Window, values: Array, log_total: float) -> None:
+        """For each window in order."""
+        if self._rates:
+            self._log_totals[window] = log_total
+            self._rates.write(values.data)
+        else:
+            self._writer.write(window, values)
+
+    def finish(self, feedback: Feedback) -> MapTags:
+        self._projection.require_cells()
+        tags = self._tags
+        if self._rates:
+            tags = normalised(tags, np.array(list(self._log_totals.values())))
+            self._rates.seek(0)
+            for done, (window, log_total) in enumerate(self._log_totals.items()):
+                feedback.progress(done / len(self._log_totals))
+                shares = np.frombuffer(self._rates.read(4 * window.height * window.width), np.float32)
+                self._writer.write(window, shares * np.float32(tags.from_score(np.array(log_total))))
+        self._writer.metadata = tags.metadata() | self._projection.provenance
+        self._projection.extrapolation.report(feedback)
+        self._tags.scaling.audit_probability(self._tags.scale, self._tags.prevalence, feedback)
+        return tags
+
+
+def scan_scores(
+    projection: Projection, convert: Callable[[Array], Array], feedback: Feedback
+) -> Iterator[tuple[Window, Array]]:
+    """Each window's converted scores."""
+    yield from projection.stack.scan(lambda at, block: block_scores(projection, convert, block, feedback, at), feedback)
+    projection.require_cells()
+
+
+def scan_rates(projection: Projection, feedback: Feedback) -> Iterator[tuple[Window, tuple[Array, float]]]:
+    yield from projection.stack.scan(
+        lambda at, block: _rates(projection.score_window(at, block, feedback), at), feedback
+    )
+    projection.require_cells()
+
+
+def block_scores(
+    projection: Projection, convert: Callable[[Array], Array], block: Array, feedback: Feedback, window: Window
+) -> Array:
+    """float32, and NaN where a cell is incomplete."""
+    return _filled(projection.score_window(window, block, feedback), convert, window)
+
+
+def _filled(runs: Runs, convert: Callable[[Array], Array], window: Window) -> Array:
+    values = np.full(window.height * window.width, np.nan, np.float32)
+    for where, score in runs:
+        values[where] = convert(score)
+    return values.reshape(window.shape)
+
+
+def _rates(runs: Runs, window: Window) -> tuple[Array, float]:
+    """Rates as float32 shares of the block's own total, and the log of that total: so none can overflow."""
+    top = max((score.max() for _, score in runs), default=-np.inf)
+    values, total = np.full(window.height * window.width, np.nan, np.float32), 0.0
+    for where, score in runs:
+        values[where] = rates = np.exp(score - (top if np.isfinite(top) else 0))
+        total += rates.sum(dtype=np.float64)
+    return (values / np.float32(total), float(top + np.log(total))) if total else (values, -np.inf)
+
+
+def normalised(tags: MapTags, log_totals: Array) -> MapTags:
+    """The tags of a `ror` map whose scores are, or sum to, these logs."""
+    log_total = log_sum_exp(log_totals)
+    if not np.isfinite(log_total):
+        raise SdmError("The model predicts zero everywhere here, so there is no rate to scale to a sum of 1.")
+    return replace(tags, log_total=log_total - tags.scaling.log_normaliser)

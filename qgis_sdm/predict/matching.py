@@ -1,0 +1,67 @@
+"""Finding a model's predictors among the rasters that it is to predict on."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
+from ..core.sources import Predictors
+from ..model.model import Model
+from ..rasters.files import Band
+from ..rasters.names import find, match, offered_names
+from ..rasters.predictors import named_bands
+from ..rasters.stack import Stack, complete
+from .scenarios import scenario_bands
+
+
+def matched_predictors(model: Model, predictors: Predictors, feedback: Feedback) -> Stack:
+    """A model's predictors, in its order, on the grid of the first raster that it uses. Others are left out."""
+    bands, today = named_bands(predictors), []
+    names, unused = model.names, [entry.name for entry in model.ledger.predictors]
+    if predictors.present is not None:
+        today = named_bands(predictors.present)
+        (used,) = scenario_bands(names, today, {"the future": bands}, predictors.unchanging, feedback, unused).values()
+    elif predictors.unchanging:
+        raise SdmError("UNCHANGING predictors are taken from PRESENT_PREDICTORS; give those too, or neither.")
+    else:
+        used = [bands[j] for j in match(names, offered_names(bands, names), "rasters", unused)]
+    given = [*bands, *(band for band in today if band in used)]
+    for name in predictors.categorical:
+        band = given[find(name, [band.aliases for band in given], "CATEGORICAL")]
+        if band in used and not model.variables[used.index(band)].categorical:
+            raise SdmError(f"CATEGORICAL names '{name}', which the model was fitted to as a number.")
+    feedback.info("Predictors: " + "; ".join(f"{n} ← {band.source}" for n, band in zip(names, used, strict=True)) + ".")
+    if others := [band.name for band in bands if band not in used]:
+        feedback.info(f"Not used by the model: {', '.join(others)}.")
+    chosen = _as_variables(used, model)
+    as_given = [chosen[used.index(band)] for band in given if band in used]
+    stack = replace(Stack.of(as_given, feedback), bands=chosen)
+    if today:
+        before = [today[j] for j in match(names, offered_names(today, names), "present rasters", unused)]
+        _require_change(stack, Stack.of(_as_variables(before, model), feedback.quiet(), stack.grid), feedback)
+    return stack
+
+
+def _as_variables(bands: Sequence[Band], model: Model) -> tuple[Band, ...]:
+    pairs = zip(bands, model.variables, strict=True)
+    return tuple(replace(band, name=variable.name, categorical=variable.categorical) for band, variable in pairs)
+
+
+def _require_change(future: Stack, present: Stack, feedback: Feedback) -> None:
+    """The first window with land nearly always settles it."""
+    shared = False
+    for window in future.windows:
+        feedback.check()
+        difference = np.abs(future.read(window) - present.read(window))
+        if (difference > 0).any():
+            return
+        shared = shared or bool(complete(difference).any())
+    if shared:
+        raise SdmError(
+            "The future rasters hold the same values as the present ones, so nothing would change; choose those of "
+            "the other date."
+        )

@@ -1,0 +1,152 @@
+"""A model joined to the rasters that it is to predict on, with the checks that keep the result honest."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
+from ..core.sources import Predictors, RasterSource, Region
+from ..geo.grid import Grid, Window
+from ..model.classes import Coder
+from ..model.model import Model
+from ..offsets.expertmap import expert_prior
+from ..offsets.matching import PriorUse, check_expert_map, check_priors, expert_rate, prior_use
+from ..offsets.rates import Offset, open_offsets
+from ..rasters.regions import region_stack
+from ..rasters.sampling import draw_background
+from ..rasters.sites import on_grid
+from ..rasters.stack import Stack, complete
+from ..study.environment import RasterEnvironment
+from ..study.own_maps import records_metadata
+from ..study.study import Study
+from .extrapolation import Extrapolation, check_units
+from .matching import matched_predictors
+
+RUN = 2**14  # cells that are scored at once, so that their values stay in the processor's cache
+
+Runs = list[tuple[Array | slice, Array]]
+
+
+@dataclass(frozen=True)
+class ProjectionInputs:
+    predictors: Predictors = field(default_factory=Predictors)
+    fields: tuple[str, ...] = ()  # without rasters: the only columns that may be taken for predictors
+    prior: tuple[RasterSource, ...] = ()
+    prior_fields: tuple[str, ...] = ()  # where the predictors are columns
+    expert_map: Region | None = None
+    without_prior: bool = False
+    study_area: Region | None = None
+    trust_units: bool = False
+    clamp: bool = True
+
+
+class Projection:
+    """`stack` has the model's predictors in order, then its priors, the expert map and the study area."""
+
+    def __init__(self, model: Model, stack: Stack, prior: PriorUse, clamp: bool, units_known: bool = True) -> None:
+        self.model, self.stack, self.prior, self.clamp = model, stack, prior, clamp
+        self.extrapolation = Extrapolation(model, clamp, units_known)
+        self.observer: Callable[[Window, Array, Runs], None] | None = None  # sees each window that is scored
+        pairs = enumerate(zip(model.variables, stack.bands, strict=False))
+        self._coders = {j: Coder(variable, band.class_names) for j, (variable, band) in pairs if variable.categorical}
+
+    @classmethod
+    def open(cls, model: Model, inputs: ProjectionInputs, feedback: Feedback) -> Projection:
+        region = inputs.expert_map
+        rate = None if region is None else expert_rate(model)
+        given = len(inputs.prior) + (rate is not None)
+        check_priors(model, given, region is not None and rate is None, inputs.without_prior, inputs.prior_fields)
+        predictors = matched_predictors(model, inputs.predictors, feedback)
+        grid = predictors.grid
+        rates, offsets = open_offsets("prior", inputs.prior, grid, feedback)
+        if region is not None and rate is not None:
+            rates += expert_prior(region, rate, grid, feedback.part(0, 0))
+            offsets.append(Offset("prior", rates.bands[-1].source))
+        expert = region_stack(None if rate else region, grid, feedback, outside=0)
+        cells = sample_cells(model, grid, feedback)
+        units_known = inputs.trust_units or check_units(model, predictors, cells, feedback)
+        if expert.bands:
+            check_expert_map(model, expert.sample(cells, feedback.part(0, 0))[:, 0], feedback)
+        at_samples = list(rates.sample(cells, feedback.part(0, 0)).T) if offsets else []
+
+        def elsewhere() -> Sequence[Array]:
+            return list(draw_background(rates, 10_000, 0, feedback.part(0, 0)).values.T)
+
+        prior = prior_use(model, offsets, bool(expert.bands), at_samples, elsewhere, feedback)
+        stack = predictors + rates + expert + region_stack(inputs.study_area, grid, feedback)
+        return cls(model, stack, prior, inputs.clamp, units_known)
+
+    @classmethod
+    def of_fit(cls, model: Model, study: Study, clamp: bool) -> Projection:
+        """On the rasters that the model was fitted to."""
+        environment, cells = study.environment, model.require_samples("a map").cell
+        if not isinstance(environment, RasterEnvironment) or cells is None:
+            raise SdmError("With FIELDS there are no rasters to map; map the model with Predict.")
+        offsets: list[Offset] = [offset for offset in environment.offsets if offset.role == "prior"]
+        at_samples = list(environment.prior.sample(cells, Feedback()).T) if offsets else []
+        prior = prior_use(model, offsets, bool(environment.expert.bands), at_samples, list, Feedback())
+        return cls(model, environment.mapped, prior, clamp)
+
+    @cached_property
+    def provenance(self) -> dict[str, str]:
+        """Metadata for every map of the model."""
+        return records_metadata(self.model.samples)
+
+    def without_samples(self) -> Projection:
+        """For the same maps in less memory."""
+        light = Projection(replace(self.model, samples=None), self.stack, self.prior, self.clamp)
+        light.provenance = self.provenance
+        return light
+
+    def require_cells(self) -> None:
+        """Call after a scan: an empty map is refused."""
+        if not self.extrapolation.total:
+            sources = ", ".join(dict.fromkeys(band.source for band in self.stack.bands))
+            raise SdmError(
+                f"No cell has a value in all of these, so the map would be empty; check that they overlap: {sources}."
+            )
+
+    def runs(self, block: Array, length: int = RUN) -> Iterator[tuple[Array | slice, Array, Array | None]]:
+        """From the stack's (bands, ...) values: runs of complete cells.
+
+        Each is their flat positions, their (n, p) values as the model takes them, and the prior there.
+        """
+        block = block.reshape(len(block), -1)
+        positions = np.flatnonzero(complete(block))
+        count = len(self.model.variables)
+        for start in range(0, len(positions), length):
+            run = positions[start : start + length]
+            unbroken = run[-1] - run[0] < len(run)
+            where = slice(run[0], run[-1] + 1) if unbroken else run
+            columns = block[:, where].copy() if unbroken else block.take(run, axis=1)
+            for j, coder in self._coders.items():
+                columns[j] = coder.of_cells(columns[j])
+            yield where, columns[:count].T, self.prior.product(columns[count:])
+
+    def score_window(self, window: Window | None, block: Array, feedback: Feedback) -> Runs:
+        """`score`, shown to the observer, so that a report needs no pass of its own."""
+        runs = list(self.score(block, feedback))
+        if self.observer and window:
+            self.observer(window, block, runs)
+        return runs
+
+    def score(self, block: Array, feedback: Feedback) -> Iterator[tuple[Array | slice, Array]]:
+        """The flat positions and scores of the complete cells, run by run."""
+        for where, values, prior in self.runs(block):
+            feedback.check()
+            self.extrapolation.count(values)
+            yield where, self.model.trained.score(values, prior, self.clamp)
+
+
+def sample_cells(model: Model, grid: Grid, feedback: Feedback) -> Array:
+    """The (n, 2) cells of the model's samples on a grid; none where it does not know their places."""
+    samples = model.samples
+    if samples is None or samples.xy is None:
+        return np.empty((0, 2), np.int32)
+    return grid.cells(on_grid(samples.xy, samples.crs, grid, "the model's samples", feedback.quiet()))

@@ -1,0 +1,61 @@
+"""The predictors of other dates: each from its scenario, or from the present where it does not change."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
+from ..rasters.files import Band
+from ..rasters.names import find, is_bioclim, locate, match, offered_names
+
+
+def scenario_bands(
+    wanted: Sequence[str],
+    present: Sequence[Band],
+    scenarios: Mapping[str, Sequence[Band]],
+    unchanging: Sequence[str],
+    feedback: Feedback,
+    unused: Sequence[str] = (),
+) -> dict[str, list[Band]]:
+    """For each scenario, the band of each `wanted` predictor. Scenarios are keyed by what messages call them.
+
+    A predictor comes from the `present` if the user lists it as `unchanging`, or if no scenario holds it and that
+    cannot be a slip. `unused` names the predictors that the fit was given, but that the model does not need.
+    """
+    today = [present[j] for j in match(wanted, offered_names(present, wanted), "present rasters", unused)]
+    spellings = [(name, *band.aliases) for name, band in zip(wanted, today, strict=True)]
+    declared = {wanted[find(name, spellings, "UNCHANGING")] for name in unchanging}
+    held: dict[str, dict[str, Band]] = {}
+    strays = []
+    for label, bands in scenarios.items():
+        found = locate(wanted, offered_names(bands, wanted), f"rasters of {label}", unused)
+        held[label] = {name: bands[j] for name, j in found.items() if name not in declared}
+        others = (band for j, band in enumerate(bands) if j not in found.values())
+        strays += [f"'{band.name}' in {label}" for band in others if not (is_bioclim(band.name) or band.name in unused)]
+    fixed = [name for name in wanted if not any(name in bands for bands in held.values())]
+    for name in wanted:
+        lacking = [label for label, bands in held.items() if name not in bands]
+        if lacking and name not in declared:
+            _check_missing(name, lacking, len(scenarios), strays)
+    if len(fixed) == len(wanted):
+        raise SdmError(f"No predictor would change in {next(iter(scenarios))}; check its rasters, and UNCHANGING.")
+    if fixed:
+        feedback.note(f"Taken from the present, as unchanging: {', '.join(fixed)}.")
+    return {
+        label: [bands.get(name, band) for name, band in zip(wanted, today, strict=True)]
+        for label, bands in held.items()
+    }
+
+
+def _check_missing(name: str, lacking: Sequence[str], scenarios: int, strays: Sequence[str]) -> None:
+    """A misspelling or a forgotten file would otherwise keep the climate as it is today."""
+    if len(lacking) < scenarios:
+        cause = "though other scenarios hold it; add its raster for that scenario"
+    elif is_bioclim(name):
+        cause = "and it is a climate variable; add its raster for that date"
+    elif strays:
+        cause = f"while {strays[0]} matches no predictor; if they are the same, rename that one (old=new)"
+    else:
+        return
+    raise SdmError(f"'{name}' is missing from {lacking[0]}, {cause}. If it does not change, list it in UNCHANGING.")

@@ -1,0 +1,1 @@
+"""Rasters and polygons on one grid, read and written window by window."""

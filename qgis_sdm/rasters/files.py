@@ -1,0 +1,174 @@
+"""One raster file: its grid, its named bands, and the handles that read them."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from threading import Semaphore
+
+from ..core.arrays import Array
+from ..core.errors import SdmError
+from ..core.sources import RasterSource
+from ..geo.crs import spatial_reference
+from ..geo.grid import Grid, Window
+from ..geo.libgdal import gdal
+from .decoding import Decoder
+from .labels import class_table, file_behind, file_name, stacked_file
+from .misreads import check_ascii_grid, check_netcdf_spacing
+from .truncation import check_complete
+
+_READERS = 3  # of one file at once: each handle keeps about 1 MB, and other threads have other files to read
+_MEANINGLESS = re.compile(r"((band|layer|lyr)[ _.]?\d*|gr[ae]y|output|unknown)?", re.IGNORECASE)
+_REMEDIES = dict.fromkeys([".zip", ".gz", ".tar", ".7z"], "unpack it, and choose the rasters in it") | {
+    ".gri": "choose the .grd file beside it",
+    ".hdr": "choose the .bil or .flt file beside it",
+    ".asc": "check that it has its header, and a number for every cell",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Band:
+    name: str
+    aliases: tuple[str, ...] = ()  # what else a user may call it: its file, layer or description
+    source: str = ""  # for messages
+    raster: Raster | None = None  # None for polygons
+    number: int = 1
+    categorical: bool = False
+    class_names: dict[int, str] = field(default_factory=dict)
+    paletted: bool = False
+
+
+class Raster:
+    """Can be read from many threads: each borrows a dataset handle of its own."""
+
+    def __init__(self, source: RasterSource, path: str, dataset: gdal.Dataset) -> None:
+        self.source, self.path = source, path
+        self.label = source.layer_name if source.temporary and source.layer_name else file_name(source.path)
+        if source.temporary and _MEANINGLESS.fullmatch(Path(self.label).stem):
+            self.label = "an earlier step's raster"
+        # netCDF puts a prefix before the keys that GDAL wrote.
+        self.metadata = {key.removeprefix("NC_GLOBAL#GDAL_"): text for key, text in dataset.GetMetadata().items()}
+        self._handles, self._readers = [dataset], Semaphore(_READERS)
+        self._driver = dataset.GetDriver().ShortName
+        self._table = self.metadata.get("IDENTIFIER", "") if self._driver == "GPKG" else ""
+        left, dx, turn, top, skew, dy = dataset.GetGeoTransform()
+        if turn or skew or dx <= 0:
+            raise SdmError(f"'{self.label}' is a rotated grid; run Warp (reproject) on it first.")
+        if self._driver == "AAIGrid":
+            check_ascii_grid(dataset, self.label)
+        elif self._driver == "netCDF":
+            check_netcdf_spacing(dataset, self.label)
+        height, width = dataset.RasterYSize, dataset.RasterXSize
+        self._south_up = dy > 0
+        crs = spatial_reference(source.crs).ExportToWkt() if source.crs else dataset.GetProjection() or None
+        self.grid = Grid(left, top + height * max(dy, 0), dx, abs(dy), height, width, crs)
+        self.decoder = Decoder(dataset, source, ours="SDM_SCALE" in self.metadata)
+
+    @contextmanager
+    def _handle(self) -> Iterator[gdal.Dataset]:
+        with self._readers:
+            try:
+                dataset = self._handles.pop()
+            except IndexError:
+                dataset = gdal.OpenEx(self.path, gdal.OF_RASTER)
+            try:
+                yield dataset
+            except RuntimeError as error:
+                message = f"'{self.label}' could not be read, and may be damaged or incomplete ({error})."
+                raise SdmError(message) from error
+            self._handles.append(dataset)
+
+    def bands(self) -> list[Band]:
+        with self._handle() as dataset:
+            bands = [dataset.GetRasterBand(n) for n in range(1, dataset.RasterCount + 1) if n not in self.decoder.alpha]
+            stacked = [stacked_file(band) for band in bands]
+            if len(bands) < 2 or len(set(stacked)) < len(bands):
+                stacked = [""] * len(bands)
+            return [self._band(band, file, len(bands) > 1) for band, file in zip(bands, stacked, strict=True)]
+
+    def _band(self, band: gdal.Band, stacked: str, several: bool) -> Band:
+        number = band.GetBand()
+        suffix = f"_{number}" if several else ""
+        variable = band.GetMetadataItem("NETCDF_VARNAME") or band.GetMetadataItem("GRIB_ELEMENT") or self._table
+        stem = Path(file_name(self.source.path)).stem
+        files = [self.source.layer_name, stem] if self.source.temporary else [stem, self.source.layer_name]
+        names = [
+            "" if self._driver in ("GPKG", "GRIB") else band.GetDescription().strip(),  # "Height", or a level
+            stacked,
+            variable and variable + suffix,
+            *(name + suffix for name in files if name),
+        ]
+        telling = [name for name in names if not _MEANINGLESS.fullmatch(name)]
+        aliases = tuple(dict.fromkeys([*telling, *filter(None, names)]))
+        source = ", ".join(filter(None, [self.label, variable, several and f"band {number}"]))  # type: ignore[list-item]
+        classes = class_table(band)
+        return Band(aliases[0], aliases, source, self, number, bool(classes), classes, band.GetColorTable() is not None)
+
+    def read(self, window: Window, bands: Sequence[Band], out: Sequence[Array]) -> None:
+        """Fill a float32 array per band."""
+        row = self.grid.height - window.row - window.height if self._south_up else window.row
+        with self._handle() as dataset:
+            self.decoder.read(dataset, Window(row, window.column, *window.shape), bands, out)
+        if self._south_up:
+            for values in out:
+                values[...] = values[::-1]
+
+
+def open_bands(source: RasterSource) -> list[Band]:
+    """The bands of a file, or of every gridded variable in a container such as netCDF."""
+    try:
+        dataset = gdal.OpenEx(source.path, gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR)
+        check_complete(dataset)
+        parts = (
+            [(source.path, dataset)]
+            if dataset.RasterCount
+            else [(path, gdal.Open(path)) for path, _ in dataset.GetSubDatasets()]
+        )
+    except RuntimeError as error:
+        if not os.path.exists(source.path) and not source.path.startswith("/vsi") and '"' not in source.path:
+            raise SdmError(f"The raster '{source.path}' does not exist.") from error
+        if Path(source.path).suffix.lower() not in _REMEDIES and _has_known_format(source.path):
+            raise SdmError(
+                f"'{file_name(source.path)}' could not be opened, and may be damaged or incomplete ({error}); download "
+                "or copy it again."
+            ) from error
+        usual = "choose the raster files in it" if os.path.isdir(source.path) else "save it as a GeoTIFF"
+        remedy = _REMEDIES.get(Path(source.path).suffix.lower(), usual)
+        raise SdmError(f"'{file_name(source.path)}' is not a raster that GDAL can read; {remedy}.") from error
+    placed = [Raster(source, path, part) for path, part in parts if part.GetGeoTransform(can_return_null=True)]
+    if not placed:
+        raise SdmError(
+            f"'{file_name(source.path)}' is not georeferenced as an even grid, so its cells have no place on the map; "
+            "georeference it, or regrid it if it is a model's curved or uneven grid. A file that is incomplete "
+            "can look like this too."
+        )
+    return [band for raster in placed for band in raster.bands()]
+
+
+def _has_known_format(path: str) -> bool:
+    with suppress(RuntimeError):
+        return gdal.IdentifyDriverEx(path, gdal.OF_RASTER) is not None
+    return False
+
+
+def only_band(source: RasterSource, what: str) -> Band:
+    """Of a raster that must have just one, as plain values."""
+    band, *others = open_bands(source)
+    if others:
+        raise SdmError(
+            f"{what} '{band.source.split(',')[0]}' has {1 + len(others)} bands, and it is not clear which to use; "
+            "extract one with Rearrange bands."
+        )
+    return replace(band, categorical=False)
+
+
+def files_of(source: RasterSource) -> list[str]:
+    """Every file that a raster is read from, such as the sources of a virtual one."""
+    try:
+        return [file_behind(source.path), *(gdal.OpenEx(source.path, gdal.OF_RASTER).GetFileList() or ())]
+    except RuntimeError:  # reading it will say why
+        return [file_behind(source.path)]

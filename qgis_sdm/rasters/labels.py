@@ -1,0 +1,49 @@
+"""What a raster file calls itself, its bands and its classes."""
+
+from __future__ import annotations
+
+import html
+import re
+from pathlib import Path
+
+from ..geo.libgdal import gdal
+
+
+def file_behind(path: str) -> str:
+    """The file behind a GDAL name such as NETCDF:"climate.nc":tas or GPKG:layers.gpkg:bio1."""
+    inner = re.search(r'"(.+)"', path) or re.fullmatch(r"GPKG:(.+):[^:]+", path)
+    return inner[1] if inner else path
+
+
+def file_name(path: str) -> str:
+    """An ESRI grid is a folder, and its files have the same names in every grid."""
+    file = Path(file_behind(path))
+    return file.parent.name if file.suffix.lower() == ".adf" else file.name
+
+
+def stacked_file(band: gdal.Band) -> str:
+    """The name of the one file that a virtual raster's band shows. Its position would not survive a new stack."""
+    files = re.findall(r"<SourceFilename[^>]*>([^<]+)", "".join(band.GetMetadata_List("vrt_sources") or ()))
+    return Path(file_name(html.unescape(files[0]))).stem if len(files) == 1 else ""
+
+
+def class_table(band: gdal.Band) -> dict[int, str]:
+    """From category names, or from an attribute table's first text column. A table of mere counts names no class."""
+    names = {code: name for code, name in enumerate(band.GetCategoryNames() or ()) if name}
+    table = band.GetDefaultRAT()
+    if names or table is None:
+        return names
+    columns = range(table.GetColumnCount())
+    text = next((j for j in columns if table.GetTypeOfCol(j) == gdal.GFT_String), None)
+    value = next(
+        (j for j in columns if table.GetUsageOfCol(j) == gdal.GFU_MinMax or table.GetNameOfCol(j).lower() == "value"),
+        None,
+    )
+    # A table of ranges describes a continuous raster.
+    if text is None or (value is None and table.GetColOfUsage(gdal.GFU_Min) >= 0):
+        return {}
+    rows = range(table.GetRowCount())
+    names = {
+        row if value is None else table.GetValueAsInt(row, value): table.GetValueAsString(row, text) for row in rows
+    }
+    return {code: name for code, name in names.items() if name}

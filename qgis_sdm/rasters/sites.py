@@ -1,0 +1,175 @@
+"""Points with the values of predictors and offsets at each, and the reason where one cannot be used."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..core.arrays import Array, cell_keys, first_of_each, row_keys
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
+from ..geo.crs import WGS84, crs_name, fits_degrees, same_crs, transform
+from ..geo.grid import Grid
+from .stack import Stack, complete
+
+if TYPE_CHECKING:
+    from ..tables.points import Points
+
+OFF_GRID, NO_DATA, OUTSIDE, DUPLICATE = "off the grid", "on NoData", "outside the study area", "duplicate in its cell"
+
+
+@dataclass(frozen=True, eq=False)
+class Sites:
+    name: str
+    columns: list[Array]  # each (n,): numbers with NaN, or text with None
+    reason: Array  # (n,) object: "" where the row is usable
+    xy: Array  # (n, 2) in `crs`; NaN where unknown
+    crs: str | None
+    cell: Array | None = None  # (n, 2) row and column; −1 off the grid
+    points: Points | None = None  # None for drawn cells
+    rows: Array | None = None  # which of the points these are; None for all
+
+    @property
+    def usable(self) -> Array:
+        return self.reason == ""
+
+    def take(self, rows: Array) -> Sites:
+        """By row numbers."""
+        return replace(
+            self,
+            columns=[column[rows] for column in self.columns],
+            reason=self.reason[rows],
+            xy=self.xy[rows],
+            cell=None if self.cell is None else self.cell[rows],
+            rows=rows if self.rows is None else self.rows[rows],
+        )
+
+    def dropping(self, rows: Array, reason: str) -> Sites:
+        """With a reason for the rows of a mask that have none yet."""
+        return replace(self, reason=np.where(rows & self.usable, reason, self.reason))
+
+    def one_per_cell(self) -> Sites:
+        if self.cell is None:
+            return self
+        usable = np.flatnonzero(self.usable)
+        repeated = self.usable
+        repeated[usable[first_of_each(cell_keys(self.cell[usable]))]] = False
+        return self.dropping(repeated, DUPLICATE)
+
+    def distinct(self) -> Sites:
+        """The first usable row in each cell; or without cells, the first with each set of coordinates and values."""
+        sites = self.take(np.flatnonzero(self.one_per_cell().usable))
+        if self.cell is not None:
+            return sites
+        coded = [np.unique(c.astype(str), return_inverse=True)[1] if c.dtype == object else c for c in sites.columns]
+        return sites.take(first_of_each(row_keys(np.column_stack([np.nan_to_num(sites.xy), *coded]))))
+
+
+def missing(column: Array) -> Array:
+    return np.equal(column, np.array(None)) if column.dtype == object else ~np.isfinite(column)
+
+
+def assumed_crs(xy: Array, grid: Grid) -> str | None:
+    """For coordinates without a CRS: the grid's, unless only degrees make sense."""
+    if not grid.crs or grid.geographic or not fits_degrees(xy[:, 0], xy[:, 1]):
+        return grid.crs
+    as_given, as_degrees = grid.cells(xy), grid.cells(transform(xy, WGS84, grid.crs))
+    # Degrees read as metres can land on a grid too, but then all in the few cells at its origin.
+    spread = (np.ptp(as_given, axis=0) > 1).any() and (as_given[:, 0] >= 0).sum() >= (as_degrees[:, 0] >= 0).sum()
+    return grid.crs if spread else WGS84
+
+
+def given_crs(points: Points, grid: Grid) -> str | None:
+    return points.crs or assumed_crs(np.column_stack([points.x, points.y]), grid)
+
+
+def on_grid(xy: Array, crs: str | None, grid: Grid, name: str, feedback: Feedback) -> Array:
+    """Coordinates in the grid's CRS."""
+    if crs is None and (crs := assumed_crs(xy, grid)):
+        feedback.note(f"The coordinates of '{name}' were taken to be in {crs_name(crs)}.")
+    if not same_crs(crs, grid.crs):
+        feedback.note(f"'{name}' was converted from {crs_name(crs)} to the rasters' CRS, {crs_name(grid.crs)}.")
+    return transform(xy, crs, grid.crs)
+
+
+def sites_on(
+    points: Points,
+    stack: Stack,
+    feedback: Feedback,
+    area: Stack | None = None,
+    strict: bool = True,
+    may_miss: bool = False,
+) -> Sites:
+    """The values of a stack at each point. If `strict`, points that mostly miss the rasters are refused.
+
+    Where they `may_miss`, or there is an `area`, that is only if their coordinates look swapped.
+    """
+    given = np.column_stack([points.x, points.y])
+    xy = on_grid(given, points.crs, stack.grid, points.name, feedback)
+    cell = stack.grid.cells(xy)
+    if stack.grid.geographic:
+        # Longitudes as the grid counts them, or spatial folds would part records from their cells.
+        turns = np.where(cell[:, 0] < 0, 0, np.round((stack.grid.centres(cell)[:, 0] - xy[:, 0]) / 360))
+        xy = xy + np.outer(turns, (360, 0))
+    values = stack.sample(cell, feedback)
+    sites = Sites(points.name, list(values.T.astype(np.float64)), points.reason, xy, stack.grid.crs, cell, points)
+    located = sites.usable
+    sites = sites.dropping(cell[:, 0] < 0, OFF_GRID).dropping(~complete(values.T), NO_DATA)
+    if 2 * sites.usable.sum() < located.sum():
+        _explain_misses(
+            sites,
+            given[located],
+            values[located & (cell[:, 0] >= 0)],
+            stack,
+            strict and not (may_miss or (area and area.bands)),
+            strict,
+            feedback,
+        )
+    if area is not None and area.bands:
+        sites = sites.dropping(np.isnan(area.sample(cell, feedback)[:, 0]), OUTSIDE)
+    return sites
+
+
+def _explain_misses(
+    sites: Sites, given: Array, values: Array, stack: Stack, refuse: bool, refuse_swap: bool, feedback: Feedback
+) -> None:
+    """Most points have no values: say the likeliest cause."""
+    quiet, crs = feedback.quiet(), sites.points.crs if sites.points else None
+    swapped = stack.grid.cells(on_grid(given[:, ::-1], crs, stack.grid, sites.name, quiet))
+    rescued = int(complete(stack.sample(swapped, quiet).T).sum())
+    off, blank = (int((sites.reason == reason).sum()) for reason in (OFF_GRID, NO_DATA))
+    problem = (
+        f"Of the {len(given):,} points in '{sites.name}' that have coordinates, {off:,} are off the grid and {blank:,} "
+        "on NoData"
+    )
+    if 2 * rescued > len(given):
+        problem += (
+            f", but {rescued:,} would fit with latitude and longitude swapped; correct the columns, or set X_FIELD and "
+            "Y_FIELD."
+        )
+        refuse = refuse_swap
+    elif blank > off:
+        problem += (
+            f", most often in '{stack.bands[np.isnan(values).sum(axis=0).argmax()].source}'; check that raster, or "
+            "give a STUDY_AREA if this is meant."
+        )
+    else:
+        problem += (
+            "; check the rasters' extent and the points' CRS (the layer's, or POINTS_CRS for a table), or give a "
+            "STUDY_AREA if this is meant."
+        )
+    if refuse:
+        raise SdmError(problem)
+    feedback.warn(problem)
+
+
+def sites_with_columns(points: Points, fields: Sequence[str], categorical: Sequence[bool]) -> Sites:
+    """Samples with data: the values are the points' own columns."""
+    columns = [points.values(name, categorical=declared) for name, declared in zip(fields, categorical, strict=True)]
+    sites = Sites(points.name, columns, points.reason, np.column_stack([points.x, points.y]), points.crs, points=points)
+    for name, column in zip(fields, columns, strict=True):
+        sites = sites.dropping(missing(column), f"no value of {name}")
+    return sites

@@ -1,0 +1,199 @@
+"""Bands on one grid, read in windows or at cells, in memory that does not grow with the grid."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from ..core.arrays import Array, cell_keys
+from ..core.feedback import Feedback
+from ..core.threads import MAX_THREADS, threaded
+from ..geo.crs import WGS84, crs_name, fits_degrees, spatial_reference
+from ..geo.grid import Grid, Window
+from .alignment import Layer, aligned
+from .files import Band
+
+Result = TypeVar("Result")
+
+_WINDOW_CELLS, _WINDOW_VALUES = 2**18, 5 * 2**19  # a window's usual size, and its limit over all bands
+_CHUNK_CELLS = 2**15  # scattered cells are read in chunks of whole blocks, at least this large
+_HELD_VALUES = 30_000_000  # 120 MB
+
+
+@dataclass(frozen=True, eq=False)
+class Stack:
+    """Values are float32, in the bands' true units, and NaN where missing."""
+
+    grid: Grid
+    layers: tuple[Layer, ...] = ()
+    bands: tuple[Band, ...] = ()  # those of the layers, in the order that reads return them
+
+    @classmethod
+    def of(cls, bands: Sequence[Band], feedback: Feedback, grid: Grid | None = None) -> Stack:
+        """Raster bands, aligned to `grid`, or else to the first of them."""
+        rasters = [raster for raster in dict.fromkeys(band.raster for band in bands) if raster is not None]
+        grid = grid or rasters[0].grid
+        declared = next((crs for crs in (grid.crs, *(raster.grid.crs for raster in rasters)) if crs), None)
+        layers = []
+        for raster in rasters:
+            if raster.grid.crs is None:
+                raster.grid = replace(raster.grid, crs=_assumed_crs(raster.grid, declared))
+                assumed = (
+                    f"taken to be in {crs_name(raster.grid.crs)}"
+                    if raster.grid.crs
+                    else "taken to be in metres, on the same plane as the points"
+                )
+                feedback.note(f"Rasters without a CRS were {assumed}.")
+            if raster is rasters[0] and grid.crs is None and grid.placed(raster.grid) == grid.whole:
+                grid = replace(grid, crs=raster.grid.crs)
+            layers.append(aligned(raster, [band for band in bands if band.raster is raster], grid))
+        return cls(grid, tuple(layers), tuple(bands))
+
+    def __add__(self, other: Stack) -> Stack:
+        return Stack(self.grid, self.layers + other.layers, self.bands + other.bands)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(band.name for band in self.bands)
+
+    def changes(self, band: Band) -> tuple[str, ...]:
+        """How a band was aligned, scaled and masked in what has been read so far."""
+        how = next(layer.how for layer in self.layers if band in layer.bands)
+        decoding = band.raster.decoder.changes.get(band.number, ()) if band.raster else ()
+        return tuple(filter(None, [how, *sorted(decoding)]))
+
+    def read(self, window: Window) -> Array:
+        """(bands, rows, columns)."""
+        values = np.empty((len(self.bands), *window.shape), np.float32)
+        for layer, positions in zip(self.layers, self._positions, strict=True):
+            if layer.held is None:
+                layer.fill(window, [values[position] for position in positions])
+            else:
+                values[positions] = layer.held[(slice(None), *window.within(self.grid.whole))]
+        return values
+
+    def scan(self, work: Callable[[Window, Array], Result], feedback: Feedback) -> Iterator[tuple[Window, Result]]:
+        """`work(window, values)` on threads, for every window in order."""
+        most = _threads_for(self.windows[0].shape, self._cost)
+        return threaded(lambda window: (window, work(window, self.read(window))), self.windows, feedback, most)
+
+    def hold(self, feedback: Feedback) -> bool:
+        """Keep a small stack in memory, so that further passes do not decompress it again. True if it is held."""
+        if self.grid.size * len(self.bands) > _HELD_VALUES:
+            return False
+        layers = [layer for layer in self.layers if layer.held is None]
+        arrays = {layer: np.empty((len(layer.bands), *self.grid.whole.shape), np.float32) for layer in layers}
+
+        def fill(task: tuple[Layer, Window]) -> None:
+            layer, window = task
+            layer.fill(window, [values[window.within(self.grid.whole)] for values in arrays[layer]])
+
+        tasks = [
+            (layer, window)
+            for layer in layers
+            for window in self.grid.whole.tiles(*self._shape(layer.block, _WINDOW_CELLS))
+        ]
+        list(threaded(fill, tasks, feedback))
+        for layer in layers:
+            layer.held = arrays[layer]
+        return True
+
+    def sample(self, cells: Array, feedback: Feedback) -> Array:
+        """(n, bands) at (n, 2) rows and columns, NaN for cells of −1. Reads only the blocks that hold a cell."""
+        values = np.full((len(cells), len(self.bands)), np.nan, np.float32)
+        on_grid = np.flatnonzero(cells[:, 0] >= 0)
+        chunks: dict[tuple[int, ...], list[list[tuple[Array, Window]]]] = {}
+        tasks = []
+        for layer, positions in zip(self.layers, self._positions, strict=True):
+            if layer.held is not None:
+                values[on_grid[:, None], positions] = layer.held[:, cells[on_grid, 0], cells[on_grid, 1]].T
+                continue
+            if layer.block not in chunks:
+                chunks[layer.block] = _batches(cells, on_grid, self._shape(layer.block, _CHUNK_CELLS))
+            tasks += [(layer, positions, batch) for batch in chunks[layer.block]]
+
+        def read(task: tuple[Layer, list[int], list[tuple[Array, Window]]]) -> None:
+            layer, positions, batch = task
+            for rows, window in batch:
+                block = np.empty((len(positions), *window.shape), np.float32)
+                layer.fill(window, list(block))
+                values[rows[:, None], positions] = block[
+                    :, cells[rows, 0] - window.row, cells[rows, 1] - window.column
+                ].T
+
+        most = min((_threads_for(layer.block, layer.cost) for layer, _, _ in tasks), default=1)
+        list(threaded(read, tasks, feedback, most))
+        return values
+
+    @cached_property
+    def windows(self) -> list[Window]:
+        """Along the files' own blocks. Where they differ, in the shape that decodes the least twice."""
+        cells, limit = min(_WINDOW_CELLS, _WINDOW_VALUES // self._cost), 2 * _WINDOW_VALUES // self._cost
+        shapes = [self._shape(layer.block, cells, 2 * limit) for layer in self.layers]
+        shapes.append((max(1, min(limit // self.grid.width, max(height for height, _ in shapes))), self.grid.width))
+
+        def decoded(shape: tuple[int, int]) -> float:
+            spans = [
+                np.maximum(1, np.minimum(layer.block, self.grid.whole.shape) / shape).prod() for layer in self.layers
+            ]
+            return sum(layer.cost * span for layer, span in zip(self.layers, spans, strict=True) if layer.held is None)
+
+        return self.grid.whole.tiles(*min(shapes, key=decoded))
+
+    def _shape(self, block: tuple[int, ...], cells: int, limit: int = 2**20) -> tuple[int, int]:
+        """Whole blocks that make up about this many cells; or rows of one, where a block is over the limit."""
+        height, width = min(block[0], self.grid.height), min(block[1], self.grid.width)
+        if height * width > min(limit, 2**20):
+            return max(1, cells // width), width
+        across = min(self.grid.width, width * max(1, cells // (height * width)))
+        return height * max(1, cells // (height * across)), across
+
+    @property
+    def _cost(self) -> int:
+        return sum(layer.cost for layer in self.layers)
+
+    @cached_property
+    def _positions(self) -> list[list[int]]:
+        return [[self.bands.index(band) for band in layer.bands] for layer in self.layers]
+
+
+def complete(values: Array) -> Array:
+    """A mask of the cells that have every band, from (bands, ...) values."""
+    missing = np.isnan(values[0])
+    for band in values[1:]:
+        missing |= np.isnan(band)
+    return ~missing
+
+
+def _threads_for(shape: tuple[int, ...], bands: int) -> int:
+    """Fewer where the files' blocks force windows larger than usual."""
+    return max(2, MAX_THREADS * _WINDOW_VALUES // (shape[0] * shape[1] * bands))
+
+
+def _batches(cells: Array, rows: Array, chunk: tuple[int, int]) -> list[list[tuple[Array, Window]]]:
+    """The cells by chunk, each group with the window round it, in batches that are worth a thread's while."""
+    if not len(rows):
+        return []
+    keys = cell_keys(cells[rows] // chunk)
+    order = np.argsort(keys, kind="stable")
+    rows, starts = rows[order], np.r_[0, 1 + np.flatnonzero(np.diff(keys[order]))]
+    low, high = np.minimum.reduceat(cells[rows], starts), np.maximum.reduceat(cells[rows], starts)
+    windows = [Window(*box) for box in np.column_stack([low, high - low + 1]).tolist()]
+    groups = list(zip(np.split(rows, starts[1:]), windows, strict=True))
+    return [groups[start : start + 16] for start in range(0, len(groups), 16)]
+
+
+def _assumed_crs(grid: Grid, declared: str | None) -> str | None:
+    """That of the other rasters, unless only this one's extent could be in degrees."""
+    x, y = (
+        np.array([grid.left, grid.left + grid.width * grid.dx]),
+        np.array([grid.top, grid.top - grid.height * grid.dy]),
+    )
+    degrees = fits_degrees(x, y, margin=grid.dx)
+    if declared and (spatial_reference(declared).IsGeographic() or not degrees):
+        return declared
+    return spatial_reference(WGS84).ExportToWkt() if degrees else None

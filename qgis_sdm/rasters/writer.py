@@ -1,0 +1,158 @@
+"""Rasters written window by window."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..core.errors import Unwritable
+from ..core.staging import require_room
+from ..core.threads import thread_count
+from ..geo.crs import spatial_reference
+from ..geo.grid import Grid, Window
+from ..geo.libgdal import gdal
+from .formats import raster_format
+
+NODATA, CLASS_NODATA = -9999.0, 255
+_COMPARED_CELLS = 2**22  # at a time
+
+Destination = str | os.PathLike[str] | None
+
+
+class MapWriter:
+    """A context that takes a grid's windows in order. It writes straight to `path`, which should be a staged one.
+
+    Values are float32, or bytes where `classes` names them. NaN becomes NoData. `metadata` is written at the end.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        grid: Grid,
+        bands: Sequence[str] = ("",),
+        classes: Mapping[int, str] | None = None,
+    ) -> None:
+        self.metadata: dict[str, str] = {}
+        self._path, self._format, self._grid = Path(path), raster_format(path), grid
+        self._tiff = self._path if self._format == "GTiff" else self._path.with_name(f"{self._path.name}.part.tif")
+        self._bands, self._classes = bands, classes
+        self._nodata = NODATA if classes is None else CLASS_NODATA
+        self._dataset: gdal.Dataset = None
+
+    def __enter__(self) -> MapWriter:
+        return self
+
+    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
+        try:
+            if error is None:
+                self._finish()
+        except (RuntimeError, OSError) as failure:
+            raise self._failed(failure) from failure
+        finally:
+            self._dataset = None
+        if self._tiff != self._path:
+            for end in ("", ".aux.xml"):
+                Path(f"{self._tiff}{end}").unlink(missing_ok=True)
+
+    def _finish(self) -> None:
+        """Many drivers say nothing when a write fails, and none does on closing. So the result is checked."""
+        self._dataset.SetMetadata(self._dataset.GetMetadata() | self.metadata)
+        self._dataset.FlushCache()
+        self._dataset = None
+        tiff = gdal.Open(str(self._tiff))
+        if not self._is_tagged(tiff):
+            raise RuntimeError("it is incomplete")
+        datasets = [tiff.GetFileList()]
+        if self._tiff != self._path:
+            options = ["SIGNIFICANT_DIGITS=9"] if self._format == "AAIGrid" else []
+            copy = gdal.GetDriverByName(self._format).CreateCopy(str(self._path), tiff, options=options)
+            if self._format == "SAGA":  # its driver copies no metadata
+                copy.SetMetadata(self.metadata)
+            del copy
+            copy = gdal.Open(str(self._path))
+            if not (self._is_tagged(copy) and _same_map(tiff, copy)):
+                raise RuntimeError("it is incomplete")
+            datasets.append(copy.GetFileList())
+        for main, *sides in datasets:
+            require_room(Path(main), map(Path, sides))
+
+    def _is_tagged(self, written: gdal.Dataset) -> bool:
+        held = {key.removeprefix("NC_GLOBAL#GDAL_") for key in written.GetMetadata()}
+        return all(key in held for key, text in self.metadata.items() if text)
+
+    def write(self, window: Window, values: Array) -> None:
+        """`values` is (rows, columns), or (bands, rows, columns)."""
+        values = values.reshape(len(self._bands), *window.shape)
+        if values.dtype.kind == "f":
+            values = np.where(np.isnan(values), values.dtype.type(self._nodata), values)
+        try:
+            self._dataset = self._dataset or self._create(window)
+            for number, band in enumerate(values, 1):
+                self._dataset.GetRasterBand(number).WriteArray(band, window.column, window.row)
+            if window.column + window.width == self._grid.width:
+                self._dataset.FlushCache()  # or GDAL would hold the whole map
+        except RuntimeError as failure:
+            raise self._failed(failure) from failure
+
+    def _create(self, first: Window) -> gdal.Dataset:
+        grid = self._grid
+        rows = max(rows for rows in range(1, 17) if first.height % rows == 0)  # no strip is flushed half written
+        options = [
+            "COMPRESS=DEFLATE",
+            "ZLEVEL=1",
+            f"BLOCKYSIZE={rows}",
+            "BIGTIFF=IF_SAFER",
+            "INTERLEAVE=BAND",
+            f"NUM_THREADS={thread_count()}",
+        ]
+        kind = gdal.GDT_Float32 if self._classes is None else gdal.GDT_Byte
+        dataset = gdal.GetDriverByName("GTiff").Create(
+            str(self._tiff), grid.width, grid.height, len(self._bands), kind, options
+        )
+        dataset.SetGeoTransform(grid.geotransform)
+        if grid.crs:
+            dataset.SetSpatialRef(spatial_reference(grid.crs))
+        for number, name in enumerate(self._bands, 1):
+            band = dataset.GetRasterBand(number)
+            band.SetNoDataValue(self._nodata)
+            band.SetDescription(name)
+            if self._classes is not None:
+                band.SetCategoryNames([self._classes.get(code, "") for code in range(max(self._classes) + 1)])
+        return dataset
+
+    def _failed(self, failure: Exception) -> Unwritable:
+        return Unwritable(f"The map '{self._path.name}'", failure)
+
+
+def _same_map(source: gdal.Dataset, copy: gdal.Dataset) -> bool:
+    if copy.GetGeoTransform(can_return_null=True) is None or (source.GetProjection() and not copy.GetProjection()):
+        return False
+    width, height = source.RasterXSize, source.RasterYSize
+    step = max(1, _COMPARED_CELLS // width)
+    for row in range(0, height, step):
+        ours, theirs = (each.ReadAsArray(0, row, width, min(step, height - row)) for each in (source, copy))
+        source.FlushCache()
+        copy.FlushCache()
+        if not np.array_equal(ours, theirs.astype(ours.dtype)):
+            return False
+    return True
+
+
+class _Unwanted(AbstractContextManager["_Unwanted"]):
+    metadata: dict[str, str]
+
+    def __exit__(self, *_: object) -> None:
+        pass
+
+    def write(self, window: Window, values: Array) -> None:
+        pass
+
+
+def optional_writer(path: Destination, grid: Grid, classes: Mapping[int, str] | None = None) -> MapWriter | _Unwanted:
+    """For a pass that is worth making without its map."""
+    return _Unwanted() if path is None else MapWriter(path, grid, classes=classes)

@@ -1,0 +1,1 @@
+"""Everything that a model's report shows, worked out."""

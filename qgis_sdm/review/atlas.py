@@ -1,0 +1,199 @@
+"""The small maps of a report: from rasters where there are any, and otherwise coarsely from the background."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..core.arrays import Array, log_sum_exp
+from ..core.feedback import Feedback
+from ..core.sources import RasterSource
+from ..geo.crs import crs_name, spatial_reference
+from ..geo.grid import Grid
+from ..maps.threshold import cell_thresholds
+from ..model.model import Model
+from ..model.samples import SHARED, Samples
+from ..model.scales import Scaling
+from ..offsets.rates import open_offsets, product_at
+from ..rasters.sites import on_grid
+from .coverage import beyond_points
+from .overview import Overview, Ranges, Survey
+
+MOST_PIXELS = 900  # along a side
+OVERRULED = 2.0  # the factor by which the data must change the prior's rate
+_ROWS_PER_PIXEL = 5  # of a map from the background: enough to leave few holes, and to hide where any one row lies
+_LEAST_PROJECTED = 0.02  # of the area; any background misses a few islands
+_REACH = 4  # times the background's mean spacing: how far a row's fold or bias is drawn round it
+
+
+@dataclass(frozen=True, eq=False)
+class Departure:
+    """The prediction's rate over the prior's, when both sum to 1."""
+
+    log2: Array  # a picture
+    raised: float  # the share of the area where it is at least OVERRULED
+    lowered: float
+
+
+@dataclass(frozen=True, eq=False)
+class Atlas:
+    """Pictures are (rows, columns) on `grid`, with NaN where there is nothing. Offsets are shares of their maximum."""
+
+    grid: Grid
+    suitability: Array
+    suitable: Array  # the share of each pixel that reaches the first threshold
+    source: Grid | None = None  # the rasters' own; None where it was made from the background
+    prior: Array | None = None
+    departure: Departure | None = None
+    bias: Array | None = None
+    folds: Array | None = None
+    records: Array | None = None  # (n, 2), only on request
+    projected: Array | None = None  # a mask of the pixels beyond the area that the model was fitted on
+
+    @property
+    def crs_name(self) -> str:
+        return crs_name(self.grid.crs)
+
+    @property
+    def unit(self) -> str:
+        if self.grid.geographic or self.grid.crs is None:
+            return "degrees" if self.grid.geographic else "map units"
+        return (
+            "m"
+            if (reference := spatial_reference(self.grid.crs)).GetLinearUnits() == 1
+            else reference.GetLinearUnitsName()
+        )
+
+    @property
+    def extent_km(self) -> tuple[float, float]:
+        """Across and down, at the middle latitude of a longitude/latitude grid."""
+        grid = self.grid
+        squeeze = math.cos(math.radians(grid.top - grid.height * grid.dy / 2)) if grid.geographic else 1.0
+        km2 = grid.areas(np.array([grid.height // 2]), np.array([grid.width // 2])).item()
+        km_per_unit = math.sqrt(km2 / (grid.dx * squeeze * grid.dy))
+        return grid.width * grid.dx * squeeze * km_per_unit, grid.height * grid.dy * km_per_unit
+
+
+class _Painter:
+    """Averages values at points into the pixels of a grid."""
+
+    def __init__(self, grid: Grid, xy: Array) -> None:
+        cells = grid.cells(xy)
+        self.grid, self._inside = grid, cells[:, 0] >= 0
+        self.pixel = cells[self._inside, 0].astype(np.int64) * grid.width + cells[self._inside, 1]
+
+    def mean(self, values: Array) -> Array:
+        sums, counts = (np.bincount(self.pixel, each, self.grid.size) for each in (values[self._inside], None))
+        return (sums / np.where(counts, counts, np.nan)).reshape(self.grid.whole.shape)
+
+    def nearest(self, values: Array, land: Array) -> Array | None:
+        """Over a mask, each pixel takes the value of a point in or near it. None if most points lie elsewhere."""
+        from scipy.ndimage import distance_transform_edt
+
+        if 2 * len(self.pixel) < len(values):
+            return None
+        seeds = np.full(land.shape, np.nan)
+        seeds.ravel()[self.pixel] = values[self._inside]
+        distance, (rows, columns) = distance_transform_edt(np.isnan(seeds), return_indices=True)
+        near = distance <= _REACH * math.sqrt(land.sum() / len(self.pixel))
+        return np.where(land & near, seeds[rows, columns], np.nan)
+
+
+def raster_atlas(survey: Survey, bias: tuple[RasterSource, ...], feedback: Feedback) -> tuple[Atlas, Ranges]:
+    projection, model = survey.projection, survey.projection.model
+    tags, source = projection.prior.tags(model, "suitability"), projection.stack.grid
+    efforts, offsets = open_offsets("bias", bias, source, feedback)
+    overview = survey.overview(feedback.part(0, 0.9))
+    painter = _Painter(_frame(source, overview), source.centres(overview.cells))
+    area, ranges = source.areas(*overview.cells.T), overview.ranges
+    atlas = _painted(painter, overview.score, tags.scaling, survey.thresholds, overview.prior, area)
+    samples = model.require_samples("a report")
+    if samples.xy is not None:
+        xy = on_grid(samples.xy, samples.crs, source, "the model's samples", feedback.quiet())
+        atlas = _with_design(atlas, samples, xy)
+        if not _drawn_from(samples, ranges.total):
+            # A survey has no absences in the heart of the range, so its presences count too. The outline of those
+            # would show where the outlying ones are, so it is not drawn.
+            covering = xy if samples.absences else xy[~samples.presence]
+            projected = beyond_points(atlas.grid, ~np.isnan(atlas.suitability), covering)
+            beyond = projected.ravel()[painter.pixel]
+            if _LEAST_PROJECTED < np.average(beyond, weights=area) < 1:
+                atlas = replace(atlas, projected=None if samples.absences else projected)
+                ranges = ranges.split(overview.score, area, survey.thresholds, beyond)
+    if offsets:
+        effort = product_at(efforts, offsets, overview.cells, feedback.part(0.9, 1))
+        atlas = replace(atlas, bias=_relative(painter.mean(effort)))
+    return replace(atlas, source=source), ranges
+
+
+def _drawn_from(samples: Samples, km2: float) -> bool:
+    """Whether the background was drawn from an area of this size, which saves looking for its edge."""
+    drawn = samples.drawn
+    return drawn is not None and abs(drawn.inflation * drawn.area[~samples.presence].sum() / km2 - 1) < _LEAST_PROJECTED
+
+
+def background_atlas(model: Model) -> tuple[Atlas | None, Ranges | None]:
+    """No atlas where the rows have no coordinates, and no km² unless the background was drawn from rasters."""
+    samples = model.require_samples("a report")
+    others, cuts = ~samples.presence, cell_thresholds(model)
+    score, area, ranges = model.trained.score_samples(samples, others), np.ones(others.sum()), None
+    if drawn := samples.drawn:
+        area = drawn.area[others] * drawn.inflation
+        ranges = Ranges.of(score, area, cuts, len(area) * (drawn.inflation > 1))
+    if samples.xy is None or not np.ptp(samples.xy[others], axis=0).all():
+        return None, ranges
+    painter = _Painter(_coarse_frame(samples.xy[others], samples.crs), samples.xy[others])
+    prior = None if samples.prior is None else samples.prior[others]
+    atlas = _painted(painter, score, model.trained.scaling, cuts, prior, area)
+    return _with_design(atlas, samples, samples.xy), ranges
+
+
+def _frame(grid: Grid, overview: Overview) -> Grid:
+    """Round the valid cells, with each pixel a square of whole lattice steps."""
+    first, span = overview.cells.min(axis=0), np.ptp(overview.cells, axis=0)
+    size = overview.step * math.ceil((span.max() / overview.step + 1) / MOST_PIXELS)
+    left, top = grid.left + first[1] * grid.dx, grid.top - first[0] * grid.dy
+    rows, columns = (span // size + 1).tolist()
+    return Grid(left, top, size * grid.dx, size * grid.dy, rows, columns, grid.crs)
+
+
+def _coarse_frame(xy: Array, crs: str | None) -> Grid:
+    """The finest grid, down from the points' extent, whose occupied pixels still hold several of them each."""
+    (left, _), (_, top), span = xy.min(axis=0), xy.max(axis=0), np.ptp(xy, axis=0)
+    side = span.max() / 4
+    while side > span.max() / MOST_PIXELS and len(np.unique(xy // side @ [1, 1j])) * _ROWS_PER_PIXEL < len(xy):
+        side /= 1.15
+    columns, rows = (span // side + 2).astype(int).tolist()
+    return Grid(left - side / 2, top + side / 2, side, side, rows, columns, crs)
+
+
+def _painted(
+    painter: _Painter, score: Array, scaling: Scaling, thresholds: Mapping[str, float], prior: Array | None, area: Array
+) -> Atlas:
+    suitability, suitable = painter.mean(scaling.apply(score)), painter.mean(score >= next(iter(thresholds.values())))
+    atlas = Atlas(painter.grid, suitability, suitable)
+    if prior is None:
+        return atlas
+    log2 = (score - log_sum_exp(score, area) - np.log(prior / (prior @ area))) / math.log(2)
+    raised, lowered = (float(area[sign * log2 >= math.log2(OVERRULED)].sum() / area.sum()) for sign in (1, -1))
+    departure = Departure(painter.mean(log2.clip(-30, 30)), raised, lowered)
+    return replace(atlas, prior=_relative(painter.mean(prior)), departure=departure)
+
+
+def _with_design(atlas: Atlas, samples: Samples, xy: Array) -> Atlas:
+    """The folds and the bias, as the background holds them."""
+    others, land, grid = ~samples.presence, ~np.isnan(atlas.suitability), atlas.grid
+    painter, fold = _Painter(grid, xy[others]), samples.fold[others]
+    bias = None if samples.bias is None else painter.nearest(samples.bias[others], land)
+    records = xy[samples.presence]
+    if grid.geographic:
+        records = np.c_[grid.left + (records[:, 0] - grid.left) % 360, records[:, 1]]
+    folds = painter.nearest(fold, land) if (fold != SHARED).any() else None
+    return replace(atlas, bias=None if bias is None else _relative(bias), folds=folds, records=records)
+
+
+def _relative(picture: Array) -> Array:
+    return picture / (np.fmax.reduce(picture, axis=None) or 1)

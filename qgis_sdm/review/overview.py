@@ -1,0 +1,142 @@
+"""A prediction in brief: a thinned copy of its cells, and its area above each threshold, in bounded memory."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from threading import Lock
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
+from ..core.threads import threaded
+from ..geo.grid import Window
+from ..maps.threshold import cell_thresholds
+from ..predict.mapping import scan_scores
+from ..predict.projection import RUN, Projection, Runs
+from ..rasters.areas import areas_km2
+from ..rasters.stack import complete
+
+MOST_KEPT = 2**19  # cells
+MOST_COUNTED = 2**22  # cells of a grid that a slow method predicts in full for a report alone
+
+
+@dataclass(frozen=True)
+class Ranges:
+    total: float  # km²
+    above: dict[str, float]  # km² at or above each rule's threshold
+    sampled: int = 0  # the number of cells that these were estimated from; 0 where every cell was counted
+    projected: Ranges | None = None  # beyond the area that the model was fitted on, which the others are then of
+
+    @classmethod
+    def of(cls, score: Array, area: Array, thresholds: Mapping[str, float], sampled: int = 0) -> Ranges:
+        above = {rule: float(area[score >= threshold].sum()) for rule, threshold in thresholds.items()}
+        return cls(float(area.sum()), above, sampled)
+
+    def split(self, score: Array, area: Array, thresholds: Mapping[str, float], beyond: Array) -> Ranges:
+        """Share the areas out as those of some cells are, of which a mask lies `beyond` the area of the fit."""
+        whole, outer = (Ranges.of(score[cells], area[cells], thresholds) for cells in (slice(None), beyond))
+        total = self.total * outer.total / whole.total
+        above = {rule: km2 * outer.above[rule] / (whole.above[rule] or 1) for rule, km2 in self.above.items()}
+        within = {rule: km2 - above[rule] for rule, km2 in self.above.items()}
+        return Ranges(self.total - total, within, self.sampled, Ranges(total, above, self.sampled))
+
+
+class Lattice:
+    """The valid cells in every `step`th row and column. The step doubles whenever they grow too many.
+
+    So a small study area on a large grid keeps its detail, and the result does not depend on the order of windows.
+    """
+
+    def __init__(self) -> None:
+        self.step = 1
+        self._parts: list[tuple[Array, Array]] = []
+        self._lock = Lock()
+
+    def add(self, window: Window, *layers: Array) -> None:
+        """From (rows, columns) arrays. Safe on any thread."""
+        with self._lock:
+            row, column = -window.row % self.step, -window.column % self.step
+            values = np.array([layer[row :: self.step, column :: self.step] for layer in layers])
+            valid = complete(values)
+            cells = np.argwhere(valid) * self.step + (window.row + row, window.column + column)
+            self._parts.append((cells.astype(np.int32), values[:, valid]))
+            while sum(len(cells) for cells, _ in self._parts) > MOST_KEPT:
+                self.step *= 2
+                masks = [~(cells % self.step).any(axis=1) for cells, _ in self._parts]
+                self._parts = [(c[kept], v[:, kept]) for (c, v), kept in zip(self._parts, masks, strict=True)]
+
+    def gathered(self) -> tuple[Array, Array]:
+        """(n, 2) rows and columns, and (layers, n) values."""
+        parts = sorted((part for part in self._parts if len(part[0])), key=lambda part: tuple(part[0][0]))
+        if not parts:
+            raise SdmError("No cell has a value in all the rasters, so there is no map; check that they overlap.")
+        return np.concatenate([cells for cells, _ in parts]), np.concatenate([values for _, values in parts], axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Overview:
+    cells: Array  # (n, 2) rows and columns, `step` apart
+    step: int
+    score: Array
+    prior: Array | None
+    ranges: Ranges
+
+
+class Survey:
+    """Watches a projection, so that the pass that writes its map also gives the overview."""
+
+    def __init__(self, projection: Projection) -> None:
+        model = projection.model
+        self.projection = projection
+        self.thresholds = cell_thresholds(model, projection.prior.state)
+        self._lattice, self._areas = Lattice(), dict[Window, Array]()
+        projection.observer = self._observe
+
+    def overview(self, feedback: Feedback) -> Overview:
+        """If no map was written, this makes the pass: over every cell, unless that would take long."""
+        projection = self.projection
+        if not self._areas:
+            quick = projection.model.trained.fit.parameter_count is not None  # a short formula
+            if not quick and projection.stack.grid.size > MOST_COUNTED:
+                return self._estimated(feedback)
+            for _ in scan_scores(projection, np.zeros_like, feedback):
+                pass
+            projection.extrapolation.report(feedback)
+        cells, (score, *priors) = self._lattice.gathered()
+        total, *above = map(math.fsum, zip(*self._areas.values(), strict=True))
+        ranges = Ranges(total, dict(zip(self.thresholds, above, strict=True)))
+        return Overview(cells, self._lattice.step, score, projection.prior.product(priors), ranges)
+
+    def _observe(self, window: Window, block: Array, runs: Runs) -> None:
+        score = np.full(window.shape, np.nan)
+        for where, found in runs:
+            score.ravel()[where] = found
+        masks = (score >= threshold for threshold in (-np.inf, *self.thresholds.values()))
+        self._areas[window] = areas_km2(self.projection.stack.grid, window, masks)
+        self._lattice.add(window, score, *block[len(self.projection.model.variables) :])
+
+    def _estimated(self, feedback: Feedback) -> Overview:
+        """Predict the lattice alone, and scale its areas up to the true area of all valid cells."""
+        projection, grid = self.projection, self.projection.stack.grid
+
+        def thin(window: Window, block: Array) -> float:
+            self._lattice.add(window, *block)
+            return areas_km2(grid, window, [complete(block)]).item()
+
+        total = sum(area for _, area in projection.stack.scan(thin, feedback.part(0, 0.5)))
+        cells, values = self._lattice.gathered()
+        parts = np.array_split(values, 1 + len(cells) // RUN, axis=1)
+
+        def scores(part: Array) -> Array:
+            return np.concatenate([score for _, score in projection.score(part, feedback)])
+
+        score = np.concatenate(list(threaded(scores, parts, feedback.part(0.5, 1))))
+        projection.extrapolation.report(feedback, "cells" if self._lattice.step == 1 else "sampled cells")
+        area = grid.areas(*cells.T)
+        ranges = Ranges.of(score, area * (total / area.sum()), self.thresholds, len(cells) * (self._lattice.step > 1))
+        prior = projection.prior.product(values[len(projection.model.variables) :])
+        return Overview(cells, self._lattice.step, score, prior, ranges)

@@ -1,0 +1,133 @@
+"""Which records a map was fitted to, so that a model's own map is never taken for one of its predictors.
+
+A map carries a sketch of its records. Each bit is the product of two random projections' signs (two SimHashes), so
+sets that share many records agree in over half of their bits. A plain hash of each record, or one SimHash, could be
+tested against every cell of the map in turn. These bits do not correlate with any single place.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from ..core.arrays import Array, row_keys
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
+from ..model.file import fingerprint, load_model
+from ..model.maptags import MapTags
+from ..model.samples import Samples
+from ..rasters.files import Band
+
+RECORDS_TAG = "SDM_RECORDS"  # sketches in hexadecimal, with spaces between them
+
+_BITS_PER_RECORD, _MOST_BITS = 8, 4096  # far fewer than it takes to write the records down
+_MOST_RECORDS, _MOST_SKETCHES, _MOST_MODELS = 1000, 500, 20
+_SHARED = 4.5  # standard errors of agreement, which unrelated records pass 3 times in a million
+_REPRODUCED = 0.5  # standard errors; a fresh sample of the very same niche is typically 1.4 off
+# The band names of the maps that name no model.
+_SUMMARY = re.compile(r"(sd|standard error) of suitability|sum of .+ [\d,]+ species")
+
+
+def records_metadata(samples: Samples | None) -> dict[str, str]:
+    if samples is None or samples.xy is None:
+        return {}
+    count = min(_MOST_BITS, _BITS_PER_RECORD * int(samples.presence.sum()))
+    return {RECORDS_TAG: np.packbits(_sketch(samples.xy[samples.presence], count)).tobytes().hex()}
+
+
+def inherited_metadata(bands: Iterable[Band]) -> dict[str, str]:
+    """For a map that is made from other maps."""
+    sketches = dict.fromkeys(islice((sketch for band in bands for sketch in _sketches(band)), _MOST_SKETCHES))
+    return {RECORDS_TAG: " ".join(sketches)} if sketches else {}
+
+
+def refuse_own_maps(bands: Sequence[Band], samples: Samples, feedback: Feedback) -> None:
+    """`bands` are the samples' predictors. Such a map has seen the held-out records, so every score would be false."""
+    maps = [j for j, band in enumerate(bands) if _is_ours(band)]
+    for j in maps:
+        band = bands[j]
+        sketches = _sketches(band) or _sketches_beside(band)
+        if sketches and samples.xy is not None:
+            if _shares_records(sketches, samples.xy[samples.presence]):
+                raise SdmError(
+                    f"The predictor '{band.name}' ({band.source}) is a map that was fitted to these same records, so "
+                    "the model would only learn it back, with scores that are too good; remove it from PREDICTORS."
+                )
+        elif _reproduces_records(band, j, maps, samples):
+            raise SdmError(
+                f"The predictor '{band.name}' ({band.source}) is a model's map, and seems to have been fitted to these "
+                "same records; remove it from PREDICTORS. If it is another species', predict it again from its model."
+            )
+        else:
+            feedback.warn(
+                f"The predictor '{band.name}' is a model's map that does not say which records made it. If it was "
+                "these, remove it, as the scores are then too good."
+            )
+
+
+def _sketch(xy: Array, count: int) -> Array:
+    """A shorter sketch is the start of a longer one. Single precision outlasts a trip through a text file."""
+    keys = np.unique(row_keys(xy.astype(np.float32)))[:_MOST_RECORDS]
+    noise = b"".join(hashlib.shake_128(key.to_bytes(8, "little")).digest(2 * count) for key in keys.tolist())
+    signs = np.frombuffer(noise, np.uint8).reshape(len(keys), count, 2).sum(axis=0) > 127.5 * len(keys)
+    return signs[:, 0] ^ signs[:, 1]
+
+
+def _shares_records(sketches: Sequence[str], xy: Array) -> bool:
+    theirs = [np.unpackbits(np.frombuffer(bytes.fromhex(sketch), np.uint8)) for sketch in sketches]
+    ours = _sketch(xy, max(map(len, theirs)))
+    return any((2 * (bits == ours[: len(bits)]).mean() - 1) * np.sqrt(len(bits)) > _SHARED for bits in theirs)
+
+
+def _tag(band: Band, *keys: str) -> str:
+    metadata = band.raster.metadata if band.raster else {}
+    return next((metadata[key] for key in keys if key in metadata), "")
+
+
+def _sketches(band: Band) -> list[str]:
+    return re.findall(r"(?:[0-9a-f]{2})+", _tag(band, RECORDS_TAG))
+
+
+def _model_of(band: Band) -> str:
+    """The fingerprint in a prediction or a range. Simulated spread carries a word there instead."""
+    named = _tag(band, "SDM_MODEL", "SDM_CUT_MODEL")
+    return named if re.fullmatch(r"[0-9a-f]{16}", named) else ""
+
+
+def _is_ours(band: Band) -> bool:
+    return bool(_sketches(band) or _model_of(band) or any(map(_SUMMARY.fullmatch, band.aliases)))
+
+
+def _sketches_beside(band: Band) -> list[str]:
+    """A map without a sketch has often been saved beside its model, and under the same name."""
+    if band.raster is None or not _model_of(band):
+        return []
+    path = Path(band.raster.path)
+    for file in sorted(path.parent.glob("*.sdm"), key=lambda file: (file.stem != path.stem, file))[:_MOST_MODELS]:
+        with suppress(SdmError):
+            model = load_model(file)
+            if fingerprint(model) == _model_of(band) and model.samples is not None:
+                return list(records_metadata(model.samples).values())
+    return []
+
+
+def _reproduces_records(band: Band, column: int, maps: Sequence[int], samples: Samples) -> bool:
+    """A fitted rate matches its own records' mean of each predictor more closely than it would any other sample's."""
+    tags = MapTags.read(band.raster.metadata) if band.raster else None
+    measured = [j for j, variable in enumerate(samples.variables) if j not in maps and not variable.categorical]
+    records, others = samples.values[samples.presence][:, measured], ~samples.presence
+    varied = records.std(axis=0) > 0
+    if tags is None or varied.sum() < 2 or not others.any():
+        return False
+    weights = tags.to_raw(samples.values[others, column]) * samples.contrast_weights(others)
+    if not 0 < weights.sum() < np.inf:
+        return False
+    expected = np.average(samples.values[others][:, measured], axis=0, weights=weights)
+    errors = (records.mean(axis=0) - expected)[varied] / records.std(axis=0)[varied] * np.sqrt(len(records))
+    return bool(np.sqrt(np.mean(errors**2)) < _REPRODUCED)

@@ -1,0 +1,216 @@
+"""From a fit's inputs to its samples, with an account of every record."""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
+from ..core.ledger import Ledger, OffsetEntry, PredictorEntry, RecordCount
+from ..core.sources import PointSource
+from ..methods.base import Variable
+from ..model.classes import Coder, categorical_variable, check_shared_spelling
+from ..model.folds import MIN_RECORDS
+from ..model.model import Priors
+from ..model.samples import SHARED, Drawn, Samples
+from ..offsets.cautions import warn_of_confounding, warn_of_little_effort, warn_of_wrong_prior
+from ..rasters.files import Band
+from ..rasters.sites import Sites, missing
+from ..tables.points import Points, Role, read_points
+from .environment import Environment, RasterEnvironment, TableEnvironment
+from .inputs import StudyInputs
+
+_SOUNDS_CATEGORICAL = re.compile(
+    r"biome|ecoreg|land.?(cover|use)|lulc|geolog|litho|soil.?(type|class)|habitat|class|categ", re.IGNORECASE
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    """One species' samples, before they are split into folds."""
+
+    samples: Samples
+    priors: Priors
+    ledger: Ledger
+    occurrences: Sites  # every row, with the reasons; the usable ones are the samples' presences, in order
+    others: Sites  # likewise for the background or absences
+    groups: Array | None  # FOLD_FIELD's codes at the samples, from 1; 0 where there is none
+
+
+class Study:
+    """The inputs, read once: any number of species can then be prepared from the occurrences."""
+
+    def __init__(self, inputs: StudyInputs, feedback: Feedback) -> None:
+        inputs.check()
+        self.inputs = inputs
+        self._fold_columns: dict[Points, Array] = {}
+        self.environment: Environment = (TableEnvironment if inputs.fields else RasterEnvironment)(
+            inputs, feedback.part(0, 0.3)
+        )
+        located = not inputs.fields
+        self.occurrences = self.environment.at(
+            read_points(inputs.occurrences, feedback, located=located), feedback.part(0.3, 0.4)
+        )
+        self.inflation: float | None = None  # valid cells per background row, where they were drawn
+        given = inputs.absences or inputs.background
+        if inputs.target_group:
+            self.others = replace(self.occurrences.distinct(), name="the sites of all species' records")
+        elif inputs.records_alone:
+            self.others = replace(self.occurrences.take(np.arange(0)), name="none")
+        elif given is None:
+            self.others, self.inflation = self.environment.draw(feedback.part(0.4, 0.9))
+        else:
+            points = read_further_points(
+                given, feedback, located=located, role="absence" if inputs.absences else "site"
+            )
+            self.others = self.environment.at(points, feedback.part(0.4, 0.9), like=self.occurrences)
+        if inputs.absences and not inputs.keep_duplicates:
+            self.others = self.others.one_per_cell()
+        if inputs.added_weight is not None and not (inputs.background and inputs.add_occurrences):
+            feedback.note("ADDED_WEIGHT has no effect: it is for records that are added to BACKGROUND points.")
+        if inputs.background and (inputs.bias or inputs.bias_fields):
+            feedback.warn(
+                "A background was given together with a bias. If it is a target group, the bias is corrected twice; "
+                "use one or the other."
+            )
+        if isinstance(self.environment, RasterEnvironment):
+            warn_of_confounding(self.environment.predictors, self.environment.bias, feedback)
+
+    def prepare(self, feedback: Feedback, rows: Array | None = None) -> Prepared:
+        """The samples of the occurrences with these row numbers, or of all."""
+        inputs, environment, others = self.inputs, self.environment, self.others
+        occurrences = self.occurrences if rows is None else self.occurrences.take(rows)
+        if not inputs.keep_duplicates:
+            occurrences = occurrences.one_per_cell()
+        both = (occurrences, others)
+        roles = ("occurrences", "absences" if inputs.absences else "background")
+        counts = tuple(RecordCount.of(role, sites.name, sites.reason) for role, sites in zip(roles, both, strict=True))
+        for count in counts[:1] if inputs.records_alone else counts:
+            if count.used < MIN_RECORDS:
+                raise SdmError(count.too_few(MIN_RECORDS))
+        kept = [sites.usable for sites in both]
+
+        def joined(parts: tuple[Array, ...] | list[Array]) -> Array:
+            return np.concatenate([part[usable] for part, usable in zip(parts, kept, strict=True)])
+
+        presence = np.arange(counts[0].used + counts[1].used) < counts[0].used
+        columns = [joined(pair) for pair in zip(occurrences.columns, others.columns, strict=True)]
+        variables, values, entries = self._predictors(columns, presence, feedback)
+        bias, prior, priors, offsets = self._offsets(columns[len(variables) :], presence, feedback)
+        xy = joined([sites.xy for sites in both])
+        cell = None if occurrences.cell is None or others.cell is None else joined([occurrences.cell, others.cell])
+        samples = Samples(
+            variables,
+            values,
+            presence,
+            np.full(len(presence), SHARED, np.int32),
+            xy=xy if np.isfinite(xy).all() else None,
+            crs=occurrences.crs,
+            cell=cell,
+            drawn=None if self.inflation is None or cell is None else Drawn(environment.areas(cell), self.inflation),
+            bias=bias,
+            prior=prior,
+            absences=inputs.absences is not None,
+            add_occurrences=inputs.add_occurrences or inputs.records_alone,
+            added_weight=inputs.added_weight,
+            cell_count=environment.cell_count if self.inflation is None else self.inflation * counts[1].used,
+        )
+        warn_of_little_effort(samples, feedback)
+        if priors.rates:
+            warn_of_wrong_prior(samples, feedback)
+        groups = (
+            None if inputs.fold_field is None else _group_codes(joined([self.fold_labels(sites) for sites in both]))
+        )
+        return Prepared(samples, priors, Ledger(counts, entries, offsets), occurrences, others, groups)
+
+    def _predictors(
+        self, columns: list[Array], presence: Array, feedback: Feedback
+    ) -> tuple[tuple[Variable, ...], Array, tuple[PredictorEntry, ...]]:
+        variables, values, entries = [], [], []
+        for band, column in zip(self.environment.bands, columns, strict=False):
+            if band.categorical or column.dtype == object:
+                background_first = np.r_[column[~presence], column[presence]]  # so that species share their levels
+                variable = categorical_variable(band.name, background_first, band.class_names if band.raster else None)
+                column = Coder(variable).of_column(column)
+                check_shared_spelling(variable, column, presence)
+                described = f"categorical, {len(variable.levels or ())} classes"
+            else:
+                variable, described = Variable(band.name), f"{column.min():.6g} to {column.max():.6g}"
+                if _looks_categorical(band, column):
+                    feedback.warn(
+                        f"'{band.name}' looks like class codes but was used as a measurement; if it is classes, list "
+                        "it in CATEGORICAL."
+                    )
+            variables.append(variable)
+            values.append(column)
+            entries.append(PredictorEntry(band.name, band.source, described, self.environment.changes(band)))
+        return tuple(variables), np.column_stack(values), tuple(entries)
+
+    def _offsets(
+        self, columns: list[Array], presence: Array, feedback: Feedback
+    ) -> tuple[Array | None, Array | None, Priors, tuple[OffsetEntry, ...]]:
+        environment = self.environment
+        products: dict[str, Array] = {}
+        entries = []
+        for offset, changes, column in zip(environment.offsets, environment.offset_changes(), columns, strict=False):
+            rates, entry = offset.at_samples(column, presence, feedback)
+            products[offset.role] = products.get(offset.role, 1) * rates
+            entries.append(replace(entry, changes=(*changes, *entry.changes)))
+        origins = tuple(offset.origin for offset in environment.offsets if offset.role == "prior")
+        prior, levels = products.get("prior"), environment.expert_levels
+        priors = Priors(origins, levels, prior)
+        if levels is not None:
+            inside = columns[-1] == 1
+            prior = np.where(inside, levels[1], levels[0]) * (1 if prior is None else prior)
+            found, expected = inside[presence].mean(), self.inputs.expert_share
+            told = f"{expected:.0%} of occurrences expected inside, where {found:.0%} of the records lie"
+            entries.append(OffsetEntry("expert map", environment.expert_name, (told,)))
+            if found < expected - 0.3:
+                feedback.warn(
+                    f"The expert map disagrees with the records: {told}. Check the map, or lower EXPERT_SHARE."
+                )
+        return products.get("bias"), prior, priors, tuple(entries)
+
+    def fold_labels(self, sites: Sites) -> Array:
+        """Only the occurrences must have the column."""
+        field, points = self.inputs.fold_field or "", sites.points
+        if points is None or (
+            sites is self.others
+            and field.strip().casefold() not in [str(name).strip().casefold() for name in points.table]
+        ):
+            return np.full(len(sites.reason), None)
+        if points not in self._fold_columns:  # every species asks
+            column = points.values(field, categorical=True)
+            self._fold_columns[points] = np.where(missing(column), None, column)  # type: ignore[call-overload]
+        return self._fold_columns[points][slice(None) if sites.rows is None else sites.rows]
+
+
+def _looks_categorical(band: Band, column: Array) -> bool:
+    """Few whole numbers; or somewhat more, where a name or a colour table suggests classes too."""
+    most = 60 if band.paletted or _SOUNDS_CATEGORICAL.search(band.name) else min(20, len(column) // 20)
+    head = column[:500]  # which rules out nearly every measurement
+    return not (head % 1).any() and len(np.unique(head)) <= most and 2 < len(np.unique(column)) <= most
+
+
+def read_further_points(source: PointSource, feedback: Feedback, *, located: bool, role: Role) -> Points:
+    """X_FIELD and Y_FIELD describe the occurrences. Other tables need not share those names."""
+    if source.x_field or source.y_field:
+        with suppress(SdmError):
+            return read_points(source, feedback, located=located, role=role)
+    return read_points(replace(source, x_field=None, y_field=None), feedback, located=located, role=role)
+
+
+def _group_codes(labels: Array) -> Array:
+    """Numbers keep their order, so that folds 1 to k stay folds 1 to k."""
+    known = ~missing(labels)
+    levels = sorted(
+        categorical_variable("FOLD_FIELD", labels[known]).levels or (), key=lambda level: (len(level), level)
+    )
+    codes = np.zeros(len(labels), int)
+    codes[known] = 1 + Coder(Variable("FOLD_FIELD", tuple(levels))).of_column(labels[known])
+    return codes

@@ -1,0 +1,114 @@
+"""Which columns hold the coordinates, and what the values in them mean."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from ..core.arrays import Array
+from ..core.errors import SdmError
+from .numerals import MISSING, SAMPLE_ROWS, Numbers, distinct_texts, parse_numbers, plain_numbers, tidy
+
+_QUALIFIER = r"(?:dwc|decimal|dec|dd|dms|degrees|deg|wgs84|wgs|gps|utm|point|coordinates?|coords?|location|site|geo|m)*"
+_AXIS = re.compile(
+    rf"{_QUALIFIER}(?:(?P<lon>longitude|longitudine|longitud|long|lon|lng|längengrad|долгота|经度|経度)"
+    r"|(?P<lat>latitude|latitudine|latitud|lat|breitengrad|широта|纬度|緯度)"
+    rf"|(?P<x>x|easting)|(?P<y>y|northing)){_QUALIFIER}[nsew]?"
+)
+_NEGATIVE_HEADING = re.compile(r"(?<![a-z/'])(w|s|west|south)\W*$")  # as in "Longitude (°W)"
+_PART = r"(\d+(?:[.,]\d*)?|[.,]\d+)"
+_ANGLE = re.compile(
+    rf"([NSEW]?) ?([+-]?) ?{_PART}(?:(?: ?[°:] ?| ){_PART}(?:(?: ?[':] ?| ){_PART} ?(?:\"|'')?| ?')?| ?°)? ?([NSEW]?)"
+)
+_SYMBOLS = str.maketrans(dict.fromkeys("º˚", "°") | dict.fromkeys("′’‘´`", "'") | dict.fromkeys("″”“", '"'))
+
+
+def name_key(name: object) -> str:
+    """A column name without its case, spaces and punctuation."""
+    return re.sub(r"[\W_]+", "", tidy(name).casefold())
+
+
+def axis_of(name: str) -> str | None:
+    """One of "lon", "lat", "x" or "y" for the usual names of coordinate columns, whatever follows in brackets."""
+    if len(name) >= 60 or name.endswith("_input"):  # our outputs keep superseded coordinates under that name
+        return None
+    match = _AXIS.fullmatch(name_key(re.sub(r"[(\[].*", "", name)))
+    return match.lastgroup if match else None
+
+
+def names_coordinates(names: Iterable[str]) -> bool:
+    axes = {axis_of(name) for name in names if name[-1:] not in "0123456789" or name.endswith("84")}
+    return {"lon", "lat"} <= axes or {"x", "y"} <= axes
+
+
+def find_pair(table: pd.DataFrame, name: str, x_field: str | None, y_field: str | None) -> tuple[str, str] | None:
+    """The coordinate columns, around whichever of them the user named."""
+    if x_field and y_field:
+        if x_field == y_field:
+            raise SdmError(f"{name}: X_FIELD and Y_FIELD are both “{x_field}”. Choose a different column for each.")
+        return x_field, y_field
+    axes = {column: axis_of(column) for column in table}
+    pairs = [(x, y) for x in axes if axes[x] for y in axes if (axes[x], axes[y]) in (("lon", "lat"), ("x", "y"))]
+    pairs = [(x, y) for x, y in pairs if x_field in (None, x) and y_field in (None, y)]
+    if len(pairs) > 1:
+        # An empty pair is no rival, nor is the "X" in which R keeps row numbers beside a real "x".
+        pairs = [(x, y) for x, y in pairs if table[x].notna().any() and (x, y) != ("X", "y")] or pairs[:1]
+    if len(pairs) > 1:
+        listed = "; ".join(f"“{x}” and “{y}”" for x, y in pairs[:6])
+        raise SdmError(f"{name} has more than one pair of coordinate columns: {listed}. Set X_FIELD and Y_FIELD.")
+    return pairs[0] if pairs else None
+
+
+def parse_coordinates(column: pd.Series, decimal: str, degrees: bool) -> tuple[Numbers, set[str]]:
+    """A column's values, and the marks of angles seen in it: any of "°", "N", "S", "E" and "W".
+
+    Values known to be `degrees` have no thousands, so a comma in them is always a decimal mark.
+    """
+    if pd.api.types.is_numeric_dtype(column):
+        return parse_numbers(column), set()
+    codes, texts = distinct_texts(column)
+    none = np.zeros(len(column), bool)
+    plain = plain_numbers([text.replace(",", ".") for text in texts] if degrees else texts)
+    if plain is not None and (degrees or decimal != ","):
+        return Numbers(plain[codes], none, none), set()
+    found = parse_numbers(pd.Series(texts, dtype=object), decimal)
+    values, unread, ambiguous = found.values, found.unread.copy(), found.ambiguous.copy()
+    marks: set[str] = set()
+    for i in np.flatnonzero(unread | degrees):
+        text = tidy(texts[i].translate(_SYMBOLS)).upper()
+        if (degrees or not ambiguous[i]) and text.lower() not in MISSING and not np.isnan(angle := _angle(text)):
+            values[i], unread[i], ambiguous[i] = angle, False, False
+            marks |= set(text) & set("°NSEW")
+    return Numbers(values[codes], unread[codes], ambiguous[codes]), marks
+
+
+def west_or_south(table: pd.DataFrame, pair: tuple[str, str]) -> list[Array]:
+    """For each of the pair, the rows that its heading, or a column of letters after it, puts west or south."""
+    by_letter = []
+    for name, letters in zip(pair, ({"E", "W"}, {"N", "S"}), strict=True):
+        after = table.iloc[:, (list(table).index(name) + 1) % table.shape[1]]
+        seen = {tidy(cell).upper() for cell in after.dropna().head(SAMPLE_ROWS)} - {"", "NA"}
+        if seen and seen <= letters:
+            by_letter.append(after.astype(str).str.strip().isin(list("WwSs")).to_numpy())
+    if len(by_letter) == 2:  # one alone may be a slope's aspect
+        return by_letter
+    return [np.full(len(table), bool(axis_of(name) and _NEGATIVE_HEADING.search(name.lower()))) for name in pair]
+
+
+def _angle(text: str) -> float:
+    """Decimal degrees from forms such as 21°54'30"S, S 21 54.5 and 21,9°; NaN from anything else."""
+    match = _ANGLE.fullmatch(text)
+    if match is None:
+        return np.nan
+    before, sign, *written, after = match.groups()
+    parts = [float(part.replace(",", ".")) for part in written if part]
+    hemisphere = before + after
+    if len(hemisphere) > 1 or (sign == "-" and hemisphere in ("N", "E")):
+        return np.nan
+    if any(part > 60 for part in parts[1:]) or any(part % 1 for part in parts[:-1]):
+        return np.nan
+    size = sum(part / 60**k for k, part in enumerate(parts))
+    return -size if sign == "-" or hemisphere in ("S", "W") else size

@@ -1,0 +1,207 @@
+"""Table files in and out: delimited text, workbooks, and the ZIP files that GBIF sends."""
+
+from __future__ import annotations
+
+import os
+import re
+import zipfile
+import zlib
+from collections import Counter
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+import pandas as pd
+
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
+from ..geo.libgdal import gdal
+from .delimited import HEADER_WITHIN, HeaderTest, header_row, split_table
+from .numerals import distinct_texts, tidy
+from .text import as_utf8
+
+MAX_BYTES = 4 * 2**30
+WORKBOOKS = {".xlsx": "XLSX", ".xlsm": "XLSX", ".xls": "XLS", ".ods": "ODS"}
+
+_WRITTEN_CELLS = 200_000  # between looks at whether the run was cancelled
+
+_FORMULA = re.compile(r"['\s]*[=+\-@](?![\d.]+([eE][+-]?\d+)?\Z)|'*[\t\r]")
+_GUARD = re.compile(rb"'(?<!\w')[=+\-@\s]")
+
+
+def read_table(path: str, name: str, is_header: HeaderTest, feedback: Feedback) -> pd.DataFrame:
+    """Every row that is not blank, indexed by its line in the file. Cells are text, plain numbers, or NaN if empty.
+
+    `is_header` recognises the row of column names, which tells it from titles and a workbook's data from its notes.
+    """
+    if driver := WORKBOOKS.get(Path(path).suffix.lower()):
+        header, top, cells = _read_workbook(path, driver, name, is_header, feedback)
+    else:
+        text = _read_text(path, name, feedback)
+        feedback.check()
+        guarded, lines = _GUARD.search(text) is not None, text.splitlines()
+        del text
+        feedback.check()
+        header, top, cells = split_table(lines, name, is_header, feedback)
+        del lines
+        if guarded:
+            header = [_unguard(label) for label in header]
+            for j in cells:
+                feedback.check()
+                cells[j] = _unguarded(cells[j])
+    if cells.empty:
+        raise SdmError(f"{name} has no rows below its column names. Check that it was saved or downloaded in full.")
+    if top > 1:
+        feedback.note(f"{name}: the column names are on line {top}; what is above them was not read.")
+    table = _named(cells, header, name, feedback)
+    table.attrs = cells.attrs
+    return table
+
+
+def write_table(frame: pd.DataFrame, path: str | os.PathLike[str], feedback: Feedback | None = None) -> None:
+    """A UTF-8 CSV file in full precision. Text that a spreadsheet would run as a formula gets an apostrophe."""
+    header = [_guard(str(label)) for label in frame.columns]
+    columns, plain = {}, "".join(header).isascii()
+    for j, (_, column) in enumerate(frame.items()):
+        if pd.api.types.is_float_dtype(column):
+            values = column.to_numpy(np.float64, na_value=np.nan)
+            whole = (np.isnan(values) | ((np.abs(values) < 2**53) & (values == np.rint(values)))).all()
+            columns[j] = pd.array(values, "Int64") if whole else values
+        elif pd.api.types.is_numeric_dtype(column):
+            columns[j] = column.array
+        else:
+            codes, texts = distinct_texts(column)
+            columns[j] = np.array([_guard(text) for text in texts], object)[codes]
+            plain = plain and "".join(texts).isascii()
+    # Excel needs the byte-order mark to show accents. It troubles some other readers, so plain files go without.
+    encoding = "utf-8" if plain else "utf-8-sig"
+    table, step = pd.DataFrame(columns, copy=False), 1 + _WRITTEN_CELLS // max(1, len(columns))
+    with open(path, "w", encoding=encoding, newline="") as file:
+        for start in range(0, max(1, len(table)), step):
+            if feedback:
+                feedback.progress(start / max(1, len(table)))
+            rows = table.iloc[start : start + step].astype(object)  # Python spells floats twice as fast as NumPy
+            rows.to_csv(file, header=not start and header, index=False, lineterminator="\r\n")
+
+
+def _guard(text: str) -> str:
+    return "'" + text if _FORMULA.match(text) else text
+
+
+def _unguard(text: str) -> str:
+    return text[1:] if text.startswith("'") and _FORMULA.match(text, 1) else text
+
+
+def _unguarded(column: pd.Series) -> pd.Series:
+    codes, texts = distinct_texts(column if column.dtype == object else column[:0])
+    if "\n'" not in "\n".join(["", *texts]):
+        return column
+    return pd.Series(np.array([_unguard(text) or np.nan for text in texts], object)[codes], column.index, object)
+
+
+def _read_text(path: str, name: str, feedback: Feedback) -> bytes:
+    """The file, or the table inside a ZIP file, as UTF-8."""
+    try:
+        if Path(path).suffix.lower() == ".zip":
+            with zipfile.ZipFile(path) as archive:
+                member = _table_in(archive, name)
+                _check_size(member.file_size, name)
+                feedback.note(f"{name}: read {member.filename} from the archive.")
+                data = archive.read(member)
+        else:
+            _check_size(os.path.getsize(path), name)
+            data = Path(path).read_bytes()
+    except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+        raise SdmError(f"{name} cannot be read ({error}). Check the path, or save or download it again.") from error
+    data = as_utf8(data, name, feedback).replace(b"\0", b"")  # at a NUL, pandas would end the cell
+    if re.search(rb"[\x01-\x08]", data[:100]):
+        raise SdmError(f"{name} is not a text table. Save or export it as CSV (UTF-8) or XLSX.")
+    if not data or data.isspace():
+        raise SdmError(f"{name} is empty. Check that it was saved or downloaded in full.")
+    return data
+
+
+def _check_size(size: int, name: str) -> None:
+    if size > MAX_BYTES:
+        raise SdmError(f"{name} is over the limit of {MAX_BYTES >> 30} GB. Download fewer species or a smaller region.")
+
+
+def _table_in(archive: zipfile.ZipFile, name: str) -> zipfile.ZipInfo:
+    """A Darwin Core archive's occurrences, or else the only table."""
+    tables = [
+        (member, path.stem)
+        for member in archive.infolist()
+        if (path := PurePosixPath(member.filename.lower())).suffix in (".csv", ".tsv", ".txt", ".tab")
+        and not path.name.startswith(".")
+        and path.stem not in ("citation", "citations", "rights", "readme", "license", "headings")
+    ]
+    found = [member for member, stem in tables if stem in ("occurrence", "occurrences")] or [m for m, _ in tables]
+    if len(found) != 1:
+        held = f"several tables ({', '.join(m.filename for m in found[:10])})" if found else "no CSV or text table"
+        raise SdmError(f"{name} holds {held}. Unpack it and choose the file with the records.")
+    return found[0]
+
+
+def _read_workbook(
+    path: str, driver: str, name: str, is_header: HeaderTest, feedback: Feedback
+) -> tuple[list[str], int, pd.DataFrame]:
+    sheets = {title: rows for title, rows in _sheets(path, driver, name, feedback).items() if rows}
+    heads = {title: list(rows.values())[:HEADER_WITHIN] for title, rows in sheets.items()}
+    titles = [title for title, head in heads.items() if any(map(is_header, head))] or list(sheets)
+    if not titles:
+        raise SdmError(f"{name} is empty. Check that it was saved or downloaded in full.")
+    if len(titles) > 1:
+        raise SdmError(
+            f"{name} has several sheets that could hold the records ({', '.join(titles)}). "
+            "Add the right one to QGIS as a layer and choose that, or save it as a file of its own."
+        )
+    if len(sheets) > 1:
+        feedback.note(f"{name}: read the sheet “{titles[0]}”, the only one with coordinate columns.")
+    lines, rows = list(sheets[titles[0]]), list(sheets[titles[0]].values())
+    top = header_row(heads[titles[0]], is_header)
+    cells = [[cell.strip() or np.nan for cell in row] for row in rows[top + 1 :]]
+    return rows[top], lines[top], pd.DataFrame(cells, index=lines[top + 1 :], dtype=object)
+
+
+def _sheets(path: str, driver: str, name: str, feedback: Feedback) -> dict[str, dict[int, list[str]]]:
+    """Each sheet's rows that are not blank, by row number."""
+    options = {f"OGR_{driver}_HEADERS": "DISABLE", f"OGR_{driver}_FIELD_TYPES": "STRING"}
+    unreadable = SdmError(f"{name} cannot be read as an {driver} workbook. Check the path, or save it as CSV.")
+    sheets: dict[str, dict[int, list[str]]] = {}
+    for option, value in options.items():
+        gdal.SetThreadLocalConfigOption(option, value)
+    try:
+        book = gdal.OpenEx(path, gdal.OF_VECTOR, allowed_drivers=[driver])
+        if book is None:
+            raise unreadable
+        for sheet in map(book.GetLayer, range(book.GetLayerCount())):
+            rows = sheets[sheet.GetName()] = {}
+            for feature in sheet:
+                feedback.check()
+                row = [feature.GetFieldAsString(j) for j in range(feature.GetFieldCount())]
+                if "".join(row).strip():
+                    rows[feature.GetFID()] = row
+    except RuntimeError as error:
+        raise unreadable from error
+    finally:
+        for option in options:
+            gdal.SetThreadLocalConfigOption(option, None)
+    return sheets
+
+
+def _named(cells: pd.DataFrame, header: list[str], name: str, feedback: Feedback) -> pd.DataFrame:
+    """With distinct column names, and without nameless empty columns or repeats of the header."""
+    repeats = np.arange(len(cells))
+    for j, label in enumerate(header):
+        if label.strip():
+            repeats = repeats[cells.iloc[:, j].to_numpy()[repeats].astype(object) == label.strip()]
+    if 0 < len(repeats) < len(cells):
+        feedback.note(f"{name}: line {cells.index[repeats[0]]} repeats the column names, and is not a record.")
+        cells = cells.drop(cells.index[repeats])
+    columns, seen = {}, Counter[str]()
+    for j, label in enumerate(header):
+        feedback.check()
+        if label.strip() or cells.iloc[:, j].notna().any():
+            label = label.strip() or f"column {j + 1}"
+            seen[tidy(label)] += 1
+            columns[label if (count := seen[tidy(label)]) == 1 else f"{label} ({count})"] = cells.iloc[:, j]
+    return pd.DataFrame(columns, copy=False)

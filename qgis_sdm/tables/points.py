@@ -1,0 +1,268 @@
+"""The one reader for points: rows, their coordinates, and the reasons why some are unusable."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from ..core.arrays import Array
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
+from ..core.sources import PointSource
+from ..geo.crs import WGS84, is_geographic
+from .coordinates import axis_of, find_pair, name_key, names_coordinates, parse_coordinates, west_or_south
+from .files import read_table
+from .numerals import MISSING, Numbers, decimal_mark, distinct_texts, parse_numbers, tidy, with_numbers
+from .status import marked
+
+Role = Literal["presence", "absence", "site"]
+
+NO_DATA = -9999.0  # Java Maxent's
+SPECIES_COLUMNS = (
+    *("species", "scientificname", "speciesname", "taxon", "taxonname", "spid", "sp", "especie"),
+    *("scientific", "speciesnam"),  # as a shapefile cuts them
+)
+_BINOMIAL = re.compile(r"([A-Za-z]+ [a-z-]{3,})( .*)?")  # a genus and an epithet, then any author or lower rank
+_TOTAL = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
+_MEASURE = re.compile(r"[<>~≈(]? ?[+-]?(\d+[.,]\d+ ?[^\d]{0,6}|\d+( [^\d]{1,5}|%|°C?|\)|-))")
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    """Every row of the input, in order. Unusable ones stay, with their reason."""
+
+    name: str
+    table: pd.DataFrame  # the input's columns, with a RangeIndex
+    x: Array  # (n,) float64 easting or longitude; NaN where a row has no usable coordinates
+    y: Array
+    crs: str | None  # None where neither the source nor the column names say
+    reason: Array  # (n,) object: "" for a usable row, else a short lower-case phrase such as "no coordinates"
+    lines: Array | None = None  # (n,) each row's line in its file
+    decimal: str = ""  # the table's decimal mark, where it shows one
+
+    def where(self, row: int) -> str:
+        """A row as the user would look it up."""
+        return f"row {row + 1}" if self.lines is None else f"line {self.lines[row]}"
+
+    def find(self, keys: Iterable[str]) -> str | None:
+        """The column with the first of these names, given in lower case without punctuation, that is not empty."""
+        names = {name_key(name): name for name in reversed(self.table.columns)}
+        return next((names[key] for key in keys if key in names and self.table[names[key]].notna().any()), None)
+
+    def column(self, name: str) -> pd.Series:
+        """The column that the user means, whatever its case and padding; else an SdmError that lists them."""
+        for spelling in (str, lambda text: tidy(text).casefold()):
+            found = [c for c in self.table if spelling(c) in (spelling(name), spelling(f"{name} (2)"))]
+            if len(found) == 1:
+                return self.table[found[0]]
+            if found:
+                raise SdmError(f"{self.name} has more than one column called “{name}”. Rename or remove one.")
+        raise SdmError(f"{self.name} has no column “{name}”. Its columns are: {_listed(self.table.columns)}.")
+
+    def values(self, name: str, *, categorical: bool = False) -> Array:
+        """A predictor column: float64 with NaN where it holds numbers, object with None where it holds text.
+
+        A mixture is refused, unless the user has declared the column `categorical`.
+        """
+        column, usable = self.column(name), self.reason == ""
+        numbers = parse_numbers(column, self.decimal)
+        words = numbers.unread & usable
+        if not words.any() and (np.isfinite(numbers.values).any() or not numbers.unread.any()):
+            return np.where((numbers.values == NO_DATA) | ~(np.abs(numbers.values) < 3e38), np.nan, numbers.values)
+        codes, texts = distinct_texts(column)
+        labels = [None if text.lower() in MISSING or text == "-9999" else text for text in map(tidy, texts)]
+        if not categorical:
+            measures = np.array([_MEASURE.fullmatch(label or "") is not None for label in labels])[codes]
+            counted = (np.isfinite(numbers.values) & (numbers.values != NO_DATA)) | numbers.ambiguous | measures
+            if words.any() and 2 * (counted & usable).sum() >= (words & ~counted).sum():
+                remedy = "Correct or empty that cell, or list the column in CATEGORICAL if it holds classes."
+                raise SdmError(self.not_a_number(column, numbers, words, remedy))
+            self._check_spelling(name, [labels[code] for code in np.unique(codes[usable])])
+        return np.array(labels, object)[codes]
+
+    def not_a_number(self, column: pd.Series, numbers: Numbers, rows: Array, remedy: str) -> str:
+        """A message about the first of these rows."""
+        row = int(rows.argmax())
+        start = f"{self.name}, {self.where(row)}: “{str(column.iloc[row])[:60]}” in column “{column.name}”"
+        if numbers.ambiguous[row]:
+            return f"{start} could have a decimal mark or a thousands separator. Save numbers in the form 1234.5."
+        return f"{start} is not a number. {remedy}"
+
+    def _check_spelling(self, name: str, labels: list[str | None]) -> None:
+        seen: dict[str, str] = {}
+        for label in filter(None, labels):
+            if (other := seen.setdefault(label.casefold().rstrip("."), label)) != label:
+                raise SdmError(
+                    f"{self.name}: column “{name}” has both “{other}” and “{label}”. "
+                    "Spell them alike, or list the column in CATEGORICAL if they are different classes."
+                )
+
+
+def read_points(source: PointSource, feedback: Feedback, *, located: bool = True, role: Role = "presence") -> Points:
+    """With `located=False` (samples with data) coordinates are optional, and no row is unusable for want of them.
+
+    Rows marked absent are no use as a "presence", nor those marked present as an "absence". A "site" may be either.
+    """
+    points = _rows(source, feedback)
+    if source.x is not None and source.y is not None:
+        points = replace(points, x=np.array(source.x, np.float64), y=np.array(source.y, np.float64))
+        points = _checked(points, feedback, degrees=is_geographic(source.crs), located=located)
+    else:
+        points = _located(points, source, feedback, located)
+        points = replace(points, table=with_numbers(points.table, points.decimal, feedback))
+    feedback.check()
+    if role != "site":
+        _drop_marked(points, "absent" if role == "presence" else "present", located, feedback)
+    return points
+
+
+def species_names(points: Points) -> list[str]:
+    """The distinct names that the usable rows have in the usual species column."""
+    if (column := points.find(SPECIES_COLUMNS)) is None:
+        return []
+    _, texts = distinct_texts(points.table[column][points.reason == ""])
+    return sorted({name for name in map(tidy, texts) if name.lower() not in MISSING})
+
+
+def binomial(name: str) -> str:
+    """The species that a name belongs to: without its author, subspecies or variety."""
+    return found[1].capitalize() if (found := _BINOMIAL.fullmatch(name)) else name
+
+
+def pooled_name(points: Points, feedback: Feedback) -> str:
+    """What to call points that are taken as one species, with a warning if they name several."""
+    names = species_names(points)
+    if len(names) > 1:
+        listed = ", ".join(names[:20]) + (f" and {len(names) - 20:,} more" if len(names) > 20 else "")
+        feedback.warn(f"The occurrences have {len(names):,} species names, which were pooled as one species: {listed}.")
+    species = set(map(binomial, names))
+    return names[0] if len(names) == 1 else species.pop() if len(species) == 1 else points.name
+
+
+def _rows(source: PointSource, feedback: Feedback) -> Points:
+    """The table, as yet without coordinates."""
+    fields = {name_key(field) for field in (source.x_field, source.y_field) if field}
+
+    def is_header(cells: list[str]) -> bool:
+        return fields <= set(map(name_key, cells)) if fields else names_coordinates(cells)
+
+    if source.table is None:
+        table = read_table(str(source.path), source.name, is_header, feedback)
+        lines = table.index.to_numpy()
+        table.index = pd.RangeIndex(len(table))
+    else:
+        table, lines = source.table.reset_index(drop=True).rename(columns=str), None
+    if not (count := len(table) if source.x is None else len(source.x)):
+        raise SdmError(f"{source.name} has no rows. Check its filter and selection.")
+    if table.columns.empty:
+        table = pd.DataFrame(index=pd.RangeIndex(count))
+    reason = np.empty(count, object)
+    reason[:] = ""  # many times quicker than np.full
+    first = next((cell for cell in table.iloc[-1] if not pd.isna(cell)), None)
+    if source.x is None and _TOTAL.fullmatch(tidy(first)) and not (table.iloc[:-1][-50:] == first).any(axis=None):
+        reason[-1] = "a row of totals"
+    nowhere = np.full(count, np.nan)
+    return Points(source.name, table, nowhere, nowhere.copy(), source.crs, reason, lines, decimal_mark(table))
+
+
+def _located(points: Points, source: PointSource, feedback: Feedback, located: bool) -> Points:
+    """With the coordinates from its columns."""
+    x_field, y_field = (str(points.column(f).name) if f else None for f in (source.x_field, source.y_field))
+    pair = find_pair(points.table, points.name, x_field, y_field)
+    if pair is None:
+        if located or x_field or y_field:
+            raise SdmError(
+                f"{points.name} has no columns with the usual names for coordinates, such as longitude and latitude "
+                f"or x and y. Its columns are: {_listed(points.table.columns)}. Set X_FIELD and Y_FIELD, or add a "
+                "first row of column names if it has none."
+            )
+        return points
+    feedback.note(f"{points.name}: the coordinates are in columns “{pair[0]}” and “{pair[1]}”.")
+    degrees = is_geographic(source.crs) if source.crs else {axis_of(name) for name in pair} == {"lon", "lat"}
+    (x, x_marks), (y, y_marks) = (parse_coordinates(points.table[name], points.decimal, degrees) for name in pair)
+    if x_marks & {"N", "S"} or y_marks & {"E", "W"}:
+        raise SdmError(
+            f"{points.name}: longitude and latitude look swapped, as “{pair[0]}” has N or S, or “{pair[1]}” has E or "
+            "W. Correct those rows, or exchange X_FIELD and Y_FIELD."
+        )
+    for name, numbers, negative in zip(pair, (x, y), west_or_south(points.table, pair), strict=True):
+        _check_readable(points, points.table[name], numbers, feedback, located)
+        if negative.any() and not (numbers.values < 0).any():
+            feedback.note(f"{points.name}: values of “{name}” that are marked west or south were made negative.")
+            numbers.values[negative] *= -1
+    degrees = degrees or (bool(x_marks | y_marks) and not source.crs)
+    return _checked(replace(points, x=x.values, y=y.values), feedback, degrees=degrees, located=located)
+
+
+def _check_readable(points: Points, column: pd.Series, numbers: Numbers, feedback: Feedback, located: bool) -> None:
+    """A few unreadable coordinates cost their rows. Many are a notation, and losing them would bias the map."""
+    unread = numbers.unread & (points.reason != "a row of totals")
+    if not unread.any():
+        return
+    _, texts = distinct_texts(column[unread])
+    remedy = "Write coordinates as decimal numbers, such as -66.125, or leave the cell empty."
+    own = axis_of(str(column.name))
+    if headings := [text for text in texts if {own, axis_of(text)} in ({"lon", "lat"}, {"x", "y"})]:
+        second = "It looks like the start of a second table: put all the rows under one set of column names."
+        raise SdmError(points.not_a_number(column, numbers, (column == headings[0]).to_numpy(), second))
+    figures = unread.copy()
+    figures[unread] = [any(map(str.isdigit, str(cell))) for cell in column[unread]]
+    read = np.isfinite(numbers.values).sum()
+    if located and (numbers.ambiguous.any() or not read or figures.sum() > max(1, 0.05 * read)):
+        raise SdmError(points.not_a_number(column, numbers, figures if figures.any() else unread, remedy))
+    feedback.warn(points.not_a_number(column, numbers, unread, remedy) + f" Rows like this: {unread.sum():,}.")
+    if located:
+        points.reason[unread] = "unreadable coordinates"
+
+
+def _checked(points: Points, feedback: Feedback, *, degrees: bool, located: bool) -> Points:
+    """With the CRS that the values imply, and without coordinates that cannot be right."""
+    x, y, crs = points.x, points.y, points.crs
+    missing = ~(np.isfinite(x) & np.isfinite(y)) | ((x == NO_DATA) & (y == NO_DATA)) | (points.reason != "")
+    zero = (x == 0) & (y == 0)
+    impossible = np.zeros(len(x), bool)
+    if degrees:
+        missing |= (x == NO_DATA) | (y == NO_DATA)
+        count = (~missing & ~zero).sum()
+        impossible = ~missing & ((np.abs(y) > 90) | (np.abs(x) > 360))
+        swapped = impossible & (np.abs(x) <= 90) & (np.abs(y) <= 360)
+        if swapped.sum() > min(count / 2, max(2, count / 10)):
+            raise SdmError(
+                f"{points.name}: longitude and latitude look swapped. {swapped.sum():,} of {count:,} latitudes are "
+                f"beyond ±90°, such as {y[swapped][0]:g} on {points.where(int(swapped.argmax()))}. "
+                "Exchange the two columns, or X_FIELD and Y_FIELD."
+            )
+        if impossible.sum() <= count / 2:
+            if crs is None:
+                feedback.note(f"{points.name}: the coordinates were taken to be WGS 84 longitude and latitude.")
+            crs = crs or WGS84
+        elif crs is None:  # Java Maxent's users head projected coordinates "longitude" and "latitude" too
+            feedback.note(f"{points.name}: the coordinates are too large to be degrees, whatever their columns' names.")
+            impossible[:] = False
+        else:
+            row = int(impossible.argmax())
+            raise SdmError(
+                f"{points.name}: its CRS is in degrees, but most coordinates are not, such as {x[row]:.10g}, "
+                f"{y[row]:.10g} on {points.where(row)}. Set POINTS_CRS, or the layer's CRS, to the one they are in."
+            )
+    for rows, why in ((missing, "no coordinates"), (zero, "coordinates 0, 0"), (impossible, "impossible coordinates")):
+        x[rows] = y[rows] = np.nan
+        if located:
+            points.reason[rows & (points.reason == "")] = why
+    return replace(points, crs=crs)
+
+
+def _drop_marked(points: Points, status: str, located: bool, feedback: Feedback) -> None:
+    for name, rows in marked(points.table, status, with_data=not located):
+        feedback.note(f"{points.name}: column “{name}” was taken to say which rows are presences and which absences.")
+        points.reason[rows] = f"{'recorded' if name_key(name) == 'occurrencestatus' else 'marked'} as {status}"
+
+
+def _listed(names: Iterable[str]) -> str:
+    shown = [name[:40] for name in names]
+    return ", ".join(shown[:60]) + (", …" if len(shown) > 60 else "")

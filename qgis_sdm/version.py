@@ -1,3 +1,0 @@
-"""The release number. A test keeps metadata.txt in step with it."""
-
-VERSION = "0.1.0"

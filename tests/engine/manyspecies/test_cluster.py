@@ -1,0 +1,120 @@
+"""SCHEDULER, against a real Dask scheduler and two worker processes on the loopback interface."""
+
+import importlib.util
+import os
+import sys
+import threading
+import time
+
+import numpy as np
+import pandas as pd
+import pytest
+from qgis.core import QgsProcessingException
+
+import qgis_sdm as sdm
+from qgis_sdm.core.errors import Cancelled
+from qgis_sdm.core.feedback import Feedback
+from qgis_sdm.manyspecies import cluster as engine
+from qgis_sdm.manyspecies.job import Job
+from qgis_sdm.manyspecies.run import model_many
+from support import ROOT, island
+
+distributed = pytest.importorskip("distributed")
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+@pytest.fixture(scope="module")
+def client():
+    """The workers can import `qgis_sdm`, as after pip, but not the plugin."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            "sys.path", [str(ROOT), *(path for path in sys.path if not os.path.exists(f"{path}/sdm_toolbox"))]
+        )
+        local = distributed.LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            scheduler_port=0,
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        )
+    with local, distributed.Client(local, set_as_default=False) as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def inputs(example):
+    return island(example) | {"OCCURRENCES": example / "target_group.csv", "BACKGROUND_SIZE": 1000, "FOLDS": 2}
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
+
+
+def test_results_equal_the_threaded_runs_though_a_worker_is_killed(run, client, inputs, example, tmp_path):
+    assert set(client.run(importlib.util.find_spec, "sdm_toolbox").values()) == {None}
+    inputs = inputs | {"STUDY_AREA": example / "expert_range.gpkg", "SITES": example / "survey.csv"}
+    pids, finished, killed = client.run(os.getpid), threading.Event(), []
+
+    def kill_a_busy_worker():
+        while not finished.wait(0.005):
+            busy = [worker for worker, keys in client.processing().items() if any("apply" in key for key in keys)]
+            if busy and list((tmp_path / "dask").glob("*.tif")):
+                os.kill(pids[busy[0]], 9)
+                killed.append(busy[0])
+                return
+
+    killer = threading.Thread(target=kill_a_busy_worker)
+    killer.start()
+    try:
+        results = run("manyspecies", **inputs, SCHEDULER=client.scheduler.address, OUTPUT_FOLDER=tmp_path / "dask")
+    finally:
+        finished.set()
+        killer.join()
+    run("manyspecies", **inputs, OUTPUT_FOLDER=tmp_path / "threads")
+    assert killed and killed[0] not in client.nthreads() and results["SPECIES_MODELLED"] >= 6
+    assert contents(tmp_path / "dask") == contents(tmp_path / "threads")
+
+
+def test_tables_in_memory_and_a_shared_network_reach_the_workers(client, tmp_path):
+    random = np.random.default_rng(0)
+    records = pd.DataFrame({"species": np.repeat([1, 2, 3], 20), "soil": random.choice(["clay", "sand", None], 60)})
+    records = records.assign(heat=random.normal(records["species"]), rain=pd.array(random.integers(0, 99, 60), "Int64"))
+    options = {"fields": "heat,rain,soil", "method": "auto", "validation": "none", "target_group_background": True}
+    sdm.fit_many(records, tmp_path / "dask", scheduler=client.scheduler.address, sites=records, **options)
+    sdm.fit_many(records, tmp_path / "threads", sites=records, **options)
+    assert contents(tmp_path / "dask") == contents(tmp_path / "threads")
+
+
+def job_of(inputs, occurrences=None):
+    options = sdm.Options(predictors=inputs["PREDICTORS"], background_size=1000)
+    return Job(options.inputs(occurrences or inputs["OCCURRENCES"]), options.recipe())
+
+
+def test_cancelling_stops_the_workers(client, inputs, tmp_path):
+    feedback = Feedback(is_cancelled=lambda: any(tmp_path.glob("*.tif")))
+    with pytest.raises(Cancelled):
+        model_many(job_of(inputs), tmp_path, feedback, scheduler=client.scheduler.address)
+    while any(client.processing().values()):
+        time.sleep(0.05)
+    assert len(list(tmp_path.glob("*.tif"))) == 1
+
+
+def test_workers_must_see_the_same_values(client, inputs, tmp_path):
+    records = pd.read_csv(inputs["OCCURRENCES"])
+    records.to_csv(path := tmp_path / "records.csv", index=False)
+    feedback = Feedback(on_info=lambda text: "to do" in text and records[1:].to_csv(path, index=False))
+    with pytest.raises(sdm.SdmError, match="the same files"):
+        model_many(job_of(inputs, path), tmp_path / "out", feedback, scheduler=client.scheduler.address)
+
+
+def test_workers_must_have_the_same_version(client, inputs, tmp_path, monkeypatch):
+    monkeypatch.setattr(engine, "VERSION", "99.0")
+    with pytest.raises(sdm.SdmError, match=r"install qgis-sdm 99\.0"):
+        model_many(job_of(inputs), tmp_path / "out", Feedback(), scheduler=client.scheduler.address)
+    assert not (tmp_path / "out").exists()
+
+
+def test_an_address_that_is_none_is_refused(run, inputs, tmp_path):
+    with pytest.raises(QgsProcessingException, match="No Dask scheduler answers"):
+        run("manyspecies", **inputs, SCHEDULER="nonsense://127.0.0.1", OUTPUT_FOLDER=tmp_path)
