@@ -43,7 +43,7 @@ def row(method):
     for records in SIZES:
         smooth = list(fitted(method.id, records, 0.1, sharp=False))
         errors.append(np.mean([species.error(model) for species, model in smooth]))
-        if method.link != "share":
+        if method.transform != "share":
             coverages.append(np.mean([species.coverage(model) for species, model in smooth]))
     for records, share in (*((size, 0.15) for size in SIZES), (100, 0.01), (100, 0.85)):
         found = np.array([species.range(model) for species, model in fitted(method.id, records, share, sharp=True)])

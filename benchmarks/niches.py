@@ -12,7 +12,7 @@ import numpy as np
 from harness import table
 
 from qgis_sdm.core.feedback import Feedback
-from qgis_sdm.methods.base import Variable
+from qgis_sdm.core.samples import Variable
 from qgis_sdm.methods.densities.gaussian import Gaussian
 from qgis_sdm.methods.mahalanobis import estimate_niche
 from qgis_sdm.methods.outliers import find_outliers

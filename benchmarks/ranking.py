@@ -12,9 +12,9 @@ from harness import nceas_survey, table
 
 from qgis_sdm.core.errors import SdmError
 from qgis_sdm.core.feedback import Feedback
+from qgis_sdm.core.samples import UNSEEN
 from qgis_sdm.core.threads import single_threaded_blas, threaded
 from qgis_sdm.methods import METHODS
-from qgis_sdm.methods.base import UNSEEN
 from qgis_sdm.model.metrics import auc
 from qgis_sdm.model.training import Problem
 from support import nceas_species

@@ -1,13 +1,15 @@
-"""The engine for notebooks and scripts. Arguments are the toolbox's parameters in lower case."""
+"""The engine for notebooks and scripts. Arguments are the toolbox's parameters in lower case.
+
+A refusal raises `SdmError`, a reason for doubt is a Python warning, and the steps go to the ``qgis_sdm`` logger.
+"""
 
 from __future__ import annotations
 
 import logging
 import os
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any
 
@@ -15,104 +17,51 @@ import pandas as pd
 
 from .core.arrays import Array
 from .core.feedback import Feedback
-from .core.sources import PointSource, Predictors, RasterSource
+from .core.sources import Predictors, RasterSource
 from .core.staging import Staging
 from .core.threads import single_threaded_blas
 from .evaluation.findings import log_verdict
 from .manyspecies.job import Job
 from .manyspecies.run import model_many
-from .methods import method_named
-from .methods.settings import Settings
 from .model.file import HOLDS_LOCATIONS, load_model, save_model
-from .model.folds import Partition
 from .model.model import Model
 from .model.verdict import verdict_of
 from .predict.mapping import predict_map
 from .predict.points import predict_points
 from .predict.projection import Projection, ProjectionInputs
 from .rasters.files import files_of
-from .study.fitting import Recipe, fit_species
-from .study.given import FilePath, Names, Paths, Table, listed, raster_sources, region_source, table_source
-from .study.inputs import StudyInputs
+from .study.fitting import fit_species
+from .study.given import FilePath, Paths, Table, described, table_source
+from .study.options import Options
 from .study.study import Study
 from .tables.points import read_points
 
-Renaming = str | Sequence[str] | Mapping[str, str]  # as NAMES is typed, a name for each band, or {old: new}
 
+def fit(occurrences: Table, **options: Any) -> Model:
+    """Fit and validate a model of one species.
 
-@dataclass(frozen=True, kw_only=True)
-class Options:
-    """The keyword arguments of `fit` and `fit_many`."""
+    Parameters
+    ----------
+    occurrences : path, DataFrame or array
+        The records. An array's columns are the `fields`, or with rasters x and y.
+    **options
+        The predictors, the method and all else: see `Options`.
 
-    predictors: Paths = ()
-    fields: Names = ()
-    names: Renaming = ""
-    categorical: Names = ()
-    x_field: str | None = None
-    y_field: str | None = None
-    points_crs: str | None = None
-    background: Table | None = None
-    background_size: int = StudyInputs.background_size
-    absences: Table | None = None
-    study_area: FilePath | None = None
-    bias: Paths = ()
-    prior: Paths = ()
-    bias_field: Names = ()
-    prior_field: Names = ()
-    expert_map: FilePath | None = None
-    expert_share: float = StudyInputs.expert_share
-    keep_duplicates: bool = StudyInputs.keep_duplicates
-    add_occurrences: bool = StudyInputs.add_occurrences
-    added_weight: float | None = StudyInputs.added_weight
-    method: str = "maxent"
-    settings: Settings = field(default_factory=dict)
-    validation: str = Partition.scheme
-    folds: int = Partition.folds
-    fold_field: str | None = None
-    test_fraction: float = Partition.test_fraction
-    seed: int = StudyInputs.seed
+    Returns
+    -------
+    Model
+        Its scores and verdict are in ``assessment``, and what was read, dropped and assumed is in ``ledger``.
 
-    def source(self, table: Table | None, name: str) -> PointSource | None:
-        if table is None:
-            return None
-        return table_source(table, name, listed(self.fields), self.x_field, self.y_field, self.points_crs)
-
-    def inputs(self, occurrences: Table, target_group: bool = False) -> StudyInputs:
-        fields = listed(self.fields)
-        return StudyInputs(
-            table_source(occurrences, "occurrences", fields, self.x_field, self.y_field, self.points_crs),
-            Predictors(raster_sources(self.predictors), _as_typed(self.names), listed(self.categorical)),
-            fields,
-            background=self.source(self.background, "background"),
-            absences=self.source(self.absences, "absences"),
-            target_group=target_group,
-            background_size=self.background_size,
-            study_area=region_source(self.study_area),
-            bias=raster_sources(self.bias),
-            prior=raster_sources(self.prior),
-            bias_fields=listed(self.bias_field),
-            prior_fields=listed(self.prior_field),
-            expert_map=region_source(self.expert_map),
-            expert_share=self.expert_share,
-            keep_duplicates=self.keep_duplicates,
-            add_occurrences=self.add_occurrences,
-            added_weight=self.added_weight,
-            fold_field=self.fold_field,
-            seed=self.seed,
-        )
-
-    def recipe(self) -> Recipe:
-        method = method_named(self.method)
-        return Recipe(method, method.resolve(self.settings), Partition(self.validation, self.folds, self.test_fraction))
-
-
-def fit(occurrences: Table, *, species_name: str | None = None, **options: Any) -> Model:
-    """Fit and validate one species. See `Options`."""
-    chosen = Options(**options)
-    recipe = chosen.recipe()
-    inputs = replace(chosen.inputs(occurrences), presence_only=recipe.method.presence_only)
+    Examples
+    --------
+    >>> model = fit("occurrences.csv", predictors=["temperature.tif", "rainfall.tif"], bias="effort.tif")
+    >>> model.names
+    ('temperature', 'rainfall')
+    >>> model.assessment.validation.auc > 0.7
+    True
+    """
     with _running() as feedback:
-        model = fit_species(Study(inputs, feedback), recipe, feedback, name=species_name).model
+        model, _ = fit_species(Study(described(Options, occurrences=occurrences, **options), feedback), feedback)
         log_verdict(verdict_of(model), feedback)
         return model
 
@@ -122,7 +71,6 @@ def fit_many(
     output_folder: FilePath,
     *,
     species_field: str | None = None,
-    target_group_background: bool = False,
     sites: Table | None = None,
     scale: str = "suitability",
     prevalence: float | None = None,
@@ -131,13 +79,43 @@ def fit_many(
     rasters_changed: bool = False,
     **options: Any,
 ) -> pd.DataFrame:
-    """Model every species into a folder, resuming what is there, and return its summary. See `Options`."""
-    chosen = Options(**options)
-    job = Job(
-        chosen.inputs(occurrences, target_group_background), chosen.recipe(), species_field, scale, prevalence, clamp
-    )
+    """Fit, validate and map every species into a folder, resuming what is there.
+
+    Parameters
+    ----------
+    occurrences : path or DataFrame
+        The records of all the species.
+    output_folder : path
+        A new folder, or that of an earlier run.
+    species_field : str, optional
+        The column that names each record's species. Found from its name if left out.
+    sites : path, DataFrame or array, optional
+        Places to predict at. ``sites.csv`` gets a column for each species.
+    scale, prevalence, clamp
+        As in `predict_raster`.
+    scheduler : str, optional
+        The address of a Dask scheduler, to work on a cluster.
+    rasters_changed : bool
+        Refit a folder whose predictors were changed on purpose.
+    **options
+        See `Options`.
+
+    Returns
+    -------
+    DataFrame
+        A row for each species, as in ``summary.csv``.
+
+    Examples
+    --------
+    >>> summary = fit_many("target_group.csv", "birds", predictors="temperature.tif", validation="none")
+    >>> len(summary)
+    8
+    """
+    inputs = described(Options, occurrences=occurrences, **options)
+    place = (options.get(name) for name in ("x_field", "y_field", "points_crs"))
+    source = None if sites is None else table_source(sites, "sites", inputs.fields, *place)
+    job = Job(inputs, None, species_field, scale, prevalence, clamp)
     with _running() as feedback:
-        source = chosen.source(sites, "sites")
         return model_many(job, output_folder, feedback, source, scheduler, rasters_changed=rasters_changed).summary
 
 
@@ -150,12 +128,32 @@ def predict_raster(
     prevalence: float | None = None,
     **options: Any,
 ) -> None:
-    """Write the model's map.
+    """Write a model's map.
 
-    Options: names, prior, expert_map, without_prior, study_area, trust_units, clamp; and for another date,
-    present_predictors, present_names and unchanging.
+    Parameters
+    ----------
+    model : Model
+    predictors : path or list of paths
+        Rasters of any place or date. They are matched to the model's predictors by name.
+    output : path
+        Its ending gives the format.
+    scale : str
+        "suitability" (0 to 1), "ror" (sums to 1), "raw", "logistic", "cumulative" or "probability".
+    prevalence : float, optional
+        For "probability": the share of all sites that the species occupies.
+    **options
+        ``names``, ``prior``, ``expert_map`` and ``study_area``, as in `Options`. ``without_prior=True`` leaves the
+        model's prior out, ``trust_units=True`` skips the check of units, and ``clamp=False`` extrapolates. For another
+        date, layers that do not change come from ``present_predictors``, with ``present_names`` and ``unchanging``.
+
+    Examples
+    --------
+    >>> model = fit("occurrences.csv", predictors=["temperature.tif", "rainfall.tif"])
+    >>> predict_raster(model, ["future/temperature.tif", "future/rainfall.tif"], "later.tif")
+    >>> os.path.exists("later.tif")
+    True
     """
-    inputs = _projection_inputs(predictors, **options)
+    inputs = described(ProjectionInputs, predictors=predictors, **options)
     today = inputs.predictors.present or Predictors()
     read = (*inputs.predictors.rasters, *today.rasters, *inputs.prior, inputs.expert_map, inputs.study_area)
     files = (path for source in read if isinstance(source, RasterSource) for path in files_of(source))
@@ -177,11 +175,32 @@ def predict_table(
     points_crs: str | None = None,
     **options: Any,
 ) -> Array:
-    """A value for each row, NaN where a predictor is missing: from rasters if given, else from the table's columns.
+    """Predict at each row of a table.
 
-    An array holds x and y, or without rasters the columns of `model.names`. Options: `predict_raster`'s, prior_field.
+    Parameters
+    ----------
+    model : Model
+    table : path, DataFrame or array
+        An array holds x and y, or without rasters the columns of ``model.names``.
+    predictors : path or list of paths, optional
+        Rasters to read the values from. Without them, the table's own columns are used.
+    scale, prevalence, **options
+        As in `predict_raster`. Without rasters, ``prior_field`` names the columns that hold the priors.
+    x_field, y_field, points_crs : str, optional
+        As in `Options`.
+
+    Returns
+    -------
+    ndarray of shape (rows,)
+        NaN where a predictor is missing.
+
+    Examples
+    --------
+    >>> model = fit("occurrences.csv", predictors="temperature.tif")
+    >>> predict_table(model, pd.DataFrame({"temperature": [12, 18, None]})).shape
+    (3,)
     """
-    inputs = _projection_inputs(predictors, **options)
+    inputs = described(ProjectionInputs, predictors=predictors, **options)
     located = bool(inputs.predictors.rasters)
     source = table_source(table, "table", () if located else model.names, x_field, y_field, points_crs)
     with _running() as feedback:
@@ -190,7 +209,20 @@ def predict_table(
 
 
 def save(model: Model, path: FilePath) -> None:
-    """Write a .sdm file, which the toolbox reads too."""
+    """Write a model file, which the toolbox reads too. It holds the records' exact locations.
+
+    Parameters
+    ----------
+    model : Model
+    path : path
+        Ending in ``.sdm``.
+
+    Examples
+    --------
+    >>> save(fit("occurrences.csv", predictors="temperature.tif"), "bird.sdm")
+    >>> os.path.exists("bird.sdm")
+    True
+    """
     with Staging() as staging:
         save_model(model, staging.file(path))
     if model.samples is not None:
@@ -198,37 +230,23 @@ def save(model: Model, path: FilePath) -> None:
 
 
 def load(path: FilePath) -> Model:
+    """Read a model file of this or any earlier version. Doing so runs no code from the file.
+
+    Parameters
+    ----------
+    path : path
+
+    Returns
+    -------
+    Model
+
+    Examples
+    --------
+    >>> save(fit("occurrences.csv", predictors="temperature.tif"), "bird.sdm")
+    >>> load("bird.sdm").name
+    'Avis exemplaris'
+    """
     return load_model(path)
-
-
-def _projection_inputs(
-    predictors: Paths,
-    *,
-    names: Renaming = "",
-    present_predictors: Paths = (),
-    present_names: Renaming = "",
-    unchanging: Names = (),
-    prior: Paths = (),
-    prior_field: Names = (),
-    expert_map: FilePath | None = None,
-    study_area: FilePath | None = None,
-    **flags: bool,
-) -> ProjectionInputs:
-    today = raster_sources(present_predictors)
-    present = Predictors(today, _as_typed(present_names)) if today else None
-    return ProjectionInputs(
-        Predictors(raster_sources(predictors), _as_typed(names), (), present, listed(unchanging)),
-        (),
-        raster_sources(prior),
-        listed(prior_field),
-        region_source(expert_map),
-        study_area=region_source(study_area),
-        **flags,
-    )
-
-
-def _as_typed(names: Renaming) -> str:
-    return ",".join([f"{old}={new}" for old, new in names.items()] if isinstance(names, Mapping) else listed(names))
 
 
 @contextmanager

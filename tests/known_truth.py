@@ -66,27 +66,27 @@ class Species:
 
     def range(self, model, rule="max-precision-sensitivity"):
         """Its area over the true one, and the share of the species inside it."""
-        inside = model.trained.score(self.land.values) >= model.range_thresholds(Feedback())[rule]
+        inside = model.estimator.score(self.land.values) >= model.range_thresholds(Feedback())[rule]
         return self.land.area @ inside / (self.land.area @ (self.rate >= 0.5)), self.shares @ inside
 
     def error(self, model):
         """1 − Schoener's D, of the relative occurrence rates."""
-        score = model.trained.score(self.land.values)
+        score = model.estimator.score(self.land.values)
         rate = np.exp(score - score.max()) * self.land.area
         return np.abs(rate / rate.sum() - self.shares).sum() / 2
 
-    def on_scale(self, link):
+    def on_scale(self, transform):
         """The true rate as a method's suitability."""
         ratio = self.rate / np.average(self.rate, weights=self.land.area)
-        if link == "cloglog":
+        if transform == "cloglog":
             return -np.expm1(-ratio * np.exp(-self.shares @ np.log(np.maximum(ratio, 1e-300))))
         order = np.argsort(ratio)
         below = (np.cumsum(self.land.area[order]) / self.land.area.sum())[np.argsort(order)]
-        return ratio / (1 + ratio) if link == "odds" else below
+        return ratio / (1 + ratio) if transform == "odds" else below
 
     def coverage(self, model):
         """How often the map ± 2 standard errors holds the truth, where either is over 0.1."""
-        score, truth = model.trained.score(self.land.values), self.on_scale(model.trained.scaling.link)
-        mapped = model.trained.scaling.apply(score)
+        score, truth = model.estimator.score(self.land.values), self.on_scale(model.estimator.scaling.transform)
+        mapped = model.estimator.scaling.apply(score)
         error = StandardError(model, False, Feedback())(self.land.values, None, score, True, Feedback())
         return np.mean((np.abs(mapped - truth) <= 2 * error)[(truth > 0.1) | (mapped > 0.1)])

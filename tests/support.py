@@ -9,9 +9,9 @@ import pandas as pd
 import pytest
 from osgeo import gdal, gdal_array
 
+from qgis_sdm.core.samples import Samples, Variable
 from qgis_sdm.geo.crs import spatial_reference
-from qgis_sdm.methods.base import Training, Variable
-from qgis_sdm.model.samples import Samples
+from qgis_sdm.methods.base import TrainingData
 
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"
@@ -37,7 +37,7 @@ def training(presences, background, variables=None, weights=None, seed=0):
     presences, background = np.asarray(presences, float), np.asarray(background, float)
     variables = variables or [Variable(f"v{j}") for j in range(presences.shape[1])]
     weights = np.ones(len(background)) if weights is None else np.asarray(weights) / np.mean(weights)
-    return Training(tuple(variables), presences, background, weights, np.zeros(len(background), bool), seed=seed)
+    return TrainingData(tuple(variables), presences, background, weights, np.zeros(len(background), bool), seed=seed)
 
 
 def samples_of(table, names, categorical=(), presence="pa", **fields):

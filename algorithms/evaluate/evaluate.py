@@ -113,9 +113,10 @@ def _independent(run: Run, model: Model) -> Outcome | None:
             )
         return None
     from ...qgis_sdm.evaluation.independent import IndependentData, evaluate_independent
+    from ...qgis_sdm.predict.projection import ProjectionInputs
 
     absences, background = run.optional_points("ABSENCES"), run.optional_points("BACKGROUND")
     data = IndependentData(
         run.points("OCCURRENCES"), absences, background, run["BIAS"], run["BACKGROUND_SIZE"], run["SEED"]
     )
-    return evaluate_independent(model, data, run.projection_inputs(), run.feedback)
+    return evaluate_independent(model, data, run.read(ProjectionInputs), run.feedback)

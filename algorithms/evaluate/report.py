@@ -14,7 +14,7 @@ from ..framework.base import Algorithm, Definition
 
 if TYPE_CHECKING:
     from ...qgis_sdm.model.model import Model
-    from ...qgis_sdm.review.overview import Survey
+    from ...qgis_sdm.review.overview import MapSummary
     from ..framework.run import Run
 
 
@@ -44,16 +44,16 @@ class Report(Algorithm):
         ]
 
     def execute(self, run: Run) -> None:
-        from ...qgis_sdm.predict.projection import Projection
-        from ...qgis_sdm.review.overview import Survey
+        from ...qgis_sdm.predict.projection import Projection, ProjectionInputs
+        from ...qgis_sdm.review.overview import MapSummary
 
-        model, survey = run.model(), None
+        model, summary = run.model(), None
         model.require_samples("a report")
         if run["PREDICTORS"]:
-            survey = Survey(Projection.open(model, run.projection_inputs(), run.feedback))
+            summary = MapSummary(Projection.open(model, run.read(ProjectionInputs), run.feedback))
         elif given := [name for name in ("STUDY_AREA", "BIAS", "PRIOR", "EXPERT_MAP", "WITHOUT_PRIOR") if run[name]]:
             raise SdmError(f"{given[0]} is for the map, which needs PREDICTORS; give those too, or neither.")
-        write_report(run, model, survey, run.feedback)
+        write_report(run, model, summary, run.feedback)
 
 
 def report_parameters(optional: bool = True) -> list[Definition]:
@@ -64,12 +64,12 @@ def report_parameters(optional: bool = True) -> list[Definition]:
     ]
 
 
-def write_report(run: Run, model: Model, survey: Survey | None, feedback: Feedback) -> None:
+def write_report(run: Run, model: Model, summary: MapSummary | None, feedback: Feedback) -> None:
     from ...qgis_sdm.report.model import model_page, unscored_page
     from ...qgis_sdm.review.review import library_versions, review
 
     if model.samples is None:  # a fit to records alone must not fail for its report
-        run.outputs.page(lambda: unscored_page(model.name, model.ledger.hearing(feedback)))
+        run.outputs.page(lambda: unscored_page(model.name, model.ledger.with_messages(feedback)))
         return
-    found = review(model, feedback, survey, run.get("BIAS", ()), run["SHOW_RECORDS"])
+    found = review(model, feedback, summary, run.get("BIAS", ()), run["SHOW_RECORDS"])
     run.outputs.page(lambda: model_page(found, {"QGIS": Qgis.version(), **library_versions()}))

@@ -1,17 +1,11 @@
-"""The parameters that every fit has, and the engine's inputs that they make."""
+"""The parameters that every fit has."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
-from ...qgis_sdm.model.folds import MAX_FOLDS, SCHEMES, Partition
-from ...qgis_sdm.study.inputs import StudyInputs
+from ...qgis_sdm.model.folds import MAX_FOLDS, SCHEMES
 from ..framework import common
 from ..framework import parameters as p
 from ..framework.parameters import Parameter
-
-if TYPE_CHECKING:
-    from ..framework.run import Run
 
 
 def study_parameters(offsets: bool = True) -> list[Parameter]:
@@ -123,30 +117,3 @@ def _validation() -> list[Parameter]:
             0.9,
         ),
     ]
-
-
-def study_inputs(run: Run) -> StudyInputs:
-    return StudyInputs(
-        occurrences=run.points("OCCURRENCES"),
-        predictors=run.predictors(),
-        fields=run.names("FIELDS"),
-        background=run.optional_points("BACKGROUND"),
-        absences=run.optional_points("ABSENCES"),
-        background_size=run["BACKGROUND_SIZE"],
-        study_area=run.region("STUDY_AREA"),
-        bias=run.get("BIAS", ()),
-        prior=run.get("PRIOR", ()),
-        bias_fields=run.names("BIAS_FIELD"),
-        prior_fields=run.names("PRIOR_FIELD"),
-        expert_map=run.region("EXPERT_MAP"),
-        expert_share=run.get("EXPERT_SHARE", StudyInputs.expert_share),
-        keep_duplicates=run["KEEP_DUPLICATES"],
-        add_occurrences=run["ADD_OCCURRENCES"],
-        added_weight=run["ADDED_WEIGHT"],
-        fold_field=run["FOLD_FIELD"],
-        seed=run["SEED"],
-    )
-
-
-def asked_partition(run: Run) -> Partition:
-    return Partition(run["VALIDATION"], run["FOLDS"], run["TEST_FRACTION"])

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from qgis.core import QgsProcessingAlgorithm, QgsProcessingContext, QgsProcessingFeedback
 
@@ -21,7 +22,8 @@ from .provenance import Provenance
 
 if TYPE_CHECKING:
     from ...qgis_sdm.model.model import Model
-    from ...qgis_sdm.predict.projection import ProjectionInputs
+
+Inputs = TypeVar("Inputs")
 
 
 class Run:
@@ -103,21 +105,17 @@ class Run:
         self.provenance.model_history = model.history
         return model
 
-    def projection_inputs(self) -> ProjectionInputs:
-        """PREDICTORS and the parameters of `common.model_priors`, with CLAMP and STUDY_AREA where there are any."""
-        from ...qgis_sdm.predict.projection import ProjectionInputs
-
-        return ProjectionInputs(
-            predictors=self.predictors(),
-            fields=self.names("FIELDS"),
-            prior=self["PRIOR"],
-            prior_fields=self.names("PRIOR_FIELD"),
-            expert_map=self.region("EXPERT_MAP"),
-            without_prior=self["WITHOUT_PRIOR"],
-            trust_units=self["TRUST_UNITS"],
-            study_area=self.region("STUDY_AREA"),
-            clamp=self.get("CLAMP", True),
-        )
+    def read(self, kind: type[Inputs], **given: Any) -> Inputs:
+        """A dataclass of the engine's inputs. Each field that is not `given` is the parameter of the same name."""
+        readers: dict[Any, Callable[[str], Any]] = {
+            "PointSource": self.points,
+            "PointSource | None": self.optional_points,
+            "Predictors": lambda _: self.predictors(),
+            "Region | None": self.region,
+            "tuple[str, ...]": self.names,
+        }
+        wanted = (each for each in fields(kind) if each.name not in given and each.name.upper() in self._arguments)  # type: ignore[arg-type]
+        return kind(**{each.name: readers.get(each.type, self.get)(each.name.upper()) for each in wanted}, **given)
 
     def recorded(self) -> dict[str, Any]:
         """The inputs that differ from their defaults, each layer with the steps that made it, for a model's history."""

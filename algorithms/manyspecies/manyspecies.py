@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ...qgis_sdm.methods import METHODS
 from ...qgis_sdm.model.scales import ALL_SCALES
-from ..fit.inputs import asked_partition, study_inputs, study_parameters
+from ..fit.inputs import study_parameters
 from ..framework import common
 from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
@@ -86,10 +85,11 @@ class ManySpecies(Algorithm):
         ]
 
     def execute(self, run: Run) -> dict[str, Any]:
+        from ...qgis_sdm.core.history import Step
         from ...qgis_sdm.manyspecies.job import Job
         from ...qgis_sdm.manyspecies.run import model_many
         from ...qgis_sdm.model.file import HOLDS_LOCATIONS
-        from ...qgis_sdm.study.fitting import Recipe
+        from ...qgis_sdm.study.options import Options
         from ...qgis_sdm.tuning.grid import parse_settings
 
         method = METHODS[run["METHOD"]]
@@ -99,14 +99,7 @@ class ManySpecies(Algorithm):
             for name, value in run.recorded().items()
             if name not in ("SCHEDULER", "SITES", "RASTERS_CHANGED")
         }
-        job = Job(
-            replace(study_inputs(run), target_group=run["TARGET_GROUP_BACKGROUND"]),
-            Recipe(method, settings, asked_partition(run), recorded, self.key),
-            run["SPECIES_FIELD"],
-            run["SCALE"],
-            run["PREVALENCE"],
-            run["CLAMP"],
-        )
+        job = run.read(Job, inputs=run.read(Options, settings=settings), step=Step(self.key, "", recorded))
         folder, sites = run.outputs.final("OUTPUT_FOLDER") or "", run.optional_points("SITES")
         outcome = model_many(job, folder, run.feedback, sites, run["SCHEDULER"], _style, run["RASTERS_CHANGED"])
         run.feedback.info(HOLDS_LOCATIONS)

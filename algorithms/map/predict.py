@@ -50,12 +50,12 @@ class Predict(Algorithm):
 
     def execute(self, run: Run) -> None:
         from ...qgis_sdm.predict.mapping import predict_map
-        from ...qgis_sdm.predict.projection import Projection
+        from ...qgis_sdm.predict.projection import Projection, ProjectionInputs
         from ...qgis_sdm.predict.uncertainty import predict_with_uncertainty
         from ..layers.styles import MAGMA, Ramp
 
         model = run.model()
-        projection = Projection.open(model, run.projection_inputs(), run.feedback)
+        projection = Projection.open(model, run.read(ProjectionInputs), run.feedback)
         path = map_destination(run, model)
         if spread := run.outputs.map(
             "OUTPUT_UNCERTAINTY", f"{model.name}: standard error of suitability", Ramp(colours=MAGMA)

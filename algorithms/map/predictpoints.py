@@ -38,10 +38,11 @@ class PredictPoints(Algorithm):
 
     def execute(self, run: Run) -> None:
         from ...qgis_sdm.predict.points import predict_points
+        from ...qgis_sdm.predict.projection import ProjectionInputs
         from ...qgis_sdm.tables.frames import with_results
         from ...qgis_sdm.tables.points import read_points
 
-        model, inputs = run.model(), run.projection_inputs()
+        model, inputs = run.model(), run.read(ProjectionInputs)
         points = read_points(run.points("INPUT"), run.feedback, located=bool(inputs.predictors.rasters), role="site")
         values, crs = predict_points(model, points, inputs, run["SCALE"], run["PREVALENCE"], run.feedback)
         run.outputs.layer("OUTPUT", f"{model.name}: predictions", *with_results(points, {"prediction": values}), crs)

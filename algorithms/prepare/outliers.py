@@ -54,9 +54,9 @@ class Outliers(Algorithm):
     def execute(self, run: Run) -> dict[str, Any]:
         from ...qgis_sdm.prepare.outliers import screen
         from ...qgis_sdm.report.outliers import outliers_page
-        from ...qgis_sdm.study.inputs import StudyInputs
+        from ...qgis_sdm.study.options import Options
 
-        inputs = StudyInputs(run.points("OCCURRENCES"), run.predictors(), run.names("FIELDS"), seed=run["SEED"])
+        inputs = run.read(Options)
         settings = MAHALANOBIS.resolve({name: run[name] for name in ("COVARIANCE", "SUBSET")})
         screening = screen(inputs, settings, run["LEVEL"], run.feedback, run["POOL_SPECIES"])
         for name, title, kept_only in (("OUTPUT", "outliers marked", False), ("OUTPUT_KEPT", "without outliers", True)):

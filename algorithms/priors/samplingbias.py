@@ -76,7 +76,7 @@ class SamplingBias(Algorithm):
 
     def execute(self, run: Run) -> dict[str, Any]:
         from ...qgis_sdm.priors.effort import write_modelled_effort, write_smoothed_effort
-        from ...qgis_sdm.study.inputs import StudyInputs
+        from ...qgis_sdm.study.options import Options
         from ..layers.styles import Ramp
 
         if not run["PREDICTORS"] and not run["TEMPLATE"]:
@@ -90,7 +90,7 @@ class SamplingBias(Algorithm):
         if not run["PREDICTORS"]:
             used, km = write_smoothed_effort(records, footprint(run), run["BANDWIDTH_KM"], run["SEED"], path, feedback)
             return {"RECORDS_USED": used, "BANDWIDTH_KM": km}
-        inputs = StudyInputs(
+        inputs = Options(
             records,
             run.predictors(),
             background_size=run["BACKGROUND_SIZE"],

@@ -73,7 +73,7 @@ class Ledger:
         """The entries, for the log, which has had the notes and warnings as they arose."""
         return (f"{entry}." for entry in (*self.records, *self.predictors, *self.offsets))
 
-    def hearing(self, feedback: Feedback) -> Ledger:
+    def with_messages(self, feedback: Feedback) -> Ledger:
         """With the notes and warnings of a run added."""
         notes, warnings = (
             dict.fromkeys([*self.notes, *feedback.notes]),

@@ -9,10 +9,9 @@ import numpy as np
 from ..core.arrays import Array, row_keys
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
-from ..methods.base import Variable
+from ..core.samples import Samples, Variable
 from ..methods.matching import Matching
 from ..model.model import Model
-from ..model.samples import Samples
 from ..model.units import units_differ
 
 _LEAST_COMMON = 5  # records
@@ -149,7 +148,7 @@ def check_priors(first: Model, second: Model, both: str) -> None:
 
 
 def _ranges(model: Model) -> dict[str, tuple[float, float]]:
-    domain = model.trained.domain
+    domain = model.estimator.domain
     bounds = zip(domain.columns, domain.lower, domain.upper, strict=True)
     return {model.names[j]: (low, high) for j, low, high in bounds if not model.variables[j].categorical}
 

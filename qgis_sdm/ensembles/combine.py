@@ -13,12 +13,12 @@ from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.ledger import Ledger
-from ..methods.base import Variable
+from ..core.samples import SHARED, Samples, Variable
 from ..methods.matching import Matching
+from ..model.ensemble import Ensemble
 from ..model.folds import Partition
-from ..model.members import Blend, Member, blended
 from ..model.model import Model, Priors, Step, assessed
-from ..model.samples import SHARED, Samples
+from ..model.training import Member
 from .agreement import check_priors, check_units, merged_variables, row_in, same_folds
 from .synonyms import named_alike
 
@@ -60,13 +60,13 @@ def ensemble(
         "ensemble",
         {},
         variables,
-        blended(members, variables),
+        Ensemble.of(members, variables).estimator(),
         name=source.name,
         seed=source.seed,
         samples=samples,
         partition=source.partition if shared else Partition("none", 0),
         priors=with_prior if samples is not None else replace(with_prior, at_samples=None),
-        ledger=_ledger(source, models).hearing(feedback),
+        ledger=_ledger(source, models).with_messages(feedback),
         history=(*chain.from_iterable(model.history for model in models), step),
     )
     if samples is None:
@@ -108,11 +108,11 @@ def _step(
 
 def _members(model: Model, weight: float) -> list[Member]:
     """The model, or for an ensemble its own members, since a mean of means is a mean."""
-    if isinstance(fit := model.trained.fit, Blend):
-        total = sum(member.weight for member in fit.members)
-        return [replace(member, weight=weight * member.weight / total) for member in fit.members]
+    if len(members := model.estimator.members) > 1:
+        total = sum(member.weight for member in members)
+        return [replace(member, weight=weight * member.weight / total) for member in members]
     biased = model.samples is not None and model.samples.bias is not None
-    return [Member(model.trained, model.variables, weight, model.method_id, model.settings, model.seed, biased)]
+    return [Member(model.estimator, model.variables, weight, model.method_id, model.settings, model.seed, biased)]
 
 
 def _samples(

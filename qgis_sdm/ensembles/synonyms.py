@@ -11,7 +11,6 @@ import numpy as np
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..methods.matching import Matching
-from ..model.members import Blend
 from ..model.model import Model
 from ..rasters.names import find
 from .agreement import common_records
@@ -52,14 +51,11 @@ def _renamed(model: Model, old: str, new: str) -> Model:
     def respelt(named: Sequence[Any]) -> tuple[Any, ...]:
         return tuple(replace(each, name=new) if each.name == old else each for each in named)
 
-    variables, fit = respelt(model.variables), model.trained.fit
-    if isinstance(fit, Blend):
-        members = tuple(replace(member, variables=respelt(member.variables)) for member in fit.members)
-        fit = replace(fit, members=members, names=tuple(variable.name for variable in variables))
+    variables = respelt(model.variables)
     return replace(
         model,
         variables=variables,
-        trained=replace(model.trained, fit=fit),
+        estimator=model.estimator.with_members(lambda member: replace(member, variables=respelt(member.variables))),
         samples=model.samples and replace(model.samples, variables=variables),
         ledger=replace(model.ledger, predictors=respelt(model.ledger.predictors)),
     )

@@ -9,8 +9,8 @@ import numpy as np
 
 from ..core.arrays import Array, log_sum_exp
 from ..core.feedback import Feedback
+from ..core.samples import SHARED, TEST, Samples
 from ..model.model import Model
-from ..model.samples import SHARED, TEST, Samples
 
 
 def aicc(presences: Array, landscape: Array, parameter_count: int, cells: Array | float = 1.0) -> float:
@@ -51,11 +51,11 @@ class Likelihood:
 
 def model_aicc(model: Model, feedback: Feedback | None = None) -> float:
     """NaN for a method that has no likelihood."""
-    samples, count = model.require_samples("the AICc"), model.trained.fit.parameter_count
+    samples, count = model.require_samples("the AICc"), model.estimator.fit.parameter_count
     if count is None:
         return math.nan
     value = Likelihood(replace(samples, fold=np.where(model.training_rows, SHARED, TEST))).aicc(
-        model.trained.score(samples.values), count
+        model.estimator.score(samples.values), count
     )
     if feedback and math.isnan(value):
         feedback.note(f"The AICc is undefined, as {count:,} parameters are too many for the number of records.")

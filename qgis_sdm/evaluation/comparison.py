@@ -12,13 +12,12 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
+from ..core.samples import Samples, Variable
 from ..core.threads import threaded
 from ..ensembles.agreement import same_rows
-from ..methods.base import Variable
 from ..model.file import load_model
 from ..model.metrics import METRICS
 from ..model.model import Model
-from ..model.samples import Samples
 from ..model.training import train
 from ..model.validation import FoldFit, Scores, validate
 from .importance import spread_over
@@ -72,24 +71,24 @@ def load_labelled(paths: Sequence[str]) -> dict[str, Model]:
 
 def compare(models: Mapping[str, Model], experiment: str, seed: int, feedback: Feedback) -> Comparison:
     """Refit each model's method and settings. All get the same folds, subsets of records and noise."""
-    judge, samples = _on_common_ground(models, feedback)
+    reference, samples = _on_common_ground(models, feedback)
     for label, model in models.items():
         if model.optimistic:  # held-apart records are no help, as only the folds are scored here
             feedback.warn(f"The scores of '{label}' are optimistic: it was tuned or selected on these records.")
-    folds = tuple(judge.folds if experiment == "folds" else spread_over(judge.folds))
-    if len(folds) < len(judge.folds):
-        feedback.note(f"The experiment uses {len(folds)} of the {len(judge.folds)} folds.")
-    levels, treatment = _design(experiment, judge, folds, np.random.default_rng([seed, 3]))
+    folds = tuple(reference.folds if experiment == "folds" else spread_over(reference.folds))
+    if len(folds) < len(reference.folds):
+        feedback.note(f"The experiment uses {len(folds)} of the {len(reference.folds)} folds.")
+    levels, treatment = _design(experiment, reference, folds, np.random.default_rng([seed, 3]))
 
     def trial(task: tuple[str, int, int]) -> FoldFit | None:
         label, level, fold = task
         model, (treated, rows) = models[label], treatment(samples[label], level, fold)
         try:
-            trained = train(treated, rows, model.method, model.settings, model.seed, feedback.quiet())
+            estimator = train(treated, rows, model.method, model.settings, model.seed, feedback.quiet())
         except SdmError as error:
             causes.setdefault(label, {})[level, fold] = str(error)
             return None
-        return FoldFit(fold, trained, trained.score_samples(treated))
+        return FoldFit(fold, estimator, estimator.score_samples(treated))
 
     causes: dict[str, dict[tuple[int, int], str]] = {}
     tasks = [(label, level, fold) for label in models for level in levels for fold in folds]
@@ -100,7 +99,7 @@ def compare(models: Mapping[str, Model], experiment: str, seed: int, feedback: F
         np.empty(shape, bool),
     )
     for at in np.ndindex(shape[:2]):
-        overall, each = validate(judge, list(filter(None, islice(results, len(folds)))), feedback.quiet())
+        overall, each = validate(reference, list(filter(None, islice(results, len(folds)))), feedback.quiet())
         scores[at], validation[at] = [astuple(each.get(fold, Scores())) for fold in folds], astuple(overall)
         failed[at] = [fold not in each for fold in folds]
     for label in filter(causes.__contains__, models):
@@ -109,10 +108,10 @@ def compare(models: Mapping[str, Model], experiment: str, seed: int, feedback: F
 
 
 def _design(
-    experiment: str, judge: Samples, folds: Sequence[int], rng: np.random.Generator
+    experiment: str, reference: Samples, folds: Sequence[int], rng: np.random.Generator
 ) -> tuple[tuple[int, ...], Treatment]:
     if experiment == "learning-curve":
-        queues = {fold: rng.permutation(np.flatnonzero(judge.without(fold) & judge.presence)) for fold in folds}
+        queues = {fold: rng.permutation(np.flatnonzero(reference.without(fold) & reference.presence)) for fold in folds}
         most = min(map(len, queues.values()))
 
         def fewer_records(samples: Samples, size: int, fold: int) -> tuple[Samples, Array]:
@@ -122,7 +121,7 @@ def _design(
 
         return (*(size for size in SIZES if size < most), most), fewer_records
     levels = NOISE_COUNTS if experiment == "noise-variables" else (0,)
-    noise = rng.standard_normal((len(judge.presence), levels[-1]))
+    noise = rng.standard_normal((len(reference.presence), levels[-1]))
 
     def with_noise(samples: Samples, count: int, fold: int) -> tuple[Samples, Array]:
         variables = (*samples.variables, *(Variable(f"noise {i + 1}") for i in range(count)))
@@ -139,21 +138,21 @@ def _on_common_ground(models: Mapping[str, Model], feedback: Feedback) -> tuple[
     first = next((label for label, samples in own.items() if samples.folds), None)
     if first is None:
         raise SdmError("None of the MODELS has folds to compare them on; fit one with a VALIDATION other than 'none'.")
-    judge, common = own[first], {}
+    reference, common = own[first], {}
     for label, samples in own.items():
-        if same_rows(judge, samples):
-            if not np.array_equal(samples.fold, judge.fold):
+        if same_rows(reference, samples):
+            if not np.array_equal(samples.fold, reference.fold):
                 feedback.note(f"'{label}' was refitted on the folds of '{first}'.")
-            common[label] = replace(samples, fold=judge.fold)
-        elif _can_move(samples, judge):
+            common[label] = replace(samples, fold=reference.fold)
+        elif _can_move(samples, reference):
             feedback.note(f"'{label}' was refitted on the background and folds of '{first}'.")
-            common[label] = replace(judge.keeping(samples.names), bias=None, prior=None)
+            common[label] = replace(reference.keeping(samples.names), bias=None, prior=None)
         else:
             raise SdmError(
                 f"'{label}' and '{first}' were fitted to different rows, so their scores cannot be compared; fit them "
                 "with the same occurrences, background and SEED, on predictors that cover the same cells."
             )
-        if not samples.usable.all() and judge.usable[judge.presence][~samples.usable[samples.presence]].any():
+        if not samples.usable.all() and reference.usable[reference.presence][~samples.usable[samples.presence]].any():
             feedback.warn(
                 f"The folds of '{first}' include records that '{label}' holds apart, so choosing it here spends its "
                 "test; fit all the models with the same TEST_FRACTION, VALIDATION and SEED."
@@ -161,8 +160,8 @@ def _on_common_ground(models: Mapping[str, Model], feedback: Feedback) -> tuple[
     biased = next((label for label, samples in common.items() if samples.bias is not None), None)
     if biased is not None:
         feedback.note(f"In every model's scores the background is weighted by the sampling bias of '{biased}'.")
-        judge = replace(judge, bias=common[biased].bias)
-    return judge, common
+        reference = replace(reference, bias=common[biased].bias)
+    return reference, common
 
 
 def _records(samples: Samples) -> Samples:

@@ -9,12 +9,11 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
+from ..core.samples import Samples, Variable
 from ..core.threads import threaded
-from ..methods.base import Variable
 from ..model.metrics import correlations
 from ..model.model import Model
-from ..model.samples import Samples
-from ..model.training import Trained, train
+from ..model.training import Estimator, train
 from .importance import spread_over
 
 POINTS = 101
@@ -70,16 +69,16 @@ def response_curves(model: Model, feedback: Feedback, folds_alone: bool = True) 
         np.bincount(column.astype(int)).argmax() if variable.categorical else column.mean()
         for variable, column in zip(samples.variables, records.T, strict=True)
     ]
-    closest = _closest(samples, others, model.trained.domain.columns)
+    closest = _closest(samples, others, model.estimator.domain.columns)
     masks = [model.training_rows, *(samples.without(fit.fold) for fit in fold_fits if folds_alone)]
 
     def alone(single: Samples, rows: Array, values: Array) -> Array:
         feedback.check()
         try:
-            trained = train(single, rows, model.method, model.settings, model.seed, feedback.quiet())
+            estimator = train(single, rows, model.method, model.settings, model.seed, feedback.quiet())
         except SdmError:
             return np.full(len(values), np.nan)
-        return _suitability(trained, values[:, None])
+        return _suitability(estimator, values[:, None])
 
     def curve(j: int) -> Curve:
         variable, seen = samples.variables[j], samples.values[model.training_rows, j]
@@ -87,17 +86,17 @@ def response_curves(model: Model, feedback: Feedback, folds_alone: bool = True) 
         rows = np.tile(np.array(typical, float), (len(values), 1))
         rows[:, j] = values
         marginal = _response(
-            [_suitability(trained, rows) for trained in (model.trained, *(fit.trained for fit in fold_fits))]
+            [_suitability(estimator, rows) for estimator in (model.estimator, *(fit.estimator for fit in fold_fits))]
         )
         single = samples.keeping([variable.name])
         by_itself = _response([alone(single, mask, values) for mask in masks])
         return Curve(variable, values, marginal, by_itself, records[:, j], others[:, j], closest.get(j))
 
-    return list(threaded(curve, model.trained.domain.columns.tolist(), feedback.part(0.3, 1)))
+    return list(threaded(curve, model.estimator.domain.columns.tolist(), feedback.part(0.3, 1)))
 
 
-def _suitability(trained: Trained, values: Array) -> Array:
-    return trained.scale(None)(trained.score(values))
+def _suitability(estimator: Estimator, values: Array) -> Array:
+    return estimator.scale(None)(estimator.score(values))
 
 
 def _response(curves: list[Array]) -> Response:

@@ -11,13 +11,13 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
+from ..core.samples import Samples
 from ..core.threads import threaded
 from ..methods.base import Method
 from ..methods.settings import Settings
 from ..model.metrics import auc
 from ..model.model import Model
-from ..model.samples import Samples
-from ..model.training import Problem, Trained, train
+from ..model.training import Estimator, Problem, train
 from ..model.validation import Contrast, FoldFit, defined_mean, validate
 
 Fold = TypeVar("Fold")
@@ -47,24 +47,24 @@ class Importance:
 
 
 def permutation_importance(
-    samples: Samples, fits: Sequence[FoldFit] | Trained, seed: int, feedback: Feedback, shuffles: int = SHUFFLES
+    samples: Samples, fits: Sequence[FoldFit] | Estimator, seed: int, feedback: Feedback, shuffles: int = SHUFFLES
 ) -> Importance:
     """The training AUC lost by shuffling each predictor: for each fold's fit, or for the one fit to all usable rows."""
-    if isinstance(fits, Trained):
+    if isinstance(fits, Estimator):
         pairs = [(fits, samples.usable)]
     else:
-        pairs = [(fit.trained, samples.without(fit.fold)) for fit in spread_over(fits)]
+        pairs = [(fit.estimator, samples.without(fit.fold)) for fit in spread_over(fits)]
     losses = []
-    for i, (trained, rows) in enumerate(pairs):
+    for i, (estimator, rows) in enumerate(pairs):
         part = feedback.part(i / len(pairs), (i + 1) / len(pairs))
-        losses.append(_auc_losses(samples, rows, trained, np.random.default_rng([seed, 2, i]), shuffles, part))
+        losses.append(_auc_losses(samples, rows, estimator, np.random.default_rng([seed, 2, i]), shuffles, part))
     return Importance(samples.names, _percentages(np.array(losses)))
 
 
 def model_importance(model: Model, seed: int, feedback: Feedback, shuffles: int = SHUFFLES) -> Importance:
     """By permutation: over the model's folds, if it has any."""
     samples = model.require_samples("permutation importance")
-    fits = model.fold_fits(feedback.part(0, 0.5)) or model.trained
+    fits = model.fold_fits(feedback.part(0, 0.5)) or model.estimator
     return permutation_importance(samples, fits, seed, feedback.part(0.5, 1), shuffles)
 
 
@@ -80,17 +80,17 @@ def _percentages(amounts: Array) -> Array:
 
 
 def _auc_losses(
-    samples: Samples, rows: Array, trained: Trained, rng: np.random.Generator, shuffles: int, feedback: Feedback
+    samples: Samples, rows: Array, estimator: Estimator, rng: np.random.Generator, shuffles: int, feedback: Feedback
 ) -> Array:
     """Each shuffle scores all presences but only a slice of a large background, and the slices take turns.
 
     The AUC is a mean over background rows, so its expectation is the same, and its noise comes from the far fewer
     presences. All predictors get the same shuffles, so their order does not matter.
     """
-    contrast, fit = Contrast.training(samples, rows), trained.fit
+    contrast, fit = Contrast.training(samples, rows), estimator.fit
     count, weights = len(contrast.presences), np.r_[contrast.weights]
     members = np.r_[contrast.presences, contrast.others]
-    columns = trained.domain.select(samples.values[members], clamp=False).T  # training rows need no clamping
+    columns = estimator.domain.select(samples.values[members], clamp=False).T  # training rows need no clamping
     log_prior = np.zeros(len(members)) if samples.prior is None else np.log(samples.prior[members])
     score = fit.score(columns.T, log_prior)
     slices = min(max(len(weights) // max(_LEAST_OTHERS, 2 * count), 1), shuffles)
@@ -123,7 +123,7 @@ def _auc_losses(
     for scored, _, slice_weights in trials:
         unshuffled += trial_auc(score[scored], slice_weights)
     losses = np.zeros(len(samples.variables))
-    losses[trained.domain.columns] = list(threaded(loss, range(len(columns)), feedback))
+    losses[estimator.domain.columns] = list(threaded(loss, range(len(columns)), feedback))
     return np.where(losses > 1e-9, losses, 0)
 
 
@@ -171,14 +171,14 @@ def jackknife(
             feedback.check()
             rows = samples.usable if fold is None else samples.without(fold)
             try:
-                trained = train(kept, rows, method, settings, seed, feedback.quiet())
+                estimator = train(kept, rows, method, settings, seed, feedback.quiet())
             except SdmError as error:
                 feedback.note(f"Some jackknife fits failed, and are left out. {error}")
                 continue
-            score = trained.score_samples(kept)
-            training.append(Contrast.training(kept, rows).metric(metric, score, trained.scaling))
+            score = estimator.score_samples(kept)
+            training.append(Contrast.training(kept, rows).metric(metric, score, estimator.scaling))
             if fold is not None:
-                fits.append(FoldFit(fold, trained, score))
+                fits.append(FoldFit(fold, estimator, score))
         return Performance(defined_mean(training), getattr(validate(samples, fits, feedback.quiet())[0], metric))
 
     complete, *rest = threaded(performance, subsets, feedback)

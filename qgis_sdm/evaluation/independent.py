@@ -11,10 +11,10 @@ from ..core.arrays import Array, row_keys
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.ledger import RecordCount
+from ..core.samples import Samples
 from ..core.sources import PointSource, RasterSource
-from ..model.folds import tell_sites
+from ..model.folds import rows_identify_sites
 from ..model.model import Model
-from ..model.samples import Samples
 from ..model.validation import Contrast
 from ..offsets.matching import PriorUse
 from ..offsets.rates import open_offsets, product_at
@@ -83,13 +83,9 @@ def evaluate_independent(model: Model, data: IndependentData, inputs: Projection
     return _outcome(model, presences, others, data.absences is not None, feedback)
 
 
-def _scores(projection: Projection, values: Array, feedback: Feedback) -> Array:
-    return np.concatenate([np.empty(0), *(score for _, score in projection.score(values.astype(np.float32), feedback))])
-
-
 def _on_rasters(projection: Projection, points: Points, feedback: Feedback) -> tuple[_Scored, Array]:
     sites = sites_on(points, projection.stack, feedback)
-    score = _scores(projection, np.array(sites.columns)[:, sites.usable], feedback)
+    score = projection.score_rows(np.array(sites.columns, np.float32)[:, sites.usable], feedback)
     cells = projection.stack.grid.cells(sites.xy[sites.usable])
     return _Scored(score, np.ones(len(score)), cells, projection.prior), sites.reason
 
@@ -106,7 +102,9 @@ def _drawn(projection: Projection, data: IndependentData, feedback: Feedback) ->
     draw = draw_background(projection.stack, data.background_size, data.seed, feedback)
     feedback.note(f"The records were scored against {len(draw.cells):,} background cells drawn from the rasters.")
     area = projection.stack.grid.areas(*draw.cells.T)
-    return _Scored(_scores(projection, draw.values.T, feedback), area, draw.cells, projection.prior)
+    return _Scored(
+        projection.score_rows(draw.values.T.astype(np.float32), feedback), area, draw.cells, projection.prior
+    )
 
 
 def _own_background(model: Model, prior: PriorUse, feedback: Feedback) -> _Scored:
@@ -115,7 +113,7 @@ def _own_background(model: Model, prior: PriorUse, feedback: Feedback) -> _Score
         raise SdmError("The model's own rows cannot stand in for this survey's; give ABSENCES or BACKGROUND too.")
     feedback.note("The records were scored against the model's own background.")
     rows = ~samples.presence
-    score = model.trained.score_samples(samples if prior.state == "with" else replace(samples, prior=None), rows)
+    score = model.estimator.score_samples(samples if prior.state == "with" else replace(samples, prior=None), rows)
     return _Scored(score, samples.contrast_weights(rows), np.empty((0, 2)), prior)
 
 
@@ -138,19 +136,19 @@ def _repeated(
     model: Model, points: Points, presences: _Scored, projection: Projection | None, feedback: Feedback
 ) -> int | None:
     """How many of the records the model was trained on: by place, or else by their values. None if neither tells."""
-    samples, trained = model.require_samples("this"), model.training_rows
-    trained = trained & samples.presence
+    samples, estimator = model.require_samples("this"), model.training_rows
+    estimator = estimator & samples.presence
     if samples.xy is not None and np.isfinite(presences.place).any():
-        seen, given = samples.xy[trained], presences.place
+        seen, given = samples.xy[estimator], presences.place
         if projection:
             grid = projection.stack.grid
             seen = grid.cells(on_grid(seen, samples.crs, grid, "the model's samples", feedback.quiet()))
     else:
         names = [each.name for each in samples.variables if not each.categorical and each.name in points.table]
         values = samples.keeping(names).values
-        if projection or not tell_sites(values[~samples.presence]):
+        if projection or not rows_identify_sites(values[~samples.presence]):
             return None
-        seen, given = values[trained], np.column_stack([points.values(name, categorical=False) for name in names])
+        seen, given = values[estimator], np.column_stack([points.values(name, categorical=False) for name in names])
     return int(np.isin(row_keys(given), row_keys(seen)).sum())
 
 
@@ -177,7 +175,7 @@ def _outcome(model: Model, presences: _Scored, others: _Scored, absences: bool, 
         Samples((), score[:, None], presence, np.zeros(len(score), int), bias=weights), presence, ~presence
     )
     without = prior.state == "without"
-    scaling = model.trained.scaling_for(without)
+    scaling = model.estimator.scaling_for(without)
     thresholds = model.range_thresholds(feedback.quiet(), without)
     found = outcome("independent data", contrast, score, scaling, thresholds, absences, model.assessment.training.auc)
     if prior.state != "unmatched":

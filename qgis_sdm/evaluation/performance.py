@@ -110,8 +110,8 @@ def best_evidence(model: Model, feedback: Feedback) -> tuple[str, Scores]:
 
 def evaluate_samples(model: Model, feedback: Feedback) -> Evaluation:
     """On the rows that the model holds. A fit without some rows is cut where it takes in as much as the model does."""
-    samples, scaling, rows = model.require_samples("evaluation"), model.trained.scaling, model.training_rows
-    score, thresholds = model.trained.score_samples(samples), model.range_thresholds(feedback.quiet())
+    samples, scaling, rows = model.require_samples("evaluation"), model.estimator.scaling, model.training_rows
+    score, thresholds = model.estimator.score_samples(samples), model.range_thresholds(feedback.quiet())
     training = outcome("training", Contrast.training(samples, rows), score, scaling, thresholds, samples.absences)
     scale, cuts = ScoreScale(samples, rows, score, scaling), np.array(list(thresholds.values()))
 
@@ -119,7 +119,7 @@ def evaluate_samples(model: Model, feedback: Feedback) -> Evaluation:
         feedback.check()
         if fit is None or not len((held := Contrast.held_out(samples, fit.fold)).others):
             return None
-        seen, own_scaling = samples.without(fit.fold), fit.trained.scaling
+        seen, own_scaling = samples.without(fit.fold), fit.estimator.scaling
         own = carried_over(cuts, scale, ScoreScale(samples, seen, fit.score, own_scaling))
         auc = Contrast.training(samples, seen).metric("auc", fit.score)
         return outcome(

@@ -14,7 +14,7 @@ _TERRAIN, _RAIN, _COVER, _SEASONS, _COAST = range(5)
 # The island's ridges: centre, length, breadth (km), bearing (radians) and height (m).
 _RIDGES = ((140, 150, 85, 30, 1.05, 1900), (285, 115, 55, 32, -0.35, 1500))
 _TOWNS = np.array([(70, 170), (115, 235), (205, 215), (300, 200), (335, 150), (215, 130), (200, 70), (95, 90)], float)
-_LINKS = ((0, 1), (1, 2), (2, 3), (3, 4), (2, 5), (5, 6), (0, 7), (5, 0))
+_TRANSFORMS = ((0, 1), (1, 2), (2, 3), (3, 4), (2, 5), (5, 6), (0, 7), (5, 0))
 
 
 class Island:
@@ -28,7 +28,7 @@ class Island:
         along = np.linspace(0, 1, 9)[:, None]
         self.roads = [
             _TOWNS[a] + along * (_TOWNS[b] - _TOWNS[a]) + np.sin(np.pi * along) * rng.normal(0, 3.5, (9, 2))
-            for a, b in _LINKS
+            for a, b in _TRANSFORMS
         ]
 
     def fields(self, east: Array, south: Array) -> dict[str, Array]:

@@ -13,13 +13,13 @@ import numpy as np
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.ledger import Ledger, RecordCount
-from ..methods.base import Variable
+from ..core.samples import Variable
 from ..methods.maxent.imported import ImportedFit
 from ..methods.maxent.terms import CATEGORY, HINGE, LINEAR, PRODUCT, QUADRATIC, THRESHOLD, MaxentFit, Terms
 from ..model.classes import label
 from ..model.model import Model, Step
 from ..model.scales import Scaling
-from ..model.training import Domain, Trained
+from ..model.training import Domain, Estimator
 from ..tables.text import as_utf8
 
 MAX_BYTES = 10 * 1024**2
@@ -67,9 +67,9 @@ def read_lambdas(path: str | os.PathLike[str], parameters: dict[str, object], fe
         "maxent",
         {},
         variables,
-        Trained(fit, domain, Scaling("cloglog", log_normaliser, entropy)),
+        Estimator(fit, domain, Scaling("cloglog", log_normaliser, entropy)),
         name=path.stem,
-        ledger=Ledger((RecordCount("background", path.name, round(background), {}),)).hearing(feedback),
+        ledger=Ledger((RecordCount("background", path.name, round(background), {}),)).with_messages(feedback),
         history=(Step("importlambdas", f"Imported from Java Maxent's {path.name}.", parameters),),
     )
 
@@ -149,7 +149,7 @@ def _fit(features: list[_Feature], variables: tuple[Variable, ...], ceiling: flo
 
 def lambdas_text(model: Model, feedback: Feedback) -> str:
     """With clamping on, Java Maxent projects this as we predict the model."""
-    fit, domain, scaling = model.trained.fit, model.trained.domain, model.trained.scaling
+    fit, domain, scaling = model.estimator.fit, model.estimator.domain, model.estimator.scaling
     formula = fit.formula if isinstance(fit, ImportedFit) else fit
     if not isinstance(formula, MaxentFit):
         raise SdmError(

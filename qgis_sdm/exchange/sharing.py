@@ -14,11 +14,10 @@ from ..methods.densities.gaussian import Gaussian
 from ..methods.learners.splits import Splits
 from ..model.file import fingerprint
 from ..model.maptags import SCORE_STEP, round_scores
-from ..model.members import Blend
 from ..model.model import Model, Priors, Step
 from ..model.scales import Scaling
-from ..model.training import Trained
-from ..offsets.matching import high_level
+from ..model.training import Estimator
+from ..offsets.matching import self_weighted_mean
 
 _ROWS_PER_KNOT, _FEWEST_KNOTS, _SHARE_KNOTS = 10, 100, 501
 
@@ -38,10 +37,10 @@ def check_shareable(model: Model, feedback: Feedback, reveal: bool = False) -> N
 def _danger(model: Model) -> str:
     """Why the fit itself gives records away, and the remedy; or nothing."""
     records = model.samples.presence.sum() if model.samples else sum(each.used for each in model.ledger.records[:1])
-    for part in _parts(model.trained.fit):
+    for part in _parts(model.estimator.fit):
         if getattr(part, "centred_on_rows", False) or (isinstance(part, Splits) and part.beside_rows):
             return "an earlier version of the toolbox fitted it, so fit it again"
-        if getattr(part, "keeps_records", False) and not isinstance(part, Blend):
+        if getattr(part, "keeps_records", False):
             return "kernels and hulls predict from them, so share a Maxent or automatic model instead"
         # The records then lie exactly on a surface that their covariance describes.
         if isinstance(part, Gaussian) and 0 < records <= len(part.mean) + 1:
@@ -63,7 +62,7 @@ def exported(model: Model, feedback: Feedback) -> Model:
     """Built up from what is known to be safe, so that nothing new in models slips through."""
     if model.original:
         return model
-    rounding = SCORE_STEP * (not model.trained.fit.keeps_records)
+    rounding = SCORE_STEP * (not any(getattr(part, "keeps_records", False) for part in _parts(model.estimator)))
     summary = f"{model.method.label} model, exported without its records, sources and history."
     feedback.info(f"The copy keeps the names of the model ('{model.name}') and of its predictors and classes.")
     if count := len(model.ledger.warnings):
@@ -75,7 +74,7 @@ def exported(model: Model, feedback: Feedback) -> Model:
         model.method_id,
         model.settings,
         model.variables,
-        _blurred(model.trained),
+        _blurred(model.estimator),
         name=model.name,
         seed=model.seed,
         partition=model.partition,
@@ -95,7 +94,7 @@ def exported(model: Model, feedback: Feedback) -> Model:
 
 def _priors(model: Model) -> Priors:
     rates, samples = model.priors.at_samples, model.samples
-    level = None if rates is None or samples is None else float(f"{high_level(rates[~samples.presence]):.3g}")
+    level = None if rates is None or samples is None else float(f"{self_weighted_mean(rates[~samples.presence]):.3g}")
     return Priors(model.priors.rates, model.priors.expert_levels, level=level)
 
 
@@ -104,15 +103,12 @@ def _rounded_down(thresholds: dict[str, float], step: float) -> dict[str, float]
     return {rule: float(np.floor(score / step) * step) if step else score for rule, score in thresholds.items()}
 
 
-def _blurred(trained: Trained) -> Trained:
-    fit = trained.fit
-    if isinstance(fit, Blend):
-        members = tuple(replace(member, trained=_blurred(member.trained)) for member in fit.members)
-        return replace(trained, fit=replace(fit, members=members))
-    if fit.keeps_records:  # there is nothing left to hide
-        return trained
-    without_prior = trained.scaling_without_prior and _outlined(trained.scaling_without_prior)
-    return replace(trained, scaling=_outlined(trained.scaling), scaling_without_prior=without_prior)
+def _blurred(estimator: Estimator) -> Estimator:
+    if estimator.fit.keeps_records:  # there is nothing left to hide
+        return estimator
+    estimator = estimator.with_members(lambda member: replace(member, estimator=_blurred(member.estimator)))
+    without_prior = estimator.scaling_without_prior and _outlined(estimator.scaling_without_prior)
+    return replace(estimator, scaling=_outlined(estimator.scaling), scaling_without_prior=without_prior)
 
 
 def _outlined(scaling: Scaling) -> Scaling:

@@ -16,7 +16,6 @@ import uuid
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import lru_cache
 from itertools import count
 from pathlib import Path
@@ -33,10 +32,8 @@ from ..core.sources import PointSource, PolygonSource, Predictors, RasterSource
 from ..core.storing import decode, encode, stored
 from ..core.threads import on_this_thread, single_threaded_blas
 from ..core.version import VERSION
-from ..methods import method_named
-from ..study.fitting import Recipe
-from ..study.inputs import StudyInputs
-from .job import Job, Workshop
+from ..study.options import Options
+from .job import Job, LoadedJob
 from .work import BATCH, Product, Task, produce
 
 _CONNECT_SECONDS = 10
@@ -46,7 +43,7 @@ _ENTRY = "qgis_sdm.manyspecies.cluster:run_batch"
 _DEADLY = "Several workers died while they had this species, perhaps for want of memory."
 _preparing = Lock()
 
-for _described in (Job, Recipe, StudyInputs, PointSource, PolygonSource, Predictors, RasterSource):
+for _described in (Job, Options, PointSource, PolygonSource, Predictors, RasterSource):
     stored(f"job-{_described.__name__}")(_described)
 
 
@@ -84,14 +81,13 @@ class Cluster:
                 raise SdmError(f"The worker {worker} {has} the engine; install qgis-sdm {VERSION} on every worker.")
 
     def produce(
-        self, workshop: Workshop, tasks: Sequence[Task], scratch: Path, feedback: Feedback
+        self, loaded: LoadedJob, tasks: Sequence[Task], scratch: Path, feedback: Feedback
     ) -> Generator[Product, None, None]:
         from dask.utils import apply
 
-        client, job, running = self._client, workshop.job, {}
-        plain = replace(job, recipe=replace(job.recipe, method=job.recipe.method.id))  # type: ignore[arg-type]
+        client, job, running = self._client, loaded.job, {}
         shutil.copymode(scratch.parent.parent, scratch)  # the workers may run as another user
-        _write((plain, _key(workshop)), scratch / "job.npz")
+        _write((job, _key(loaded)), scratch / "job.npz")
         entry, waiting, parcels = client.submit(pkgutil.resolve_name, _ENTRY, pure=False), list(tasks), count()
 
         def submit(batch: Sequence[Task]) -> None:
@@ -164,11 +160,11 @@ def run_batch(parcel: str, version: str) -> Any:
             raise Cancelled
         with on_this_thread(), single_threaded_blas():
             with _preparing:
-                workshop = _workshop(scratch)
+                loaded = _loaded(scratch)
             own = scratch / uuid.uuid4().hex
             own.mkdir()
             own.chmod(scratch.stat().st_mode)
-            return encode(list(produce(workshop, _read(Path(parcel)), own, _while_there(scratch))), [])
+            return encode(list(produce(loaded, _read(Path(parcel)), own, _while_there(scratch))), [])
     except Cancelled:
         return f"'{scratch.parent.parent}' is not there; share OUTPUT_FOLDER with the workers, under the same path."
     except SdmError as error:
@@ -181,17 +177,16 @@ def _while_there(scratch: Path) -> Feedback:
 
 
 @lru_cache(maxsize=1)
-def _workshop(scratch: Path) -> Workshop:
+def _loaded(scratch: Path) -> LoadedJob:
     job, key = _read(scratch / "job.npz")
-    job = replace(job, recipe=replace(job.recipe, method=method_named(job.recipe.method)))
-    workshop = Workshop(job, _while_there(scratch))
-    if key != _key(workshop):
+    loaded = LoadedJob(job, _while_there(scratch))
+    if key != _key(loaded):
         raise SdmError("the inputs have other values than where the run started; give every machine the same files.")
-    return workshop
+    return loaded
 
 
-def _key(workshop: Workshop) -> str:
-    return workshop.fit_key + workshop.everyone_key + workshop.prediction_key
+def _key(loaded: LoadedJob) -> str:
+    return loaded.fit_key + loaded.everyone_key + loaded.prediction_key
 
 
 def _write(value: Any, path: Path) -> None:

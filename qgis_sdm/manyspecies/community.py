@@ -9,19 +9,19 @@ import numpy as np
 from ..core.feedback import Feedback
 from ..methods.base import Borrowed, Community
 from ..model.classes import Coder
-from .job import Workshop
+from .job import LoadedJob
 
 
-def borrow(workshop: Workshop, names: Sequence[str], feedback: Feedback) -> dict[str, Borrowed | None]:
+def borrow(loaded: LoadedJob, names: Sequence[str], feedback: Feedback) -> dict[str, Borrowed | None]:
     """For those of these species that have any records to teach with."""
-    share, study = workshop.job.recipe.method.share, workshop.study
+    share, study = loaded.job.method.share, loaded.study
     if share is None:
         return {}
     pooled = study.prepare(feedback.quiet()).samples
     coders = [Coder(variable) if variable.categorical else None for variable in pooled.variables]
     records = {}
     for name in names:
-        sites = workshop.records(name)
+        sites = loaded.records(name)
         rows = np.flatnonzero(sites.usable)
         if len(rows):
             pairs = zip(coders, sites.columns, strict=False)

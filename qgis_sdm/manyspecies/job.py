@@ -12,34 +12,40 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.feedback import Feedback
+from ..core.history import Step
 from ..core.storing import encode
 from ..core.version import VERSION
+from ..methods import method_named
+from ..methods.base import Method
 from ..model.model import Model
 from ..predict.projection import Projection
 from ..rasters.sites import DUPLICATE, Sites
-from ..study.fitting import Recipe
-from ..study.inputs import StudyInputs
+from ..study.options import Options
 from ..study.study import Study
 from .species import absence_rows, species_rows
 
 
 @dataclass(frozen=True)
 class Job:
-    inputs: StudyInputs
-    recipe: Recipe
+    inputs: Options
+    step: Step | None = None  # the run, for the models' history
     species_field: str | None = None  # None: found from the usual names
     scale: str = "suitability"
     prevalence: float | None = None
     clamp: bool = True
 
+    @property
+    def method(self) -> Method:
+        return method_named(self.inputs.method)
 
-class Workshop:
+
+class LoadedJob:
     """All that the species of a job share. Keys are digests of values, so moving or touching a file changes none."""
 
     def __init__(self, job: Job, feedback: Feedback) -> None:
         self.job = job
-        inputs = replace(job.inputs, many_species=True, presence_only=job.recipe.method.presence_only)
-        self.study = study = Study(inputs, feedback.part(0, 0.6))
+        inputs = job.inputs
+        self.study = study = Study(inputs, feedback.part(0, 0.6), many_species=True)
         self.warnings = list(feedback.warnings)  # those about other species' names belong in no model
         records, others = study.occurrences.points, study.others.points
         self.species = species_rows(records, job.species_field, feedback) if records else {}
@@ -47,10 +53,10 @@ class Workshop:
             absence_rows(others, job.species_field, self.species, feedback) if inputs.absences and others else None
         )
         self._notes = list(feedback.notes)
-        environment, recipe = study.environment, job.recipe
+        environment = study.environment
         self.stack = environment.mapped
         self.fit_key = digest(
-            [VERSION, recipe.method.id, recipe.settings, recipe.partition, inputs.seed],
+            [VERSION, inputs.method, inputs.settings, inputs.partition, inputs.seed],
             [inputs.keep_duplicates, inputs.add_occurrences, inputs.absences is None, inputs.expert_share],
             [(band.name, band.categorical, sorted(band.class_names.items())) for band in environment.bands],
             [(offset.role, offset.origin, offset.tags and offset.tags.metadata()) for offset in environment.offsets],

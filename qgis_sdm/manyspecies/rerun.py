@@ -7,9 +7,9 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
+from ..core.samples import Samples
 from ..model.classes import Coder
 from ..model.file import load_model
-from ..model.samples import Samples
 from ..predict.projection import sample_cells
 from ..rasters.files import Band
 from ..study.environment import Environment, RasterEnvironment

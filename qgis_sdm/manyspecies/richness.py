@@ -22,19 +22,19 @@ from ..rasters.files import open_bands
 from ..rasters.stack import Stack
 from ..rasters.writer import MapWriter
 from ..study.own_maps import inherited_metadata
-from .job import Workshop
+from .job import LoadedJob
 
 _STRIP_CELLS, _STRIP_VALUES = 2**20, 2**25  # each file is opened once for a strip, so only a few are ever open
 _CAP = 0.995  # quantile of the background's scores: a few extreme ratios would set the scale for all
 
 
-def write_richness(models: Sequence[Path], workshop: Workshop, stack: Stack, path: Path, feedback: Feedback) -> None:
+def write_richness(models: Sequence[Path], loaded: LoadedJob, stack: Stack, path: Path, feedback: Feedback) -> None:
     """Rates do not add up across species. Where the maps hold those, suitabilities are predicted anew."""
-    scale, grid = workshop.job.scale, stack.grid
+    scale, grid = loaded.job.scale, stack.grid
     measures: dict[Path, Scale | None] = dict.fromkeys(models)
     told = "probability" if scale == "probability" else "suitability"
-    link = workshop.job.recipe.method.link_for(absences := workshop.job.inputs.absences is not None)
-    if scale != "probability" and (link == "rank" or (link == "odds" and not absences)):
+    transform = loaded.job.method.transform_for(absences := loaded.job.inputs.absences is not None)
+    if scale != "probability" and (transform == "rank" or (transform == "odds" and not absences)):
         made = threaded(lambda model: _occupancy(load_model(model)), models, feedback.part(0, 0.2))
         measures, told = dict(zip(models, made, strict=True)), "probability" if absences else "cloglog suitability"
     told = f"sum of the {told} of {len(models):,} species"
@@ -44,13 +44,13 @@ def write_richness(models: Sequence[Path], workshop: Workshop, stack: Stack, pat
     def mapped(model: Path, strip: Window) -> Array:
         values = map_beside(model).read(strip)[0]
         if measure := measures[model]:
-            scaling = load_model(model).trained.scaling
+            scaling = load_model(model).estimator.scaling
             with np.errstate(divide="ignore"):
                 return measure(np.log(scaling.to_raw(values, scale)) + scaling.log_normaliser)
         return values
 
     def predicted(model: Path, strip: Window, block: Array) -> Array:
-        projection = workshop.projection(load_model(model))
+        projection = loaded.projection(load_model(model))
         measure = measures[model] or projection.prior.tags(projection.model, "suitability").from_score
         return block_scores(projection, measure, block, feedback, strip)
 
@@ -75,7 +75,7 @@ def _occupancy(model: Model) -> Scale:
     """
     samples = model.require_samples("richness")
     rows, area = samples.landscape(samples.usable)
-    score = model.trained.score_samples(samples, rows)
+    score = model.estimator.score_samples(samples, rows)
     cap = np.quantile(score, _CAP)
     cloglog = calibrate("cloglog", np.minimum(score, cap), area, None, None)
     scaling = Scaling("cloglog", cloglog.log_normaliser, cloglog.entropy)  # without its table, as species may be many

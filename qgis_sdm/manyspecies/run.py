@@ -22,7 +22,7 @@ from ..tables.files import write_table
 from .cluster import connected
 from .community import borrow
 from .folder import Folder, open_folder
-from .job import Job, Workshop, digest
+from .job import Job, LoadedJob, digest
 from .rerun import require_same_rasters
 from .richness import write_richness
 from .sitetable import SiteTable
@@ -55,26 +55,24 @@ def model_many(
     styler: Styler | None = None,
     rasters_changed: bool = False,
 ) -> Outcome:
-    method = job.recipe.method
-    job = replace(job, recipe=replace(job.recipe, settings=method.resolve(job.recipe.settings)))
     _check(job, feedback)
     with ExitStack() as stack:
         cluster = stack.enter_context(connected(scheduler, feedback)) if scheduler else None
-        workshop = Workshop(job, feedback.part(0, 0.03))
-        table = SiteTable(sites, workshop, feedback.part(0.03, 0.03)) if sites else None
-        plan = _Plan(workshop, table, feedback)
+        loaded = LoadedJob(job, feedback.part(0, 0.03))
+        table = SiteTable(sites, loaded, feedback.part(0.03, 0.03)) if sites else None
+        plan = _Plan(loaded, table, feedback)
         folder = stack.enter_context(open_folder(Path(path).resolve(), _input_files(job, sites), feedback))
         if not rasters_changed:
-            require_same_rasters(folder, workshop.study.environment, feedback.part(0.03, 0.03))
+            require_same_rasters(folder, loaded.study.environment, feedback.part(0.03, 0.03))
         tasks = plan.tasks(folder)
         reused = len(plan.viable) - len(tasks)
         feedback.info(
             f"Species: {len(tasks):,} to do, {reused:,} done already, {len(plan.failures):,} that cannot be fitted."
         )
         if plan.shared and any(task.model is None for task in tasks):
-            borrowed = borrow(workshop, list(workshop.species), feedback.part(0.03, 0.1))
+            borrowed = borrow(loaded, list(loaded.species), feedback.part(0.03, 0.1))
             tasks = [task if task.model else replace(task, borrowed=borrowed.get(task.species)) for task in tasks]
-        products = (cluster.produce if cluster else produce)(workshop, tasks, folder.scratch, feedback)
+        products = (cluster.produce if cluster else produce)(loaded, tasks, folder.scratch, feedback)
         with closing(products):
             plan.collect(products, tasks, folder, feedback.part(0.1, 0.9))
         summary = plan.sum_up(folder, styler, feedback.part(0.9, 1))
@@ -93,20 +91,20 @@ def model_many(
 
 def _check(job: Job, feedback: Feedback) -> None:
     """Refuse at once what would fail for every species."""
-    method, inputs = job.recipe.method, job.inputs
-    scales = SCALES[method.link_for(inputs.absences is not None)]
+    method, inputs = job.method, job.inputs
+    scales = SCALES[method.transform_for(inputs.absences is not None)]
     if job.scale not in scales:
         raise SdmError(f"{method.label} has no '{job.scale}' scale; set SCALE to one of: {', '.join(scales)}.")
     check_prevalence(job.scale, job.prevalence)
-    job.recipe.partition.check(inputs.fold_field is not None)
+    inputs.partition.check(inputs.fold_field is not None)
     if not method.presence_only:
         return
-    if inputs.bias or inputs.bias_fields or inputs.prior or inputs.prior_fields or inputs.expert_map:
+    if inputs.bias or inputs.bias_field or inputs.prior or inputs.prior_field or inputs.expert_map:
         raise SdmError(
             f"{method.label} looks at the records alone, so it cannot apply BIAS, PRIOR or EXPERT_MAP; leave them out, "
             "or choose another METHOD."
         )
-    if inputs.target_group:
+    if inputs.target_group_background:
         feedback.warn(f"{method.label} uses the target group only for scoring: the maps keep any sampling bias.")
 
 
@@ -120,27 +118,27 @@ def _input_files(job: Job, sites: PointSource | None) -> list[str]:
 class _Plan:
     """The key that each file should have, and what became of each species."""
 
-    def __init__(self, workshop: Workshop, sites: SiteTable | None, feedback: Feedback) -> None:
-        self._workshop, self._sites, inputs = workshop, sites, workshop.job.inputs
-        if inputs.target_group and len(workshop.species) < 2:
+    def __init__(self, loaded: LoadedJob, sites: SiteTable | None, feedback: Feedback) -> None:
+        self._loaded, self._sites, inputs = loaded, sites, loaded.job.inputs
+        if inputs.target_group_background and len(loaded.species) < 2:
             raise SdmError("TARGET_GROUP_BACKGROUND needs the records of other species too, and there is only one.")
-        self.shared = workshop.job.recipe.method.share is not None and inputs.absences is None
+        self.shared = loaded.job.method.share is not None and inputs.absences is None
         self.failures: dict[str, str] = {}
         self._counts: dict[str, RecordCount] = {}
-        for name in workshop.species:
+        for name in loaded.species:
             feedback.check()
-            records = workshop.records(name)
+            records = loaded.records(name)
             self._counts[name] = count = RecordCount.of("occurrences", records.name, records.reason)
             if reason := _unfit(count, inputs.study_area is not None):
                 self.failures[name] = reason
-        self.viable = {name: file_stem(name) for name in workshop.species if name not in self.failures}
-        company = workshop.everyone_key if self.shared else None
-        crs = workshop.study.occurrences.crs  # correcting it changes no value, but the files state it
+        self.viable = {name: file_stem(name) for name in loaded.species if name not in self.failures}
+        company = loaded.everyone_key if self.shared else None
+        crs = loaded.study.occurrences.crs  # correcting it changes no value, but the files state it
         self._keys = {}
         for name, stem in self.viable.items():
-            key = self._keys[f"{stem}.sdm"] = digest(workshop.fit_key, crs, workshop.records_keys[name], company)
-            if workshop.stack:
-                self._keys[f"{stem}.tif"] = self._keys[f"{stem}.qml"] = digest(key, workshop.prediction_key)
+            key = self._keys[f"{stem}.sdm"] = digest(loaded.fit_key, crs, loaded.records_keys[name], company)
+            if loaded.stack:
+                self._keys[f"{stem}.tif"] = self._keys[f"{stem}.qml"] = digest(key, loaded.prediction_key)
 
     def tasks(self, folder: Folder) -> list[Task]:
         folder.claim(self._keys | self._overall_keys())
@@ -154,7 +152,7 @@ class _Plan:
         return tasks
 
     def collect(self, products: Iterator[Product], tasks: list[Task], folder: Folder, feedback: Feedback) -> None:
-        expected = sum(task.model is None for task in tasks) + (len(tasks) if self._workshop.stack else 0)
+        expected = sum(task.model is None for task in tasks) + (len(tasks) if self._loaded.stack else 0)
         for done, product in enumerate(products, 1):
             name = self.viable[product.species] + product.suffix
             if product.path is None:
@@ -164,11 +162,11 @@ class _Plan:
             feedback.progress(done / expected)
 
     def sum_up(self, folder: Folder, styler: Styler | None, feedback: Feedback) -> pd.DataFrame:
-        keys, stack = self._overall_keys(), self._workshop.stack
+        keys, stack = self._overall_keys(), self._loaded.stack
         models = {name: folder.path / f"{stem}.sdm" for name, stem in self.viable.items() if name not in self.failures}
         if stack and models and not folder.has(RICHNESS, keys[RICHNESS]):
             path = folder.scratch / "richness.tiff"
-            write_richness(list(models.values()), self._workshop, stack, path, feedback.part(0, 0.5))
+            write_richness(list(models.values()), self._loaded, stack, path, feedback.part(0, 0.5))
             folder.add(path, RICHNESS, keys[RICHNESS])
         if self._sites and models and not folder.has(SITES, keys[SITES]):
             path = folder.scratch / "sites.part"
@@ -187,19 +185,19 @@ class _Plan:
     def _style(self, folder: Folder, name: str, key: str, styler: Styler) -> None:
         if not folder.has(name, key) and not (folder.path / name).exists():
             raster, path = (folder.path / name).with_suffix(".tif"), folder.scratch / "style.part"
-            styler(raster, "richness" if raster.name == RICHNESS else self._workshop.job.scale, path)
+            styler(raster, "richness" if raster.name == RICHNESS else self._loaded.job.scale, path)
             folder.add(path, name, key)
 
     def _overall_keys(self) -> dict[str, str]:
         """For the files that all species share, given the failures so far."""
-        workshop, sites = self._workshop, self._sites
+        loaded, sites = self._loaded, self._sites
         made = [self._keys[f"{stem}.sdm"] for name, stem in self.viable.items() if name not in self.failures]
-        predictions = digest(made, workshop.prediction_key)
-        keys = {SUMMARY: digest(predictions, workshop.everyone_key, self.failures, sites and sites.key)}
-        if workshop.stack:
+        predictions = digest(made, loaded.prediction_key)
+        keys = {SUMMARY: digest(predictions, loaded.everyone_key, self.failures, sites and sites.key)}
+        if loaded.stack:
             keys[RICHNESS] = keys["richness.qml"] = predictions
         if sites:
-            keys[SITES] = digest(predictions, list(workshop.species), sites.key)
+            keys[SITES] = digest(predictions, list(loaded.species), sites.key)
         return keys
 
     def _row(self, name: str, folder: Folder, at_sites: dict[str, list[str]]) -> dict[str, Any]:
@@ -210,7 +208,7 @@ class _Plan:
         model, map_name = (self.viable[name] + suffix for suffix in (".sdm", ".tif"))
         details = folder.details(model)
         warnings = [*details["warnings"], *folder.details(map_name).get("warnings", ()), *at_sites.get(name, ())]
-        files = {"model": model, "map": map_name if self._workshop.stack else None}
+        files = {"model": model, "map": map_name if self._loaded.stack else None}
         return row | details | files | {"status": "ok", "reason": "", "warnings": " ".join(warnings)}
 
 

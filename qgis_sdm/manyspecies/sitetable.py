@@ -21,7 +21,7 @@ from ..rasters.sites import sites_on, sites_with_columns
 from ..study.study import read_further_points
 from ..tables.files import write_table
 from ..tables.frames import joined
-from .job import Workshop, digest
+from .job import LoadedJob, digest
 from .richness import map_beside
 from .work import FAILURES, explained
 
@@ -31,19 +31,19 @@ MAX_VALUES = 100_000_000  # a file of 2 GB
 class SiteTable:
     """Reads and checks the sites before any species is fitted."""
 
-    def __init__(self, source: PointSource, workshop: Workshop, feedback: Feedback) -> None:
-        self._workshop, inputs, stack = workshop, workshop.job.inputs, workshop.stack
+    def __init__(self, source: PointSource, loaded: LoadedJob, feedback: Feedback) -> None:
+        self._loaded, inputs, stack = loaded, loaded.job.inputs, loaded.stack
         self._points = points = read_further_points(source, feedback, located=stack is not None, role="site")
-        if len(points.table) * len(workshop.species) > MAX_VALUES:
+        if len(points.table) * len(loaded.species) > MAX_VALUES:
             raise SdmError(
-                f"{len(points.table):,} SITES for {len(workshop.species):,} species are over the limit of "
+                f"{len(points.table):,} SITES for {len(loaded.species):,} species are over the limit of "
                 f"{MAX_VALUES:,} predictions; split the sites, and run again on the same folder for each part."
             )
         if stack is None:
-            pairs = zip(workshop.study.environment.bands, workshop.study.occurrences.columns, strict=False)
+            pairs = zip(loaded.study.environment.bands, loaded.study.occurrences.columns, strict=False)
             declared = [band.categorical or column.dtype == object for band, column in pairs]
-            fields = (*inputs.fields, *inputs.prior_fields)
-            sites = sites_with_columns(points, fields, declared + [False] * len(inputs.prior_fields))
+            fields = (*inputs.fields, *inputs.prior_field)
+            sites = sites_with_columns(points, fields, declared + [False] * len(inputs.prior_field))
         else:
             sites = sites_on(points, stack, feedback, strict=False)
         count = RecordCount.of("sites", points.name, sites.reason)
@@ -60,7 +60,7 @@ class SiteTable:
 
     def write(self, models: Mapping[str, Path], path: Path, feedback: Feedback) -> dict[str, list[str]]:
         """Species without a model get an empty column. Returns each species' warnings."""
-        columns = dict.fromkeys(self._workshop.species, np.full(len(self._table), np.nan))
+        columns = dict.fromkeys(self._loaded.species, np.full(len(self._table), np.nan))
         warnings, failures = {}, []
         predicted = threaded(lambda model: self._predict(model, feedback), list(models.values()), feedback.part(0, 0.5))
         for name, (values, said) in zip(models, predicted, strict=True):
@@ -79,12 +79,12 @@ class SiteTable:
 
     def _predict(self, model: Path, feedback: Feedback) -> tuple[Array | None, list[str]]:
         """The values and their warnings; or None, and the reason."""
-        job, heard = self._workshop.job, feedback.quiet()
+        job, heard = self._loaded.job, feedback.quiet()
         if self._cells is not None:
             return map_beside(model).sample(self._cells, heard)[:, 0], []
         given = job.inputs
         inputs = ProjectionInputs(
-            Predictors(names=given.predictors.names), given.fields, prior_fields=given.prior_fields, clamp=job.clamp
+            Predictors(names=given.predictors.names), given.fields, prior_field=given.prior_field, clamp=job.clamp
         )
         try:
             values, _ = predict_points(load_model(model), self._points, inputs, job.scale, job.prevalence, heard)

@@ -24,7 +24,7 @@ from ..predict.mapping import MapMaker
 from ..predict.projection import Projection
 from ..rasters.stack import Stack
 from ..study.fitting import fit_species
-from .job import Job, Workshop
+from .job import Job, LoadedJob
 from .species import file_stem
 
 BATCH = 32  # maps that are open at once, and share each block that is read
@@ -58,18 +58,18 @@ def explained(error: Exception) -> str:
 
 
 def produce(
-    workshop: Workshop, tasks: Sequence[Task], scratch: Path, feedback: Feedback
+    loaded: LoadedJob, tasks: Sequence[Task], scratch: Path, feedback: Feedback
 ) -> Generator[Product, None, None]:
     """A species' model comes before its map."""
     batch: list[_Map] = []
-    with closing(threaded(lambda task: _fit(workshop, task, scratch, feedback), tasks, feedback.quiet())) as fits:
+    with closing(threaded(lambda task: _fit(loaded, task, scratch, feedback), tasks, feedback.quiet())) as fits:
         for done, (product, projection) in enumerate(fits, 1):
             if product is not None:
                 yield product
             if projection is not None:
                 batch.append(_Map(tasks[done - 1].species, projection, scratch, feedback))
-            if workshop.stack and batch and (len(batch) == _batch_size(workshop.stack) or done == len(tasks)):
-                yield from _map_together(batch, workshop.stack, workshop.job, feedback)
+            if loaded.stack and batch and (len(batch) == _batch_size(loaded.stack) or done == len(tasks)):
+                yield from _map_together(batch, loaded.stack, loaded.job, feedback)
                 batch = []
 
 
@@ -78,21 +78,21 @@ def _batch_size(stack: Stack) -> int:
     return min(BATCH, max(4, _OPEN_CELLS // (stack.windows[0].height * stack.grid.width)))
 
 
-def _fit(workshop: Workshop, task: Task, scratch: Path, feedback: Feedback) -> tuple[Product | None, Projection | None]:
+def _fit(loaded: LoadedJob, task: Task, scratch: Path, feedback: Feedback) -> tuple[Product | None, Projection | None]:
     feedback.check()
-    name, job, product = task.species, workshop.job, None
+    name, job, product = task.species, loaded.job, None
     try:
         if task.model is None:
-            rows, heard = workshop.species[name], workshop.listener(feedback)
-            model = fit_species(workshop.study_of(name), job.recipe, heard, rows, name, task.borrowed).model
+            rows, heard = loaded.species[name], loaded.listener(feedback)
+            model = fit_species(loaded.study_of(name), heard, job.step, rows, name, task.borrowed)[0]
             path = scratch / f"{file_stem(name)}.part"
             save_model(model, path)
             log_verdict(verdict_of(model), heard)
-            warnings = [warning for warning in heard.warnings if warning not in workshop.warnings]
+            warnings = [warning for warning in heard.warnings if warning not in loaded.warnings]
             product = Product(name, ".sdm", str(path), _scores(model) | {"warnings": warnings})
         else:
             model = load_model(task.model)
-        return product, workshop.projection(model) if workshop.stack else None
+        return product, loaded.projection(model) if loaded.stack else None
     except FAILURES as error:
         return Product(name, ".sdm", failure=explained(error)), None
 

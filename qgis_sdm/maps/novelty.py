@@ -91,7 +91,7 @@ class Mess:
     @classmethod
     def of(cls, model: Model, feedback: Feedback) -> Mess:
         """Over the predictors that the fit used, with all its training rows as the reference."""
-        domain, samples = model.trained.domain, model.samples
+        domain, samples = model.estimator.domain, model.samples
         rows = None if samples is None else samples.values[model.training_rows]
         if rows is None:
             feedback.warn(
@@ -102,7 +102,7 @@ class Mess:
         ranges = np.array([domain.lower, domain.upper], np.float32).T.tolist()
         for j, (low, high) in zip(domain.columns.tolist(), ranges, strict=True):
             count = len(model.variables[j].levels or ())
-            if count and model.trained.fit.knows_classes:
+            if count and model.estimator.fit.knows_classes:
                 similarities[j] = _from_classes(count, np.arange(count) if rows is None else rows[:, j])
             elif rows is not None:
                 similarities[j] = Percentiles(rows[:, j])

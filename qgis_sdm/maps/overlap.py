@@ -16,7 +16,7 @@ from ..core.feedback import Feedback
 from ..core.sources import RasterSource
 from ..geo.grid import Window
 from ..model.maptags import MapTags
-from ..predict.projection import RUN
+from ..predict.scoring import RUN
 from ..rasters.files import Band, open_bands
 from ..rasters.stack import Stack
 from ..rasters.writer import Destination, optional_writer

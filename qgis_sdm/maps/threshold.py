@@ -42,7 +42,7 @@ class Cut:
 def cell_thresholds(model: Model, prior: str = "with", feedback: Feedback | None = None) -> dict[str, float]:
     """By rule, the least score of a present cell. `prior` is as in MapTags."""
     scores = model.range_thresholds((feedback or Feedback()).quiet(), prior == "without")
-    return {rule: score - _SLACK[model.trained.scaling.link] for rule, score in scores.items()}
+    return {rule: score - _SLACK[model.estimator.scaling.transform] for rule, score in scores.items()}
 
 
 def rule_cut(model: Model, tags: MapTags, rule: str, feedback: Feedback) -> Cut:

@@ -10,36 +10,21 @@ from typing import ClassVar, Literal, NamedTuple
 from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
+from ..core.samples import Samples, Variable
 from ..core.storing import stored
 from .settings import Setting, Settings
-
-UNSEEN = -1  # the code of a class that the samples do not hold
 
 # How a method's raw output becomes a suitability between 0 and 1:
 #   cloglog  raw is a rate that sums to 1 over the background (Maxent)
 #   rank     raw is a density ratio; suitability is the share of the background that scores lower
 #   odds     suitability is raw / (1 + raw)
 #   share    raw is between 0 and 1 already
-Link = Literal["cloglog", "rank", "odds", "share"]
+Transform = Literal["cloglog", "rank", "odds", "share"]
 Scale = Callable[[Array], Array]  # from scores to suitabilities
 
 
-@stored("variable")
 @dataclass(frozen=True)
-class Variable:
-    """A predictor. The column of a categorical one holds positions in `levels`, or UNSEEN."""
-
-    name: str
-    levels: tuple[str, ...] | None = None  # in order of first appearance, so that relabelling changes nothing
-    class_names: tuple[str, ...] | None = None  # what the raster's class table calls each level
-
-    @property
-    def categorical(self) -> bool:
-        return self.levels is not None
-
-
-@dataclass(frozen=True)
-class Training:
+class TrainingData:
     """The rows of one fit. No value is missing and no column is constant; a level may have no rows."""
 
     variables: tuple[Variable, ...]
@@ -50,10 +35,11 @@ class Training:
     absences: bool = False  # the other rows are true absences, and every presence was appended
     seed: int = 0
     borrowed: Borrowed | None = None  # from `Method.share`; never given to a fold's fit
-    near: Near | None = None  # a method with one optimum may start from here
+    warm_start: WarmStart | None = None  # a method with one optimum may start from here
+    origin: tuple[Samples, Array] | None = None  # the samples and the mask of rows, for a method that refits models
 
 
-class Near(NamedTuple):
+class WarmStart(NamedTuple):
     """A fit to the same rows, with a few other predictors."""
 
     variables: tuple[Variable, ...]  # the columns that `fit` takes
@@ -85,7 +71,6 @@ class Fit(ABC):
     """A fitted method: a frozen `@stored` dataclass that predicts from its arrays alone, on any thread."""
 
     keeps_records: ClassVar[bool] = False  # it cannot predict without the predictor values of some of its records
-    clamps_itself: ClassVar[bool] = False  # its parts have training ranges of their own
     knows_classes: ClassVar[bool] = True  # its variables list every class that training saw
 
     @abstractmethod
@@ -114,10 +99,6 @@ class Fit(ABC):
         """The log ratio with a prior applied. For an ensemble that is no plain sum."""
         return self.log_ratio(values) if log_prior is None else self.log_ratio(values) + log_prior
 
-    def member_suitabilities(self, values: Array, log_prior: Array | None) -> Array | None:
-        """For an ensemble of models: (members, n), the suitability that each gives."""
-        return None
-
     def unclamped(self) -> Fit:
         """The same fit without any clamping of its own features."""
         return self
@@ -132,7 +113,7 @@ class Swept(NamedTuple):
 
 
 # Fits a run of related settings faster than one by one, and scores the given (n, p) rows, clamped already, with each.
-Sweep = Callable[[Training, Sequence[Settings], Array, Feedback], Iterator[Swept]]
+Sweep = Callable[[TrainingData, Sequence[Settings], Array, Feedback], Iterator[Swept]]
 
 
 @dataclass(frozen=True)
@@ -143,20 +124,20 @@ class Method:
     label: str
     help: str
     citation: str
-    link: Link
-    fit: Callable[[Training, Settings, Feedback], Fit]
+    transform: Transform
+    fit: Callable[[TrainingData, Settings, Feedback], Fit]
     settings: tuple[Setting, ...] = ()
-    link_with_absences: Link | None = None  # where it differs
+    transform_with_absences: Transform | None = None  # where it differs
     sweep: Sweep | None = None
     swept: tuple[str, ...] = ()  # candidates that differ only in these settings share work, and are swept together
-    swept_freely: bool = False  # all their values together cost little more than a few
-    contribution: Callable[[Training, Settings, Feedback], Array] | None = None  # the gain owed to each variable
+    cheap_sweep: bool = False  # all their values together cost little more than a few
+    contribution: Callable[[TrainingData, Settings, Feedback], Array] | None = None  # the gain owed to each variable
     share: Callable[[Community, Feedback], Sequence[Borrowed | None]] | None = None  # an item for each species
     presence_only: bool = False  # with any settings, so its dialog offers no offsets
     tags: tuple[str, ...] = ()
 
-    def link_for(self, absences: bool) -> Link:
-        return (absences and self.link_with_absences) or self.link
+    def transform_for(self, absences: bool) -> Transform:
+        return (absences and self.transform_with_absences) or self.transform
 
     def setting(self, name: str) -> Setting:
         for setting in self.settings:

@@ -11,8 +11,8 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
+from ..core.samples import Variable
 from ..core.storing import stored
-from .base import Variable
 
 Result = TypeVar("Result")
 

@@ -10,7 +10,7 @@ from ..core.arrays import Array
 from ..core.feedback import Feedback
 from ..core.storing import stored
 from ..core.threads import threaded
-from .base import Method, Training
+from .base import Method, TrainingData
 from .columns import Standardiser, continuous_columns
 from .densities.kernels import FLOOR, TILE
 from .learners.forest import require_scikit_learn
@@ -36,14 +36,14 @@ class Machine:
 @stored("lobag")
 @dataclass(frozen=True)
 class LobagFit(Vote):
-    members: tuple[Machine, ...]
+    voters: tuple[Machine, ...]
 
     def count(self, rows: Array) -> Array:
         votes = np.zeros(rows.shape[1], np.int16)
         near = np.flatnonzero(self._within_reach(rows))
         features = np.vstack([np.square(rows[:, near]), rows[:, near], np.ones(len(near), rows.dtype)])
         tally = np.zeros(len(near), np.int16)
-        for machine in self.members:
+        for machine in self.voters:
             slopes = machine.vectors * machine.precisions
             squares = np.broadcast_to(-machine.precisions, slopes.shape)
             terms = np.column_stack([squares, 2 * slopes, -(slopes * machine.vectors).sum(axis=1)]).astype(rows.dtype)
@@ -57,7 +57,7 @@ class LobagFit(Vote):
     def _within_reach(self, rows: Array) -> Array:
         """False where one predictor alone puts a site too far from every support vector: most of most maps."""
         lows, highs = [], []
-        for machine in self.members:
+        for machine in self.voters:
             reach = np.sqrt(np.log(machine.weights.sum()) / machine.precisions)
             lows.append(machine.vectors.min(axis=0) - reach)
             highs.append(machine.vectors.max(axis=0) + reach)
@@ -93,7 +93,7 @@ def fit_machine(sample: Array, nu: float, gamma: float | None, out_of_bag: Array
     return Machine(distinct[svm.support_], svm.dual_coef_[0] / level, gamma / own.sd**2)
 
 
-def _fit(training: Training, settings: Settings, feedback: Feedback) -> LobagFit:
+def _fit(training: TrainingData, settings: Settings, feedback: Feedback) -> LobagFit:
     require_scikit_learn("LOBAG-OC")
     standardiser = Standardiser.of(training.presences, continuous_columns(training.variables, "LOBAG-OC", feedback))
     records = standardiser(training.presences)
@@ -112,7 +112,7 @@ LOBAG = Method(
     "of the records. A cell's suitability is the share of outlines that hold it. It needs no background. Continuous "
     "predictors only. Needs scikit-learn.",
     citation="Drake (2014) Ecosphere 5: 76",
-    link="share",
+    transform="share",
     fit=_fit,
     settings=(
         VOTES,

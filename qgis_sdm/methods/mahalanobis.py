@@ -9,8 +9,9 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.feedback import Feedback
+from ..core.samples import Variable
 from ..core.storing import stored
-from .base import Fit, Method, Training, Variable
+from .base import Fit, Method, TrainingData
 from .chisquare import log_tail
 from .columns import Standardiser, continuous_columns, with_usable_columns
 from .densities.gaussian import Gaussian, advise_on_size, sample_gaussian
@@ -71,7 +72,7 @@ def estimate_niche(
     return with_usable_columns(estimate, columns, variables, feedback)
 
 
-def _fit(training: Training, settings: Settings, feedback: Feedback) -> MahalanobisFit:
+def _fit(training: TrainingData, settings: Settings, feedback: Feedback) -> MahalanobisFit:
     return estimate_niche(training.presences, training.variables, settings, training.seed, feedback).fit
 
 
@@ -106,7 +107,7 @@ MAHALANOBIS = Method(
     "suitability is the share of a normal niche that lies farther from the centre than the cell does: 1 at the "
     "optimum, and 0.05 on the ellipsoid that holds 95% of the niche. Continuous predictors only.",
     citation="Etherington (2019) PeerJ 7: e6678; Etherington (2021) PeerJ 9: e11436",
-    link="share",
+    transform="share",
     fit=_fit,
     settings=(COVARIANCE, SUBSET),
     presence_only=True,

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..core.arrays import Array
+from ..core.samples import UNSEEN, Variable
 from ..core.storing import stored
-from .base import UNSEEN, Variable
 
 
 @stored("matching")

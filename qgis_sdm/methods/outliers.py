@@ -15,7 +15,7 @@ import numpy as np
 from ..core.arrays import Array, row_keys
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
-from .base import Variable
+from ..core.samples import Variable
 from .columns import moments
 from .densities.gaussian import Gaussian
 from .densities.robust import consistency

@@ -10,7 +10,7 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.feedback import Feedback
 from ..core.storing import stored
-from .base import Method, Training
+from .base import Method, TrainingData
 from .columns import Standardiser, continuous_columns
 from .settings import Setting, Settings
 from .votes import VOTES, Vote
@@ -32,11 +32,11 @@ class Hull:
 @stored("range-bagging")
 @dataclass(frozen=True)
 class RangeBaggingFit(Vote):
-    members: tuple[Hull, ...]
+    voters: tuple[Hull, ...]
 
     def count(self, rows: Array) -> Array:
         votes = np.zeros(rows.shape[1], np.int16)
-        for hull in self.members:
+        for hull in self.voters:
             sites, inside = rows[hull.columns], np.ones(len(votes), bool)
             normals, limits = hull.normals.astype(rows.dtype), hull.limits.astype(rows.dtype)[:, None]
             for start in range(0, len(limits), FACETS_AT_ONCE):
@@ -64,7 +64,7 @@ def _box(points: Array) -> tuple[Array, Array]:
     return np.vstack([axes, -axes]), np.append(points.max(axis=0), -points.min(axis=0))
 
 
-def _fit(training: Training, settings: Settings, feedback: Feedback) -> RangeBaggingFit:
+def _fit(training: TrainingData, settings: Settings, feedback: Feedback) -> RangeBaggingFit:
     rng = np.random.default_rng(training.seed)
     standardiser = Standardiser.of(
         training.presences, continuous_columns(training.variables, "Range bagging", feedback)
@@ -104,7 +104,7 @@ RANGE_BAGGING = Method(
     "suitability is the share of outlines that hold it. It needs no background, and as it follows the limits of the "
     "records rather than their density, uneven collecting affects it little. Continuous predictors only.",
     citation="Drake (2015) Journal of the Royal Society Interface 12: 20150086",
-    link="share",
+    transform="share",
     fit=_fit,
     settings=(
         VOTES,

@@ -11,7 +11,7 @@ from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.storing import stored
-from .base import Fit, Method, Training
+from .base import Fit, Method, TrainingData
 from .columns import ALTERNATIVES, Standardiser, continuous_columns, drawn_by_weight
 from .densities.kernels import KernelSum
 from .densities.robust import without_repeats
@@ -86,7 +86,7 @@ def _widths(records: Array) -> tuple[float, ...]:
     return tuple(width for width in GRID if width >= min(least, GRID[-1]))
 
 
-def _fit(training: Training, settings: Settings, feedback: Feedback) -> UlsifFit:
+def _fit(training: TrainingData, settings: Settings, feedback: Feedback) -> UlsifFit:
     rng = np.random.default_rng(training.seed)
     columns = continuous_columns(training.variables, "uLSIF", feedback)
     standardiser = Standardiser.of(training.background, columns)
@@ -130,7 +130,7 @@ ULSIF = Method(
     "on records. It chooses its own smoothness by leave-one-out validation. Continuous predictors only. It is flexible "
     "enough to cancel a prior that is itself a function of the predictors; expert maps and dispersal do act.",
     citation="Kanamori, Hido & Sugiyama (2009) Journal of Machine Learning Research 10: 1391–1445",
-    link="rank",
+    transform="rank",
     fit=_fit,
     settings=(
         Setting(

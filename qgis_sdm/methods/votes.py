@@ -27,7 +27,7 @@ VOTES = Setting(
 @dataclass(frozen=True)
 class Vote(Fit):
     standardiser: Standardiser
-    members: tuple[Any, ...]
+    voters: tuple[Any, ...]
 
     keeps_records = True
 
@@ -41,4 +41,4 @@ class Vote(Fit):
 
     def log_ratio(self, values: Array) -> Array:
         with np.errstate(divide="ignore"):
-            return np.log(self.count(self.standardiser(values).T) / len(self.members))
+            return np.log(self.count(self.standardiser(values).T) / len(self.voters))

@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ..core.arrays import Array
+from ..core.samples import Samples
 from ..geo.crs import is_geographic
 from ..geo.distances import in_space
-from .samples import Samples
 from .validation import Contrast, defined_mean
 
 _MOST_SITES = 400  # that distances are measured to; more would cost time, and outline the same places

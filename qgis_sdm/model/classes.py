@@ -11,7 +11,7 @@ import numpy as np
 
 from ..core.arrays import Array, first_of_each
 from ..core.errors import SdmError
-from ..methods.base import UNSEEN, Variable
+from ..core.samples import UNSEEN, Variable
 
 MAX_CLASSES = 1000
 _EXACT = 2**24  # float32 holds every whole number below this

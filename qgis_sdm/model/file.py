@@ -17,6 +17,7 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..core.storing import decode, encode
+from . import ensemble  # noqa: F401 (so that model files can hold an ensemble)
 from .migrations import upgraded
 from .model import Model
 
@@ -63,7 +64,7 @@ def load_model(path: str | PathLike[str]) -> Model:
 
 def fingerprint(model: Model) -> str:
     """Identifies what a model predicts, so that a map can be traced to it. Exporting does not change it."""
-    return model.original or model.fingerprint or _digest(_members((model.variables, model.trained)).values())[:16]
+    return model.original or model.fingerprint or _digest(_members((model.variables, model.estimator)).values())[:16]
 
 
 def _read(archive: zipfile.ZipFile, name: str) -> Model:
@@ -81,7 +82,7 @@ def _read(archive: zipfile.ZipFile, name: str) -> Model:
         raise ValueError("changed since it was saved")
     arrays = [np.load(io.BytesIO(content), allow_pickle=False) for content in members[1:]]
     model = decode(upgraded(json.loads(members[0]), manifest["version"], members[1:]), arrays)
-    if not isinstance(model, Model) or np.isnan(model.trained.score(np.zeros((1, len(model.variables))))).any():
+    if not isinstance(model, Model) or np.isnan(model.estimator.score(np.zeros((1, len(model.variables))))).any():
         raise ValueError("does not predict")
     return model
 

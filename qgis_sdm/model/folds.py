@@ -11,8 +11,8 @@ import numpy as np
 from ..core.arrays import Array, row_keys
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
+from ..core.samples import SHARED, TEST, Samples
 from ..core.storing import stored
-from .samples import SHARED, TEST, Samples
 
 SCHEMES = ("spatial", "random", "checkerboard", "environmental", "leave-one-out", "holdout", "field", "none")
 MIN_RECORDS = 5
@@ -88,10 +88,14 @@ def site_keys(samples: Samples) -> Array:
     for place in samples.cell, samples.xy:
         if place is not None:
             return row_keys(place)
-    return row_keys(samples.values) if tell_sites(samples.values[~samples.presence]) else np.arange(len(samples.fold))
+    return (
+        row_keys(samples.values)
+        if rows_identify_sites(samples.values[~samples.presence])
+        else np.arange(len(samples.fold))
+    )
 
 
-def tell_sites(values: Array) -> bool:
+def rows_identify_sites(values: Array) -> bool:
     """Whether these rows of a landscape differ enough for equal values to mean the same site."""
     return len(np.unique(row_keys(values))) > _TELLING * len(values)
 

@@ -43,7 +43,7 @@ class MapTags:
 
     def metadata(self) -> dict[str, str]:
         scaling = self.scaling
-        tags = {"MODEL": self.model, "SCALE": self.scale, "LINK": scaling.link, "PRIOR": self.prior}
+        tags = {"MODEL": self.model, "SCALE": self.scale, "LINK": scaling.transform, "PRIOR": self.prior}
         numbers = {
             "LOG_NORMALISER": scaling.log_normaliser,
             "ENTROPY": scaling.entropy,

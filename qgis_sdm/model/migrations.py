@@ -7,25 +7,34 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+_RENAMED_IN_2 = {"trained": "estimator", "link": "transform"}
+
 
 def upgraded(body: Any, version: int, arrays: Sequence[bytes]) -> Any:
     """The parsed model.json of this format version, as the current version would have it."""
     if version < 2:
-        fields = body["fields"]
-        fields["fingerprint"] = _first_fingerprint(fields, arrays)
-        ledger = fields["ledger"]["fields"]  # the verdict says this now, and does not outlive a refit
-        ledger["warnings"] = [text for text in ledger["warnings"] if not text.startswith("The validation AUC is")]
-        _keep_separate_kernels(fields)
-        fields["without_test"] = True
+        body["fields"]["fingerprint"] = _first_fingerprint(body["fields"], arrays)
+        body = json.loads(json.dumps(body), object_hook=_to_version_2)
     return body
 
 
-def _keep_separate_kernels(fields: dict[str, Any]) -> None:
-    """So that the folds of a plug-and-play model, alone or in an ensemble, are refitted as the model was."""
-    members = fields["trained"]["fields"]["fit"]["fields"].get("members", ())
-    for owner in (fields, *(member["fields"] for member in members if fields["method_id"] == "ensemble")):
-        if owner["method_id"] == "plugandplay":
-            owner["settings"]["map"]["KERNELS"] = "separate"
+def _to_version_2(node: dict[str, Any]) -> dict[str, Any]:
+    """One object, whose contents are converted already."""
+    if node.keys() != {"type", "fields"}:
+        return node
+    tag, fields = node["type"], {_RENAMED_IN_2.get(name, name): value for name, value in node["fields"].items()}
+    if fields.get("method_id") == "plugandplay":  # so that its folds are refitted as the model was
+        fields["settings"]["map"]["KERNELS"] = "separate"
+    if tag == "model":
+        fields["without_test"] = True
+    elif tag == "ledger":  # the verdict says this now
+        fields["warnings"] = [text for text in fields["warnings"] if not text.startswith("The validation AUC is")]
+    elif tag in ("lobag", "range-bagging"):
+        fields["voters"] = fields.pop("members")
+    elif tag == "trained" and fields["fit"]["type"] == "blend":
+        del fields["fit"]["fields"]["names"]
+        fields["fit"]["fields"]["domain"] = fields["domain"]
+    return {"type": tag, "fields": fields}
 
 
 def _first_fingerprint(fields: dict[str, Any], arrays: Sequence[bytes]) -> str:

@@ -12,18 +12,17 @@ from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.history import Step
 from ..core.ledger import Ledger
+from ..core.samples import TEST, Samples, Variable
 from ..core.storing import stored
 from ..core.version import VERSION
 from ..methods import method_named
-from ..methods.base import Borrowed, Method, Variable
+from ..methods.base import Borrowed, Method
 from ..methods.settings import Settings
 from .folds import Partition
-from .members import Blend
 from .resampling import enough_folds, out_of_fold_thresholds, resampling_folds
-from .samples import TEST, Samples
-from .training import Problem, Trained
+from .training import Composite, Estimator, Problem
 from .validation import Contrast, FoldFit, Scores, fit_folds, validate
-from .verdict import Verdict, judge
+from .verdict import Verdict, verdict_from
 
 _RECORDS_FOR_THRESHOLDS = 250  # their tenth percentile is then within 2% of the truth, so further fits add little
 
@@ -36,7 +35,7 @@ class Priors:
     rates: tuple[str, ...] = ()  # each PRIOR raster or PRIOR_FIELD: the id of the model that made it, or ""
     expert_levels: tuple[float, float] | None = None  # outside and inside the expert map
     at_samples: Array | None = None  # the product of the rates, without the expert map
-    level: float | None = None  # in an exported model, all that is left of that: its `high_level`
+    level: float | None = None  # in an exported model, all that is left of that: its `self_weighted_mean`
 
     def __bool__(self) -> bool:
         return bool(self.rates or self.expert_levels)
@@ -58,7 +57,7 @@ class Model:
     method_id: str
     settings: Settings
     variables: tuple[Variable, ...]
-    trained: Trained
+    estimator: Estimator
     name: str = ""  # the species, or else the occurrences' layer
     seed: int = 0
     samples: Samples | None = None  # None once exported, or where imported
@@ -77,8 +76,8 @@ class Model:
 
     @property
     def method(self) -> Method:
-        fit = self.trained.fit
-        return fit.method if isinstance(fit, Blend) else method_named(self.method_id)
+        fit = self.estimator.fit
+        return fit.method if isinstance(fit, Composite) else method_named(self.method_id)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -99,7 +98,7 @@ class Model:
 
     @property
     def training_rows(self) -> Array:
-        """A mask of the samples that `trained` was fitted to."""
+        """A mask of the samples that `estimator` was fitted to."""
         samples = self.require_samples("this")
         return samples.usable | (not self.without_test)
 
@@ -121,13 +120,13 @@ class Model:
         """By rule, as scores. They take several fits, so a model that was not validated makes them when first asked."""
         if not self.thresholds and self.samples is not None:
             samples, fits = self.resampled(feedback, _RECORDS_FOR_THRESHOLDS)
-            score = self.trained.score_samples(samples)
-            self.thresholds.update(out_of_fold_thresholds(samples, self.trained, score, fits))
+            score = self.estimator.score_samples(samples)
+            self.thresholds.update(out_of_fold_thresholds(samples, self.estimator, score, fits))
             if samples.prior is not None:
                 plain = replace(samples, prior=None)
-                fits = [replace(fit, score=fit.trained.score_samples(plain)) for fit in fits]
-                score = self.trained.score_samples(plain)
-                self.thresholds_without_prior.update(out_of_fold_thresholds(plain, self.trained, score, fits))
+                fits = [replace(fit, score=fit.estimator.score_samples(plain)) for fit in fits]
+                score = self.estimator.score_samples(plain)
+                self.thresholds_without_prior.update(out_of_fold_thresholds(plain, self.estimator, score, fits))
         return self.thresholds_without_prior if without_prior else self.thresholds
 
     def fold_fits(self, feedback: Feedback) -> list[FoldFit]:
@@ -170,14 +169,14 @@ def fit_model(
     """
     settings, first = method.resolve(settings), 1 / (1 + 2 * len(samples.folds))
     problem = Problem(samples, np.ones(len(samples.fold), bool), seed, feedback)
-    trained = problem.train(method, settings, feedback.part(0, first), borrowed)
-    model = Model(method.id, settings, samples.variables, trained, seed=seed, samples=samples, **origin)
+    estimator = problem.train(method, settings, feedback.part(0, first), borrowed)
+    model = Model(method.id, settings, samples.variables, estimator, seed=seed, samples=samples, **origin)
     return assessed(model, feedback.part(first, 1))
 
 
 def assessed(model: Model, feedback: Feedback) -> Model:
     """The model with its scores and thresholds, from its samples."""
-    samples, trained = model.require_samples("scoring"), model.trained
+    samples, estimator = model.require_samples("scoring"), model.estimator
     fits, test = model.fold_fits(feedback.part(0, 0.5)), model.test_fit(feedback.part(0.5, 0.5))
     if samples.folds or samples.presence.all():
         model.range_thresholds(feedback.part(0.5, 1))
@@ -185,17 +184,19 @@ def assessed(model: Model, feedback: Feedback) -> Model:
         feedback.warn(
             "There is no BACKGROUND to compare the records with, so the model has no scores and cannot be validated."
         )
-        return replace(model, samples=None, ledger=model.ledger.hearing(feedback))
-    score = trained.score_samples(samples, feedback=feedback)
+        return replace(model, samples=None, ledger=model.ledger.with_messages(feedback))
+    score = estimator.score_samples(samples, feedback=feedback)
     validation, by_fold = validate(samples, fits, feedback)
     assessment = Assessment(
-        training=Contrast.training(samples, model.training_rows).scores(score, trained.scaling),
+        training=Contrast.training(samples, model.training_rows).scores(score, estimator.scaling),
         validation=validation,
         folds=tuple(by_fold.get(fold, Scores()) for fold in samples.folds),
-        test=None if test is None else Contrast.held_out(samples, TEST).scores(test.score, test.trained.scaling),
+        test=None if test is None else Contrast.held_out(samples, TEST).scores(test.score, test.estimator.scaling),
     )
     model = replace(
-        model, assessment=replace(assessment, verdict=judge(samples, assessment)), ledger=model.ledger.hearing(feedback)
+        model,
+        assessment=replace(assessment, verdict=verdict_from(samples, assessment)),
+        ledger=model.ledger.with_messages(feedback),
     )
     model._fold_fits.extend(fits)
     return model

@@ -13,11 +13,11 @@ from dataclasses import replace
 import numpy as np
 
 from ..core.arrays import Array, row_keys
+from ..core.samples import Samples
 from .folds import site_keys
-from .samples import Samples
 from .scales import Scaling
 from .thresholds import DEFAULT_RULE, MINIMUM, error_thresholds, presence_thresholds, range_threshold
-from .training import Trained
+from .training import Estimator
 from .validation import FoldFit
 
 _FOLDS, _FOLDS_FOR_FEW, _FEW_RECORDS = 5, 10, 25  # a fit to few records changes much with each one that it loses
@@ -87,13 +87,15 @@ def enough_folds(samples: Samples, records: float) -> Sequence[int]:
 
 
 def out_of_fold_thresholds(
-    samples: Samples, trained: Trained, score: Array, fits: Sequence[FoldFit]
+    samples: Samples, estimator: Estimator, score: Array, fits: Sequence[FoldFit]
 ) -> dict[str, float]:
     """Each rule's threshold for a fit to all usable rows, given its score at every sample and the folds' fits."""
-    scale = ScoreScale(samples, samples.usable, score, trained.scaling_for(samples.prior is None))
+    scale = ScoreScale(samples, samples.usable, score, estimator.scaling_for(samples.prior is None))
     honest, scored = score.astype(float), samples.usable & (not fits)  # where no fold could be fitted, as they are
     for fit in fits:
-        own = ScoreScale(samples, samples.without(fit.fold), fit.score, fit.trained.scaling_for(samples.prior is None))
+        own = ScoreScale(
+            samples, samples.without(fit.fold), fit.score, fit.estimator.scaling_for(samples.prior is None)
+        )
         held = (samples.fold == fit.fold) & (samples.presence | samples.absences)
         honest[held], scored[held] = carried_over(fit.score[held], own, scale), True
     records = np.flatnonzero(scored & samples.presence)

@@ -11,11 +11,11 @@ from ..core.arrays import Array, log_sum_exp
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.storing import stored
-from ..methods.base import Link
+from ..methods.base import Transform
 from .lookup import Lookup
 
 # `ror` is `raw` divided by its sum over a map, so maps and point tables work it out for themselves.
-SCALES: dict[Link, tuple[str, ...]] = {
+SCALES: dict[Transform, tuple[str, ...]] = {
     "cloglog": ("suitability", "ror", "raw", "logistic", "cumulative"),
     "rank": ("suitability", "ror", "raw", "probability"),
     "odds": ("suitability", "ror", "raw"),
@@ -33,15 +33,15 @@ _BELOW_ONE = 1 - 2.0**-25  # a float32 map rounds to 1 from here
 class Scaling:
     """From a score (the fit's log ratio plus the log of the prior) to each output scale."""
 
-    link: Link
+    transform: Transform
     log_normaliser: float  # log raw = score − this
     entropy: float = 0.0  # cloglog only
     knots: Array | None = None  # the background's distinct log raw values, ascending
     shares: Array | None = None  # at each knot: the background below it (rank), or the raw up to it (cloglog)
 
     def check(self, scale: str, prevalence: float | None = None) -> None:
-        if scale not in SCALES[self.link] or (scale == "cumulative" and self.knots is None):
-            offered = [name for name in SCALES[self.link] if name != scale]
+        if scale not in SCALES[self.transform] or (scale == "cumulative" and self.knots is None):
+            offered = [name for name in SCALES[self.transform] if name != scale]
             raise SdmError(f"This model has no '{scale}' scale; set SCALE to one of: {', '.join(offered)}.")
         check_prevalence(scale, prevalence)
 
@@ -51,24 +51,24 @@ class Scaling:
             few = np.size(log_raw) < _WORTH_A_LOOKUP
             shares = np.interp(log_raw, self.knots, self.shares, left=0, right=1) if few else self._lookup(log_raw)
             return 100 * shares if scale == "cumulative" else shares
-        if scale == "raw" or self.link == "share":
+        if scale == "raw" or self.transform == "share":
             return np.exp(np.minimum(log_raw, _MAX_LOG))
         rate = np.exp(np.minimum(log_raw + self.entropy, _MAX_LOG))
         if scale == "probability":
             return np.minimum(rate * prevalence, 1)
-        return -np.expm1(-rate) if self.link == "cloglog" and scale == "suitability" else rate / (1 + rate)
+        return -np.expm1(-rate) if self.transform == "cloglog" and scale == "suitability" else rate / (1 + rate)
 
     def to_raw(self, values: Array, scale: str, prevalence: float | None = None) -> Array:
         """The inverse of `apply`. Where a scale has saturated, this is the least raw value that saturates it."""
         values = values.astype(np.float64)
         if self.tabulated(scale) and self.knots is not None and self.shares is not None:
             return np.exp(np.interp(values / 100 if scale == "cumulative" else values, self.shares, self.knots))
-        if scale == "raw" or self.link == "share":
+        if scale == "raw" or self.transform == "share":
             return values
         if scale == "probability":
             return values / prevalence
         values = np.minimum(values, _BELOW_ONE)
-        rate = -np.log1p(-values) if self.link == "cloglog" and scale == "suitability" else values / (1 - values)
+        rate = -np.log1p(-values) if self.transform == "cloglog" and scale == "suitability" else values / (1 - values)
         return rate * np.exp(-self.entropy)
 
     def divided(self, factor: float) -> Scaling:
@@ -93,7 +93,7 @@ class Scaling:
         return Lookup(np.asarray(self.knots), np.asarray(self.shares))
 
     def tabulated(self, scale: str) -> bool:
-        return scale == "cumulative" or (scale == "suitability" and self.link == "rank")
+        return scale == "cumulative" or (scale == "suitability" and self.transform == "rank")
 
 
 def check_prevalence(scale: str, prevalence: float | None) -> None:
@@ -101,23 +101,25 @@ def check_prevalence(scale: str, prevalence: float | None) -> None:
         raise SdmError("The probability scale needs PREVALENCE, the share of sites occupied, between 0 and 1.")
 
 
-def calibrate(link: Link, log_ratio: Array, area: Array, prior: Array | None, bias: Array | None) -> Scaling:
+def calibrate(transform: Transform, log_ratio: Array, area: Array, prior: Array | None, bias: Array | None) -> Scaling:
     """Fix the scales on the landscape of a fit. Nuisance offsets stay out of them, as in Java Maxent."""
     score = log_ratio if prior is None else log_ratio + np.log(prior)
-    if link == "cloglog":
+    if transform == "cloglog":
         log_normaliser = log_sum_exp(score, area)
         log_raw = score - log_normaliser
         mass = area * np.exp(log_raw)
         knots, totals = _totals(log_raw, mass)
-        return Scaling(link, log_normaliser, -float(mass @ np.where(mass > 0, log_raw, 0)), knots, np.cumsum(totals))
+        return Scaling(
+            transform, log_normaliser, -float(mass @ np.where(mass > 0, log_raw, 0)), knots, np.cumsum(totals)
+        )
     # The ratio was estimated against a landscape weighted by the prior; at mean 1 the prior undoes just that.
     log_normaliser = (
         0.0 if prior is None else float(np.log(np.average(prior, weights=area * (1 if bias is None else bias))))
     )
-    if link != "rank":
-        return Scaling(link, log_normaliser)
+    if transform != "rank":
+        return Scaling(transform, log_normaliser)
     knots, totals = _totals(score - log_normaliser, area / area.sum())
-    return Scaling(link, log_normaliser, 0.0, knots, np.cumsum(totals) - totals)
+    return Scaling(transform, log_normaliser, 0.0, knots, np.cumsum(totals) - totals)
 
 
 def _totals(log_raw: Array, mass: Array) -> tuple[Array, Array]:

@@ -12,8 +12,8 @@ import numpy as np
 from ..core.arrays import Array, log_sum_exp
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
+from ..core.samples import Samples
 from .model import Model
-from .samples import Samples
 from .scales import Scaling, calibrate
 from .validation import FoldFit
 
@@ -41,7 +41,7 @@ class StandardError:
             self._calibrated = _recalibrated(
                 model, replace(samples, prior=None) if without_prior else samples, self._slope
             )
-        elif model.trained.member_suitabilities(np.zeros((1, len(model.variables)))) is None:
+        elif len(model.estimator.members) < 2:
             raise SdmError(
                 "OUTPUT_UNCERTAINTY refits the model, and this one holds no records and background; use the file "
                 "that the fit wrote, rather than an exported or imported one, or leave OUTPUT_UNCERTAINTY empty."
@@ -51,11 +51,11 @@ class StandardError:
 
     def __call__(self, values: Array, prior: Array | None, score: Array, clamp: bool, feedback: Feedback) -> Array:
         """At (n, p) values, where the model's score is `score`. Safe on any thread."""
-        trained, variance, refits = self._model.trained, np.zeros(len(values)), []
-        suitability = trained.scale(prior)(score)
+        estimator, variance, refits = self._model.estimator, np.zeros(len(values)), []
+        suitability = estimator.scale(prior)(score)
         for fit in self._fits:
             feedback.check()
-            refits.append(fit.trained.scale(prior)(fit.trained.score(values, prior, clamp)))
+            refits.append(fit.estimator.scale(prior)(fit.estimator.score(values, prior, clamp)))
         if refits:
             spread = (len(refits) - 1) * np.var(refits, axis=0)
             bias = (len(refits) - 1) * (np.mean(refits, axis=0) - suitability)
@@ -63,18 +63,16 @@ class StandardError:
             variance += _STUDENT**2 * spread + np.minimum(bias**2, _MOST_BIAS**2 * spread)
         if self._calibrated:
             variance += np.square(self._calibrated.apply(self._slope * score) - suitability)
-        elif trained.scaling.link == "rank":
+        elif estimator.scaling.transform == "rank":
             variance += _RANK_ERROR**2
-        if (members := trained.member_suitabilities(values, prior, clamp)) is not None:
-            variance += members.var(axis=0, ddof=1)
-        return np.sqrt(variance)
+        return np.sqrt(variance + estimator.disagreement(values, prior, clamp))
 
 
 def calibration_slope(samples: Samples, fits: Sequence[FoldFit]) -> float:
     """The factor on the score that makes the held-out rows likeliest: over 1 for a model that is too cautious."""
     likelihood = np.zeros(len(_SLOPES))
     for fit in fits:
-        held, scaling = samples.fold == fit.fold, fit.trained.scaling
+        held, scaling = samples.fold == fit.fold, fit.estimator.scaling
         log_rate = np.maximum(fit.score - scaling.log_normaliser + scaling.entropy, _LEAST_LOG_RATE)
         records = log_rate[held & samples.presence]
         if samples.absences:
@@ -92,14 +90,14 @@ def calibration_slope(samples: Samples, fits: Sequence[FoldFit]) -> float:
 
 def _recalibrated(model: Model, samples: Samples, slope: float) -> Scaling | None:
     """The scale of `slope` × the score. None where the suitability is no rate or probability."""
-    link = model.trained.scaling.link
-    if link == "odds" and samples.absences:
-        return Scaling(link, slope * model.trained.scaling_for(samples.prior is None).log_normaliser)
-    if link not in ("cloglog", "odds") or samples.absences:
+    transform = model.estimator.scaling.transform
+    if transform == "odds" and samples.absences:
+        return Scaling(transform, slope * model.estimator.scaling_for(samples.prior is None).log_normaliser)
+    if transform not in ("cloglog", "odds") or samples.absences:
         return None
     landscape, area = samples.landscape(model.training_rows)
-    score = slope * model.trained.score_samples(samples, landscape)
-    if link == "cloglog":
-        return calibrate(link, score, area, None, None)
+    score = slope * model.estimator.score_samples(samples, landscape)
+    if transform == "cloglog":
+        return calibrate(transform, score, area, None, None)
     weights = area * replace(samples, prior=None, saturation=None).offset(landscape)
-    return Scaling(link, log_sum_exp(score, weights / weights.sum()))
+    return Scaling(transform, log_sum_exp(score, weights / weights.sum()))

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import cast
 
 import numpy as np
 
 from ..core.arrays import Array, effective_size
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
+from ..core.samples import Samples, Variable
 from ..core.storing import stored
 from ..core.threads import threaded
-from ..methods.base import Borrowed, Fit, Method, Near, Scale, Training
+from ..methods import method_named
+from ..methods.base import Borrowed, Fit, Method, Scale, TrainingData, WarmStart
 from ..methods.settings import Settings
-from .samples import Samples
 from .scales import Scaling, calibrate
 
 _MIN_EFFECTIVE_ROWS = 100
@@ -43,7 +45,7 @@ class Domain:
 
 @stored("trained")
 @dataclass(frozen=True, eq=False)
-class Trained:
+class Estimator:
     """All that prediction needs."""
 
     fit: Fit
@@ -57,10 +59,21 @@ class Trained:
         fit, selected = self._applied(values, clamp)
         return fit.score(selected, None if prior is None else np.log(prior))
 
-    def member_suitabilities(self, values: Array, prior: Array | None = None, clamp: bool = True) -> Array | None:
-        """(members, n) for an ensemble, and None for any other model."""
+    @property
+    def members(self) -> tuple[Member, ...]:
+        """The models that this one is made of; none for a plain method."""
+        return self.fit.members if isinstance(self.fit, Composite) else ()
+
+    def with_members(self, change: Callable[[Member], Member]) -> Estimator:
+        """With each member changed, such as by renaming its predictors."""
+        return replace(self, fit=replace(self.fit, members=tuple(map(change, self.members)))) if self.members else self  # type: ignore[type-var]
+
+    def disagreement(self, values: Array, prior: Array | None, clamp: bool) -> Array | float:
+        """The variance of the members' suitabilities, where there are several."""
+        if len(self.members) < 2:
+            return 0.0
         fit, selected = self._applied(values, clamp)
-        return fit.member_suitabilities(selected, None if prior is None else np.log(prior))
+        return cast(Composite, fit).suitabilities(selected, prior).var(axis=0, ddof=1)
 
     def scale(self, prior: Array | None) -> Scale:
         """From the scores with this prior, or without one, to suitabilities."""
@@ -71,7 +84,7 @@ class Trained:
 
     def _applied(self, values: Array, clamp: bool) -> tuple[Fit, Array]:
         clamp = clamp and self.fit.uses_background
-        selected = self.domain.select(values, clamp and not self.fit.clamps_itself)
+        selected = self.domain.select(values, clamp and not self.members)  # members have training ranges of their own
         return self.fit if clamp else self.fit.unclamped(), selected
 
     def score_samples(
@@ -85,11 +98,62 @@ class Trained:
         )
 
 
-@dataclass(frozen=True)
-class Composite(Method):
-    """A method that trains other methods, each on its own columns and offsets."""
+@stored("member")
+@dataclass(frozen=True, eq=False)
+class Member:
+    """A trained model, and how it was made."""
 
-    fit: Any  # from samples, a mask of rows and a Feedback, to a Trained
+    estimator: Estimator
+    variables: tuple[Variable, ...]
+    weight: float
+    method_id: str
+    settings: Settings
+    seed: int
+    biased: bool  # it was fitted with a nuisance offset
+
+    @property
+    def has_prior(self) -> bool:
+        return self.estimator.scaling_without_prior is not None
+
+    def refitted(self, samples: Samples, names: Sequence[str], rows: Array, feedback: Feedback) -> Member:
+        """On these predictors, and with only the offsets that it had."""
+        own = replace(
+            samples.keeping(names),
+            bias=samples.bias if self.biased else None,
+            prior=samples.prior if self.has_prior else None,
+        )
+        method = method_named(self.method_id)
+        estimator = train(own, rows, method, method.resolve(self.settings), self.seed, feedback)
+        return replace(self, estimator=estimator, variables=own.variables)
+
+    def suitability(self, values: Array, prior: Array | None, clamp: bool) -> Array:
+        prior = prior if self.has_prior else None
+        return self.estimator.scale(prior)(self.estimator.score(values, prior, clamp).astype(float))
+
+
+class Composite(Fit):
+    """A fit that is made of whole models, each with its own predictors, clamping, prior and scale.
+
+    Its `method` refits them all, so validation, selection and thresholds treat it as any other.
+    """
+
+    members: tuple[Member, ...]
+
+    @property
+    @abstractmethod
+    def method(self) -> Method: ...
+
+    @abstractmethod
+    def estimator(self) -> Estimator:
+        """With the training range and the scale that follow from the members'."""
+
+    @abstractmethod
+    def suitabilities(self, values: Array, prior: Array | None) -> Array:
+        """(members, n): what each member gives at the (n, p) values."""
+
+    @property
+    def uses_background(self) -> bool:
+        return any(member.estimator.fit.uses_background for member in self.members)
 
 
 class Problem:
@@ -112,7 +176,7 @@ class Problem:
                 "is unsteady; use a larger background or a smoother offset."
             )
         values = samples.values[:, self.domain.columns]
-        self.training = Training(
+        self.training = TrainingData(
             variables=tuple(samples.variables[j] for j in self.domain.columns),
             presences=values[presences],
             background=values[self.landscape],
@@ -120,6 +184,7 @@ class Problem:
             appended=samples.presence[self.landscape],
             absences=samples.absences,
             seed=seed,
+            origin=(samples, rows),
         )
 
     def train(
@@ -128,39 +193,41 @@ class Problem:
         settings: Settings,
         feedback: Feedback,
         borrowed: Borrowed | None = None,
-        near: Near | None = None,
-    ) -> Trained:
+        warm_start: WarmStart | None = None,
+    ) -> Estimator:
         samples = self.samples
-        if isinstance(method, Composite):
-            return method.fit(samples, self.rows, feedback)
         feedback = replace(feedback, chosen={})
-        fit = method.fit(replace(self.training, borrowed=borrowed, near=near), settings, feedback)
+        fit = method.fit(replace(self.training, borrowed=borrowed, warm_start=warm_start), settings, feedback)
+        if isinstance(fit, Composite):
+            return fit.estimator()
         if not fit.uses_background and (samples.bias is not None or samples.prior is not None):
             raise SdmError(
                 f"{method.label} with these settings looks at the records alone, so it cannot apply BIAS, PRIOR or "
                 "EXPERT_MAP; leave them out, or use a method that compares records with a background."
             )
-        link, log_ratio = method.link_for(samples.absences), np.zeros(len(self.landscape))
-        if link in ("cloglog", "rank"):
+        transform, log_ratio = method.transform_for(samples.absences), np.zeros(len(self.landscape))
+        if transform in ("cloglog", "rank"):
             log_ratio = _in_runs(lambda run: fit.log_ratio(self.training.background[run]), len(log_ratio), feedback)
-        plain = None if samples.prior is None else calibrate(link, log_ratio, self.area, None, None)
+        plain = None if samples.prior is None else calibrate(transform, log_ratio, self.area, None, None)
         scaling = self.scaling(method, log_ratio)
-        if link == "rank" and fit.uses_background and samples.saturation is not None:
+        if transform == "rank" and fit.uses_background and samples.saturation is not None:
             # The ratio averages 1 where full cells count less. To give probabilities, it must over the landscape.
             at_records, around = samples.saturation[self.rows & samples.presence], samples.saturation[self.landscape]
             excess = np.mean(1 / at_records) / np.average(1 / around, weights=self.training.weights)
             scaling, plain = scaling.divided(excess), plain and plain.divided(excess)
-        return Trained(fit, self.domain, scaling, plain, feedback.chosen)
+        return Estimator(fit, self.domain, scaling, plain, feedback.chosen)
 
     def scaling(self, method: Method, log_ratio: Array) -> Scaling:
         """From a fit's log ratio at `training.background`."""
         prior, bias = (
             None if part is None else part[self.landscape] for part in (self.samples.prior, self.samples.bias)
         )
-        return calibrate(method.link_for(self.samples.absences), log_ratio, self.area, prior, bias)
+        return calibrate(method.transform_for(self.samples.absences), log_ratio, self.area, prior, bias)
 
 
-def train(samples: Samples, rows: Array, method: Method, settings: Settings, seed: int, feedback: Feedback) -> Trained:
+def train(
+    samples: Samples, rows: Array, method: Method, settings: Settings, seed: int, feedback: Feedback
+) -> Estimator:
     """Fit to the rows of a mask."""
     return Problem(samples, rows, seed, feedback).train(method, settings, feedback)
 

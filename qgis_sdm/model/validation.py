@@ -11,15 +11,15 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
+from ..core.samples import TEST, Samples
 from ..core.storing import stored
 from ..core.threads import threaded
 from ..methods.base import Method
 from ..methods.settings import Settings
 from .folds import site_keys
 from .metrics import METRICS
-from .samples import TEST, Samples
 from .scales import Scaling
-from .training import Trained, train
+from .training import Estimator, train
 
 POOLED = ("tss", "boyce")  # undefined for one record, whose own best threshold would make its TSS equal its AUC
 _MOST_BACKGROUNDS = 25  # that are pooled: every fold scores the same rows, nearly alike
@@ -69,7 +69,7 @@ class Contrast:
 @dataclass(frozen=True, eq=False)
 class FoldFit:
     fold: int
-    trained: Trained
+    estimator: Estimator
     score: Array  # at every sample
 
 
@@ -87,10 +87,10 @@ def fit_folds(
     def fit(fold: int) -> tuple[FoldFit | SdmError, list[str]]:
         quiet = feedback.quiet()
         try:
-            trained = train(samples, samples.without(fold), method, settings, seed, quiet)
+            estimator = train(samples, samples.without(fold), method, settings, seed, quiet)
         except SdmError as error:
             return error, []
-        return FoldFit(fold, trained, trained.score_samples(samples, feedback=quiet)), quiet.warnings
+        return FoldFit(fold, estimator, estimator.score_samples(samples, feedback=quiet)), quiet.warnings
 
     fits = []
     for fold, (result, warnings) in zip(folds, list(threaded(fit, folds, feedback)), strict=True):
@@ -117,7 +117,7 @@ def validate(samples: Samples, fits: Sequence[FoldFit], feedback: Feedback) -> t
     each = {}
     for fit, held in zip(fits, contrasts, strict=True):
         feedback.check()
-        each[fit.fold] = held.scores(fit.score, fit.trained.scaling)
+        each[fit.fold] = held.scores(fit.score, fit.estimator.scaling)
     if unscored := [str(fold) for fold, scores in each.items() if math.isnan(scores.auc)]:
         feedback.warn(
             f"These folds hold no absences, and are left out of the validation scores: {', '.join(unscored)}."
@@ -138,8 +138,8 @@ def leaves_one_out(samples: Samples) -> bool:
 
 def _pooled(scored: Sequence[tuple[FoldFit, Contrast]], absences: bool, names: Sequence[str]) -> dict[str, float]:
     """From all the folds' held-out suitabilities together."""
-    presences = np.concatenate([fit.trained.scaling.apply(fit.score[held.presences]) for fit, held in scored])
+    presences = np.concatenate([fit.estimator.scaling.apply(fit.score[held.presences]) for fit, held in scored])
     some = scored if absences else scored[:: math.ceil(len(scored) / _MOST_BACKGROUNDS)]
-    others = np.concatenate([fit.trained.scaling.apply(fit.score[held.others]) for fit, held in some])
+    others = np.concatenate([fit.estimator.scaling.apply(fit.score[held.others]) for fit, held in some])
     weights = np.concatenate([np.r_[held.weights] for _, held in some])
     return {name: METRICS[name](presences, others, weights) for name in names}

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..core.arrays import Array
+from ..core.samples import TEST, Samples
 from ..core.storing import stored
 from .baseline import baseline_aucs
-from .samples import TEST, Samples
 
 if TYPE_CHECKING:
     from .model import Assessment, Model
@@ -45,11 +45,11 @@ class Verdict:
 def verdict_of(model: Model) -> Verdict:
     """A file from before verdicts were stored holds all that one needs."""
     if model.assessment.verdict is None and model.samples is not None:
-        return judge(model.samples, model.assessment)
+        return verdict_from(model.samples, model.assessment)
     return model.assessment.verdict or Verdict()
 
 
-def judge(samples: Samples, scores: Assessment) -> Verdict:
+def verdict_from(samples: Samples, scores: Assessment) -> Verdict:
     """The folds decide whether skill is proven, and any records that were held apart grade it."""
     folds = zip(samples.folds, scores.folds, strict=False)
     held_out = {fold: each.auc for fold, each in folds if not math.isnan(each.auc)}

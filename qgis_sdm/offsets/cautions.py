@@ -9,9 +9,9 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.feedback import Feedback
+from ..core.samples import Samples
 from ..geo.crs import transform
 from ..model.metrics import mid_ranks
-from ..model.samples import Samples
 from ..rasters.stack import Stack
 
 _TAG = "SDM_ACCESS"

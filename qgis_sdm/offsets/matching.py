@@ -40,12 +40,12 @@ class PriorUse:
 
     def tags(self, model: Model, scale: str, prevalence: float | None = None) -> MapTags:
         """How scores become values of this scale, if it is defined."""
-        trained = model.trained
-        scaling = trained.scaling_for(without_prior=self.state == "without")
+        estimator = model.estimator
+        scaling = estimator.scaling_for(without_prior=self.state == "without")
         scaling.check(scale, prevalence)
-        if scale == "probability" and not trained.fit.uses_background:
+        if scale == "probability" and not estimator.fit.uses_background:
             raise SdmError("A probability needs a ratio of densities; choose a DENOMINATOR, or another SCALE.")
-        if self.state == "unmatched" and model.priors and model.method_id == "ensemble":
+        if self.state == "unmatched" and model.priors and estimator.members:
             raise SdmError(
                 "The prior does not overlap the model's training points, so its scale is unknown, and an ensemble "
                 "needs that scale; predict with each of its models, with SCALE=ror."
@@ -107,7 +107,7 @@ def check_expert_map(model: Model, inside: Array, feedback: Feedback) -> None:
         )
 
 
-def high_level(rates: Any) -> float:
+def self_weighted_mean(rates: Any) -> float:
     """The mean of rates weighted by themselves, which more land where they are low hardly changes."""
     return float(np.average(rates, weights=rates / rates.max()))
 
@@ -142,19 +142,19 @@ def prior_use(
         return PriorUse("with", tuple(offsets), floors, levels)  # the same models' maps, whose raw scale is fixed
     if model.priors.level:
         use = PriorUse("with", tuple(offsets), floors, levels)
-        level = high_level(replace(use, expert_levels=None).product(reference))
+        level = self_weighted_mean(replace(use, expert_levels=None).product(reference))
         if abs(np.log(level / model.priors.level)) < np.log(_LEVEL_TOLERANCE):
             feedback.warn(
                 "An exported model cannot match a prior to its scale in training, so the prior was taken as it stands; "
                 "make sure that it is the one of the fit, or on the same scale."
             )
             return use
-    trained = model.priors.at_samples if expert or model.samples is None else model.samples.prior
-    if not enough or trained is None:
+    estimator = model.priors.at_samples if expert or model.samples is None else model.samples.prior
+    if not enough or estimator is None:
         return PriorUse("unmatched", tuple(offsets), floors, levels)
     # The median ratio, weighted towards where the prior was high: a prior that has since spread keeps its core level.
-    ratio = trained[overlap] / PriorUse("with", tuple(offsets), floors).product(reference)
-    then, now = trained[overlap], trained[overlap] / ratio
+    ratio = estimator[overlap] / PriorUse("with", tuple(offsets), floors).product(reference)
+    then, now = estimator[overlap], estimator[overlap] / ratio
     if (moved := np.abs(now / now.sum() - then / then.sum()).sum() / 2) > _MOST_MOVED:
         feedback.warn(
             f"The prior is not that of the fit: {moved:.0%} of its weight lies on other training points. Unless it is "
@@ -162,7 +162,7 @@ def prior_use(
         )
     order = np.argsort(ratio)
     # Zeros say nothing of the scale, and the fit may have raised them.
-    weight = np.cumsum((trained[overlap] * np.all(reference, axis=0))[order])
+    weight = np.cumsum((estimator[overlap] * np.all(reference, axis=0))[order])
     factor = float(ratio[order[weight.searchsorted(weight[-1] / 2)]])
     if abs(factor - 1) > 1e-4:
         feedback.note(f"The prior was multiplied by {factor:.6g} to match its scale in training.")

@@ -53,7 +53,7 @@ class Offset:
 
     @property
     def _is_ratio(self) -> bool:
-        return self.tags is not None and self.tags.scaling.link == "rank"
+        return self.tags is not None and self.tags.scaling.transform == "rank"
 
     def floor(self, rates: Array) -> float:
         top = float(np.fmax.reduce(rates, initial=0))

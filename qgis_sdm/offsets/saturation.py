@@ -12,10 +12,10 @@ import numpy as np
 
 from ..core.arrays import Array, cell_keys
 from ..core.feedback import Feedback
-from ..methods.base import Near
+from ..core.samples import Samples
+from ..methods.base import WarmStart
 from ..methods.maxent import MAXENT
 from ..model.metrics import correlations
-from ..model.samples import Samples
 from ..model.training import Problem
 from ..rasters.sites import DUPLICATE, Sites
 
@@ -44,17 +44,17 @@ def allow_for_saturation(samples: Samples, occurrences: Sites, seed: int, feedba
     others = ~samples.presence
     effort = np.ones(len(others)) if samples.bias is None else samples.bias / samples.bias.min()
     exposure = effort if samples.drawn is None else effort * samples.drawn.area
-    adjusted, near, before, quiet = samples, None, 0.0, feedback.quiet()
+    adjusted, warm_start, before, quiet = samples, None, 0.0, feedback.quiet()
     for _ in range(_MOST_ROUNDS):
         problem = Problem(adjusted, np.ones(len(others), bool), seed, quiet)
-        pilot = problem.train(MAXENT, MAXENT.resolve({}), quiet, near=near)
+        pilot = problem.train(MAXENT, MAXENT.resolve({}), quiet, warm_start=warm_start)
         score = pilot.score_samples(samples)
         rate = np.exp(np.maximum(score - score.max(), -50)) * exposure
         expected = rate * _scale(rate[others], min(occupied / samples.cell_count, 0.99))
         least = _least_kept(counts, expected[samples.presence])
         kept, kept_anyway = (np.maximum(_kept(each), least) for each in (expected, expected / effort))
         shares = rate[others] / rate[others].sum()
-        if near is None and (
+        if warm_start is None and (
             shares @ kept[others] > 1 - _NOTICEABLE or not _rising(counts, expected[samples.presence])
         ):
             return samples
@@ -62,7 +62,7 @@ def allow_for_saturation(samples: Samples, occurrences: Sites, seed: int, feedba
         adjusted = replace(samples, bias=bias, saturation=kept_anyway)
         if np.abs(shares - before).sum() / 2 < _SETTLED:
             break
-        near, before = Near(problem.training.variables, pilot.fit), shares
+        warm_start, before = WarmStart(problem.training.variables, pilot.fit), shares
     feedback.note(
         "Each cell counts once, so the records have levelled off where they fill most cells. The fit allows for that."
     )

@@ -9,7 +9,7 @@ import numpy as np
 from ..core.arrays import Array, cell_keys, row_keys, scramble
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
-from ..methods.base import UNSEEN
+from ..core.samples import UNSEEN
 from ..model.model import Model
 from ..model.units import temperature_units_differ, units_differ
 from ..rasters.names import is_temperature
@@ -64,7 +64,7 @@ def check_column_units(model: Model, xy: Array, values: Array, feedback: Feedbac
         if len(ours) >= _MIN_OVERLAP:
             _refuse(_changed_units(model, theirs, values[ours], 1.0), "columns")
             return True
-    for j in model.trained.domain.columns.tolist():
+    for j in model.estimator.domain.columns.tolist():
         now, whole, records = values[:, j].std(), samples.values[:, j].std(), samples.values[samples.presence, j].std()
         if not model.variables[j].categorical and now and not min(whole, records) / 5 < now < 5 * max(whole, records):
             feedback.warn(
@@ -83,7 +83,7 @@ def _refuse(problems: list[str], what: str) -> None:
 
 def _changed_units(model: Model, rows: Array, values: Array, tolerance: float) -> list[str]:
     """With a tolerance below 1, this also lists what only deserves a closer look."""
-    domain, then_all = model.trained.domain, model.require_samples("checking units").values[rows]
+    domain, then_all = model.estimator.domain, model.require_samples("checking units").values[rows]
     problems = []
     for j, span in zip(domain.columns, domain.upper - domain.lower, strict=True):
         if model.variables[j].categorical:
@@ -105,13 +105,13 @@ class Extrapolation:
     """
 
     def __init__(self, model: Model, clamp: bool, units_known: bool = True) -> None:
-        domain = model.trained.domain
+        domain = model.estimator.domain
         self._variables = [model.variables[j] for j in domain.columns]
         self._columns, self._upper = domain.columns, domain.upper
-        classed = [variable.categorical and model.trained.fit.knows_classes for variable in self._variables]
+        classed = [variable.categorical and model.estimator.fit.knows_classes for variable in self._variables]
         self._lower = np.where(classed, UNSEEN + 0.5, domain.lower)
         self._units_known, self._lowest, self._highest = units_known, np.array(np.inf), np.array(-np.inf)
-        self._clamped = clamp and model.trained.fit.uses_background
+        self._clamped = clamp and model.estimator.fit.uses_background
         self._outside, self.total, self._lock = np.zeros(len(domain.columns), np.int64), 0, Lock()
 
     def count(self, values: Array) -> None:

@@ -10,17 +10,18 @@ from ..core.arrays import Array, row_keys
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..model.classes import Coder
-from ..model.folds import tell_sites
+from ..model.folds import rows_identify_sites
 from ..model.model import Model
 from ..offsets.expert import ExpertRate
 from ..offsets.matching import PriorUse, check_priors, prior_use
 from ..offsets.rates import Offset
 from ..rasters.names import match, renamed
-from ..rasters.sites import given_crs, sites_on, sites_with_columns
+from ..rasters.sites import Sites, given_crs, sites_on, sites_with_columns
 from ..tables.points import Points
-from .extrapolation import Extrapolation, check_column_units
+from .extrapolation import check_column_units
 from .mapping import normalised, scan_rates
-from .projection import RUN, Projection, ProjectionInputs
+from .projection import Projection, ProjectionInputs
+from .scoring import Prediction
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,12 +56,7 @@ def predict_points(
 
 def score_on_rasters(projection: Projection, points: Points, feedback: Feedback) -> PointScores:
     sites = sites_on(points, projection.stack, feedback, strict=False)
-    score = np.full(len(sites.reason), np.nan)
-    for where, found in projection.score(np.array(sites.columns, np.float32), feedback):
-        score[where] = found
-    return _accounted(
-        PointScores(score, sites.reason, projection.prior), points.name, projection.extrapolation, feedback
-    )
+    return _scored(projection, np.array(sites.columns, np.float32), sites, feedback)
 
 
 def score_columns(model: Model, points: Points, inputs: ProjectionInputs, feedback: Feedback) -> PointScores:
@@ -68,7 +64,7 @@ def score_columns(model: Model, points: Points, inputs: ProjectionInputs, feedba
         raise SdmError(
             "PRIOR and EXPERT_MAP need PREDICTORS rasters; where the predictors are columns, use PRIOR_FIELD."
         )
-    check_priors(model, len(inputs.prior_fields), False, inputs.without_prior)
+    check_priors(model, len(inputs.prior_field), False, inputs.without_prior)
     columns = list(inputs.fields or map(str, points.table.columns))
     offered = renamed([(column,) for column in columns], inputs.predictors.names)
     unused = [entry.name for entry in model.ledger.predictors]
@@ -78,8 +74,8 @@ def score_columns(model: Model, points: Points, inputs: ProjectionInputs, feedba
         + "; ".join(f"{name} ← column {column}" for name, column in zip(model.names, chosen, strict=True))
         + "."
     )
-    declared = [variable.categorical for variable in model.variables] + [False] * len(inputs.prior_fields)
-    sites = sites_with_columns(points, [*chosen, *inputs.prior_fields], declared)
+    declared = [variable.categorical for variable in model.variables] + [False] * len(inputs.prior_field)
+    sites = sites_with_columns(points, [*chosen, *inputs.prior_field], declared)
     rows = np.flatnonzero(sites.usable)
     values = np.empty((len(rows), len(chosen)), order="F")
     for j, (variable, column) in enumerate(zip(model.variables, sites.columns, strict=False)):
@@ -88,7 +84,7 @@ def score_columns(model: Model, points: Points, inputs: ProjectionInputs, feedba
         values[:, j] = Coder(variable).of_column(column[rows]) if variable.categorical else column[rows]
     units_known = inputs.trust_units or check_column_units(model, sites.xy[rows], values, feedback)
 
-    offsets = [Offset("prior", name) for name in inputs.prior_fields]
+    offsets = [Offset("prior", name) for name in inputs.prior_field]
     rates = [column[rows] for column in sites.columns[len(chosen) :]]
     checked = [offset.rates(column) for offset, column in zip(offsets, rates, strict=True)]
     at_samples = _at_samples(model, sites.xy[rows], values, checked)
@@ -100,17 +96,9 @@ def score_columns(model: Model, points: Points, inputs: ProjectionInputs, feedba
         if inputs.trust_units:
             feedback.warn("The prior could not be matched to its scale in training, and was taken as it stands.")
             use = replace(use, state="with")
-    prior, extrapolation, score = (
-        use.product(rates),
-        Extrapolation(model, inputs.clamp, units_known),
-        np.full(len(sites.reason), np.nan),
-    )
-    for start in range(0, len(rows), RUN):
-        feedback.progress(start / len(rows))
-        run = slice(start, start + RUN)
-        extrapolation.count(values[run])
-        score[rows[run]] = model.trained.score(values[run], None if prior is None else prior[run], inputs.clamp)
-    return _accounted(PointScores(score, sites.reason, use), points.name, extrapolation, feedback)
+    table = np.full((len(sites.columns), len(sites.reason)), np.nan)
+    table[:, rows] = np.array([*values.T, *rates])
+    return _scored(Prediction(model, use, inputs.clamp, units_known), table, sites, feedback)
 
 
 def _at_samples(model: Model, xy: Array, values: Array, rates: list[Array]) -> list[Array]:
@@ -125,7 +113,7 @@ def _at_samples(model: Model, xy: Array, values: Array, rates: list[Array]) -> l
     now, then = values, samples.values
     # Other sites can have equal predictors, so those alone tell only if they seldom repeat, and most rows match.
     alike = common(now, then)
-    telling = tell_sites(then[~samples.presence]) and 2 * len(alike[0]) > min(len(now), len(then))
+    telling = rows_identify_sites(then[~samples.presence]) and 2 * len(alike[0]) > min(len(now), len(then))
     pairs = [alike if telling else common(now[:0], then)]
     if samples.xy is not None:
         pairs.append(common(xy, samples.xy))
@@ -137,7 +125,8 @@ def _at_samples(model: Model, xy: Array, values: Array, rates: list[Array]) -> l
     return list(at_samples)
 
 
-def _accounted(scores: PointScores, name: str, extrapolation: Extrapolation, feedback: Feedback) -> PointScores:
+def _scored(prediction: Prediction, values: Array, sites: Sites, feedback: Feedback) -> PointScores:
+    scores, name = PointScores(prediction.score_rows(values, feedback), sites.reason, prediction.prior), sites.name
     empty = np.isnan(scores.score)
     reasons, counts = np.unique(scores.reason[empty].astype(str), return_counts=True)
     why = "; ".join(f"{count:,} {reason}" for reason, count in zip(reasons, counts, strict=True))
@@ -147,5 +136,5 @@ def _accounted(scores: PointScores, name: str, extrapolation: Extrapolation, fee
         )
     if empty.any():
         feedback.warn(f"{empty.sum():,} of {len(empty):,} rows of '{name}' have no prediction: {why}.")
-    extrapolation.report(feedback, "rows")
+    prediction.extrapolation.report(feedback, "rows")
     return scores

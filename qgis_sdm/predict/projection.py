@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -21,14 +21,13 @@ from ..offsets.rates import Offset, open_offsets
 from ..rasters.regions import region_stack
 from ..rasters.sampling import draw_background
 from ..rasters.sites import on_grid
-from ..rasters.stack import Stack, complete
+from ..rasters.stack import Stack
 from ..study.environment import RasterEnvironment
 from ..study.own_maps import records_metadata
 from ..study.study import Study
-from .extrapolation import Extrapolation, check_units
+from .extrapolation import check_units
 from .matching import matched_predictors
-
-RUN = 2**14  # cells that are scored at once, so that their values stay in the processor's cache
+from .scoring import Prediction
 
 Runs = list[tuple[Array | slice, Array]]
 
@@ -38,7 +37,7 @@ class ProjectionInputs:
     predictors: Predictors = field(default_factory=Predictors)
     fields: tuple[str, ...] = ()  # without rasters: the only columns that may be taken for predictors
     prior: tuple[RasterSource, ...] = ()
-    prior_fields: tuple[str, ...] = ()  # where the predictors are columns
+    prior_field: tuple[str, ...] = ()  # where the predictors are columns
     expert_map: Region | None = None
     without_prior: bool = False
     study_area: Region | None = None
@@ -46,12 +45,12 @@ class ProjectionInputs:
     clamp: bool = True
 
 
-class Projection:
+class Projection(Prediction):
     """`stack` has the model's predictors in order, then its priors, the expert map and the study area."""
 
     def __init__(self, model: Model, stack: Stack, prior: PriorUse, clamp: bool, units_known: bool = True) -> None:
-        self.model, self.stack, self.prior, self.clamp = model, stack, prior, clamp
-        self.extrapolation = Extrapolation(model, clamp, units_known)
+        super().__init__(model, prior, clamp, units_known)
+        self.stack = stack
         self.observer: Callable[[Window, Array, Runs], None] | None = None  # sees each window that is scored
         pairs = enumerate(zip(model.variables, stack.bands, strict=False))
         self._coders = {j: Coder(variable, band.class_names) for j, (variable, band) in pairs if variable.categorical}
@@ -61,7 +60,7 @@ class Projection:
         region = inputs.expert_map
         rate = None if region is None else expert_rate(model)
         given = len(inputs.prior) + (rate is not None)
-        check_priors(model, given, region is not None and rate is None, inputs.without_prior, inputs.prior_fields)
+        check_priors(model, given, region is not None and rate is None, inputs.without_prior, inputs.prior_field)
         predictors = matched_predictors(model, inputs.predictors, feedback)
         grid = predictors.grid
         rates, offsets = open_offsets("prior", inputs.prior, grid, feedback)
@@ -112,36 +111,12 @@ class Projection:
                 f"No cell has a value in all of these, so the map would be empty; check that they overlap: {sources}."
             )
 
-    def runs(self, block: Array, length: int = RUN) -> Iterator[tuple[Array | slice, Array, Array | None]]:
-        """From the stack's (bands, ...) values: runs of complete cells.
-
-        Each is their flat positions, their (n, p) values as the model takes them, and the prior there.
-        """
-        block = block.reshape(len(block), -1)
-        positions = np.flatnonzero(complete(block))
-        count = len(self.model.variables)
-        for start in range(0, len(positions), length):
-            run = positions[start : start + length]
-            unbroken = run[-1] - run[0] < len(run)
-            where = slice(run[0], run[-1] + 1) if unbroken else run
-            columns = block[:, where].copy() if unbroken else block.take(run, axis=1)
-            for j, coder in self._coders.items():
-                columns[j] = coder.of_cells(columns[j])
-            yield where, columns[:count].T, self.prior.product(columns[count:])
-
     def score_window(self, window: Window | None, block: Array, feedback: Feedback) -> Runs:
         """`score`, shown to the observer, so that a report needs no pass of its own."""
         runs = list(self.score(block, feedback))
         if self.observer and window:
             self.observer(window, block, runs)
         return runs
-
-    def score(self, block: Array, feedback: Feedback) -> Iterator[tuple[Array | slice, Array]]:
-        """The flat positions and scores of the complete cells, run by run."""
-        for where, values, prior in self.runs(block):
-            feedback.check()
-            self.extrapolation.count(values)
-            yield where, self.model.trained.score(values, prior, self.clamp)
 
 
 def sample_cells(model: Model, grid: Grid, feedback: Feedback) -> Array:

@@ -11,7 +11,7 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
-from ..methods.base import Variable
+from ..core.samples import Variable
 from ..methods.columns import continuous_columns, moments, with_usable_columns
 from ..methods.densities.gaussian import Gaussian, require_independent
 from ..rasters.names import find, split_list

@@ -12,14 +12,14 @@ from ..core.arrays import Array, row_keys
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.ledger import RecordCount
-from ..methods.base import Variable
+from ..core.samples import Variable
 from ..methods.columns import moments
 from ..methods.outliers import Outliers, find_outliers
 from ..methods.settings import Settings
 from ..rasters.predictors import open_predictors
 from ..rasters.sites import Sites, given_crs, sites_on
 from ..study.environment import TableEnvironment
-from ..study.inputs import StudyInputs
+from ..study.options import Options
 from ..tables.frames import with_results
 from ..tables.points import Points, binomial, read_points, species_names
 
@@ -80,7 +80,7 @@ class Screening:
         return table, xy
 
 
-def screen(inputs: StudyInputs, settings: Settings, level: float, feedback: Feedback, pool: bool = False) -> Screening:
+def screen(inputs: Options, settings: Settings, level: float, feedback: Feedback, pool: bool = False) -> Screening:
     """Of `inputs`, only the occurrences, predictors, fields and seed count."""
     if not 0.5 <= level < 1:
         raise SdmError(f"LEVEL is {level:g}, but must be at least 0.5 and under 1, such as 0.975.")
@@ -123,7 +123,7 @@ def screen(inputs: StudyInputs, settings: Settings, level: float, feedback: Feed
     return screening
 
 
-def _sites(points: Points, inputs: StudyInputs, feedback: Feedback) -> tuple[Sites, list[Variable], str | None]:
+def _sites(points: Points, inputs: Options, feedback: Feedback) -> tuple[Sites, list[Variable], str | None]:
     if inputs.fields:
         table = TableEnvironment(inputs, feedback)
         sites, bands, crs = table.at(points, feedback), table.bands, points.crs

@@ -12,9 +12,9 @@ import pandas as pd
 from ..core.arrays import Array, log_sum_exp
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
+from ..core.samples import Variable
 from ..core.sources import Predictors, RasterSource
 from ..geo.grid import Window
-from ..methods.base import Variable
 from ..methods.chisquare import log_tail
 from ..offsets.rates import open_offsets
 from ..rasters.predictors import open_predictors

@@ -25,12 +25,12 @@ from ..rasters.regions import region_stack
 from ..rasters.sites import sites_on
 from ..rasters.writer import MapWriter
 from ..study.environment import RasterEnvironment
-from ..study.inputs import StudyInputs
+from ..study.options import Options
 from ..study.study import Study
 from ..tables.points import read_points
 
 
-def write_modelled_effort(inputs: StudyInputs, settings: Settings, path: Path, feedback: Feedback) -> int:
+def write_modelled_effort(inputs: Options, settings: Settings, path: Path, feedback: Feedback) -> int:
     """Maxent on access predictors, scaled so that average effort is 1. Returns the number of records used."""
     study = Study(inputs, feedback.part(0, 0.3))
     prepared = study.prepare(feedback)
@@ -39,8 +39,8 @@ def write_modelled_effort(inputs: StudyInputs, settings: Settings, path: Path, f
     samples = prepared.samples
     model = fit_model(samples, MAXENT, settings, inputs.seed, feedback.part(0.3, 0.5))
     background, area = samples.landscape(samples.usable)
-    scaling = model.trained.scaling
-    mean = np.average(scaling.apply(model.trained.score_samples(samples, background), "raw"), weights=area)
+    scaling = model.estimator.scaling
+    mean = np.average(scaling.apply(model.estimator.score_samples(samples, background), "raw"), weights=area)
     if model.assessment.training.auc < 0.55:
         feedback.warn(
             "The access predictors explain almost nothing of where the target group was recorded, so this raster will "

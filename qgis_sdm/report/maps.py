@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..core.arrays import Array
-from ..model.samples import SHARED, TEST
+from ..core.samples import SHARED, TEST
 from ..review.atlas import OVERRULED, Atlas
 from .axes import Axis
 from .charts import Chart, Figure

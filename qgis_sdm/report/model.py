@@ -92,7 +92,7 @@ def _scores(review: Review) -> list[Block]:
 
 def _ledger(review: Review) -> list[Block]:
     ledger, model = review.ledger, review.model
-    shares = {model.names[j]: review.importance.mean[j] / 100 for j in model.trained.domain.columns}
+    shares = {model.names[j]: review.importance.mean[j] / 100 for j in model.estimator.domain.columns}
     records = [
         [
             count.role.capitalize(),

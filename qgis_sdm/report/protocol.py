@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..core.arrays import Array
+from ..core.samples import Samples
 from ..core.wording import listed, show
 from ..evaluation.performance import Outcome, flattered
 from ..methods import method_named
@@ -17,9 +18,7 @@ from ..methods.maxent import MAXENT, automatic_classes
 from ..methods.maxent.terms import MaxentFit
 from ..methods.settings import Settings
 from ..model.file import HOLDS_LOCATIONS
-from ..model.members import Blend, Member
-from ..model.samples import Samples
-from ..model.training import Trained
+from ..model.training import Estimator, Member
 from ..review.review import Review
 from .page import Block, Bullets, Heading, Table
 from .preparation import dropped_text, preparation
@@ -34,7 +33,7 @@ _SCHEMES = {
     "holdout": "holding out a random part of the records",
     "field": "cross-validation on {} given groups",
 }
-_LINKS = {
+_TRANSFORMS = {
     "cloglog": "the complementary log-log of the relative occurrence rate",
     "rank": "the share of the background that scores lower",
     "odds": "the classifier's probability",
@@ -64,9 +63,9 @@ _UNKNOWN = (
 
 def methods_blocks(review: Review, software: Mapping[str, str], commands: Sequence[Block]) -> list[Block]:
     model = review.model
-    if model.method is MAXENT and not model.trained.chosen and model.settings["FEATURES"] == "auto":  # older files
+    if model.method is MAXENT and not model.estimator.chosen and model.settings["FEATURES"] == "auto":  # older files
         chosen = {"FEATURES": automatic_classes(int((model.training_rows & review.samples.presence).sum()))}
-        model = replace(model, trained=replace(model.trained, chosen=chosen))
+        model = replace(model, estimator=replace(model.estimator, chosen=chosen))
         review = replace(review, model=model)
     paragraph = " ".join([*_data(review), *_fitting(review), *_assessment(review)])
     references = {entry for key, entry in _REFERENCES.items() if key in paragraph + _UNKNOWN}
@@ -74,7 +73,7 @@ def methods_blocks(review: Review, software: Mapping[str, str], commands: Sequen
     versions = ", ".join(f"{name} {version}" for name, version in software.items())
     blocks: list[Block] = [paragraph, _UNKNOWN]
     if model.settings:
-        values = _setting_values(model.settings, model.trained)
+        values = _setting_values(model.settings, model.estimator)
         rows = [[model.method.setting(name).label, name, value] for name, value in values.items()]
         blocks.append(Table(["Setting", "Parameter", "Value"], rows, f"Settings of {model.method.label}."))
     return [
@@ -89,11 +88,11 @@ def methods_blocks(review: Review, software: Mapping[str, str], commands: Sequen
     ]
 
 
-def _setting_values(settings: Settings, trained: Trained) -> dict[str, str]:
+def _setting_values(settings: Settings, estimator: Estimator) -> dict[str, str]:
     """As the fit used them."""
     texts = {}
     for name, given in settings.items():
-        value, automatic = trained.chosen.get(name, given), given in (None, "auto")
+        value, automatic = estimator.chosen.get(name, given), given in (None, "auto")
         if value in (None, "auto"):
             texts[name] = "automatic"
         else:
@@ -116,7 +115,7 @@ def _cited(citation: str) -> str:
 
 def _data(review: Review) -> list[str]:
     model, samples = review.model, review.samples
-    used = [model.variables[j] for j in model.trained.domain.columns]
+    used = [model.variables[j] for j in model.estimator.domain.columns]
     names = listed(variable.name + " (categorical)" * variable.categorical for variable in used)
     count = next(count for count in review.ledger.records if count.role == "occurrences")
     species = "[name of the species]" if model.name == count.source else model.name  # it had only a file's name
@@ -166,14 +165,14 @@ def _contrast(samples: Samples, rows: Array) -> str:
 
 def _fitting(review: Review) -> list[str]:
     model, method = review.model, review.model.method
-    settings = "; ".join(_settings(method, model.settings, model.trained))
+    settings = "; ".join(_settings(method, model.settings, model.estimator))
     sentences = [
         f"The method was {method.label}{_cited(method.citation)}{settings and ', with these settings: '}{settings}.",
         f"It was run in SDM for QGIS {model.version} for QGIS, with random seed {model.seed}.",
     ]
-    if isinstance(model.trained.fit, MaxentFit):
-        sentences.insert(1, _features(model.trained.fit))
-    if not model.trained.fit.uses_background:
+    if isinstance(model.estimator.fit, MaxentFit):
+        sentences.insert(1, _features(model.estimator.fit))
+    if not model.estimator.fit.uses_background:
         others = others_name(review.evaluation.summaries[0])
         sentences.append(f"It learns from the records alone, so the {others} served only for scoring.")
     for role in dict.fromkeys(entry.role for entry in review.ledger.offsets):
@@ -186,20 +185,20 @@ def _fitting(review: Review) -> list[str]:
     sentences += [f"We {step.summary[0].lower()}{step.summary[1:]}" for step in model.history if step.table]
     if any(step.chose_on_folds and step.algorithm != "ensemble" for step in model.history):
         sentences.append("Such choices were made on fixed folds (Vignali et al. 2020).")
-    if isinstance(fit := model.trained.fit, Blend):
-        return [*sentences, f"Suitability, from 0 to 1, is the weighted mean of {listed(map(_member, fit.members))}."]
-    return [*sentences, f"Suitability, from 0 to 1, is {_LINKS[model.trained.scaling.link]}."]
+    if len(members := model.estimator.members) > 1:
+        return [*sentences, f"Suitability, from 0 to 1, is the weighted mean of {listed(map(_member, members))}."]
+    return [*sentences, f"Suitability, from 0 to 1, is {_TRANSFORMS[model.estimator.scaling.transform]}."]
 
 
 def _member(member: Member) -> str:
     method = method_named(member.method_id)
-    details = [f"weight: {member.weight:.0%}", *_settings(method, member.settings, member.trained)]
+    details = [f"weight: {member.weight:.0%}", *_settings(method, member.settings, member.estimator)]
     return f"{method.label} ({'; '.join(details)})"
 
 
-def _settings(method: Method, settings: Settings, trained: Trained) -> list[str]:
+def _settings(method: Method, settings: Settings, estimator: Estimator) -> list[str]:
     return [
-        f"{method.setting(name).label.lower()}: {text}" for name, text in _setting_values(settings, trained).items()
+        f"{method.setting(name).label.lower()}: {text}" for name, text in _setting_values(settings, estimator).items()
     ]
 
 

@@ -107,6 +107,7 @@ def headline(outcome: Outcome) -> list[tuple[str, str]]:
 
 def aicc_paragraph(model: Model, aicc: float) -> str:
     return (
-        f"The AICc is {aicc:,.1f}, with {model.trained.fit.parameter_count:,} parameters; its sum over the study area "
-        "comes from the background. Lower is better, but only among this program's models of the same records and area."
+        f"The AICc is {aicc:,.1f}, with {model.estimator.fit.parameter_count:,} parameters; its sum over the study "
+        "area comes from the background. Lower is better, but only among this program's models of the same records and "
+        "area."
     )

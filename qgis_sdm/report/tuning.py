@@ -11,7 +11,7 @@ from ..evaluation.findings import cautions, summary
 from ..model.model import Model
 from ..model.verdict import verdict_of
 from ..tuning.grid import described
-from ..tuning.scoring import Judge, Score
+from ..tuning.scoring import Criterion, Score
 from ..tuning.search import Search, Trial
 from ..tuning.selection import Selection
 from .axes import Axis
@@ -25,23 +25,23 @@ _MOST_SERIES = 8  # lines in one chart, each with a colour of its own
 
 
 def search_page(search: Search) -> Page:
-    judge, ranked = search.judge, search.ranked
+    criterion, ranked = search.criterion, search.ranked
     scored = [trial for trial in ranked if not search.problem(trial)]
     facts = [(f"{len(ranked):,}" + ("" if search.result else f" of {search.planned:,}"), "candidates tried")]
     if len(scored) < len(ranked):
         facts.append((f"{len(ranked) - len(scored):,}", "failed"))
-    facts.append((_shown(judge, search.start.score.value), f"{_axis(judge).label} before"))
+    facts.append((_shown(criterion, search.start.score.value), f"{_axis(criterion).label} before"))
     blocks: list[Block] = []
     if scored:
         best, so_far = search.listed[0], "" if search.result else " so far"
         if search.keeps_start:
             blocks.append(f"No candidate{so_far} is clearly better than the start: {described(best.settings)}.")
         else:
-            facts.append((_shown(judge, best.score.value), "of the best" + " (optimistic)" * judge.validated))
+            facts.append((_shown(criterion, best.score.value), "of the best" + " (optimistic)" * criterion.validated))
             blocks.append(f"The best settings{so_far}: {described(best.settings)}.")
         blocks += _verdict(search.result)
         blocks += [*_by_setting(search, scored), *_by_generation(search)]
-        if not judge.lower_is_better:
+        if not criterion.lower_is_better:
             blocks.append(_overfitting(search, scored))
         table = {name: column[:_TABLE_ROWS] for name, column in search.table().items()}
         caption = "The candidates, best first." if len(ranked) <= _TABLE_ROWS else f"The best {_TABLE_ROWS} candidates."
@@ -107,20 +107,20 @@ def _verdict(result: Model | None) -> list[Block]:
     ]
 
 
-def _shown(judge: Judge, value: float) -> str:
-    return show(value, ",.1f" if judge.by_aicc else ".4f")
+def _shown(criterion: Criterion, value: float) -> str:
+    return show(value, ",.1f" if criterion.by_aicc else ".4f")
 
 
-def _axis(judge: Judge) -> Axis:
-    return Axis("AICc" if judge.by_aicc else f"Validation {judge.label}")
+def _axis(criterion: Criterion) -> Axis:
+    return Axis("AICc" if criterion.by_aicc else f"Validation {criterion.label}")
 
 
-def _tip(judge: Judge, heading: str, score: Score) -> str:
-    return "\n".join([*heading.split("; "), *judge.told(score).split(", ")])
+def _tip(criterion: Criterion, heading: str, score: Score) -> str:
+    return "\n".join([*heading.split("; "), *criterion.told(score).split(", ")])
 
 
 def _tips(search: Search, trials: Sequence[Trial]) -> list[str]:
-    return [_tip(search.judge, described(trial.settings), trial.score) for trial in trials]
+    return [_tip(search.criterion, described(trial.settings), trial.score) for trial in trials]
 
 
 def _by_setting(search: Search, scored: Sequence[Trial]) -> list[Block]:
@@ -139,7 +139,7 @@ def _by_setting(search: Search, scored: Sequence[Trial]) -> list[Block]:
 
     start = search.start.score.value
     marks: list[Mark] = [] if math.isnan(start) else [Rule(y=start, label="Before tuning", colour=GREY)]
-    worst_first = sorted(scored, key=lambda trial: search.judge.merit(trial.score.value))
+    worst_first = sorted(scored, key=lambda trial: search.criterion.merit(trial.score.value))
     for value in grid[split] if split else [None]:
         # Worst first, so that at each place the best of the remaining settings is the one that stays.
         own = {place(trial): trial for trial in worst_first if not split or trial.settings[split] == value}
@@ -158,12 +158,14 @@ def _by_setting(search: Search, scored: Sequence[Trial]) -> list[Block]:
     x_axis = (
         Axis(setting.label, categories=values) if named else Axis(setting.label, log=wide, whole=setting.kind is int)
     )
-    caption = "Lower is better." if search.judge.lower_is_better else "Higher is better."
+    caption = "Lower is better." if search.criterion.lower_is_better else "Higher is better."
     if search.plan.metric == "likelihood":
         caption += " The best is the one that most surely beats the start, which need not be the highest."
     if hidden := [name for name in others if name != split]:
         caption += f" Each point is the best over {listed(hidden)}."
-    return [Figure([Chart(marks, x_axis, _axis(search.judge))], caption + " Point at a candidate to see its settings.")]
+    return [
+        Figure([Chart(marks, x_axis, _axis(search.criterion))], caption + " Point at a candidate to see its settings.")
+    ]
 
 
 def _by_generation(search: Search) -> list[Block]:
@@ -178,7 +180,7 @@ def _by_generation(search: Search) -> list[Block]:
         ),
         Line(range(len(best)), [each.score.value for each in best], dots=True, tips=_tips(search, best), label="Best"),
     ]
-    chart = Chart(marks, Axis("Generation", whole=True), _axis(search.judge), height=180)
+    chart = Chart(marks, Axis("Generation", whole=True), _axis(search.criterion), height=180)
     return [Figure([chart], "Each generation of the genetic search. Generation 0 is a random draw.")]
 
 
@@ -189,17 +191,17 @@ def _overfitting(search: Search, scored: Sequence[Trial]) -> Figure:
         Points(x, y, tips, 2 if len(x) > 200 else 3, label="Candidates", colour=BLUE),
         Points([best.score.training], [best.score.value], _tips(search, [best]), 7, True, label="Chosen", colour=BLACK),
     ]
-    chart = Chart(marks, Axis(f"Training {search.judge.label}"), _axis(search.judge), height=200)
+    chart = Chart(marks, Axis(f"Training {search.criterion.label}"), _axis(search.criterion), height=200)
     return Figure([chart], "Candidates at the lower right fit their own records well but predict poorly: they overfit.")
 
 
 def _by_step(selection: Selection) -> Figure:
-    judge = selection.judge
+    criterion = selection.criterion
     path = [attempt for attempt in selection.attempts if attempt.removed or not attempt.step]
-    tips = [_tip(judge, f"Without {each.without}" if each.step else "All predictors", each.score) for each in path]
+    tips = [_tip(criterion, f"Without {each.without}" if each.step else "All predictors", each.score) for each in path]
     series = {"Training": ("training", BLUE), "Validation (optimistic)": ("value", RED)}
-    if not judge.validated:
-        series = {"AICc": ("value", RED)} if judge.by_aicc else {"Training": series["Training"]}
+    if not criterion.validated:
+        series = {"AICc": ("value", RED)} if criterion.by_aicc else {"Training": series["Training"]}
     marks = [
         Line(
             range(len(path)),
@@ -212,7 +214,7 @@ def _by_step(selection: Selection) -> Figure:
         for label, (name, colour) in series.items()
     ]
     chart = Chart(
-        marks, Axis("Predictors removed", 0, max(1, len(path) - 1), whole=True), Axis(judge.label), height=180
+        marks, Axis("Predictors removed", 0, max(1, len(path) - 1), whole=True), Axis(criterion.label), height=180
     )
     return Figure([chart], "The score after each removal. Point at a step to see which predictor went.")
 

@@ -10,17 +10,17 @@ import numpy as np
 
 from ..core.arrays import Array, log_sum_exp
 from ..core.feedback import Feedback
+from ..core.samples import SHARED, Samples
 from ..core.sources import RasterSource
 from ..geo.crs import crs_name, spatial_reference
 from ..geo.grid import Grid
 from ..maps.threshold import cell_thresholds
 from ..model.model import Model
-from ..model.samples import SHARED, Samples
 from ..model.scales import Scaling
 from ..offsets.rates import open_offsets, product_at
 from ..rasters.sites import on_grid
 from .coverage import beyond_points
-from .overview import Overview, Ranges, Survey
+from .overview import MapSummary, Overview, Ranges
 
 MOST_PIXELS = 900  # along a side
 OVERRULED = 2.0  # the factor by which the data must change the prior's rate
@@ -102,14 +102,14 @@ class _Painter:
         return np.where(land & near, seeds[rows, columns], np.nan)
 
 
-def raster_atlas(survey: Survey, bias: tuple[RasterSource, ...], feedback: Feedback) -> tuple[Atlas, Ranges]:
-    projection, model = survey.projection, survey.projection.model
+def raster_atlas(summary: MapSummary, bias: tuple[RasterSource, ...], feedback: Feedback) -> tuple[Atlas, Ranges]:
+    projection, model = summary.projection, summary.projection.model
     tags, source = projection.prior.tags(model, "suitability"), projection.stack.grid
     efforts, offsets = open_offsets("bias", bias, source, feedback)
-    overview = survey.overview(feedback.part(0, 0.9))
+    overview = summary.overview(feedback.part(0, 0.9))
     painter = _Painter(_frame(source, overview), source.centres(overview.cells))
     area, ranges = source.areas(*overview.cells.T), overview.ranges
-    atlas = _painted(painter, overview.score, tags.scaling, survey.thresholds, overview.prior, area)
+    atlas = _painted(painter, overview.score, tags.scaling, summary.thresholds, overview.prior, area)
     samples = model.require_samples("a report")
     if samples.xy is not None:
         xy = on_grid(samples.xy, samples.crs, source, "the model's samples", feedback.quiet())
@@ -122,7 +122,7 @@ def raster_atlas(survey: Survey, bias: tuple[RasterSource, ...], feedback: Feedb
             beyond = projected.ravel()[painter.pixel]
             if _LEAST_PROJECTED < np.average(beyond, weights=area) < 1:
                 atlas = replace(atlas, projected=None if samples.absences else projected)
-                ranges = ranges.split(overview.score, area, survey.thresholds, beyond)
+                ranges = ranges.split(overview.score, area, summary.thresholds, beyond)
     if offsets:
         effort = product_at(efforts, offsets, overview.cells, feedback.part(0.9, 1))
         atlas = replace(atlas, bias=_relative(painter.mean(effort)))
@@ -139,7 +139,7 @@ def background_atlas(model: Model) -> tuple[Atlas | None, Ranges | None]:
     """No atlas where the rows have no coordinates, and no km² unless the background was drawn from rasters."""
     samples = model.require_samples("a report")
     others, cuts = ~samples.presence, cell_thresholds(model)
-    score, area, ranges = model.trained.score_samples(samples, others), np.ones(others.sum()), None
+    score, area, ranges = model.estimator.score_samples(samples, others), np.ones(others.sum()), None
     if drawn := samples.drawn:
         area = drawn.area[others] * drawn.inflation
         ranges = Ranges.of(score, area, cuts, len(area) * (drawn.inflation > 1))
@@ -147,7 +147,7 @@ def background_atlas(model: Model) -> tuple[Atlas | None, Ranges | None]:
         return None, ranges
     painter = _Painter(_coarse_frame(samples.xy[others], samples.crs), samples.xy[others])
     prior = None if samples.prior is None else samples.prior[others]
-    atlas = _painted(painter, score, model.trained.scaling, cuts, prior, area)
+    atlas = _painted(painter, score, model.estimator.scaling, cuts, prior, area)
     return _with_design(atlas, samples, samples.xy), ranges
 
 

@@ -16,7 +16,8 @@ from ..core.threads import threaded
 from ..geo.grid import Window
 from ..maps.threshold import cell_thresholds
 from ..predict.mapping import scan_scores
-from ..predict.projection import RUN, Projection, Runs
+from ..predict.projection import Projection, Runs
+from ..predict.scoring import RUN
 from ..rasters.areas import areas_km2
 from ..rasters.stack import complete
 
@@ -86,7 +87,7 @@ class Overview:
     ranges: Ranges
 
 
-class Survey:
+class MapSummary:
     """Watches a projection, so that the pass that writes its map also gives the overview."""
 
     def __init__(self, projection: Projection) -> None:
@@ -100,7 +101,7 @@ class Survey:
         """If no map was written, this makes the pass: over every cell, unless that would take long."""
         projection = self.projection
         if not self._areas:
-            quick = projection.model.trained.fit.parameter_count is not None  # a short formula
+            quick = projection.model.estimator.fit.parameter_count is not None  # a short formula
             if not quick and projection.stack.grid.size > MOST_COUNTED:
                 return self._estimated(feedback)
             for _ in scan_scores(projection, np.zeros_like, feedback):
@@ -131,10 +132,9 @@ class Survey:
         cells, values = self._lattice.gathered()
         parts = np.array_split(values, 1 + len(cells) // RUN, axis=1)
 
-        def scores(part: Array) -> Array:
-            return np.concatenate([score for _, score in projection.score(part, feedback)])
-
-        score = np.concatenate(list(threaded(scores, parts, feedback.part(0.5, 1))))
+        score = np.concatenate(
+            list(threaded(lambda part: projection.score_rows(part, feedback), parts, feedback.part(0.5, 1)))
+        )
         projection.extrapolation.report(feedback, "cells" if self._lattice.step == 1 else "sampled cells")
         area = grid.areas(*cells.T)
         ranges = Ranges.of(score, area * (total / area.sum()), self.thresholds, len(cells) * (self._lattice.step > 1))

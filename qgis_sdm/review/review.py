@@ -12,6 +12,7 @@ import numpy as np
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.ledger import Ledger
+from ..core.samples import Samples
 from ..core.sources import RasterSource
 from ..evaluation.aicc import model_aicc
 from ..evaluation.curves import Curve, response_curves
@@ -19,10 +20,9 @@ from ..evaluation.importance import Importance, model_importance
 from ..evaluation.performance import Evaluation, evaluate_samples
 from ..model.file import fingerprint
 from ..model.model import Model
-from ..model.samples import Samples
 from ..model.verdict import Verdict, verdict_of
 from .atlas import Atlas, background_atlas, raster_atlas
-from .overview import Ranges, Survey
+from .overview import MapSummary, Ranges
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,22 +45,22 @@ class Review:
 def review(
     model: Model,
     feedback: Feedback,
-    survey: Survey | None = None,
+    summary: MapSummary | None = None,
     bias: tuple[RasterSource, ...] = (),
     show_records: bool = False,
 ) -> Review:
-    """`survey` watches the model's projection on rasters, and `bias` is drawn beside it."""
-    samples, scaling = model.require_samples("a report"), model.trained.scaling
+    """`summary` watches the model's projection on rasters, and `bias` is drawn beside it."""
+    samples, scaling = model.require_samples("a report"), model.estimator.scaling
     thresholds = model.range_thresholds(feedback.quiet())
     if bias and samples.bias is None:
         raise SdmError("The model was fitted without a sampling bias, so its report shows none; leave BIAS empty.")
     atlas: Atlas | None
     ranges: Ranges | None
-    if survey is None:
+    if summary is None:
         atlas, ranges = background_atlas(model)
     else:
-        atlas, ranges = raster_atlas(survey, bias, feedback.part(0, 0.3))
-        scaling, thresholds = survey.projection.prior.tags(model, "suitability").scaling, survey.thresholds
+        atlas, ranges = raster_atlas(summary, bias, feedback.part(0, 0.3))
+        scaling, thresholds = summary.projection.prior.tags(model, "suitability").scaling, summary.thresholds
     if atlas and not show_records:
         atlas = replace(atlas, records=None)
     evaluation = evaluate_samples(model, feedback.part(0.3, 0.5))
@@ -68,7 +68,7 @@ def review(
     curves = response_curves(model, feedback.part(0.7, 1), folds_alone=False)
     curves.sort(key=lambda curve: -importance.mean[model.names.index(curve.variable.name)])
     levels = {rule: float(scaling.apply(np.array(score))) for rule, score in thresholds.items()}
-    ledger = model.ledger.hearing(feedback)
+    ledger = model.ledger.with_messages(feedback)
     return Review(
         model,
         samples,

@@ -22,7 +22,7 @@ from ..rasters.regions import region_stack
 from ..rasters.sampling import Draw, draw_background
 from ..rasters.sites import Sites, sites_on, sites_with_columns
 from ..rasters.stack import Stack, complete
-from .inputs import StudyInputs
+from .options import Options
 
 if TYPE_CHECKING:
     from ..tables.points import Points
@@ -38,7 +38,7 @@ class Environment(ABC):
     mapped: Stack | None = None  # what maps are predicted from: the predictors, priors, expert map and study area
 
     @abstractmethod
-    def at(self, points: Points, feedback: Feedback, like: Sites | None = None) -> Sites:
+    def at(self, points: Points, feedback: Feedback, like: Sites | None = None, may_miss: bool = False) -> Sites:
         """`like` is the occurrences, whose CRS other points take on."""
 
     def draw(self, feedback: Feedback) -> tuple[Sites, float]:
@@ -60,7 +60,7 @@ class Environment(ABC):
 
 
 class TableEnvironment(Environment):
-    def __init__(self, inputs: StudyInputs, feedback: Feedback) -> None:
+    def __init__(self, inputs: Options, feedback: Feedback) -> None:
         offered = renamed([(field,) for field in inputs.fields], inputs.predictors.names)
         either = [(*names, field) for names, field in zip(offered, inputs.fields, strict=True)]
         categorical = {find(name, either, "CATEGORICAL") for name in inputs.predictors.categorical}
@@ -68,19 +68,19 @@ class TableEnvironment(Environment):
             Band(name, source=f"column {field}", categorical=j in categorical)
             for j, (name, field) in enumerate(zip(distinct(offered), inputs.fields, strict=True))
         )
-        self.offsets = [Offset("bias", name) for name in inputs.bias_fields] + [
-            Offset("prior", name) for name in inputs.prior_fields
+        self.offsets = [Offset("bias", name) for name in inputs.bias_field] + [
+            Offset("prior", name) for name in inputs.prior_field
         ]
-        self._fields = (*inputs.fields, *inputs.bias_fields, *inputs.prior_fields)
+        self._fields = (*inputs.fields, *inputs.bias_field, *inputs.prior_field)
 
-    def at(self, points: Points, feedback: Feedback, like: Sites | None = None) -> Sites:
+    def at(self, points: Points, feedback: Feedback, like: Sites | None = None, may_miss: bool = False) -> Sites:
         declared = [band.categorical for band in self.bands] + [False] * len(self.offsets)
         sites = sites_with_columns(points, self._fields, declared)
         return sites if like is None else replace(sites, xy=transform(sites.xy, sites.crs, like.crs), crs=like.crs)
 
 
 class RasterEnvironment(Environment):
-    def __init__(self, inputs: StudyInputs, feedback: Feedback) -> None:
+    def __init__(self, inputs: Options, feedback: Feedback) -> None:
         self._inputs = inputs
         self.predictors = open_predictors(inputs.predictors, feedback)
         self.bands, grid = self.predictors.bands, self.predictors.grid
@@ -96,8 +96,7 @@ class RasterEnvironment(Environment):
             self.expert_name = self.expert.bands[0].source
             self.expert_levels = two_levels(self.predictors + self.area, self.expert, inputs.expert_share, feedback)
 
-    def at(self, points: Points, feedback: Feedback, like: Sites | None = None) -> Sites:
-        may_miss = like is None and self._inputs.many_species
+    def at(self, points: Points, feedback: Feedback, like: Sites | None = None, may_miss: bool = False) -> Sites:
         sites = sites_on(points, self.predictors, feedback, self.area, may_miss=may_miss)
         with_offsets = self._with_offsets(sites, feedback)
         if 2 * with_offsets.usable.sum() < sites.usable.sum() and not (may_miss or self.area.bands):

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import fields
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from ..core.arrays import Array
 from ..core.errors import SdmError
-from ..core.sources import PointSource, PolygonSource, RasterSource, Region
+from ..core.sources import PointSource, PolygonSource, Predictors, RasterSource, Region
 from ..geo.libgdal import gdal
 from ..rasters.names import split_list
 
@@ -20,6 +21,33 @@ FilePath = str | os.PathLike[str]
 Table: TypeAlias = FilePath | pd.DataFrame | Array
 Paths = FilePath | Sequence[FilePath] | None
 Names = str | Sequence[str]
+Renaming = str | Sequence[str] | Mapping[str, str]  # as NAMES is typed, a name for each band, or {old: new}
+Inputs = TypeVar("Inputs")
+
+
+def described(kind: type[Inputs], **given: Any) -> Inputs:
+    """A dataclass of inputs, such as `Options`, from a script's values. Each is converted by its field's type."""
+    place = [given.pop(name, None) for name in ("x_field", "y_field", "points_crs")]
+    columns = listed(given.get("fields", ()))
+    values: dict[str, Any] = {"predictors": _predictors(given)}
+    types = {each.name: each.type for each in fields(kind)}  # type: ignore[arg-type]
+    for name, value in given.items():
+        if value is not None and str(types.get(name)).startswith("PointSource"):
+            value = table_source(value, name, columns, *place)
+        values[name] = _CONVERSIONS[types[name]](value) if types.get(name) in _CONVERSIONS else value
+    return kind(**values)
+
+
+def _predictors(given: dict[str, Any]) -> Predictors:
+    """Takes the arguments that describe the predictors out of `given`."""
+    rasters, today = (raster_sources(given.pop(name, ())) for name in ("predictors", "present_predictors"))
+    names, names_today = (_as_typed(given.pop(name, "")) for name in ("names", "present_names"))
+    categorical, unchanging = (listed(given.pop(name, ())) for name in ("categorical", "unchanging"))
+    return Predictors(rasters, names, categorical, Predictors(today, names_today) if today else None, unchanging)
+
+
+def _as_typed(names: Renaming) -> str:
+    return ",".join([f"{old}={new}" for old, new in names.items()] if isinstance(names, Mapping) else listed(names))
 
 
 def listed(names: Names) -> tuple[str, ...]:
@@ -33,9 +61,9 @@ def raster_sources(paths: Paths) -> tuple[RasterSource, ...]:
 
 
 def table_source(
-    table: Table, name: str, fields: Sequence[str], x_field: str | None, y_field: str | None, crs: str | None
+    table: Table, name: str, names: Sequence[str], x_field: str | None, y_field: str | None, crs: str | None
 ) -> PointSource:
-    """An array's columns are the `fields`; or without any, x and y. A GeoDataFrame's points are its coordinates."""
+    """An array's columns are the `names`; or without any, x and y. A GeoDataFrame's points are its coordinates."""
     if isinstance(table, str | os.PathLike):
         return PointSource(Path(table).name, os.path.abspath(table), crs=crs, x_field=x_field, y_field=y_field)
     if isinstance(table, pd.DataFrame) and hasattr(type(table), "geometry"):
@@ -44,7 +72,7 @@ def table_source(
         return PointSource(name, table=rest, x=shapes.x.to_numpy(), y=shapes.y.to_numpy(), crs=crs)
     if isinstance(table, pd.DataFrame):
         return PointSource(name, table=table, crs=crs, x_field=x_field, y_field=y_field)
-    values, columns = np.ma.asarray(table), list(fields or ("x", "y"))
+    values, columns = np.ma.asarray(table), list(names or ("x", "y"))
     if values.ndim != 2 or values.shape[1] != len(columns):
         raise SdmError(
             f"The array of {name} has shape {values.shape}, but needs a column for each of: {', '.join(columns)}."
@@ -71,3 +99,10 @@ def region_source(path: FilePath | None) -> Region | None:
     shapes = tuple(bytes(shape.ExportToIsoWkb()) for feature in layer if (shape := feature.GetGeometryRef()))
     reference = layer.GetSpatialRef()
     return PolygonSource(name, shapes, reference.ExportToWkt() if reference else None)
+
+
+_CONVERSIONS: dict[Any, Callable[[Any], Any]] = {
+    "tuple[str, ...]": listed,
+    "tuple[RasterSource, ...]": raster_sources,
+    "Region | None": region_source,
+}

@@ -19,9 +19,9 @@ import numpy as np
 from ..core.arrays import Array, row_keys
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
+from ..core.samples import Samples
 from ..model.file import fingerprint, load_model
 from ..model.maptags import MapTags
-from ..model.samples import Samples
 from ..rasters.files import Band
 
 RECORDS_TAG = "SDM_RECORDS"  # sketches in hexadecimal, with spaces between them

@@ -12,18 +12,17 @@ from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.ledger import Ledger, OffsetEntry, PredictorEntry, RecordCount
+from ..core.samples import SHARED, Drawn, Samples, Variable
 from ..core.sources import PointSource
-from ..methods.base import Variable
 from ..model.classes import Coder, categorical_variable, check_shared_spelling
 from ..model.folds import MIN_RECORDS
 from ..model.model import Priors
-from ..model.samples import SHARED, Drawn, Samples
 from ..offsets.cautions import warn_of_confounding, warn_of_little_effort, warn_of_wrong_prior
 from ..rasters.files import Band
 from ..rasters.sites import Sites, missing
 from ..tables.points import Points, Role, read_points
 from .environment import Environment, RasterEnvironment, TableEnvironment
-from .inputs import StudyInputs
+from .options import Options
 
 _SOUNDS_CATEGORICAL = re.compile(
     r"biome|ecoreg|land.?(cover|use)|lulc|geolog|litho|soil.?(type|class)|habitat|class|categ", re.IGNORECASE
@@ -31,7 +30,7 @@ _SOUNDS_CATEGORICAL = re.compile(
 
 
 @dataclass(frozen=True, eq=False)
-class Prepared:
+class SpeciesData:
     """One species' samples, before they are split into folds."""
 
     samples: Samples
@@ -45,8 +44,11 @@ class Prepared:
 class Study:
     """The inputs, read once: any number of species can then be prepared from the occurrences."""
 
-    def __init__(self, inputs: StudyInputs, feedback: Feedback) -> None:
+    def __init__(self, inputs: Options, feedback: Feedback, many_species: bool = False) -> None:
+        """Among `many_species`, each is judged by itself on whether its records mostly miss the rasters."""
         inputs.check()
+        if inputs.target_group_background and not many_species:
+            raise SdmError("TARGET_GROUP_BACKGROUND needs many species; for one, give the group's sites as BACKGROUND.")
         self.inputs = inputs
         self._fold_columns: dict[Points, Array] = {}
         self.environment: Environment = (TableEnvironment if inputs.fields else RasterEnvironment)(
@@ -54,11 +56,11 @@ class Study:
         )
         located = not inputs.fields
         self.occurrences = self.environment.at(
-            read_points(inputs.occurrences, feedback, located=located), feedback.part(0.3, 0.4)
+            read_points(inputs.occurrences, feedback, located=located), feedback.part(0.3, 0.4), may_miss=many_species
         )
         self.inflation: float | None = None  # valid cells per background row, where they were drawn
         given = inputs.absences or inputs.background
-        if inputs.target_group:
+        if inputs.target_group_background:
             self.others = replace(self.occurrences.distinct(), name="the sites of all species' records")
         elif inputs.records_alone:
             self.others = replace(self.occurrences.take(np.arange(0)), name="none")
@@ -73,7 +75,7 @@ class Study:
             self.others = self.others.one_per_cell()
         if inputs.added_weight is not None and not (inputs.background and inputs.add_occurrences):
             feedback.note("ADDED_WEIGHT has no effect: it is for records that are added to BACKGROUND points.")
-        if inputs.background and (inputs.bias or inputs.bias_fields):
+        if inputs.background and (inputs.bias or inputs.bias_field):
             feedback.warn(
                 "A background was given together with a bias. If it is a target group, the bias is corrected twice; "
                 "use one or the other."
@@ -81,7 +83,7 @@ class Study:
         if isinstance(self.environment, RasterEnvironment):
             warn_of_confounding(self.environment.predictors, self.environment.bias, feedback)
 
-    def prepare(self, feedback: Feedback, rows: Array | None = None) -> Prepared:
+    def prepare(self, feedback: Feedback, rows: Array | None = None) -> SpeciesData:
         """The samples of the occurrences with these row numbers, or of all."""
         inputs, environment, others = self.inputs, self.environment, self.others
         occurrences = self.occurrences if rows is None else self.occurrences.take(rows)
@@ -126,7 +128,7 @@ class Study:
         groups = (
             None if inputs.fold_field is None else _group_codes(joined([self.fold_labels(sites) for sites in both]))
         )
-        return Prepared(samples, priors, Ledger(counts, entries, offsets), occurrences, others, groups)
+        return SpeciesData(samples, priors, Ledger(counts, entries, offsets), occurrences, others, groups)
 
     def _predictors(
         self, columns: list[Array], presence: Array, feedback: Feedback

@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from ..core.feedback import Feedback
+from ..core.samples import Samples
 from ..model.metrics import correlations
 from ..model.model import Model
-from ..model.samples import Samples
 from .selection import Rules, Selection, Subset
 
 
@@ -17,7 +17,7 @@ class Decorrelation(Selection):
     def __init__(self, model: Model, rules: Rules, limit: float, kind: str, feedback: Feedback) -> None:
         super().__init__(model, rules, feedback, validating=False)
         self._limit, self._kind = limit, kind
-        self._partners = _partners(self.judge.samples, limit, kind)
+        self._partners = _partners(self.criterion.samples, limit, kind)
         if classes := [variable.name for variable in model.variables if variable.categorical]:
             feedback.note(f"Categorical predictors have no correlation, and stay: {', '.join(classes)}.")
         for name in sorted(self.keep):
@@ -44,7 +44,7 @@ class Decorrelation(Selection):
 
         The AICc has no training value, and training omission is always a tenth, so those two go by their own values.
         """
-        names, judge = self.current.names, self.judge
+        names, criterion = self.current.names, self.criterion
         for leader in importance:
             linked = self._linked(leader, names)
             # From the least important, which therefore goes in a tie.
@@ -54,8 +54,8 @@ class Decorrelation(Selection):
             scores, best, most = [], None, -np.inf
             for subset in self.without_each(group):
                 scores.append(subset.score)
-                merit = judge.merit(subset.score.value if judge.lower_is_better else subset.score.training)
-                if not subset.score.failure and (best is None or merit > most + judge.noise):
+                merit = criterion.merit(subset.score.value if criterion.lower_is_better else subset.score.training)
+                if not subset.score.failure and (best is None or merit > most + criterion.noise):
                     best, most = subset, merit
             for name, score in zip(group, scores, strict=True):
                 partner = leader if name != leader else max(linked, key=lambda other: abs(self._partners[name][other]))

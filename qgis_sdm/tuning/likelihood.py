@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..core.arrays import Array, log_sum_exp
-from ..model.samples import Samples
+from ..core.samples import Samples
 
 # The share of records that are taken to fall anywhere. Without it, one stray record would decide between two maps, and
 # a map with zeros, such as a vote, would have no likelihood.

@@ -13,13 +13,13 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
+from ..core.samples import SHARED, Samples
 from ..evaluation.aicc import Likelihood
 from ..model.metrics import Background
 from ..model.model import Model
-from ..model.samples import SHARED, Samples
 from ..model.scales import Scaling
 from ..model.thresholds import TENTH_PERCENTILE, presence_thresholds
-from ..model.training import Trained
+from ..model.training import Estimator
 from ..model.validation import POOLED, Contrast, defined_mean, leaves_one_out
 from .likelihood import Records, gain_less_error, held_out_records
 from .names import METRIC_LABELS
@@ -67,16 +67,16 @@ class Score:
         return cls(training, mean, sd, measures[0].parameters, "", auc, omission, gain)
 
 
-class Judge:
+class Criterion:
     """`folds` are those to fit without. For the AICc, or a model with no folds, there is one fit to all usable rows."""
 
     def __init__(self, model: Model, metric: str, feedback: Feedback, validating: bool = True) -> None:
         self.samples: Samples = model.require_samples("tuning or selection")
         self.metric, self.label = metric, METRIC_LABELS[metric]
         self.by_aicc, self.lower_is_better = metric == "aicc", metric in ("aicc", "omission")
-        self._probabilities = self.samples.absences and model.trained.scaling.link == "odds"
+        self._probabilities = self.samples.absences and model.estimator.scaling.transform == "odds"
         self.noise = 0.01 if self.by_aicc else 1e-5  # a smaller difference may come from where a solver stopped
-        has_likelihood = model.trained.fit.parameter_count is not None
+        has_likelihood = model.estimator.fit.parameter_count is not None
         if self.by_aicc and not has_likelihood:
             raise SdmError(
                 f"The AICc is defined for Maxent only, and this model is {model.method.label}; leave METRIC at its "
@@ -177,11 +177,11 @@ class Scorer:
             return Measure(math.nan, self.likelihood.aicc(log_ratio, parameters), parameters)
         return self._of_score(log_ratio if self.log_prior is None else log_ratio + self.log_prior, scaling)
 
-    def of_trained(self, trained: Trained, samples: Samples, score: Array | None = None) -> Measure:
+    def of_trained(self, estimator: Estimator, samples: Samples, score: Array | None = None) -> Measure:
         """`score` is the fit's at every sample, if that is at hand."""
         if self.likelihood is not None:
-            return self.of_log_ratio(trained.score(samples.values), trained.fit.parameter_count, None)
-        return self._of_score(trained.score_samples(samples) if score is None else score, trained.scaling)
+            return self.of_log_ratio(estimator.score(samples.values), estimator.fit.parameter_count, None)
+        return self._of_score(estimator.score_samples(samples) if score is None else score, estimator.scaling)
 
     def _of_score(self, score: Array, scaling: Scaling | None) -> Measure:
         training, held_out, metric = self.training, self.held_out, self.metric

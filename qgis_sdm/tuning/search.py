@@ -17,7 +17,7 @@ from ..model.validation import defined_mean
 from .genetic import Breeding, drawn
 from .grid import Candidate, Grid, described, spelt
 from .names import MOST_CANDIDATES, TUNING_METRIC
-from .scoring import Judge, Score
+from .scoring import Criterion, Score
 from .trials import Trials
 
 _MOST_COMPANIONS = 500
@@ -54,7 +54,7 @@ class Search:
                 "models can then be combined into an ensemble."
             )
         self.model, self.plan, self._feedback = model, plan, feedback
-        self.judge = Judge(model, plan.metric, feedback)
+        self.criterion = Criterion(model, plan.metric, feedback)
         self.grid = Grid.parse(plan.grid, method)
         self.planned = self._planned()
         self.start = Trial({name: model.settings[name] for name in self.grid.values}, Score(), 0)
@@ -62,7 +62,7 @@ class Search:
         self.populations: list[list[Candidate]] = []  # of each generation, ranked
         self.result: Model | None = None
         self._known: dict[Candidate, Score] = {}
-        self._trials = Trials(model, self.judge, feedback)
+        self._trials = Trials(model, self.criterion, feedback)
         self._further: list[
             Score
         ] = []  # for the first of `listed`: the AICc, or validation scores if that is the metric
@@ -111,12 +111,12 @@ class Search:
     def _score_further(self) -> None:
         """The AICc needs fits to all usable rows, and validation scores fits to the folds. The search made only one."""
         model, quiet = self.model, self._feedback.quiet()
-        if model.trained.fit.parameter_count is None:
+        if model.estimator.fit.parameter_count is None:
             return
-        judge = Judge(model, "auc" if self.judge.by_aicc else "aicc", quiet, validating=False)
-        if judge.by_aicc or judge.validated:
+        criterion = Criterion(model, "auc" if self.criterion.by_aicc else "aicc", quiet, validating=False)
+        if criterion.by_aicc or criterion.validated:
             complete = [{**model.settings, **trial.settings} for trial in self.listed[:_SIDE_BY_SIDE]]
-            runs = Trials(model, judge, quiet).scores(complete, quiet)
+            runs = Trials(model, criterion, quiet).scores(complete, quiet)
             scores = {at: score for run in runs for at, score in run.items()}
             self._further = [scores[at] for at in range(len(complete))]
 
@@ -149,7 +149,7 @@ class Search:
     def _companions(self, candidate: Candidate) -> Iterable[Candidate]:
         """Itself, and those that come almost free with it, so that later generations need not grow the same forest."""
         method = self.model.method
-        if self.plan.search != "genetic" or not method.swept_freely:
+        if self.plan.search != "genetic" or not method.cheap_sweep:
             return [candidate]
         pairs = zip(self.grid.values.items(), candidate, strict=True)
         places = [range(len(values)) if name in method.swept else [at] for (name, values), at in pairs]
@@ -157,10 +157,10 @@ class Search:
 
     def _rank(self, candidate: Candidate) -> tuple[int, float, float, Candidate]:
         trial = self.tried[candidate]
-        score, merit = trial.score, self.judge.merit
+        score, merit = trial.score, self.criterion.merit
         if math.isnan(score.value):
             return 4, 0, 0, candidate
-        if self.plan.overfitted_first and not self.judge.by_aicc and merit(score.value) >= merit(score.training):
+        if self.plan.overfitted_first and not self.criterion.by_aicc and merit(score.value) >= merit(score.training):
             return 3, abs(score.value - score.training), 0, candidate
         if score.gain > _LEAST_GAIN:
             return 0, -score.gain, 0, candidate
@@ -195,26 +195,26 @@ class Search:
 
     def problem(self, trial: Trial) -> str:
         """Why a candidate has no score, if it has none."""
-        return trial.score.failure or (self.judge.undefined if math.isnan(trial.score.value) else "")
+        return trial.score.failure or (self.criterion.undefined if math.isnan(trial.score.value) else "")
 
     def _told(self, trial: Trial) -> str:
-        return f"{described(trial.settings)}: {self.judge.told(trial.score)}"
+        return f"{described(trial.settings)}: {self.criterion.told(trial.score)}"
 
     def table(self) -> dict[str, tuple[Any, ...]]:
         ranked = self.listed
         table = {"rank": tuple(range(1, len(ranked) + 1))}
         table |= {name: tuple(trial.settings[name] for trial in ranked) for name in self.grid.values}
         own = [trial.score for trial in ranked]
-        scores = self.judge.columns(own)
+        scores = self.criterion.columns(own)
         further = self._further and self._further + [Score()] * (len(own) - len(self._further))
         if self._cautious:
             scores["gain_less_se"] = tuple(score.gain for score in own)
-        if self.judge.by_aicc:
+        if self.criterion.by_aicc:
             scores["delta_aicc"] = tuple(score.value - own[0].value for score in own)
-        if validated := further if self.judge.by_aicc else own:
+        if validated := further if self.criterion.by_aicc else own:
             scores["validation_auc"] = tuple(score.auc for score in validated)
             scores["validation_omission"] = tuple(score.omission for score in validated)
-        if further and not self.judge.by_aicc:
+        if further and not self.criterion.by_aicc:
             scores["aicc"] = tuple(score.value for score in further)
             scores["parameters"] = tuple(score.parameters for score in further)
         if self.plan.search == "genetic":
@@ -223,11 +223,11 @@ class Search:
         if self.keeps_start:
             notes[0] = "The starting settings, which no candidate clearly beat"
         elif notes and not notes[0]:
-            notes[0] = "Best" if self.judge.by_aicc else "Best, so its validation score is optimistic"
+            notes[0] = "Best" if self.criterion.by_aicc else "Best, so its validation score is optimistic"
         return {**table, **scores, "note": tuple(notes)}
 
     def _refit(self) -> Model:
-        feedback, judge, ranked = self._feedback, self.judge, self.ranked
+        feedback, criterion, ranked = self._feedback, self.criterion, self.ranked
         if problem := self.problem(ranked[0]):
             raise SdmError(f"No candidate in GRID has a score. For {described(ranked[0].settings)}: {problem}")
         if failed := [trial for trial in ranked if self.problem(trial)]:
@@ -242,7 +242,8 @@ class Search:
             outcome = "The best"
             self._remark_on(best)
         summary = (
-            f"Tuned by a {self.plan.search} search of {len(ranked):,} candidates, on the {judge.criterion}. {outcome}: "
+            f"Tuned by a {self.plan.search} search of {len(ranked):,} candidates, on the {criterion.criterion}. "
+            f"{outcome}: "
             f"{described(best.settings)}."
         )
         feedback.info(summary)
@@ -259,10 +260,11 @@ class Search:
         return self.result
 
     def _remark_on(self, best: Trial) -> None:
-        feedback, judge, start = self._feedback, self.judge, self.start.score.value
-        if judge.merit(best.score.value) < judge.merit(start) - judge.noise:
+        feedback, criterion, start = self._feedback, self.criterion, self.start.score.value
+        if criterion.merit(best.score.value) < criterion.merit(start) - criterion.noise:
             feedback.warn(
-                f"The best candidate's {judge.label}, {best.score.value:.4f}, is worse than that of the model before "
+                f"The best candidate's {criterion.label}, {best.score.value:.4f}, is worse than that of the "
+                "model before "
                 f"tuning, {start:.4f}; keep that model, or add its settings to GRID."
             )
         for name, value in best.settings.items():

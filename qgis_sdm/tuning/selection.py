@@ -13,12 +13,12 @@ from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.threads import threaded
 from ..evaluation.importance import contribution, permutation_importance
-from ..methods.base import Near
+from ..methods.base import WarmStart
 from ..model.model import Model, Step
 from ..model.training import Problem
 from ..model.validation import FoldFit
 from ..rasters.names import find
-from .scoring import Judge, Measure, Score
+from .scoring import Criterion, Measure, Score
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Selection(ABC):
 
     def __init__(self, model: Model, rules: Rules, feedback: Feedback, validating: bool) -> None:
         self.model, self.rules, self.feedback = model, rules, feedback
-        self.judge = Judge(model, rules.metric, feedback, validating)
+        self.criterion = Criterion(model, rules.metric, feedback, validating)
         self.keep = {model.names[find(name, [[each] for each in model.names], "KEEP")] for name in rules.keep}
         self.current = Subset(model.names, [], Score())
         self.attempts: list[Attempt] = []
@@ -85,7 +85,7 @@ class Selection(ABC):
         if chosen.score.failure:
             raise SdmError(chosen.score.failure)
         self.attempts.append(Attempt(0, "", math.nan, chosen.score, False, "The starting model"))
-        self.feedback.info(f"With all {len(chosen.names)} predictors: {self.judge.told(chosen.score)}.")
+        self.feedback.info(f"With all {len(chosen.names)} predictors: {self.criterion.told(chosen.score)}.")
         following: Subset | None = chosen
         while following is not None:
             self.current = following
@@ -105,40 +105,42 @@ class Selection(ABC):
         step, importance = len(self.importances), self.importances[-1][name]
         self.attempts.append(Attempt(step, name, importance, score, removed, note))
         verb = "removed" if removed else "tried without"
-        self.feedback.info(f"Step {step}: {verb} '{name}' (importance {importance:.1f}%): {self.judge.told(score)}.")
+        self.feedback.info(
+            f"Step {step}: {verb} '{name}' (importance {importance:.1f}%): {self.criterion.told(score)}."
+        )
         self._watch()
 
     def _fitted(self, subsets: Sequence[tuple[str, ...]]) -> Iterator[Subset]:
-        model, judge, quiet = self.model, self.judge, self.feedback.quiet()
+        model, criterion, quiet = self.model, self.criterion, self.feedback.quiet()
         variables = [model.variables[model.names.index(name)] for name in self.current.names]
-        near = {
-            fit.fold: Near(tuple(variables[j] for j in fit.trained.domain.columns), fit.trained.fit)
+        warm_start = {
+            fit.fold: WarmStart(tuple(variables[j] for j in fit.estimator.domain.columns), fit.estimator.fit)
             for fit in self.current.fits
         }
 
         def fit(task: tuple[tuple[str, ...], int]) -> tuple[FoldFit | None, Measure | SdmError]:
-            samples, fold = judge.samples.keeping(task[0]), task[1]
+            samples, fold = criterion.samples.keeping(task[0]), task[1]
             try:
-                problem = Problem(samples, judge.rows(fold), model.seed, quiet)
-                trained = problem.train(model.method, model.settings, quiet, near=near.get(fold))
+                problem = Problem(samples, criterion.rows(fold), model.seed, quiet)
+                estimator = problem.train(model.method, model.settings, quiet, warm_start=warm_start.get(fold))
             except SdmError as error:
                 return None, error
-            score = trained.score_samples(samples)
-            return FoldFit(fold, trained, score), judge.scorer(fold).of_trained(trained, samples, score)
+            score = estimator.score_samples(samples)
+            return FoldFit(fold, estimator, score), criterion.scorer(fold).of_trained(estimator, samples, score)
 
-        results = threaded(fit, [(names, fold) for names in subsets for fold in judge.folds], quiet)
+        results = threaded(fit, [(names, fold) for names in subsets for fold in criterion.folds], quiet)
         for names in subsets:
-            fits, measures = zip(*islice(results, len(judge.folds)), strict=True)
+            fits, measures = zip(*islice(results, len(criterion.folds)), strict=True)
             yield Subset(names, list(fits), Score.of(measures))
 
     def _importance(self) -> dict[str, float]:
         model, fits, quiet = self.model, self.current.fits, self.feedback.quiet()
-        samples = self.judge.samples.keeping(self.current.names)
+        samples = self.criterion.samples.keeping(self.current.names)
         if self.rules.importance == "contribution":
             found = contribution(samples, model.method, model.settings, model.seed, quiet)
         else:
             found = permutation_importance(
-                samples, fits if self.judge.validated else fits[0].trained, self.rules.seed, quiet
+                samples, fits if self.criterion.validated else fits[0].estimator, self.rules.seed, quiet
             )
         return {found.names[j]: float(found.mean[j]) for j in found.order}
 
@@ -149,11 +151,11 @@ class Selection(ABC):
     def table(self) -> dict[str, tuple[Any, ...]]:
         steps, names, importance, scores, removed, _ = zip(*self.attempts, strict=True)
         notes = [attempt.note for attempt in self.attempts]
-        if self.judge.validated and any(removed):
+        if self.criterion.validated and any(removed):
             last = max(at for at, gone in enumerate(removed) if gone)
             notes[last] += "; the final model, whose validation score is optimistic"
         columns = {"step": steps, "without": names, "removed": tuple(map(int, removed)), "importance": importance}
-        return {**columns, **self.judge.columns(scores), "note": tuple(notes)}
+        return {**columns, **self.criterion.columns(scores), "note": tuple(notes)}
 
     def _refit(self) -> Model:
         names, removed = self.current.names, self.removed
@@ -162,5 +164,7 @@ class Selection(ABC):
         self.feedback.info(f"{summary} Kept: {', '.join(names)}.")
         facts = {"METRIC": self.rules.metric, "REMOVED": tuple(removed), "VARIABLES": names}
         step = Step(self.algorithm, summary, self.rules.parameters, self.table(), len(self.attempts) > 1, facts)
-        self.result = self.model.refitted(step, self.feedback.part(0.95, 1), samples=self.judge.samples.keeping(names))
+        self.result = self.model.refitted(
+            step, self.feedback.part(0.95, 1), samples=self.criterion.samples.keeping(names)
+        )
         return self.result

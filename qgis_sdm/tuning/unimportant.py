@@ -19,7 +19,7 @@ class Reduction(Selection):
 
     @property
     def purpose(self) -> str:
-        kept = f" that the {self.judge.criterion} can do without" * self._jackknife
+        kept = f" that the {self.criterion.criterion} can do without" * self._jackknife
         return f"with an importance of {self._below:g}% or less{kept}"
 
     def _candidates(self, importance: dict[str, float]) -> list[str]:
@@ -30,15 +30,17 @@ class Reduction(Selection):
 
     def choose(self, importance: dict[str, float]) -> Subset | None:
         """The least important that can go. With the jackknife, the score must stay as good as the starting model's."""
-        judge, start = self.judge, self.attempts[0].score.value
+        criterion, start = self.criterion, self.attempts[0].score.value
         if self._jackknife and math.isnan(start):
-            raise SdmError(f"The starting model has no score to keep up with. {judge.undefined} Use another METRIC.")
+            raise SdmError(
+                f"The starting model has no score to keep up with. {criterion.undefined} Use another METRIC."
+            )
         if not any(importance.values()):
             self.feedback.warn("No predictor has any importance in this model, so none was singled out for removal.")
             return None
         for name in self._candidates(importance):
             (subset,) = self.without_each([name])
-            worse = self._jackknife and judge.merit(subset.score.value) < judge.merit(start) - judge.noise
+            worse = self._jackknife and criterion.merit(subset.score.value) < criterion.merit(start) - criterion.noise
             removed = not (worse or subset.score.failure)
             self.record(name, subset.score, removed, "Worse than the starting model" if worse else "Unimportant")
             if removed:

@@ -1,5 +1,7 @@
 """The Python interface, and the examples in its documentation."""
 
+import dataclasses
+import doctest
 import re
 import shutil
 import subprocess
@@ -10,6 +12,9 @@ import pandas as pd
 import pytest
 
 import qgis_sdm as sdm
+from qgis_sdm import api
+from qgis_sdm.core.feedback import Feedback
+from qgis_sdm.example.files import write_example
 from support import ROOT, correlation, island, read_raster
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -100,3 +105,21 @@ def test_a_masked_value_is_missing():
     model = sdm.fit(sites[:30] + 1, background=sites, fields=["a", "b"], bias=None)
     predicted = sdm.predict_table(model, np.ma.masked_equal([[-1, 2], [1, 2]], -1))
     assert np.isnan(predicted).tolist() == [True, False]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_the_examples_in_the_docstrings_run(tmp_path, monkeypatch):
+    write_example(tmp_path, 80, 0, Feedback())
+    monkeypatch.chdir(tmp_path)
+    results = doctest.testmod(api)
+    assert results.attempted > 10
+    assert not results.failed
+
+
+def test_every_option_is_documented_and_is_a_parameter_of_the_toolbox(qgis_app):
+    algorithms = (qgis_app.processingRegistry().algorithmById(f"sdm:{name}") for name in ("maxent", "manyspecies"))
+    defaults = {each.name().lower(): each.defaultValue() for one in algorithms for each in one.parameterDefinitions()}
+    documented = re.findall(r"\w+", " ".join(re.findall(r"^ *([\w, ]+) : ", api.Options.__doc__, re.MULTILINE)))
+    for option in dataclasses.fields(api.Options):
+        assert option.name in documented
+        assert defaults[option.name] == option.default or not defaults[option.name]

@@ -10,7 +10,7 @@ import numpy as np
 from ...core.arrays import Array, log_sum_exp
 from ...core.feedback import Feedback
 from ...core.storing import stored
-from ..base import Borrowed, Community, Fit, Method, Training
+from ..base import Borrowed, Community, Fit, Method, TrainingData
 from ..learners.boosting import BOOSTED_TREES
 from ..learners.cases import CANCELS_PRIORS
 from ..learners.forest import RANDOM_FOREST, require_scikit_learn
@@ -53,7 +53,7 @@ class AutoFit(Fit):
         return AutoFit(tuple(replace(part, fit=part.fit.unclamped()) for part in self.parts))
 
 
-def _fit(training: Training, settings: Settings, feedback: Feedback) -> AutoFit:
+def _fit(training: TrainingData, settings: Settings, feedback: Feedback) -> AutoFit:
     require_scikit_learn(f"The {LABEL.lower()}")
     forest = RANDOM_FOREST.fit(training, RANDOM_FOREST.resolve(FOREST), feedback.part(0, 0.6))
     parts = [Part(forest, FOREST_WEIGHT), Part(fit_process(training, feedback), PROCESS_WEIGHT)]
@@ -68,7 +68,7 @@ def _fit(training: Training, settings: Settings, feedback: Feedback) -> AutoFit:
     return AutoFit(tuple(parts))
 
 
-def _borrow(training: Training, borrowed: Borrowed, feedback: Feedback) -> list[Part]:
+def _borrow(training: TrainingData, borrowed: Borrowed, feedback: Feedback) -> list[Part]:
     if {variable.name for variable in borrowed.variables} - {variable.name for variable in training.variables}:
         feedback.note("The network shared by the species was left out: it needs a predictor that this fit dropped.")
         return []
@@ -93,8 +93,8 @@ AUTO = Method(
     "absences the probability of presence. Needs scikit-learn." + CANCELS_PRIORS,
     citation="Phillips et al. (2017) Ecography 40: 887–893; Geurts et al. (2006) Machine Learning 63: 3–42; Rasmussen "
     "& Williams (2006) Gaussian Processes for Machine Learning. MIT Press; Ryckewaert et al. (2025) arXiv:2412.19217",
-    link="cloglog",
-    link_with_absences="odds",
+    transform="cloglog",
+    transform_with_absences="odds",
     fit=_fit,
     share=_share,
     tags=("ensemble", "best", "default", "one click"),

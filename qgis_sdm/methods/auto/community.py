@@ -17,9 +17,10 @@ import numpy as np
 
 from ...core.arrays import Array, row_keys
 from ...core.feedback import Feedback
+from ...core.samples import Variable
 from ...core.storing import stored
 from ...core.threads import threaded
-from ..base import Borrowed, Community, Fit, Training, Variable
+from ..base import Borrowed, Community, Fit, TrainingData
 from ..learners.cases import logistic
 from ..learners.inputs import tiles
 from .process import ProcessFit, fit_process
@@ -144,4 +145,6 @@ def _pooled(
     if np.ptp(weights) == 0 and np.array_equal(np.unique(row_keys(sites)), np.unique(row_keys(background))):
         return None
     nothing_appended = np.zeros(len(background), bool)
-    return fit_process(Training(variables, sites, background, weights, nothing_appended, seed=community.seed), feedback)
+    return fit_process(
+        TrainingData(variables, sites, background, weights, nothing_appended, seed=community.seed), feedback
+    )

@@ -9,7 +9,7 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.feedback import Feedback
 from ...core.storing import stored
-from ..base import Fit, Training
+from ..base import Fit, TrainingData
 from ..columns import drawn_by_weight
 from ..learners.cases import Cases, cases_of, logistic
 from ..learners.inputs import tiles
@@ -45,7 +45,7 @@ def _kernel(inputs: Array, centres: Array, predictors: int) -> Array:
     return np.exp(exponent, out=exponent)
 
 
-def fit_process(training: Training, feedback: Feedback) -> ProcessFit:
+def fit_process(training: TrainingData, feedback: Feedback) -> ProcessFit:
     rng, predictors = np.random.default_rng([training.seed, 1]), len(training.variables)
     cases = _thinned(cases_of(training), rng)
     scores = NormalScores.of(training.variables, training.background)

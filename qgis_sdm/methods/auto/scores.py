@@ -8,8 +8,8 @@ from statistics import NormalDist
 import numpy as np
 
 from ...core.arrays import Array
+from ...core.samples import Variable
 from ...core.storing import stored
-from ..base import Variable
 from ..learners.inputs import Inputs
 from ..quantiles import round_quantiles
 

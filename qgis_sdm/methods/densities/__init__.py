@@ -14,7 +14,7 @@ PLUG_AND_PLAY = Method(
     "clamping on and look at the novelty map when you predict to other places or times. Kernel densities are flexible "
     "enough to cancel a prior that is itself a function of the predictors; expert maps and dispersal do act.",
     citation="Drake & Richards (2017), Estimating environmental suitability",
-    link="rank",
+    transform="rank",
     fit=fit_ratio,
     settings=(
         Setting(

@@ -9,7 +9,7 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.errors import SdmError
 from ...core.feedback import Feedback
-from ..base import Training
+from ..base import TrainingData
 from ..columns import Standardiser, continuous_columns, drawn_by_weight, with_usable_columns
 from ..settings import Settings
 from . import kde
@@ -23,7 +23,7 @@ NUMERATOR_BUDGET = 12_000
 DENOMINATOR_BUDGET = 3_000
 
 
-def fit_ratio(training: Training, settings: Settings, feedback: Feedback) -> DensityRatio:
+def fit_ratio(training: TrainingData, settings: Settings, feedback: Feedback) -> DensityRatio:
     kinds = {settings["NUMERATOR"], settings["DENOMINATOR"]} - {"none"}
     bagged = {"none": (), "numerator": ("NUMERATOR",), "both": ("NUMERATOR", "DENOMINATOR")}[settings["BAGGING"]]
     for side in bagged:
@@ -57,7 +57,7 @@ class _Sides:
     """The records and the landscape on one scale. Without a denominator the background plays no part."""
 
     def __init__(
-        self, training: Training, settings: Settings, columns: list[int], categorical: Array, feedback: Feedback
+        self, training: TrainingData, settings: Settings, columns: list[int], categorical: Array, feedback: Feedback
     ) -> None:
         self.settings, self.categorical, self.feedback = settings, categorical, feedback
         self.shared = settings["KERNELS"] == "shared" and settings["NUMERATOR"] == settings["DENOMINATOR"] == "kde"

@@ -11,7 +11,7 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.feedback import Feedback
 from ...core.storing import stored
-from ..base import Fit, Method, Swept, Training
+from ..base import Fit, Method, Swept, TrainingData
 from ..settings import Setting, Settings, runs_of
 from .cases import CANCELS_PRIORS, cases_of, logistic
 from .splits import Binned, binned
@@ -127,7 +127,7 @@ class _Grower:
         return _Leaf(scores.flat[cell] - scores[cell // BINS, -1], cell, node, rows, sums)
 
 
-def _fit(training: Training, settings: Settings, feedback: Feedback) -> BoostedFit:
+def _fit(training: TrainingData, settings: Settings, feedback: Feedback) -> BoostedFit:
     cases = cases_of(training)
     data = binned(cases, training.variables, BINS - 1)
     count, depth = settings["TREES"], settings["DEPTH"]
@@ -154,7 +154,9 @@ def _fit(training: Training, settings: Settings, feedback: Feedback) -> BoostedF
     return BoostedFit(trees, np.take_along_axis(steps, leaves_first[:, : depth + 1], axis=1), intercept)
 
 
-def _sweep(training: Training, candidates: Sequence[Settings], values: Array, feedback: Feedback) -> Iterator[Swept]:
+def _sweep(
+    training: TrainingData, candidates: Sequence[Settings], values: Array, feedback: Feedback
+) -> Iterator[Swept]:
     for run in runs_of(candidates, "TREES"):
         longest = max(run.values(), key=lambda settings: settings["TREES"])
         scores = _fit(training, longest, feedback.quiet()).prefixes(values, [each["TREES"] for each in run.values()])
@@ -168,7 +170,7 @@ BOOSTED_TREES = Method(
     "Strong with many records, and worth tuning." + CANCELS_PRIORS,
     citation="Friedman (2002) Computational Statistics & Data Analysis 38: 367–378; Elith et al. (2008) Journal of "
     "Animal Ecology 77: 802–813",
-    link="odds",
+    transform="odds",
     fit=_fit,
     sweep=_sweep,
     swept=("TREES",),

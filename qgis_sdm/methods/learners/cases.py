@@ -8,7 +8,7 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.errors import SdmError
-from ..base import Training
+from ..base import TrainingData
 
 CANCELS_PRIORS = (  # for the methods' help
     " It is flexible enough to cancel a prior that is itself a function of the predictors; expert maps and dispersal "
@@ -25,7 +25,7 @@ class Cases(NamedTuple):
     presence_count: int
 
 
-def cases_of(training: Training) -> Cases:
+def cases_of(training: TrainingData) -> Cases:
     """A background weighs as much as the presences, which balances the classes; true absences count one each.
 
     Appended rows are left out: they only keep Maxent's likelihood bounded, and here would contradict each record.

@@ -16,7 +16,7 @@ from ...core.errors import SdmError
 from ...core.feedback import Feedback
 from ...core.storing import stored
 from ...core.threads import threaded
-from ..base import Fit, Method, Swept, Training
+from ..base import Fit, Method, Swept, TrainingData
 from ..settings import Setting, Settings, runs_of
 from .cases import CANCELS_PRIORS, cases_of
 from .regions import Region
@@ -75,7 +75,7 @@ def require_scikit_learn(needed_by: str) -> None:
         )
 
 
-def _grow(training: Training, settings: Settings, count: int, feedback: Feedback) -> _FullForest:
+def _grow(training: TrainingData, settings: Settings, count: int, feedback: Feedback) -> _FullForest:
     require_scikit_learn("The random forest")
     from sklearn import config_context
     from sklearn.tree import DecisionTreeRegressor  # on 0 and 1 it splits as Gini does, with less checking per tree
@@ -122,11 +122,13 @@ def _grow(training: Training, settings: Settings, count: int, feedback: Feedback
     return _FullForest(Grown(roots, children + np.repeat(roots, sizes)[:, None], split), splits, rows, votes)
 
 
-def _fit(training: Training, settings: Settings, feedback: Feedback) -> ForestFit:
+def _fit(training: TrainingData, settings: Settings, feedback: Feedback) -> ForestFit:
     return _grow(training, settings, settings["TREES"], feedback).pruned(settings["NODE_SIZE"])
 
 
-def _sweep(training: Training, candidates: Sequence[Settings], values: Array, feedback: Feedback) -> Iterator[Swept]:
+def _sweep(
+    training: TrainingData, candidates: Sequence[Settings], values: Array, feedback: Feedback
+) -> Iterator[Swept]:
     for run in runs_of(candidates, "TREES", "NODE_SIZE"):
         longest = max(run.values(), key=lambda settings: settings["TREES"])
         forest = _grow(training, longest, longest["TREES"], feedback.quiet())
@@ -144,11 +146,11 @@ RANDOM_FOREST = Method(
     "points. It finds thresholds and interactions by itself and needs little tuning. Needs scikit-learn."
     + CANCELS_PRIORS,
     citation="Breiman (2001) Machine Learning 45: 5–32; Valavi et al. (2021) Ecography 44: 1731–1742",
-    link="odds",
+    transform="odds",
     fit=_fit,
     sweep=_sweep,
     swept=("TREES", "NODE_SIZE"),
-    swept_freely=True,
+    cheap_sweep=True,
     settings=(
         Setting(
             "TREES",

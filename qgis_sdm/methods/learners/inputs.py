@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...core.arrays import Array
+from ...core.samples import Variable
 from ...core.storing import stored
-from ..base import Variable
 
 TILE = 2**16  # hidden activations held at once
 

@@ -10,7 +10,7 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.feedback import Feedback
 from ...core.storing import stored
-from ..base import Fit, Method, Swept, Training
+from ..base import Fit, Method, Swept, TrainingData
 from ..settings import Setting, Settings, runs_of
 from .cases import CANCELS_PRIORS, Cases, cases_of
 from .inputs import Inputs, tiles
@@ -72,7 +72,7 @@ def _objective(
     return objective
 
 
-def _train(training: Training, settings: Settings, stops: set[int], feedback: Feedback) -> dict[int, NetworkFit]:
+def _train(training: TrainingData, settings: Settings, stops: set[int], feedback: Feedback) -> dict[int, NetworkFit]:
     """The network as it stands after each of these numbers of iterations."""
     from scipy.optimize import minimize
 
@@ -94,11 +94,13 @@ def _train(training: Training, settings: Settings, stops: set[int], feedback: Fe
     return {stop: NetworkFit(inputs, *_in_tanh_terms(reached.get(stop, last), units)) for stop in stops}
 
 
-def _fit(training: Training, settings: Settings, feedback: Feedback) -> NetworkFit:
+def _fit(training: TrainingData, settings: Settings, feedback: Feedback) -> NetworkFit:
     return _train(training, settings, {settings["ITERATIONS"]}, feedback)[settings["ITERATIONS"]]
 
 
-def _sweep(training: Training, candidates: Sequence[Settings], values: Array, feedback: Feedback) -> Iterator[Swept]:
+def _sweep(
+    training: TrainingData, candidates: Sequence[Settings], values: Array, feedback: Feedback
+) -> Iterator[Swept]:
     for run in runs_of(candidates, "ITERATIONS"):
         stops = {settings["ITERATIONS"] for settings in run.values()}
         fits = _train(training, next(iter(run.values())), stops, feedback.quiet())
@@ -111,7 +113,7 @@ NEURAL_NETWORK = Method(
     help="Fits smooth responses and their interactions with one layer of hidden units (ANN). Predictors are "
     "standardised for you. It needs more records than the other methods, and is worth tuning." + CANCELS_PRIORS,
     citation="Ripley (1996) Pattern Recognition and Neural Networks. Cambridge University Press",
-    link="odds",
+    transform="odds",
     fit=_fit,
     sweep=_sweep,
     swept=("ITERATIONS",),

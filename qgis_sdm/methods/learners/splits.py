@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.arrays import Array
+from ...core.samples import Variable
 from ...core.storing import stored
-from ..base import Variable
 from ..quantiles import round_quantiles
 from .cases import Cases
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from ...core.arrays import Array
 from ...core.errors import SdmError
 from ...core.feedback import Feedback
-from ..base import Method, Swept, Training
+from ..base import Method, Swept, TrainingData
 from ..settings import Setting, Settings
 from .imported import ImportedFit  # noqa: F401 (so that model files can hold one)
 from .terms import MaxentFit
@@ -27,7 +27,7 @@ def _tidy_classes(text: str) -> str:
     return "".join(letter for letter in CLASSES if letter in text)
 
 
-def _classes(training: Training, settings: Settings, feedback: Feedback) -> str:
+def _classes(training: TrainingData, settings: Settings, feedback: Feedback) -> str:
     if settings["FEATURES"] != "auto":
         return settings["FEATURES"]
     classes = feedback.chosen["FEATURES"] = automatic_classes(len(training.presences))
@@ -35,19 +35,23 @@ def _classes(training: Training, settings: Settings, feedback: Feedback) -> str:
     return classes
 
 
-def _fit(training: Training, settings: Settings, feedback: Feedback) -> MaxentFit:
+def _fit(training: TrainingData, settings: Settings, feedback: Feedback) -> MaxentFit:
     from .features import Features
     from .solver import solve
 
     features = Features(training, _classes(training, settings, feedback))
     penalty = settings["REGULARIZATION"] * features.penalty
     guess = None
-    if training.near and isinstance(training.near.fit, MaxentFit) and penalty.any():  # else optima may be many
-        guess = features.coefficients_of(training.near.fit, training.near.variables)
+    if (
+        training.warm_start and isinstance(training.warm_start.fit, MaxentFit) and penalty.any()
+    ):  # else optima may be many
+        guess = features.coefficients_of(training.warm_start.fit, training.warm_start.variables)
     return features.fitted(solve(features, training.weights, penalty, feedback, guess))
 
 
-def _sweep(training: Training, candidates: Sequence[Settings], values: Array, feedback: Feedback) -> Iterator[Swept]:
+def _sweep(
+    training: TrainingData, candidates: Sequence[Settings], values: Array, feedback: Feedback
+) -> Iterator[Swept]:
     from .path import swept
 
     paths: dict[str, dict[int, float]] = {}
@@ -57,7 +61,7 @@ def _sweep(training: Training, candidates: Sequence[Settings], values: Array, fe
         yield from swept(training, classes, multipliers, values, feedback)
 
 
-def _contribution(training: Training, settings: Settings, feedback: Feedback) -> Array:
+def _contribution(training: TrainingData, settings: Settings, feedback: Feedback) -> Array:
     from .path import credited_gain
 
     return credited_gain(training, _classes(training, settings, feedback), settings["REGULARIZATION"], feedback)
@@ -70,7 +74,7 @@ MAXENT = Method(
     "an expert map it finds the one closest to those instead (Minxent).",
     citation="Phillips et al. (2017) Ecography 40: 887–893; Merow et al. (2016) Global Ecology and Biogeography 25: "
     "1022–1036",
-    link="cloglog",
+    transform="cloglog",
     fit=_fit,
     sweep=_sweep,
     swept=("REGULARIZATION",),

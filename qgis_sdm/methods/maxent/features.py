@@ -8,7 +8,8 @@ from dataclasses import astuple, replace
 import numpy as np
 
 from ...core.arrays import Array, row_keys
-from ..base import Training, Variable
+from ...core.samples import Variable
+from ..base import TrainingData
 from .design import HINGE_END, HINGE_START, KNOTS, Design
 from .terms import CATEGORY, HINGE, LINEAR, PRODUCT, QUADRATIC, THRESHOLD, MaxentFit, Terms
 
@@ -26,7 +27,7 @@ _FACTORS = {
 class Features:
     """One fit's features, scaled to [0, 1]. Presences enter the fit only through `target` and `penalty`."""
 
-    def __init__(self, training: Training, classes: str) -> None:
+    def __init__(self, training: TrainingData, classes: str) -> None:
         self._names = [variable.name for variable in training.variables]
         self.terms = _terms(training, classes)
         self.background = Design(self.terms, training.background)
@@ -48,7 +49,7 @@ class Features:
         return beta
 
 
-def _terms(training: Training, classes: str) -> Terms:
+def _terms(training: TrainingData, classes: str) -> Terms:
     continuous = np.flatnonzero([not variable.categorical for variable in training.variables])
     columns = np.concatenate([training.presences.T, training.background.T], axis=1)
     columns = np.ascontiguousarray(columns)

@@ -9,7 +9,7 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.errors import SdmError
 from ...core.feedback import Feedback
-from ..base import Swept, Training
+from ..base import Swept, TrainingData
 from .features import Features
 from .solver import Solver
 
@@ -40,7 +40,7 @@ def _optima(
 
 
 def swept(
-    training: Training, classes: str, multipliers: dict[int, float], values: Array, feedback: Feedback
+    training: TrainingData, classes: str, multipliers: dict[int, float], values: Array, feedback: Feedback
 ) -> Iterator[Swept]:
     """The log ratio at `values` for each multiplier, given by position."""
     features = Features(training, classes)
@@ -55,7 +55,7 @@ def swept(
         yield from map(Swept, positions[block], log_ratios, np.count_nonzero(beta, axis=1).tolist())
 
 
-def credited_gain(training: Training, classes: str, multiplier: float, feedback: Feedback) -> Array:
+def credited_gain(training: TrainingData, classes: str, multiplier: float, feedback: Feedback) -> Array:
     """Each variable's part of the regularised gain. A product's part is split equally.
 
     As the multiplier falls, that gain grows at the rate Σ penalty·|β|, and each feature is credited with its own term.

@@ -8,10 +8,10 @@ import pytest
 from qgis_sdm import fit, predict_table
 from qgis_sdm.core.errors import SdmError
 from qgis_sdm.core.feedback import Feedback
+from qgis_sdm.core.samples import UNSEEN
 from qgis_sdm.ensembles.combine import ensemble
 from qgis_sdm.evaluation.importance import jackknife, permutation_importance
 from qgis_sdm.methods import METHODS
-from qgis_sdm.methods.base import UNSEEN
 from qgis_sdm.model.file import load_model, save_model
 from qgis_sdm.model.folds import Partition, partition
 from qgis_sdm.model.model import Priors, fit_model
@@ -42,15 +42,15 @@ def models(table):
     ]
 
 
-def suitability(model, table, prior=None, clamp=True, trained=None):
+def suitability(model, table, prior=None, clamp=True, estimator=None):
     columns = []
     for variable in model.variables:
         codes = {level: code for code, level in enumerate(variable.levels or ())}
         column = table[variable.name]
         columns.append([codes.get(str(value), UNSEEN) for value in column] if codes else column)
-    trained = trained or model.trained
-    scaling = (prior is None and trained.scaling_without_prior) or trained.scaling
-    return scaling.apply(trained.score(np.column_stack(columns).astype(float), prior, clamp))
+    estimator = estimator or model.estimator
+    scaling = (prior is None and estimator.scaling_without_prior) or estimator.scaling
+    return scaling.apply(estimator.score(np.column_stack(columns).astype(float), prior, clamp))
 
 
 @pytest.mark.parametrize("clamp", [True, False])
@@ -63,18 +63,18 @@ def test_is_the_mean_of_its_models_far_outside_their_range_too(models, table, cl
         assert suitability(combined, rows, clamp=clamp) == pytest.approx(expected, abs=1e-12)
 
 
-def test_gives_each_member_for_the_uncertainty(models, table):
+def test_gives_the_members_variance_for_the_uncertainty(models, table):
     combined = ensemble(models, "equal", Feedback())
-    members = combined.trained.member_suitabilities(combined.samples.values)
-    assert members == pytest.approx(np.array([suitability(model, table) for model in models]))
-    assert models[0].trained.member_suitabilities(models[0].samples.values) is None
+    variance = combined.estimator.disagreement(combined.samples.values, None, True)
+    assert variance == pytest.approx(np.var([suitability(model, table) for model in models], axis=0, ddof=1))
+    assert models[0].estimator.disagreement(models[0].samples.values, None, True) == 0
 
 
 def test_is_validated_on_its_models_own_fold_fits(models, table):
     combined = ensemble(models, "validation", Feedback())
     weights = [model.assessment.validation.auc - 0.5 for model in models]
     for k, fold in enumerate(combined.samples.folds):
-        held = [suitability(model, table, trained=model.fold_fits(Feedback())[k].trained) for model in models]
+        held = [suitability(model, table, estimator=model.fold_fits(Feedback())[k].estimator) for model in models]
         expected = Contrast.held_out(combined.samples, fold).metric("auc", np.average(held, axis=0, weights=weights))
         assert combined.assessment.folds[k].auc == pytest.approx(expected, abs=1e-9)
     assert combined.optimistic
@@ -85,8 +85,8 @@ def test_refits_and_ranks_predictors_like_any_model(models):
     combined = ensemble(models[::2], "equal", Feedback())
     samples = combined.samples
     again = train(samples, samples.usable, combined.method, {}, 0, Feedback())
-    assert again.score(samples.values) == pytest.approx(combined.trained.score(samples.values))
-    assert permutation_importance(samples, combined.trained, 0, Feedback()).mean.sum() == pytest.approx(100)
+    assert again.score(samples.values) == pytest.approx(combined.estimator.score(samples.values))
+    assert permutation_importance(samples, combined.estimator, 0, Feedback()).mean.sum() == pytest.approx(100)
     assert all(each.validation > 0.5 for each in jackknife(samples, combined.method, {}, 0, "auc", Feedback()).alone)
 
 
@@ -141,7 +141,7 @@ def test_a_prior_or_bias_reaches_only_the_models_fitted_with_it(models, table):
     for given in prior, None:
         expected = (suitability(models[2], table) + sum(suitability(model, table, given) for model in informed)) / 3
         assert suitability(combined, table, given) == pytest.approx(expected)
-        assert suitability(combined, table, given, trained=again) == pytest.approx(expected)
+        assert suitability(combined, table, given, estimator=again) == pytest.approx(expected)
 
 
 def test_a_column_that_one_model_dropped(table):
@@ -207,8 +207,8 @@ def test_a_saved_full_grown_forest_does_not_shrink_the_range(tmp_path):
     )
     combined = ensemble([load_model(tmp_path / "a.sdm"), fit(records[:200], **given)], "equal", Feedback())
     cut = combined.range_thresholds(Feedback())["equal-sensitivity-specificity"]
-    found = (combined.trained.score(records[200:]) >= cut).mean()
-    assert found == pytest.approx((combined.trained.score(others[3000:]) < cut).mean(), abs=0.1)
+    found = (combined.estimator.score(records[200:]) >= cut).mean()
+    assert found == pytest.approx((combined.estimator.score(others[3000:]) < cut).mean(), abs=0.1)
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
@@ -219,5 +219,6 @@ def test_a_forest_of_absences_is_cut_on_its_own_scale():
     forest = fit(records[:100], absences=others[:3000], **given, method="randomforest", settings={"NODE_SIZE": 300})
     combined = ensemble([fit(records[:100], background=others[:3000], **given), forest], "equal", Feedback())
     assert (
-        combined.trained.score(records[100:]) >= combined.range_thresholds(Feedback())["equal-sensitivity-specificity"]
+        combined.estimator.score(records[100:])
+        >= combined.range_thresholds(Feedback())["equal-sensitivity-specificity"]
     ).mean() > 0.55

@@ -12,6 +12,7 @@ from scipy import stats
 
 from qgis_sdm.core.errors import Cancelled, SdmError
 from qgis_sdm.core.feedback import Feedback
+from qgis_sdm.core.samples import TEST, Drawn
 from qgis_sdm.evaluation.aicc import aicc, model_aicc
 from qgis_sdm.evaluation.comparison import compare
 from qgis_sdm.evaluation.curves import response_curves
@@ -23,7 +24,6 @@ from qgis_sdm.methods.maxent.terms import MaxentFit
 from qgis_sdm.model.folds import Partition, partition
 from qgis_sdm.model.metrics import auc
 from qgis_sdm.model.model import Step, fit_model
-from qgis_sdm.model.samples import TEST, Drawn
 from qgis_sdm.model.scales import Scaling
 from qgis_sdm.model.thresholds import error_thresholds, presence_thresholds
 from qgis_sdm.model.validation import Contrast
@@ -77,7 +77,7 @@ def test_a_models_aicc_is_the_likelihood_of_its_cells_with_every_offset():
         table, ["v"], cell=np.c_[rows, rows], drawn=Drawn(area[rows], 1.0), bias=bias[rows], cell_count=900
     )
     model = fitted(samples, FEATURES="l")
-    rate = area * bias * np.exp(model.trained.score(land))
+    rate = area * bias * np.exp(model.estimator.score(land))
     assert model_aicc(model) == pytest.approx(2 - 2 * np.log(rate[rows[:60]] / rate.sum()).sum() + 4 / 58)
 
 
@@ -91,9 +91,9 @@ def test_permutation_importance_matches_plain_shuffling_of_all_rows(model):
     for j in np.repeat(range(4), 40):
         values = samples.values.copy()
         values[:, j] = random.permutation(values[:, j])
-        score = model.trained.score(values)
+        score = model.estimator.score(values)
         losses[j] += model.assessment.training.auc - auc(score[:300], score[300:])
-    found = permutation_importance(samples, model.trained, 0, Feedback(), shuffles=42)
+    found = permutation_importance(samples, model.estimator, 0, Feedback(), shuffles=42)
     np.testing.assert_allclose(found.mean, 100 * losses / losses.sum(), atol=1.5)
     assert [found.names[j] for j in found.order[:2]] == ["warm", "wet"]
 
@@ -112,7 +112,7 @@ def test_rescoring_one_predictors_terms_changes_nothing(monkeypatch):
 
 def test_a_model_that_uses_nothing_has_no_importance():
     model = fitted(species(records=50, background=300), REGULARIZATION=1e5)
-    assert not permutation_importance(model.samples, model.trained, 0, Feedback()).mean.any()
+    assert not permutation_importance(model.samples, model.estimator, 0, Feedback()).mean.any()
 
 
 def test_jackknife_equals_separate_fits(model):
@@ -234,7 +234,7 @@ def test_experiments_show_the_cost_of_few_records_and_of_noise():
 def test_cancelling_stops_each_tool(model):
     stopped = Feedback(is_cancelled=lambda: True)
     for tool in (
-        lambda: permutation_importance(model.samples, model.trained, 0, stopped),
+        lambda: permutation_importance(model.samples, model.estimator, 0, stopped),
         lambda: jackknife(model.samples, model.method, model.settings, 0, "auc", stopped),
         lambda: response_curves(model, stopped),
         lambda: compare({"a": model}, "learning-curve", 0, stopped),

@@ -7,13 +7,12 @@ from scipy.spatial import cKDTree
 
 from qgis_sdm.core.errors import SdmError
 from qgis_sdm.core.feedback import Feedback
+from qgis_sdm.core.samples import Samples, Variable
 from qgis_sdm.core.storing import encode
 from qgis_sdm.exchange.sharing import check_shareable, exported
 from qgis_sdm.methods import method_named
 from qgis_sdm.methods.auto.process import fit_process
-from qgis_sdm.methods.base import Variable
 from qgis_sdm.model.model import fit_model
-from qgis_sdm.model.samples import Samples
 from support import ROOT, island, training
 
 RANDOM = np.random.default_rng(0)
@@ -39,7 +38,7 @@ def shared_copy(model):
 
 def own_values_in(model):
     """How many of the records' values are among a model's numbers."""
-    encode(model.trained, arrays := [])
+    encode(model.estimator, arrays := [])
     held = np.concatenate([array.ravel() for array in arrays])
     return int(np.isin(RECORDS, held).sum())
 
@@ -50,7 +49,7 @@ def test_a_copy_holds_no_value_of_a_record_and_predicts_the_same(method, backgro
     model = fitted(method, background)
     copy = shared_copy(model)
     assert own_values_in(copy) == 0
-    ours, theirs = (each.trained.scaling.apply(each.trained.score(LAND)) for each in (model, copy))
+    ours, theirs = (each.estimator.scaling.apply(each.estimator.score(LAND)) for each in (model, copy))
     assert np.array_equal(ours, theirs)
 
 
@@ -66,7 +65,7 @@ def test_the_centres_of_the_process_neither_find_nor_follow_a_record(background)
 
 @pytest.mark.parametrize("background", BACKGROUNDS)
 def test_the_cuts_of_trees_lie_no_closer_to_records_than_to_other_cells(background):
-    splits = fitted("randomforest", background, TREES=200).trained.fit.trees.splits
+    splits = fitted("randomforest", background, TREES=200).estimator.fit.trees.splits
     closeness = np.zeros(len(LAND))
     for j, column in enumerate(LAND.T):
         cuts = np.r_[splits.cuts[splits.columns == j], np.inf]

@@ -17,6 +17,7 @@ from qgis_sdm.core.feedback import Feedback
 from qgis_sdm.manyspecies import cluster as engine
 from qgis_sdm.manyspecies.job import Job
 from qgis_sdm.manyspecies.run import model_many
+from qgis_sdm.study.given import described
 from support import ROOT, island
 
 distributed = pytest.importorskip("distributed")
@@ -87,8 +88,8 @@ def test_tables_in_memory_and_a_shared_network_reach_the_workers(client, tmp_pat
 
 
 def job_of(inputs, occurrences=None):
-    options = sdm.Options(predictors=inputs["PREDICTORS"], background_size=1000)
-    return Job(options.inputs(occurrences or inputs["OCCURRENCES"]), options.recipe())
+    records = occurrences or inputs["OCCURRENCES"]
+    return Job(described(sdm.Options, occurrences=records, predictors=inputs["PREDICTORS"], background_size=1000))
 
 
 def test_cancelling_stops_the_workers(client, inputs, tmp_path):

@@ -8,13 +8,13 @@ import pytest
 
 from qgis_sdm.core.errors import Cancelled, SdmError
 from qgis_sdm.core.feedback import Feedback
+from qgis_sdm.core.samples import Samples, Variable
 from qgis_sdm.methods.auto import AUTO
 from qgis_sdm.methods.auto.process import fit_process
-from qgis_sdm.methods.base import Community, Variable
+from qgis_sdm.methods.base import Community
 from qgis_sdm.methods.learners.cases import logistic
 from qgis_sdm.model.file import load_model, save_model
 from qgis_sdm.model.model import fit_model
-from qgis_sdm.model.samples import Samples
 from support import training
 
 VARIABLES = (Variable("soil", ("a", "b", "c")), *(Variable(f"v{j}") for j in range(6)))
@@ -59,9 +59,9 @@ def test_absences_give_the_probability_of_presence():
     present = np.random.default_rng(1).random(len(truth)) < truth
     order = np.argsort(~present)
     samples = Samples(VARIABLES, BACKGROUND[order], present[order], np.zeros(1500, int), absences=True)
-    trained = fit_model(samples, AUTO, {}, 0, Feedback()).trained
-    assert np.abs(trained.scaling.apply(trained.score(BACKGROUND)) - truth).mean() < 0.06
-    assert [logistic(part.log_odds(BACKGROUND)).mean() for part in trained.fit.parts] == pytest.approx(
+    estimator = fit_model(samples, AUTO, {}, 0, Feedback()).estimator
+    assert np.abs(estimator.scaling.apply(estimator.score(BACKGROUND)) - truth).mean() < 0.06
+    assert [logistic(part.log_odds(BACKGROUND)).mean() for part in estimator.fit.parts] == pytest.approx(
         [truth.mean()] * 3, abs=0.03
     )
 
@@ -106,7 +106,7 @@ def test_borrowing_matches_by_name_and_leaves_validation_alone(community, tmp_pa
     assert together.assessment.validation.auc == alone.assessment.validation.auc
     assert any("left out of validation" in note for note in together.ledger.notes)
     save_model(together, tmp_path / "rare.sdm")
-    network = load_model(tmp_path / "rare.sdm").trained.fit.parts[-1]
+    network = load_model(tmp_path / "rare.sdm").estimator.fit.parts[-1]
     assert network.log_odds(values[10:]) == pytest.approx(borrowed[0].fit.log_ratio(BACKGROUND), abs=1e-5)
 
 

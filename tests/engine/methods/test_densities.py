@@ -7,7 +7,7 @@ from scipy import special, stats
 
 from qgis_sdm.core.errors import SdmError
 from qgis_sdm.core.feedback import Feedback
-from qgis_sdm.methods.base import UNSEEN, Variable
+from qgis_sdm.core.samples import UNSEEN, Variable
 from qgis_sdm.methods.densities import ESTIMATORS, PLUG_AND_PLAY, kde
 from qgis_sdm.methods.densities.gaussian import shrunk_moments
 from qgis_sdm.methods.densities.kernels import KernelSum

@@ -14,9 +14,10 @@ from sklearn.tree import DecisionTreeRegressor
 import qgis_sdm
 from qgis_sdm.core.errors import Cancelled, SdmError
 from qgis_sdm.core.feedback import Feedback
+from qgis_sdm.core.samples import UNSEEN, Variable
 from qgis_sdm.core.storing import decode, encode
 from qgis_sdm.methods import METHODS
-from qgis_sdm.methods.base import UNSEEN, Training, Variable
+from qgis_sdm.methods.base import TrainingData
 from qgis_sdm.methods.learners import regions
 from qgis_sdm.methods.learners.cases import logistic
 from qgis_sdm.methods.learners.splits import Splits
@@ -39,7 +40,7 @@ def fit(name, rows, feedback=None, **settings):
 def surveyed(values, present, variables=None):
     """Presences and true absences, as the common code passes them."""
     variables = variables or tuple(Variable(f"v{j}") for j in range(values.shape[1]))
-    return Training(variables, values[present], values, np.ones(len(values)), present, absences=True)
+    return TrainingData(variables, values[present], values, np.ones(len(values)), present, absences=True)
 
 
 @pytest.fixture(scope="module")
@@ -207,9 +208,9 @@ def test_without_scikit_learn_a_forest_predicts_but_does_not_grow(niche, tmp_pat
     script = """
 import json, sys
 sys.modules["sklearn"] = None
-import numpy, qgis_sdm.methods, qgis_sdm.stored
+import numpy, qgis_sdm.methods, qgis_sdm.core.storing
 text, values, *arrays = numpy.load(sys.argv[1]).values()
-print(qgis_sdm.stored.decode(json.loads(str(text)), arrays).log_ratio(values).tolist())
+print(qgis_sdm.core.storing.decode(json.loads(str(text)), arrays).log_ratio(values).tolist())
 """
     printed = subprocess.check_output([sys.executable, "-c", script, tmp_path / "fit.npz"], cwd=ROOT)
     assert json.loads(printed) == fitted.log_ratio(niche.presences).tolist()
@@ -229,8 +230,8 @@ def test_the_range_of_a_method_that_memorises_holds_new_records(contrast, method
     given = {contrast: others[: 5000 if contrast == "background" else 400], "fields": list("abcd")}
     model = qgis_sdm.fit(records[:400], **given, method=method, settings=settings, validation="none")
     cut = model.range_thresholds(Feedback())["equal-sensitivity-specificity"]
-    found = (model.trained.score(records[400:]) >= cut).mean()
-    excluded = (model.trained.score(others[5000:]) < cut).mean()
+    found = (model.estimator.score(records[400:]) >= cut).mean()
+    excluded = (model.estimator.score(others[5000:]) < cut).mean()
     assert found == pytest.approx(excluded, abs=0.12)
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from qgis_sdm.core.arrays import log_sum_exp
 from qgis_sdm.core.feedback import Feedback
-from qgis_sdm.methods.base import Variable
+from qgis_sdm.core.samples import Variable
 from qgis_sdm.methods.maxent import MAXENT, automatic_classes
 from qgis_sdm.methods.maxent.features import Features
 from qgis_sdm.methods.maxent.solver import solve
@@ -67,19 +67,19 @@ def test_matches_maxnet(case):
     raw_units = np.where(features.terms.kind < HINGE, features.terms.span, 1)
     assert penalty @ raw_units == pytest.approx(expected["penalty_sum"], rel=1e-10)
 
-    trained = fitted(samples, expected["classes"], expected["multiplier"])
-    cloglog = trained.scaling.apply(trained.score(samples.values))
+    estimator = fitted(samples, expected["classes"], expected["multiplier"])
+    cloglog = estimator.scaling.apply(estimator.score(samples.values))
     tight = -np.expm1(-predictions[f"{column}_tight_raw"] * np.exp(expected["tight"]["entropy"]))
     assert np.abs(cloglog - tight).max() < 0.01
     assert np.abs(cloglog - predictions[f"{column}_cloglog"]).max() < 0.06
     assert np.corrcoef(cloglog, predictions[f"{column}_cloglog"])[0, 1] >= 0.999
-    assert trained.scaling.entropy == pytest.approx(expected["tight"]["entropy"], abs=0.005)
+    assert estimator.scaling.entropy == pytest.approx(expected["tight"]["entropy"], abs=0.005)
 
     optimum = reference("ppm_objective.json")[case]
     beta = solve(features, rows.weights, penalty, Feedback())
     objective = -features.target @ beta + log_sum_exp(dense(features, rows.background) @ beta) + penalty @ np.abs(beta)
     assert objective == pytest.approx(optimum["objective"], abs=1e-6)
-    assert trained.scaling.entropy == pytest.approx(optimum["entropy"], abs=1e-3)
+    assert estimator.scaling.entropy == pytest.approx(optimum["entropy"], abs=1e-3)
 
 
 def test_each_penalty_matches_maxnet():
@@ -105,15 +105,15 @@ def test_matches_java_with_a_bias_grid(run):
     table = java_rows()
     bias = table["bias"].to_numpy(float) if run == "bias" else None
     samples = samples_of(table, CONTINUOUS, add_occurrences=False, bias=bias)
-    trained = fitted(samples, "lq")
-    score = trained.score(samples.values)
+    estimator = fitted(samples, "lq")
+    score = estimator.score(samples.values)
     np.testing.assert_allclose(
-        trained.scaling.apply(score, "raw"), table["raw" if run == "bias" else "nobias_raw"], rtol=2e-3
+        estimator.scaling.apply(score, "raw"), table["raw" if run == "bias" else "nobias_raw"], rtol=2e-3
     )
     if run == "bias":
-        np.testing.assert_allclose(trained.scaling.apply(score), table["cloglog"], atol=1e-4)
+        np.testing.assert_allclose(estimator.scaling.apply(score), table["cloglog"], atol=1e-4)
     java = {key.replace(" ", ""): value for key, value in reference("java_results.json")[run].items()}
-    assert trained.scaling.entropy == pytest.approx(java["Entropy"], abs=2e-4)
+    assert estimator.scaling.entropy == pytest.approx(java["Entropy"], abs=2e-4)
     rows = problem_of(samples).training
     features = Features(rows, "lq")
     beta = solve(features, rows.weights, features.penalty, Feedback())
@@ -124,8 +124,8 @@ def test_matches_java_with_a_bias_grid(run):
 
 def test_close_to_javas_default_model():
     samples = case_samples("bradypus/lqph_rm1_cat")
-    trained = fitted(samples, "lqph")
-    ours = trained.scaling.apply(trained.score(samples.values))
+    estimator = fitted(samples, "lqph")
+    ours = estimator.scaling.apply(estimator.score(samples.values))
     assert np.corrcoef(ours, reference("java_predictions.csv")["default_cloglog"])[0, 1] >= 0.99
 
 
@@ -134,11 +134,13 @@ def test_unpenalised_fit_matches_a_poisson_glm_with_an_offset(role, column):
     table = java_rows().merge(reference("offset_glm.csv"), on="id", how="left")
     table = table.assign(t=table["bio1"] / 100, r=table["bio7"] / 100, p=table["bio12"] / 1000)
     samples = samples_of(table, ["t", "r", "p"], add_occurrences=False, **{role: table["bias"].to_numpy(float)})
-    trained = fitted(samples, "lq", 0)
-    slopes, glm = trained.fit.coefficient / trained.fit.terms.span, reference("offset_glm.json")
+    estimator = fitted(samples, "lq", 0)
+    slopes, glm = estimator.fit.coefficient / estimator.fit.terms.span, reference("offset_glm.json")
     np.testing.assert_allclose(slopes, glm["poisson"][1:], atol=1e-5, rtol=0)
     np.testing.assert_allclose(slopes, glm["iwlr"][1:], atol=1e-4, rtol=0)
-    np.testing.assert_allclose(trained.scaling.apply(trained.score_samples(samples), "raw"), table[column], rtol=1e-5)
+    np.testing.assert_allclose(
+        estimator.scaling.apply(estimator.score_samples(samples), "raw"), table[column], rtol=1e-5
+    )
 
 
 @pytest.mark.parametrize("target_group", [False, True])
@@ -177,11 +179,11 @@ def test_awkward_problems_reach_the_optimum(seed, records, classes, multiplier, 
 
 def test_clamping_holds_predictions_at_the_edge_of_the_training_range():
     samples = case_samples("bradypus/lq_rm1")
-    trained = fitted(samples, "lq")
+    estimator = fitted(samples, "lq")
     edge, beyond = samples.values[:1].copy(), samples.values[:1].copy()
     edge[0, 0], beyond[0, 0] = samples.values[:, 0].max(), 1000
-    assert trained.score(beyond) == pytest.approx(trained.score(edge))
-    assert trained.score(beyond, clamp=False) != pytest.approx(trained.score(edge), abs=0.1)
+    assert estimator.score(beyond) == pytest.approx(estimator.score(edge))
+    assert estimator.score(beyond, clamp=False) != pytest.approx(estimator.score(edge), abs=0.1)
 
 
 def test_an_offsets_scale_does_not_matter():
@@ -190,8 +192,8 @@ def test_an_offsets_scale_does_not_matter():
 
     def suitability(**offsets):
         changed = replace(samples, **offsets)
-        trained = fitted(changed, "lqph")
-        return trained.scaling.apply(trained.score_samples(changed))
+        estimator = fitted(changed, "lqph")
+        return estimator.scaling.apply(estimator.score_samples(changed))
 
     np.testing.assert_allclose(suitability(prior=prior * 1000), suitability(prior=prior), atol=1e-5)
     np.testing.assert_allclose(suitability(prior=prior * 0 + 7, bias=prior * 0 + 3), suitability(), atol=1e-5)

@@ -7,7 +7,7 @@ from sklearn.svm import OneClassSVM
 
 from qgis_sdm.core.errors import SdmError
 from qgis_sdm.core.feedback import Feedback
-from qgis_sdm.methods.base import Variable
+from qgis_sdm.core.samples import Variable
 from qgis_sdm.methods.chisquare import log_tail
 from qgis_sdm.methods.columns import moments
 from qgis_sdm.methods.densities import PLUG_AND_PLAY

@@ -74,7 +74,7 @@ def test_the_tenth_percentile_leaves_out_a_tenth_of_new_records(americas):
 def test_the_minimum_presence_range_holds_every_record(americas):
     model = americas.species(0).fit(40, method="mahalanobis", **QUICK)
     records = model.samples.values[model.samples.presence]
-    assert model.trained.score(records).min() >= model.range_thresholds(Feedback())["minimum-presence"]
+    assert model.estimator.score(records).min() >= model.range_thresholds(Feedback())["minimum-presence"]
 
 
 @pytest.mark.parametrize(("method", "records"), [("maxent", 24), ("maxent", 25), ("maxent", 200), ("auto", 30)])
@@ -111,4 +111,4 @@ def test_maps_ranges_and_uncertainty_do_not_depend_on_validation_or_a_test_set(r
     others = np.flatnonzero(~model.samples.presence)
     auc = np.average(test.score[held, None] > test.score[others], 1, model.samples.contrast_weights(others)).mean()
     assert results["TEST_AUC"] == pytest.approx(auc, abs=1e-3)
-    assert not np.allclose(test.score, model.trained.score_samples(model.samples), atol=0.1)
+    assert not np.allclose(test.score, model.estimator.score_samples(model.samples), atol=0.1)

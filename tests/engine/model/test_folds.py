@@ -8,13 +8,13 @@ import pytest
 
 from qgis_sdm.core.errors import SdmError
 from qgis_sdm.core.feedback import Feedback
+from qgis_sdm.core.samples import SHARED, TEST
 from qgis_sdm.evaluation.comparison import compare
 from qgis_sdm.evaluation.importance import jackknife
 from qgis_sdm.methods.maxent import MAXENT
 from qgis_sdm.model.folds import SCHEMES, Partition, partition
 from qgis_sdm.model.model import fit_model
-from qgis_sdm.model.samples import SHARED, TEST
-from qgis_sdm.tuning.scoring import Judge
+from qgis_sdm.tuning.scoring import Criterion
 from support import CONTINUOUS, reference, samples_of
 
 
@@ -89,7 +89,7 @@ def test_held_apart_records_play_no_part_in_the_test_fit_or_in_validation(scheme
     assert (test & samples.presence).sum() == pytest.approx(6, abs=1)
     spoiled = replace(samples, values=np.where(test[:, None], -100.0, samples.values))
     clean, other = (fit_model(each, MAXENT, {"FEATURES": "lq"}, 0, Feedback()) for each in (samples, spoiled))
-    np.testing.assert_array_equal(*(each.test_fit(Feedback()).trained.fit.coefficient for each in (clean, other)))
+    np.testing.assert_array_equal(*(each.test_fit(Feedback()).estimator.fit.coefficient for each in (clean, other)))
     np.testing.assert_equal(clean.assessment.validation.auc, other.assessment.validation.auc)
     assert clean.assessment.test.auc != other.assessment.test.auc
     assert scheme == "none" or 0.6 < clean.assessment.validation.auc < 0.95
@@ -120,7 +120,7 @@ def test_equal_values_of_a_coarse_predictor_are_not_one_site():
 def test_leave_one_out_uses_one_threshold_for_its_tss():
     samples, _ = split(made_up(20))
     model = fit_model(samples, MAXENT, {"FEATURES": "lq"}, 0, Feedback())
-    maps = {fit.fold: fit.trained.scaling.apply(fit.score) for fit in model.fold_fits(Feedback())}
+    maps = {fit.fold: fit.estimator.scaling.apply(fit.score) for fit in model.fold_fits(Feedback())}
     held = np.array([maps[samples.fold[row]][row] for row in range(20)])
     others = np.array([each[20:] for each in maps.values()])
     expected = max(np.mean(held >= cut) - np.mean(others >= cut) for cut in held)
@@ -131,7 +131,7 @@ def test_leave_one_out_uses_one_threshold_for_its_tss():
     assert compare({"m": model}, "folds", 0, Feedback()).validation[0, 0] == pytest.approx(astuple(scores))
     assert jackknife(samples, MAXENT, model.settings, 0, "tss", Feedback()).complete.validation == scores.tss
     with pytest.raises(SdmError, match="one record each, which has no TSS"):
-        Judge(model, "tss", Feedback())
+        Criterion(model, "tss", Feedback())
 
 
 def test_the_seed_decides_random_folds():

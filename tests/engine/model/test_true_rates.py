@@ -40,7 +40,7 @@ class Land:
 
     def error(self, model, truth):
         """1 − Schoener's D."""
-        rate = np.exp(model.trained.score(self.values))
+        rate = np.exp(model.estimator.score(self.values))
         return 1 - np.minimum(rate / rate.sum(), truth / truth.sum()).sum()
 
 
@@ -91,7 +91,7 @@ def test_a_version_1_model_is_refitted_as_it_was_fitted(method):
     assert models
     for model in models:
         refitted = model.refitted(model.history[0], Feedback())
-        before, after = (each.trained.score_samples(model.samples) for each in (model, refitted))
+        before, after = (each.estimator.score_samples(model.samples) for each in (model, refitted))
         np.testing.assert_allclose(after, before, atol=1e-2)
 
 
@@ -122,7 +122,7 @@ def test_full_cells_leave_a_density_ratio_averaging_one(coarse):
     rng = np.random.default_rng(7)
     records = coarse.records(rng, coarse.species(rng, 0.05), 3000)
     model = qgis_sdm.fit(records, predictors=coarse.rasters, validation="none", method="ulsif", background_size=3000)
-    ratio = model.trained.scaling.apply(model.trained.score(coarse.values), "raw")
+    ratio = model.estimator.scaling.apply(model.estimator.score(coarse.values), "raw")
     assert model.samples.saturation.min() < 0.5
     assert ratio.mean() == pytest.approx(1, abs=0.2)
 
@@ -132,7 +132,7 @@ def test_an_even_bias_levels_off_as_none_does(coarse, tmp_path):
     records = coarse.records(rng, coarse.species(rng, 0.05), 2000)
     even = write_raster(tmp_path / "even.tif", np.ones((100, 100)), like=coarse.rasters[0])
     models = [qgis_sdm.fit(records, predictors=coarse.rasters, validation="none", bias=bias) for bias in ((), even)]
-    np.testing.assert_allclose(*(model.trained.score(coarse.values) for model in models), atol=1e-6)
+    np.testing.assert_allclose(*(model.estimator.score(coarse.values) for model in models), atol=1e-6)
 
 
 def test_a_sharp_species_that_fills_its_cells_keeps_its_plateau_and_its_range(coarse):
@@ -142,7 +142,7 @@ def test_a_sharp_species_that_fills_its_cells_keeps_its_plateau_and_its_range(co
     options = {"predictors": coarse.rasters, "validation": "none"}
     model, thinned = (qgis_sdm.fit(rows, **options) for rows in (records, records.drop_duplicates()))
     assert coarse.error(model, truth) < coarse.error(thinned, truth) + 0.01
-    present = model.trained.score(coarse.values) >= model.range_thresholds(Feedback())[DEFAULT_RULE]
+    present = model.estimator.score(coarse.values) >= model.range_thresholds(Feedback())[DEFAULT_RULE]
     assert 0.75 < present.sum() / truth.sum() < 1.5
 
 

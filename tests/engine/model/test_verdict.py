@@ -21,7 +21,7 @@ from qgis_sdm.model.folds import Partition, partition
 from qgis_sdm.model.migrations import upgraded
 from qgis_sdm.model.model import Assessment
 from qgis_sdm.model.validation import fit_folds, validate
-from qgis_sdm.model.verdict import judge, verdict_of
+from qgis_sdm.model.verdict import verdict_from, verdict_of
 from support import CONTINUOUS, read_raster, samples_of, shared, sloth
 from tools.models import MODELS
 
@@ -69,7 +69,7 @@ def folded(land, records, scheme="spatial", others=None, **fields):
 def verdict(samples):
     """Of Maxent. It needs only the folds' fits, which are a small part of a whole model's cost."""
     validation, folds = validate(samples, fit_folds(samples, MAXENT, MAXENT.resolve({}), 0, Feedback()), Feedback())
-    return judge(samples, Assessment(validation=validation, folds=tuple(folds.values())))
+    return verdict_from(samples, Assessment(validation=validation, folds=tuple(folds.values())))
 
 
 @pytest.mark.parametrize(("place", "scheme"), [("americas", "spatial"), ("isle", "spatial"), ("isle", "random")])

@@ -9,11 +9,11 @@ from pages import MARKUP, Parsed
 
 from qgis_sdm.core.errors import SdmError
 from qgis_sdm.core.feedback import Feedback
+from qgis_sdm.core.samples import TEST
 from qgis_sdm.methods import METHODS
 from qgis_sdm.model.file import load_model, save_model
 from qgis_sdm.model.folds import Partition, partition
 from qgis_sdm.model.model import fit_model
-from qgis_sdm.model.samples import TEST
 from qgis_sdm.model.validation import Contrast
 from qgis_sdm.tuning.correlated import Decorrelation
 from qgis_sdm.tuning.selection import Rules

@@ -10,6 +10,7 @@ from pages import Parsed
 from qgis_sdm.core.arrays import log_sum_exp
 from qgis_sdm.core.errors import Cancelled, SdmError
 from qgis_sdm.core.feedback import Feedback
+from qgis_sdm.core.samples import TEST
 from qgis_sdm.evaluation.aicc import Likelihood
 from qgis_sdm.methods import METHODS
 from qgis_sdm.methods.maxent import MAXENT
@@ -17,7 +18,6 @@ from qgis_sdm.methods.maxent.features import Features
 from qgis_sdm.methods.maxent.solver import solve
 from qgis_sdm.model.folds import Partition, partition
 from qgis_sdm.model.model import fit_model
-from qgis_sdm.model.samples import TEST
 from qgis_sdm.model.training import Problem
 from qgis_sdm.report.page import render
 from qgis_sdm.report.tuning import search_page
@@ -45,10 +45,10 @@ def searched(model, feedback=None, metric="auc", **plan):
 def cold(model, settings, metric):
     fitted = fit_model(model.samples, model.method, {**model.settings, **settings}, model.seed, Feedback())
     if metric == "aicc":  # of a fit that has not seen the records held apart
-        trained = Problem(model.samples, model.samples.usable, model.seed, Feedback()).train(
+        estimator = Problem(model.samples, model.samples.usable, model.seed, Feedback()).train(
             model.method, fitted.settings, Feedback()
         )
-        return Likelihood(model.samples).aicc(trained.score(model.samples.values), trained.fit.parameter_count)
+        return Likelihood(model.samples).aicc(estimator.score(model.samples.values), estimator.fit.parameter_count)
     return np.mean([getattr(fold, metric) for fold in fitted.assessment.folds])
 
 
@@ -207,7 +207,7 @@ def test_multipliers_without_an_optimum_fail_alone():
 
 def test_sdmtunes_ranking_is_an_option_that_never_aborts():
     model = model_of(scheme="none")
-    score = model.trained.score(model.samples.values)
+    score = model.estimator.score(model.samples.values)
     easy = model.samples.presence & (score > np.quantile(score[model.samples.presence], 0.8))
     model = fit_model(replace(model.samples, fold=easy.astype(int)), MAXENT, {}, 0, Feedback())
     ranked = searched(model, grid="REGULARIZATION=1,2,8; FEATURES=l,lq", overfitted_first=True).ranked

@@ -41,7 +41,7 @@ def species(seed, method="maxent", records=60, **settings):
     samples, made = partition(samples_of(table, CONTINUOUS, added_weight=None), Partition(), seed, Feedback())
 
     def error(model):
-        score = model.trained.score(cells[list(model.names)].to_numpy()[::3])
+        score = model.estimator.score(cells[list(model.names)].to_numpy()[::3])
         rate = np.exp(score - score.max())
         return np.abs(rate / rate.sum() - truth[::3] / truth[::3].sum()).sum() / 2
 
@@ -116,7 +116,7 @@ def test_the_table_has_every_score_of_a_plain_fit(metric):
         assert row.validation_omission == pytest.approx(np.mean(omissions))
         assert row.validation_auc == pytest.approx(plain.assessment.validation.auc, abs=1e-4)
         assert (row.aicc, row.parameters) == pytest.approx(
-            (model_aicc(plain), plain.trained.fit.parameter_count), abs=0.05
+            (model_aicc(plain), plain.estimator.fit.parameter_count), abs=0.05
         )
     if metric == "omission":
         assert table["validation_omission"].is_monotonic_increasing

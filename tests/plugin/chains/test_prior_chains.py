@@ -50,14 +50,14 @@ LINKS = {
 }
 
 
-@pytest.mark.parametrize("link", SCALES)
-def test_a_map_on_any_scale_is_the_same_offset(run, example, tmp_path, link):
+@pytest.mark.parametrize("transform", SCALES)
+def test_a_map_on_any_scale_is_the_same_offset(run, example, tmp_path, transform):
     """With a huge penalty the second model learns nothing, so its map is the rate that it took its prior to be."""
     inputs = island(example, ("temperature", "rainfall")) | {"VALIDATION": "none", "BACKGROUND_SIZE": 2000}
-    method, settings = LINKS[link]
+    method, settings = LINKS[transform]
     run(method, **inputs, **settings, OUTPUT_MODEL=tmp_path / "first.sdm")
     maps = {}
-    for scale in SCALES[link]:
+    for scale in SCALES[transform]:
         prevalence = {"PREVALENCE": 0.01} if scale == "probability" else {}
         offset = tmp_path / f"{scale}.tif"
         run(

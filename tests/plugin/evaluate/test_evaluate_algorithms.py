@@ -136,7 +136,7 @@ def test_prior_columns_keep_one_scale_across_two_tables(run, tmp_path, shared_ro
     found = run(
         "evaluate", MODEL=model, **tables(sites, ("OCCURRENCES", "ABSENCES"), 1000), OUTPUT_REPORT=tmp_path / "r.html"
     )
-    score = load_model(model).trained.score(sites[["v"]].to_numpy(), sites.prior.to_numpy())
+    score = load_model(model).estimator.score(sites[["v"]].to_numpy(), sites.prior.to_numpy())
     assert found["AUC"] == pytest.approx(roc_auc_score(sites.here, score))
     assert (found["BOYCE"] is not None) == shared_rows == ("scale is unknown" not in found.warnings)
 

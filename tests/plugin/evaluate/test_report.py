@@ -100,7 +100,7 @@ def test_areas_match_the_closed_form(north):
 
     assert found["all"] == pytest.approx(zone(60), abs=1)
     for rule, threshold in model.thresholds.items():
-        edge = latitudes[model.trained.score(latitudes[:, None]) >= threshold - 1e-9].min() - 0.25
+        edge = latitudes[model.estimator.score(latitudes[:, None]) >= threshold - 1e-9].min() - 0.25
         assert found[rule] == pytest.approx(zone(60) - zone(edge), abs=1)
 
 
@@ -220,7 +220,7 @@ def test_a_slow_method_on_a_large_grid_is_estimated_and_says_so(run, example, tm
     rasters = ProjectionInputs(Predictors(tuple(RasterSource(str(path)) for path in inputs["PREDICTORS"])))
 
     def ranges():
-        return overview.Survey(Projection.open(model, rasters, Feedback())).overview(Feedback()).ranges
+        return overview.MapSummary(Projection.open(model, rasters, Feedback())).overview(Feedback()).ranges
 
     exact = ranges()
     monkeypatch.setattr(overview, "MOST_COUNTED", 1000)

@@ -112,7 +112,7 @@ def test_our_model_survives_the_round_trip_with_its_classes(run, tmp_path):
     found = mapped(run, back, inputs["PREDICTORS"], tmp_path / "back.tif")
     assert found == pytest.approx(read_raster(tmp_path / "map.tif"), abs=1e-6, nan_ok=True)
     assert load_model(back).variables[-1].levels == load_model(model).variables[0].levels
-    assert set(load_model(back).trained.fit.formula.terms.kind) == set(range(6))
+    assert set(load_model(back).estimator.fit.formula.terms.kind) == set(range(6))
 
 
 def test_what_java_cannot_express_is_refused(run, example, tmp_path):
@@ -142,9 +142,9 @@ def contents(path):
 def leaks(model, path):
     """How many of the records' coordinates, priors and scores are in a file."""
     text, arrays = contents(path)
-    samples, trained = model.samples, model.trained
-    score = trained.score_samples(samples)[samples.presence]
-    secrets = [samples.xy[samples.presence].ravel(), score, score - trained.scaling.log_normaliser]
+    samples, estimator = model.samples, model.estimator
+    score = estimator.score_samples(samples)[samples.presence]
+    secrets = [samples.xy[samples.presence].ravel(), score, score - estimator.scaling.log_normaliser]
     secrets += [] if model.priors.at_samples is None else [model.priors.at_samples[samples.presence]]
     held = np.sort(np.concatenate([each.ravel() for each in arrays] + [list(load_model(path).thresholds.values())]))
     secrets = np.concatenate(secrets)

@@ -41,7 +41,7 @@ def test_real_data_give_a_whole_map_that_the_saved_model_repeats(
     assert 0 <= np.nanmin(suitability) < 0.05 < 0.8 < np.nanmax(suitability) <= 1
 
     loaded = load_model(model)
-    assert loaded.trained.fit.keeps_records == keeps_records
+    assert loaded.estimator.fit.keeps_records == keeps_records
     save_model(loaded, model)
     run("predict", MODEL=model, PREDICTORS=inputs["PREDICTORS"], OUTPUT=tmp_path / "again.tif")
     np.testing.assert_array_equal(read_raster(tmp_path / "again.tif"), suitability)

@@ -316,7 +316,7 @@ def test_records_appended_to_a_given_background_do_not_outweigh_it(run, tmp_path
         OUTPUT_MODEL=tmp_path / "model.sdm",
         **{f"{role}_FIELD": "offset"},
     )["OUTPUT_MODEL"]
-    slope = np.diff(load_model(model).trained.score(np.array([[0.0], [1.0]])))
+    slope = np.diff(load_model(model).estimator.score(np.array([[0.0], [1.0]])))
     assert slope == pytest.approx(1, abs=0.2)
 
 
@@ -352,12 +352,12 @@ def test_a_prior_column_keeps_its_scale_at_old_and_new_sites(run, tmp_path, loca
         VALIDATION="none",
         OUTPUT_MODEL=tmp_path / "model.sdm",
     )["OUTPUT_MODEL"]
-    trained = load_model(model).trained
+    estimator = load_model(model).estimator
 
     def check(rows, factor=1, **options):
         rows.assign(prior=factor * rows["prior"]).to_csv(tmp_path / "rows.csv")
         run("predictpoints", **given, MODEL=model, INPUT=tmp_path / "rows.csv", OUTPUT=tmp_path / "out.csv", **options)
-        expected = trained.scaling.apply(trained.score(rows[["heat"]].to_numpy(), rows["prior"].to_numpy()))
+        expected = estimator.scaling.apply(estimator.score(rows[["heat"]].to_numpy(), rows["prior"].to_numpy()))
         np.testing.assert_allclose(pd.read_csv(tmp_path / "out.csv")["prediction"], expected, rtol=1e-6)
 
     check(old)

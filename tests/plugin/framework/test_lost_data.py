@@ -157,7 +157,7 @@ def test_a_netcdf_time_series_is_whole_only_with_its_last_value(tmp_path, variab
 def writing_to(path):
     """Another process, halfway through an output. It is killed at the end."""
     script = (
-        "import sys; from qgis_sdm.outputs import Staging; staging = Staging(); "
+        "import sys; from qgis_sdm.core.staging import Staging; staging = Staging(); "
         "staging.file(sys.argv[1]).write_text('secret'); print(flush=True); input()"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}

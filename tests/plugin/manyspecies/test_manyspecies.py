@@ -34,6 +34,8 @@ from qgis_sdm.manyspecies.folder import open_folder
 from qgis_sdm.manyspecies.job import Job
 from qgis_sdm.manyspecies.run import model_many
 from qgis_sdm.manyspecies.species import file_stem
+from qgis_sdm.methods import METHODS
+from qgis_sdm.study.given import described
 from support import ROOT, read_raster, write_raster
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -89,8 +91,8 @@ def contents(folder):
 
 
 def engine_job(land, **options):
-    chosen = sdm.Options(predictors=land["PREDICTORS"], categorical="soil", background_size=500, **options)
-    return Job(chosen.inputs(land["OCCURRENCES"]), chosen.recipe())
+    given = {"occurrences": land["OCCURRENCES"], "predictors": land["PREDICTORS"], "categorical": "soil"}
+    return Job(described(sdm.Options, **given, background_size=500, **options))
 
 
 @pytest.mark.parametrize(("method", "scale"), [("maxent", "suitability"), ("maxent", "ror"), ("ulsif", "raw")])
@@ -353,11 +355,11 @@ def test_blocks_are_read_once_for_a_batch_of_maps(land, tmp_path, monkeypatch):
         np.testing.assert_array_equal(read_raster(tmp_path / "out" / name), read_raster(tmp_path / "whole" / name))
 
 
-def test_species_share_all_their_records(land, tmp_path):
+def test_species_share_all_their_records(land, tmp_path, monkeypatch):
     edit(land, lambda table: pd.concat([table, table[:2].assign(species="Rara avis")]))
     job, seen = engine_job(land, test_fraction=0.2, validation="random"), []
-    method = replace(job.recipe.method, share=lambda community, _: seen.append(community) or [None] * 4)
-    job = replace(job, recipe=replace(job.recipe, method=method))
+    method = replace(job.method, share=lambda community, _: seen.append(community) or [None] * 4)
+    monkeypatch.setitem(METHODS, method.id, method)
     for _ in range(2):
         model_many(job, tmp_path / "out", Feedback())
     (community,) = seen

@@ -76,7 +76,7 @@ def test_each_rule_classes_the_samples_as_training_did(run, tmp_path, method, se
     inputs = sloth(CONTINUOUS) | settings
     path, suitability = fit(run, tmp_path, method, **inputs, VALIDATION="none", BACKGROUND_SIZE=600)
     model = load_model(path)
-    score = model.trained.score_samples(model.samples)
+    score = model.estimator.score_samples(model.samples)
     for rule in RULES:
         results = cut(run, tmp_path / "range.tif", MODEL=path, INPUT=suitability, RULE=rule)
         present = results.cells[tuple(model.samples.cell.T)] == 1
@@ -336,7 +336,7 @@ def test_uncertainty_is_the_standard_error_of_suitability_whatever_the_scale(run
     run("predict", **inputs, OUTPUT_UNCERTAINTY=tmp_path / "alone.tif")
     model, sd = load_model(fitted[0]), read_raster(tmp_path / "sd.tif")
     values = model.samples.values
-    expected = StandardError(model, False, Feedback())(values, None, model.trained.score(values), True, Feedback())
+    expected = StandardError(model, False, Feedback())(values, None, model.estimator.score(values), True, Feedback())
     assert sd[tuple(model.samples.cell.T)] == pytest.approx(expected, abs=1e-4)
     assert np.array_equal(sd, read_raster(tmp_path / "alone.tif"), equal_nan=True)
     assert np.nansum(read_raster(tmp_path / "ror.tif")) == pytest.approx(1)
@@ -376,7 +376,7 @@ def test_the_future_chain_follows_the_true_range_uphill(run, example, fitted, fu
 def test_metadata_holds_no_records_score(run, example, tmp_path):
     path, source = fit(run, tmp_path, **island(example), SCALE="cumulative", VALIDATION="none")
     model, tags = load_model(path), MapTags.read(gdal.Open(str(source)).GetMetadata())
-    scaling, score = model.trained.scaling, model.trained.score_samples(model.samples)[model.samples.presence]
+    scaling, score = model.estimator.scaling, model.estimator.score_samples(model.samples)[model.samples.presence]
     log_raw = score - scaling.log_normaliser
     assert np.abs(log_raw[:, None] - tags.scaling.knots).min() > 1e-7
     assert tags.to_raw(scaling.apply(score, "cumulative")) == pytest.approx(np.exp(log_raw), rel=0.02)

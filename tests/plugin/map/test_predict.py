@@ -72,7 +72,7 @@ def test_a_map_equals_the_points_at_its_cells(run, predict, fitted, example, tmp
 
 
 def test_the_scales_follow_their_definitions(predict, fitted):
-    raw, entropy = predict(SCALE="raw").map, load_model(fitted["OUTPUT_MODEL"]).trained.scaling.entropy
+    raw, entropy = predict(SCALE="raw").map, load_model(fitted["OUTPUT_MODEL"]).estimator.scaling.entropy
     rate = raw * np.exp(entropy)
     np.testing.assert_allclose(predict().map, -np.expm1(-rate), atol=1e-6)
     np.testing.assert_allclose(predict(SCALE="logistic").map, rate / (1 + rate), atol=1e-6)
@@ -121,7 +121,7 @@ def test_other_units_are_refused_unless_trusted(predict, changed, change):
 def test_climate_change_passes_with_the_share_out_of_range(predict, fitted, example):
     result = predict(temperature=example / "future/temperature.tif", rainfall=example / "future/rainfall.tif")
     later = read_raster(example / "future/temperature.tif")
-    domain = load_model(fitted["OUTPUT_MODEL"]).trained.domain
+    domain = load_model(fitted["OUTPUT_MODEL"]).estimator.domain
     assert (
         f"'temperature' is outside its training range in {(later > domain.upper[0]).sum():,} of "
         f"{np.isfinite(later).sum():,} cells" in result.warnings

@@ -7,7 +7,7 @@ from pages import MARKUP, Parsed
 from qgis.core import QgsProcessingException, QgsVectorLayer
 
 from qgis_sdm.core.feedback import Feedback
-from qgis_sdm.methods.base import Variable
+from qgis_sdm.core.samples import Variable
 from qgis_sdm.methods.outliers import find_outliers
 from support import read_raster, reference, shared, sloth, write_raster
 

@@ -9,8 +9,8 @@ from pages import Parsed
 from qgis.core import QgsProcessingContext, QgsProcessingFeedback
 from qgis.PyQt.QtCore import QUrl
 
+from qgis_sdm.core.samples import TEST
 from qgis_sdm.model.file import load_model
-from qgis_sdm.model.samples import TEST
 from support import island, read_raster
 
 

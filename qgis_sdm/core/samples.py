@@ -8,16 +8,30 @@ from functools import cached_property
 
 import numpy as np
 
-from ..core.arrays import Array, cell_keys, first_of_each, row_keys
-from ..core.storing import stored
-from ..methods.base import Variable
+from .arrays import Array, cell_keys, first_of_each, row_keys
+from .storing import stored
 
+UNSEEN = -1  # the code of a class that the samples do not hold
 TEST = -1  # the fold of rows that are held apart from all fitting, selection and tuning
 SHARED = 0  # the fold of rows that every fit may use; validation folds count from 1
 
 # The most that the records appended to a supplied background weigh together: in its rows, and as a share of it. They
 # keep a fit bounded where the background is sparse; any heavier, they pull it towards the species and flatten the map.
 _ADDED_ROWS, _ADDED_SHARE = 20, 0.01
+
+
+@stored("variable")
+@dataclass(frozen=True)
+class Variable:
+    """A predictor. The column of a categorical one holds positions in `levels`, or UNSEEN."""
+
+    name: str
+    levels: tuple[str, ...] | None = None  # in order of first appearance, so that relabelling changes nothing
+    class_names: tuple[str, ...] | None = None  # what the raster's class table calls each level
+
+    @property
+    def categorical(self) -> bool:
+        return self.levels is not None
 
 
 @stored("drawn")

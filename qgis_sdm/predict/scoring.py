@@ -1,0 +1,57 @@
+"""The one path from values to scores, for cells and points alike."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..core.feedback import Feedback
+from ..model.classes import Coder
+from ..model.model import Model
+from ..offsets.matching import PriorUse
+from ..rasters.stack import complete
+from .extrapolation import Extrapolation
+
+RUN = 2**14  # cells that are scored at once, so that their values stay in the processor's cache
+
+
+class Prediction:
+    """A model with its prior. Values come as (bands, ...): its predictors in order, then the priors and expert map."""
+
+    def __init__(self, model: Model, prior: PriorUse, clamp: bool, units_known: bool = True) -> None:
+        self.model, self.prior, self.clamp = model, prior, clamp
+        self.extrapolation = Extrapolation(model, clamp, units_known)
+        self._coders: dict[int, Coder] = {}  # for the bands that hold a raster's class codes, rather than the model's
+
+    def runs(self, block: Array, length: int = RUN) -> Iterator[tuple[Array | slice, Array, Array | None]]:
+        """Runs of complete cells.
+
+        Each is their flat positions, their (n, p) values as the model takes them, and the prior there.
+        """
+        block = block.reshape(len(block), -1)
+        positions = np.flatnonzero(complete(block))
+        count = len(self.model.variables)
+        for start in range(0, len(positions), length):
+            run = positions[start : start + length]
+            unbroken = run[-1] - run[0] < len(run)
+            where = slice(run[0], run[-1] + 1) if unbroken else run
+            columns = block[:, where].copy() if unbroken else block.take(run, axis=1)
+            for j, coder in self._coders.items():
+                columns[j] = coder.of_cells(columns[j])
+            yield where, columns[:count].T, self.prior.product(columns[count:])
+
+    def score(self, block: Array, feedback: Feedback) -> Iterator[tuple[Array | slice, Array]]:
+        """The flat positions and scores of the complete cells, run by run."""
+        for where, values, prior in self.runs(block):
+            feedback.check()
+            self.extrapolation.count(values)
+            yield where, self.model.estimator.score(values, prior, self.clamp)
+
+    def score_rows(self, values: Array, feedback: Feedback) -> Array:
+        """(n,) from (bands, n) values; NaN where a row is incomplete."""
+        scores = np.full(values.shape[1], np.nan)
+        for where, score in self.score(values, feedback):
+            scores[where] = score
+        return scores
