@@ -25,7 +25,6 @@ from .manyspecies.job import Job
 from .manyspecies.run import model_many
 from .model.file import HOLDS_LOCATIONS, load_model, save_model
 from .model.model import Model
-from .model.verdict import verdict_of
 from .predict.mapping import predict_map
 from .predict.points import predict_points
 from .predict.projection import Projection, ProjectionInputs
@@ -62,7 +61,7 @@ def fit(occurrences: Table, **options: Any) -> Model:
     """
     with _running() as feedback:
         model, _ = fit_species(Study(described(Options, occurrences=occurrences, **options), feedback), feedback)
-        log_verdict(verdict_of(model), feedback)
+        log_verdict(model.verdict, feedback)
         return model
 
 

@@ -33,9 +33,8 @@ def score_definitions() -> list[Definition]:
 def score_results(model: Model, feedback: Feedback) -> dict[str, Any]:
     """Also logged. A score that was not worked out is NaN."""
     from ...qgis_sdm.evaluation.findings import log_verdict
-    from ...qgis_sdm.model.verdict import verdict_of
 
-    scores, verdict = model.assessment, verdict_of(model)
+    scores, verdict = model.assessment, model.verdict
     counted = model.ledger.records[0].used if model.ledger.records else math.nan
     used = counted if model.samples is None else int(model.samples.presence.sum())
     validation, test = scores.validation, scores.test.auc if scores.test else math.nan

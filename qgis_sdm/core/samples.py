@@ -36,7 +36,7 @@ class Variable:
 
 @stored("drawn")
 @dataclass(frozen=True, eq=False)
-class Drawn:
+class Quadrature:
     """What is known of a background that was drawn from rasters, beyond its rows."""
 
     area: Array  # (n,) of each row's own cell, presences too
@@ -70,7 +70,7 @@ class Samples:
     xy: Array | None = None  # (n, 2) in `crs`
     crs: str | None = None
     cell: Array | None = None  # (n, 2) raster row and column
-    drawn: Drawn | None = None
+    drawn: Quadrature | None = None
     bias: Array | None = None  # the product of the nuisance offsets
     prior: Array | None = None  # the product of the informative offsets, an expert map among them
     absences: bool = False
@@ -101,7 +101,7 @@ class Samples:
         """The rows that train the model which `fold` validates."""
         return self.usable & (self.fold != fold)
 
-    def contrast_weights(self, rows: Array) -> Array:
+    def background_weights(self, rows: Array) -> Array:
         """How much background rows count in a metric: by area, and by effort, so that tuning cannot relearn a bias."""
         weights = np.ones(len(self.fold)) if self.drawn is None else self.drawn.area
         weights = (weights if self.bias is None else weights * self.bias)[rows]

@@ -18,7 +18,7 @@ from ..methods.settings import Settings
 from ..model.metrics import auc
 from ..model.model import Model
 from ..model.training import Estimator, Problem, train
-from ..model.validation import Contrast, FoldFit, defined_mean, validate
+from ..model.validation import EvaluationSet, FoldFit, defined_mean, validate
 
 Fold = TypeVar("Fold")
 
@@ -87,7 +87,7 @@ def _auc_losses(
     The AUC is a mean over background rows, so its expectation is the same, and its noise comes from the far fewer
     presences. All predictors get the same shuffles, so their order does not matter.
     """
-    contrast, fit = Contrast.training(samples, rows), estimator.fit
+    contrast, fit = EvaluationSet.training(samples, rows), estimator.fit
     count, weights = len(contrast.presences), np.r_[contrast.weights]
     members = np.r_[contrast.presences, contrast.others]
     columns = estimator.domain.select(samples.values[members], clamp=False).T  # training rows need no clamping
@@ -176,7 +176,7 @@ def jackknife(
                 feedback.note(f"Some jackknife fits failed, and are left out. {error}")
                 continue
             score = estimator.score_samples(kept)
-            training.append(Contrast.training(kept, rows).metric(metric, score, estimator.scaling))
+            training.append(EvaluationSet.training(kept, rows).metric(metric, score, estimator.scaling))
             if fold is not None:
                 fits.append(FoldFit(fold, estimator, score))
         return Performance(defined_mean(training), getattr(validate(samples, fits, feedback.quiet())[0], metric))

@@ -15,8 +15,8 @@ from ..core.samples import Samples
 from ..core.sources import PointSource, RasterSource
 from ..model.folds import rows_identify_sites
 from ..model.model import Model
-from ..model.validation import Contrast
-from ..offsets.matching import PriorUse
+from ..model.validation import EvaluationSet
+from ..offsets.matching import MatchedPrior
 from ..offsets.rates import open_offsets, product_at
 from ..predict.points import score_columns
 from ..predict.projection import Projection, ProjectionInputs
@@ -46,7 +46,7 @@ class _Scored:
     score: Array
     weights: Array
     place: Array  # (n, 2) raster cells, or else coordinates
-    prior: PriorUse
+    prior: MatchedPrior
 
 
 def evaluate_independent(model: Model, data: IndependentData, inputs: ProjectionInputs, feedback: Feedback) -> Outcome:
@@ -107,14 +107,14 @@ def _drawn(projection: Projection, data: IndependentData, feedback: Feedback) ->
     )
 
 
-def _own_background(model: Model, prior: PriorUse, feedback: Feedback) -> _Scored:
+def _own_background(model: Model, prior: MatchedPrior, feedback: Feedback) -> _Scored:
     samples = model.require_samples("scoring OCCURRENCES without ABSENCES, BACKGROUND or PREDICTORS")
     if samples.absences or prior.state == "unmatched":
         raise SdmError("The model's own rows cannot stand in for this survey's; give ABSENCES or BACKGROUND too.")
     feedback.note("The records were scored against the model's own background.")
     rows = ~samples.presence
     score = model.estimator.score_samples(samples if prior.state == "with" else replace(samples, prior=None), rows)
-    return _Scored(score, samples.contrast_weights(rows), np.empty((0, 2)), prior)
+    return _Scored(score, samples.background_weights(rows), np.empty((0, 2)), prior)
 
 
 def _with_effort(others: _Scored, projection: Projection, data: IndependentData, feedback: Feedback) -> _Scored:
@@ -171,7 +171,7 @@ def _outcome(model: Model, presences: _Scored, others: _Scored, absences: bool, 
     score = np.concatenate([rows.score + math.log(prior.factor / rows.prior.factor) for rows in (presences, others)])
     presence = np.arange(len(score)) < len(presences.score)
     weights = np.r_[presences.weights, others.weights]  # as a bias, which is what weights a contrast
-    contrast = Contrast(
+    contrast = EvaluationSet(
         Samples((), score[:, None], presence, np.zeros(len(score), int), bias=weights), presence, ~presence
     )
     without = prior.state == "without"

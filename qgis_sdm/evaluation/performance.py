@@ -12,10 +12,10 @@ from ..core.arrays import Array
 from ..core.feedback import Feedback
 from ..model.metrics import Background
 from ..model.model import Model
-from ..model.resampling import ScoreScale, carried_over
+from ..model.resampling import ScoreDistribution, quantile_mapped
 from ..model.scales import Scaling
 from ..model.thresholds import MAX_SUM
-from ..model.validation import Contrast, FoldFit, Scores, defined_mean
+from ..model.validation import EvaluationSet, FoldFit, Scores, defined_mean
 
 OPTIMISM = (
     "The validation scores are optimistic: the settings or predictors were chosen on the same folds, and no records "
@@ -112,16 +112,16 @@ def evaluate_samples(model: Model, feedback: Feedback) -> Evaluation:
     """On the rows that the model holds. A fit without some rows is cut where it takes in as much as the model does."""
     samples, scaling, rows = model.require_samples("evaluation"), model.estimator.scaling, model.training_rows
     score, thresholds = model.estimator.score_samples(samples), model.range_thresholds(feedback.quiet())
-    training = outcome("training", Contrast.training(samples, rows), score, scaling, thresholds, samples.absences)
-    scale, cuts = ScoreScale(samples, rows, score, scaling), np.array(list(thresholds.values()))
+    training = outcome("training", EvaluationSet.training(samples, rows), score, scaling, thresholds, samples.absences)
+    scale, cuts = ScoreDistribution(samples, rows, score, scaling), np.array(list(thresholds.values()))
 
     def held_out(label: str, fit: FoldFit | None) -> Outcome | None:
         feedback.check()
-        if fit is None or not len((held := Contrast.held_out(samples, fit.fold)).others):
+        if fit is None or not len((held := EvaluationSet.held_out(samples, fit.fold)).others):
             return None
         seen, own_scaling = samples.without(fit.fold), fit.estimator.scaling
-        own = carried_over(cuts, scale, ScoreScale(samples, seen, fit.score, own_scaling))
-        auc = Contrast.training(samples, seen).metric("auc", fit.score)
+        own = quantile_mapped(cuts, scale, ScoreDistribution(samples, seen, fit.score, own_scaling))
+        auc = EvaluationSet.training(samples, seen).metric("auc", fit.score)
         return outcome(
             label, held, fit.score, own_scaling, dict(zip(thresholds, own.tolist(), strict=True)), samples.absences, auc
         )
@@ -133,7 +133,7 @@ def evaluate_samples(model: Model, feedback: Feedback) -> Evaluation:
 
 def outcome(
     label: str,
-    contrast: Contrast,
+    contrast: EvaluationSet,
     score: Array,
     scaling: Scaling,
     thresholds: Mapping[str, float],

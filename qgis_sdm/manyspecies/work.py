@@ -19,7 +19,6 @@ from ..geo.grid import Window
 from ..methods.base import Borrowed
 from ..model.file import load_model, save_model
 from ..model.model import Model
-from ..model.verdict import verdict_of
 from ..predict.mapping import MapMaker
 from ..predict.projection import Projection
 from ..rasters.stack import Stack
@@ -87,7 +86,7 @@ def _fit(loaded: LoadedJob, task: Task, scratch: Path, feedback: Feedback) -> tu
             model = fit_species(loaded.study_of(name), heard, job.step, rows, name, task.borrowed)[0]
             path = scratch / f"{file_stem(name)}.part"
             save_model(model, path)
-            log_verdict(verdict_of(model), heard)
+            log_verdict(model.verdict, heard)
             warnings = [warning for warning in heard.warnings if warning not in loaded.warnings]
             product = Product(name, ".sdm", str(path), _scores(model) | {"warnings": warnings})
         else:
@@ -98,7 +97,7 @@ def _fit(loaded: LoadedJob, task: Task, scratch: Path, feedback: Feedback) -> tu
 
 
 def _scores(model: Model) -> dict[str, Any]:
-    scores, verdict = model.assessment, verdict_of(model)
+    scores, verdict = model.assessment, model.verdict
     return {
         "validation": model.partition.scheme,
         "folds": model.partition.folds,

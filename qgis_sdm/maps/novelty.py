@@ -13,7 +13,7 @@ from ..core.feedback import Feedback
 from ..core.sources import Predictors, Region
 from ..geo.grid import Window
 from ..model.model import Model
-from ..offsets.matching import PriorUse
+from ..offsets.matching import MatchedPrior
 from ..predict.extrapolation import check_units
 from ..predict.matching import matched_predictors
 from ..predict.projection import Projection, sample_cells
@@ -143,7 +143,7 @@ def novelty_map(
     stack = matched_predictors(model, predictors, feedback)
     grid, mess = stack.grid, Mess.of(model, feedback)
     check_units(model, stack, sample_cells(model, grid, feedback), feedback, refuse=False)
-    projection = Projection(model, stack + region_stack(study_area, grid, feedback), PriorUse(), clamp=False)
+    projection = Projection(model, stack + region_stack(study_area, grid, feedback), MatchedPrior(), clamp=False)
 
     def measure(window: Window, block: Array) -> tuple[Array, Array, Array]:
         least = np.full(window.height * window.width, np.nan, np.float32)

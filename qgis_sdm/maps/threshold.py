@@ -16,7 +16,7 @@ from ..model.file import fingerprint
 from ..model.maptags import MapTags
 from ..model.model import Model
 from ..model.thresholds import DEFAULT_RULE, MAX_SUM
-from ..offsets.matching import PriorUse
+from ..offsets.matching import MatchedPrior
 from ..rasters.areas import areas_km2, km2_text
 from ..rasters.files import Band, only_band
 from ..rasters.stack import Stack
@@ -62,7 +62,7 @@ def rule_cut(model: Model, tags: MapTags, rule: str, feedback: Feedback) -> Cut:
     if rule not in scores:
         raise SdmError(f"The model has no {rule} threshold; set RULE to {' or '.join([*scores, 'value'])}.")
     # The map's own tags hold only an outline of the table of ranks.
-    exact = replace(PriorUse(tags.prior).tags(model, tags.scale, tags.prevalence), log_total=tags.log_total)
+    exact = replace(MatchedPrior(tags.prior).tags(model, tags.scale, tags.prevalence), log_total=tags.log_total)
     value, well_below = exact.from_score(scores[rule] - np.array([0, _RESOLUTION])).astype(np.float32).tolist()
     if value == 0:
         feedback.warn(f"The {rule} threshold is 0 on this map, so every cell counts as present; try another RULE.")

@@ -21,8 +21,8 @@ from ..methods.settings import Settings
 from .folds import Partition
 from .resampling import enough_folds, out_of_fold_thresholds, resampling_folds
 from .training import Composite, Estimator, Problem
-from .validation import Contrast, FoldFit, Scores, fit_folds, validate
-from .verdict import Verdict, verdict_from
+from .validation import EvaluationSet, FoldFit, Scores, fit_folds, validate
+from .verdict import Assessment, Verdict, verdict_from
 
 _RECORDS_FOR_THRESHOLDS = 250  # their tenth percentile is then within 2% of the truth, so further fits add little
 
@@ -39,16 +39,6 @@ class Priors:
 
     def __bool__(self) -> bool:
         return bool(self.rates or self.expert_levels)
-
-
-@stored("assessment")
-@dataclass(frozen=True)
-class Assessment:
-    training: Scores = field(default_factory=Scores)
-    validation: Scores = field(default_factory=Scores)
-    folds: tuple[Scores, ...] = ()
-    test: Scores | None = None
-    verdict: Verdict | None = None  # read it through `verdict_of`, as older files lack it
 
 
 @stored("model")
@@ -87,6 +77,12 @@ class Model:
     def optimistic(self) -> bool:
         """Its settings or predictors were chosen on the folds that its validation scores come from."""
         return any(step.chose_on_folds for step in self.history)
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.assessment.verdict is None and self.samples is not None:  # a version 1 file
+            return verdict_from(self.samples, self.assessment)
+        return self.assessment.verdict or Verdict()
 
     def require_samples(self, purpose: str) -> Samples:
         if self.samples is None:
@@ -188,10 +184,10 @@ def assessed(model: Model, feedback: Feedback) -> Model:
     score = estimator.score_samples(samples, feedback=feedback)
     validation, by_fold = validate(samples, fits, feedback)
     assessment = Assessment(
-        training=Contrast.training(samples, model.training_rows).scores(score, estimator.scaling),
+        training=EvaluationSet.training(samples, model.training_rows).scores(score, estimator.scaling),
         validation=validation,
         folds=tuple(by_fold.get(fold, Scores()) for fold in samples.folds),
-        test=None if test is None else Contrast.held_out(samples, TEST).scores(test.score, test.estimator.scaling),
+        test=None if test is None else EvaluationSet.held_out(samples, TEST).scores(test.score, test.estimator.scaling),
     )
     model = replace(
         model,

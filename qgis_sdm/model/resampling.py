@@ -52,7 +52,7 @@ def _groups(samples: Samples, records: Array, most: float) -> Array:
     return site_keys(samples)
 
 
-def carried_over(scores: Array, source: ScoreScale, target: ScoreScale) -> Array:
+def quantile_mapped(scores: Array, source: ScoreDistribution, target: ScoreDistribution) -> Array:
     """One fit's scores as those of another fit: with a background, the scores that as much of it reaches.
 
     Fits to different rows differ in their scales, but a tenth of the study area is the same size in each.
@@ -62,7 +62,7 @@ def carried_over(scores: Array, source: ScoreScale, target: ScoreScale) -> Array
     return np.interp(np.interp(scores, source.knots, source.below, left=0), target.middle, target.knots)
 
 
-class ScoreScale:
+class ScoreDistribution:
     """How a fit's scores are spread over the background, from its score at every sample and its training `rows`."""
 
     def __init__(self, samples: Samples, rows: Array, score: Array, scaling: Scaling) -> None:
@@ -72,7 +72,7 @@ class ScoreScale:
             return
         # The records extend the scale above the best background row, which matters for a very rare species.
         records, others = np.flatnonzero(rows & samples.presence), np.flatnonzero(~samples.presence)
-        weights = np.r_[np.full(len(records), _RECORD_WEIGHT / len(records)), samples.contrast_weights(others)]
+        weights = np.r_[np.full(len(records), _RECORD_WEIGHT / len(records)), samples.background_weights(others)]
         knots, position = np.unique(score[np.r_[records, others]], return_inverse=True)
         shares, finite = np.bincount(position, weights) / weights.sum(), np.isfinite(knots)
         if finite.any():
@@ -90,21 +90,21 @@ def out_of_fold_thresholds(
     samples: Samples, estimator: Estimator, score: Array, fits: Sequence[FoldFit]
 ) -> dict[str, float]:
     """Each rule's threshold for a fit to all usable rows, given its score at every sample and the folds' fits."""
-    scale = ScoreScale(samples, samples.usable, score, estimator.scaling_for(samples.prior is None))
+    scale = ScoreDistribution(samples, samples.usable, score, estimator.scaling_for(samples.prior is None))
     honest, scored = score.astype(float), samples.usable & (not fits)  # where no fold could be fitted, as they are
     for fit in fits:
-        own = ScoreScale(
+        own = ScoreDistribution(
             samples, samples.without(fit.fold), fit.score, fit.estimator.scaling_for(samples.prior is None)
         )
         held = (samples.fold == fit.fold) & (samples.presence | samples.absences)
-        honest[held], scored[held] = carried_over(fit.score[held], own, scale), True
+        honest[held], scored[held] = quantile_mapped(fit.score[held], own, scale), True
     records = np.flatnonzero(scored & samples.presence)
     others = np.flatnonzero(~samples.presence & (scored if samples.absences else samples.usable))
     found = {}
     if len(others):
         landscape = np.r_[records, others] if samples.absences else others
-        found[DEFAULT_RULE] = range_threshold(honest[records], honest[landscape], samples.contrast_weights(landscape))
-        found |= error_thresholds(honest[records], honest[others], samples.contrast_weights(others))
+        found[DEFAULT_RULE] = range_threshold(honest[records], honest[landscape], samples.background_weights(landscape))
+        found |= error_thresholds(honest[records], honest[others], samples.background_weights(others))
     found |= presence_thresholds(honest[records], None if samples.bias is None else samples.bias[records])
     found[MINIMUM] = min(found[MINIMUM], score[samples.usable & samples.presence].min())
     least = np.min(np.r_[score, honest], initial=0, where=np.isfinite(np.r_[score, honest]))  # no vote, no range

@@ -80,7 +80,7 @@ def calibration_slope(samples: Samples, fits: Sequence[FoldFit]) -> float:
             likelihood -= np.logaddexp(0, np.outer(_SLOPES, wrong)).sum(axis=1)
         else:
             others = np.flatnonzero(~samples.presence)
-            weights = samples.contrast_weights(others) * (
+            weights = samples.background_weights(others) * (
                 1 if samples.saturation is None else samples.saturation[others]
             )
             totals = np.array([log_sum_exp(slope * log_rate[others], weights) for slope in _SLOPES])

@@ -35,20 +35,20 @@ class Scores:
     boyce: float = math.nan
 
 
-class Contrast:
+class EvaluationSet:
     """Some presences, and the rows that they are scored against."""
 
     def __init__(self, samples: Samples, presences: Array, others: Array) -> None:
         self.presences = np.flatnonzero(presences & samples.presence)
         self.others = np.flatnonzero(others & ~samples.presence)
-        self.weights = samples.contrast_weights(self.others) if len(self.others) else None
+        self.weights = samples.background_weights(self.others) if len(self.others) else None
 
     @classmethod
-    def training(cls, samples: Samples, rows: Array) -> Contrast:
+    def training(cls, samples: Samples, rows: Array) -> EvaluationSet:
         return cls(samples, rows, rows)
 
     @classmethod
-    def held_out(cls, samples: Samples, fold: int) -> Contrast:
+    def held_out(cls, samples: Samples, fold: int) -> EvaluationSet:
         """A fold, or TEST: against the whole background, as in ENMeval, or against its own true absences."""
         held = samples.fold == fold
         return cls(samples, held, held if samples.absences else samples.usable | (fold == TEST))
@@ -113,7 +113,7 @@ def defined_mean(values: Iterable[float]) -> float:
 
 def validate(samples: Samples, fits: Sequence[FoldFit], feedback: Feedback) -> tuple[Scores, dict[int, Scores]]:
     """The cross-validated scores, and each fold's."""
-    contrasts = [Contrast.held_out(samples, fit.fold) for fit in fits]
+    contrasts = [EvaluationSet.held_out(samples, fit.fold) for fit in fits]
     each = {}
     for fit, held in zip(fits, contrasts, strict=True):
         feedback.check()
@@ -136,7 +136,7 @@ def leaves_one_out(samples: Samples) -> bool:
     return 2 * sum(len(np.unique(keys[fold == each])) == 1 for each in samples.folds) > len(samples.folds)
 
 
-def _pooled(scored: Sequence[tuple[FoldFit, Contrast]], absences: bool, names: Sequence[str]) -> dict[str, float]:
+def _pooled(scored: Sequence[tuple[FoldFit, EvaluationSet]], absences: bool, names: Sequence[str]) -> dict[str, float]:
     """From all the folds' held-out suitabilities together."""
     presences = np.concatenate([fit.estimator.scaling.apply(fit.score[held.presences]) for fit, held in scored])
     some = scored if absences else scored[:: math.ceil(len(scored) / _MOST_BACKGROUNDS)]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,9 +11,7 @@ from ..core.arrays import Array
 from ..core.samples import TEST, Samples
 from ..core.storing import stored
 from .baseline import baseline_aucs
-
-if TYPE_CHECKING:
-    from .model import Assessment, Model
+from .validation import Scores
 
 UNPROVEN = "unproven"
 
@@ -42,11 +39,30 @@ class Verdict:
         return max(self.baselines.values(), default=math.nan)
 
 
-def verdict_of(model: Model) -> Verdict:
-    """A file from before verdicts were stored holds all that one needs."""
-    if model.assessment.verdict is None and model.samples is not None:
-        return verdict_from(model.samples, model.assessment)
-    return model.assessment.verdict or Verdict()
+@stored("assessment")
+@dataclass(frozen=True)
+class Assessment:
+    """How well a model separates the records from the background or the absences.
+
+    Attributes
+    ----------
+    training : Scores
+        On the records that it was fitted to, and so too good.
+    validation : Scores
+        On held-out records, over all the folds. NaN if it was not validated.
+    folds : tuple of Scores
+        The same for each fold.
+    test : Scores or None
+        On the records that ``test_fraction`` held apart.
+    verdict : Verdict or None
+        None in version 1 files. `Model.verdict` works for those too.
+    """
+
+    training: Scores = field(default_factory=Scores)
+    validation: Scores = field(default_factory=Scores)
+    folds: tuple[Scores, ...] = ()
+    test: Scores | None = None
+    verdict: Verdict | None = None
 
 
 def verdict_from(samples: Samples, scores: Assessment) -> Verdict:

@@ -88,7 +88,7 @@ def warn_of_wrong_prior(samples: Samples, feedback: Feedback) -> None:
     if samples.prior is None or samples.absences:
         return
     others = ~samples.presence
-    mean = np.average(samples.prior[others], weights=samples.contrast_weights(others))
+    mean = np.average(samples.prior[others], weights=samples.background_weights(others))
     gain = np.log(samples.prior[samples.presence] / mean)
     if gain.mean() + 2 * gain.std() / np.sqrt(len(gain)) < _LEAST_GAIN:
         feedback.warn(

@@ -23,7 +23,7 @@ _LEVEL_TOLERANCE = 1.5  # two draws of one prior differ by less than this factor
 
 
 @dataclass(frozen=True)
-class PriorUse:
+class MatchedPrior:
     state: str = "none"  # as in MapTags.prior
     offsets: tuple[Offset, ...] = ()
     floors: tuple[float, ...] = ()
@@ -112,20 +112,20 @@ def self_weighted_mean(rates: Any) -> float:
     return float(np.average(rates, weights=rates / rates.max()))
 
 
-def prior_use(
+def match_prior(
     model: Model,
     offsets: Sequence[Offset],
     expert: bool,
     at_samples: Sequence[Array],
     elsewhere: Callable[[], Sequence[Array]],
     feedback: Feedback,
-) -> PriorUse:
+) -> MatchedPrior:
     """`at_samples` is each offset's values at the model's samples, NaN where it has none; `elsewhere` gives others."""
     levels = model.priors.expert_levels if expert else None
     if not offsets:
         if model.priors and not expert:
             feedback.note("The prior was left out, so the result shows only what the records add to it.")
-        return PriorUse("with" if expert else "without" if model.priors else "none", expert_levels=levels)
+        return MatchedPrior("with" if expert else "without" if model.priors else "none", expert_levels=levels)
     overlap = ~np.isnan(np.sum(at_samples, axis=0))
     enough = overlap.sum() >= _MIN_OVERLAP and all(values[overlap].any() for values in at_samples)
     reference = [values[overlap] for values in at_samples] if enough else elsewhere()
@@ -139,9 +139,9 @@ def prior_use(
     floors = tuple(offset.floor(offset.rates(values)) for offset, values in zip(offsets, reference, strict=True))
     origins = [offset.origin for offset in offsets]
     if all(origins) and sorted(origins) == sorted(model.priors.rates):
-        return PriorUse("with", tuple(offsets), floors, levels)  # the same models' maps, whose raw scale is fixed
+        return MatchedPrior("with", tuple(offsets), floors, levels)  # the same models' maps, whose raw scale is fixed
     if model.priors.level:
-        use = PriorUse("with", tuple(offsets), floors, levels)
+        use = MatchedPrior("with", tuple(offsets), floors, levels)
         level = self_weighted_mean(replace(use, expert_levels=None).product(reference))
         if abs(np.log(level / model.priors.level)) < np.log(_LEVEL_TOLERANCE):
             feedback.warn(
@@ -151,9 +151,9 @@ def prior_use(
             return use
     estimator = model.priors.at_samples if expert or model.samples is None else model.samples.prior
     if not enough or estimator is None:
-        return PriorUse("unmatched", tuple(offsets), floors, levels)
+        return MatchedPrior("unmatched", tuple(offsets), floors, levels)
     # The median ratio, weighted towards where the prior was high: a prior that has since spread keeps its core level.
-    ratio = estimator[overlap] / PriorUse("with", tuple(offsets), floors).product(reference)
+    ratio = estimator[overlap] / MatchedPrior("with", tuple(offsets), floors).product(reference)
     then, now = estimator[overlap], estimator[overlap] / ratio
     if (moved := np.abs(now / now.sum() - then / then.sum()).sum() / 2) > _MOST_MOVED:
         feedback.warn(
@@ -166,4 +166,4 @@ def prior_use(
     factor = float(ratio[order[weight.searchsorted(weight[-1] / 2)]])
     if abs(factor - 1) > 1e-4:
         feedback.note(f"The prior was multiplied by {factor:.6g} to match its scale in training.")
-    return PriorUse("with", tuple(offsets), floors, levels, factor)
+    return MatchedPrior("with", tuple(offsets), floors, levels, factor)

@@ -13,7 +13,7 @@ from ..model.classes import Coder
 from ..model.folds import rows_identify_sites
 from ..model.model import Model
 from ..offsets.expert import ExpertRate
-from ..offsets.matching import PriorUse, check_priors, prior_use
+from ..offsets.matching import MatchedPrior, check_priors, match_prior
 from ..offsets.rates import Offset
 from ..rasters.names import match, renamed
 from ..rasters.sites import Sites, given_crs, sites_on, sites_with_columns
@@ -28,7 +28,7 @@ from .scoring import Prediction
 class PointScores:
     score: Array  # (n,) NaN where a row lacks a value
     reason: Array  # (n,) why, else ""
-    prior: PriorUse
+    prior: MatchedPrior
 
 
 def predict_points(
@@ -88,7 +88,7 @@ def score_columns(model: Model, points: Points, inputs: ProjectionInputs, feedba
     rates = [column[rows] for column in sites.columns[len(chosen) :]]
     checked = [offset.rates(column) for offset, column in zip(offsets, rates, strict=True)]
     at_samples = _at_samples(model, sites.xy[rows], values, checked)
-    use = prior_use(model, offsets, False, at_samples, lambda: rates, feedback)
+    use = match_prior(model, offsets, False, at_samples, lambda: rates, feedback)
     # The fit puts an expert map, or a model's map, on a scale that the user does not see.
     seen = {not origin or ExpertRate.parse(origin) is not None for origin in model.priors.rates}
     if use.state == "unmatched" and seen == {True} and not model.priors.expert_levels:

@@ -16,7 +16,7 @@ from ..geo.grid import Grid, Window
 from ..model.classes import Coder
 from ..model.model import Model
 from ..offsets.expertmap import expert_prior
-from ..offsets.matching import PriorUse, check_expert_map, check_priors, expert_rate, prior_use
+from ..offsets.matching import MatchedPrior, check_expert_map, check_priors, expert_rate, match_prior
 from ..offsets.rates import Offset, open_offsets
 from ..rasters.regions import region_stack
 from ..rasters.sampling import draw_background
@@ -48,7 +48,7 @@ class ProjectionInputs:
 class Projection(Prediction):
     """`stack` has the model's predictors in order, then its priors, the expert map and the study area."""
 
-    def __init__(self, model: Model, stack: Stack, prior: PriorUse, clamp: bool, units_known: bool = True) -> None:
+    def __init__(self, model: Model, stack: Stack, prior: MatchedPrior, clamp: bool, units_known: bool = True) -> None:
         super().__init__(model, prior, clamp, units_known)
         self.stack = stack
         self.observer: Callable[[Window, Array, Runs], None] | None = None  # sees each window that is scored
@@ -77,7 +77,7 @@ class Projection(Prediction):
         def elsewhere() -> Sequence[Array]:
             return list(draw_background(rates, 10_000, 0, feedback.part(0, 0)).values.T)
 
-        prior = prior_use(model, offsets, bool(expert.bands), at_samples, elsewhere, feedback)
+        prior = match_prior(model, offsets, bool(expert.bands), at_samples, elsewhere, feedback)
         stack = predictors + rates + expert + region_stack(inputs.study_area, grid, feedback)
         return cls(model, stack, prior, inputs.clamp, units_known)
 
@@ -89,7 +89,7 @@ class Projection(Prediction):
             raise SdmError("With FIELDS there are no rasters to map; map the model with Predict.")
         offsets: list[Offset] = [offset for offset in environment.offsets if offset.role == "prior"]
         at_samples = list(environment.prior.sample(cells, Feedback()).T) if offsets else []
-        prior = prior_use(model, offsets, bool(environment.expert.bands), at_samples, list, Feedback())
+        prior = match_prior(model, offsets, bool(environment.expert.bands), at_samples, list, Feedback())
         return cls(model, environment.mapped, prior, clamp)
 
     @cached_property

@@ -10,7 +10,7 @@ from ..core.arrays import Array
 from ..core.feedback import Feedback
 from ..model.classes import Coder
 from ..model.model import Model
-from ..offsets.matching import PriorUse
+from ..offsets.matching import MatchedPrior
 from ..rasters.stack import complete
 from .extrapolation import Extrapolation
 
@@ -20,7 +20,7 @@ RUN = 2**14  # cells that are scored at once, so that their values stay in the p
 class Prediction:
     """A model with its prior. Values come as (bands, ...): its predictors in order, then the priors and expert map."""
 
-    def __init__(self, model: Model, prior: PriorUse, clamp: bool, units_known: bool = True) -> None:
+    def __init__(self, model: Model, prior: MatchedPrior, clamp: bool, units_known: bool = True) -> None:
         self.model, self.prior, self.clamp = model, prior, clamp
         self.extrapolation = Extrapolation(model, clamp, units_known)
         self._coders: dict[int, Coder] = {}  # for the bands that hold a raster's class codes, rather than the model's

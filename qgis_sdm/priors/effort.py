@@ -17,7 +17,7 @@ from ..methods.settings import Settings
 from ..model.folds import MIN_RECORDS
 from ..model.model import fit_model
 from ..offsets.cautions import access_metadata
-from ..offsets.matching import PriorUse
+from ..offsets.matching import MatchedPrior
 from ..offsets.template import open_template
 from ..predict.mapping import scan_scores
 from ..predict.projection import Projection
@@ -50,7 +50,7 @@ def write_modelled_effort(inputs: Options, settings: Settings, path: Path, feedb
     access = cast(RasterEnvironment, study.environment).predictors
     with MapWriter(path, access.grid, ["effort"]) as writer:
         writer.metadata = access_metadata(samples)
-        projection = Projection(model, access, PriorUse(), clamp=True)
+        projection = Projection(model, access, MatchedPrior(), clamp=True)
         for window, values in scan_scores(
             projection, lambda score: scaling.apply(score, "raw") / mean, feedback.part(0.5, 1)
         ):

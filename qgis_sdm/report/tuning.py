@@ -9,7 +9,6 @@ from typing import Any
 from ..core.wording import listed, show
 from ..evaluation.findings import cautions, summary
 from ..model.model import Model
-from ..model.verdict import verdict_of
 from ..tuning.grid import described
 from ..tuning.scoring import Criterion, Score
 from ..tuning.search import Search, Trial
@@ -78,7 +77,7 @@ def selection_page(selection: Selection) -> Page:
 def _page(title: str, start: Model, result: Model | None, blocks: Sequence[Block]) -> Page:
     sections = [Section("", blocks)]
     if result:
-        verdict = verdict_of(result)
+        verdict = result.verdict
         sections.append(Section("Verdict", [summary(verdict), *map(Caution, cautions(verdict))]))
         known = {*start.ledger.warnings, *start.ledger.notes}
         if remarks := [line for line in (*result.ledger.warnings, *result.ledger.notes) if line not in known]:

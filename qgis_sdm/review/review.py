@@ -20,7 +20,7 @@ from ..evaluation.importance import Importance, model_importance
 from ..evaluation.performance import Evaluation, evaluate_samples
 from ..model.file import fingerprint
 from ..model.model import Model
-from ..model.verdict import Verdict, verdict_of
+from ..model.verdict import Verdict
 from .atlas import Atlas, background_atlas, raster_atlas
 from .overview import MapSummary, Ranges
 
@@ -82,7 +82,7 @@ def review(
         ranges,
         levels,
         show_records,
-        verdict_of(model),
+        model.verdict,
     )
 
 

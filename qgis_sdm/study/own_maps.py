@@ -125,7 +125,7 @@ def _reproduces_records(band: Band, column: int, maps: Sequence[int], samples: S
     varied = records.std(axis=0) > 0
     if tags is None or varied.sum() < 2 or not others.any():
         return False
-    weights = tags.to_raw(samples.values[others, column]) * samples.contrast_weights(others)
+    weights = tags.to_raw(samples.values[others, column]) * samples.background_weights(others)
     if not 0 < weights.sum() < np.inf:
         return False
     expected = np.average(samples.values[others][:, measured], axis=0, weights=weights)

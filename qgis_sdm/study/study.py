@@ -12,7 +12,7 @@ from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.ledger import Ledger, OffsetEntry, PredictorEntry, RecordCount
-from ..core.samples import SHARED, Drawn, Samples, Variable
+from ..core.samples import SHARED, Quadrature, Samples, Variable
 from ..core.sources import PointSource
 from ..model.classes import Coder, categorical_variable, check_shared_spelling
 from ..model.folds import MIN_RECORDS
@@ -114,7 +114,9 @@ class Study:
             xy=xy if np.isfinite(xy).all() else None,
             crs=occurrences.crs,
             cell=cell,
-            drawn=None if self.inflation is None or cell is None else Drawn(environment.areas(cell), self.inflation),
+            drawn=None
+            if self.inflation is None or cell is None
+            else Quadrature(environment.areas(cell), self.inflation),
             bias=bias,
             prior=prior,
             absences=inputs.absences is not None,

@@ -20,7 +20,7 @@ from ..model.model import Model
 from ..model.scales import Scaling
 from ..model.thresholds import TENTH_PERCENTILE, presence_thresholds
 from ..model.training import Estimator
-from ..model.validation import POOLED, Contrast, defined_mean, leaves_one_out
+from ..model.validation import POOLED, EvaluationSet, defined_mean, leaves_one_out
 from .likelihood import Records, gain_less_error, held_out_records
 from .names import METRIC_LABELS
 
@@ -116,8 +116,8 @@ class Criterion:
         if self.metric == "likelihood":
             records = [Records(samples, rows, self._probabilities)]
             records += [] if fold == SHARED else held_out_records(samples, fold, self._probabilities)
-        training = Contrast.training(samples, rows)
-        held_out = None if fold == SHARED else Contrast.held_out(samples, fold)
+        training = EvaluationSet.training(samples, rows)
+        held_out = None if fold == SHARED else EvaluationSet.held_out(samples, fold)
         log_prior = None if samples.prior is None else np.log(samples.prior)
         effort = None if samples.bias is None else samples.bias[training.presences]
         return Scorer(self.metric, training, held_out, self._likelihood, records, log_prior, effort)
@@ -160,8 +160,8 @@ class Scorer:
     """Measures any number of fits that left out the same fold."""
 
     metric: str
-    training: Contrast
-    held_out: Contrast | None
+    training: EvaluationSet
+    held_out: EvaluationSet | None
     likelihood: Likelihood | None
     records: Sequence[Records]  # for the likelihood: the training records, then those held out on each landscape
     log_prior: Array | None

@@ -16,7 +16,7 @@ from qgis_sdm.model.file import load_model, save_model
 from qgis_sdm.model.folds import Partition, partition
 from qgis_sdm.model.model import Priors, fit_model
 from qgis_sdm.model.training import train
-from qgis_sdm.model.validation import Contrast
+from qgis_sdm.model.validation import EvaluationSet
 from support import correlation, island, read_raster, reference, samples_of
 
 QUICK = {"maxent": {"FEATURES": "lq"}, "randomforest": {"TREES": 20}, "mahalanobis": {}}
@@ -75,7 +75,9 @@ def test_is_validated_on_its_models_own_fold_fits(models, table):
     weights = [model.assessment.validation.auc - 0.5 for model in models]
     for k, fold in enumerate(combined.samples.folds):
         held = [suitability(model, table, estimator=model.fold_fits(Feedback())[k].estimator) for model in models]
-        expected = Contrast.held_out(combined.samples, fold).metric("auc", np.average(held, axis=0, weights=weights))
+        expected = EvaluationSet.held_out(combined.samples, fold).metric(
+            "auc", np.average(held, axis=0, weights=weights)
+        )
         assert combined.assessment.folds[k].auc == pytest.approx(expected, abs=1e-9)
     assert combined.optimistic
     assert not ensemble(models, "equal", Feedback()).optimistic

@@ -12,7 +12,7 @@ from scipy import stats
 
 from qgis_sdm.core.errors import Cancelled, SdmError
 from qgis_sdm.core.feedback import Feedback
-from qgis_sdm.core.samples import TEST, Drawn
+from qgis_sdm.core.samples import TEST, Quadrature
 from qgis_sdm.evaluation.aicc import aicc, model_aicc
 from qgis_sdm.evaluation.comparison import compare
 from qgis_sdm.evaluation.curves import response_curves
@@ -26,7 +26,7 @@ from qgis_sdm.model.metrics import auc
 from qgis_sdm.model.model import Step, fit_model
 from qgis_sdm.model.scales import Scaling
 from qgis_sdm.model.thresholds import error_thresholds, presence_thresholds
-from qgis_sdm.model.validation import Contrast
+from qgis_sdm.model.validation import EvaluationSet
 from support import CONTINUOUS, read_raster, reference, samples_of, shared
 
 
@@ -74,7 +74,7 @@ def test_a_models_aicc_is_the_likelihood_of_its_cells_with_every_offset():
     rows = np.r_[random.choice(900, 60, replace=False, p=chance / chance.sum()), :900]
     table = pd.DataFrame({"v": land[rows, 0], "pa": np.arange(960) < 60})
     samples = samples_of(
-        table, ["v"], cell=np.c_[rows, rows], drawn=Drawn(area[rows], 1.0), bias=bias[rows], cell_count=900
+        table, ["v"], cell=np.c_[rows, rows], drawn=Quadrature(area[rows], 1.0), bias=bias[rows], cell_count=900
     )
     model = fitted(samples, FEATURES="l")
     rate = area * bias * np.exp(model.estimator.score(land))
@@ -144,7 +144,7 @@ def test_omission_and_the_binomial_test_match_the_references(column):
     samples, score = samples_of(table, [column]), np.log(np.maximum(table[column].to_numpy(), 1e-300))
     train, test = ((table.role == role).to_numpy() & samples.presence for role in ("train", "test"))
     rules = error_thresholds(score[train], score[~samples.presence]) | presence_thresholds(score[train])
-    found = outcome("test", Contrast(samples, test, ~test), score, Scaling("share", 0), rules, False, 0.9)
+    found = outcome("test", EvaluationSet(samples, test, ~test), score, Scaling("share", 0), rules, False, 0.9)
     assert found.cuts["tenth-percentile"].omission == pytest.approx(expected["or_10p"], abs=1e-12)
     assert found.cuts["minimum-presence"].omission == pytest.approx(expected["or_mtp"], abs=1e-12)
     cut, theirs = found.cuts["max-sensitivity-specificity"], expected["thresholds"][2]

@@ -109,6 +109,6 @@ def test_maps_ranges_and_uncertainty_do_not_depend_on_validation_or_a_test_set(r
     model = qgis_sdm.load(model)
     test, held = model.test_fit(Feedback()), ~model.samples.usable & model.samples.presence
     others = np.flatnonzero(~model.samples.presence)
-    auc = np.average(test.score[held, None] > test.score[others], 1, model.samples.contrast_weights(others)).mean()
+    auc = np.average(test.score[held, None] > test.score[others], 1, model.samples.background_weights(others)).mean()
     assert results["TEST_AUC"] == pytest.approx(auc, abs=1e-3)
     assert not np.allclose(test.score, model.estimator.score_samples(model.samples), atol=0.1)

@@ -19,9 +19,8 @@ from qgis_sdm.methods.maxent import MAXENT
 from qgis_sdm.model.baseline import baseline_aucs
 from qgis_sdm.model.folds import Partition, partition
 from qgis_sdm.model.migrations import upgraded
-from qgis_sdm.model.model import Assessment
 from qgis_sdm.model.validation import fit_folds, validate
-from qgis_sdm.model.verdict import verdict_from, verdict_of
+from qgis_sdm.model.verdict import Assessment, verdict_from
 from support import CONTINUOUS, read_raster, samples_of, shared, sloth
 from tools.models import MODELS
 
@@ -190,7 +189,7 @@ def test_many_species_get_the_verdicts_and_cautions_of_single_fits(run, world, t
 
 def test_a_model_stored_without_a_verdict_gets_one(run, tmp_path):
     path = MODELS / "v1" / "mapped" / "drawn.sdm"
-    found = verdict_of(qgis_sdm.load(path))
+    found = qgis_sdm.load(path).verdict
     run("report", MODEL=path, OUTPUT_REPORT=tmp_path / "r.html")
     text = Parsed(tmp_path / "r.html").text
     assert f"Verdict: {found.grade}." in text and f"scores {found.baseline_auc:.3f}" in text and found.baseline_auc > 0

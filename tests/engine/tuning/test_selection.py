@@ -14,7 +14,7 @@ from qgis_sdm.methods import METHODS
 from qgis_sdm.model.file import load_model, save_model
 from qgis_sdm.model.folds import Partition, partition
 from qgis_sdm.model.model import fit_model
-from qgis_sdm.model.validation import Contrast
+from qgis_sdm.model.validation import EvaluationSet
 from qgis_sdm.tuning.correlated import Decorrelation
 from qgis_sdm.tuning.selection import Rules
 from qgis_sdm.tuning.unimportant import Reduction
@@ -80,7 +80,7 @@ def test_each_removal_follows_the_rule_with_cold_fits():
             without = fitted(table, [each for each in names if each != name])
             training[name] = np.mean(
                 [
-                    Contrast.training(without.samples, without.samples.without(fit.fold)).metric("auc", fit.score)
+                    EvaluationSet.training(without.samples, without.samples.without(fit.fold)).metric("auc", fit.score)
                     for fit in without.fold_fits(Feedback())
                 ]
             )
