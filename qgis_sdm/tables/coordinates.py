@@ -10,7 +10,7 @@ import pandas as pd
 
 from ..core.arrays import Array
 from ..core.errors import SdmError
-from .numerals import MISSING, SAMPLE_ROWS, Numbers, distinct_texts, parse_numbers, plain_numbers, tidy
+from .numerals import MISSING, SAMPLE_ROWS, Numbers, distinct_texts, parse_numbers, parse_texts, plain_numbers, tidy
 
 _QUALIFIER = r"(?:dwc|decimal|dec|dd|dms|degrees|deg|wgs84|wgs|gps|utm|point|coordinates?|coords?|location|site|geo|m)*"
 _AXIS = re.compile(
@@ -44,17 +44,21 @@ def names_coordinates(names: Iterable[str]) -> bool:
     return {"lon", "lat"} <= axes or {"x", "y"} <= axes
 
 
+def coordinate_pairs(table: pd.DataFrame) -> list[tuple[str, str]]:
+    """Every pair of columns that are named like longitude and latitude, or like x and y."""
+    axes = {name: axis for name in table if (axis := axis_of(str(name)))}
+    return [(x, y) for x in axes for y in axes if (axes[x], axes[y]) in (("lon", "lat"), ("x", "y"))]
+
+
 def find_pair(table: pd.DataFrame, name: str, x_field: str | None, y_field: str | None) -> tuple[str, str] | None:
-    """The coordinate columns, around whichever of them the user named."""
+    """The two coordinate columns, including any that the user named. None if there are none."""
     if x_field and y_field:
         if x_field == y_field:
             raise SdmError(f"{name}: X_FIELD and Y_FIELD are both “{x_field}”. Choose a different column for each.")
         return x_field, y_field
-    axes = {column: axis_of(column) for column in table}
-    pairs = [(x, y) for x in axes if axes[x] for y in axes if (axes[x], axes[y]) in (("lon", "lat"), ("x", "y"))]
-    pairs = [(x, y) for x, y in pairs if x_field in (None, x) and y_field in (None, y)]
+    pairs = [(x, y) for x, y in coordinate_pairs(table) if x_field in (None, x) and y_field in (None, y)]
     if len(pairs) > 1:
-        # An empty pair is no rival, nor is the "X" in which R keeps row numbers beside a real "x".
+        # Ignore empty columns, and the column "X" of row numbers that R writes beside a real "x".
         pairs = [(x, y) for x, y in pairs if table[x].notna().any() and (x, y) != ("X", "y")] or pairs[:1]
     if len(pairs) > 1:
         listed = "; ".join(f"“{x}” and “{y}”" for x, y in pairs[:6])
@@ -74,8 +78,7 @@ def parse_coordinates(column: pd.Series, decimal: str, degrees: bool) -> tuple[N
     plain = plain_numbers([text.replace(",", ".") for text in texts] if degrees else texts)
     if plain is not None and (degrees or decimal != ","):
         return Numbers(plain[codes], none, none), set()
-    found = parse_numbers(pd.Series(texts, dtype=object), decimal)
-    values, unread, ambiguous = found.values, found.unread.copy(), found.ambiguous.copy()
+    values, unread, ambiguous = (part.copy() for part in parse_texts(texts, decimal))
     marks: set[str] = set()
     for i in np.flatnonzero(unread | degrees):
         text = tidy(texts[i].translate(_SYMBOLS)).upper()

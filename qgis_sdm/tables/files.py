@@ -16,61 +16,60 @@ from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..geo.libgdal import gdal
 from .delimited import HEADER_WITHIN, HeaderTest, header_row, split_table
-from .numerals import distinct_texts, tidy
+from .numerals import distinct_texts, is_whole, tidy
 from .text import as_utf8
 
 MAX_BYTES = 4 * 2**30
 WORKBOOKS = {".xlsx": "XLSX", ".xlsm": "XLSX", ".xls": "XLS", ".ods": "ODS"}
 
-_WRITTEN_CELLS = 200_000  # between looks at whether the run was cancelled
+_WRITTEN_CELLS = 200_000  # between checks for Cancel
 
 _FORMULA = re.compile(r"['\s]*[=+\-@](?![\d.]+([eE][+-]?\d+)?\Z)|'*[\t\r]")
-_GUARD = re.compile(rb"'(?<!\w')[=+\-@\s]")
+_ESCAPED = re.compile(rb"'(?<!\w')[=+\-@\s]")
 
 
 def read_table(path: str, name: str, is_header: HeaderTest, feedback: Feedback) -> pd.DataFrame:
     """Every row that is not blank, indexed by its line in the file. Cells are text, plain numbers, or NaN if empty.
 
-    `is_header` recognises the row of column names, which tells it from titles and a workbook's data from its notes.
+    `is_header` recognises the row of column names, so that titles and sheets of notes can be skipped.
     """
     if driver := WORKBOOKS.get(Path(path).suffix.lower()):
         header, top, cells = _read_workbook(path, driver, name, is_header, feedback)
     else:
         text = _read_text(path, name, feedback)
         feedback.check()
-        guarded, lines = _GUARD.search(text) is not None, text.splitlines()
+        escaped, lines = _ESCAPED.search(text) is not None, text.splitlines()
         del text
         feedback.check()
         header, top, cells = split_table(lines, name, is_header, feedback)
         del lines
-        if guarded:
-            header = [_unguard(label) for label in header]
+        if escaped:
+            header = [_unescape(label) for label in header]
             for j in cells:
                 feedback.check()
-                cells[j] = _unguarded(cells[j])
+                cells[j] = _unescape_column(cells[j])
     if cells.empty:
         raise SdmError(f"{name} has no rows below its column names. Check that it was saved or downloaded in full.")
     if top > 1:
         feedback.note(f"{name}: the column names are on line {top}; what is above them was not read.")
-    table = _named(cells, header, name, feedback)
+    table = _with_names(cells, header, name, feedback)
     table.attrs = cells.attrs
     return table
 
 
 def write_table(frame: pd.DataFrame, path: str | os.PathLike[str], feedback: Feedback | None = None) -> None:
     """A UTF-8 CSV file in full precision. Text that a spreadsheet would run as a formula gets an apostrophe."""
-    header = [_guard(str(label)) for label in frame.columns]
+    header = [_escape_formula(str(label)) for label in frame.columns]
     columns, plain = {}, "".join(header).isascii()
     for j, (_, column) in enumerate(frame.items()):
         if pd.api.types.is_float_dtype(column):
             values = column.to_numpy(np.float64, na_value=np.nan)
-            whole = (np.isnan(values) | ((np.abs(values) < 2**53) & (values == np.rint(values)))).all()
-            columns[j] = pd.array(values, "Int64") if whole else values
+            columns[j] = pd.array(values, "Int64") if is_whole(values[~np.isnan(values)]) else values
         elif pd.api.types.is_numeric_dtype(column):
             columns[j] = column.array
         else:
             codes, texts = distinct_texts(column)
-            columns[j] = np.array([_guard(text) for text in texts], object)[codes]
+            columns[j] = np.array([_escape_formula(text) for text in texts], object)[codes]
             plain = plain and "".join(texts).isascii()
     # Excel needs the byte-order mark to show accents. It troubles some other readers, so plain files go without.
     encoding = "utf-8" if plain else "utf-8-sig"
@@ -83,19 +82,19 @@ def write_table(frame: pd.DataFrame, path: str | os.PathLike[str], feedback: Fee
             rows.to_csv(file, header=not start and header, index=False, lineterminator="\r\n")
 
 
-def _guard(text: str) -> str:
+def _escape_formula(text: str) -> str:
     return "'" + text if _FORMULA.match(text) else text
 
 
-def _unguard(text: str) -> str:
+def _unescape(text: str) -> str:
     return text[1:] if text.startswith("'") and _FORMULA.match(text, 1) else text
 
 
-def _unguarded(column: pd.Series) -> pd.Series:
+def _unescape_column(column: pd.Series) -> pd.Series:
     codes, texts = distinct_texts(column if column.dtype == object else column[:0])
     if "\n'" not in "\n".join(["", *texts]):
         return column
-    return pd.Series(np.array([_unguard(text) or np.nan for text in texts], object)[codes], column.index, object)
+    return pd.Series(np.array([_unescape(text) or np.nan for text in texts], object)[codes], column.index, object)
 
 
 def _read_text(path: str, name: str, feedback: Feedback) -> bytes:
@@ -188,8 +187,8 @@ def _sheets(path: str, driver: str, name: str, feedback: Feedback) -> dict[str, 
     return sheets
 
 
-def _named(cells: pd.DataFrame, header: list[str], name: str, feedback: Feedback) -> pd.DataFrame:
-    """With distinct column names, and without nameless empty columns or repeats of the header."""
+def _with_names(cells: pd.DataFrame, header: list[str], name: str, feedback: Feedback) -> pd.DataFrame:
+    """The table with distinct column names, and without nameless empty columns or repeats of the header."""
     repeats = np.arange(len(cells))
     for j, label in enumerate(header):
         if label.strip():

@@ -10,13 +10,13 @@ import pandas as pd
 
 from ..core.arrays import Array
 from ..geo.crs import WGS84, transform
-from .coordinates import axis_of
+from .coordinates import coordinate_pairs
 from .numerals import parse_numbers
 from .points import Points
 
 
 def joined(table: pd.DataFrame, results: Mapping[str, Any]) -> pd.DataFrame:
-    """The results keep their names. A column that has one already, in any case, becomes `name_input`."""
+    """The table with result columns added. An input column of the same name, in any case, becomes `name_input`."""
     ours = {name.casefold() for name in results}
     taken = ours | {str(name).casefold() for name in table}
     renames = {}
@@ -30,9 +30,8 @@ def joined(table: pd.DataFrame, results: Mapping[str, Any]) -> pd.DataFrame:
 
 
 def with_coordinates(table: pd.DataFrame, xy: Array, crs: str | None) -> pd.DataFrame:
-    """The table with columns that place its rows. Those from before a point was moved become `name_input`."""
-    axes = {name: axis_of(str(name)) for name in table}
-    pairs = [(x, y) for x in axes for y in axes if (axes[x], axes[y]) in (("lon", "lat"), ("x", "y"))]
+    """The table with x and y, unless it has these coordinates already. Outdated ones become `name_input`."""
+    pairs = coordinate_pairs(table)
     for pair in pairs:
         written = np.column_stack([parse_numbers(table[name], "").values for name in pair])
         known = np.isfinite(written + xy).all(axis=1)  # none, where they are text such as 12°30'S

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from contextlib import suppress
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,14 +21,13 @@ _DASHES = str.maketrans(dict.fromkeys("−‐‑‒–—", "-"))
 _NOT_PLAIN = re.compile(r"[^0-9.eE+\- \n]")
 _UNGROUPED = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?|[+-]?(?i:inf|infinity)")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(?P<group>[., '’])\d{3}((?P=group)\d{3})*((?!(?P=group))[.,]\d+)?")
-_EITHER = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")  # 1,234 is about one, or over a thousand
+_AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")  # 1,234 is about one, or over a thousand
 _OTHER_MARK = {".": ",", ",": "."}
-_CODE = re.compile(r"\n(0\d|\+|\d{16,}\n|\d+[eE]\d)")  # as a number it would lose digits, or change its meaning
+_CODE = re.compile(r"\n(0\d|\+|\d{16,}\n|\d+[eE]\d)")  # identifiers, such as 007, +44 or 12E3
 _CODE_COLUMN = re.compile(r"catalog|(record|field|accession|collector).?n", re.IGNORECASE)
 
 
-@dataclass(frozen=True, eq=False)
-class Numbers:
+class Numbers(NamedTuple):
     values: Array  # float64; NaN where missing or unread
     unread: Array  # bool: neither a number nor a word for "missing"
     ambiguous: Array  # bool: those of the unread that could be either of two numbers
@@ -40,23 +39,22 @@ def tidy(value: object) -> str:
 
 
 def distinct_texts(column: pd.Series) -> tuple[Array, list[str]]:
-    """Each row's position in a list of the column's texts, whose last, for empty cells, is ""."""
+    """Each row's code, and the text of each code. Empty cells have the last text, which is ""."""
     codes, distinct = pd.factorize(column.to_numpy(object))
     return codes, [*map(str, distinct), ""]
 
 
 def parse_numbers(column: pd.Series, decimal: str = "") -> Numbers:
-    """`decimal` is the mark that the rest of the table uses, if it shows one."""
+    """A column as numbers. `decimal` is the decimal mark of the rest of the table, if that is known."""
     if pd.api.types.is_numeric_dtype(column):
         none = np.zeros(len(column), bool)
         return Numbers(column.to_numpy(np.float64, copy=True, na_value=np.nan), none, none)
     codes, texts = distinct_texts(column)
-    found = _parse(texts, decimal)
-    return Numbers(found.values[codes], found.unread[codes], found.ambiguous[codes])
+    return Numbers(*(part[codes] for part in parse_texts(texts, decimal)))
 
 
 def plain_numbers(texts: list[str]) -> Array | None:
-    """The quick way, for texts that are all missing or as a program writes numbers; None for any others."""
+    """Texts such as -1.5e3 as numbers, with NaN for empty ones and NA. None if any is written another way."""
     cells = np.array(texts, object)
     present = ~pd.Series(cells, dtype=object).isin(["", "NA"]).to_numpy()
     if not _NOT_PLAIN.search("\n".join(cells[present])):
@@ -67,8 +65,9 @@ def plain_numbers(texts: list[str]) -> Array | None:
     return None
 
 
-def has_fractions(values: Array) -> bool:
-    return bool((values > np.floor(values)).any())
+def is_whole(values: Array) -> bool:
+    """Whether all are integers that a float holds exactly."""
+    return bool((np.abs(values) < 2**53).all() and (values == np.rint(values)).all())
 
 
 def decimal_mark(table: pd.DataFrame) -> str:
@@ -76,13 +75,13 @@ def decimal_mark(table: pd.DataFrame) -> str:
     marks, doubtful = set[str](), set[str]()
     for _, column in table.head(SAMPLE_ROWS).items():
         cells = column.to_numpy()
-        if cells.dtype.kind == "f" and has_fractions(cells):
+        if cells.dtype.kind == "f" and (cells > np.floor(cells)).any():
             marks.add(".")
         for text in [cell for cell in cells if isinstance(cell, str) and not cell.isdigit()][:20]:
-            (doubtful if _EITHER.fullmatch(text) else marks).add(_read(text)[1])
+            (doubtful if _AMBIGUOUS.fullmatch(text) else marks).add(_parse_one(text)[1])
     marks.discard("")
     if not marks and doubtful == {","} and table.attrs.get(SEMICOLONS):
-        return ","  # the very reason that spreadsheets use semicolons
+        return ","  # spreadsheets use semicolons where the comma is the decimal mark
     return marks.pop() if len(marks) == 1 else ""
 
 
@@ -94,26 +93,26 @@ def with_numbers(table: pd.DataFrame, decimal: str, feedback: Feedback) -> pd.Da
         if not pd.api.types.is_string_dtype(column.dtype) or _CODE_COLUMN.search(name):
             continue
         first = (tidy(cell) for cell in column.to_numpy()[:5] if isinstance(cell, str))
-        if any(np.isnan(_read(text)[0]) and text.lower() not in MISSING for text in first):
+        if any(np.isnan(_parse_one(text)[0]) and text.lower() not in MISSING for text in first):
             continue
         codes, texts = distinct_texts(column)
         if len(texts) == 1 or _CODE.search("\n".join(["", *texts])):
             continue
-        found = _parse(texts, decimal)
+        found = parse_texts(texts, decimal)
         if not found.unread.any() and not np.isnan(found.values).all():
             values = found.values[codes]
-            whole = (np.abs(values) < 2**53).all() and (values == np.rint(values)).all()
-            columns[name] = pd.Series(values.astype(np.int64) if whole else values, index=table.index)
+            columns[name] = pd.Series(values.astype(np.int64) if is_whole(values) else values, index=table.index)
     return pd.DataFrame(columns, index=table.index, copy=False)
 
 
-def _parse(texts: list[str], decimal: str) -> Numbers:
+def parse_texts(texts: list[str], decimal: str) -> Numbers:
+    """Read a column's distinct texts. The unambiguous ones decide whether 1,234 has decimals or thousands."""
     none = np.zeros(len(texts), bool)
     if decimal != "," and (plain := plain_numbers(texts)) is not None:
         return Numbers(plain, none, none)
     texts = [tidy(text) for text in texts]
-    either = {i: match[1] for i, text in enumerate(texts) if (match := _EITHER.fullmatch(text))}
-    readings = [_read(text) for text in texts]
+    either = {i: match[1] for i, text in enumerate(texts) if (match := _AMBIGUOUS.fullmatch(text))}
+    readings = [_parse_one(text) for text in texts]
     values = np.array([value for value, _, _ in readings])
     shown = {(mark, group) for i, (_, mark, group) in enumerate(readings) if i not in either}
     marks = {mark for mark, _ in shown if mark} or {decimal or "."}
@@ -129,12 +128,12 @@ def _parse(texts: list[str], decimal: str) -> Numbers:
     return Numbers(values, np.isnan(values) & np.array([text.lower() not in MISSING for text in texts]), ambiguous)
 
 
-def _read(text: str) -> tuple[float, str, str]:
+def _parse_one(text: str) -> tuple[float, str, str]:
     """The number (NaN if it is none), the decimal mark that it implies, and the mark between its thousands."""
     if _UNGROUPED.fullmatch(text):
         return float(text.replace(",", ".")), "," if "," in text else "." if "." in text else "", ""
     if match := _GROUPED.fullmatch(text):
         group = match["group"]
-        value, mark, _ = _read(text.replace(group, ""))
+        value, mark, _ = _parse_one(text.replace(group, ""))
         return value, _OTHER_MARK.get(group, mark), group
     return np.nan, "", ""

@@ -29,7 +29,7 @@ SPECIES_COLUMNS = (
 )
 _BINOMIAL = re.compile(r"([A-Za-z]+ [a-z-]{3,})( .*)?")  # a genus and an epithet, then any author or lower rank
 _TOTAL = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
-_MEASURE = re.compile(r"[<>~≈(]? ?[+-]?(\d+[.,]\d+ ?[^\d]{0,6}|\d+( [^\d]{1,5}|%|°C?|\)|-))")
+_MEASUREMENT = re.compile(r"[<>~≈(]? ?[+-]?(\d+[.,]\d+ ?[^\d]{0,6}|\d+( [^\d]{1,5}|%|°C?|\)|-))")
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +77,7 @@ class Points:
         codes, texts = distinct_texts(column)
         labels = [None if text.lower() in MISSING or text == "-9999" else text for text in map(tidy, texts)]
         if not categorical:
-            measures = np.array([_MEASURE.fullmatch(label or "") is not None for label in labels])[codes]
+            measures = np.array([_MEASUREMENT.fullmatch(label or "") is not None for label in labels])[codes]
             counted = (np.isfinite(numbers.values) & (numbers.values != NO_DATA)) | numbers.ambiguous | measures
             if words.any() and 2 * (counted & usable).sum() >= (words & ~counted).sum():
                 remedy = "Correct or empty that cell, or list the column in CATEGORICAL if it holds classes."
@@ -104,16 +104,17 @@ class Points:
 
 
 def read_points(source: PointSource, feedback: Feedback, *, located: bool = True, role: Role = "presence") -> Points:
-    """With `located=False` (samples with data) coordinates are optional, and no row is unusable for want of them.
+    """Read a table or layer of points, and give each unusable row its reason.
 
-    Rows marked absent are no use as a "presence", nor those marked present as an "absence". A "site" may be either.
+    With `located=False` (samples with data) coordinates are optional. The role "presence" drops rows marked absent,
+    "absence" drops those marked present, and "site" keeps both.
     """
-    points = _rows(source, feedback)
+    points = _read_rows(source, feedback)
     if source.x is not None and source.y is not None:
         points = replace(points, x=np.array(source.x, np.float64), y=np.array(source.y, np.float64))
-        points = _checked(points, feedback, degrees=is_geographic(source.crs), located=located)
+        points = _check_coordinates(points, feedback, degrees=is_geographic(source.crs), located=located)
     else:
-        points = _located(points, source, feedback, located)
+        points = _read_coordinates(points, source, feedback, located)
         points = replace(points, table=with_numbers(points.table, points.decimal, feedback))
     feedback.check()
     if role != "site":
@@ -144,8 +145,8 @@ def pooled_name(points: Points, feedback: Feedback) -> str:
     return names[0] if len(names) == 1 else species.pop() if len(species) == 1 else points.name
 
 
-def _rows(source: PointSource, feedback: Feedback) -> Points:
-    """The table, as yet without coordinates."""
+def _read_rows(source: PointSource, feedback: Feedback) -> Points:
+    """Read the table. The coordinates are still NaN."""
     fields = {name_key(field) for field in (source.x_field, source.y_field) if field}
 
     def is_header(cells: list[str]) -> bool:
@@ -170,8 +171,8 @@ def _rows(source: PointSource, feedback: Feedback) -> Points:
     return Points(source.name, table, nowhere, nowhere.copy(), source.crs, reason, lines, decimal_mark(table))
 
 
-def _located(points: Points, source: PointSource, feedback: Feedback, located: bool) -> Points:
-    """With the coordinates from its columns."""
+def _read_coordinates(points: Points, source: PointSource, feedback: Feedback, located: bool) -> Points:
+    """Fill in x and y from the table's coordinate columns."""
     x_field, y_field = (str(points.column(f).name) if f else None for f in (source.x_field, source.y_field))
     pair = find_pair(points.table, points.name, x_field, y_field)
     if pair is None:
@@ -196,11 +197,11 @@ def _located(points: Points, source: PointSource, feedback: Feedback, located: b
             feedback.note(f"{points.name}: values of “{name}” that are marked west or south were made negative.")
             numbers.values[negative] *= -1
     degrees = degrees or (bool(x_marks | y_marks) and not source.crs)
-    return _checked(replace(points, x=x.values, y=y.values), feedback, degrees=degrees, located=located)
+    return _check_coordinates(replace(points, x=x.values, y=y.values), feedback, degrees=degrees, located=located)
 
 
 def _check_readable(points: Points, column: pd.Series, numbers: Numbers, feedback: Feedback, located: bool) -> None:
-    """A few unreadable coordinates cost their rows. Many are a notation, and losing them would bias the map."""
+    """Drop a few rows with unreadable coordinates. Refuse many, as losing them would bias the map."""
     unread = numbers.unread & (points.reason != "a row of totals")
     if not unread.any():
         return
@@ -220,8 +221,8 @@ def _check_readable(points: Points, column: pd.Series, numbers: Numbers, feedbac
         points.reason[unread] = "unreadable coordinates"
 
 
-def _checked(points: Points, feedback: Feedback, *, degrees: bool, located: bool) -> Points:
-    """With the CRS that the values imply, and without coordinates that cannot be right."""
+def _check_coordinates(points: Points, feedback: Feedback, *, degrees: bool, located: bool) -> Points:
+    """Set the CRS that the values imply, and blank the coordinates that cannot be right."""
     x, y, crs = points.x, points.y, points.crs
     missing = ~(np.isfinite(x) & np.isfinite(y)) | ((x == NO_DATA) & (y == NO_DATA)) | (points.reason != "")
     zero = (x == 0) & (y == 0)

@@ -54,7 +54,7 @@ def _statuses(column: pd.Series, flags: bool, counts: bool) -> tuple[Array, Arra
     texts = [tidy(text).lower() for text in texts]
     statuses = [_WORDS.get(name_key(text.rpartition("/")[2]), "") for text in texts]
     if flags:
-        # Flags and counts say as much only in a column that has both kinds and little else.
+        # Flags and counts are trusted only in a column that has both presences and absences, and little else.
         read = [word or _flag(text, counts) for word, text in zip(statuses, texts, strict=True)]
         unread = np.array([not flag and text not in MISSING for flag, text in zip(read, texts, strict=True)])
         if {"absent", "present"} <= set(read) and unread[codes].mean() <= 0.2 * counts:

@@ -238,6 +238,18 @@ def test_utf8_is_never_taken_for_a_windows_code_page(read):
     assert read("x,y,checked\n" + rows).x[:2].tolist() == [-69.05, -69.15]
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-32"])
+@pytest.mark.parametrize("first", ["#", "°", "É", "“a”", "a"])
+def test_accents_survive_whatever_the_file_starts_with(read, encoding, first):
+    points = read(f"{first},x,y\nO’Higgins – 5°,1,2\n".encode(encoding))
+    assert points.table[first].tolist() == ["O’Higgins – 5°"]
+
+
+def test_long_numbers_far_down_a_file_are_exact(read):
+    x = [1.0] * 300 + (np.arange(-500, 500) / 6 + 1e-14).tolist()
+    assert read(saved([["x", "y"], *([each, 1] for each in x)])).x.tolist() == x
+
+
 @pytest.mark.parametrize("separator", [",", "\t"])
 def test_line_breaks_in_cells_are_not_rows(read, separator):
     rows = [["first", "x", "y", "last"], ["a\nb", 1, 2, "c"], ["d", 3, 4, 'e\n\n"f"'], ["g", 5, 6, "h"]]
@@ -435,7 +447,7 @@ def test_any_well_formed_file_comes_back_cell_for_cell(tmp_path_factory, cells, 
     assert read_table(str(path), "t", lambda row: "x" in row, Feedback()).fillna("").to_numpy().tolist() == rows
 
 
-@pytest.mark.parametrize("late", ["00745416", "A12", "123456789012345678"])
+@pytest.mark.parametrize("late", ["00745416", "A12", "12_3", "123456789012345678"])
 def test_codes_that_begin_far_down_a_long_file(read, late):
     ids, x = [*map(str, range(500)), late], np.random.default_rng(0).normal(size=501).tolist()
     points = read(saved([["id", "x", "y"], *zip(ids, x, x, strict=True)]))
