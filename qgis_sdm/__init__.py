@@ -7,9 +7,20 @@ from .core.errors import SdmError
 from .core.version import VERSION as __version__
 
 if TYPE_CHECKING:
-    from .api import Options, fit, fit_many, load, predict_raster, predict_table, save
+    from .api import Model, Options, fit, fit_many, load, predict_raster, predict_table, save
 
-__all__ = ["Options", "SdmError", "__version__", "fit", "fit_many", "load", "predict_raster", "predict_table", "save"]
+__all__ = [
+    "Model",
+    "Options",
+    "SdmError",
+    "__version__",
+    "fit",
+    "fit_many",
+    "load",
+    "predict_raster",
+    "predict_table",
+    "save",
+]
 
 
 def __getattr__(name: str) -> Any:

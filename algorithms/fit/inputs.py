@@ -14,7 +14,7 @@ def study_parameters(offsets: bool = True) -> list[Parameter]:
         *common.predictors(optional=True),
         *common.fields("OCCURRENCES"),
         *(_offsets() if offsets else []),
-        *p.advanced(*_contrast(), *_validation()),
+        *p.advanced(*_background(), *_validation()),
         *common.seed(),
     ]
 
@@ -52,7 +52,7 @@ def _offsets() -> list[Parameter]:
     ]
 
 
-def _contrast() -> list[Parameter]:
+def _background() -> list[Parameter]:
     return [
         common.study_area("Only records and cells inside these polygons are used, and only they are mapped."),
         p.points(

@@ -41,19 +41,19 @@ _PROPERTY = "sdm/history"  # a memory layer has no file to keep its history besi
 
 
 class Provenance:
-    """Of one run. It looks at the input layers when it is made, which must be on the main thread."""
+    """The provenance of one run. It looks at the input layers when it is made, which must be on the main thread."""
 
     def __init__(
         self, algorithm: Algorithm, arguments: dict[str, Any], parameters: dict[str, Any], context: QgsProcessingContext
     ) -> None:
         self.facts: dict[str, Any] = {}  # what the run found, beyond its results
         self.model_history: tuple[Step, ...] = ()  # of its MODEL
-        self._key, self._section, self._heard = algorithm.key, algorithm.section, Feedback()
+        self._key, self._section, self._messages = algorithm.key, algorithm.section, Feedback()
         self._defaults = {name: algorithm.parameterDefinition(name).defaultValue() for name in arguments}
         self._kinds = {definition.name(): definition.type() for definition in algorithm.parameterDefinitions()}
         self._sources = {
             name: [
-                _source(given, argument, context, self._heard)
+                _source(given, argument, context, self._messages)
                 for given, argument in zip(values, values_of(arguments[name]), strict=True)
             ]
             for name in arguments
@@ -64,9 +64,9 @@ class Provenance:
     def parameters(self, arguments: dict[str, Any], feedback: Feedback) -> dict[str, Any]:
         """Those that differ from their defaults. A layer or a file is a Source, with the steps that made it."""
         if self._parameters is None:
-            for note in self._heard.notes:
+            for note in self._messages.notes:
                 feedback.note(note)
-            for warning in self._heard.warnings:
+            for warning in self._messages.warnings:
                 feedback.warn(warning)
             self._parameters = {
                 name: self._recorded(name, value, feedback)

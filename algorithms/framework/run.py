@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from dataclasses import fields
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, get_type_hints
 
 from qgis.core import QgsProcessingAlgorithm, QgsProcessingContext, QgsProcessingFeedback
 
@@ -108,14 +107,16 @@ class Run:
     def read(self, kind: type[Inputs], **given: Any) -> Inputs:
         """A dataclass of the engine's inputs. Each field that is not `given` is the parameter of the same name."""
         readers: dict[Any, Callable[[str], Any]] = {
-            "PointSource": self.points,
-            "PointSource | None": self.optional_points,
-            "Predictors": lambda _: self.predictors(),
-            "Region | None": self.region,
-            "tuple[str, ...]": self.names,
+            PointSource: self.points,
+            PointSource | None: self.optional_points,
+            Predictors: lambda _: self.predictors(),
+            Region | None: self.region,
+            tuple[str, ...]: self.names,
         }
-        wanted = (each for each in fields(kind) if each.name not in given and each.name.upper() in self._arguments)  # type: ignore[arg-type]
-        return kind(**{each.name: readers.get(each.type, self.get)(each.name.upper()) for each in wanted}, **given)
+        for name, hint in get_type_hints(kind).items():
+            if name not in given and name.upper() in self._arguments:
+                given[name] = readers.get(hint, self.get)(name.upper())
+        return kind(**given)
 
     def recorded(self) -> dict[str, Any]:
         """The inputs that differ from their defaults, each layer with the steps that made it, for a model's history."""

@@ -31,7 +31,7 @@ def score_definitions() -> list[Definition]:
 
 
 def score_results(model: Model, feedback: Feedback) -> dict[str, Any]:
-    """Also logged. A score that was not worked out is NaN."""
+    """The values of `score_definitions`, which are also logged. A score that was not worked out is NaN."""
     from ...qgis_sdm.evaluation.findings import log_verdict
 
     scores, verdict = model.assessment, model.verdict
@@ -40,10 +40,10 @@ def score_results(model: Model, feedback: Feedback) -> dict[str, Any]:
     validation, test = scores.validation, scores.test.auc if scores.test else math.nan
     values = (used, scores.training.auc, validation.auc, validation.tss, validation.boyce, test, verdict.baseline_auc)
     results = dict(zip(_LABELS, values, strict=True))
-    told = [f"{_LABELS[name]} {value:.3f}" for name, value in list(results.items())[1:-1] if not math.isnan(value)]
-    if told:
+    parts = [f"{_LABELS[name]} {value:.3f}" for name, value in list(results.items())[1:-1] if not math.isnan(value)]
+    if parts:
         folds = f" Validation: {model.partition.scheme}, {model.partition.folds} folds" if model.partition.folds else ""
         caveat = "; optimistic, as the model was chosen on these folds." if model.optimistic else "."
-        feedback.info("; ".join(told) + "." + (folds and folds + caveat))
+        feedback.info("; ".join(parts) + "." + (folds and folds + caveat))
     log_verdict(verdict, feedback)
     return results | {"VERDICT": verdict.grade}

@@ -75,8 +75,6 @@ class Ledger:
 
     def with_messages(self, feedback: Feedback) -> Ledger:
         """With the notes and warnings of a run added."""
-        notes, warnings = (
-            dict.fromkeys([*self.notes, *feedback.notes]),
-            dict.fromkeys([*self.warnings, *feedback.warnings]),
-        )
+        notes = dict.fromkeys([*self.notes, *feedback.notes])
+        warnings = dict.fromkeys([*self.warnings, *feedback.warnings])
         return replace(self, notes=tuple(notes), warnings=tuple(warnings))

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from .arrays import Array, cell_keys, first_of_each, row_keys
 from .storing import stored
 
 UNSEEN = -1  # the code of a class that the samples do not hold
-TEST = -1  # the fold of rows that are held apart from all fitting, selection and tuning
+TEST = -1  # the fold of rows that are held apart from validation, selection, tuning and the fit that they test
 SHARED = 0  # the fold of rows that every fit may use; validation folds count from 1
 
 # The most that the records appended to a supplied background weigh together: in its rows, and as a share of it. They
@@ -37,15 +38,15 @@ class Variable:
 @stored("drawn")
 @dataclass(frozen=True, eq=False)
 class Quadrature:
-    """What is known of a background that was drawn from rasters, beyond its rows."""
+    """The areas that the rows stand for, where the background was drawn from rasters (Berman & Turner 1992)."""
 
     area: Array  # (n,) of each row's own cell, presences too
     inflation: float  # valid cells per drawn cell
 
     def landscape(self, cell: Array, presences: Array, others: Array) -> tuple[Array, Array]:
-        """At full weight, appended presences would pull the background towards the species and bias the fit.
+        """As `Samples.landscape`. An occupied cell stands for itself alone, and the drawn cells share the rest.
 
-        So a cell that holds one stands for itself alone, and the drawn cells share out the rest of the area.
+        At full weight, appended presences would pull the background towards the species and bias the fit.
         """
         keys = cell_keys(cell)
         presences = presences[first_of_each(keys[presences])]
@@ -97,6 +98,12 @@ class Samples:
         columns = [self.names.index(name) for name in names]
         return replace(self, variables=tuple(self.variables[j] for j in columns), values=self.values[:, columns])
 
+    def take(self, rows: Array) -> Samples:
+        """Only these rows, given by number or as a mask."""
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        per_row: dict[str, Any] = {name: value[rows] for name, value in values.items() if isinstance(value, np.ndarray)}
+        return replace(self, **per_row, drawn=self.drawn and replace(self.drawn, area=self.drawn.area[rows]))
+
     def without(self, fold: int) -> Array:
         """The rows that train the model which `fold` validates."""
         return self.usable & (self.fold != fold)
@@ -127,7 +134,7 @@ class Samples:
 
     @cached_property
     def _alike(self) -> Array:
-        """A number that rows with equal values share. Every fold asks."""
+        """(n,) a number that rows with equal values share. Cached, as each fold needs it."""
         return np.unique(row_keys(self.values), return_inverse=True)[1]
 
     def offset(self, rows: Array) -> Array:

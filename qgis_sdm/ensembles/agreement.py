@@ -38,9 +38,8 @@ def _merged(first: Variable, second: Variable) -> Variable:
     named = {pair for each in (first, second) for pair in zip(each.levels or (), each.class_names or (), strict=False)}
     names = {level: name for level, name in named if name}
     clash = any(name and names[level] != name for level, name in named)
-    homonyms = {
-        name for each in (first, second) for name in each.class_names or () if (each.class_names or ()).count(name) > 1
-    }
+    lists = (first.class_names or (), second.class_names or ())
+    homonyms = {name for each in lists for name in each if each.count(name) > 1}
     distinct = [name for name in names.values() if name not in homonyms]
     if clash or len(set(distinct)) < len(distinct) or not set(first.levels) & set(second.levels):
         raise SdmError(f"The models code the classes of '{first.name}' differently; fit them with the same layer.")
@@ -65,24 +64,17 @@ def same_rows(first: Samples, second: Samples) -> bool:
 
 
 def same_folds(first: Model, second: Model) -> bool:
-    """Both can be refitted and scored from one set of samples. Either may go without the bias."""
+    """Whether both can be refitted and scored from one set of samples. Either may go without the bias."""
     a, b = first.samples, second.samples
     if a is None or b is None or not same_rows(a, b):
         return False
+    sources = [{entry.source for entry in model.ledger.offsets if entry.role == "bias"} for model in (first, second)]
     return (
         np.array_equal(a.fold, b.fold)
         and (a.add_occurrences, a.drawn is None) == (b.add_occurrences, b.drawn is None)
         and (a.drawn is not None or a.absences or a.added_weight == b.added_weight)
-        and (
-            a.bias is None
-            or b.bias is None
-            or _same_bias(a.bias, b.bias, _bias_sources(first) == _bias_sources(second))
-        )
+        and (a.bias is None or b.bias is None or _same_bias(a.bias, b.bias, sources[0] == sources[1]))
     )
-
-
-def _bias_sources(model: Model) -> set[str]:
-    return {entry.source for entry in model.ledger.offsets if entry.role == "bias"}
 
 
 def _same_bias(first: Array, second: Array, same_sources: bool) -> bool:
@@ -106,14 +98,13 @@ def row_in(samples: Samples, other: Samples) -> Array:
 def check_units(first: Model, second: Model, both: str, feedback: Feedback) -> None:
     """Refuse a name that stands for different things at the same records; without such records, go by the ranges."""
     ranges = [_ranges(model) for model in (first, second)]
-    rows = common_records(first.samples, second.samples)
+    records = common_records(first, second)
     for name in (name for name in ranges[0] if name in ranges[1]):
         (low, high), (other_low, other_high) = ranges[0][name], ranges[1][name]
         spans = sorted([high - low, other_high - other_low])
         differ = f"'{name}' runs from {low:.4g} to {high:.4g} in one, and from {other_low:.4g} to {other_high:.4g}"
-        if rows and first.samples and second.samples:
-            a = first.samples.values[rows[0], first.names.index(name)]
-            b = second.samples.values[rows[1], second.names.index(name)]
+        if records:
+            a, b = (each.values[:, each.names.index(name)] for each in records)
             if units_differ(a, b, spans[0]):
                 raise SdmError(
                     f"{both} seem to use different units: {differ} in the other, at the same records. Fit them with "
@@ -129,15 +120,9 @@ def check_priors(first: Model, second: Model, both: str) -> None:
     if not a or not b:
         return
     same = sorted(a.rates) == sorted(b.rates) and np.allclose(a.expert_levels or 0, b.expert_levels or 0, 1e-3, 0)
-    rows = common_records(first.samples, second.samples)
-    if (
-        rows
-        and first.samples
-        and second.samples
-        and first.samples.prior is not None
-        and second.samples.prior is not None
-    ):
-        same = same and np.allclose(first.samples.prior[rows[0]], second.samples.prior[rows[1]], 1e-3, 0)
+    records = common_records(first, second)
+    if records and records[0].prior is not None and records[1].prior is not None:
+        same = same and np.allclose(records[0].prior, records[1].prior, 1e-3, 0)
     elif "" in a.rates:
         same = False
     if not same:
@@ -153,13 +138,13 @@ def _ranges(model: Model) -> dict[str, tuple[float, float]]:
     return {model.names[j]: (low, high) for j, low, high in bounds if not model.variables[j].categorical}
 
 
-def common_records(first: Samples | None, second: Samples | None) -> tuple[Array, Array] | None:
-    """Their row numbers in each. Without coordinates, lists of the same length are taken to be the same list."""
-    if first is None or second is None:
+def common_records(first: Model, second: Model) -> tuple[Samples, Samples] | None:
+    """Each model's samples at the records that both have. Without coordinates, equal counts mean the same records."""
+    a, b = first.samples, second.samples
+    if a is None or b is None:
         return None
-    if first.xy is None or second.xy is None:
-        records = np.flatnonzero(first.presence)
-        return (records, records) if np.array_equal(first.presence, second.presence) else None
-    rows = row_in(first, second)
-    common = np.flatnonzero(first.presence & (rows >= 0))
-    return (common, rows[common]) if len(common) >= _LEAST_COMMON else None
+    if a.xy is None or b.xy is None:
+        return (a.take(a.presence), b.take(b.presence)) if np.array_equal(a.presence, b.presence) else None
+    rows = row_in(a, b)
+    common = np.flatnonzero(a.presence & (rows >= 0))
+    return (a.take(common), b.take(rows[common])) if len(common) >= _LEAST_COMMON else None

@@ -5,19 +5,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain, combinations
-from typing import Any
 
 import numpy as np
 
 from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
+from ..core.history import Step
 from ..core.ledger import Ledger
 from ..core.samples import SHARED, Samples, Variable
 from ..methods.matching import Matching
 from ..model.ensemble import Ensemble
 from ..model.folds import Partition
-from ..model.model import Model, Priors, Step, assessed
+from ..model.model import Model, Priors, assessed
 from ..model.training import Member
 from .agreement import check_priors, check_units, merged_variables, row_in, same_folds
 from .synonyms import named_alike
@@ -69,9 +69,7 @@ def ensemble(
         ledger=_ledger(source, models).with_messages(feedback),
         history=(*chain.from_iterable(model.history for model in models), step),
     )
-    if samples is None:
-        return model
-    return assessed(model, feedback)
+    return model if samples is None else assessed(model, feedback)
 
 
 def _weights(models: Sequence[Model], weighting: str, shared: bool, labels: Sequence[str], feedback: Feedback) -> Array:
@@ -108,7 +106,8 @@ def _step(
 
 def _members(model: Model, weight: float) -> list[Member]:
     """The model, or for an ensemble its own members, since a mean of means is a mean."""
-    if len(members := model.estimator.members) > 1:
+    if isinstance(model.estimator.fit, Ensemble):
+        members = model.estimator.members
         total = sum(member.weight for member in members)
         return [replace(member, weight=weight * member.weight / total) for member in members]
     biased = model.samples is not None and model.samples.bias is not None
@@ -140,7 +139,10 @@ def _samples(
                 f"{(~samples.presence).sum():,} other points from the samples of its {source.method.label} model."
             )
             samples = replace(samples, fold=np.full_like(samples.fold, SHARED))
-        return replace(source, priors=replace(source.priors, at_samples=_at(source.priors.at_samples, kept))), samples
+        rates = source.priors.at_samples
+        return replace(
+            source, priors=replace(source.priors, at_samples=None if rates is None else rates[kept])
+        ), samples
     if any("" in model.priors.rates for model in models):
         raise SdmError(
             "The prior's scale is known only at samples, and no one set of them holds all the models' predictors; fit "
@@ -169,14 +171,9 @@ def _joined(
         kept &= rows >= 0
     if min(kept[source.presence].mean(), kept[~source.presence].mean()) < _LEAST_KEPT:
         return None
-    drawn, share = source.drawn, float(kept[~source.presence].mean())
-    per_row = {name: _at(getattr(source, name), kept) for name in ("presence", "fold", "xy", "cell", "bias", "prior")}
-    drawn = drawn and replace(drawn, area=drawn.area[kept], inflation=drawn.inflation / share)
-    return replace(source, variables=variables, values=np.hstack(columns)[kept], drawn=drawn, **per_row), kept
-
-
-def _at(values: Array | None, rows: Array) -> Any:
-    return None if values is None else values[rows]
+    samples = replace(source, variables=variables, values=np.hstack(columns)).take(kept)
+    drawn, share = samples.drawn, float(kept[~source.presence].mean())
+    return replace(samples, drawn=drawn and replace(drawn, inflation=drawn.inflation / share)), kept
 
 
 def _ledger(source: Model, models: Sequence[Model]) -> Ledger:

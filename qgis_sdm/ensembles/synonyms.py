@@ -17,7 +17,7 @@ from .agreement import common_records
 
 
 def named_alike(models: Sequence[Model], feedback: Feedback) -> list[Model]:
-    """The first model's spelling is kept."""
+    """The models with one name for each predictor: that of the first model to use it."""
     settled: list[Model] = []
     for model in models:
         for earlier in settled:
@@ -30,7 +30,7 @@ def named_alike(models: Sequence[Model], feedback: Feedback) -> list[Model]:
 
 
 def _synonym(name: str, model: Model, other: Model) -> str | None:
-    """Beyond case, the values must agree too: one atlas's bio1 is not another's."""
+    """The other model's name for a predictor. Unless they differ only in case, the values must agree too."""
     unmatched = [each for each in other.names if each not in model.names]
     try:
         synonym = unmatched[find(name, [(each,) for each in unmatched], "MODELS")]
@@ -38,13 +38,13 @@ def _synonym(name: str, model: Model, other: Model) -> str | None:
         return None
     if synonym.casefold() == name.casefold():
         return synonym
-    rows = common_records(model.samples, other.samples)
+    records = common_records(model, other)
     j, k = model.names.index(name), other.names.index(synonym)
     ours, theirs = replace(model.variables[j], name=synonym), other.variables[k]
-    if not (rows and model.samples and other.samples) or ours.categorical != theirs.categorical:
+    if not records or ours.categorical != theirs.categorical:
         return None
-    values = Matching.of([ours], [theirs])(model.samples.values[rows[0], j : j + 1])[:, 0]
-    return synonym if np.allclose(values, other.samples.values[rows[1], k], atol=0) else None
+    values = Matching.of([ours], [theirs])(records[0].values[:, j : j + 1])[:, 0]
+    return synonym if np.allclose(values, records[1].values[:, k], atol=0) else None
 
 
 def _renamed(model: Model, old: str, new: str) -> Model:

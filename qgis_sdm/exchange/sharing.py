@@ -80,8 +80,8 @@ def exported(model: Model, feedback: Feedback) -> Model:
         partition=model.partition,
         priors=_priors(model),
         assessment=replace(model.assessment, folds=()),  # a fold of one record has that record's rank as its AUC
-        thresholds=_rounded_down(model.range_thresholds(feedback), rounding),
-        thresholds_without_prior=_rounded_down(model.range_thresholds(feedback, True), rounding),
+        cached_thresholds=_rounded_down(model.range_thresholds(feedback), rounding),
+        cached_thresholds_without_prior=_rounded_down(model.range_thresholds(feedback, True), rounding),
         ledger=Ledger(
             records=tuple(RecordCount(count.role, "withheld", count.used, {}) for count in model.ledger.records),
             offsets=tuple(OffsetEntry(entry.role, "name withheld") for entry in model.ledger.offsets),

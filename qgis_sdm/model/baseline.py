@@ -13,7 +13,7 @@ from ..geo.crs import is_geographic
 from ..geo.distances import in_space
 from .validation import EvaluationSet, defined_mean
 
-_MOST_SITES = 400  # that distances are measured to; more would cost time, and outline the same places
+_MOST_SITES = 400  # to measure distances to; more would cost time, and outline the same places
 _RUN = 1024  # rows at a time, so that their distances stay in the processor's cache
 
 Predictor = Callable[[int], Array]  # from the fold that is held out, to a score at every sample
@@ -21,10 +21,10 @@ Predictor = Callable[[int], Array]  # from the fold that is held out, to a score
 
 def baseline_aucs(samples: Samples, folds: Sequence[int]) -> dict[str, float]:
     """The mean AUC over these folds, for 'location' and for 'prior', where the samples have them."""
-    contrasts = {fold: EvaluationSet.held_out(samples, fold) for fold in folds}
+    sets = {fold: EvaluationSet.held_out(samples, fold) for fold in folds}
 
     def auc(predictor: Predictor) -> float:
-        return defined_mean(held.metric("auc", predictor(fold)) for fold, held in contrasts.items())
+        return defined_mean(held.metric("auc", predictor(fold)) for fold, held in sets.items())
 
     found, prior = {}, samples.prior
     if samples.xy is not None:

@@ -20,7 +20,7 @@ MAX_FOLDS = 1000
 
 _MIN_FOR_BLOCKS = 25
 _SQUARE = 2  # cells along a checkerboard square's side
-_TELLING = 0.8  # the share of distinct rows
+_LEAST_DISTINCT = 0.8  # share of the rows
 
 
 @stored("partition")
@@ -88,16 +88,13 @@ def site_keys(samples: Samples) -> Array:
     for place in samples.cell, samples.xy:
         if place is not None:
             return row_keys(place)
-    return (
-        row_keys(samples.values)
-        if rows_identify_sites(samples.values[~samples.presence])
-        else np.arange(len(samples.fold))
-    )
+    distinct = rows_identify_sites(samples.values[~samples.presence])
+    return row_keys(samples.values) if distinct else np.arange(len(samples.fold))
 
 
 def rows_identify_sites(values: Array) -> bool:
     """Whether these rows of a landscape differ enough for equal values to mean the same site."""
-    return len(np.unique(row_keys(values))) > _TELLING * len(values)
+    return len(np.unique(row_keys(values))) > _LEAST_DISTINCT * len(values)
 
 
 def _feasible(scheme: str, samples: Samples, feedback: Feedback) -> str:

@@ -34,6 +34,5 @@ class Lookup:
         """Never decreasing in x, even after rounding, and finest where most knots are."""
         with np.errstate(invalid="ignore", over="ignore"):
             offsets = (x - self._middle) / self._spread
-            return (_BUCKETS / 2 + np.copysign(_BUCKETS / 2 - _BUCKETS / 2 / (1 + np.abs(offsets)), offsets)).astype(
-                np.intp
-            )
+            from_middle = np.copysign(_BUCKETS / 2 - _BUCKETS / 2 / (1 + np.abs(offsets)), offsets)
+            return (_BUCKETS / 2 + from_middle).astype(np.intp)

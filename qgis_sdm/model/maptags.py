@@ -53,9 +53,8 @@ class MapTags:
         tags |= {key: repr(float(number)) for key, number in numbers.items() if number is not None}
         if scaling.tabulated(self.scale) and scaling.knots is not None and scaling.shares is not None:
             # Closer together towards both ends, where a small share spans a wide range of rates.
-            places = np.unique(
-                np.round((1 - np.cos(np.linspace(0, np.pi, _TABLE_KNOTS))) / 2 * (len(scaling.knots) - 1))
-            )
+            spacing = (1 - np.cos(np.linspace(0, np.pi, _TABLE_KNOTS))) / 2
+            places = np.unique(np.round(spacing * (len(scaling.knots) - 1)))
             knots = round_scores(scaling.knots[places.astype(int)]).round(6)
             shares = [float(f"{share:.6g}") for share in np.interp(knots, scaling.knots, scaling.shares)]
             tags["TABLE"] = json.dumps([knots.tolist(), shares])

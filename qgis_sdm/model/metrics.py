@@ -1,6 +1,6 @@
 """How well scores separate presences from a background, or from absences.
 
-Each function takes the presences' scores, the other rows' scores, and optionally weights for the other rows.
+Each metric takes the presences' (m,) scores, the other rows' (n,) scores, and optionally (n,) weights for those.
 A site counts as predicted present when its score is at least the threshold.
 """
 
@@ -47,7 +47,7 @@ def roc(presences: Array, others: Array, weights: Array | None = None) -> tuple[
 
 
 def tss(presences: Array, others: Array, weights: Array | None = None) -> float:
-    """The greatest sensitivity + specificity − 1, which some presence's score always attains."""
+    """The greatest sensitivity + specificity − 1, over all thresholds (Allouche et al. 2006)."""
     return float(np.max(Background(others, weights).below(presences) - Background(presences).below(presences)))
 
 
@@ -57,10 +57,8 @@ def boyce(presences: Array, others: Array, weights: Array | None = None, windows
     The windows are a tenth of the range wide, in a hundred steps. ecospat loses the last of the 101.
     """
     weights = np.ones(len(others)) if weights is None else weights / weights.mean()
-    observed, expected = (
-        Background(presences),
-        Background(np.r_[others, presences], np.r_[weights, np.ones(len(presences))]),
-    )
+    observed = Background(presences)
+    expected = Background(np.r_[others, presences], np.r_[weights, np.ones(len(presences))])
     low, high = expected.scores[[0, -1]]
     width = (high - low) / 10
     starts = low + np.arange(101) * ((high - low - width) / 100)

@@ -27,6 +27,8 @@ def _to_version_2(node: dict[str, Any]) -> dict[str, Any]:
         fields["settings"]["map"]["KERNELS"] = "separate"
     if tag == "model":
         fields["without_test"] = True
+        for name in ("thresholds", "thresholds_without_prior"):
+            fields[f"cached_{name}"] = fields.pop(name)
     elif tag == "ledger":  # the verdict says this now
         fields["warnings"] = [text for text in fields["warnings"] if not text.startswith("The validation AUC is")]
     elif tag in ("lobag", "range-bagging"):

@@ -1,4 +1,4 @@
-"""A model: what flows along a chain. It predicts, and holds all that tuning, evaluation and reports need."""
+"""A fitted model. It predicts, and holds all that tuning, evaluation and reports need."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ class Priors:
     rates: tuple[str, ...] = ()  # each PRIOR raster or PRIOR_FIELD: the id of the model that made it, or ""
     expert_levels: tuple[float, float] | None = None  # outside and inside the expert map
     at_samples: Array | None = None  # the product of the rates, without the expert map
-    level: float | None = None  # in an exported model, all that is left of that: its `self_weighted_mean`
+    level: float | None = None  # an exported model keeps only the `self_weighted_mean` of `at_samples`
 
     def __bool__(self) -> bool:
         return bool(self.rates or self.expert_levels)
@@ -44,24 +44,60 @@ class Priors:
 @stored("model")
 @dataclass(frozen=True, eq=False)
 class Model:
+    """A fitted model of one species. `fit` and `load` return one; `predict_raster` and `predict_table` take one.
+
+    Attributes
+    ----------
+    name : str
+        The species, or else the name of the occurrences' layer.
+    names : tuple of str
+        The predictors, in the order of an array's columns.
+    method_id : str
+        The id of the method, such as "maxent".
+    settings : dict
+        All of that method's parameters, with their defaults.
+    assessment : Assessment
+        The ``training``, ``validation`` and ``test`` scores, each with ``auc``, ``tss`` and ``boyce``.
+    verdict : Verdict
+        Its ``grade`` is "good", "fair", "poor" or "unproven". ``baseline_auc`` is what location alone, or the prior
+        alone, scores on the same folds.
+    optimistic : bool
+        True if the settings or predictors were chosen on the folds that the validation scores come from.
+    ledger : Ledger
+        What was read, dropped and assumed: ``records``, ``predictors``, ``offsets``, ``notes`` and ``warnings``.
+    samples : Samples or None
+        The records and the background, with their locations. None in an exported or imported model.
+    history : tuple of Step
+        The runs that made it, oldest first.
+
+    Examples
+    --------
+    >>> from qgis_sdm import fit
+    >>> model = fit("occurrences.csv", predictors="temperature.tif")
+    >>> model.name, model.names, model.method_id
+    ('Avis exemplaris', ('temperature',), 'maxent')
+    >>> model.ledger.records[0].role
+    'occurrences'
+    """
+
     method_id: str
     settings: Settings
     variables: tuple[Variable, ...]
     estimator: Estimator
-    name: str = ""  # the species, or else the occurrences' layer
+    name: str = ""
     seed: int = 0
-    samples: Samples | None = None  # None once exported, or where imported
+    samples: Samples | None = None
     partition: Partition = field(default_factory=lambda: Partition("none", 0))
     priors: Priors = field(default_factory=Priors)
     assessment: Assessment = field(default_factory=Assessment)
-    thresholds: dict[str, float] = field(default_factory=dict)  # by rule, as scores; see `range_thresholds`
-    thresholds_without_prior: dict[str, float] = field(default_factory=dict)
+    cached_thresholds: dict[str, float] = field(default_factory=dict)  # may be empty: read `range_thresholds`
+    cached_thresholds_without_prior: dict[str, float] = field(default_factory=dict)
     ledger: Ledger = field(default_factory=Ledger)
     history: tuple[Step, ...] = ()
     version: str = VERSION
     original: str = ""  # in an exported copy, the fingerprint of the model that it stands for
-    fingerprint: str = ""  # set only for a model from an older file, whose maps carry it
-    without_test: bool = False  # older files: the fit itself left out the records that were held apart
+    fingerprint: str = ""  # set only for a model from a version 1 file, whose maps carry it
+    without_test: bool = False  # version 1 files: the fit itself left out the records that were held apart
     _fold_fits: list[FoldFit] = field(default_factory=list, init=False, repr=False)
 
     @property
@@ -75,7 +111,6 @@ class Model:
 
     @property
     def optimistic(self) -> bool:
-        """Its settings or predictors were chosen on the folds that its validation scores come from."""
         return any(step.chose_on_folds for step in self.history)
 
     @property
@@ -101,29 +136,25 @@ class Model:
     def test_fit(self, feedback: Feedback) -> FoldFit | None:
         """The fit without the records that were held apart, if there are any."""
         samples = self.require_samples("testing")
-        fits = fit_folds(
-            samples, self.method, self.settings, self.seed, feedback, [] if samples.usable.all() else [TEST]
-        )
-        return next(iter(fits), None)
+        folds = [] if samples.usable.all() else [TEST]
+        return next(iter(fit_folds(samples, self.method, self.settings, self.seed, feedback, folds)), None)
 
     def resampled(self, feedback: Feedback, records: float = np.inf) -> tuple[Samples, list[FoldFit]]:
-        """The samples with their resampling folds, and fits without as many of those as hold this many records."""
+        """The samples with their resampling folds, and a fit without each fold until `records` have been held out."""
         samples = resampling_folds(self.require_samples("resampling"), self.training_rows, self.seed)
         folds, silent = enough_folds(samples, records), replace(feedback.quiet(), on_progress=feedback.on_progress)
         return samples, fit_folds(samples, self.method, self.settings, self.seed, silent, folds)
 
     def range_thresholds(self, feedback: Feedback, without_prior: bool = False) -> dict[str, float]:
-        """By rule, as scores. They take several fits, so a model that was not validated makes them when first asked."""
-        if not self.thresholds and self.samples is not None:
+        """Each rule's threshold, as a score. They take several fits, so an unvalidated model makes them on demand."""
+        if not self.cached_thresholds and self.samples is not None:
             samples, fits = self.resampled(feedback, _RECORDS_FOR_THRESHOLDS)
-            score = self.estimator.score_samples(samples)
-            self.thresholds.update(out_of_fold_thresholds(samples, self.estimator, score, fits))
             if samples.prior is not None:
                 plain = replace(samples, prior=None)
-                fits = [replace(fit, score=fit.estimator.score_samples(plain)) for fit in fits]
-                score = self.estimator.score_samples(plain)
-                self.thresholds_without_prior.update(out_of_fold_thresholds(plain, self.estimator, score, fits))
-        return self.thresholds_without_prior if without_prior else self.thresholds
+                rescored = [replace(fit, score=fit.estimator.score_samples(plain)) for fit in fits]
+                self.cached_thresholds_without_prior.update(out_of_fold_thresholds(plain, self.estimator, rescored))
+            self.cached_thresholds.update(out_of_fold_thresholds(samples, self.estimator, fits))
+        return self.cached_thresholds_without_prior if without_prior else self.cached_thresholds
 
     def fold_fits(self, feedback: Feedback) -> list[FoldFit]:
         """The fit without each fold. Files do not hold them, as the samples and the seed give them again."""

@@ -44,6 +44,7 @@ def resampling_folds(samples: Samples, rows: Array, seed: int) -> Samples:
 
 
 def _groups(samples: Samples, records: Array, most: float) -> Array:
+    """(n,) keys of the largest squares that hold at most this many records each, or else of the sites."""
     if samples.xy is not None and (radius := np.sqrt(samples.xy[records].var(axis=0).sum())):
         for halvings in range(4):
             squares = row_keys(samples.xy // (radius / _SQUARES_PER_RADIUS / 2**halvings))
@@ -53,7 +54,7 @@ def _groups(samples: Samples, records: Array, most: float) -> Array:
 
 
 def quantile_mapped(scores: Array, source: ScoreDistribution, target: ScoreDistribution) -> Array:
-    """One fit's scores as those of another fit: with a background, the scores that as much of it reaches.
+    """Each of one fit's (n,) scores, as the score of another fit that has the same quantile in the background.
 
     Fits to different rows differ in their scales, but a tenth of the study area is the same size in each.
     """
@@ -86,26 +87,27 @@ def enough_folds(samples: Samples, records: float) -> Sequence[int]:
     return samples.folds[: held.searchsorted(records) + 1]
 
 
-def out_of_fold_thresholds(
-    samples: Samples, estimator: Estimator, score: Array, fits: Sequence[FoldFit]
-) -> dict[str, float]:
-    """Each rule's threshold for a fit to all usable rows, given its score at every sample and the folds' fits."""
-    scale = ScoreDistribution(samples, samples.usable, score, estimator.scaling_for(samples.prior is None))
-    honest, scored = score.astype(float), samples.usable & (not fits)  # where no fold could be fitted, as they are
+def out_of_fold_thresholds(samples: Samples, estimator: Estimator, fits: Sequence[FoldFit]) -> dict[str, float]:
+    """Each rule's threshold for a fit to all usable rows, from the scores that the folds' `fits` give held-out rows."""
+    score, without_prior = estimator.score_samples(samples), samples.prior is None
+    scale = ScoreDistribution(samples, samples.usable, score, estimator.scaling_for(without_prior))
+    out_of_fold, scored = score.astype(float), samples.usable & (not fits)  # without any fold, use the training scores
     for fit in fits:
-        own = ScoreDistribution(
-            samples, samples.without(fit.fold), fit.score, fit.estimator.scaling_for(samples.prior is None)
-        )
+        own = ScoreDistribution(samples, samples.without(fit.fold), fit.score, fit.estimator.scaling_for(without_prior))
         held = (samples.fold == fit.fold) & (samples.presence | samples.absences)
-        honest[held], scored[held] = quantile_mapped(fit.score[held], own, scale), True
+        out_of_fold[held], scored[held] = quantile_mapped(fit.score[held], own, scale), True
     records = np.flatnonzero(scored & samples.presence)
     others = np.flatnonzero(~samples.presence & (scored if samples.absences else samples.usable))
     found = {}
     if len(others):
         landscape = np.r_[records, others] if samples.absences else others
-        found[DEFAULT_RULE] = range_threshold(honest[records], honest[landscape], samples.background_weights(landscape))
-        found |= error_thresholds(honest[records], honest[others], samples.background_weights(others))
-    found |= presence_thresholds(honest[records], None if samples.bias is None else samples.bias[records])
+        found[DEFAULT_RULE] = range_threshold(
+            out_of_fold[records], out_of_fold[landscape], samples.background_weights(landscape)
+        )
+        found |= error_thresholds(out_of_fold[records], out_of_fold[others], samples.background_weights(others))
+    found |= presence_thresholds(out_of_fold[records], None if samples.bias is None else samples.bias[records])
     found[MINIMUM] = min(found[MINIMUM], score[samples.usable & samples.presence].min())
-    least = np.min(np.r_[score, honest], initial=0, where=np.isfinite(np.r_[score, honest]))  # no vote, no range
+    # A place with no vote at all scores −inf, and must stay outside the range.
+    scores = np.r_[score, out_of_fold]
+    least = np.min(scores, initial=0, where=np.isfinite(scores))
     return {rule: float(max(threshold, least)) for rule, threshold in found.items()}

@@ -102,20 +102,21 @@ def check_prevalence(scale: str, prevalence: float | None) -> None:
 
 
 def calibrate(transform: Transform, log_ratio: Array, area: Array, prior: Array | None, bias: Array | None) -> Scaling:
-    """Fix the scales on the landscape of a fit. Nuisance offsets stay out of them, as in Java Maxent."""
+    """Fix the scales from (n,) arrays over a fit's landscape. The bias stays out of them, as in Java Maxent.
+
+    The cloglog scale is 1 − exp(−exp(entropy) × raw) (Phillips et al. 2017).
+    """
     score = log_ratio if prior is None else log_ratio + np.log(prior)
     if transform == "cloglog":
         log_normaliser = log_sum_exp(score, area)
         log_raw = score - log_normaliser
         mass = area * np.exp(log_raw)
         knots, totals = _totals(log_raw, mass)
-        return Scaling(
-            transform, log_normaliser, -float(mass @ np.where(mass > 0, log_raw, 0)), knots, np.cumsum(totals)
-        )
-    # The ratio was estimated against a landscape weighted by the prior; at mean 1 the prior undoes just that.
-    log_normaliser = (
-        0.0 if prior is None else float(np.log(np.average(prior, weights=area * (1 if bias is None else bias))))
-    )
+        entropy = -float(mass @ np.where(mass > 0, log_raw, 0))
+        return Scaling(transform, log_normaliser, entropy, knots, np.cumsum(totals))
+    # The ratio was estimated against a landscape weighted by the prior. Scaled to mean 1, the prior undoes that.
+    effort = area * (1 if bias is None else bias)
+    log_normaliser = 0.0 if prior is None else float(np.log(np.average(prior, weights=effort)))
     if transform != "rank":
         return Scaling(transform, log_normaliser)
     knots, totals = _totals(score - log_normaliser, area / area.sum())

@@ -1,6 +1,4 @@
-"""The standard error of a model's suitability: the jackknife's variance and bias, and the miscalibration that
-held-out records show.
-"""
+"""The standard error of suitability: the jackknife's variance and bias, plus the error of calibration."""
 
 from __future__ import annotations
 
@@ -25,7 +23,11 @@ _LEAST_LOG_RATE = -10.0  # one record in an impossible place must not decide the
 
 
 class StandardError:
-    """Of the 0 to 1 suitability. For an ensemble of models it includes how far they disagree."""
+    """The error of the 0 to 1 suitability, from k refits that each leave out a fold (Efron & Tibshirani 1993).
+
+    The variance is (k − 1) × var(refits), and the bias is (k − 1) × (mean(refits) − fit). Added to these are the
+    squared change that recalibration would make, and for an ensemble the variance of its members.
+    """
 
     def __init__(self, model: Model, without_prior: bool, feedback: Feedback) -> None:
         self._model, self._fits, self._slope = model, list[FoldFit](), 1.0
@@ -38,9 +40,8 @@ class StandardError:
                     "OUTPUT_UNCERTAINTY needs; leave it empty."
                 )
             self._slope = calibration_slope(samples, self._fits)
-            self._calibrated = _recalibrated(
-                model, replace(samples, prior=None) if without_prior else samples, self._slope
-            )
+            samples = replace(samples, prior=None) if without_prior else samples
+            self._calibrated = _recalibrated(model, samples, self._slope)
         elif len(model.estimator.members) < 2:
             raise SdmError(
                 "OUTPUT_UNCERTAINTY refits the model, and this one holds no records and background; use the file "
@@ -50,7 +51,7 @@ class StandardError:
             feedback.warn("The ensemble holds no records, so its uncertainty is only how far its models disagree.")
 
     def __call__(self, values: Array, prior: Array | None, score: Array, clamp: bool, feedback: Feedback) -> Array:
-        """At (n, p) values, where the model's score is `score`. Safe on any thread."""
+        """(n,) from (n, p) values, and the model's (n,) score at them. Safe on any thread."""
         estimator, variance, refits = self._model.estimator, np.zeros(len(values)), []
         suitability = estimator.scale(prior)(score)
         for fit in self._fits:
@@ -59,7 +60,7 @@ class StandardError:
         if refits:
             spread = (len(refits) - 1) * np.var(refits, axis=0)
             bias = (len(refits) - 1) * (np.mean(refits, axis=0) - suitability)
-            # Capped, as the refits can differ from the model for another reason: they lack a network of many species.
+            # The bias is capped, because refits also differ by lacking what the model borrowed from other species.
             variance += _STUDENT**2 * spread + np.minimum(bias**2, _MOST_BIAS**2 * spread)
         if self._calibrated:
             variance += np.square(self._calibrated.apply(self._slope * score) - suitability)
@@ -69,7 +70,7 @@ class StandardError:
 
 
 def calibration_slope(samples: Samples, fits: Sequence[FoldFit]) -> float:
-    """The factor on the score that makes the held-out rows likeliest: over 1 for a model that is too cautious."""
+    """The factor on the score that makes the held-out rows likeliest: over 1 if the model is too flat (Cox 1958)."""
     likelihood = np.zeros(len(_SLOPES))
     for fit in fits:
         held, scaling = samples.fold == fit.fold, fit.estimator.scaling
@@ -80,9 +81,8 @@ def calibration_slope(samples: Samples, fits: Sequence[FoldFit]) -> float:
             likelihood -= np.logaddexp(0, np.outer(_SLOPES, wrong)).sum(axis=1)
         else:
             others = np.flatnonzero(~samples.presence)
-            weights = samples.background_weights(others) * (
-                1 if samples.saturation is None else samples.saturation[others]
-            )
+            saturation = 1 if samples.saturation is None else samples.saturation[others]
+            weights = samples.background_weights(others) * saturation
             totals = np.array([log_sum_exp(slope * log_rate[others], weights) for slope in _SLOPES])
             likelihood += _SLOPES * records.sum() - len(records) * totals
     return float(_SLOPES[likelihood.argmax()])

@@ -1,4 +1,4 @@
-"""Rules that cut scores into present and absent. They depend only on the order of the scores, so on no scale."""
+"""Rules that cut scores into present and absent. They depend only on the order of the scores."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _TIE = 1e-12
 
 
 def error_thresholds(presences: Array, others: Array, weights: Array | None = None) -> dict[str, float]:
-    """Those of the rules that weigh the two kinds of error. `weights` are the other rows'."""
+    """The rules that balance sensitivity and specificity, from (m,) and (n,) scores and the others' (n,) weights."""
     candidates, sensitivity, specificity = roc(presences, others, weights)
     total, gap = sensitivity + specificity, np.abs(sensitivity - specificity)
     best, equal = np.argmax(total >= total.max() - _TIE), np.argmax(gap <= gap.min() + _TIE)
@@ -40,7 +40,7 @@ def range_threshold(presences: Array, landscape: Array, weights: Array | None = 
 
 
 def presence_thresholds(presences: Array, effort: Array | None = None) -> dict[str, float]:
-    """Those of the rules that need no other rows. `effort` is the nuisance offset at the presences."""
+    """The rules that need only the (m,) scores of the presences. `effort` is the (m,) bias there."""
     return {TENTH_PERCENTILE: _tenth_percentile(presences, effort), MINIMUM: float(presences.min())}
 
 

@@ -46,7 +46,7 @@ class Domain:
 @stored("trained")
 @dataclass(frozen=True, eq=False)
 class Estimator:
-    """All that prediction needs."""
+    """A method's fit with its training range and its scales: all that prediction needs."""
 
     fit: Fit
     domain: Domain
@@ -55,7 +55,7 @@ class Estimator:
     chosen: Settings = field(default_factory=dict)  # what the automatic settings came to
 
     def score(self, values: Array, prior: Array | None = None, clamp: bool = True) -> Array:
-        """What `Scaling.apply` takes, from (n, p) values. `prior` must be on its training scale."""
+        """(n,) log ratio + log prior, from (n, p) values. The (n,) `prior` must be on its training scale."""
         fit, selected = self._applied(values, clamp)
         return fit.score(selected, None if prior is None else np.log(prior))
 
@@ -101,7 +101,7 @@ class Estimator:
 @stored("member")
 @dataclass(frozen=True, eq=False)
 class Member:
-    """A trained model, and how it was made."""
+    """One model of a `Composite`, with what is needed to refit it."""
 
     estimator: Estimator
     variables: tuple[Variable, ...]
@@ -211,7 +211,7 @@ class Problem:
         plain = None if samples.prior is None else calibrate(transform, log_ratio, self.area, None, None)
         scaling = self.scaling(method, log_ratio)
         if transform == "rank" and fit.uses_background and samples.saturation is not None:
-            # The ratio averages 1 where full cells count less. To give probabilities, it must over the landscape.
+            # The ratio has mean 1 under the saturation offset. Probabilities need mean 1 without it.
             at_records, around = samples.saturation[self.rows & samples.presence], samples.saturation[self.landscape]
             excess = np.mean(1 / at_records) / np.average(1 / around, weights=self.training.weights)
             scaling, plain = scaling.divided(excess), plain and plain.divided(excess)
@@ -233,7 +233,7 @@ def train(
 
 
 def _in_runs(score: Callable[[slice], Array], rows: int, feedback: Feedback) -> Array:
-    """On threads, and open to cancelling: a kernel density takes seconds over a large background."""
+    """Score slices of the rows on threads, so that a slow method, such as a kernel density, can be cancelled."""
     runs = [slice(start, start + _RUN) for start in range(0, max(rows, 1), _RUN)]
     return np.concatenate(list(threaded(score, runs, feedback.quiet())))
 

@@ -22,13 +22,13 @@ from .scales import Scaling
 from .training import Estimator, train
 
 POOLED = ("tss", "boyce")  # undefined for one record, whose own best threshold would make its TSS equal its AUC
-_MOST_BACKGROUNDS = 25  # that are pooled: every fold scores the same rows, nearly alike
+_MOST_BACKGROUNDS = 25  # to pool; more add little, as all folds give the background nearly the same scores
 
 
 @stored("scores")
 @dataclass(frozen=True)
 class Scores:
-    """NaN where a metric is undefined."""
+    """The AUC, the maximum true skill statistic and the continuous Boyce index. NaN where one is undefined."""
 
     auc: float = math.nan
     tss: float = math.nan
@@ -113,9 +113,9 @@ def defined_mean(values: Iterable[float]) -> float:
 
 def validate(samples: Samples, fits: Sequence[FoldFit], feedback: Feedback) -> tuple[Scores, dict[int, Scores]]:
     """The cross-validated scores, and each fold's."""
-    contrasts = [EvaluationSet.held_out(samples, fit.fold) for fit in fits]
+    sets = [EvaluationSet.held_out(samples, fit.fold) for fit in fits]
     each = {}
-    for fit, held in zip(fits, contrasts, strict=True):
+    for fit, held in zip(fits, sets, strict=True):
         feedback.check()
         each[fit.fold] = held.scores(fit.score, fit.estimator.scaling)
     if unscored := [str(fold) for fold, scores in each.items() if math.isnan(scores.auc)]:
@@ -123,7 +123,7 @@ def validate(samples: Samples, fits: Sequence[FoldFit], feedback: Feedback) -> t
             f"These folds hold no absences, and are left out of the validation scores: {', '.join(unscored)}."
         )
     mean = {name: defined_mean(getattr(scores, name) for scores in each.values()) for name in METRICS}
-    scored = [(fit, held) for fit, held in zip(fits, contrasts, strict=True) if len(held.others)]
+    scored = [(fit, held) for fit, held in zip(fits, sets, strict=True) if len(held.others)]
     if len(scored) > 1:
         # A block holds only part of the niche, so even the true model has a poor Boyce index there.
         mean |= _pooled(scored, samples.absences, POOLED if leaves_one_out(samples) else ("boyce",))

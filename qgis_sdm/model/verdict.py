@@ -19,14 +19,14 @@ _GRADES = ((0.8, "good"), (0.7, "fair"), (0, "poor"))  # by the least AUC
 _MARGIN = 0.1  # the share of the baseline's errors that a model must put right; relative, to be fair to rare species
 _FEW_RECORDS = 25  # learning curves level off at 20 to 30
 _OVERFIT = 0.1  # of AUC, between training and held-out records
-_WEAK_AUC, _TELLING_FOLD = 0.6, 5  # a fold with fewer records may score low by chance
+_WEAK_AUC, _LEAST_FOLD = 0.6, 5  # a fold with fewer records may score low by chance
 _WEAK_BOYCE = 0.3
 
 
 @stored("verdict")
 @dataclass(frozen=True)
 class Verdict:
-    """Facts only: `report.findings` puts them into words. The default is that of a model which was not validated."""
+    """Facts only, which `evaluation.findings` puts into words. The default is that of an unvalidated model."""
 
     grade: str = UNPROVEN
     auc: float = math.nan  # the model's, on the rows that the baselines were scored on
@@ -85,7 +85,7 @@ def verdict_from(samples: Samples, scores: Assessment) -> Verdict:
     if earned != "good" and scores.training.auc - best.auc > _OVERFIT:
         cautions["overfitted"] = (scores.training.auc, best.auc)
     sizes = np.bincount(samples.fold[samples.presence & samples.usable], minlength=len(samples.folds) + 1)
-    weak = [fold for fold, auc in held_out.items() if auc < _WEAK_AUC and sizes[fold] >= _TELLING_FOLD]
+    weak = [fold for fold, auc in held_out.items() if auc < _WEAK_AUC and sizes[fold] >= _LEAST_FOLD]
     if 0 < len(weak) < len(held_out):
         cautions["weak-folds"] = tuple(weak)
     if best.boyce < _WEAK_BOYCE:
@@ -95,6 +95,6 @@ def verdict_from(samples: Samples, scores: Assessment) -> Verdict:
 
 
 def _clearly_beats(aucs: Array, rival: float) -> bool:
-    """By the margin and a standard error. That is over folds, as the records of one cluster succeed or fail as one."""
+    """By the margin plus one standard error. The error is over folds, as nearby records are not independent."""
     error = aucs.std(ddof=1) / math.sqrt(len(aucs)) if len(aucs) > 1 else 0
     return bool(aucs.mean() - error > rival + _MARGIN * (1 - rival))

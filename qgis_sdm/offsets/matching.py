@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import Array
+from ..core.arrays import Array, row_keys
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..model.file import fingerprint
+from ..model.folds import rows_identify_sites
 from ..model.maptags import MapTags
 from ..model.model import Model
 from .expert import ExpertRate
@@ -24,6 +25,8 @@ _LEVEL_TOLERANCE = 1.5  # two draws of one prior differ by less than this factor
 
 @dataclass(frozen=True)
 class MatchedPrior:
+    """The priors that were given for a prediction, with what brings them to their scale in the fit."""
+
     state: str = "none"  # as in MapTags.prior
     offsets: tuple[Offset, ...] = ()
     floors: tuple[float, ...] = ()
@@ -108,7 +111,7 @@ def check_expert_map(model: Model, inside: Array, feedback: Feedback) -> None:
 
 
 def self_weighted_mean(rates: Any) -> float:
-    """The mean of rates weighted by themselves, which more land where they are low hardly changes."""
+    """Σ r² / Σ r. Unlike the plain mean, it hardly changes when the area grows to include places with low rates."""
     return float(np.average(rates, weights=rates / rates.max()))
 
 
@@ -120,7 +123,10 @@ def match_prior(
     elsewhere: Callable[[], Sequence[Array]],
     feedback: Feedback,
 ) -> MatchedPrior:
-    """`at_samples` is each offset's values at the model's samples, NaN where it has none; `elsewhere` gives others."""
+    """Bring the priors to the scale that they had in the fit, by comparing them at the model's samples.
+
+    `at_samples` is each offset's values there, NaN where it has none. If too few are known, `elsewhere` gives others.
+    """
     levels = model.priors.expert_levels if expert else None
     if not offsets:
         if model.priors and not expert:
@@ -137,24 +143,22 @@ def match_prior(
                     "which allows records outside it; give the range as EXPERT_MAP, with PREDICTORS rasters."
                 )
     floors = tuple(offset.floor(offset.rates(values)) for offset, values in zip(offsets, reference, strict=True))
-    origins = [offset.origin for offset in offsets]
+    prior, origins = MatchedPrior("with", tuple(offsets), floors, levels), [offset.origin for offset in offsets]
     if all(origins) and sorted(origins) == sorted(model.priors.rates):
-        return MatchedPrior("with", tuple(offsets), floors, levels)  # the same models' maps, whose raw scale is fixed
-    if model.priors.level:
-        use = MatchedPrior("with", tuple(offsets), floors, levels)
-        level = self_weighted_mean(replace(use, expert_levels=None).product(reference))
-        if abs(np.log(level / model.priors.level)) < np.log(_LEVEL_TOLERANCE):
-            feedback.warn(
-                "An exported model cannot match a prior to its scale in training, so the prior was taken as it stands; "
-                "make sure that it is the one of the fit, or on the same scale."
-            )
-            return use
-    estimator = model.priors.at_samples if expert or model.samples is None else model.samples.prior
-    if not enough or estimator is None:
-        return MatchedPrior("unmatched", tuple(offsets), floors, levels)
-    # The median ratio, weighted towards where the prior was high: a prior that has since spread keeps its core level.
-    ratio = estimator[overlap] / MatchedPrior("with", tuple(offsets), floors).product(reference)
-    then, now = estimator[overlap], estimator[overlap] / ratio
+        return prior  # the same models' maps, whose raw scale is fixed
+    rates = replace(prior, expert_levels=None).product(reference)
+    if model.priors.level and abs(np.log(self_weighted_mean(rates) / model.priors.level)) < np.log(_LEVEL_TOLERANCE):
+        feedback.warn(
+            "An exported model cannot match a prior to its scale in training, so the prior was taken as it stands; "
+            "make sure that it is the one of the fit, or on the same scale."
+        )
+        return prior
+    in_fit = model.priors.at_samples if expert or model.samples is None else model.samples.prior
+    if not enough or in_fit is None:
+        return replace(prior, state="unmatched")
+    # The factor is the median of then / now, weighted by then. So a prior that has since spread keeps its core level.
+    ratio = in_fit[overlap] / rates
+    then, now = in_fit[overlap], in_fit[overlap] / ratio
     if (moved := np.abs(now / now.sum() - then / then.sum()).sum() / 2) > _MOST_MOVED:
         feedback.warn(
             f"The prior is not that of the fit: {moved:.0%} of its weight lies on other training points. Unless it is "
@@ -162,8 +166,49 @@ def match_prior(
         )
     order = np.argsort(ratio)
     # Zeros say nothing of the scale, and the fit may have raised them.
-    weight = np.cumsum((estimator[overlap] * np.all(reference, axis=0))[order])
+    weight = np.cumsum((then * np.all(reference, axis=0))[order])
     factor = float(ratio[order[weight.searchsorted(weight[-1] / 2)]])
     if abs(factor - 1) > 1e-4:
         feedback.note(f"The prior was multiplied by {factor:.6g} to match its scale in training.")
-    return MatchedPrior("with", tuple(offsets), floors, levels, factor)
+    return replace(prior, factor=factor)
+
+
+def match_prior_columns(
+    model: Model, names: Sequence[str], columns: list[Array], xy: Array, values: Array, trust: bool, feedback: Feedback
+) -> MatchedPrior:
+    """`match_prior` for a table, from its (n,) prior columns, (n, 2) coordinates and (n, p) predictors."""
+    offsets = [Offset("prior", name) for name in names]
+    rates = [offset.rates(column) for offset, column in zip(offsets, columns, strict=True)]
+    prior = match_prior(model, offsets, False, _at_samples(model, xy, values, rates), lambda: columns, feedback)
+    # The fit puts an expert map, or a model's map, on a scale that the user does not see and so cannot vouch for.
+    seen = {not origin or ExpertRate.parse(origin) is not None for origin in model.priors.rates}
+    if prior.state != "unmatched" or seen != {True} or model.priors.expert_levels:
+        return prior
+    if trust:
+        feedback.warn("The prior could not be matched to its scale in training, and was taken as it stands.")
+        return replace(prior, state="with")
+    return replace(prior, remedy=" If it is on the scale that it had in the fit, set TRUST_UNITS=true.")
+
+
+def _at_samples(model: Model, xy: Array, values: Array, rates: list[Array]) -> list[Array]:
+    """Each column of `rates` at those of the model's samples that are also among these rows, and NaN at the others."""
+    samples = model.samples
+    if samples is None or not rates:
+        return [np.empty(0)] * len(rates)
+
+    def common(ours: Array, theirs: Array) -> tuple[Array, Array]:
+        return np.intersect1d(row_keys(ours), row_keys(theirs), return_indices=True)[1:]
+
+    now, then = values, samples.values
+    # Different sites can have equal predictors, so match on those only if they seldom repeat and most rows match.
+    alike = common(now, then)
+    reliable = rows_identify_sites(then[~samples.presence]) and 2 * len(alike[0]) > min(len(now), len(then))
+    pairs = [alike if reliable else common(now[:0], then)]
+    if samples.xy is not None:
+        pairs.append(common(xy, samples.xy))
+    if samples.prior is not None:
+        pairs.append(common(np.c_[now, np.prod(rates, axis=0)], np.c_[then, samples.prior]))
+    ours, theirs = max(pairs, key=lambda pair: len(pair[0]))
+    at_samples = np.full((len(rates), len(then)), np.nan)
+    at_samples[:, theirs] = np.array(rates)[:, ours]
+    return list(at_samples)

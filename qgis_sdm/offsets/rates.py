@@ -10,7 +10,6 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
-from ..core.ledger import OffsetEntry
 from ..core.sources import RasterSource
 from ..geo.grid import Grid
 from ..model.maptags import MapTags
@@ -38,7 +37,7 @@ class Offset:
         )
 
     def rates(self, values: Array) -> Array:
-        """float64. A suitability map saturates, so as it stands it would flatten the best places."""
+        """As float64. A model's map is turned back into its raw rate, as suitability levels off at 1."""
         if values.dtype == object:
             raise SdmError(f"The {self.role} '{self.source}' holds text, but an offset must be numbers.")
         if (values < 0).any():
@@ -61,7 +60,7 @@ class Offset:
             raise SdmError(f"The {self.role} '{self.source}' is zero or NoData wherever the predictors have values.")
         return FLOOR * top
 
-    def at_samples(self, values: Array, presence: Array, feedback: Feedback) -> tuple[Array, OffsetEntry]:
+    def at_samples(self, values: Array, presence: Array, feedback: Feedback) -> tuple[Array, list[str]]:
         """The checked and floored rates at the training rows, and what was done to them."""
         rates = self.rates(values)
         zero = values == 0
@@ -87,7 +86,7 @@ class Offset:
                 f"{on_zero:,} records lie where the {self.role} '{self.source}' is zero. For the fit, its zeros were "
                 f"raised just enough to account for them.{mapped}"
             )
-        return np.maximum(rates, floor), OffsetEntry(self.role, self.source, tuple(changes))
+        return np.maximum(rates, floor), changes
 
 
 def open_offsets(

@@ -30,7 +30,7 @@ _SIDES = ((0, 1), (1, 0), (0, -1), (-1, 0))
 def allow_for_saturation(samples: Samples, occurrences: Sites, seed: int, feedback: Feedback) -> Samples:
     """The samples with the offsets that their records really have, after duplicates were dropped from `occurrences`.
 
-    `saturation` is what cells would keep at the lowest effort, and the bias takes the rest; so an even bias stays even.
+    `saturation` is (1 − exp(−μ)) / μ at the lowest effort. The rest goes into the bias, so an even bias stays even.
     μ comes from a Maxent fit, whatever the method, and not from the counts, which repeated specimens inflate.
     """
     dropped, occupied = occurrences.reason == DUPLICATE, int(samples.presence.sum())
@@ -70,7 +70,7 @@ def allow_for_saturation(samples: Samples, occurrences: Sites, seed: int, feedba
 
 
 def _crowded(cells: Array) -> bool:
-    """Most data fail this, and so need no pilot fit. Under a bias it says little, as a road may be one cell wide."""
+    """Whether many cells beside the records are occupied too. Under a bias they need not be: a road is narrow."""
     beside = np.concatenate([cells + side for side in _SIDES])
     return bool(np.isin(cell_keys(beside), cell_keys(cells)).mean() > _CROWDED)
 

@@ -52,10 +52,7 @@ def check_units(model: Model, predictors: Stack, cells: Array, feedback: Feedbac
 
 
 def check_column_units(model: Model, xy: Array, values: Array, feedback: Feedback) -> bool:
-    """For a table. Rows at the training points settle it; of others only the spread can raise a doubt.
-
-    Returns whether it was settled.
-    """
+    """The same for a table. Unless it has rows at the training points, only the spreads can be compared."""
     samples = model.samples
     if samples is None or len(values) < _MIN_OVERLAP:
         return False
@@ -101,7 +98,7 @@ def _changed_units(model: Model, rows: Array, values: Array, tolerance: float) -
 class Extrapolation:
     """Counts, from any thread, the values outside the training range and the classes that training never saw.
 
-    Unless the `units_known`, temperatures that cannot be in the model's units are refused.
+    If the units could not be checked earlier, it refuses temperatures that cannot be in the model's units.
     """
 
     def __init__(self, model: Model, clamp: bool, units_known: bool = True) -> None:

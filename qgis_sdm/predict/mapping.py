@@ -46,7 +46,7 @@ class MapMaker(ExitStack):
         self._log_totals: dict[Window, float] = {}
 
     def predict(self, block: Array, feedback: Feedback, window: Window) -> tuple[Array, float]:
-        """What `add` takes. Safe on any thread."""
+        """A window's values and, for `ror`, the log of their total. Pass both to `add`. Safe on any thread."""
         return self.convert(self._projection.score_window(window, block, feedback), window)
 
     def convert(self, runs: Runs, window: Window) -> tuple[Array, float]:
@@ -54,7 +54,7 @@ class MapMaker(ExitStack):
         return _rates(runs, window) if self._rates else (_filled(runs, self._tags.from_score, window), 0.0)
 
     def add(self, window: Window, values: Array, log_total: float) -> None:
-        """For each window in order."""
+        """Call this for each window in order."""
         if self._rates:
             self._log_totals[window] = log_total
             self._rates.write(values.data)
@@ -85,11 +85,12 @@ def scan_scores(
     projection.require_cells()
 
 
-def scan_rates(projection: Projection, feedback: Feedback) -> Iterator[tuple[Window, tuple[Array, float]]]:
-    yield from projection.stack.scan(
-        lambda at, block: _rates(projection.score_window(at, block, feedback), at), feedback
-    )
+def window_log_totals(projection: Projection, feedback: Feedback) -> Array:
+    """The log of the sum of the rates in each window."""
+    scan = projection.stack.scan(lambda at, block: _rates(projection.score_window(at, block, feedback), at), feedback)
+    log_totals = np.array([log_total for _, (_, log_total) in scan])
     projection.require_cells()
+    return log_totals
 
 
 def block_scores(
@@ -107,7 +108,7 @@ def _filled(runs: Runs, convert: Callable[[Array], Array], window: Window) -> Ar
 
 
 def _rates(runs: Runs, window: Window) -> tuple[Array, float]:
-    """Rates as float32 shares of the block's own total, and the log of that total: so none can overflow."""
+    """Rates as float32 shares of the block's own total, so that none can overflow, and the log of that total."""
     top = max((score.max() for _, score in runs), default=-np.inf)
     values, total = np.full(window.height * window.width, np.nan, np.float32), 0.0
     for where, score in runs:

@@ -1,4 +1,4 @@
-"""A model joined to the rasters that it is to predict on, with the checks that keep the result honest."""
+"""A model joined to the rasters that it is to predict on, with the checks on names, units and priors."""
 
 from __future__ import annotations
 
@@ -87,7 +87,7 @@ class Projection(Prediction):
         environment, cells = study.environment, model.require_samples("a map").cell
         if not isinstance(environment, RasterEnvironment) or cells is None:
             raise SdmError("With FIELDS there are no rasters to map; map the model with Predict.")
-        offsets: list[Offset] = [offset for offset in environment.offsets if offset.role == "prior"]
+        offsets = [offset for offset in environment.offsets if offset.role == "prior"]
         at_samples = list(environment.prior.sample(cells, Feedback()).T) if offsets else []
         prior = match_prior(model, offsets, bool(environment.expert.bands), at_samples, list, Feedback())
         return cls(model, environment.mapped, prior, clamp)
@@ -98,7 +98,7 @@ class Projection(Prediction):
         return records_metadata(self.model.samples)
 
     def without_samples(self) -> Projection:
-        """For the same maps in less memory."""
+        """A copy that makes the same maps in less memory."""
         light = Projection(replace(self.model, samples=None), self.stack, self.prior, self.clamp)
         light.provenance = self.provenance
         return light
@@ -112,7 +112,7 @@ class Projection(Prediction):
             )
 
     def score_window(self, window: Window | None, block: Array, feedback: Feedback) -> Runs:
-        """`score`, shown to the observer, so that a report needs no pass of its own."""
+        """Score a block and pass the result to the observer, so that a report need not read the rasters again."""
         runs = list(self.score(block, feedback))
         if self.observer and window:
             self.observer(window, block, runs)

@@ -26,10 +26,7 @@ class Prediction:
         self._coders: dict[int, Coder] = {}  # for the bands that hold a raster's class codes, rather than the model's
 
     def runs(self, block: Array, length: int = RUN) -> Iterator[tuple[Array | slice, Array, Array | None]]:
-        """Runs of complete cells.
-
-        Each is their flat positions, their (n, p) values as the model takes them, and the prior there.
-        """
+        """For each run of complete cells: their flat positions, their (n, p) values, and the (n,) prior."""
         block = block.reshape(len(block), -1)
         positions = np.flatnonzero(complete(block))
         count = len(self.model.variables)

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..geo.crs import transform
 from ..offsets.expert import two_levels
+from ..offsets.fitting import with_offset_columns
 from ..offsets.rates import Offset, open_offsets
 from ..rasters.files import Band
 from ..rasters.names import distinct, find, renamed
@@ -21,45 +19,16 @@ from ..rasters.predictors import open_predictors
 from ..rasters.regions import region_stack
 from ..rasters.sampling import Draw, draw_background
 from ..rasters.sites import Sites, sites_on, sites_with_columns
-from ..rasters.stack import Stack, complete
+from ..rasters.stack import complete
+from ..tables.points import Points
 from .options import Options
 
-if TYPE_CHECKING:
-    from ..tables.points import Points
 
+class TableEnvironment:
+    """Its sites have a column for each of `bands`, then for each of `offsets`."""
 
-class Environment(ABC):
-    """Its sites have a column for each of `bands`, then for each of `offsets`, then for any expert map."""
+    mapped = offset_stack = expert_levels = cell_count = None  # these need rasters
 
-    bands: tuple[Band, ...]
-    offsets: list[Offset]
-    expert_levels: tuple[float, float] | None = None
-    expert_name = ""
-    mapped: Stack | None = None  # what maps are predicted from: the predictors, priors, expert map and study area
-
-    @abstractmethod
-    def at(self, points: Points, feedback: Feedback, like: Sites | None = None, may_miss: bool = False) -> Sites:
-        """`like` is the occurrences, whose CRS other points take on."""
-
-    def draw(self, feedback: Feedback) -> tuple[Sites, float]:
-        """A background, and the number of valid cells for each of its rows."""
-        raise NotImplementedError
-
-    def areas(self, cells: Array) -> Array:
-        raise NotImplementedError
-
-    @property
-    def cell_count(self) -> float | None:
-        return None
-
-    def changes(self, band: Band) -> tuple[str, ...]:
-        return ()
-
-    def offset_changes(self) -> list[tuple[str, ...]]:
-        return [()] * len(self.offsets)
-
-
-class TableEnvironment(Environment):
     def __init__(self, inputs: Options, feedback: Feedback) -> None:
         offered = renamed([(field,) for field in inputs.fields], inputs.predictors.names)
         either = [(*names, field) for names, field in zip(offered, inputs.fields, strict=True)]
@@ -68,18 +37,20 @@ class TableEnvironment(Environment):
             Band(name, source=f"column {field}", categorical=j in categorical)
             for j, (name, field) in enumerate(zip(distinct(offered), inputs.fields, strict=True))
         )
-        self.offsets = [Offset("bias", name) for name in inputs.bias_field] + [
-            Offset("prior", name) for name in inputs.prior_field
-        ]
+        self.offsets = [Offset("bias", name) for name in inputs.bias_field]
+        self.offsets += [Offset("prior", name) for name in inputs.prior_field]
         self._fields = (*inputs.fields, *inputs.bias_field, *inputs.prior_field)
 
     def at(self, points: Points, feedback: Feedback, like: Sites | None = None, may_miss: bool = False) -> Sites:
+        """`like` is the occurrences, whose CRS other points take on."""
         declared = [band.categorical for band in self.bands] + [False] * len(self.offsets)
         sites = sites_with_columns(points, self._fields, declared)
         return sites if like is None else replace(sites, xy=transform(sites.xy, sites.crs, like.crs), crs=like.crs)
 
 
-class RasterEnvironment(Environment):
+class RasterEnvironment:
+    """Its sites have a column for each of `bands`, then for each of `offsets`, then for any expert map."""
+
     def __init__(self, inputs: Options, feedback: Feedback) -> None:
         self._inputs = inputs
         self.predictors = open_predictors(inputs.predictors, feedback)
@@ -89,16 +60,16 @@ class RasterEnvironment(Environment):
         self.offsets = biases + priors
         self.area = region_stack(inputs.study_area, grid, feedback)
         self.expert = region_stack(inputs.expert_map, grid, feedback, outside=0)
-        self._extras = self.bias + self.prior + self.expert
-        self.mapped: Stack = self.predictors + self.prior + self.expert + self.area
-        self._held = (self.predictors + self._extras + self.area).hold(feedback)
+        self.offset_stack = self.bias + self.prior + self.expert
+        self.mapped = self.predictors + self.prior + self.expert + self.area  # what maps are predicted from
+        self._held = (self.predictors + self.offset_stack + self.area).hold(feedback)
+        self.expert_levels: tuple[float, float] | None = None
         if inputs.expert_map is not None:
-            self.expert_name = self.expert.bands[0].source
             self.expert_levels = two_levels(self.predictors + self.area, self.expert, inputs.expert_share, feedback)
 
     def at(self, points: Points, feedback: Feedback, like: Sites | None = None, may_miss: bool = False) -> Sites:
         sites = sites_on(points, self.predictors, feedback, self.area, may_miss=may_miss)
-        with_offsets = self._with_offsets(sites, feedback)
+        with_offsets = with_offset_columns(sites, self.offset_stack, self.offsets, feedback)
         if 2 * with_offsets.usable.sum() < sites.usable.sum() and not (may_miss or self.area.bands):
             reason = with_offsets.reason[sites.usable & ~with_offsets.usable][0]
             raise SdmError(
@@ -107,6 +78,7 @@ class RasterEnvironment(Environment):
         return with_offsets
 
     def draw(self, feedback: Feedback) -> tuple[Sites, float]:
+        """A background, and the number of valid cells for each of its rows."""
         inputs, cells = self._inputs, self.predictors + self.area
         draw = draw_background(cells, inputs.background_size, inputs.seed, feedback)
         sites = self._drawn_sites(draw, feedback)
@@ -126,33 +98,15 @@ class RasterEnvironment(Environment):
         sites = Sites(
             name, columns, np.full(len(draw.cells), "", object), grid.centres(draw.cells), grid.crs, draw.cells
         )
-        return self._with_offsets(sites, feedback)
-
-    def _with_offsets(self, sites: Sites, feedback: Feedback) -> Sites:
-        if not self._extras.bands or sites.cell is None:
-            return sites
-        columns = list(self._extras.sample(sites.cell, feedback.part(1, 1)).T.astype(np.float64))
-        for offset, column in zip(self.offsets, columns, strict=False):
-            sites = sites.dropping(np.isnan(column), f"on NoData in the {offset.role} '{offset.source}'")
-        return replace(sites, columns=sites.columns + columns)
-
-    def areas(self, cells: Array) -> Array:
-        return np.array(self.predictors.grid.areas(cells[:, 0], cells[:, 1]))
+        return with_offset_columns(sites, self.offset_stack, self.offsets, feedback)
 
     @cached_property
     def cell_count(self) -> float | None:
-        """Only where counting costs no further pass over the files."""
+        """The number of valid cells, if the rasters are in memory and so can be counted without reading them."""
         if not self._held:
             return None
-        return sum(
-            count
-            for _, count in (self.predictors + self.area).scan(
-                lambda _, values: int(complete(values).sum()), Feedback()
-            )
-        )
+        counts = (self.predictors + self.area).scan(lambda _, values: int(complete(values).sum()), Feedback())
+        return sum(count for _, count in counts)
 
-    def changes(self, band: Band) -> tuple[str, ...]:
-        return self.predictors.changes(band)
 
-    def offset_changes(self) -> list[tuple[str, ...]]:
-        return [self._extras.changes(band) for band in self._extras.bands[: len(self.offsets)]]
+Environment = TableEnvironment | RasterEnvironment

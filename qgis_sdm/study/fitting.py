@@ -9,11 +9,12 @@ import pandas as pd
 
 from ..core.arrays import Array
 from ..core.feedback import Feedback
+from ..core.history import Step
 from ..core.samples import SHARED, TEST
 from ..methods import method_named
 from ..methods.base import Borrowed
 from ..model.folds import Partition, partition
-from ..model.model import Model, Step, fit_model
+from ..model.model import Model, fit_model
 from ..offsets.saturation import allow_for_saturation
 from ..tables.frames import joined
 from ..tables.points import pooled_name
@@ -77,7 +78,7 @@ def sample_table(data: SpeciesData) -> tuple[pd.DataFrame, Array]:
 
 
 def _name(study: Study, rows: Array | None, given: str | None, feedback: Feedback) -> str:
-    """Pooling several species gets its warning, whatever the model is called."""
+    """The model's name. The species column is read even if one is given, to warn if it holds several species."""
     points = study.occurrences.points
     found = study.occurrences.name if points is None or rows is not None else pooled_name(points, feedback)
     return (given or "").strip() or found

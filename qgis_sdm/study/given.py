@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import fields
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar, get_type_hints
 
 import numpy as np
 import pandas as pd
@@ -30,9 +29,9 @@ def described(kind: type[Inputs], **given: Any) -> Inputs:
     place = [given.pop(name, None) for name in ("x_field", "y_field", "points_crs")]
     columns = listed(given.get("fields", ()))
     values: dict[str, Any] = {"predictors": _predictors(given)}
-    types = {each.name: each.type for each in fields(kind)}  # type: ignore[arg-type]
+    types = get_type_hints(kind)
     for name, value in given.items():
-        if value is not None and str(types.get(name)).startswith("PointSource"):
+        if value is not None and types.get(name) in (PointSource, PointSource | None):
             value = table_source(value, name, columns, *place)
         values[name] = _CONVERSIONS[types[name]](value) if types.get(name) in _CONVERSIONS else value
     return kind(**values)
@@ -102,7 +101,7 @@ def region_source(path: FilePath | None) -> Region | None:
 
 
 _CONVERSIONS: dict[Any, Callable[[Any], Any]] = {
-    "tuple[str, ...]": listed,
-    "tuple[RasterSource, ...]": raster_sources,
-    "Region | None": region_source,
+    tuple[str, ...]: listed,
+    tuple[RasterSource, ...]: raster_sources,
+    Region | None: region_source,
 }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -11,13 +12,14 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
-from ..core.ledger import Ledger, OffsetEntry, PredictorEntry, RecordCount
+from ..core.ledger import Ledger, PredictorEntry, RecordCount
 from ..core.samples import SHARED, Quadrature, Samples, Variable
 from ..core.sources import PointSource
 from ..model.classes import Coder, categorical_variable, check_shared_spelling
 from ..model.folds import MIN_RECORDS
 from ..model.model import Priors
-from ..offsets.cautions import warn_of_confounding, warn_of_little_effort, warn_of_wrong_prior
+from ..offsets.cautions import warn_of_confounding
+from ..offsets.fitting import apply_offsets
 from ..rasters.files import Band
 from ..rasters.sites import Sites, missing
 from ..tables.points import Points, Role, read_points
@@ -45,15 +47,14 @@ class Study:
     """The inputs, read once: any number of species can then be prepared from the occurrences."""
 
     def __init__(self, inputs: Options, feedback: Feedback, many_species: bool = False) -> None:
-        """Among `many_species`, each is judged by itself on whether its records mostly miss the rasters."""
+        """With `many_species`, the check that most records lie on the rasters is left to each species."""
         inputs.check()
         if inputs.target_group_background and not many_species:
             raise SdmError("TARGET_GROUP_BACKGROUND needs many species; for one, give the group's sites as BACKGROUND.")
         self.inputs = inputs
         self._fold_columns: dict[Points, Array] = {}
-        self.environment: Environment = (TableEnvironment if inputs.fields else RasterEnvironment)(
-            inputs, feedback.part(0, 0.3)
-        )
+        kind = TableEnvironment if inputs.fields else RasterEnvironment
+        self.environment: Environment = kind(inputs, feedback.part(0, 0.3))
         located = not inputs.fields
         self.occurrences = self.environment.at(
             read_points(inputs.occurrences, feedback, located=located), feedback.part(0.3, 0.4), may_miss=many_species
@@ -62,15 +63,14 @@ class Study:
         given = inputs.absences or inputs.background
         if inputs.target_group_background:
             self.others = replace(self.occurrences.distinct(), name="the sites of all species' records")
-        elif inputs.records_alone:
-            self.others = replace(self.occurrences.take(np.arange(0)), name="none")
-        elif given is None:
+        elif given is not None:
+            role: Role = "absence" if inputs.absences else "site"
+            points = read_further_points(given, feedback, located=located, role=role)
+            self.others = self.environment.at(points, feedback.part(0.4, 0.9), like=self.occurrences)
+        elif isinstance(self.environment, RasterEnvironment):
             self.others, self.inflation = self.environment.draw(feedback.part(0.4, 0.9))
         else:
-            points = read_further_points(
-                given, feedback, located=located, role="absence" if inputs.absences else "site"
-            )
-            self.others = self.environment.at(points, feedback.part(0.4, 0.9), like=self.occurrences)
+            self.others = replace(self.occurrences.take(np.arange(0)), name="none")
         if inputs.absences and not inputs.keep_duplicates:
             self.others = self.others.one_per_cell()
         if inputs.added_weight is not None and not (inputs.background and inputs.add_occurrences):
@@ -97,15 +97,17 @@ class Study:
                 raise SdmError(count.too_few(MIN_RECORDS))
         kept = [sites.usable for sites in both]
 
-        def joined(parts: tuple[Array, ...] | list[Array]) -> Array:
+        def joined(parts: Sequence[Array]) -> Array:
             return np.concatenate([part[usable] for part, usable in zip(parts, kept, strict=True)])
 
         presence = np.arange(counts[0].used + counts[1].used) < counts[0].used
         columns = [joined(pair) for pair in zip(occurrences.columns, others.columns, strict=True)]
         variables, values, entries = self._predictors(columns, presence, feedback)
-        bias, prior, priors, offsets = self._offsets(columns[len(variables) :], presence, feedback)
         xy = joined([sites.xy for sites in both])
         cell = None if occurrences.cell is None or others.cell is None else joined([occurrences.cell, others.cell])
+        drawn = None
+        if self.inflation is not None and cell is not None and environment.mapped:
+            drawn = Quadrature(np.array(environment.mapped.grid.areas(*cell.T)), self.inflation)
         samples = Samples(
             variables,
             values,
@@ -114,28 +116,23 @@ class Study:
             xy=xy if np.isfinite(xy).all() else None,
             crs=occurrences.crs,
             cell=cell,
-            drawn=None
-            if self.inflation is None or cell is None
-            else Quadrature(environment.areas(cell), self.inflation),
-            bias=bias,
-            prior=prior,
+            drawn=drawn,
             absences=inputs.absences is not None,
             add_occurrences=inputs.add_occurrences or inputs.records_alone,
             added_weight=inputs.added_weight,
             cell_count=environment.cell_count if self.inflation is None else self.inflation * counts[1].used,
         )
-        warn_of_little_effort(samples, feedback)
-        if priors.rates:
-            warn_of_wrong_prior(samples, feedback)
+        offset_inputs = environment.offsets, environment.offset_stack, environment.expert_levels, inputs.expert_share
+        samples, priors, offsets = apply_offsets(samples, columns[len(variables) :], *offset_inputs, feedback)
         groups = (
-            None if inputs.fold_field is None else _group_codes(joined([self.fold_labels(sites) for sites in both]))
+            _group_codes(joined([self.fold_labels(sites) for sites in both])) if inputs.fold_field is not None else None
         )
         return SpeciesData(samples, priors, Ledger(counts, entries, offsets), occurrences, others, groups)
 
     def _predictors(
         self, columns: list[Array], presence: Array, feedback: Feedback
     ) -> tuple[tuple[Variable, ...], Array, tuple[PredictorEntry, ...]]:
-        variables, values, entries = [], [], []
+        variables, values, entries, stack = [], [], [], self.environment.mapped
         for band, column in zip(self.environment.bands, columns, strict=False):
             if band.categorical or column.dtype == object:
                 background_first = np.r_[column[~presence], column[presence]]  # so that species share their levels
@@ -152,50 +149,25 @@ class Study:
                     )
             variables.append(variable)
             values.append(column)
-            entries.append(PredictorEntry(band.name, band.source, described, self.environment.changes(band)))
+            entries.append(PredictorEntry(band.name, band.source, described, stack.changes(band) if stack else ()))
         return tuple(variables), np.column_stack(values), tuple(entries)
 
-    def _offsets(
-        self, columns: list[Array], presence: Array, feedback: Feedback
-    ) -> tuple[Array | None, Array | None, Priors, tuple[OffsetEntry, ...]]:
-        environment = self.environment
-        products: dict[str, Array] = {}
-        entries = []
-        for offset, changes, column in zip(environment.offsets, environment.offset_changes(), columns, strict=False):
-            rates, entry = offset.at_samples(column, presence, feedback)
-            products[offset.role] = products.get(offset.role, 1) * rates
-            entries.append(replace(entry, changes=(*changes, *entry.changes)))
-        origins = tuple(offset.origin for offset in environment.offsets if offset.role == "prior")
-        prior, levels = products.get("prior"), environment.expert_levels
-        priors = Priors(origins, levels, prior)
-        if levels is not None:
-            inside = columns[-1] == 1
-            prior = np.where(inside, levels[1], levels[0]) * (1 if prior is None else prior)
-            found, expected = inside[presence].mean(), self.inputs.expert_share
-            told = f"{expected:.0%} of occurrences expected inside, where {found:.0%} of the records lie"
-            entries.append(OffsetEntry("expert map", environment.expert_name, (told,)))
-            if found < expected - 0.3:
-                feedback.warn(
-                    f"The expert map disagrees with the records: {told}. Check the map, or lower EXPERT_SHARE."
-                )
-        return products.get("bias"), prior, priors, tuple(entries)
-
     def fold_labels(self, sites: Sites) -> Array:
-        """Only the occurrences must have the column."""
+        """Each site's value of FOLD_FIELD, or None. Only the occurrences must have that column."""
         field, points = self.inputs.fold_field or "", sites.points
         if points is None or (
             sites is self.others
             and field.strip().casefold() not in [str(name).strip().casefold() for name in points.table]
         ):
             return np.full(len(sites.reason), None)
-        if points not in self._fold_columns:  # every species asks
+        if points not in self._fold_columns:  # cached, as each species needs it
             column = points.values(field, categorical=True)
             self._fold_columns[points] = np.where(missing(column), None, column)  # type: ignore[call-overload]
         return self._fold_columns[points][slice(None) if sites.rows is None else sites.rows]
 
 
 def _looks_categorical(band: Band, column: Array) -> bool:
-    """Few whole numbers; or somewhat more, where a name or a colour table suggests classes too."""
+    """Whether it holds only a few whole numbers. More are allowed if its name or colour table suggests classes."""
     most = 60 if band.paletted or _SOUNDS_CATEGORICAL.search(band.name) else min(20, len(column) // 20)
     head = column[:500]  # which rules out nearly every measurement
     return not (head % 1).any() and len(np.unique(head)) <= most and 2 < len(np.unique(column)) <= most

@@ -111,9 +111,10 @@ def test_a_masked_value_is_missing():
 def test_the_examples_in_the_docstrings_run(tmp_path, monkeypatch):
     write_example(tmp_path, 80, 0, Feedback())
     monkeypatch.chdir(tmp_path)
-    results = doctest.testmod(api)
-    assert results.attempted > 10
-    assert not results.failed
+    for module, least in (api, 10), (sys.modules[sdm.Model.__module__], 3):
+        results = doctest.testmod(module)
+        assert results.attempted > least
+        assert not results.failed
 
 
 def test_every_option_is_documented_and_is_a_parameter_of_the_toolbox(qgis_app):

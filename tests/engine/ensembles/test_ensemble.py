@@ -16,7 +16,8 @@ from qgis_sdm.model.file import load_model, save_model
 from qgis_sdm.model.folds import Partition, partition
 from qgis_sdm.model.model import Priors, fit_model
 from qgis_sdm.model.training import train
-from qgis_sdm.model.validation import EvaluationSet
+from qgis_sdm.model.validation import EvaluationSet, Scores
+from qgis_sdm.model.verdict import Assessment
 from support import correlation, island, read_raster, reference, samples_of
 
 QUICK = {"maxent": {"FEATURES": "lq"}, "randomforest": {"TREES": 20}, "mahalanobis": {}}
@@ -127,6 +128,22 @@ def test_other_folds_are_not_validated(models, table):
     assert not ensemble(pair, "equal", Feedback()).samples.folds
     with pytest.raises(SdmError, match="same records and folds"):
         ensemble(pair, "validation", Feedback())
+
+
+def test_an_ensemble_that_kept_one_model_can_join_another(models, table):
+    chance = replace(models[1], assessment=Assessment(validation=Scores(auc=0.5)))
+    single = ensemble([models[0], chance], "validation", Feedback())
+    assert len(single.estimator.members) == 1
+    expected = (suitability(models[0], table) + suitability(models[2], table)) / 2
+    assert suitability(ensemble([single, models[2]], "equal", Feedback()), table) == pytest.approx(expected)
+
+
+def test_rows_that_are_dropped_take_their_saturation_with_them(table):
+    xy, saturation = np.c_[table.index, table.index % 7].astype(float), np.linspace(0.5, 1, len(table))
+    first = fitted(table, "maxent", ["bio1"], xy=xy, saturation=saturation)
+    second = fitted(table[10:], "maxent", ["bio7"], xy=xy[10:])
+    samples = ensemble([first, second], "equal", Feedback()).samples
+    np.testing.assert_array_equal(samples.saturation, saturation[10:])
 
 
 def test_other_biases_are_not_validated(table):

@@ -160,7 +160,10 @@ def test_training_records_are_no_independent_test(run, example, fit):
 
 
 def test_a_model_without_samples_serves_only_for_independent_data(run, example, plain, survey, tmp_path):
-    bare, rasters = altered(plain, tmp_path / "bare.sdm", samples=None, thresholds={}), island(example)["PREDICTORS"]
+    bare, rasters = (
+        altered(plain, tmp_path / "bare.sdm", samples=None, cached_thresholds={}),
+        island(example)["PREDICTORS"],
+    )
     for name in ("evaluate", "importance", "responsecurves", "report", "compare"):
         with pytest.raises(QgsProcessingException, match="holds no records"):
             run(name, **{"MODELS" if name == "compare" else "MODEL": bare}, OUTPUT_REPORT=tmp_path / "r.html")

@@ -99,7 +99,7 @@ def test_areas_match_the_closed_form(north):
         return 6378.137**2 * (1 - e**2) / 2 * (sine / (1 - (e * sine) ** 2) + np.arctanh(e * sine) / e) * np.radians(45)
 
     assert found["all"] == pytest.approx(zone(60), abs=1)
-    for rule, threshold in model.thresholds.items():
+    for rule, threshold in model.range_thresholds(Feedback()).items():
         edge = latitudes[model.estimator.score(latitudes[:, None]) >= threshold - 1e-9].min() - 0.25
         assert found[rule] == pytest.approx(zone(60) - zone(edge), abs=1)
 

@@ -146,7 +146,9 @@ def leaks(model, path):
     score = estimator.score_samples(samples)[samples.presence]
     secrets = [samples.xy[samples.presence].ravel(), score, score - estimator.scaling.log_normaliser]
     secrets += [] if model.priors.at_samples is None else [model.priors.at_samples[samples.presence]]
-    held = np.sort(np.concatenate([each.ravel() for each in arrays] + [list(load_model(path).thresholds.values())]))
+    held = np.sort(
+        np.concatenate([each.ravel() for each in arrays] + [list(load_model(path).cached_thresholds.values())])
+    )
     secrets = np.concatenate(secrets)
     return int((held.searchsorted(secrets - 1e-9) < held.searchsorted(secrets + 1e-9)).sum()) + text.count(".csv")
 
