@@ -77,7 +77,7 @@ class Dispersal(Algorithm):
                     "SPREAD_UNCERTAINTY",
                     "Uncertainty of the spread",
                     "How well you know the spread, as a coefficient of variation. Each simulation draws its own speed.",
-                    Spread.doubt,
+                    Spread.speed_cv,
                     0,
                     3,
                 ),

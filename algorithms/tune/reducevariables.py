@@ -37,7 +37,9 @@ class ReduceVariables(Algorithm):
         ]
 
     def execute(self, run: Run) -> dict[str, Any]:
-        from ...qgis_sdm.tuning.unimportant import Reduction
+        from ...qgis_sdm.tuning.unimportant import ImportanceSelection
 
-        rules, below = shared.selection_rules(run), run["IMPORTANCE_BELOW"]
-        return shared.run_selection(run, Reduction(run.model(), rules, below, run["JACKKNIFE"], run.feedback))
+        options, below = shared.selection_options(run), run["IMPORTANCE_BELOW"]
+        return shared.run_selection(
+            run, ImportanceSelection(run.model(), options, below, run["JACKKNIFE"], run.feedback)
+        )

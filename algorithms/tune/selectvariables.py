@@ -40,7 +40,7 @@ class SelectVariables(Algorithm):
         ]
 
     def execute(self, run: Run) -> dict[str, Any]:
-        from ...qgis_sdm.tuning.correlated import Decorrelation
+        from ...qgis_sdm.tuning.correlated import CorrelationSelection
 
-        rules, limit, kind = shared.selection_rules(run), run["CORRELATION"], run["CORRELATION_METHOD"]
-        return shared.run_selection(run, Decorrelation(run.model(), rules, limit, kind, run.feedback))
+        options, limit, kind = shared.selection_options(run), run["CORRELATION"], run["CORRELATION_METHOD"]
+        return shared.run_selection(run, CorrelationSelection(run.model(), options, limit, kind, run.feedback))

@@ -14,7 +14,7 @@ from ..framework.scores import score_definitions, score_results
 if TYPE_CHECKING:
     from ...qgis_sdm.report.page import Page
     from ...qgis_sdm.tuning.search import Search
-    from ...qgis_sdm.tuning.selection import Rules, Selection
+    from ...qgis_sdm.tuning.selection import Selection, SelectionOptions
     from ..framework.run import Run
 
 CITATION = "Vignali et al. (2020) Ecology and Evolution 10: 11488–11506"
@@ -58,10 +58,10 @@ def selection_definitions(metric_use: str) -> list[Definition]:
     ]
 
 
-def selection_rules(run: Run) -> Rules:
-    from ...qgis_sdm.tuning.selection import Rules
+def selection_options(run: Run) -> SelectionOptions:
+    from ...qgis_sdm.tuning.selection import SelectionOptions
 
-    return Rules(run["METRIC"], run.names("KEEP"), run["IMPORTANCE_METHOD"], run["SEED"], run.recorded())
+    return SelectionOptions(run["METRIC"], run.names("KEEP"), run["IMPORTANCE_METHOD"], run["SEED"], run.recorded())
 
 
 def run_selection(run: Run, selection: Selection) -> dict[str, Any]:

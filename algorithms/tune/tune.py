@@ -89,23 +89,23 @@ class Tune(Algorithm):
 
     def execute(self, run: Run) -> dict[str, Any]:
         from ...qgis_sdm.report.tuning import search_page
-        from ...qgis_sdm.tuning.genetic import Breeding
+        from ...qgis_sdm.tuning.genetic import GeneticOptions
         from ...qgis_sdm.tuning.grid import described
-        from ...qgis_sdm.tuning.search import Plan, Search
+        from ...qgis_sdm.tuning.search import Search, SearchOptions
 
-        breeding = Breeding(
+        genetic = GeneticOptions(
             run["POPULATION"], run["GENERATIONS"], run["KEEP_BEST"], run["KEEP_RANDOM"], run["MUTATION_CHANCE"]
         )
-        plan = Plan(
+        options = SearchOptions(
             run["SEARCH"],
             run["METRIC"],
             run["GRID"] or "",
-            breeding,
+            genetic,
             run["SDMTUNE_RANKING"],
             run["SEED"],
             run.recorded(),
         )
-        search = Search(run.model(), plan, run.feedback)
+        search = Search(run.model(), options, run.feedback)
         results = shared.run_watched(run, search, lambda: search_page(search))
         best = search.listed[0]
         return results | {

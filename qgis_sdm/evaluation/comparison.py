@@ -71,7 +71,7 @@ def load_labelled(paths: Sequence[str]) -> dict[str, Model]:
 
 def compare(models: Mapping[str, Model], experiment: str, seed: int, feedback: Feedback) -> Comparison:
     """Refit each model's method and settings. All get the same folds, subsets of records and noise."""
-    reference, samples = _on_common_ground(models, feedback)
+    reference, samples = _common_samples(models, feedback)
     for label, model in models.items():
         if model.optimistic:  # held-apart records are no help, as only the folds are scored here
             feedback.warn(f"The scores of '{label}' are optimistic: it was tuned or selected on these records.")
@@ -93,11 +93,8 @@ def compare(models: Mapping[str, Model], experiment: str, seed: int, feedback: F
     causes: dict[str, dict[tuple[int, int], str]] = {}
     tasks = [(label, level, fold) for label in models for level in levels for fold in folds]
     results, shape = threaded(trial, tasks, feedback), (len(models), len(levels), len(folds))
-    scores, validation, failed = (
-        np.empty((*shape, len(METRICS))),
-        np.empty((*shape[:2], len(METRICS))),
-        np.empty(shape, bool),
-    )
+    scores, validation = np.empty((*shape, len(METRICS))), np.empty((*shape[:2], len(METRICS)))
+    failed = np.empty(shape, bool)
     for at in np.ndindex(shape[:2]):
         overall, each = validate(reference, list(filter(None, islice(results, len(folds)))), feedback.quiet())
         scores[at], validation[at] = [astuple(each.get(fold, Scores())) for fold in folds], astuple(overall)
@@ -125,14 +122,13 @@ def _design(
 
     def with_noise(samples: Samples, count: int, fold: int) -> tuple[Samples, Array]:
         variables = (*samples.variables, *(Variable(f"noise {i + 1}") for i in range(count)))
-        return replace(samples, variables=variables, values=np.c_[samples.values, noise[:, :count]]), samples.without(
-            fold
-        )
+        values = np.c_[samples.values, noise[:, :count]]
+        return replace(samples, variables=variables, values=values), samples.without(fold)
 
     return levels, with_noise
 
 
-def _on_common_ground(models: Mapping[str, Model], feedback: Feedback) -> tuple[Samples, dict[str, Samples]]:
+def _common_samples(models: Mapping[str, Model], feedback: Feedback) -> tuple[Samples, dict[str, Samples]]:
     """The samples that score every model, and each model's own samples with those rows and folds."""
     own = {label: model.require_samples(f"comparing '{label}'") for label, model in models.items()}
     first = next((label for label, samples in own.items() if samples.folds), None)
@@ -144,7 +140,7 @@ def _on_common_ground(models: Mapping[str, Model], feedback: Feedback) -> tuple[
             if not np.array_equal(samples.fold, reference.fold):
                 feedback.note(f"'{label}' was refitted on the folds of '{first}'.")
             common[label] = replace(samples, fold=reference.fold)
-        elif _can_move(samples, reference):
+        elif _can_refit_on(samples, reference):
             feedback.note(f"'{label}' was refitted on the background and folds of '{first}'.")
             common[label] = replace(reference.keeping(samples.names), bias=None, prior=None)
         else:
@@ -172,7 +168,7 @@ def _records(samples: Samples) -> Samples:
     )
 
 
-def _can_move(samples: Samples, to: Samples) -> bool:
-    """The other rows have the same records and all its predictors, and it has no offsets to lose."""
+def _can_refit_on(samples: Samples, to: Samples) -> bool:
+    """Whether `to` has the same records and all the predictors of `samples`, which has no offsets to lose."""
     plain = samples.bias is None and samples.prior is None
     return plain and set(samples.names) <= set(to.names) and same_rows(_records(samples), _records(to))

@@ -17,8 +17,8 @@ from ..model.training import Estimator, train
 from .importance import spread_over
 
 POINTS = 101
-_LEAST_RISE = 0.05  # a flatter curve says nothing, so it contradicts nothing
-_OPPOSED = -0.3  # the correlation of two curves over the data, below which they tell opposite stories
+_LEAST_RISE = 0.05  # a flatter curve is never called contradictory
+_OPPOSED = -0.3  # the correlation of two curves over the data, below which they are contradictory
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +48,7 @@ class Curve:
 
     @property
     def contradictory(self) -> bool:
-        """Judged half at the records and half at the other rows, so that tails without data do not count."""
+        """Whether the two curves run in opposite directions, at quantiles of the records and of the other rows."""
         shares = np.linspace(0.025, 0.975, 39)
         places = np.concatenate(
             [np.quantile(rows, shares, method="nearest") for rows in (self.at_records, self.at_others)]

@@ -73,7 +73,7 @@ def cautions(verdict: Verdict) -> list[str]:
 
 
 def log_verdict(verdict: Verdict, feedback: Feedback) -> None:
-    """Whoever turned validation off needs no warning of it."""
+    """Cautions are warnings, unless the user turned validation off."""
     feedback.info(summary(verdict))
     for caution in cautions(verdict):
         (feedback.warn if verdict.rival else feedback.info)(caution)

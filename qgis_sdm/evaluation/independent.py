@@ -23,7 +23,7 @@ from ..predict.projection import Projection, ProjectionInputs
 from ..rasters.sampling import draw_background
 from ..rasters.sites import on_grid, sites_on
 from ..study.study import read_further_points
-from ..tables.points import Points, read_points, species_names
+from ..tables.points import Points, pooled_name, read_points
 from .performance import Outcome, outcome
 
 
@@ -41,7 +41,7 @@ class IndependentData:
 
 @dataclass(frozen=True, eq=False)
 class _Scored:
-    """Usable rows only."""
+    """The scores of the usable rows of a table, or of a drawn background."""
 
     score: Array
     weights: Array
@@ -68,8 +68,7 @@ def evaluate_independent(model: Model, data: IndependentData, inputs: Projection
         return rows
 
     points = read_points(data.occurrences, feedback, located=located)
-    if len(names := species_names(points)) > 1:
-        feedback.warn(f"The occurrences have {len(names):,} species names, which were pooled: {', '.join(names[:20])}.")
+    pooled_name(points, feedback)  # for its warning about several species
     presences = scored("occurrences", points)
     if given := data.absences or data.background:
         further = read_further_points(given, feedback, located=located, role="absence" if data.absences else "site")
@@ -93,9 +92,8 @@ def _on_rasters(projection: Projection, points: Points, feedback: Feedback) -> t
 def _in_columns(model: Model, points: Points, inputs: ProjectionInputs, feedback: Feedback) -> tuple[_Scored, Array]:
     found = score_columns(model, points, inputs, feedback)
     known = found.reason == ""
-    return _Scored(
-        found.score[known], np.ones(known.sum()), np.c_[points.x, points.y][known], found.prior
-    ), found.reason
+    xy = np.c_[points.x, points.y][known]
+    return _Scored(found.score[known], np.ones(len(xy)), xy, found.prior), found.reason
 
 
 def _drawn(projection: Projection, data: IndependentData, feedback: Feedback) -> _Scored:
@@ -136,10 +134,10 @@ def _repeated(
     model: Model, points: Points, presences: _Scored, projection: Projection | None, feedback: Feedback
 ) -> int | None:
     """How many of the records the model was trained on: by place, or else by their values. None if neither tells."""
-    samples, estimator = model.require_samples("this"), model.training_rows
-    estimator = estimator & samples.presence
+    samples = model.require_samples("this")
+    trained_on = model.training_rows & samples.presence
     if samples.xy is not None and np.isfinite(presences.place).any():
-        seen, given = samples.xy[estimator], presences.place
+        seen, given = samples.xy[trained_on], presences.place
         if projection:
             grid = projection.stack.grid
             seen = grid.cells(on_grid(seen, samples.crs, grid, "the model's samples", feedback.quiet()))
@@ -148,7 +146,7 @@ def _repeated(
         values = samples.keeping(names).values
         if projection or not rows_identify_sites(values[~samples.presence]):
             return None
-        seen, given = values[estimator], np.column_stack([points.values(name, categorical=False) for name in names])
+        seen, given = values[trained_on], np.column_stack([points.values(name, categorical=False) for name in names])
     return int(np.isin(row_keys(given), row_keys(seen)).sum())
 
 

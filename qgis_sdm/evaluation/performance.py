@@ -28,8 +28,8 @@ _ROC_STEPS = 400
 
 
 @dataclass(frozen=True)
-class Cut:
-    """What one of the model's thresholds does to a set of rows."""
+class Confusion:
+    """The confusion matrix of a set of rows at one of the model's thresholds."""
 
     threshold: float  # as a suitability
     found: int  # presences at or above it
@@ -47,14 +47,14 @@ class Cut:
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """On one set of rows."""
+    """A fit's metrics, confusion matrices and ROC curve on one set of rows."""
 
     label: str
     presences: int
     others: int
     absences: bool  # the others are true absences
     scores: Scores
-    cuts: dict[str, Cut]  # for each rule that the model has a threshold of
+    cuts: dict[str, Confusion]  # for each rule that the model has a threshold of
     roc: tuple[Array, Array]  # the shares of other rows and of presences predicted present
     training_auc: float = math.nan  # of the same fit
 
@@ -109,7 +109,7 @@ def best_evidence(model: Model, feedback: Feedback) -> tuple[str, Scores]:
 
 
 def evaluate_samples(model: Model, feedback: Feedback) -> Evaluation:
-    """On the rows that the model holds. A fit without some rows is cut where it takes in as much as the model does."""
+    """On the model's own rows. Each fold's thresholds are set to predict the same area as the model's."""
     samples, scaling, rows = model.require_samples("evaluation"), model.estimator.scaling, model.training_rows
     score, thresholds = model.estimator.score_samples(samples), model.range_thresholds(feedback.quiet())
     training = outcome("training", EvaluationSet.training(samples, rows), score, scaling, thresholds, samples.absences)
@@ -146,7 +146,7 @@ def outcome(
     for rule, threshold in thresholds.items():
         found, above = int(np.sum(presences >= threshold)), int(np.sum(others >= threshold))
         area = 1 - float(background.below(threshold))
-        cuts[rule] = Cut(
+        cuts[rule] = Confusion(
             float(scaling.apply(np.array(threshold))),
             found,
             len(presences) - found,
@@ -177,7 +177,7 @@ def binomial_tail(successes: int, trials: Sequence[int], chances: Sequence[float
 
 
 def _roc(presences: Array, background: Background) -> tuple[Array, Array]:
-    """The curve's corners lie at the presences' scores, so only those are kept; fewer still where they are many."""
+    """The false and true positive rates at the presences' scores, thinned to at most _ROC_STEPS of them."""
     levels = np.unique(presences)[::-1]
     levels = levels[np.linspace(0, len(levels) - 1, min(len(levels), _ROC_STEPS)).round().astype(int)]
     x, y = (1 - np.c_[each.up_to(levels), each.below(levels)].ravel() for each in (background, Background(presences)))
@@ -185,14 +185,14 @@ def _roc(presences: Array, background: Background) -> tuple[Array, Array]:
 
 
 def _over_folds(model: Model, folds: Sequence[Outcome], absences: bool) -> Outcome:
-    """Rates are plain means and counts are sums, but for a background, which every fold shares."""
+    """Rates are averaged and counts are summed. A background is counted once, as every fold shares it."""
     cuts, repeats = {}, 1 if absences else len(folds)
     presences, others = sum(fold.presences for fold in folds), sum(fold.others for fold in folds) // repeats
     for rule in folds[0].cuts:
         each = [fold.cuts[rule] for fold in folds]
         found, areas = sum(cut.found for cut in each), [cut.fractional_area for cut in each]
         above = round(sum(cut.others_above for cut in each) / repeats)
-        cuts[rule] = Cut(
+        cuts[rule] = Confusion(
             defined_mean(cut.threshold for cut in each),
             found,
             presences - found,

@@ -2,7 +2,7 @@
 
 Inside QGIS this package is `sdm_toolbox.qgis_sdm`, and on the workers it is `qgis_sdm`. So none of our objects or
 functions goes through Dask: workers find their function by name, and the rest travels as files in the run's scratch
-folder. Workers write only there, and the run moves their products into place, so a task can safely run twice.
+folder. Workers write only there, and the run moves their results into place, so a task can safely run twice.
 """
 
 from __future__ import annotations
@@ -34,13 +34,13 @@ from ..core.threads import on_this_thread, single_threaded_blas
 from ..core.version import VERSION
 from ..study.options import Options
 from .job import Job, LoadedJob
-from .work import BATCH, Product, Task, produce
+from .work import BATCH, Task, TaskResult, run_tasks
 
 _CONNECT_SECONDS = 10
 _WORKERLESS_SECONDS = 120  # a queue may take a while to start or replace workers
 _POLL_SECONDS = 0.05
 _ENTRY = "qgis_sdm.manyspecies.cluster:run_batch"
-_DEADLY = "Several workers died while they had this species, perhaps for want of memory."
+_WORKERS_DIED = "Several workers died while they had this species, perhaps for want of memory."
 _preparing = Lock()
 
 for _described in (Job, Options, PointSource, PolygonSource, Predictors, RasterSource):
@@ -80,19 +80,19 @@ class Cluster:
                 has = f"has version {version} of" if isinstance(version, str) else "cannot import"
                 raise SdmError(f"The worker {worker} {has} the engine; install qgis-sdm {VERSION} on every worker.")
 
-    def produce(
+    def run_tasks(
         self, loaded: LoadedJob, tasks: Sequence[Task], scratch: Path, feedback: Feedback
-    ) -> Generator[Product, None, None]:
+    ) -> Generator[TaskResult, None, None]:
         from dask.utils import apply
 
         client, job, running = self._client, loaded.job, {}
         shutil.copymode(scratch.parent.parent, scratch)  # the workers may run as another user
         _write((job, _key(loaded)), scratch / "job.npz")
-        entry, waiting, parcels = client.submit(pkgutil.resolve_name, _ENTRY, pure=False), list(tasks), count()
+        entry, waiting, numbers = client.submit(pkgutil.resolve_name, _ENTRY, pure=False), list(tasks), count()
 
         def submit(batch: Sequence[Task]) -> None:
-            _write(batch, parcel := scratch / f"tasks-{next(parcels)}.npz")
-            running[client.submit(apply, entry, (str(parcel), VERSION), pure=False)] = batch, parcel
+            _write(batch, task_file := scratch / f"tasks-{next(numbers)}.npz")
+            running[client.submit(apply, entry, (str(task_file), VERSION), pure=False)] = batch, task_file
 
         try:
             while waiting or running:
@@ -103,13 +103,13 @@ class Cluster:
                     submit(waiting[:size])
                     del waiting[:size]
                 for future in [future for future in running if future.done()]:
-                    batch, parcel = running.pop(future)
-                    products = _products(future)
-                    parcel.unlink()
-                    if products is not None:
-                        yield from products
+                    batch, task_file = running.pop(future)
+                    results = _results(future)
+                    task_file.unlink()
+                    if results is not None:
+                        yield from results
                     elif len(batch) == 1:
-                        yield Product(batch[0].species, ".sdm", failure=_DEADLY)
+                        yield TaskResult(batch[0].species, ".sdm", failure=_WORKERS_DIED)
                     else:
                         for task in batch:
                             submit([task])
@@ -133,7 +133,7 @@ class Cluster:
         return max(1, self._counted)
 
 
-def _products(future: Any) -> Sequence[Product] | None:
+def _results(future: Any) -> Sequence[TaskResult] | None:
     """None where the scheduler gave up on the batch, as several workers died on it."""
     from distributed import KilledWorker
 
@@ -150,9 +150,9 @@ def _products(future: Any) -> Sequence[Product] | None:
     return decode(answer, [])
 
 
-def run_batch(parcel: str, version: str) -> Any:
-    """On a worker. Returns encoded products, or the text of an error."""
-    scratch = Path(parcel).parent
+def run_batch(task_file: str, version: str) -> Any:
+    """On a worker. Returns encoded results, or the text of an error."""
+    scratch = Path(task_file).parent
     if version != VERSION:
         return f"the engine is version {VERSION}; install qgis-sdm {version} on every worker."
     try:
@@ -164,29 +164,29 @@ def run_batch(parcel: str, version: str) -> Any:
             own = scratch / uuid.uuid4().hex
             own.mkdir()
             own.chmod(scratch.stat().st_mode)
-            return encode(list(produce(loaded, _read(Path(parcel)), own, _while_there(scratch))), [])
+            return encode(list(run_tasks(loaded, _read(Path(task_file)), own, _worker_feedback(scratch))), [])
     except Cancelled:
         return f"'{scratch.parent.parent}' is not there; share OUTPUT_FOLDER with the workers, under the same path."
     except SdmError as error:
         return str(error)
 
 
-def _while_there(scratch: Path) -> Feedback:
-    """A run that ends or is cancelled removes its scratch folder."""
+def _worker_feedback(scratch: Path) -> Feedback:
+    """Cancelled once the scratch folder is gone, as the run removes it when it ends."""
     return Feedback(is_cancelled=lambda: not scratch.exists())
 
 
 @lru_cache(maxsize=1)
 def _loaded(scratch: Path) -> LoadedJob:
     job, key = _read(scratch / "job.npz")
-    loaded = LoadedJob(job, _while_there(scratch))
+    loaded = LoadedJob(job, _worker_feedback(scratch))
     if key != _key(loaded):
         raise SdmError("the inputs have other values than where the run started; give every machine the same files.")
     return loaded
 
 
 def _key(loaded: LoadedJob) -> str:
-    return loaded.fit_key + loaded.everyone_key + loaded.prediction_key
+    return loaded.fit_key + loaded.all_records_key + loaded.prediction_key
 
 
 def _write(value: Any, path: Path) -> None:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from ..core.feedback import Feedback
@@ -12,15 +10,15 @@ from ..model.classes import Coder
 from .job import LoadedJob
 
 
-def borrow(loaded: LoadedJob, names: Sequence[str], feedback: Feedback) -> dict[str, Borrowed | None]:
-    """For those of these species that have any records to teach with."""
+def borrow(loaded: LoadedJob, feedback: Feedback) -> dict[str, Borrowed | None]:
+    """Fit the shared model, and return the part of each species that has usable records."""
     share, study = loaded.job.method.share, loaded.study
     if share is None:
         return {}
     pooled = study.prepare(feedback.quiet()).samples
     coders = [Coder(variable) if variable.categorical else None for variable in pooled.variables]
     records = {}
-    for name in names:
+    for name in loaded.species:
         sites = loaded.records(name)
         rows = np.flatnonzero(sites.usable)
         if len(rows):

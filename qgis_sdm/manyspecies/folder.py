@@ -62,7 +62,7 @@ def open_folder(path: Path, inputs: Iterable[str], feedback: Feedback) -> Iterat
 
 
 class Folder:
-    """A kill can come anywhere: the journal is written before a rename, and counts only where a file matches it."""
+    """Safe if the process is killed: an entry is written before its rename, and counts only if a file matches it."""
 
     def __init__(
         self, path: Path, scratch: Path, journal: sqlite3.Connection, staging: Staging, feedback: Feedback

@@ -64,7 +64,7 @@ class LoadedJob:
             None if self._absence_rows else _content(study, study.others),
         )
         self.records_keys = {name: self._records_key(rows, name, feedback) for name, rows in self.species.items()}
-        self.everyone_key = digest(self.records_keys)
+        self.all_records_key = digest(self.records_keys)
         self.prediction_key = digest(job.scale, job.prevalence, job.clamp, self._rasters(feedback.part(0.6, 1)))
 
     def _records_key(self, rows: Array, name: str, feedback: Feedback) -> str:
@@ -91,12 +91,12 @@ class LoadedJob:
         return sites if self.job.inputs.keep_duplicates else sites.one_per_cell()
 
     def projection(self, model: Model) -> Projection:
-        """It holds no samples, or a batch of maps would hold the background many times over."""
+        """The model's projection without its samples, so that a batch of maps does not hold many backgrounds."""
         whole = Projection.of_fit(model, self.study, self.job.clamp)
         return whole.without_samples()
 
-    def listener(self, feedback: Feedback) -> Feedback:
-        """For one species: silent, and starting from what was said of the shared inputs, which its ledger needs too."""
+    def species_feedback(self, feedback: Feedback) -> Feedback:
+        """A silent feedback for one species. It starts with the shared inputs' messages, for the model's ledger."""
         return replace(feedback.quiet(), notes=list(self._notes), warnings=list(self.warnings))
 
     def _rasters(self, feedback: Feedback) -> Any:
@@ -107,7 +107,7 @@ class LoadedJob:
 
 
 def _content(study: Study, sites: Sites) -> Any:
-    """Without the CRS, which a cluster's workers may word differently."""
+    """What a fit takes from the sites. The CRS is left out, as a cluster's workers may word it differently."""
     folds = study.fold_labels(sites) if study.inputs.fold_field else None
     return sites.columns, sites.reason, sites.xy, sites.cell, folds
 

@@ -1,4 +1,4 @@
-"""A folder is run again to resume it. With another date's rasters, that would fit today's records to that climate."""
+"""The check that a resumed run has the same rasters. Others would refit today's records to another climate."""
 
 from __future__ import annotations
 

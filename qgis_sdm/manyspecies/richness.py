@@ -31,31 +31,32 @@ _CAP = 0.995  # quantile of the background's scores: a few extreme ratios would 
 def write_richness(models: Sequence[Path], loaded: LoadedJob, stack: Stack, path: Path, feedback: Feedback) -> None:
     """Rates do not add up across species. Where the maps hold those, suitabilities are predicted anew."""
     scale, grid = loaded.job.scale, stack.grid
-    measures: dict[Path, Scale | None] = dict.fromkeys(models)
-    told = "probability" if scale == "probability" else "suitability"
+    transforms: dict[Path, Scale | None] = dict.fromkeys(models)
+    description = "probability" if scale == "probability" else "suitability"
     transform = loaded.job.method.transform_for(absences := loaded.job.inputs.absences is not None)
     if scale != "probability" and (transform == "rank" or (transform == "odds" and not absences)):
         made = threaded(lambda model: _occupancy(load_model(model)), models, feedback.part(0, 0.2))
-        measures, told = dict(zip(models, made, strict=True)), "probability" if absences else "cloglog suitability"
-    told = f"sum of the {told} of {len(models):,} species"
+        transforms = dict(zip(models, made, strict=True))
+        description = "probability" if absences else "cloglog suitability"
+    description = f"sum of the {description} of {len(models):,} species"
     rows = min(_STRIP_CELLS, _STRIP_VALUES // len(stack.bands)) // grid.width
     strips = grid.whole.tiles(max(1, rows // 16) * 16, grid.width)
 
     def mapped(model: Path, strip: Window) -> Array:
         values = map_beside(model).read(strip)[0]
-        if measure := measures[model]:
+        if to_occupancy := transforms[model]:
             scaling = load_model(model).estimator.scaling
             with np.errstate(divide="ignore"):
-                return measure(np.log(scaling.to_raw(values, scale)) + scaling.log_normaliser)
+                return to_occupancy(np.log(scaling.to_raw(values, scale)) + scaling.log_normaliser)
         return values
 
     def predicted(model: Path, strip: Window, block: Array) -> Array:
         projection = loaded.projection(load_model(model))
-        measure = measures[model] or projection.prior.tags(projection.model, "suitability").from_score
-        return block_scores(projection, measure, block, feedback, strip)
+        to_occupancy = transforms[model] or projection.prior.tags(projection.model, "suitability").from_score
+        return block_scores(projection, to_occupancy, block, feedback, strip)
 
     as_mapped, summing = scale in ("suitability", "probability"), feedback.part(0.2, 1)
-    with MapWriter(path, grid, [told]) as writer:
+    with MapWriter(path, grid, [description]) as writer:
         writer.metadata = inherited_metadata(map_beside(model).bands[0] for model in models)
         for number, strip in enumerate(strips):
             term = (
@@ -65,7 +66,7 @@ def write_richness(models: Sequence[Path], loaded: LoadedJob, stack: Stack, path
             for values in threaded(term, models, summing.part(number / len(strips), (number + 1) / len(strips))):
                 total += values
             writer.write(strip, total.astype(np.float32))
-    feedback.info(f"richness.tif is the {told}.")
+    feedback.info(f"richness.tif is the {description}.")
 
 
 def _occupancy(model: Model) -> Scale:

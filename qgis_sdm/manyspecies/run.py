@@ -17,7 +17,7 @@ from ..core.ledger import RecordCount
 from ..core.sources import PointSource
 from ..model.folds import MIN_RECORDS
 from ..model.scales import SCALES, check_prevalence
-from ..rasters.sites import DUPLICATE, NO_DATA, OFF_GRID
+from ..rasters.sites import DUPLICATE, Sites
 from ..tables.files import write_table
 from .cluster import connected
 from .community import borrow
@@ -27,7 +27,7 @@ from .rerun import require_same_rasters
 from .richness import write_richness
 from .sitetable import SiteTable
 from .species import file_stem
-from .work import Product, Task, produce
+from .work import Task, TaskResult, run_tasks
 
 SUMMARY, SITES, RICHNESS = "summary.csv", "sites.csv", "richness.tif"
 _COLUMNS = (
@@ -40,7 +40,7 @@ Styler = Callable[[Path, str, Path], None]  # given a map and its scale or "rich
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
+class RunSummary:
     summary: pd.DataFrame
     modelled: int
     reused: int  # of those, how many an earlier run had finished
@@ -54,7 +54,7 @@ def model_many(
     scheduler: str | None = None,
     styler: Styler | None = None,
     rasters_changed: bool = False,
-) -> Outcome:
+) -> RunSummary:
     _check(job, feedback)
     with ExitStack() as stack:
         cluster = stack.enter_context(connected(scheduler, feedback)) if scheduler else None
@@ -70,23 +70,23 @@ def model_many(
             f"Species: {len(tasks):,} to do, {reused:,} done already, {len(plan.failures):,} that cannot be fitted."
         )
         if plan.shared and any(task.model is None for task in tasks):
-            borrowed = borrow(loaded, list(loaded.species), feedback.part(0.03, 0.1))
+            borrowed = borrow(loaded, feedback.part(0.03, 0.1))
             tasks = [task if task.model else replace(task, borrowed=borrowed.get(task.species)) for task in tasks]
-        products = (cluster.produce if cluster else produce)(loaded, tasks, folder.scratch, feedback)
-        with closing(products):
-            plan.collect(products, tasks, folder, feedback.part(0.1, 0.9))
-        summary = plan.sum_up(folder, styler, feedback.part(0.9, 1))
+        results = (cluster.run_tasks if cluster else run_tasks)(loaded, tasks, folder.scratch, feedback)
+        with closing(results):
+            plan.collect(results, tasks, folder, feedback.part(0.1, 0.9))
+        summary = plan.summarise(folder, styler, feedback.part(0.9, 1))
         folder.tidy()
     failed = len(plan.failures)
     if failed:
         name, reason = next(iter(sorted(plan.failures.items(), key=lambda item: item[0] not in plan.viable)))
-        told = f"{failed:,} of {len(summary):,} species failed; {SUMMARY} has the reasons. For '{name}': {reason}"
+        message = f"{failed:,} of {len(summary):,} species failed; {SUMMARY} has the reasons. For '{name}': {reason}"
         if failed == len(summary):
-            raise SdmError(told)
-        feedback.warn(told)
+            raise SdmError(message)
+        feedback.warn(message)
     if doubtful := int((summary["warnings"] != "").sum()):
         feedback.warn(f"{doubtful:,} species have warnings; read them in {SUMMARY} before relying on their results.")
-    return Outcome(summary, len(summary) - failed, reused)
+    return RunSummary(summary, len(summary) - failed, reused)
 
 
 def _check(job: Job, feedback: Feedback) -> None:
@@ -129,14 +129,14 @@ class _Plan:
             feedback.check()
             records = loaded.records(name)
             self._counts[name] = count = RecordCount.of("occurrences", records.name, records.reason)
-            if reason := _unfit(count, inputs.study_area is not None):
+            if reason := _refusal(records, count, inputs.study_area is not None):
                 self.failures[name] = reason
         self.viable = {name: file_stem(name) for name in loaded.species if name not in self.failures}
-        company = loaded.everyone_key if self.shared else None
+        community_key = loaded.all_records_key if self.shared else None
         crs = loaded.study.occurrences.crs  # correcting it changes no value, but the files state it
         self._keys = {}
         for name, stem in self.viable.items():
-            key = self._keys[f"{stem}.sdm"] = digest(loaded.fit_key, crs, loaded.records_keys[name], company)
+            key = self._keys[f"{stem}.sdm"] = digest(loaded.fit_key, crs, loaded.records_keys[name], community_key)
             if loaded.stack:
                 self._keys[f"{stem}.tif"] = self._keys[f"{stem}.qml"] = digest(key, loaded.prediction_key)
 
@@ -151,17 +151,17 @@ class _Plan:
                 tasks.append(Task(name, str(folder.path / f"{stem}.sdm") if fitted else None))
         return tasks
 
-    def collect(self, products: Iterator[Product], tasks: list[Task], folder: Folder, feedback: Feedback) -> None:
+    def collect(self, results: Iterator[TaskResult], tasks: list[Task], folder: Folder, feedback: Feedback) -> None:
         expected = sum(task.model is None for task in tasks) + (len(tasks) if self._loaded.stack else 0)
-        for done, product in enumerate(products, 1):
-            name = self.viable[product.species] + product.suffix
-            if product.path is None:
-                self.failures[product.species] = product.failure
+        for done, result in enumerate(results, 1):
+            name = self.viable[result.species] + result.suffix
+            if result.path is None:
+                self.failures[result.species] = result.failure
             elif not folder.has(name, self._keys[name]):
-                folder.add(Path(product.path), name, self._keys[name], product.details)
+                folder.add(Path(result.path), name, self._keys[name], result.details)
             feedback.progress(done / expected)
 
-    def sum_up(self, folder: Folder, styler: Styler | None, feedback: Feedback) -> pd.DataFrame:
+    def summarise(self, folder: Folder, styler: Styler | None, feedback: Feedback) -> pd.DataFrame:
         keys, stack = self._overall_keys(), self._loaded.stack
         models = {name: folder.path / f"{stem}.sdm" for name, stem in self.viable.items() if name not in self.failures}
         if stack and models and not folder.has(RICHNESS, keys[RICHNESS]):
@@ -193,7 +193,7 @@ class _Plan:
         loaded, sites = self._loaded, self._sites
         made = [self._keys[f"{stem}.sdm"] for name, stem in self.viable.items() if name not in self.failures]
         predictions = digest(made, loaded.prediction_key)
-        keys = {SUMMARY: digest(predictions, loaded.everyone_key, self.failures, sites and sites.key)}
+        keys = {SUMMARY: digest(predictions, loaded.all_records_key, self.failures, sites and sites.key)}
         if loaded.stack:
             keys[RICHNESS] = keys["richness.qml"] = predictions
         if sites:
@@ -212,11 +212,13 @@ class _Plan:
         return row | details | files | {"status": "ok", "reason": "", "warnings": " ".join(warnings)}
 
 
-def _unfit(count: RecordCount, confined: bool) -> str:
+def _refusal(records: Sites, count: RecordCount, has_study_area: bool) -> str:
     """Why a fit of this species alone would be refused, if its records show that."""
-    missed = sum(number for reason, number in count.dropped.items() if reason.startswith((OFF_GRID, NO_DATA)))
     if count.used < MIN_RECORDS:
         return count.too_few(MIN_RECORDS)
-    if missed > count.used + count.dropped.get(DUPLICATE, 0) and not confined:
+    if records.cell is None or records.points is None or has_study_area:
+        return ""
+    located = (records.points.reason[records.rows] == "").sum()
+    if 2 * (count.used + count.dropped.get(DUPLICATE, 0)) < located:
         return f"Most of its records miss the rasters; check them, or give a STUDY_AREA if this is meant. {count}."
     return ""

@@ -23,7 +23,7 @@ from ..tables.files import write_table
 from ..tables.frames import joined
 from .job import LoadedJob, digest
 from .richness import map_beside
-from .work import FAILURES, explained
+from .work import FAILURES, failure_message
 
 MAX_VALUES = 100_000_000  # a file of 2 GB
 
@@ -63,12 +63,14 @@ class SiteTable:
         columns = dict.fromkeys(self._loaded.species, np.full(len(self._table), np.nan))
         warnings, failures = {}, []
         predicted = threaded(lambda model: self._predict(model, feedback), list(models.values()), feedback.part(0, 0.5))
-        for name, (values, said) in zip(models, predicted, strict=True):
+        for name, (values, messages) in zip(models, predicted, strict=True):
             if values is None:
-                failures += said
+                failures += messages
             else:
                 columns[name] = values
-            warnings[name] = [f"{'Not predicted at' if values is None else 'At'} the sites: {text}" for text in said]
+            warnings[name] = [
+                f"{'Not predicted at' if values is None else 'At'} the sites: {text}" for text in messages
+            ]
         if len(failures) == len(models):
             raise SdmError(
                 f"No species can be predicted at the SITES. {failures[0]} The models are kept: correct SITES and run "
@@ -79,15 +81,15 @@ class SiteTable:
 
     def _predict(self, model: Path, feedback: Feedback) -> tuple[Array | None, list[str]]:
         """The values and their warnings; or None, and the reason."""
-        job, heard = self._loaded.job, feedback.quiet()
+        job, quiet = self._loaded.job, feedback.quiet()
         if self._cells is not None:
-            return map_beside(model).sample(self._cells, heard)[:, 0], []
+            return map_beside(model).sample(self._cells, quiet)[:, 0], []
         given = job.inputs
         inputs = ProjectionInputs(
             Predictors(names=given.predictors.names), given.fields, prior_field=given.prior_field, clamp=job.clamp
         )
         try:
-            values, _ = predict_points(load_model(model), self._points, inputs, job.scale, job.prevalence, heard)
+            values, _ = predict_points(load_model(model), self._points, inputs, job.scale, job.prevalence, quiet)
         except FAILURES as error:
-            return None, [explained(error)]
-        return values, heard.warnings
+            return None, [failure_message(error)]
+        return values, quiet.warnings

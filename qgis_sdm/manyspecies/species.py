@@ -45,7 +45,7 @@ def species_rows(points: Points, field: str | None, feedback: Feedback) -> dict[
             f"{len(nameless):,} rows have no species name, and are in no species' records; the first is "
             f"{points.where(nameless[0])}."
         )
-    _warn_of_twins(list(named), feedback)
+    _warn_of_similar_names(list(named), feedback)
     return named
 
 
@@ -68,7 +68,7 @@ def absence_rows(
 
 
 def _rows_by_name(column: pd.Series) -> tuple[dict[str, Array], Array]:
-    """And the rows without a name."""
+    """The row numbers for each name, and those of the rows without a name."""
     codes, texts = distinct_texts(column)
     spellings = [(label if column.dtype.kind == "f" else tidy)(text) for text in texts]
     names = sorted({name for name in spellings if name.lower() not in MISSING})
@@ -79,14 +79,14 @@ def _rows_by_name(column: pd.Series) -> tuple[dict[str, Array], Array]:
     return dict(zip(names, rows, strict=True)), nameless
 
 
-def _warn_of_twins(names: list[str], feedback: Feedback) -> None:
+def _warn_of_similar_names(names: list[str], feedback: Feedback) -> None:
     alike = defaultdict(list)
     for name in names:
         alike[name.casefold().replace("_", " ")].append(f"'{name}'")
-    if twins := [" and ".join(group) for group in alike.values() if len(group) > 1]:
+    if groups := [" and ".join(group) for group in alike.values() if len(group) > 1]:
         feedback.warn(
-            f"Names that differ only in case or underscores were modelled as separate species: {'; '.join(twins[:10])}"
-            f"{', and more' if len(twins) > 10 else ''}. Spell them alike if they are the same."
+            f"Names that differ only in case or underscores were modelled as separate species: {'; '.join(groups[:10])}"
+            f"{', and more' if len(groups) > 10 else ''}. Spell them alike if they are the same."
         )
 
 

@@ -40,10 +40,10 @@ class Task:
     borrowed: Borrowed | None = None
 
 
-@stored("species-product")
+@stored("species-result")
 @dataclass(frozen=True)
-class Product:
-    """A model or a map that waits in scratch, or the reason why there is none."""
+class TaskResult:
+    """A finished model or map in the scratch folder, or the reason why it failed."""
 
     species: str
     suffix: str  # .sdm or .tif
@@ -52,19 +52,19 @@ class Product:
     failure: str = ""
 
 
-def explained(error: Exception) -> str:
+def failure_message(error: Exception) -> str:
     return str(error) if isinstance(error, SdmError) else f"The computation failed ({type(error).__name__}: {error})."
 
 
-def produce(
+def run_tasks(
     loaded: LoadedJob, tasks: Sequence[Task], scratch: Path, feedback: Feedback
-) -> Generator[Product, None, None]:
-    """A species' model comes before its map."""
+) -> Generator[TaskResult, None, None]:
+    """Fit and map the species, and yield each one's model before its map."""
     batch: list[_Map] = []
     with closing(threaded(lambda task: _fit(loaded, task, scratch, feedback), tasks, feedback.quiet())) as fits:
-        for done, (product, projection) in enumerate(fits, 1):
-            if product is not None:
-                yield product
+        for done, (result, projection) in enumerate(fits, 1):
+            if result is not None:
+                yield result
             if projection is not None:
                 batch.append(_Map(tasks[done - 1].species, projection, scratch, feedback))
             if loaded.stack and batch and (len(batch) == _batch_size(loaded.stack) or done == len(tasks)):
@@ -77,23 +77,25 @@ def _batch_size(stack: Stack) -> int:
     return min(BATCH, max(4, _OPEN_CELLS // (stack.windows[0].height * stack.grid.width)))
 
 
-def _fit(loaded: LoadedJob, task: Task, scratch: Path, feedback: Feedback) -> tuple[Product | None, Projection | None]:
+def _fit(
+    loaded: LoadedJob, task: Task, scratch: Path, feedback: Feedback
+) -> tuple[TaskResult | None, Projection | None]:
     feedback.check()
-    name, job, product = task.species, loaded.job, None
+    name, job, result = task.species, loaded.job, None
     try:
         if task.model is None:
-            rows, heard = loaded.species[name], loaded.listener(feedback)
-            model = fit_species(loaded.study_of(name), heard, job.step, rows, name, task.borrowed)[0]
+            rows, quiet = loaded.species[name], loaded.species_feedback(feedback)
+            model = fit_species(loaded.study_of(name), quiet, job.step, rows, name, task.borrowed)[0]
             path = scratch / f"{file_stem(name)}.part"
             save_model(model, path)
-            log_verdict(model.verdict, heard)
-            warnings = [warning for warning in heard.warnings if warning not in loaded.warnings]
-            product = Product(name, ".sdm", str(path), _scores(model) | {"warnings": warnings})
+            log_verdict(model.verdict, quiet)
+            warnings = [warning for warning in quiet.warnings if warning not in loaded.warnings]
+            result = TaskResult(name, ".sdm", str(path), _scores(model) | {"warnings": warnings})
         else:
             model = load_model(task.model)
-        return product, loaded.projection(model) if loaded.stack else None
+        return result, loaded.projection(model) if loaded.stack else None
     except FAILURES as error:
-        return Product(name, ".sdm", failure=explained(error)), None
+        return TaskResult(name, ".sdm", failure=failure_message(error)), None
 
 
 def _scores(model: Model) -> dict[str, Any]:
@@ -125,11 +127,11 @@ class _Map:
             try:
                 predicted = self.maker.predict(block, self._feedback, window)
             except FAILURES as error:
-                self._failure = explained(error)
+                self._failure = failure_message(error)
             else:
                 self.maker.add(window, *predicted)  # a full disk is no fault of the species, and ends the run
 
-    def finish(self) -> Product:
+    def finish(self) -> TaskResult:
         try:
             with self.maker:
                 if self._failure:
@@ -138,11 +140,11 @@ class _Map:
         except Unwritable:
             raise
         except FAILURES as error:
-            return Product(self.species, ".tif", failure=explained(error))
-        return Product(self.species, ".tif", str(self.path), {"warnings": self._feedback.warnings})
+            return TaskResult(self.species, ".tif", failure=failure_message(error))
+        return TaskResult(self.species, ".tif", str(self.path), {"warnings": self._feedback.warnings})
 
 
-def _map_together(maps: list[_Map], stack: Stack, job: Job, feedback: Feedback) -> list[Product]:
+def _map_together(maps: list[_Map], stack: Stack, job: Job, feedback: Feedback) -> list[TaskResult]:
     """The threads share out the species, so memory holds a few blocks however large the batch."""
     with ExitStack() as open_maps:
         for each in maps:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -84,44 +83,40 @@ def _from_classes(count: int, seen: Array) -> Similarity:
     return lambda codes: by_code[codes.astype(np.intp)]
 
 
-@dataclass(frozen=True)
-class Mess:
-    similarities: dict[int, Similarity]  # by position among the model's variables
+def _similarities(model: Model, feedback: Feedback) -> dict[int, Similarity]:
+    """For each predictor that the fit used, by position: its similarity to all the training rows."""
+    domain, samples = model.estimator.domain, model.samples
+    rows = None if samples is None else samples.values[model.training_rows]
+    if rows is None:
+        feedback.warn(
+            "This model holds only the range of each predictor, not its training rows. Negative values are exact, "
+            "but positive ones just show how far a cell lies inside those ranges."
+        )
+    similarities: dict[int, Similarity] = {}
+    ranges = np.array([domain.lower, domain.upper], np.float32).T.tolist()
+    for j, (low, high) in zip(domain.columns.tolist(), ranges, strict=True):
+        count = len(model.variables[j].levels or ())
+        if count and model.estimator.fit.knows_classes:
+            similarities[j] = _from_classes(count, np.arange(count) if rows is None else rows[:, j])
+        elif rows is not None:
+            similarities[j] = Percentiles(rows[:, j])
+        elif -np.inf < low < high < np.inf:
+            similarities[j] = _from_range(low, high)
+        else:
+            feedback.warn(f"'{model.names[j]}' was left out: the model does not say what training saw of it.")
+    if not similarities:
+        raise SdmError("The model holds no training range for any predictor, so novelty cannot be judged.")
+    return similarities
 
-    @classmethod
-    def of(cls, model: Model, feedback: Feedback) -> Mess:
-        """Over the predictors that the fit used, with all its training rows as the reference."""
-        domain, samples = model.estimator.domain, model.samples
-        rows = None if samples is None else samples.values[model.training_rows]
-        if rows is None:
-            feedback.warn(
-                "This model holds only the range of each predictor, not its training rows. Negative values are exact, "
-                "but positive ones just show how far a cell lies inside those ranges."
-            )
-        similarities: dict[int, Similarity] = {}
-        ranges = np.array([domain.lower, domain.upper], np.float32).T.tolist()
-        for j, (low, high) in zip(domain.columns.tolist(), ranges, strict=True):
-            count = len(model.variables[j].levels or ())
-            if count and model.estimator.fit.knows_classes:
-                similarities[j] = _from_classes(count, np.arange(count) if rows is None else rows[:, j])
-            elif rows is not None:
-                similarities[j] = Percentiles(rows[:, j])
-            elif -np.inf < low < high < np.inf:
-                similarities[j] = _from_range(low, high)
-            else:
-                feedback.warn(f"'{model.names[j]}' was left out: the model does not say what training saw of it.")
-        if not similarities:
-            raise SdmError("The model holds no training range for any predictor, so novelty cannot be judged.")
-        return cls(similarities)
 
-    def __call__(self, values: Array) -> tuple[Array, Array]:
-        """For (n, p) float32 rows: the least similarity, and 1 + the position of the first predictor that has it."""
-        least, which = np.full(len(values), np.inf), np.zeros(len(values), np.int16)
-        for j, similarity in self.similarities.items():
-            own = similarity(values[:, j])
-            np.maximum(which, (own < least) * np.int16(j + 1), out=which)  # as j ascends
-            np.minimum(least, own, out=least)
-        return least, which
+def _mess(similarities: dict[int, Similarity], values: Array) -> tuple[Array, Array]:
+    """For (n, p) float32 rows: the least similarity, and 1 + the position of the first predictor that has it."""
+    least, which = np.full(len(values), np.inf), np.zeros(len(values), np.int16)
+    for j, similarity in similarities.items():
+        own = similarity(values[:, j])
+        np.maximum(which, (own < least) * np.int16(j + 1), out=which)  # as j ascends
+        np.minimum(least, own, out=least)
+    return least, which
 
 
 def variable_classes(model: Model) -> dict[int, str]:
@@ -141,7 +136,7 @@ def novelty_map(
     if variable_path and len(model.variables) >= CLASS_NODATA:
         raise SdmError(f"OUTPUT_VARIABLE can tell at most {CLASS_NODATA - 1} predictors apart; leave it empty.")
     stack = matched_predictors(model, predictors, feedback)
-    grid, mess = stack.grid, Mess.of(model, feedback)
+    grid, similarities = stack.grid, _similarities(model, feedback)
     check_units(model, stack, sample_cells(model, grid, feedback), feedback, refuse=False)
     projection = Projection(model, stack + region_stack(study_area, grid, feedback), MatchedPrior(), clamp=False)
 
@@ -151,7 +146,7 @@ def novelty_map(
         for where, values, _ in projection.runs(block, _RUN):
             feedback.check()
             projection.extrapolation.count(values)
-            least[where], which[where] = mess(values)
+            least[where], which[where] = _mess(similarities, values)
         least = least.reshape(window.shape)
         return least, which, areas_km2(grid, window, [least < 0, ~np.isnan(least)])
 

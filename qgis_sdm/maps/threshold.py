@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -27,16 +27,10 @@ CLASSES = {0: "Absent", 1: "Present"}
 MODEL_TAG, CUT_TAG = "SDM_CUT_MODEL", "SDM_CUT"  # in a range's metadata
 
 # Maps are worked out in float32, so a cell's score can fall this far short of the same record's in training.
-# By link: kernels and distances lose the most.
+# By transform: kernels and distances lose the most.
 _SLACK = {"cloglog": 1e-5, "odds": 1e-5, "rank": 3e-4, "share": 3e-4}
 _RESOLUTION = 0.05  # a scale that shows no step this large in the score has saturated
 _TOPS = {"suitability": 1, "logistic": 1, "probability": 1, "cumulative": 100}
-
-
-@dataclass(frozen=True)
-class Cut:
-    value: float  # on the map's scale
-    description: str  # the same for any two maps that are cut alike, whatever their scales
 
 
 def cell_thresholds(model: Model, prior: str = "with", feedback: Feedback | None = None) -> dict[str, float]:
@@ -45,8 +39,8 @@ def cell_thresholds(model: Model, prior: str = "with", feedback: Feedback | None
     return {rule: score - _SLACK[model.estimator.scaling.transform] for rule, score in scores.items()}
 
 
-def rule_cut(model: Model, tags: MapTags, rule: str, feedback: Feedback) -> Cut:
-    """A training threshold on the scale of one of the model's maps."""
+def _rule_threshold(model: Model, tags: MapTags, rule: str, feedback: Feedback) -> tuple[float, str]:
+    """A training threshold on the scale of one of the model's maps, and its description."""
     if tags.prior == "unmatched":
         raise SdmError(
             "The map has a prior whose scale could not be matched to the fit's, so no training threshold applies to "
@@ -73,7 +67,7 @@ def rule_cut(model: Model, tags: MapTags, rule: str, feedback: Feedback) -> Cut:
         )
     left_out = ", prior left out" if tags.prior == "without" else ""
     # Not the score itself: it is one record's, and ranges are published.
-    return Cut(value, f"{rule}{' of the exported model' if model.original else ''}{left_out}")
+    return value, f"{rule}{' of the exported model' if model.original else ''}{left_out}"
 
 
 def threshold_map(
@@ -87,7 +81,7 @@ def threshold_map(
     """Write the range, if there is a `path`. Returns the threshold on the map's scale, and the km² present."""
     band = only_band(source, "INPUT")
     tags = MapTags.read(band.raster.metadata) if band.raster else None
-    cut = _cut(band, tags, model, rule, value, feedback)
+    threshold, description = _threshold(band, tags, model, rule, value, feedback)
     stack = Stack.of([band], feedback)
     top = _TOPS.get(tags.scale, np.inf) if tags else np.inf
 
@@ -97,7 +91,7 @@ def threshold_map(
                 f"'{band.source}' holds {highest:g}, which is off its scale, so it was changed after it was predicted; "
                 "predict it again."
             )
-        present, missing = block[0] >= np.float32(cut.value), np.isnan(block[0])
+        present, missing = block[0] >= np.float32(threshold), np.isnan(block[0])
         return with_nodata(present.view(np.uint8), missing), areas_km2(stack.grid, window, [present, ~missing])
 
     totals = np.zeros(2)
@@ -105,14 +99,14 @@ def threshold_map(
         for window, (codes, areas) in stack.scan(classify, feedback):
             writer.write(window, codes)
             totals += areas
-        writer.metadata = {MODEL_TAG: tags.model if tags else "", CUT_TAG: cut.description} | inherited_metadata([band])
+        writer.metadata = {MODEL_TAG: tags.model if tags else "", CUT_TAG: description} | inherited_metadata([band])
     area, mapped = totals.tolist()
     if not mapped:
         raise SdmError(f"'{band.source}' is NoData in every cell, so there is nothing to cut.")
-    feedback.info(f"Threshold {cut.value:.6g}: present in {km2_text(area)}, {area / mapped:.1%} of the mapped area.")
+    feedback.info(f"Threshold {threshold:.6g}: present in {km2_text(area)}, {area / mapped:.1%} of the mapped area.")
     if not area:
-        feedback.warn(f"No cell of '{band.source}' reaches the threshold of {cut.value:.6g}, so the range is empty.")
-    return cut.value, area
+        feedback.warn(f"No cell of '{band.source}' reaches the threshold of {threshold:.6g}, so the range is empty.")
+    return threshold, area
 
 
 def with_nodata(codes: Array, missing: Array) -> Array:
@@ -120,9 +114,10 @@ def with_nodata(codes: Array, missing: Array) -> Array:
     return codes | missing.view(np.uint8) * np.uint8(CLASS_NODATA)
 
 
-def _cut(
+def _threshold(
     band: Band, tags: MapTags | None, model: Model | None, rule: str, value: float | None, feedback: Feedback
-) -> Cut:
+) -> tuple[float, str]:
+    """The threshold on the map's scale, and a description that is the same for any two maps that are cut alike."""
     if (rule == "value") != (value is not None):
         raise SdmError("RULE=value and VALUE go together; give both, or neither.")
     if model is not None and tags is not None and tags.model != fingerprint(model):
@@ -135,7 +130,7 @@ def _cut(
             feedback.warn(f"'{band.source}' does not say which model made it, so it was not checked against MODEL.")
         # Each ror map has its own normaliser, so one number is another threshold on each.
         own = f" of a total of exp({tags.log_total:.6g})" if tags and tags.scale == "ror" else ""
-        return Cut(value, f"{tags.scale if tags else 'value'} {value:g}{own}")
+        return value, f"{tags.scale if tags else 'value'} {value:g}{own}"
     if model is None:
         raise SdmError(f"RULE={rule} comes from a model's training records; give MODEL, or use RULE=value.")
     if tags is None:
@@ -148,7 +143,7 @@ def _cut(
             f"'{band.source}' was converted to whole numbers after it was predicted, which rounded its values away; "
             "give the map as it was written, or convert it with the data type Float32."
         )
-    return rule_cut(model, tags, rule, feedback)
+    return _rule_threshold(model, tags, rule, feedback)
 
 
 def _whole_numbers(band: Band) -> bool:

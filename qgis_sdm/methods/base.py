@@ -92,11 +92,11 @@ class Fit(ABC):
         return None
 
     def summand(self, column: int) -> tuple[Array, Fit] | None:
-        """Where the log ratio is a sum: the ascending columns that the terms in this column use, and those terms."""
+        """For an additive fit: the terms that involve this column, and the ascending columns that they take."""
         return None
 
     def score(self, values: Array, log_prior: Array | None) -> Array:
-        """The log ratio with a prior applied. For an ensemble that is no plain sum."""
+        """The (n,) log ratio with a prior applied. An ensemble overrides this, to apply it to each member."""
         return self.log_ratio(values) if log_prior is None else self.log_ratio(values) + log_prior
 
     def unclamped(self) -> Fit:
@@ -104,8 +104,8 @@ class Fit(ABC):
         return self
 
 
-class Swept(NamedTuple):
-    """One candidate of a sweep."""
+class SweepResult(NamedTuple):
+    """One candidate's predictions from a sweep."""
 
     position: int  # in the settings that were asked for; candidates may come in any order
     log_ratio: Array | SdmError  # at the rows that were asked for, or why this candidate failed
@@ -113,7 +113,7 @@ class Swept(NamedTuple):
 
 
 # Fits a run of related settings faster than one by one, and scores the given (n, p) rows, clamped already, with each.
-Sweep = Callable[[TrainingData, Sequence[Settings], Array, Feedback], Iterator[Swept]]
+Sweep = Callable[[TrainingData, Sequence[Settings], Array, Feedback], Iterator[SweepResult]]
 
 
 @dataclass(frozen=True)

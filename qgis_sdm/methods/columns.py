@@ -83,7 +83,7 @@ class Standardiser:
 
 
 def moments(values: Array, weights: Array | None = None) -> tuple[Array, Array]:
-    """The mean and the unbiased covariance. Weights tell how much each row matters, not how often it was seen."""
+    """The (p,) mean and unbiased (p, p) covariance of (n, p) values, with (n,) reliability weights."""
     shares = np.full(len(values), 1 / len(values)) if weights is None else weights / weights.sum()
     mean = shares @ values
     centred = values - mean
@@ -91,7 +91,7 @@ def moments(values: Array, weights: Array | None = None) -> tuple[Array, Array]:
 
 
 def drawn_by_weight(weights: Array, size: int, rng: np.random.Generator) -> Array:
-    """Rows in random order, each as often as its share of the weight calls for, to within one."""
+    """Systematic resampling: `size` row numbers, each within one of its expected count, in random order."""
     order = rng.permutation(len(weights))
     total = np.cumsum(weights[order])
     return order[np.searchsorted(total, (np.arange(size) + 0.5) * total[-1] / size)]

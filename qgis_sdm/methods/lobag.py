@@ -25,7 +25,7 @@ WIDTH_ROWS = 200  # whose pairs set the kernel width
 
 @stored("one-class-machine")
 @dataclass(frozen=True)
-class Machine:
+class OneClassSvm:
     """A site z is inside where Σ weight · exp(−Σ precision · (z − vector)²) ≥ 1."""
 
     vectors: Array  # (s, q)
@@ -36,18 +36,18 @@ class Machine:
 @stored("lobag")
 @dataclass(frozen=True)
 class LobagFit(Vote):
-    voters: tuple[Machine, ...]
+    voters: tuple[OneClassSvm, ...]
 
     def count(self, rows: Array) -> Array:
         votes = np.zeros(rows.shape[1], np.int16)
         near = np.flatnonzero(self._within_reach(rows))
         features = np.vstack([np.square(rows[:, near]), rows[:, near], np.ones(len(near), rows.dtype)])
         tally = np.zeros(len(near), np.int16)
-        for machine in self.voters:
-            slopes = machine.vectors * machine.precisions
-            squares = np.broadcast_to(-machine.precisions, slopes.shape)
-            terms = np.column_stack([squares, 2 * slopes, -(slopes * machine.vectors).sum(axis=1)]).astype(rows.dtype)
-            weights, width = machine.weights.astype(rows.dtype), max(1, TILE // len(terms))
+        for svm in self.voters:
+            slopes = svm.vectors * svm.precisions
+            squares = np.broadcast_to(-svm.precisions, slopes.shape)
+            terms = np.column_stack([squares, 2 * slopes, -(slopes * svm.vectors).sum(axis=1)]).astype(rows.dtype)
+            weights, width = svm.weights.astype(rows.dtype), max(1, TILE // len(terms))
             for start in range(0, len(near), width):
                 tile = terms @ features[:, start : start + width]
                 tally[start : start + width] += weights @ np.exp(tile.clip(FLOOR / 2, 0, out=tile), out=tile) >= 1
@@ -57,40 +57,40 @@ class LobagFit(Vote):
     def _within_reach(self, rows: Array) -> Array:
         """False where one predictor alone puts a site too far from every support vector: most of most maps."""
         lows, highs = [], []
-        for machine in self.voters:
-            reach = np.sqrt(np.log(machine.weights.sum()) / machine.precisions)
-            lows.append(machine.vectors.min(axis=0) - reach)
-            highs.append(machine.vectors.max(axis=0) + reach)
+        for svm in self.voters:
+            reach = np.sqrt(np.log(svm.weights.sum()) / svm.precisions)
+            lows.append(svm.vectors.min(axis=0) - reach)
+            highs.append(svm.vectors.max(axis=0) + reach)
         return ((rows >= np.min(lows, axis=0)[:, None]) & (rows <= np.max(highs, axis=0)[:, None])).all(axis=0)
 
 
 def automatic_gamma(rows: Array) -> float:
-    """Midway between the inverses of the 10% and 90% quantiles of the squared distances between rows."""
+    """The mean of 1 / the 10% and 90% quantiles of the squared distances between (n, q) rows (Caputo et al. 2002)."""
     from scipy.spatial.distance import pdist
 
     squares = pdist(rows[:WIDTH_ROWS], "sqeuclidean")
     return float(np.mean(1 / np.quantile(squares[squares > 0], [0.1, 0.9]))) if squares.any() else 1.0
 
 
-def fit_machine(sample: Array, nu: float, gamma: float | None, out_of_bag: Array | None = None) -> Machine:
-    """The sample is standardised by its own spread.
+def fit_machine(sample: Array, nu: float, gamma: float | None, out_of_bag: Array | None = None) -> OneClassSvm:
+    """A one-class SVM (Schölkopf et al. 2001) of an (m, q) sample, which is standardised by its own spread.
 
     An outline hugs its own sample, and with few records misses most new ones. So it is widened until it leaves out no
     more than a tenth (or `nu`) of the records that the sample did not draw.
     """
     from sklearn.svm import OneClassSVM
 
-    own = Standardiser.of(sample, range(sample.shape[1]))
-    gamma = gamma or automatic_gamma(own(sample))
+    standardise = Standardiser.of(sample, range(sample.shape[1]))
+    gamma = gamma or automatic_gamma(standardise(sample))
     distinct, counts = np.unique(sample, axis=0, return_counts=True)
     slack = TOLERANCE * nu * len(sample)
-    svm = OneClassSVM(nu=nu, gamma=gamma, tol=slack).fit(own(distinct), sample_weight=counts)
+    svm = OneClassSVM(nu=nu, gamma=gamma, tol=slack).fit(standardise(distinct), sample_weight=counts)
     # Support vectors lie on the boundary, to within the solver's tolerance. The boundary is inside.
     level = max(svm.offset_[0] - slack, svm.offset_[0] / 2)
     if out_of_bag is not None and len(out_of_bag):
-        reached = np.quantile(svm.score_samples(own(out_of_bag)), max(nu, MOST_MISSED), method="lower")
+        reached = np.quantile(svm.score_samples(standardise(out_of_bag)), max(nu, MOST_MISSED), method="lower")
         level = np.clip(reached * (1 - TOLERANCE), level * LEAST_LEVEL, level)
-    return Machine(distinct[svm.support_], svm.dual_coef_[0] / level, gamma / own.sd**2)
+    return OneClassSvm(distinct[svm.support_], svm.dual_coef_[0] / level, gamma / standardise.sd**2)
 
 
 def _fit(training: TrainingData, settings: Settings, feedback: Feedback) -> LobagFit:
@@ -98,7 +98,7 @@ def _fit(training: TrainingData, settings: Settings, feedback: Feedback) -> Loba
     standardiser = Standardiser.of(training.presences, continuous_columns(training.variables, "LOBAG-OC", feedback))
     records = standardiser(training.presences)
 
-    def member(number: int) -> Machine:
+    def member(number: int) -> OneClassSvm:
         drawn = np.random.default_rng([training.seed, number]).integers(len(records), size=len(records))
         return fit_machine(records[drawn], settings["NU"], settings["GAMMA"], np.delete(records, drawn, axis=0))
 

@@ -54,20 +54,20 @@ def find_outliers(
         feedback.check()
         mean, covariance = moments(values[counted[kept]])
         distances = Gaussian.of(mean, covariance).squared_distances(values)
-        plausible = kept | (_as_newcomer(distances[counted], int(kept.sum()), len(mean)) < READMITTED)
+        plausible = kept | (_out_of_sample_cdf(distances[counted], int(kept.sum()), len(mean)) < READMITTED)
         if plausible.sum() == kept.sum():
             break
         kept = plausible
     factor = 1.0 if settings["COVARIANCE"] == "sample" else consistency(READMITTED, len(mean))
     n, p, distances = int(kept.sum()), len(mean), distances / factor
     member = np.isin(row_keys(values), row_keys(values[counted[kept]]))
-    probabilities = np.where(member, _as_member(distances, n, p), _as_newcomer(distances, n, p))
+    probabilities = np.where(member, _in_sample_cdf(distances, n, p), _out_of_sample_cdf(distances, n, p))
     sd = standardiser.sd
     centre, covariance = standardiser.mean + mean * sd, covariance * factor * np.outer(sd, sd)
     return Outliers(standardiser.columns, centre, covariance, distances, probabilities, n)
 
 
-def _as_member(distances: Array, n: int, p: int) -> Array:
+def _in_sample_cdf(distances: Array, n: int, p: int) -> Array:
     """The law of D² for one of the n rows of a normal sample: a scaled beta (Wilks 1963)."""
     from scipy.special import betainc
 
@@ -76,8 +76,8 @@ def _as_member(distances: Array, n: int, p: int) -> Array:
     return betainc(p / 2, (n - p - 1) / 2, np.minimum(distances * n / (n - 1) ** 2, 1))
 
 
-def _as_newcomer(distances: Array, n: int, p: int) -> Array:
-    """The law for a further row: a scaled F."""
+def _out_of_sample_cdf(distances: Array, n: int, p: int) -> Array:
+    """The law of D² for a new row: a scaled F (Hotelling's T²)."""
     from scipy.special import fdtr
 
     return fdtr(p, n - p, distances * n * (n - p) / (p * (n * n - 1.0)))

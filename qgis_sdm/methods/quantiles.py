@@ -1,4 +1,4 @@
-"""Quantiles as round numbers. An exact one is some row's own value, which would find a record's cell in the rasters."""
+"""Rounded quantiles. An exact quantile is one row's value, which could reveal a record's cell in the rasters."""
 
 from __future__ import annotations
 

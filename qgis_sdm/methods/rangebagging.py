@@ -47,7 +47,7 @@ class RangeBaggingFit(Vote):
 
 
 def _facets(points: Array) -> tuple[Array, Array] | None:
-    """None for points that are flat."""
+    """The (facets, d) normals and (facets,) limits of the convex hull of (n, d) points. None if the hull is flat."""
     from scipy.spatial import ConvexHull, QhullError
 
     if points.shape[1] == 1:

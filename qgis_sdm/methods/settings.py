@@ -41,12 +41,10 @@ class Setting:
             number = math.nan
         if not (math.isfinite(number) and self.minimum <= number <= self.maximum and self.kind(number) == number):
             noun = "a whole number" if self.kind is int else "a number"
-            limits = [f"{word} {limit:,.10g}" for word, limit in self._limits() if math.isfinite(limit)]
+            bounds = ("at least", self.minimum), ("at most", self.maximum)
+            limits = [f"{word} {limit:,.10g}" for word, limit in bounds if math.isfinite(limit)]
             raise SdmError(f"{self.name} is '{value}', but must be {', '.join([noun, *limits])}.")
         return self.kind(number)
-
-    def _limits(self) -> tuple[tuple[str, float], ...]:
-        return ("at least", self.minimum), ("at most", self.maximum)
 
 
 def runs_of(candidates: Sequence[Settings], *varying: str) -> list[dict[int, Settings]]:

@@ -52,6 +52,7 @@ class LeastSquares:
         return cls(background.T @ background / len(background), records, background, weights, penalty)
 
     def coefficients(self, ridge: float) -> Array:
+        """The (b,) kernel weights, max(0, (H + λ·penalty)⁻¹ h), with H the `gram` and h the mean at the records."""
         return np.linalg.solve(self.gram + ridge * self.penalty, self.records.mean(axis=0)).clip(0)
 
     def leave_one_out(self, ridge: float, left_out: Array) -> float:
@@ -77,9 +78,9 @@ def squared_distances(rows: Array, centres: Array) -> Array:
 
 
 def _widths(records: Array) -> tuple[float, ...]:
-    """From about half the normal-reference width up.
+    """The kernel widths to try: those from about half the normal-reference width up.
 
-    Records from one locality predict each other, so left to itself the score would draw a speck round each locality.
+    Records from one locality predict each other, so leave-one-out alone would choose too narrow a kernel.
     """
     spreads = records.std(axis=0)[np.ptp(records, axis=0) > 0]
     least = np.exp(np.log(spreads).mean()) * len(records) ** (-1 / (4 + records.shape[1])) / 2

@@ -23,12 +23,12 @@ class Spread:
     km: float  # a front's mean advance in a year
     jump_km: float  # the mean of an exponential distance
     kernel: str = "exponential"
-    doubt: float = 0.3  # the coefficient of variation of `km` between runs
+    speed_cv: float = 0.3  # the coefficient of variation of `km` between runs
     jumps: float = 0.2  # a year, from the whole range
     runs: int = 200
 
     def speed(self, rng: Generator) -> float:
-        variance = math.log1p(self.doubt**2)
+        variance = math.log1p(self.speed_cv**2)
         return self.km * rng.lognormal(-variance / 2, math.sqrt(variance))
 
     def year(self, rng: Generator) -> float:

@@ -39,7 +39,7 @@ def kernel_density(
     blocks = Blocks.of(template, side, feedback.part(0, 0.1))
     if km is None:
         km = _cross_validated(sites, counts, blocks, least, seed, feedback.part(0.1, 0.4))
-    ground = _ground(blocks, km)
+    ground = _land_kernel(blocks, km)
     if km > 6 * side * cell_km:  # so smooth a surface needs fewer blocks
         blocks = Blocks.of(
             template, min(int(km / 3 / cell_km), max(side, least_side(grid, 2500))), feedback.part(0.4, 0.5)
@@ -75,8 +75,8 @@ class _Kernel:
         return np.concatenate(list(threaded(sums, runs, feedback))) / (2 * np.pi * self._km**2)
 
 
-def _ground(blocks: Blocks, km: float) -> _Kernel:
-    """The share of land under the kernel. Dividing by it keeps a coast from looking less searched than it was."""
+def _land_kernel(blocks: Blocks, km: float) -> _Kernel:
+    """The share of land under the kernel, for the edge correction of Diggle (1985) along coasts."""
     return _Kernel(blocks.places[blocks.land], blocks.area[blocks.land], km)
 
 
@@ -93,7 +93,7 @@ def _cross_validated(sites: Array, counts: Array, blocks: Blocks, least: float, 
     scores: list[float] = []
     for km in candidates.tolist():
         feedback.progress(len(scores) / len(candidates))
-        score, ground = 0.0, _ground(blocks, km)
+        score, ground = 0.0, _land_kernel(blocks, km)
         for fold in folds:
             others, weights = np.delete(sites, fold, axis=0), np.delete(counts, fold)
             density = _Kernel(others, weights / weights.sum(), km).at(sites[fold], feedback.quiet())

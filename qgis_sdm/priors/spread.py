@@ -20,7 +20,7 @@ from .kernels import Spread
 from .paths import Paths
 
 _BATCH_BLOCKS, _BATCH_RUNS = 2**22, 25  # runs advance together, to share the cost of each NumPy call
-_MOVERS = 2**14
+_RELAXED_AT_ONCE = 2**14
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +48,7 @@ def chance_reached(
             if year > start:
                 runs.advance(feedback)
                 runs.jump()
-            runs.found(np.arange(len(waited))[:, None], sources.block[sources.year == year])
+            runs.colonise(np.arange(len(waited))[:, None], sources.block[sources.year == year])
             if year in years:
                 waited += runs.arrival > runs.clock[:, None]
         return waited
@@ -70,8 +70,8 @@ class _Runs:
         self._front = np.empty(0, np.intp)  # flat positions whose arrival has not been passed on to their neighbours
         self._on_front = np.zeros(self.arrival.size, bool)
 
-    def found(self, runs: Array | int, blocks: Array) -> None:
-        """New colonies, now."""
+    def colonise(self, runs: Array | int, blocks: Array) -> None:
+        """Start new colonies at each run's current clock."""
         positions = (runs * self.arrival.shape[1] + blocks).ravel()
         self._arrive(positions, self.clock[positions // self.arrival.shape[1]])
 
@@ -83,26 +83,27 @@ class _Runs:
         parts = min(math.ceil(step.max() / (2 * self._paths.block_km)), 500)
         for part in range(1, parts + 1):
             limit = self.clock if part == parts else np.minimum(start + step * part / parts, self.clock)
-            while self._pass_on(limit):
+            while self._relax(limit):
                 feedback.check()
 
-    def _pass_on(self, limit: Array) -> bool:
+    def _relax(self, limit: Array) -> bool:
+        """One round of edge relaxation, from the blocks reached by each run's `limit`. False if there is none."""
         arrival, count = self.arrival.ravel(), self.arrival.shape[1]
         due = arrival[self._front] <= limit[self._front // count]
-        movers, self._front = self._front[due], self._front[~due]
-        self._on_front[movers] = False
-        for first in range(0, len(movers), _MOVERS):
-            batch = movers[first : first + _MOVERS]
+        sources, self._front = self._front[due], self._front[~due]
+        self._on_front[sources] = False
+        for first in range(0, len(sources), _RELAXED_AT_ONCE):
+            batch = sources[first : first + _RELAXED_AT_ONCE]
             blocks = batch % count
             targets = (batch - blocks)[:, None] + self._paths.target.take(blocks, axis=0)
             self._arrive(targets.ravel(), (arrival[batch][:, None] + self._paths.cost.take(blocks, axis=0)).ravel())
-        return len(movers) > 0
+        return len(sources) > 0
 
-    def _arrive(self, positions: Array, readings: Array) -> None:
+    def _arrive(self, positions: Array, times: Array) -> None:
         arrival = self.arrival.ravel()
-        sooner = np.flatnonzero(readings < arrival.take(positions))
+        sooner = np.flatnonzero(times < arrival.take(positions))
         positions = positions[sooner]
-        np.minimum.at(arrival, positions, readings[sooner])
+        np.minimum.at(arrival, positions, times[sooner])
         fresh = np.sort(positions[~self._on_front[positions]])
         self._on_front[fresh] = True
         self._front = np.concatenate([self._front, fresh[np.diff(fresh, prepend=-1) > 0]])
@@ -117,4 +118,4 @@ class _Runs:
             area = np.cumsum(paths.area[occupied])
             origins = occupied[area.searchsorted(rng.random(count) * area[-1])]
             landed = paths.landing(origins, rng.exponential(spread.jump_km, count), rng.uniform(0, 2 * np.pi, count))
-            self.found(run, landed[rng.random(len(landed)) < paths.quality[landed]])
+            self.colonise(run, landed[rng.random(len(landed)) < paths.quality[landed]])

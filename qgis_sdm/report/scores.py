@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 
 from ..core.wording import show
-from ..evaluation.performance import Cut, Evaluation, Outcome
+from ..evaluation.performance import Confusion, Evaluation, Outcome
 from ..model.model import Model
 from .axes import Axis
 from .charts import Chart, Figure
@@ -78,7 +78,7 @@ def roc_figure(evaluation: Evaluation) -> Figure:
 
 def confusion_table(outcome: Outcome) -> Table:
     others = others_name(outcome)
-    measures: dict[str, Callable[[Cut], str]] = {
+    measures: dict[str, Callable[[Confusion], str]] = {
         "Threshold (suitability)": lambda cut: show(cut.threshold, "#.3g"),
         "Records found": lambda cut: show(cut.found),
         "Records missed": lambda cut: f"{cut.missed:,} ({cut.omission:.1%})",

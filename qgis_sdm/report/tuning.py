@@ -46,7 +46,10 @@ def search_page(search: Search) -> Page:
         caption = "The candidates, best first." if len(ranked) <= _TABLE_ROWS else f"The best {_TABLE_ROWS} candidates."
         blocks.append(_table(table, caption, [0]))
     return _page(
-        f"Tuning by {search.plan.search} search", search.model, search.result, [*_facts(facts, search.result), *blocks]
+        f"Tuning by {search.options.search} search",
+        search.model,
+        search.result,
+        [*_facts(facts, search.result), *blocks],
     )
 
 
@@ -64,7 +67,7 @@ def selection_page(selection: Selection) -> Page:
         if len(last) < len(first):
             series["At the end" if result else "Now"] = [last.get(name, math.nan) for name in names]
         labels = [name if name in last else f"{name} (removed)" for name in names]
-        kind = "Contribution" if selection.rules.importance == "contribution" else "Permutation importance"
+        kind = "Contribution" if selection.options.importance == "contribution" else "Permutation importance"
         removed = [at for at, attempt in enumerate(selection.attempts) if attempt.removed]
         blocks += [
             _by_step(selection),
@@ -115,7 +118,7 @@ def _axis(criterion: Criterion) -> Axis:
 
 
 def _tip(criterion: Criterion, heading: str, score: Score) -> str:
-    return "\n".join([*heading.split("; "), *criterion.told(score).split(", ")])
+    return "\n".join([*heading.split("; "), *criterion.describe(score).split(", ")])
 
 
 def _tips(search: Search, trials: Sequence[Trial]) -> list[str]:
@@ -138,14 +141,14 @@ def _by_setting(search: Search, scored: Sequence[Trial]) -> list[Block]:
 
     start = search.start.score.value
     marks: list[Mark] = [] if math.isnan(start) else [Rule(y=start, label="Before tuning", colour=GREY)]
-    worst_first = sorted(scored, key=lambda trial: search.criterion.merit(trial.score.value))
+    worst_first = sorted(scored, key=lambda trial: search.criterion.utility(trial.score.value))
     for value in grid[split] if split else [None]:
         # Worst first, so that at each place the best of the remaining settings is the one that stays.
         own = {place(trial): trial for trial in worst_first if not split or trial.settings[split] == value}
         trials = [own[at] for at in sorted(own)]
         x, y, tips = sorted(own), [trial.score.value for trial in trials], _tips(search, trials)
         label = described({split: value}) if split else "Candidates"
-        if search.plan.search == "grid" and not named:
+        if search.options.search == "grid" and not named:
             marks.append(Line(x, y, label=label))
         marks.append(Points(x, y, tips, 1.6 if len(x) > 60 else 3, label=label))
     if not search.keeps_start:
@@ -158,7 +161,7 @@ def _by_setting(search: Search, scored: Sequence[Trial]) -> list[Block]:
         Axis(setting.label, categories=values) if named else Axis(setting.label, log=wide, whole=setting.kind is int)
     )
     caption = "Lower is better." if search.criterion.lower_is_better else "Higher is better."
-    if search.plan.metric == "likelihood":
+    if search.options.metric == "likelihood":
         caption += " The best is the one that most surely beats the start, which need not be the highest."
     if hidden := [name for name in others if name != split]:
         caption += f" Each point is the best over {listed(hidden)}."
@@ -168,7 +171,7 @@ def _by_setting(search: Search, scored: Sequence[Trial]) -> list[Block]:
 
 
 def _by_generation(search: Search) -> list[Block]:
-    if search.plan.search != "genetic" or not search.populations:
+    if search.options.search != "genetic" or not search.populations:
         return []
     members = [(at, search.tried[each]) for at, population in enumerate(search.populations) for each in population]
     generations, trials = zip(*members, strict=True)

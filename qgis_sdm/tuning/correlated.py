@@ -8,14 +8,14 @@ from ..core.feedback import Feedback
 from ..core.samples import Samples
 from ..model.metrics import correlations
 from ..model.model import Model
-from .selection import Rules, Selection, Subset
+from .selection import Selection, SelectionOptions, Subset
 
 
-class Decorrelation(Selection):
+class CorrelationSelection(Selection):
     algorithm, title = "selectvariables", "Removing correlated predictors"
 
-    def __init__(self, model: Model, rules: Rules, limit: float, kind: str, feedback: Feedback) -> None:
-        super().__init__(model, rules, feedback, validating=False)
+    def __init__(self, model: Model, options: SelectionOptions, limit: float, kind: str, feedback: Feedback) -> None:
+        super().__init__(model, options, feedback, validating=False)
         self._limit, self._kind = limit, kind
         self._partners = _partners(self.criterion.samples, limit, kind)
         if classes := [variable.name for variable in model.variables if variable.categorical]:
@@ -29,48 +29,49 @@ class Decorrelation(Selection):
     def purpose(self) -> str:
         return f"with a {self._kind.capitalize()} correlation of {self._limit:g} or more"
 
-    def _linked(self, name: str, among: tuple[str, ...]) -> list[str]:
-        """Its partners, where at least one of the pair may go."""
+    def _correlated_with(self, name: str, among: tuple[str, ...]) -> list[str]:
+        """The predictors in `among` that are correlated with this one, unless KEEP names both."""
         return [other for other in self._partners[name] if other in among and not {name, other} <= self.keep]
 
     def progress(self) -> float:
         now, start = (
-            sum(len(self._linked(name, names)) for name in names) for names in (self.current.names, self.model.names)
+            sum(len(self._correlated_with(name, names)) for name in names)
+            for names in (self.current.names, self.model.names)
         )
         return 1 - now / max(start, 1)
 
     def choose(self, importance: dict[str, float]) -> Subset | None:
-        """Of the most important correlated predictor and its partners, the one that training misses least.
+        """Among the most important correlated predictor and its partners, remove the one that costs least in training.
 
         The AICc has no training value, and training omission is always a tenth, so those two go by their own values.
         """
         names, criterion = self.current.names, self.criterion
-        for leader in importance:
-            linked = self._linked(leader, names)
-            # From the least important, which therefore goes in a tie.
-            group = [name for name in reversed(importance) if name in (leader, *linked) and name not in self.keep]
-            if not linked:
+        for top in importance:
+            correlated = self._correlated_with(top, names)
+            if not correlated:
                 continue
+            # The least important comes first, so in a tie it is the one removed.
+            group = [name for name in reversed(importance) if name in (top, *correlated) and name not in self.keep]
             scores, best, most = [], None, -np.inf
             for subset in self.without_each(group):
                 scores.append(subset.score)
-                merit = criterion.merit(subset.score.value if criterion.lower_is_better else subset.score.training)
-                if not subset.score.failure and (best is None or merit > most + criterion.noise):
-                    best, most = subset, merit
+                utility = criterion.utility(subset.score.value if criterion.lower_is_better else subset.score.training)
+                if not subset.score.failure and (best is None or utility > most + criterion.noise):
+                    best, most = subset, utility
             for name, score in zip(group, scores, strict=True):
-                partner = leader if name != leader else max(linked, key=lambda other: abs(self._partners[name][other]))
+                partner = top if name != top else max(correlated, key=lambda other: abs(self._partners[name][other]))
                 note = f"Correlated with {partner} ({self._partners[name][partner]:.2f})"
                 self.record(name, score, best is not None and name not in best.names, note)
             if best is not None:
                 return best
             self.feedback.warn(
-                f"'{leader}' is still correlated with {', '.join(linked)}: no fit without them succeeded."
+                f"'{top}' is still correlated with {', '.join(correlated)}: no fit without them succeeded."
             )
         return None
 
 
 def _partners(samples: Samples, limit: float, kind: str) -> dict[str, dict[str, float]]:
-    """Each predictor's correlations that reach the limit, over the background. Absences alone are no landscape."""
+    """Each predictor's correlations that reach the limit, over the background, or over all surveyed sites."""
     values = samples.values[samples.usable & (samples.absences | ~samples.presence)]
     varying = [j for j, each in enumerate(samples.variables) if not each.categorical and np.ptp(values[:, j]) > 0]
     partners: dict[str, dict[str, float]] = {name: {} for name in samples.names}

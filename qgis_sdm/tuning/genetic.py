@@ -15,7 +15,7 @@ _ATTEMPTS = 10  # at breeding a child that has not been tried yet
 
 
 @dataclass(frozen=True)
-class Breeding:
+class GeneticOptions:
     population: int = 20
     generations: int = 5
     keep_best: float = 0.4
@@ -49,9 +49,9 @@ class Breeding:
     def next_generation(
         self, ranked: Sequence[Candidate], shape: Sequence[int], tried: Container[Candidate], rng: np.random.Generator
     ) -> list[Candidate]:
-        """The best of the ranked population, a few others by chance, and their children."""
-        lucky = self.best + rng.permutation(len(ranked) - self.best)[: self.parents - self.best]
-        parents = [*ranked[: self.best], *(ranked[at] for at in lucky)]
+        """The fittest of the population (`ranked` best first), a few others at random, and their children."""
+        others = self.best + rng.permutation(len(ranked) - self.best)[: self.parents - self.best]
+        parents = [*ranked[: self.best], *(ranked[at] for at in others)]
         children: list[Candidate] = []
         for _ in range(self.children):
             for _ in range(_ATTEMPTS):
@@ -63,6 +63,7 @@ class Breeding:
         return parents + children
 
     def _child(self, mother: Candidate, father: Candidate, shape: Sequence[int], rng: np.random.Generator) -> Candidate:
+        """Uniform crossover, then by chance a mutation to a value that neither parent has."""
         child = np.where(rng.random(len(shape)) < 0.5, mother, father)
         mutable = [at for at, count in enumerate(shape) if count > 2]
         if mutable and rng.random() < self.mutation_chance:
@@ -71,8 +72,8 @@ class Breeding:
         return tuple(child.tolist())
 
 
-def drawn(shape: Sequence[int], count: int, rng: np.random.Generator) -> list[Candidate]:
-    """Distinct combinations, without listing a grid that may be vast."""
+def random_candidates(shape: Sequence[int], count: int, rng: np.random.Generator) -> list[Candidate]:
+    """`count` distinct candidates, drawn without listing the grid, which may be very large."""
     candidates: dict[Candidate, None] = {}
     while len(candidates) < min(count, math.prod(shape)):
         candidates[tuple(rng.integers(shape).tolist())] = None

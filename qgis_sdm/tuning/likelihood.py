@@ -15,19 +15,19 @@ from ..core.samples import Samples
 _STRAY = 0.01
 
 
-class Records:
-    """Some records, and the landscape that they could have fallen on."""
+class RecordLikelihood:
+    """The point-process likelihood of some records, given the landscape that they could have fallen on."""
 
     def __init__(self, samples: Samples, rows: Array, probabilities: bool) -> None:
-        """`rows` is a mask of both. With `probabilities`, scores are the log odds of presence at surveyed sites."""
+        """`rows` masks records and landscape. With `probabilities`, scores are the log odds of presence."""
         self._presences, self._probabilities = np.flatnonzero(rows & samples.presence), probabilities
         self._landscape, area = samples.landscape(rows)
-        # Effort weighs the landscape, so that a search cannot relearn a bias. A prior is part of the score.
+        # The landscape is weighted by effort, so that relearning a bias gains nothing. The score includes the prior.
         effort = samples.offset(self._landscape) / (1 if samples.prior is None else samples.prior[self._landscape])
         self._weights = area * effort / (area @ effort)
 
     def log_likelihoods(self, score: Array) -> Array:
-        """From the score at every sample: the log of how much likelier each record is than under a flat map."""
+        """log((1 − stray) · rate / mean rate + stray) at each record, from the (n,) score at every sample."""
         log_rate = -np.logaddexp(0, -score) if self._probabilities else score
         log_mean = log_sum_exp(log_rate[self._landscape], self._weights)
         if log_mean == -math.inf:  # zero throughout, which is flat too
@@ -35,7 +35,7 @@ class Records:
         return np.logaddexp(log_rate[self._presences] - log_mean + math.log1p(-_STRAY), math.log(_STRAY))
 
 
-def held_out_records(samples: Samples, fold: int, probabilities: bool) -> list[Records]:
+def held_out_masks(samples: Samples, fold: int) -> list[Array]:
     """A fold's records within its own block, if it has one; then within the whole background, if there is one.
 
     The first shows whether a map finds the records in a new place, and the second whether it rates that place rightly.
@@ -44,13 +44,13 @@ def held_out_records(samples: Samples, fold: int, probabilities: bool) -> list[R
     landscapes = [held] if (held & background).any() else []
     if not samples.absences:
         landscapes.append(held | background)
-    return [Records(samples, rows, probabilities) for rows in landscapes]
+    return landscapes
 
 
 def gain_less_error(folds: Sequence[Sequence[Array]], baseline: Sequence[Sequence[Array]]) -> float:
     """The mean gain in log likelihood less its standard error, on the landscape where that is least.
 
-    Both arguments hold, for each fold, the log likelihoods of its `held_out_records`.
+    Both arguments hold, for each fold, the log likelihoods of its records on each of its `held_out_masks`.
     """
     return min(
         _mean_less_error([ours[at] - theirs[at] for ours, theirs in zip(folds, baseline, strict=True)])

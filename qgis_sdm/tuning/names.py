@@ -8,8 +8,6 @@ METRIC_LABELS = {
     "likelihood": "log likelihood",
     "omission": "omission",
 }
-TUNING_METRIC = (
-    "likelihood"  # the default. The AUC ignores the values of a map, so it favours settings that distort them
-)
+TUNING_METRIC = "likelihood"  # The AUC sees only ranks, so it can favour settings that distort a map's values.
 SEARCHES = ("grid", "random", "genetic")
 MOST_CANDIDATES = 10_000  # that one search may try; also the most values of one setting

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -21,12 +20,12 @@ from ..model.scales import Scaling
 from ..model.thresholds import TENTH_PERCENTILE, presence_thresholds
 from ..model.training import Estimator
 from ..model.validation import POOLED, EvaluationSet, defined_mean, leaves_one_out
-from .likelihood import Records, gain_less_error, held_out_records
+from .likelihood import RecordLikelihood, gain_less_error, held_out_masks
 from .names import METRIC_LABELS
 
 
-class Measure(NamedTuple):
-    """Of one fit."""
+class FoldScore(NamedTuple):
+    """The scores of one candidate's fit without one fold."""
 
     training: float = math.nan
     value: float = math.nan  # the validation metric, or the AICc
@@ -38,7 +37,7 @@ class Measure(NamedTuple):
 
 @dataclass(frozen=True)
 class Score:
-    """Of one candidate: means over the folds."""
+    """A candidate's scores: means over the folds."""
 
     training: float = math.nan
     value: float = math.nan
@@ -50,31 +49,31 @@ class Score:
     gain: float = math.nan  # in log likelihood over the starting model, less its standard error
 
     @classmethod
-    def of(cls, folds: Sequence[Measure | SdmError], start: Sequence[Measure] = ()) -> Score:
+    def of(cls, folds: Sequence[FoldScore | SdmError], start: Sequence[FoldScore] = ()) -> Score:
         """One failed fold fails the candidate, as a mean over the other folds would not be comparable."""
-        measures = [fold for fold in folds if isinstance(fold, Measure)]
-        if len(measures) < len(folds):
+        fold_scores = [fold for fold in folds if isinstance(fold, FoldScore)]
+        if len(fold_scores) < len(folds):
             return cls(failure=next(str(fold) for fold in folds if isinstance(fold, SdmError)))
-        values = [each.value for each in measures if not math.isnan(each.value)]
+        values = [each.value for each in fold_scores if not math.isnan(each.value)]
         mean = defined_mean(values)
         sd = math.sqrt(sum((value - mean) ** 2 for value in values) / (len(values) - 1)) if values[1:] else math.nan
         gain = math.nan
         if start and start[0].log_likelihoods:
-            gain = gain_less_error(*([each.log_likelihoods for each in fits] for fits in (measures, start)))
+            gain = gain_less_error(*([each.log_likelihoods for each in fits] for fits in (fold_scores, start)))
         training, auc, omission = (
-            defined_mean(getattr(each, name) for each in measures) for name in ("training", "auc", "omission")
+            defined_mean(getattr(each, name) for each in fold_scores) for name in ("training", "auc", "omission")
         )
-        return cls(training, mean, sd, measures[0].parameters, "", auc, omission, gain)
+        return cls(training, mean, sd, fold_scores[0].parameters, "", auc, omission, gain)
 
 
 class Criterion:
-    """`folds` are those to fit without. For the AICc, or a model with no folds, there is one fit to all usable rows."""
+    """A metric and the folds to score it on. With the AICc, or no folds, there is one fit to all usable rows."""
 
     def __init__(self, model: Model, metric: str, feedback: Feedback, validating: bool = True) -> None:
         self.samples: Samples = model.require_samples("tuning or selection")
         self.metric, self.label = metric, METRIC_LABELS[metric]
         self.by_aicc, self.lower_is_better = metric == "aicc", metric in ("aicc", "omission")
-        self._probabilities = self.samples.absences and model.estimator.scaling.transform == "odds"
+        self.probabilities = self.samples.absences and model.estimator.scaling.transform == "odds"
         self.noise = 0.01 if self.by_aicc else 1e-5  # a smaller difference may come from where a solver stopped
         has_likelihood = model.estimator.fit.parameter_count is not None
         if self.by_aicc and not has_likelihood:
@@ -82,7 +81,7 @@ class Criterion:
                 f"The AICc is defined for Maxent only, and this model is {model.method.label}; leave METRIC at its "
                 "default."
             )
-        self._likelihood = Likelihood(self.samples) if self.by_aicc else None
+        self.likelihood = Likelihood(self.samples) if self.by_aicc else None
         scored = zip(self.samples.folds, model.assessment.folds, strict=False)
         self.folds = [] if self.by_aicc else [fold for fold, scores in scored if not math.isnan(scores.auc)]
         if (validating or metric == "omission") and not self.by_aicc:
@@ -111,23 +110,12 @@ class Criterion:
     def rows(self, fold: int) -> Array:
         return self.samples.usable if fold == SHARED else self.samples.without(fold)
 
-    def scorer(self, fold: int) -> Scorer:
-        samples, rows, records = self.samples, self.rows(fold), []
-        if self.metric == "likelihood":
-            records = [Records(samples, rows, self._probabilities)]
-            records += [] if fold == SHARED else held_out_records(samples, fold, self._probabilities)
-        training = EvaluationSet.training(samples, rows)
-        held_out = None if fold == SHARED else EvaluationSet.held_out(samples, fold)
-        log_prior = None if samples.prior is None else np.log(samples.prior)
-        effort = None if samples.bias is None else samples.bias[training.presences]
-        return Scorer(self.metric, training, held_out, self._likelihood, records, log_prior, effort)
-
-    def merit(self, value: float) -> float:
-        """Higher is better, and an undefined value is worst."""
+    def utility(self, value: float) -> float:
+        """The value signed so that higher is better. NaN becomes −inf."""
         return -math.inf if math.isnan(value) else -value if self.lower_is_better else value
 
     @property
-    def criterion(self) -> str:
+    def name(self) -> str:
         return self.label if self.by_aicc else f"validation {self.label}"
 
     @property
@@ -136,7 +124,7 @@ class Criterion:
         return f"The {self.label} is undefined, as {cause}."
 
     def columns(self, scores: Sequence[Score]) -> dict[str, tuple[float | None, ...]]:
-        """For a table."""
+        """The scores as table columns, by heading."""
         if self.by_aicc:
             fields = {"aicc": "value", "parameters": "parameters"}
         else:
@@ -145,8 +133,8 @@ class Criterion:
                 fields |= {f"validation_{self.metric}": "value", "validation_sd": "sd"}
         return {name: tuple(getattr(score, field) for score in scores) for name, field in fields.items()}
 
-    def told(self, score: Score) -> str:
-        """For the log."""
+    def describe(self, score: Score) -> str:
+        """The score as a phrase for the log."""
         if score.failure:
             return f"failed. {score.failure.rstrip('.')}"
         if self.by_aicc:
@@ -155,35 +143,35 @@ class Criterion:
         return f"training {self.label} {score.training:.4f}{validation}".replace("nan", "undefined")
 
 
-@dataclass(frozen=True, eq=False)
 class Scorer:
-    """Measures any number of fits that left out the same fold."""
+    """Scores any number of fits that left out the same fold."""
 
-    metric: str
-    training: EvaluationSet
-    held_out: EvaluationSet | None
-    likelihood: Likelihood | None
-    records: Sequence[Records]  # for the likelihood: the training records, then those held out on each landscape
-    log_prior: Array | None
-    effort: Array | None  # at the training records
+    def __init__(self, criterion: Criterion, fold: int) -> None:
+        samples, rows = criterion.samples, criterion.rows(fold)
+        self.metric, self.likelihood = criterion.metric, criterion.likelihood
+        self.training = EvaluationSet.training(samples, rows)
+        self.held_out = None if fold == SHARED else EvaluationSet.held_out(samples, fold)
+        self.log_prior = None if samples.prior is None else np.log(samples.prior)
+        self.effort = None if samples.bias is None else samples.bias[self.training.presences]
+        self._one_background = self.held_out is not None and np.array_equal(self.training.others, self.held_out.others)
+        self.records: list[RecordLikelihood] = []  # the training records, then those held out on each landscape
+        if self.metric == "likelihood":
+            masks = [rows] if fold == SHARED else [rows, *held_out_masks(samples, fold)]
+            self.records = [RecordLikelihood(samples, mask, criterion.probabilities) for mask in masks]
 
-    @cached_property
-    def _one_background(self) -> bool:
-        return self.held_out is not None and np.array_equal(self.training.others, self.held_out.others)
-
-    def of_log_ratio(self, log_ratio: Array, parameters: int | None, scaling: Scaling | None) -> Measure:
+    def of_log_ratio(self, log_ratio: Array, parameters: int | None, scaling: Scaling | None) -> FoldScore:
         """From the log ratio at every sample. Only the Boyce index needs `scaling`."""
         if self.likelihood is not None and parameters is not None:
-            return Measure(math.nan, self.likelihood.aicc(log_ratio, parameters), parameters)
+            return FoldScore(math.nan, self.likelihood.aicc(log_ratio, parameters), parameters)
         return self._of_score(log_ratio if self.log_prior is None else log_ratio + self.log_prior, scaling)
 
-    def of_trained(self, estimator: Estimator, samples: Samples, score: Array | None = None) -> Measure:
+    def of_estimator(self, estimator: Estimator, samples: Samples, score: Array | None = None) -> FoldScore:
         """`score` is the fit's at every sample, if that is at hand."""
         if self.likelihood is not None:
             return self.of_log_ratio(estimator.score(samples.values), estimator.fit.parameter_count, None)
         return self._of_score(estimator.score_samples(samples) if score is None else score, estimator.scaling)
 
-    def _of_score(self, score: Array, scaling: Scaling | None) -> Measure:
+    def _of_score(self, score: Array, scaling: Scaling | None) -> FoldScore:
         training, held_out, metric = self.training, self.held_out, self.metric
         background = Background(score[training.others], training.weights)  # sorted once for all that follows
         fitted = score[training.presences]
@@ -192,7 +180,7 @@ class Scorer:
         if held_out is not None:
             new = score[held_out.presences]
             auc = background.auc(new) if self._one_background else held_out.metric("auc", score)
-            if threshold > background.scores[0]:  # a range that takes in everything omits nothing, and says nothing
+            if threshold > background.scores[0]:  # if every row passes, an omission of 0 would mean nothing
                 omission = np.count_nonzero(new < threshold) / len(new)
         log_likelihoods = [each.log_likelihoods(score) for each in self.records]
         if metric == "likelihood":
@@ -204,4 +192,4 @@ class Scorer:
         else:
             own = training.metric(metric, score, scaling)
             value = math.nan if held_out is None else held_out.metric(metric, score, scaling)
-        return Measure(own, value, None, auc, omission, log_likelihoods[1:])
+        return FoldScore(own, value, None, auc, omission, log_likelihoods[1:])

@@ -18,11 +18,11 @@ from ..model.model import Model, Step
 from ..model.training import Problem
 from ..model.validation import FoldFit
 from ..rasters.names import find
-from .scoring import Criterion, Measure, Score
+from .scoring import Criterion, FoldScore, Score, Scorer
 
 
 @dataclass(frozen=True)
-class Rules:
+class SelectionOptions:
     metric: str = "auc"
     keep: Sequence[str] = ()
     importance: str = "permutation"  # or contribution
@@ -50,15 +50,15 @@ class Attempt(NamedTuple):
 
 
 class Selection(ABC):
-    """Its state can be shown at any time. `result` is there once `run` has ended."""
+    """Backward elimination in progress, which a live report can show at any time. `run` sets `result`."""
 
     algorithm: ClassVar[str]
     title: ClassVar[str]
 
-    def __init__(self, model: Model, rules: Rules, feedback: Feedback, validating: bool) -> None:
-        self.model, self.rules, self.feedback = model, rules, feedback
-        self.criterion = Criterion(model, rules.metric, feedback, validating)
-        self.keep = {model.names[find(name, [[each] for each in model.names], "KEEP")] for name in rules.keep}
+    def __init__(self, model: Model, options: SelectionOptions, feedback: Feedback, validating: bool) -> None:
+        self.model, self.options, self.feedback = model, options, feedback
+        self.criterion = Criterion(model, options.metric, feedback, validating)
+        self.keep = {model.names[find(name, [[each] for each in model.names], "KEEP")] for name in options.keep}
         self.current = Subset(model.names, [], Score())
         self.attempts: list[Attempt] = []
         self.importances: list[dict[str, float]] = []  # before each step, most important first
@@ -85,7 +85,7 @@ class Selection(ABC):
         if chosen.score.failure:
             raise SdmError(chosen.score.failure)
         self.attempts.append(Attempt(0, "", math.nan, chosen.score, False, "The starting model"))
-        self.feedback.info(f"With all {len(chosen.names)} predictors: {self.criterion.told(chosen.score)}.")
+        self.feedback.info(f"With all {len(chosen.names)} predictors: {self.criterion.describe(chosen.score)}.")
         following: Subset | None = chosen
         while following is not None:
             self.current = following
@@ -106,7 +106,7 @@ class Selection(ABC):
         self.attempts.append(Attempt(step, name, importance, score, removed, note))
         verb = "removed" if removed else "tried without"
         self.feedback.info(
-            f"Step {step}: {verb} '{name}' (importance {importance:.1f}%): {self.criterion.told(score)}."
+            f"Step {step}: {verb} '{name}' (importance {importance:.1f}%): {self.criterion.describe(score)}."
         )
         self._watch()
 
@@ -118,7 +118,7 @@ class Selection(ABC):
             for fit in self.current.fits
         }
 
-        def fit(task: tuple[tuple[str, ...], int]) -> tuple[FoldFit | None, Measure | SdmError]:
+        def fit(task: tuple[tuple[str, ...], int]) -> tuple[FoldFit | None, FoldScore | SdmError]:
             samples, fold = criterion.samples.keeping(task[0]), task[1]
             try:
                 problem = Problem(samples, criterion.rows(fold), model.seed, quiet)
@@ -126,21 +126,21 @@ class Selection(ABC):
             except SdmError as error:
                 return None, error
             score = estimator.score_samples(samples)
-            return FoldFit(fold, estimator, score), criterion.scorer(fold).of_trained(estimator, samples, score)
+            return FoldFit(fold, estimator, score), Scorer(criterion, fold).of_estimator(estimator, samples, score)
 
         results = threaded(fit, [(names, fold) for names in subsets for fold in criterion.folds], quiet)
         for names in subsets:
-            fits, measures = zip(*islice(results, len(criterion.folds)), strict=True)
-            yield Subset(names, list(fits), Score.of(measures))
+            fits, fold_scores = zip(*islice(results, len(criterion.folds)), strict=True)
+            yield Subset(names, list(fits), Score.of(fold_scores))
 
     def _importance(self) -> dict[str, float]:
         model, fits, quiet = self.model, self.current.fits, self.feedback.quiet()
         samples = self.criterion.samples.keeping(self.current.names)
-        if self.rules.importance == "contribution":
+        if self.options.importance == "contribution":
             found = contribution(samples, model.method, model.settings, model.seed, quiet)
         else:
             found = permutation_importance(
-                samples, fits if self.criterion.validated else fits[0].estimator, self.rules.seed, quiet
+                samples, fits if self.criterion.validated else fits[0].estimator, self.options.seed, quiet
             )
         return {found.names[j]: float(found.mean[j]) for j in found.order}
 
@@ -162,8 +162,8 @@ class Selection(ABC):
         gone = f"Removed {len(removed)} of {len(self.model.names)} predictors" if removed else "Removed no predictor"
         summary = f"{gone}, looking for those {self.purpose}{': ' if removed else ''}{', '.join(removed)}."
         self.feedback.info(f"{summary} Kept: {', '.join(names)}.")
-        facts = {"METRIC": self.rules.metric, "REMOVED": tuple(removed), "VARIABLES": names}
-        step = Step(self.algorithm, summary, self.rules.parameters, self.table(), len(self.attempts) > 1, facts)
+        facts = {"METRIC": self.options.metric, "REMOVED": tuple(removed), "VARIABLES": names}
+        step = Step(self.algorithm, summary, self.options.parameters, self.table(), len(self.attempts) > 1, facts)
         self.result = self.model.refitted(
             step, self.feedback.part(0.95, 1), samples=self.criterion.samples.keeping(names)
         )

@@ -13,61 +13,59 @@ from ..core.threads import threaded
 from ..methods.settings import Settings, runs_of
 from ..model.model import Model
 from ..model.training import Problem
-from .scoring import Criterion, Measure, Score, Scorer
+from .scoring import Criterion, FoldScore, Score, Scorer
 
-_HELD_FOLDS = 12  # kept prepared; leave-one-out can have too many to hold
+_HELD_FOLDS = 12  # folds whose training data stay in memory; leave-one-out has too many to keep them all
 
 
 class Trials:
     def __init__(self, model: Model, criterion: Criterion, feedback: Feedback) -> None:
-        self._method, self._seed, self._criterion, self._feedback = (
-            model.method,
-            model.seed,
-            criterion,
-            feedback.quiet(),
-        )
+        self._method, self._seed = model.method, model.seed
+        self._criterion, self._feedback = criterion, feedback.quiet()
         self._prepared = lru_cache(_HELD_FOLDS)(self._prepare)
-        self._start: list[Measure] = []
+        self._start: list[FoldScore] = []
 
     def start(self, settings: Settings) -> Score:
         """The score of the settings that all later candidates are compared with."""
-        folds = threaded(lambda fold: self._measures([settings], fold)[0], self._criterion.folds, self._feedback)
-        score = Score.of(measures := list(folds))
-        self._start = [] if score.failure else [each for each in measures if isinstance(each, Measure)]
+        folds = threaded(lambda fold: self._fold_scores([settings], fold)[0], self._criterion.folds, self._feedback)
+        score = Score.of(fold_scores := list(folds))
+        self._start = [] if score.failure else [each for each in fold_scores if isinstance(each, FoldScore)]
         return score
 
     def scores(self, candidates: Sequence[Settings], feedback: Feedback) -> Iterator[dict[int, Score]]:
-        """Scores by position, for one run of candidates after another: those that the method fits together."""
+        """Yield {position in `candidates`: score} for each group that the method can fit in one sweep."""
         runs, folds = runs_of(candidates, *self._method.swept), self._criterion.folds
         tasks = [(list(run.values()), fold) for run in runs for fold in folds]
-        results = threaded(lambda task: self._measures(*task), tasks, feedback)
+        results = threaded(lambda task: self._fold_scores(*task), tasks, feedback)
         for run in runs:
             by_candidate = zip(*islice(results, len(folds)), strict=True)
-            yield {at: Score.of(measures, self._start) for at, measures in zip(run, by_candidate, strict=True)}
+            yield {at: Score.of(fold_scores, self._start) for at, fold_scores in zip(run, by_candidate, strict=True)}
 
     def _prepare(self, fold: int) -> tuple[Problem, Scorer]:
         criterion = self._criterion
-        return Problem(criterion.samples, criterion.rows(fold), self._seed, self._feedback), criterion.scorer(fold)
+        return Problem(criterion.samples, criterion.rows(fold), self._seed, self._feedback), Scorer(criterion, fold)
 
-    def _measures(self, run: Sequence[Settings], fold: int) -> list[Measure | SdmError]:
+    def _fold_scores(self, run: Sequence[Settings], fold: int) -> list[FoldScore | SdmError]:
         method, samples, feedback = self._method, self._criterion.samples, self._feedback
         problem, scorer = self._prepared(fold)
-        measures: dict[int, Measure | SdmError] = {}
+        fold_scores: dict[int, FoldScore | SdmError] = {}
         if method.sweep is not None:
             with suppress(SdmError):  # plain fits will tell which of the remaining candidates are at fault
-                for swept in method.sweep(problem.training, run, problem.domain.select(samples.values), feedback):
+                for result in method.sweep(problem.training, run, problem.domain.select(samples.values), feedback):
                     feedback.check()
-                    if isinstance(swept.log_ratio, SdmError):
-                        measures[swept.position] = swept.log_ratio
+                    if isinstance(result.log_ratio, SdmError):
+                        fold_scores[result.position] = result.log_ratio
                         continue
                     scaled = scorer.metric == "boyce"
-                    scaling = problem.scaling(method, swept.log_ratio[problem.landscape]) if scaled else None
-                    measures[swept.position] = scorer.of_log_ratio(swept.log_ratio, swept.parameter_count, scaling)
+                    scaling = problem.scaling(method, result.log_ratio[problem.landscape]) if scaled else None
+                    fold_scores[result.position] = scorer.of_log_ratio(
+                        result.log_ratio, result.parameter_count, scaling
+                    )
         for position, settings in enumerate(run):
-            if position not in measures:
+            if position not in fold_scores:
                 feedback.check()
                 try:
-                    measures[position] = scorer.of_trained(problem.train(method, settings, feedback), samples)
+                    fold_scores[position] = scorer.of_estimator(problem.train(method, settings, feedback), samples)
                 except SdmError as error:
-                    measures[position] = error
-        return [measures[position] for position in range(len(run))]
+                    fold_scores[position] = error
+        return [fold_scores[position] for position in range(len(run))]

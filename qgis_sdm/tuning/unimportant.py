@@ -7,19 +7,21 @@ import math
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..model.model import Model
-from .selection import Rules, Selection, Subset
+from .selection import Selection, SelectionOptions, Subset
 
 
-class Reduction(Selection):
+class ImportanceSelection(Selection):
     algorithm, title = "reducevariables", "Removing unimportant predictors"
 
-    def __init__(self, model: Model, rules: Rules, below: float, jackknife: bool, feedback: Feedback) -> None:
-        super().__init__(model, rules, feedback, validating=jackknife)
+    def __init__(
+        self, model: Model, options: SelectionOptions, below: float, jackknife: bool, feedback: Feedback
+    ) -> None:
+        super().__init__(model, options, feedback, validating=jackknife)
         self._below, self._jackknife = below, jackknife
 
     @property
     def purpose(self) -> str:
-        kept = f" that the {self.criterion.criterion} can do without" * self._jackknife
+        kept = f" that the {self.criterion.name} can do without" * self._jackknife
         return f"with an importance of {self._below:g}% or less{kept}"
 
     def _candidates(self, importance: dict[str, float]) -> list[str]:
@@ -40,7 +42,9 @@ class Reduction(Selection):
             return None
         for name in self._candidates(importance):
             (subset,) = self.without_each([name])
-            worse = self._jackknife and criterion.merit(subset.score.value) < criterion.merit(start) - criterion.noise
+            worse = (
+                self._jackknife and criterion.utility(subset.score.value) < criterion.utility(start) - criterion.noise
+            )
             removed = not (worse or subset.score.failure)
             self.record(name, subset.score, removed, "Worse than the starting model" if worse else "Unimportant")
             if removed:

@@ -33,7 +33,7 @@ BATCH = 256
 LEARNING_RATE = 3e-3
 LEAST_STEPS, MOST_STEPS = 1000, 4000
 LEAST_DECAY = 1.5e-3
-PRIOR_PRECISION = 5.0  # of each weight: the fewer the records, the more it holds the network back
+PRIOR_PRECISION = 5.0  # of each weight: the fewer the records, the stronger the weight decay
 
 
 @stored("community-network")
@@ -75,7 +75,7 @@ class _Sites:
         self.inputs = self.scores(self.values)
         counts = np.array([len(each) for each in records])
         species = np.repeat(np.arange(len(counts)), counts)
-        # Well-recorded species should teach more, but not drown out the rest.
+        # Well-recorded species should count for more, but not drown out the rest.
         self.emphasis = (np.sqrt(counts) / np.sqrt(counts).sum()).astype(np.float32)
         presence = csr_matrix((1 / counts[species], (site, species)), (len(distinct), len(counts)))
         chance = (1 / len(distinct) + presence @ self.emphasis) / 2
@@ -99,7 +99,7 @@ class _Sites:
 
 
 def _train(sites: _Sites, rng: np.random.Generator, feedback: Feedback) -> list[Array]:
-    """Adam, with a rate that falls to zero."""
+    """The three weight matrices, by Adam (Kingma & Ba 2015) with a learning rate that falls linearly to zero."""
     shapes = list(pairwise([sites.inputs.shape[1] - 1, UNITS, UNITS, len(sites.emphasis)]))
     layers = [np.r_[rng.normal(0, n**-0.5, (n, k)), np.zeros((1, k))].astype(np.float32) for n, k in shapes]
     layers[2] /= 10

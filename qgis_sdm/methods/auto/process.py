@@ -52,11 +52,11 @@ def fit_process(training: TrainingData, feedback: Feedback) -> ProcessFit:
     inputs = scores(cases.values)
     spread = _rounded(np.cov(inputs[:, :-1], rowvar=False, aweights=cases.weights, ddof=0))
     sides = np.split(inputs, [cases.presence_count])
-    centres = np.vstack([_drawn_around(_rounded(side.mean(axis=0)), spread, rng) for side in sides])
+    centres = np.vstack([_random_centres(_rounded(side.mean(axis=0)), spread, rng) for side in sides])
     # In these coordinates the prior is a standard normal, so the mode is a ridge regression.
     variances, axes = np.linalg.eigh(_kernel(centres, centres, predictors))
     curved = AMPLITUDE * axes[:, variances > 1e-3] / np.sqrt(variances[variances > 1e-3])
-    linear = np.r_[np.full(inputs.shape[1] - 1, predictors**-0.5), 30]  # the intercept is all but free
+    linear = np.r_[np.full(inputs.shape[1] - 1, predictors**-0.5), 30]  # the intercept has a nearly flat prior
     features = np.c_[_kernel(inputs, centres, predictors) @ curved, inputs * linear]
     mode = _ridge_logistic(features, cases, feedback)
     return ProcessFit(scores, centres, curved @ mode[: -len(linear)], linear * mode[-len(linear) :], False)
@@ -66,8 +66,8 @@ def _rounded(moments: Array) -> Array:
     return np.rint(moments.astype(float) / MOMENT_STEP) * MOMENT_STEP
 
 
-def _drawn_around(mean: Array, covariance: Array, rng: np.random.Generator) -> Array:
-    """Half the centres. They are made up, since a row of either class may be a record, and any jitter can be undone."""
+def _random_centres(mean: Array, covariance: Array, rng: np.random.Generator) -> Array:
+    """Half the centres, drawn from a normal law. Real rows, even with jitter, could reveal the records."""
     variances, axes = np.linalg.eigh(np.atleast_2d(covariance))
     root = axes * np.sqrt(variances.clip(MOMENT_STEP / 2)) @ axes.T
     return mean + np.c_[rng.standard_normal((CENTRES // 2, len(root))) @ root, np.zeros(CENTRES // 2)]

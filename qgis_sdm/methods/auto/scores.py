@@ -19,8 +19,8 @@ _SHARES = np.array([NormalDist().cdf(z) for z in np.linspace(-3.5, 3.5, 57)])
 @stored("normal-scores")
 @dataclass(frozen=True)
 class NormalScores:
-    knots: Array  # (continuous, k) ascending values of each continuous predictor...
-    scores: Array  # ...and the normal quantiles of their mid-ranks
+    knots: Array  # (continuous, k) ascending values of each continuous predictor
+    scores: Array  # (continuous, k) the normal quantiles of their mid-ranks
     inputs: Inputs
 
     @classmethod

@@ -102,5 +102,6 @@ def shrunk_moments(values: Array, weights: Array | None = None) -> tuple[Array, 
 
 
 def _intensity(noise: Array, departure: Array) -> float:
+    """The shrinkage intensity: Σ sampling variance / Σ (estimate − target)², held to [0, 1]."""
     signal = np.square(departure).sum()
     return float(np.clip(noise.sum() / signal, 0, 1)) if signal > 0 else 1.0

@@ -92,7 +92,7 @@ def _halves(points: Array, group: Array) -> list[Array]:
 
 
 def _merged(values: Array, weights: Array, bandwidths: Array, class_kernels: tuple[Array, ...]) -> KernelSum:
-    """Equal rows make one kernel."""
+    """A kernel sum in which equal rows share one kernel, with their summed weight."""
     _, first, same = np.unique(row_keys(values), return_index=True, return_inverse=True)
     return KernelSum(values[first], np.array([np.bincount(same, row) for row in weights]), bandwidths, class_kernels)
 

@@ -41,7 +41,7 @@ class DensityRatio(Fit):
 @stored("kernel-density-ratio")
 @dataclass(frozen=True)
 class KernelDensityRatio(DensityRatio):
-    """With kernels on either side: the background too holds the records."""
+    """A ratio with a kernel density on either side. Even the background's kernels include the records."""
 
     keeps_records = True
 

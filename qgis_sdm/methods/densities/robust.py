@@ -26,7 +26,7 @@ GROSS = 30  # interquartile ranges from the median
 
 
 def subset_size(values: Array, share: float | None, rows: str) -> int:
-    """h. Without a share, the size that resists the most outliers."""
+    """The subset size h for (m, p) values. Without a share, (m + p + 1) // 2, which has the highest breakdown point."""
     m, p = values.shape
     require_rows(values, p + 2, rows)
     size = (m + p + 1) // 2 if share is None else math.floor(share * m + 1e-9)
@@ -130,7 +130,7 @@ class _Trials:
         return np.maximum(np.concatenate(radii) - 1, SINGULAR)
 
     def concentrate(self, inverses: Array) -> tuple[Array, Array]:
-        """Refit each ellipsoid to its h nearest rows, which never raises the determinant."""
+        """The C-step: refit each ellipsoid to its h nearest rows, which never raises the determinant."""
         parts = []
         for part in self._batches(inverses):
             distances = part.T @ self.products.T

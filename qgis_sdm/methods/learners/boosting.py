@@ -11,11 +11,11 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.feedback import Feedback
 from ...core.storing import stored
-from ..base import Fit, Method, Swept, TrainingData
+from ..base import Fit, Method, SweepResult, TrainingData
 from ..settings import Setting, Settings, runs_of
 from .cases import CANCELS_PRIORS, cases_of, logistic
 from .splits import Binned, binned
-from .trees import Grown, Trees, running_totals
+from .trees import NodeArrays, Trees, running_totals
 
 BINS = 64
 RIDGE = 1.0  # added to a leaf's curvature, to which a record gives at most 1/4: thin leaves take small steps
@@ -29,10 +29,10 @@ class BoostedFit(Fit):
     intercept: float
 
     def log_ratio(self, values: Array) -> Array:
-        return self.prefixes(values, [self.trees.count])[self.trees.count]
+        return self.staged_log_odds(values, [self.trees.count])[self.trees.count]
 
-    def prefixes(self, values: Array, counts: list[int]) -> dict[int, Array]:
-        """The log odds from the first trees alone."""
+    def staged_log_odds(self, values: Array, counts: list[int]) -> dict[int, Array]:
+        """For each count, the (n,) log odds from the first `count` trees."""
         tiles = ((trees, rows, self._steps(trees, codes)) for trees, rows, codes in self.trees.leaves(values))
         return {count: total + self.intercept for count, total in running_totals(tiles, counts, len(values)).items()}
 
@@ -44,11 +44,11 @@ class BoostedFit(Fit):
 
 
 class _Leaf(NamedTuple):
-    gain: float  # of its best split, which is...
-    cell: int  # in the flat table of sums
+    gain: float  # of its best split
+    cell: int  # that split's position in the flattened `sums`
     node: int
     rows: Array  # of the bag
-    sums: Array  # (2, lines, BINS): slope and curvature of the likelihood, over the rows that each split sends left
+    sums: Array  # (2, lines, BINS): gradient and Hessian of the likelihood, over the rows that each split sends left
 
 
 class _Grower:
@@ -148,7 +148,7 @@ def _fit(training: TrainingData, settings: Settings, feedback: Feedback) -> Boos
         steps[tree] = settings["SHRINKAGE"] * newton
         log_odds += steps[tree].take(reached)
     roots = np.arange(count) * split.shape[1]
-    grown = Grown(roots, (left + roots[:, None]).reshape(-1, 1) + np.arange(2), split.ravel())
+    grown = NodeArrays(roots, (left + roots[:, None]).reshape(-1, 1) + np.arange(2), split.ravel())
     leaves_first = np.argsort(split >= 0, axis=1, kind="stable")
     trees = Trees.of(grown, np.argsort(leaves_first, axis=1).ravel(), data.splits)
     return BoostedFit(trees, np.take_along_axis(steps, leaves_first[:, : depth + 1], axis=1), intercept)
@@ -156,11 +156,13 @@ def _fit(training: TrainingData, settings: Settings, feedback: Feedback) -> Boos
 
 def _sweep(
     training: TrainingData, candidates: Sequence[Settings], values: Array, feedback: Feedback
-) -> Iterator[Swept]:
+) -> Iterator[SweepResult]:
     for run in runs_of(candidates, "TREES"):
         longest = max(run.values(), key=lambda settings: settings["TREES"])
-        scores = _fit(training, longest, feedback.quiet()).prefixes(values, [each["TREES"] for each in run.values()])
-        yield from (Swept(position, scores[settings["TREES"]]) for position, settings in run.items())
+        scores = _fit(training, longest, feedback.quiet()).staged_log_odds(
+            values, [each["TREES"] for each in run.values()]
+        )
+        yield from (SweepResult(position, scores[settings["TREES"]]) for position, settings in run.items())
 
 
 BOOSTED_TREES = Method(

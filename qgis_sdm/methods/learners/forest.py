@@ -16,12 +16,12 @@ from ...core.errors import SdmError
 from ...core.feedback import Feedback
 from ...core.storing import stored
 from ...core.threads import threaded
-from ..base import Fit, Method, Swept, TrainingData
+from ..base import Fit, Method, SweepResult, TrainingData
 from ..settings import Setting, Settings, runs_of
 from .cases import CANCELS_PRIORS, cases_of
 from .regions import Region
 from .splits import Splits, binned
-from .trees import Grown, Trees, running_totals
+from .trees import NodeArrays, Trees, running_totals
 
 MOST_CUTS = 255
 MOST_ROWS = 10_000  # per tree, which bounds a tree's size and so the cost of maps
@@ -37,8 +37,8 @@ class ForestFit(Fit):
     def log_ratio(self, values: Array) -> Array:
         return _log_odds(self._everywhere.votes(values), self.trees.count)
 
-    def prefixes(self, values: Array, counts: list[int]) -> dict[int, Array]:
-        """The log odds from the first trees alone."""
+    def staged_log_odds(self, values: Array, counts: list[int]) -> dict[int, Array]:
+        """For each count, the (n,) log odds from the first `count` trees."""
         votes = running_totals(self.trees.leaves(values), counts, len(values))
         return {count: _log_odds(total, count) for count, total in votes.items()}
 
@@ -48,14 +48,14 @@ class ForestFit(Fit):
 
 
 def _log_odds(votes: Array, count: int) -> Array:
-    """Half a vote on each side keeps them finite."""
+    """The empirical logit: half a vote is added to each side, to keep it finite."""
     return np.log((votes + 0.5) / (count - votes + 0.5))
 
 
 class _FullForest(NamedTuple):
     """Trees grown to the end, from which any NODE_SIZE is had by pruning."""
 
-    grown: Grown
+    grown: NodeArrays
     splits: Splits
     rows: Array  # (nodes,) how many drawn rows each holds
     votes: Array  # (nodes,) its vote, were it a leaf
@@ -119,7 +119,7 @@ def _grow(training: TrainingData, settings: Settings, count: int, feedback: Feed
     children, votes, split, rows = map(np.concatenate, zip(*trees, strict=True))
     sizes = [len(tree[0]) for tree in trees]
     roots = np.cumsum(sizes) - sizes
-    return _FullForest(Grown(roots, children + np.repeat(roots, sizes)[:, None], split), splits, rows, votes)
+    return _FullForest(NodeArrays(roots, children + np.repeat(roots, sizes)[:, None], split), splits, rows, votes)
 
 
 def _fit(training: TrainingData, settings: Settings, feedback: Feedback) -> ForestFit:
@@ -128,15 +128,15 @@ def _fit(training: TrainingData, settings: Settings, feedback: Feedback) -> Fore
 
 def _sweep(
     training: TrainingData, candidates: Sequence[Settings], values: Array, feedback: Feedback
-) -> Iterator[Swept]:
+) -> Iterator[SweepResult]:
     for run in runs_of(candidates, "TREES", "NODE_SIZE"):
         longest = max(run.values(), key=lambda settings: settings["TREES"])
         forest = _grow(training, longest, longest["TREES"], feedback.quiet())
         for node_size in {settings["NODE_SIZE"] for settings in run.values()}:
             feedback.check()
             counts = {position: each["TREES"] for position, each in run.items() if each["NODE_SIZE"] == node_size}
-            scores = forest.pruned(node_size).prefixes(values, list(counts.values()))
-            yield from (Swept(position, scores[count]) for position, count in counts.items())
+            scores = forest.pruned(node_size).staged_log_odds(values, list(counts.values()))
+            yield from (SweepResult(position, scores[count]) for position, count in counts.items())
 
 
 RANDOM_FOREST = Method(

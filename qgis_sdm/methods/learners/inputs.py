@@ -27,8 +27,8 @@ class Inputs:
     continuous: Array  # their columns
     centre: Array
     spread: Array
-    class_columns: Array  # for each 0/1 input, its column...
-    class_codes: Array  # ...and its class
+    class_columns: Array  # for each 0/1 input, its column
+    class_codes: Array  # for each 0/1 input, its class
 
     @classmethod
     def of(cls, variables: tuple[Variable, ...], values: Array, weights: Array | None = None) -> Inputs:

@@ -10,7 +10,7 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.feedback import Feedback
 from ...core.storing import stored
-from ..base import Fit, Method, Swept, TrainingData
+from ..base import Fit, Method, SweepResult, TrainingData
 from ..settings import Setting, Settings, runs_of
 from .cases import CANCELS_PRIORS, Cases, cases_of
 from .inputs import Inputs, tiles
@@ -100,11 +100,11 @@ def _fit(training: TrainingData, settings: Settings, feedback: Feedback) -> Netw
 
 def _sweep(
     training: TrainingData, candidates: Sequence[Settings], values: Array, feedback: Feedback
-) -> Iterator[Swept]:
+) -> Iterator[SweepResult]:
     for run in runs_of(candidates, "ITERATIONS"):
         stops = {settings["ITERATIONS"] for settings in run.values()}
         fits = _train(training, next(iter(run.values())), stops, feedback.quiet())
-        yield from (Swept(position, fits[each["ITERATIONS"]].log_ratio(values)) for position, each in run.items())
+        yield from (SweepResult(position, fits[each["ITERATIONS"]].log_ratio(values)) for position, each in run.items())
 
 
 NEURAL_NETWORK = Method(

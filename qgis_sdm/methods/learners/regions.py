@@ -1,7 +1,7 @@
 """A forest's votes over a large map.
 
-A circuit works every node for every row, though a row reaches few of them. So predictor space is halved again and
-again, and each region gets the far smaller forest that its rows can reach. The votes are exactly the same.
+Bitwise evaluation computes every node for every row, though a row reaches few of them. So predictor space is halved
+repeatedly, and each region gets the far smaller forest that its rows can reach. The votes are exactly the same.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from .trees import Trees, running_totals
 MOST_HALVINGS = 5  # smaller regions get too few of a map's rows at a time
 LEAST_NODES = 30_000
 MOST_KEPT = 0.87  # of the nodes, by the average half: among many unrelated predictors, halving gains too little
-ROWS_BEFORE_HALVING = 30_000  # it costs about as much as scoring these, so a fit's samples alone do not bring it on
+ROWS_BEFORE_HALVING = 30_000  # a halving costs about as much as scoring this many rows
 
 
 class Region:

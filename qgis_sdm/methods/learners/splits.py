@@ -1,4 +1,4 @@
-"""The questions that trees may ask: is a predictor above a cut, or is it a given class?"""
+"""The trees' candidate splits: whether a predictor is above a cut, or is a given class."""
 
 from __future__ import annotations
 
@@ -73,16 +73,16 @@ def binned(cases: Cases, variables: tuple[Variable, ...], most_cuts: int) -> Bin
 
 
 def _cuts(column: Array, cases: Cases, most: int) -> Array:
-    """Even steps through both classes' weight, which keeps a narrow niche finely divided.
+    """At most `most` cuts, at quantiles of both classes' pooled weight, so that a narrow niche is finely divided.
 
     The weight is spread evenly between round numbers, so that no cut tells where one record lies.
     """
     distinct = np.unique(column)
     if len(distinct) < 2:
         return distinct[:0]
-    outlines = [_outline(column[rows], cases.weights[rows]) for rows in (cases.present == 1, cases.present == 0)]
-    knots = np.unique(np.concatenate([own for own, _ in outlines]))
-    below = sum(np.interp(knots, *outline) for outline in outlines)
+    cdfs = [_weighted_cdf(column[rows], cases.weights[rows]) for rows in (cases.present == 1, cases.present == 0)]
+    knots = np.unique(np.concatenate([own for own, _ in cdfs]))
+    below = sum(np.interp(knots, *cdf) for cdf in cdfs)
     cuts = np.interp(np.linspace(below[0], below[-1], most + 2)[1:-1], below, knots).astype(np.float32)
     if not (distinct % 1).any():
         cuts = np.floor(cuts) + np.float32(0.5)
@@ -91,7 +91,7 @@ def _cuts(column: Array, cases: Cases, most: int) -> Array:
     return cuts[first + count // 2][(passed > 0) & (passed < len(distinct))]
 
 
-def _outline(column: Array, weights: Array) -> tuple[Array, Array]:
+def _weighted_cdf(column: Array, weights: Array) -> tuple[Array, Array]:
     """Round quantiles, and the weight below each, with half of what is on it."""
     order = np.argsort(column)
     ordered, below = column[order], np.r_[0, np.cumsum(weights[order])]

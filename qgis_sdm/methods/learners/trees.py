@@ -11,16 +11,16 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.storing import stored
-from .circuit import Circuit, circuits, slots_for
+from .bitwise import BitwiseTrees, allocate_slots, compile_trees
 from .splits import Splits
 
 ROWS_AT_ONCE = 4096
-NODES_AT_ONCE = 30_000  # with ROWS_AT_ONCE, a circuit fits the cache
+NODES_AT_ONCE = 30_000  # with ROWS_AT_ONCE, a group of trees fits the cache
 TREES_AT_ONCE = 128
 
 
-class Grown(NamedTuple):
-    """Trees as a grower leaves them: nodes in any order, which point to their children."""
+class NodeArrays(NamedTuple):
+    """Trees in scikit-learn's layout: nodes in any order, which point to their children."""
 
     roots: Array
     children: Array  # (nodes, 2)
@@ -30,14 +30,14 @@ class Grown(NamedTuple):
 @stored("trees")
 @dataclass(frozen=True)
 class Trees:
-    """All the roots, then all their children, and so on: the k-th inner node's children are at count + 2k and next."""
+    """Trees in breadth-first order: `count` roots first, and the k-th inner node's children at count + 2k and next."""
 
     splits: Splits
     count: int
     nodes: Array  # a position in `splits`, or for a leaf ~code, with a code from 0 to 255
 
     @classmethod
-    def of(cls, grown: Grown, codes: Array, splits: Splits) -> Trees:
+    def of(cls, grown: NodeArrays, codes: Array, splits: Splits) -> Trees:
         """The nodes that can be reached, with `codes` (one per node) at the leaves."""
         levels = [grown.roots]
         while len(levels[-1]):
@@ -60,18 +60,18 @@ class Trees:
             successor[moving] = successor[successor[moving]]
         children = np.zeros((len(self.nodes), 2), np.intp)
         children[inner] = successor[pairs]
-        return Trees.of(Grown(successor[: self.count], children, self.nodes), ~self.nodes, self.splits)
+        return Trees.of(NodeArrays(successor[: self.count], children, self.nodes), ~self.nodes, self.splits)
 
     def leaves(self, values: Array) -> Iterator[tuple[slice, slice, Array]]:
         """Tile by tile: the trees, the rows, and the (trees, rows) uint8 codes of the leaves that those rows reach."""
-        size = max(circuit.size for plane in self._planes for circuit in plane)
+        size = max(compiled.size for plane in self._bit_planes for compiled in plane)
         for start in range(0, len(values), ROWS_AT_ONCE):
             rows = slice(start, min(start + ROWS_AT_ONCE, len(values)))
-            slots, done = slots_for(self.splits.answers(values[rows]), size), 0
-            for group in zip(*self._planes, strict=True):
+            slots, done = allocate_slots(self.splits.answers(values[rows]), size), 0
+            for group in zip(*self._bit_planes, strict=True):
                 reached, *lower = (
-                    np.unpackbits(circuit.run(slots).view(np.uint8), axis=1, count=rows.stop - start)
-                    for circuit in group
+                    np.unpackbits(compiled.run(slots).view(np.uint8), axis=1, count=rows.stop - start)
+                    for compiled in group
                 )
                 for bits in lower:
                     reached += reached
@@ -80,18 +80,18 @@ class Trees:
                 done += len(reached)
 
     @cached_property
-    def _planes(self) -> list[list[Circuit]]:
-        """The circuits for each bit of the leaf codes, from the highest."""
+    def _bit_planes(self) -> list[list[BitwiseTrees]]:
+        """The compiled trees for each bit of the leaf codes, from the highest."""
         codes = ~self.nodes
         group_size = int(np.clip(NODES_AT_ONCE * self.count // len(codes), 1, TREES_AT_ONCE))
         return [
-            circuits(self.nodes, codes >> plane & 1, self.count, len(self.splits.cuts), group_size)
+            compile_trees(self.nodes, codes >> plane & 1, self.count, len(self.splits.cuts), group_size)
             for plane in reversed(range(max(1, int(codes.max()).bit_length())))
         ]
 
 
 def running_totals(tiles: Iterator[tuple[slice, slice, Array]], counts: list[int], rows: int) -> dict[int, Array]:
-    """For each count, every row's sum over that many first trees, from (trees, rows, terms) tiles."""
+    """For each count, the (rows,) sums over the first `count` trees, from tiles as `Trees.leaves` yields them."""
     totals = {count: np.empty(rows) for count in counts}
     so_far = np.zeros(rows)
     for trees, some, terms in tiles:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from ...core.arrays import Array
 from ...core.errors import SdmError
 from ...core.feedback import Feedback
-from ..base import Method, Swept, TrainingData
+from ..base import Method, SweepResult, TrainingData
 from ..settings import Setting, Settings
 from .imported import ImportedFit  # noqa: F401 (so that model files can hold one)
 from .terms import MaxentFit
@@ -42,23 +42,22 @@ def _fit(training: TrainingData, settings: Settings, feedback: Feedback) -> Maxe
     features = Features(training, _classes(training, settings, feedback))
     penalty = settings["REGULARIZATION"] * features.penalty
     guess = None
-    if (
-        training.warm_start and isinstance(training.warm_start.fit, MaxentFit) and penalty.any()
-    ):  # else optima may be many
+    # Without a penalty the optimum may not be unique, and the result would depend on the start.
+    if training.warm_start and isinstance(training.warm_start.fit, MaxentFit) and penalty.any():
         guess = features.coefficients_of(training.warm_start.fit, training.warm_start.variables)
     return features.fitted(solve(features, training.weights, penalty, feedback, guess))
 
 
 def _sweep(
     training: TrainingData, candidates: Sequence[Settings], values: Array, feedback: Feedback
-) -> Iterator[Swept]:
-    from .path import swept
+) -> Iterator[SweepResult]:
+    from .path import sweep_path
 
     paths: dict[str, dict[int, float]] = {}
     for position, settings in enumerate(candidates):
         paths.setdefault(_classes(training, settings, feedback), {})[position] = settings["REGULARIZATION"]
     for classes, multipliers in paths.items():
-        yield from swept(training, classes, multipliers, values, feedback)
+        yield from sweep_path(training, classes, multipliers, values, feedback)
 
 
 def _contribution(training: TrainingData, settings: Settings, feedback: Feedback) -> Array:

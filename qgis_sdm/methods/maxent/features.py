@@ -90,6 +90,7 @@ def _terms(training: TrainingData, classes: str) -> Terms:
 
 
 def _penalty(kind: Array, mean: Array, spread: Array, presences: int) -> Array:
+    """Each feature's default penalty, from its mean and sd at the presences (Phillips & Dudík 2008)."""
     factors = np.array([np.interp(presences, *_FACTORS[each]) for each in range(CATEGORY + 1)])
     factors[:HINGE] = factors[kind[kind < HINGE].max(initial=LINEAR)]  # l, q and p share the richest one's table
     spread = np.where(kind == HINGE, np.maximum(spread, presences**-0.5), spread)

@@ -13,7 +13,7 @@ NO_OPTIMUM = "Maxent found no optimum for these records; raise REGULARIZATION or
 _SMALL = 80  # features: for one fit with no more, it is quicker to bound them all
 
 
-def newton_step(curvature: Array, sign: Array, size: Array, pull: Array, ridge: float) -> Array:
+def newton_step(curvature: Array, sign: Array, size: Array, net_gradient: Array, ridge: float) -> Array:
     """The new sizes |β|, (fits, features). With signs fixed that is non-negative least squares on a Cholesky factor.
 
     Most coefficients are far from zero and need no bound. Ordered first, they drop out of the problem and follow by
@@ -21,7 +21,7 @@ def newton_step(curvature: Array, sign: Array, size: Array, pull: Array, ridge: 
     """
     scale = np.sqrt(np.maximum(curvature.diagonal(), 1e-12))
     correlation = curvature / scale / scale[:, None]
-    beta, slope = (sign * size * scale).T, (sign * pull / scale).T
+    beta, slope = (sign * size * scale).T, (sign * net_gradient / scale).T
     bounded = (np.min(size, axis=0) == 0) | (len(size) == 1 and size.size <= _SMALL)
     while True:
         order, free = np.argsort(bounded, kind="stable"), np.count_nonzero(~bounded)

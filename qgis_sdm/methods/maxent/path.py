@@ -9,7 +9,7 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.errors import SdmError
 from ...core.feedback import Feedback
-from ..base import Swept, TrainingData
+from ..base import SweepResult, TrainingData
 from .features import Features
 from .solver import Solver
 
@@ -33,26 +33,26 @@ def _optima(
             yield block, solver.solve(multipliers[block, None] * features.penalty)
         except SdmError as error:
             if block.stop - start > 1:
-                most = 1  # so that none fails for another's sake
+                most = 1  # solve them singly, so that one failure does not fail the whole block
                 continue
             yield block, error
         start = block.stop
 
 
-def swept(
+def sweep_path(
     training: TrainingData, classes: str, multipliers: dict[int, float], values: Array, feedback: Feedback
-) -> Iterator[Swept]:
+) -> Iterator[SweepResult]:
     """The log ratio at `values` for each multiplier, given by position."""
     features = Features(training, classes)
     positions = sorted(multipliers, key=lambda position: -multipliers[position])
     descending = np.array([multipliers[position] for position in positions])
     for block, beta in _optima(features, training.weights, descending, feedback):
         if isinstance(beta, SdmError):
-            yield Swept(positions[block.start], beta)
+            yield SweepResult(positions[block.start], beta)
             continue
         used = np.flatnonzero(beta.any(axis=0))
         log_ratios = features.terms.take(used).sum(beta[:, used], values)
-        yield from map(Swept, positions[block], log_ratios, np.count_nonzero(beta, axis=1).tolist())
+        yield from map(SweepResult, positions[block], log_ratios, np.count_nonzero(beta, axis=1).tolist())
 
 
 def credited_gain(training: TrainingData, classes: str, multiplier: float, feedback: Feedback) -> Array:

@@ -18,8 +18,8 @@ from .working import WorkingSet
 
 TOLERANCE = 1e-4  # on the optimality condition, as a share of each feature's penalty
 _UNPENALISED_TOLERANCE = 1e-11
-_ENTRANTS = 40  # new features per step
-_BLOCK_ENTRANTS = 16  # a block starts near its optima, and pays for each entrant once per fit
+_MOST_ENTERING = 40  # new features per step
+_MOST_ENTERING_BLOCK = 16  # a block starts near its optima, and pays for each new feature once per fit
 _STALE = 0.2  # the Hessian is renewed after a step that leaves more than this share of the violation
 _FAST_STEPS = 25  # with a float32 Hessian; a fit that needs more is ill-conditioned and goes on in float64
 _MAX_STEPS = 300
@@ -47,9 +47,9 @@ class Solver:
         """Move from zero towards these coefficients, for as far as that is an improvement."""
         chosen, shares = np.flatnonzero(guess), np.exp(self._logs)
         change = self._working.sum(guess[None, chosen], chosen)
-        promised = self._features.target @ guess - change @ shares[0] - penalty @ np.abs(guess)
-        if promised[0] > 0:
-            length, self._logs, _ = _line_search(self._logs, shares, change, promised)
+        predicted_gain = self._features.target @ guess - change @ shares[0] - penalty @ np.abs(guess)
+        if predicted_gain[0] > 0:
+            length, self._logs, _ = _line_search(self._logs, shares, change, predicted_gain)
             self._beta = length * guess
 
     def solve(self, penalty: Array) -> Array:
@@ -61,13 +61,13 @@ class Solver:
         for step in range(_MAX_STEPS):
             self._feedback.check()
             mean = design.mean(shares)
-            gradient, idle = self._features.target - mean, beta == 0
-            sign = np.sign(np.where(idle, gradient, beta))
-            pull = sign * gradient - penalty  # the gain per unit of growth in |β|
-            if (np.einsum("ij,ij->i", pull, np.abs(beta)) > self._most_gain).any():  # a lower bound on the gain
+            gradient, inactive = self._features.target - mean, beta == 0
+            sign = np.sign(np.where(inactive, gradient, beta))
+            net_gradient = sign * gradient - penalty  # the gain per unit of growth in |β|
+            if (np.einsum("ij,ij->i", net_gradient, np.abs(beta)) > self._most_gain).any():  # a lower bound on the gain
                 break
-            excess = pull / np.maximum(TOLERANCE * penalty, _UNPENALISED_TOLERANCE)
-            unsettled = (np.abs(excess) * ~idle).max(axis=1, initial=0)
+            excess = net_gradient / np.maximum(TOLERANCE * penalty, _UNPENALISED_TOLERANCE)
+            unsettled = (np.abs(excess) * ~inactive).max(axis=1, initial=0)
             worst = np.maximum(unsettled, excess.max(axis=1, initial=0))
             done = worst <= 1
             solved[pending[done]] = beta[done]
@@ -78,44 +78,44 @@ class Solver:
             stale = step == 1 or step >= _FAST_STEPS or not working.ready or (unsettled > _STALE * before)[~done].any()
             before = worst
             if done.any():
-                pending, before, penalty, beta, idle, sign, pull, excess = (
-                    rows[~done] for rows in (pending, before, penalty, beta, idle, sign, pull, excess)
+                pending, before, penalty, beta, inactive, sign, net_gradient, excess = (
+                    rows[~done] for rows in (pending, before, penalty, beta, inactive, sign, net_gradient, excess)
                 )
                 if step:
                     logs, shares, mean = logs[~done], shares[~done], mean[~done]
-            wanted = ~idle.all(axis=0) | _entrants(excess, idle, design.terms.kind)
+            wanted = ~inactive.all(axis=0) | _entering(excess, inactive, design.terms.kind)
             if stale:
                 middle = len(shares) // 2
                 working.refresh(wanted, shares[middle], mean[middle], np.float32 if step < _FAST_STEPS else np.float64)
             chosen = np.flatnonzero(wanted)
-            sign, size, pull = sign[:, chosen], np.abs(beta[:, chosen]), pull[:, chosen]
-            growth = newton_step(working.covariance(chosen), sign, size, pull, working.ridge) - size
+            sign, size, net_gradient = sign[:, chosen], np.abs(beta[:, chosen]), net_gradient[:, chosen]
+            growth = newton_step(working.covariance(chosen), sign, size, net_gradient, working.ridge) - size
             change = working.sum(sign * growth, chosen)
-            length, logs, shares = _line_search(logs, shares, change, (pull * growth).sum(axis=1))
+            length, logs, shares = _line_search(logs, shares, change, (net_gradient * growth).sum(axis=1))
             beta[:, chosen] = sign * (size + length * growth)
         raise SdmError(NO_OPTIMUM)
 
 
-def _entrants(excess: Array, idle: Array, kind: Array) -> Array:
-    """A mask of the worst violators. Along a variable's knots only peaks count, as their neighbours say the same."""
-    peak = (excess > 1) & idle
+def _entering(excess: Array, inactive: Array, kind: Array) -> Array:
+    """A mask of the features that most violate the KKT conditions. Among neighbouring knots, only local maxima."""
+    peak = (excess > 1) & inactive
     first, last = kind.searchsorted([HINGE, THRESHOLD + 1])
     if first < last:
         # With no rows between two knots their features are equal. A tie goes to the one in use, so that the
         # parameter count of the AICc holds no twins.
-        height = excess[:, first:last] * (1 + 1e-6 * ~idle[:, first:last])
+        height = excess[:, first:last] * (1 + 1e-6 * ~inactive[:, first:last])
         rising = height[:, 1:] > height[:, :-1]
         peak[:, first + 1 : last] &= rising
         peak[:, first : last - 1] &= ~rising
     worst = (excess * peak).max(axis=0)
-    chosen, most = worst > 0, _ENTRANTS if len(excess) == 1 else _BLOCK_ENTRANTS
+    chosen, most = worst > 0, _MOST_ENTERING if len(excess) == 1 else _MOST_ENTERING_BLOCK
     if np.count_nonzero(chosen) > most:
         chosen[np.argsort(-worst, kind="stable")[most:]] = False
     return chosen
 
 
-def _line_search(logs: Array, shares: Array, change: Array, promised: Array) -> tuple[Array, Array, Array]:
-    """Halve each step until it brings a fair part of the promised gain. Gives its length, and the new distribution."""
+def _line_search(logs: Array, shares: Array, change: Array, predicted_gain: Array) -> tuple[Array, Array, Array]:
+    """Armijo backtracking on (fits, n) arrays. Returns the step lengths, and the new log shares and shares."""
     change -= np.matmul(change[:, None], shares[:, :, None])[:, 0]
     length = 30 / np.maximum(change.max(axis=1), 30)  # rows too rare to show in the Hessian must not overflow
     while True:
@@ -123,7 +123,7 @@ def _line_search(logs: Array, shares: Array, change: Array, promised: Array) -> 
         shares = np.exp(moved)
         total = shares.sum(axis=1, keepdims=True)
         loss = np.log(total)  # beyond the linear term
-        poor = (loss[:, 0] > 0.9 * length * promised + 1e-14) & (length > 1e-12)  # the last steps drown in rounding
+        poor = (loss[:, 0] > 0.9 * length * predicted_gain + 1e-14) & (length > 1e-12)  # 1e-14 allows for rounding
         if not poor.any():
             moved -= loss
             shares *= 1 / total

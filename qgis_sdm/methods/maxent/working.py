@@ -68,7 +68,7 @@ class WorkingSet:
         return self._covariance[slots][:, slots]
 
     def sum(self, coefficients: Array, features: Array) -> Array:
-        """Σ coefficient·feature, (fits, n), likewise."""
+        """Σ coefficient·feature, (fits, n), of the features at these ascending positions."""
         self._hold(features)
         placed = np.zeros((len(coefficients), len(self._held)))
         placed[:, self._slot[features]] = coefficients

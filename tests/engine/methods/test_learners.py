@@ -21,7 +21,7 @@ from qgis_sdm.methods.base import TrainingData
 from qgis_sdm.methods.learners import regions
 from qgis_sdm.methods.learners.cases import logistic
 from qgis_sdm.methods.learners.splits import Splits
-from qgis_sdm.methods.learners.trees import Grown, Trees
+from qgis_sdm.methods.learners.trees import NodeArrays, Trees
 from support import ROOT, training
 
 SMOOTH = {
@@ -61,7 +61,9 @@ def test_trees_reach_the_leaves_that_scikit_learn_reaches(rows):
     codes = np.concatenate([np.arange(peer.node_count) for peer in peers])
     splits = Splits(np.tile(np.arange(19, dtype=np.float32) + 0.5, 3), np.full(3, 19), np.zeros(3, bool))
     reached = np.full((len(peers), rows), -1)
-    for trees, some, tile in Trees.of(Grown(roots, np.vstack(children), np.hstack(split)), codes, splits).leaves(probe):
+    for trees, some, tile in Trees.of(NodeArrays(roots, np.vstack(children), np.hstack(split)), codes, splits).leaves(
+        probe
+    ):
         reached[trees, some] = tile
     assert np.array_equal(reached, [peer.apply(probe.astype(np.float32)) for peer in peers])
 
@@ -74,7 +76,7 @@ def test_a_large_map_gets_the_same_votes_from_its_regions(monkeypatch):
     variables = (Variable("soil", tuple("abcd")), Variable("x"), Variable("y"))
     forest = fit("randomforest", surveyed(values, rng.random(900) < 0.4, variables), TREES=9, NODE_SIZE=3)
     probe = np.c_[rng.integers(-1, 4, 9000), rng.integers(-2, 62, (9000, 2)) / 2]  # half of them exactly on a cut
-    assert np.array_equal(forest.log_ratio(probe), forest.prefixes(probe, [9])[9])
+    assert np.array_equal(forest.log_ratio(probe), forest.staged_log_odds(probe, [9])[9])
     assert forest._everywhere._halves[-1]._halves
 
 

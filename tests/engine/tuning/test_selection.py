@@ -15,9 +15,9 @@ from qgis_sdm.model.file import load_model, save_model
 from qgis_sdm.model.folds import Partition, partition
 from qgis_sdm.model.model import fit_model
 from qgis_sdm.model.validation import EvaluationSet
-from qgis_sdm.tuning.correlated import Decorrelation
-from qgis_sdm.tuning.selection import Rules
-from qgis_sdm.tuning.unimportant import Reduction
+from qgis_sdm.tuning.correlated import CorrelationSelection
+from qgis_sdm.tuning.selection import SelectionOptions
+from qgis_sdm.tuning.unimportant import ImportanceSelection
 from support import CONTINUOUS, reference, samples_of
 
 
@@ -37,22 +37,29 @@ def made_up(**options):
     return fitted(table.iloc[rows].assign(pa=np.arange(1300) < 300), table.columns, **options)
 
 
-def decorrelated(model, kind="spearman", feedback=None, **rules):
-    selection = Decorrelation(model, Rules(**rules), 0.7, kind, feedback or Feedback())
+def decorrelated(model, kind="spearman", feedback=None, **options):
+    selection = CorrelationSelection(model, SelectionOptions(**options), 0.7, kind, feedback or Feedback())
     selection.run()
     return selection
 
 
-def reduced(model, below=2, jackknife=True, **rules):
-    selection = Reduction(model, Rules(**rules), below, jackknife, Feedback())
+def reduced(model, below=2, jackknife=True, **options):
+    selection = ImportanceSelection(model, SelectionOptions(**options), below, jackknife, Feedback())
     selection.run()
     return selection
 
 
-@pytest.mark.parametrize("rules", [{}, {"importance": "contribution"}, {"metric": "aicc"}, {"metric": "tss"}], ids=str)
+@pytest.mark.parametrize(
+    "options", [{}, {"importance": "contribution"}, {"metric": "aicc"}, {"metric": "tss"}], ids=str
+)
 @pytest.mark.parametrize("scheme", ["random", "none"])
-def test_the_causes_stay_and_their_proxies_go(scheme, rules):
-    assert decorrelated(made_up(scheme=scheme, FEATURES="lq"), **rules).result.names == ("heat", "rain", MARKUP, "soil")
+def test_the_causes_stay_and_their_proxies_go(scheme, options):
+    assert decorrelated(made_up(scheme=scheme, FEATURES="lq"), **options).result.names == (
+        "heat",
+        "rain",
+        MARKUP,
+        "soil",
+    )
 
 
 def test_pearson_misses_a_curved_relation():

@@ -21,9 +21,9 @@ from qgis_sdm.model.model import fit_model
 from qgis_sdm.model.training import Problem
 from qgis_sdm.report.page import render
 from qgis_sdm.report.tuning import search_page
-from qgis_sdm.tuning.genetic import Breeding
+from qgis_sdm.tuning.genetic import GeneticOptions
 from qgis_sdm.tuning.grid import Grid
-from qgis_sdm.tuning.search import Plan, Search
+from qgis_sdm.tuning.search import Search, SearchOptions
 from support import CONTINUOUS, reference, samples_of
 
 PUBLISHED = "REGULARIZATION=0.1:4.88:0.02; FEATURES=l,lh,lqp,lqph,lqpht"
@@ -36,8 +36,8 @@ def model_of(data="bradypus", scheme="spatial", folds=2, test=0.0, method=MAXENT
     return fit_model(samples, method, settings or {}, 0, Feedback(), partition=made)
 
 
-def searched(model, feedback=None, metric="auc", **plan):
-    search = Search(model, Plan(metric=metric, **plan), feedback or Feedback())
+def searched(model, feedback=None, metric="auc", **options):
+    search = Search(model, SearchOptions(metric=metric, **options), feedback or Feedback())
     search.run()
     return search
 
@@ -87,7 +87,7 @@ def test_grids_are_read_as_typed():
 )
 def test_a_bad_grid_is_refused(grid, message):
     with pytest.raises(SdmError, match=message):
-        Search(model_of(settings={"FEATURES": "l"}), Plan(grid=grid), Feedback())
+        Search(model_of(settings={"FEATURES": "l"}), SearchOptions(grid=grid), Feedback())
 
 
 @pytest.mark.parametrize(("metric", "tolerance"), [("auc", 1e-4), ("tss", 1e-3), ("boyce", 2e-3), ("aicc", 0.05)])
@@ -125,7 +125,7 @@ def test_a_genetic_search_grows_each_forest_once(monkeypatch):
     monkeypatch.setitem(
         METHODS, forest.id, replace(forest, sweep=lambda *given: sweeps.append(1) or forest.sweep(*given))
     )
-    tried = searched(model, search="genetic", grid=grid, breeding=Breeding(5)).tried
+    tried = searched(model, search="genetic", grid=grid, genetic=GeneticOptions(5)).tried
     assert len(sweeps) == 2 * 2  # values of VARIABLES_PER_SPLIT × folds
     assert 5 < len(tried) <= 15
     assert all(trial.score == whole[candidate].score for candidate, trial in tried.items())
@@ -147,8 +147,8 @@ def test_the_genetic_search_comes_close_to_the_published_grid():
 def test_children_take_after_their_parents_unless_they_mutate():
     parents, shape = [(0, 0, 0), (1, 1, 1)] * 10, (2, 9, 9)
     for chance, new in ((0, 0), (1, 1)):
-        breeding = Breeding(keep_best=0.1, keep_random=0, mutation_chance=chance)
-        children = np.array(breeding.next_generation(parents, shape, (), np.random.default_rng(0))[2:])
+        genetic = GeneticOptions(keep_best=0.1, keep_random=0, mutation_chance=chance)
+        children = np.array(genetic.next_generation(parents, shape, (), np.random.default_rng(0))[2:])
         assert len(children) == 18
         assert ((children > 1).sum(axis=1) == new).all()
         assert set(children[:, 0]) == {0, 1}
@@ -158,7 +158,7 @@ def test_the_seed_decides_a_search_and_threads_do_not(monkeypatch):
     model, tables = model_of(), []
     for threads, seed in ((1, 0), (3, 0), (1, 1)):
         monkeypatch.setenv("SDM_THREADS", str(threads))
-        tables.append(searched(model, search="random", breeding=Breeding(6), seed=seed).table())
+        tables.append(searched(model, search="random", genetic=GeneticOptions(6), seed=seed).table())
     assert len(tables[0]["rank"]) == 6
     assert tables[0] == tables[1] != tables[2]
 
@@ -228,17 +228,17 @@ def test_what_a_metric_cannot_judge_is_refused():
     assert searched(unfolded, metric="aicc", grid="REGULARIZATION=1,2").table()["delta_aicc"][0] == 0
     few = samples_of(reference("swd_bradypus.csv")[110:], CONTINUOUS)
     single = fit_model(partition(few, Partition(), 0, Feedback())[0], MAXENT, {}, 0, Feedback())
-    for model, plan, message in [
-        (unfolded, Plan(), "no validation folds.*aicc"),
-        (single, Plan(metric="boyce"), "one record"),
-        (model_of(method=METHODS["mahalanobis"]), Plan(metric="aicc"), "Maxent only"),
-        (replace(single, method_id="auto"), Plan(), "no settings"),
-        (replace(single, samples=None), Plan(), "holds no records"),
-        (single, Plan("genetic", grid="REGULARIZATION=1:50:1"), "two or more settings"),
-        (single, Plan("genetic", breeding=Breeding(keep_best=0.9)), "room for a child"),
+    for model, options, message in [
+        (unfolded, SearchOptions(), "no validation folds.*aicc"),
+        (single, SearchOptions(metric="boyce"), "one record"),
+        (model_of(method=METHODS["mahalanobis"]), SearchOptions(metric="aicc"), "Maxent only"),
+        (replace(single, method_id="auto"), SearchOptions(), "no settings"),
+        (replace(single, samples=None), SearchOptions(), "holds no records"),
+        (single, SearchOptions("genetic", grid="REGULARIZATION=1:50:1"), "two or more settings"),
+        (single, SearchOptions("genetic", genetic=GeneticOptions(keep_best=0.9)), "room for a child"),
     ]:
         with pytest.raises(SdmError, match=message):
-            Search(model, plan, Feedback())
+            Search(model, options, Feedback())
 
 
 def test_contributions_add_up_to_the_gain_and_find_the_cause():
@@ -261,7 +261,7 @@ def test_contributions_add_up_to_the_gain_and_find_the_cause():
 def test_a_search_checks_for_cancelling_within_one_path():
     checks = []
     feedback = Feedback(is_cancelled=lambda: checks.append(1) or len(checks) > 20)
-    search = Search(model_of(), Plan(grid="REGULARIZATION=0.1:4.88:0.02"), feedback)
+    search = Search(model_of(), SearchOptions(grid="REGULARIZATION=0.1:4.88:0.02"), feedback)
     with pytest.raises(Cancelled):
         search.run()
     assert not search.tried

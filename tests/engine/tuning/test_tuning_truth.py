@@ -12,11 +12,11 @@ from qgis_sdm.evaluation.aicc import model_aicc
 from qgis_sdm.methods import METHODS
 from qgis_sdm.model.folds import Partition, partition
 from qgis_sdm.model.model import fit_model
-from qgis_sdm.tuning.correlated import Decorrelation
+from qgis_sdm.tuning.correlated import CorrelationSelection
 from qgis_sdm.tuning.likelihood import Records, gain_less_error
-from qgis_sdm.tuning.search import Plan, Search
-from qgis_sdm.tuning.selection import Rules
-from qgis_sdm.tuning.unimportant import Reduction
+from qgis_sdm.tuning.search import Search, SearchOptions
+from qgis_sdm.tuning.selection import SelectionOptions
+from qgis_sdm.tuning.unimportant import ImportanceSelection
 from support import CONTINUOUS, read_raster, samples_of, shared
 
 SHAPES = {"smooth": lambda d: 0.5**d, "sharp": lambda d: 1.0 * (d <= 1), "heavy-tailed": lambda d: 1 / (1 + d**3)}
@@ -48,8 +48,8 @@ def species(seed, method="maxent", records=60, **settings):
     return fit_model(samples, METHODS[method], settings, 0, Feedback(), partition=made), error
 
 
-def tuned(model, **plan):
-    return Search(model, Plan(**plan), Feedback()).run()
+def tuned(model, **options):
+    return Search(model, SearchOptions(**options), Feedback()).run()
 
 
 def change(cases, improve=tuned):
@@ -128,19 +128,19 @@ def test_a_flat_map_does_not_win_by_omitting_nothing():
 
 def test_the_chains_three_steps_do_not_spoil_the_map():
     def chain(model):
-        selected = Decorrelation(model, Rules("likelihood"), 0.7, "spearman", Feedback()).run()
-        return Reduction(tuned(selected), Rules("likelihood"), 2, True, Feedback()).run()
+        selected = CorrelationSelection(model, SelectionOptions("likelihood"), 0.7, "spearman", Feedback()).run()
+        return ImportanceSelection(tuned(selected), SelectionOptions("likelihood"), 2, True, Feedback()).run()
 
     assert change((species(seed) for seed in range(20, 24)), chain) <= 0.002
 
 
 def test_selections_take_omission():
     model = species(18)[0]
-    reduction = Reduction(model, Rules("omission"), 100, True, Feedback())
+    reduction = ImportanceSelection(model, SelectionOptions("omission"), 100, True, Feedback())
     reduction.run()
     start = reduction.attempts[0].score.omission
     assert all(each.removed == (each.score.omission <= start + 1e-5) for each in reduction.attempts[1:])
-    selection = Decorrelation(model, Rules("omission"), 0.7, "spearman", Feedback())
+    selection = CorrelationSelection(model, SelectionOptions("omission"), 0.7, "spearman", Feedback())
     selection.run()
     first = [each for each in selection.attempts if each.step == 1]
     assert next(each.score.omission for each in first if each.removed) == min(each.score.omission for each in first)

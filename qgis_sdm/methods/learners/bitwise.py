@@ -1,4 +1,4 @@
-"""Trees with a bit at each leaf, as logic circuits that work on 64 rows to a word.
+"""Bit-sliced evaluation of trees that have a 0 or 1 at each leaf: each uint64 operation handles 64 rows.
 
 Walking each row down each tree is slow without compiled code. Instead a tree is worked from its leaves up, and each
 node passes on its left or its right child's bits. Leaves are constants, so most nodes need one operation, or none.
@@ -27,8 +27,8 @@ class _Step(NamedTuple):
     operands: Array  # slots: every gate's first, every gate's second, and the answers that the choices follow
 
 
-class Circuit(NamedTuple):
-    """Of a group of trees."""
+class BitwiseTrees(NamedTuple):
+    """A group of trees, compiled to bitwise operations (gates) on the rows of a table of slots."""
 
     steps: list[_Step]
     roots: Array
@@ -51,16 +51,16 @@ class Circuit(NamedTuple):
         return slots.take(self.roots, axis=0)
 
 
-def slots_for(answers: Array, size: int) -> Array:
-    """Room for circuits of up to this size, with their inputs in place."""
+def allocate_slots(answers: Array, size: int) -> Array:
+    """A (size, words) table of slots: first the constants, the (splits, words) answers and their negations."""
     slots, opposites = np.empty((size, answers.shape[1]), np.uint64), ANSWERS + len(answers)
     slots[FALSE], slots[TRUE], slots[ANSWERS:opposites] = 0, ~np.uint64(0), answers
     np.invert(answers, out=slots[opposites : opposites + len(answers)])
     return slots
 
 
-def circuits(nodes: Array, bits: Array, count: int, splits: int, group_size: int) -> list[Circuit]:
-    """A circuit for each group of trees. `nodes` are laid out as in `Trees`, and `bits` has a 0 or 1 for each."""
+def compile_trees(nodes: Array, bits: Array, count: int, splits: int, group_size: int) -> list[BitwiseTrees]:
+    """Compile each group of trees. `nodes` are laid out as in `Trees`, and `bits` has a 0 or 1 for each."""
     inputs, inner = ANSWERS + 2 * splits, np.flatnonzero(nodes >= 0)
     ends = [0, int(inner.searchsorted(count))]  # of each depth, among the inner nodes
     group = np.empty(len(nodes), np.intp)
@@ -97,7 +97,7 @@ def circuits(nodes: Array, bits: Array, count: int, splits: int, group_size: int
     stops = np.r_[starts, len(gates)][1:]
     ors, choices = (ranked.searchsorted(3 * level[starts] + each).clip(starts, stops) for each in (OR, CHOICE))
     made = [
-        Circuit([], slot[source[:count][k * group_size : (k + 1) * group_size]], inputs + size)
+        BitwiseTrees([], slot[source[:count][k * group_size : (k + 1) * group_size]], inputs + size)
         for k, size in enumerate(np.diff(firsts).tolist())
     ]
     places = group[own[order[starts]]], slot[inputs + gates[order[starts]]]
