@@ -28,7 +28,7 @@ from ...qgis_sdm.core.staging import Staging
 from ...qgis_sdm.rasters.formats import raster_format
 from ..framework.arguments import given_values
 from .features import features_of, fields_of
-from .styles import Style, applying, style_xml, yields_to_us
+from .styles import Style, may_overwrite, post_processor, style_xml
 from .vectorfiles import SHEETS, check_format, layer_names, open_writer
 
 if TYPE_CHECKING:
@@ -199,7 +199,7 @@ class Destinations:
     def save_styles(self) -> None:
         for name, style in self._styles.items():
             self._xml[name] = style_xml(style, self._scratch[name])
-            if yields_to_us(self.results[name].with_suffix(".qml")):
+            if may_overwrite(self.results[name].with_suffix(".qml")):
                 self._scratch[name].with_suffix(".qml").write_text(self._xml[name], encoding="utf-8")
 
     def load(self) -> None:
@@ -214,5 +214,5 @@ class Destinations:
             )
             details.forceName = True
             if name in self._styles:
-                details.setPostProcessor(applying(self._xml[name]))
+                details.setPostProcessor(post_processor(self._xml[name]))
             self._context.addLayerToLoadOnCompletion(str(self.results[name]), details)

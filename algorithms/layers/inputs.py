@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import os
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -68,34 +69,27 @@ def raster(name: str, value: Any, context: QgsProcessingContext) -> RasterSource
     layer, text = loaded(value, context)
     if layer is None:
         # Loading a layer would only cost time. GDAL's own names, such as NETCDF:"a.nc":tas, are left for it to judge.
-        special = (
-            text.startswith("/vsi")
-            or '"' in text
-            or (text.partition(":")[0].isupper() and len(text.partition(":")[0]) > 1 and ":" in text)
-        )
+        driver, colon, _ = text.partition(":")
+        special = text.startswith("/vsi") or '"' in text or (colon and driver.isupper() and len(driver) > 1)
         path = text if special or os.path.isdir(text) else existing(name, text)
         return RasterSource(path, temporary=is_temporary(path, context))
     if not isinstance(layer, QgsRasterLayer) or layer.providerType() != "gdal":
         raise SdmError(
             f"{name} has the layer '{layer.name()}', which is not a raster file; export it as a GeoTIFF first."
         )
-    provider = layer.dataProvider()
-    ranges = [
-        (band, each.min(), each.max())
-        for band in range(1, layer.bandCount() + 1)
-        for each in (provider.userNoDataValues(band) if provider else ())
-    ]
-    nodata = tuple(
-        (band, -math.inf if math.isnan(low) else low, math.inf if math.isnan(high) else high)
-        for band, low, high in ranges
-    )
-    nodata += tuple(
-        (band, *NO_RANGE)
-        for band in range(1, layer.bandCount() + 1)
-        if provider and provider.sourceHasNoDataValue(band) and not provider.useSourceNoDataValue(band)
-    )
     path = layer.source().partition("|")[0]
-    return RasterSource(path, layer.name(), is_temporary(path, context), crs_text(layer.crs()), nodata)
+    return RasterSource(path, layer.name(), is_temporary(path, context), crs_text(layer.crs()), tuple(_nodata(layer)))
+
+
+def _nodata(layer: QgsRasterLayer) -> Iterator[tuple[int, float, float]]:
+    """The band and range of each NoData value that the user set in QGIS. NO_RANGE turns the file's own off."""
+    provider = layer.dataProvider()
+    for band in range(1, layer.bandCount() + 1) if provider else ():
+        for each in provider.userNoDataValues(band):
+            low, high = each.min(), each.max()
+            yield band, -math.inf if math.isnan(low) else low, math.inf if math.isnan(high) else high
+        if provider.sourceHasNoDataValue(band) and not provider.useSourceNoDataValue(band):
+            yield (band, *NO_RANGE)
 
 
 def vector(definition: QgsProcessingParameterDefinition, value: Any, context: QgsProcessingContext) -> Vector:
@@ -162,9 +156,9 @@ def loaded(value: Any, context: QgsProcessingContext) -> tuple[QgsMapLayer | Non
     if isinstance(value, QgsProcessingFeatureSourceDefinition | QgsProcessingOutputLayerDefinition):
         inner = value.source if isinstance(value, QgsProcessingFeatureSourceDefinition) else value.sink
         value = inner.valueAsString(context.expressionContext())[0]
-    layer = (
-        value if isinstance(value, QgsMapLayer) else QgsProcessingUtils.mapLayerFromString(str(value), context, False)
-    )
+    if isinstance(value, QgsMapLayer):
+        return value, value.source()
+    layer = QgsProcessingUtils.mapLayerFromString(str(value), context, False)
     return layer, str(value) if layer is None else layer.source()
 
 

@@ -33,12 +33,12 @@ class OpenFiles:
         paths = {key: Path(path).resolve() for key, path in files.items()} if places else {}
         self._replaced = {key: path for key, path in paths.items() if path in places}
         # A folder may hold the user's own files too, so there only what changes is reopened.
-        self._in_folders = {key: (path, _version(path)) for key, path in paths.items() if path.parent in places}
+        self._in_folders = {key: (path, _modified(path)) for key, path in paths.items() if path.parent in places}
 
     def around(self, move: Callable[[], object]) -> None:
         """Call `move`, which puts the outputs in place, and have the layers show them."""
         if self._replaced or self._in_folders:
-            _Errand(lambda: self._swap(move)).run_on(self._project.thread())
+            _ThreadCall(lambda: self._swap(move)).run_on(self._project.thread())
         else:
             move()
 
@@ -50,13 +50,13 @@ class OpenFiles:
                         raise SdmError(f"'{path.name}' is being edited as '{layer.name()}'; stop editing it first.")
                     stack.enter_context(_closed(layer))
             move()
-            for key, (path, version) in self._in_folders.items():
+            for key, (path, modified) in self._in_folders.items():
                 layer = self._project.mapLayer(key)
-                if layer is not None and not layer.isEditable() and _version(path) != version:
+                if layer is not None and not layer.isEditable() and _modified(path) != modified:
                     stack.enter_context(_closed(layer))
 
 
-def _version(path: Path) -> int | None:
+def _modified(path: Path) -> int | None:
     return path.stat().st_mtime_ns if path.exists() else None
 
 
@@ -72,7 +72,9 @@ def _closed(layer: QgsMapLayer) -> Iterator[None]:
         layer.setDataSource(source, name, provider)
 
 
-class _Errand(QObject):
+class _ThreadCall(QObject):
+    """Runs a function on another thread. A project's layers may be changed only on the project's own."""
+
     _asked = pyqtSignal()
 
     def __init__(self, work: Callable[[], None]) -> None:

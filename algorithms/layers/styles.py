@@ -49,19 +49,10 @@ class Ramp:
         stops = np.linspace(0, 1, len(self.colours)).tolist()
         colours = [QColor(colour) for colour in self.colours]
         inner = [QgsGradientStop(stop, colour) for stop, colour in zip(stops[1:-1], colours[1:-1], strict=True)]
-        ramp = QgsColorRampShader(
-            low,
-            high,
-            QgsGradientColorRamp(colours[0], colours[-1], False, inner),
-            Qgis.ShaderInterpolationMethod.Linear,
-        )
+        gradient = QgsGradientColorRamp(colours[0], colours[-1], False, inner)
+        ramp = QgsColorRampShader(low, high, gradient, Qgis.ShaderInterpolationMethod.Linear)
         values = [low + stop * (high - low) for stop in stops]
-        ramp.setColorRampItemList(
-            [
-                QgsColorRampShader.ColorRampItem(value, colour, f"{value:.3g}")
-                for value, colour in zip(values, colours, strict=True)
-            ]
-        )
+        ramp.setColorRampItemList(list(map(_item, values, self.colours, (f"{value:.3g}" for value in values))))
         legend = ramp.legendSettings()
         legend = type(legend)(legend)
         legend.setMinimumLabel(f"{low:.3g}")  # the default, six decimals, shows a rate as 0
@@ -117,18 +108,17 @@ class Steps:
     def renderer(self, path: Path) -> QgsRasterRenderer:
         steps = QgsColorRampShader()
         steps.setColorRampType(Qgis.ShaderInterpolationMethod.Discrete)
-        steps.setColorRampItemList(
-            [
-                QgsColorRampShader.ColorRampItem(top, QColor(colour), label)
-                for top, (label, colour) in self.legend.items()
-            ]
-        )
+        steps.setColorRampItemList([_item(top, colour, label) for top, (label, colour) in self.legend.items()])
         shader = QgsRasterShader()
         shader.setRasterShaderFunction(steps)
         return QgsSingleBandPseudoColorRenderer(None, 1, shader)
 
 
 Style = Ramp | Classes | Steps
+
+
+def _item(value: float, colour: str, label: str) -> QgsColorRampShader.ColorRampItem:
+    return QgsColorRampShader.ColorRampItem(value, QColor(colour), label)
 
 
 def scale_style(scale: str) -> Ramp:
@@ -145,12 +135,12 @@ def style_xml(style: Style, path: Path) -> str:
     return document.toString()
 
 
-def yields_to_us(qml: Path) -> bool:
-    """Unless a user saved a style of that name, for this map or for another layer."""
+def may_overwrite(qml: Path) -> bool:
+    """False if a user saved a style of that name, for this map or for another layer."""
     return not qml.is_file() or _MARK.encode() in qml.read_bytes()
 
 
-class _Applying(QgsProcessingLayerPostProcessorInterface):
+class _StylePostProcessor(QgsProcessingLayerPostProcessorInterface):
     """Processing itself ignores the .qml beside a result."""
 
     def __init__(self, xml: str) -> None:
@@ -166,9 +156,12 @@ class _Applying(QgsProcessingLayerPostProcessorInterface):
         layer.triggerRepaint()
 
 
-_waiting: list[_Applying] = []  # QGIS owns each, but forgets its Python half unless that is held here
+_post_processors: list[_StylePostProcessor] = []  # QGIS owns each, but forgets its Python half unless that is held here
 
 
-def applying(xml: str) -> QgsProcessingLayerPostProcessorInterface:
-    _waiting[:] = [*(processor for processor in _waiting if not sip.isdeleted(processor)), _Applying(xml)]
-    return _waiting[-1]
+def post_processor(xml: str) -> QgsProcessingLayerPostProcessorInterface:
+    _post_processors[:] = [
+        *(processor for processor in _post_processors if not sip.isdeleted(processor)),
+        _StylePostProcessor(xml),
+    ]
+    return _post_processors[-1]

@@ -43,7 +43,7 @@ def check_format(name: str, path: Path, geometry: bool = True) -> None:
 
 
 def layer_names(path: str, vectors: bool = False) -> list[str]:
-    """Of the layers in a file, or its `vectors` alone, without QGIS's table of styles."""
+    """The names of a file's layers, or of its `vectors` alone, without QGIS's table of styles."""
     gdal.SetThreadLocalConfigOption("GDAL_PAM_ENABLED", "NO")  # or looking rewrites a GeoPackage's .aux.xml
     try:
         found = QgsProviderRegistry.instance().querySublayers(path)
@@ -69,11 +69,12 @@ def open_writer(
     distinct = QgsFields()
     for field in fields:
         renamed = QgsField(field)
-        renamed.setName(_free(field.name(), distinct.names()))  # most formats ignore case
+        renamed.setName(_unused_name(field.name(), distinct.names()))  # most formats ignore case
         distinct.append(renamed)
     if options.driverName == "GPKG":
         options.layerOptions = [
-            f"{key}={_free(usual, distinct.names())}" for key, usual in (("FID", "fid"), ("GEOMETRY_NAME", "geom"))
+            f"{key}={_unused_name(usual, distinct.names())}"
+            for key, usual in (("FID", "fid"), ("GEOMETRY_NAME", "geom"))
         ]
     elif options.driverName == "FlatGeobuf":
         options.layerOptions = ["SPATIAL_INDEX=NO"]  # an index reorders the rows, and refuses those without a place
@@ -100,7 +101,7 @@ def open_writer(
         gdal.RmdirRecursive(memory)
 
 
-def _free(name: str, taken: Iterable[str]) -> str:
+def _unused_name(name: str, taken: Iterable[str]) -> str:
     used = {each.casefold() for each in taken}
     while name.casefold() in used:
         name += "_2"

@@ -40,9 +40,7 @@ class Background(Algorithm):
 
     def execute(self, run: Run) -> None:
         from ...qgis_sdm.prepare.background import even_background
-        from ...qgis_sdm.prepare.records import samples_with_data
 
         within = run.region("STUDY_AREA"), run.optional_points("OCCURRENCES"), run["BUFFER_KM"]
         drawn = even_background(run.predictors(), run["BACKGROUND_SIZE"], run["SEED"], run.feedback, *within)
-        table = samples_with_data("background", drawn.xy, drawn.values)
-        run.outputs.layer("OUTPUT", "Background", table, drawn.xy, drawn.crs)
+        run.outputs.layer("OUTPUT", "Background", *drawn)

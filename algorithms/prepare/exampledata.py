@@ -17,21 +17,13 @@ class ExampleData(Algorithm):
     about = (
         "Makes up an island with terrain, climate now and later, land cover and roads, and a species that lives "
         "there.\n\nIts records were collected mostly near roads, as real ones are. Since its true distribution is "
-        "known, you can "
-        "see how close each model comes. README.txt in the folder describes the files."
+        "known, you can see how close each model comes. README.txt in the folder describes the files."
     )
     keywords = ("demo", "tutorial", "sample", "virtual")
 
     def definitions(self) -> list[Definition]:
-        size = p.number(
-            "SIZE",
-            "Size",
-            "The rasters' width in cells. Their height is three quarters of it.",
-            400,
-            20,
-            20_000,
-            whole=True,
-        )
+        width = "The rasters' width in cells. Their height is three quarters of it."
+        size = p.number("SIZE", "Size", width, 400, 20, 20_000, whole=True)
         return [*p.advanced(size), *common.seed(), p.folder_output("OUTPUT_FOLDER", "Folder", "Where the files go.")]
 
     def execute(self, run: Run) -> None:

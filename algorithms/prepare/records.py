@@ -31,7 +31,7 @@ def record_outputs(label: str, help: str) -> list[Definition]:
 
 
 def write_records(run: Run, name: str, title: str, points: Points, rows: Any, columns: Mapping[str, Any]) -> None:
-    """Some of the rows, with further columns."""
+    """Write the `rows` of a mask, with further columns."""
     import numpy as np
 
     from ...qgis_sdm.tables.frames import joined
@@ -43,7 +43,7 @@ def write_records(run: Run, name: str, title: str, points: Points, rows: Any, co
 
 
 def write_dropped(run: Run, points: Points) -> dict[str, Any]:
-    """And return the counts."""
+    """Write the dropped rows, and return the counts of rows read and kept."""
     dropped = points.reason != ""
     run.provenance.facts["DROPPED"] = dict(Counter(points.reason[dropped]).most_common())
     write_records(run, "OUTPUT_DROPPED", "dropped", points, dropped, {"reason": points.reason})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -49,9 +50,8 @@ def write_example(folder: Path, size: int, seed: int, feedback: Feedback) -> Non
     windows = grid.whole.tiles(max(1, 2**16 // size), size)
     with ExitStack() as stack:
         writers: dict[str, MapWriter] = {}
-        for window, fields in zip(
-            windows, threaded(lambda part: _fields(island, grid, part), windows, feedback), strict=True
-        ):
+        results = threaded(lambda window: _fields(island, grid, window), windows, feedback)
+        for window, fields in zip(windows, results, strict=True):
             for name, values in fields.items():
                 if name not in writers:
                     classes = LAND_COVER if name == "landcover" else None
@@ -61,9 +61,7 @@ def write_example(folder: Path, size: int, seed: int, feedback: Feedback) -> Non
     coarse = _grid(min(size, 400))
     fields = _fields(island, coarse, coarse.whole)
     _write_records(folder, coarse, fields, np.random.default_rng([seed, 4]))
-    roads = ogr.Geometry(ogr.wkbMultiLineString)
-    for road in island.roads:
-        roads.AddGeometry(_joined(ogr.wkbLineString, CORNER + road * (1000, -1000)))
+    roads = _geometry("MultiLineString", CORNER + np.array(island.roads) * (1000, -1000))
     _write_shape(folder / "roads.gpkg", roads)
     _write_shape(folder / "expert_range.gpkg", _expert_range(coarse, fields["truth"]))
     (folder / "README.txt").write_text(_README, encoding="utf-8")
@@ -83,10 +81,8 @@ def _write_records(folder: Path, grid: Grid, fields: dict[str, Array], rng: np.r
     def records(rate: Array, count: int) -> tuple[pd.DataFrame, Array]:
         chance = np.nan_to_num(rate).ravel().astype(float)
         numbers = rng.choice(grid.size, count, p=chance / chance.sum())
-        xy = (
-            grid.centres(np.column_stack(np.divmod(numbers, grid.width)))
-            + rng.uniform(-0.45, 0.45, (count, 2)) * grid.dx
-        )
+        centres = grid.centres(np.column_stack(np.divmod(numbers, grid.width)))
+        xy = centres + rng.uniform(-0.45, 0.45, (count, 2)) * grid.dx
         return pd.DataFrame(transform(xy, CRS, WGS84).round(5), columns=["longitude", "latitude"]), numbers
 
     def named(name: str, rate: Array, count: int) -> pd.DataFrame:
@@ -106,26 +102,19 @@ def _write_records(folder: Path, grid: Grid, fields: dict[str, Array], rng: np.r
     ]
     write_table(pd.concat(group, ignore_index=True), folder / "target_group.csv")
     survey, numbers = records(np.isfinite(fields["truth"]), 1000)
-    write_table(
-        survey.assign(present=(rng.random(1000) < fields["truth"].ravel()[numbers]).astype(int)),
-        folder / "survey.csv",
-    )
+    survey["present"] = (rng.random(1000) < fields["truth"].ravel()[numbers]).astype(int)
+    write_table(survey, folder / "survey.csv")
 
 
 def _expert_range(grid: Grid, truth: Array) -> ogr.Geometry:
     """As experts draw them: one smooth sweep round the best places, which misses the small outlying ones."""
     cells = np.argwhere(np.nan_to_num(truth) > 0.45 * np.nanmax(truth))
-    dots = ogr.Geometry(ogr.wkbMultiPoint)
-    for x, y in grid.centres(cells[:: 1 + len(cells) // 400]).tolist():
-        dots.AddGeometry(_joined(ogr.wkbPoint, np.array([[x, y]])))
+    dots = _geometry("MultiPoint", grid.centres(cells[:: 1 + len(cells) // 400]))
     return ogr.ForceToMultiPolygon(dots.Buffer(22_000, 6).Buffer(-12_000, 6).SimplifyPreserveTopology(500))
 
 
-def _joined(kind: int, xy: Array) -> ogr.Geometry:
-    shape = ogr.Geometry(kind)
-    for x, y in xy.tolist():
-        shape.AddPoint_2D(x, y)
-    return shape
+def _geometry(kind: str, coordinates: Array) -> ogr.Geometry:
+    return ogr.CreateGeometryFromJson(json.dumps({"type": kind, "coordinates": coordinates.tolist()}))
 
 
 def _write_shape(path: Path, shape: ogr.Geometry) -> None:

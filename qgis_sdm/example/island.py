@@ -9,12 +9,12 @@ from ..core.arrays import Array
 WIDTH_KM, HEIGHT_KM = 400.0, 300.0
 LAND_COVER = {1: "forest", 2: "shrubland", 3: "grassland", 4: "farmland", 5: "bare rock"}
 
-_COVER_LIKING = np.array([0, 1.0, 0.5, 0.25, 0.08, 0.02])  # by code
+_COVER_SUITABILITY = np.array([0, 1.0, 0.5, 0.25, 0.08, 0.02])  # by code
 _TERRAIN, _RAIN, _COVER, _SEASONS, _COAST = range(5)
 # The island's ridges: centre, length, breadth (km), bearing (radians) and height (m).
 _RIDGES = ((140, 150, 85, 30, 1.05, 1900), (285, 115, 55, 32, -0.35, 1500))
 _TOWNS = np.array([(70, 170), (115, 235), (205, 215), (300, 200), (335, 150), (215, 130), (200, 70), (95, 90)], float)
-_TRANSFORMS = ((0, 1), (1, 2), (2, 3), (3, 4), (2, 5), (5, 6), (0, 7), (5, 0))
+_ROAD_ENDS = ((0, 1), (1, 2), (2, 3), (3, 4), (2, 5), (5, 6), (0, 7), (5, 0))
 
 
 class Island:
@@ -28,7 +28,7 @@ class Island:
         along = np.linspace(0, 1, 9)[:, None]
         self.roads = [
             _TOWNS[a] + along * (_TOWNS[b] - _TOWNS[a]) + np.sin(np.pi * along) * rng.normal(0, 3.5, (9, 2))
-            for a, b in _TRANSFORMS
+            for a, b in _ROAD_ENDS
         ]
 
     def fields(self, east: Array, south: Array) -> dict[str, Array]:
@@ -65,16 +65,12 @@ class Island:
         return {name: np.where(shore > 0, values, np.nan).astype(np.float32) for name, values in fields.items()}
 
     def _noise(self, field: int, east: Array, south: Array, roughness: float) -> Array:
-        """Random lattices, each twice as fine and `roughness` as strong as the last, summing to a variance near 1."""
-        lattices = self._lattices[field]
-        total = sum(
-            roughness**octave
-            * _blend(south / HEIGHT_KM, len(lattice))
-            @ lattice
-            @ _blend(east / WIDTH_KM, lattice.shape[1]).T
-            for octave, lattice in enumerate(lattices)
-        )
-        return np.asarray(total * 1.3 * np.sqrt(1 - roughness**2))
+        """Fractal value noise of variance near 1. Each octave is twice as fine and `roughness` times as strong."""
+        total = np.zeros((len(south), len(east)))
+        for octave, lattice in enumerate(self._lattices[field]):
+            down, across = map(_smoothstep, (south / HEIGHT_KM, east / WIDTH_KM), lattice.shape)
+            total += roughness**octave * down @ lattice @ across.T
+        return total * 1.3 * np.sqrt(1 - roughness**2)
 
     def _road_distance(self, x: Array, y: Array) -> Array:
         x, y = x.astype(np.float32), y.astype(np.float32)
@@ -88,9 +84,8 @@ class Island:
 
 def _suitability(temperature: Array, rainfall: Array, cover: Array) -> Array:
     """A bird of cool, wet forest."""
-    return (
-        np.exp(-0.5 * ((temperature - 14.5) / 2.4) ** 2) / (1 + np.exp(-(rainfall - 1000) / 130)) * _COVER_LIKING[cover]
-    )
+    warmth = np.exp(-0.5 * ((temperature - 14.5) / 2.4) ** 2)
+    return warmth / (1 + np.exp(-(rainfall - 1000) / 130)) * _COVER_SUITABILITY[cover]
 
 
 def _ridges(x: Array, y: Array) -> Array:
@@ -102,7 +97,7 @@ def _ridges(x: Array, y: Array) -> Array:
     return height
 
 
-def _blend(position: Array, knots: int) -> Array:
+def _smoothstep(position: Array, knots: int) -> Array:
     """(positions, knots) weights that pass smoothly from each knot to the next."""
     near = np.clip(1 - np.abs(position[:, None] * (knots - 2) + 0.37 - np.arange(knots)), 0, 1)
     return near**2 * (3 - 2 * near)

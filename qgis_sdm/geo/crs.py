@@ -66,9 +66,9 @@ def _converted(converter: osr.CoordinateTransformation, xy: Array) -> Array:
     try:
         return np.array(converter.TransformPoints(xy.tolist()) if len(xy) else xy)[:, :2]
     except RuntimeError:
-        return (
-            xy * np.nan if len(xy) == 1 else np.vstack([_converted(converter, half) for half in np.array_split(xy, 2)])
-        )
+        if len(xy) == 1:
+            return xy * np.nan
+        return np.vstack([_converted(converter, half) for half in np.array_split(xy, 2)])
 
 
 def fits_degrees(x: Array, y: Array, margin: float = 0.0) -> bool:

@@ -11,7 +11,7 @@ _FLATTEST_KM = RADIUS_KM / (1 - ECCENTRICITY**2) ** 0.5  # the largest radius of
 
 
 def in_space(lon: Array, lat: Array) -> Array:
-    """(n, 3) km from the Earth's centre, where the poles and the date line are like anywhere else."""
+    """(n, 3) geocentric (ECEF) coordinates in km on WGS 84. They have no break at the poles or the date line."""
     lon, lat = np.radians(lon), np.radians(lat)
     normal = RADIUS_KM / np.sqrt(1 - (ECCENTRICITY * np.sin(lat)) ** 2)
     ring = normal * np.cos(lat)
@@ -19,5 +19,5 @@ def in_space(lon: Array, lat: Array) -> Array:
 
 
 def chord(km: float) -> float:
-    """The straight line under a path of this length; if anything too long, by under 0.1% up to 5,000 km."""
+    """The chord of an arc of this length, 2R·sin(km / 2R). It is too long by under 0.1% up to 5,000 km."""
     return float(2 * _FLATTEST_KM * np.sin(km / (2 * _FLATTEST_KM)))

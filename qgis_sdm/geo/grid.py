@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -74,6 +74,10 @@ class Grid:
     def geotransform(self) -> tuple[float, ...]:
         return self.left, self.dx, 0.0, self.top, 0.0, -self.dy
 
+    def wrapped(self) -> list[Grid]:
+        """The grid and, if it is in degrees, its copies 360° west and east: longitudes may run from 0 to 360."""
+        return [replace(self, left=self.left + shift) for shift in ((0, -360, 360) if self.geographic else (0,))]
+
     def part(self, window: Window) -> Grid:
         left, top = self.left + window.column * self.dx, self.top - window.row * self.dy
         return Grid(left, top, self.dx, self.dy, window.height, window.width, self.crs)
@@ -96,21 +100,19 @@ class Grid:
         far = corner + np.array([other.height * other.dy / self.dy, other.width * other.dx / self.dx])
         row, column = np.round(corner).astype(int).tolist()
         error = np.abs(np.r_[corner - (row, column), far - (row + other.height, column + other.width)]).max()
-        return (
-            Window(row, column, other.height, other.width)
-            if error < _ROUNDING and same_crs(self.crs, other.crs)
-            else None
-        )
+        matches = error < _ROUNDING and same_crs(self.crs, other.crs)
+        return Window(row, column, other.height, other.width) if matches else None
 
     def areas(self, rows: Array, columns: Array) -> Array:
         """The true km² of cells, with the broadcast shape of the arguments. Without a CRS, units are metres."""
         shape = np.broadcast_shapes(rows.shape, columns.shape)
         if self.geographic:
-            zones = _zone(self.top - np.arange(self.height + 1) * self.dy)
+            zones = _zone_area(self.top - np.arange(self.height + 1) * self.dy)
             return np.broadcast_to((np.radians(self.dx) * -np.diff(zones))[rows], shape)
         lattice = self._lattice_areas
         if lattice.size == 1:
             return np.broadcast_to(lattice.item(), shape)
+        # Bilinear interpolation in the lattice.
         down, across = (rows + 0.5) * (_LATTICE - 1) / self.height, (columns + 0.5) * (_LATTICE - 1) / self.width
         i, j = down.astype(int), across.astype(int)
         down, across = down - i, across - j
@@ -127,12 +129,11 @@ class Grid:
         nominal = self.dx * self.dy * ((1.0 if reference is None else reference.GetLinearUnits()) / 1000) ** 2
         if reference is None or not reference.IsProjected():
             return np.array(nominal)
-        x, y = np.meshgrid(
-            *(np.linspace(0, 1, _LATTICE) * side for side in (self.width * self.dx, -self.height * self.dy))
-        )
-        points, step = np.column_stack([x.ravel() + self.left, y.ravel() + self.top]), 0.01
+        steps = np.linspace(0, 1, _LATTICE)
+        x, y = np.meshgrid(self.left + steps * (self.width * self.dx), self.top - steps * (self.height * self.dy))
+        points, step = np.column_stack([x.ravel(), y.ravel()]), 0.01
         here, east, north = (
-            _on_equal_area_sphere(transform(points + shift, self.crs, WGS84))
+            _on_authalic_sphere(transform(points + shift, self.crs, WGS84))
             for shift in ((0, 0), (step * self.dx, 0), (0, step * self.dy))
         )
         areas = np.linalg.norm(np.cross(east - here, north - here), axis=1).reshape(x.shape) / step**2
@@ -140,15 +141,18 @@ class Grid:
         return np.array(nominal) if np.abs(areas / nominal - 1).max() < _EQUAL_AREA else areas
 
 
-def _zone(latitude: Array) -> Array:
-    """The ellipsoid's km² between the equator and a latitude, per radian of longitude."""
+def _zone_area(latitude: Array) -> Array:
+    """The ellipsoid's km² between the equator and a latitude, per radian of longitude.
+
+    It is a²q/2, with q from Snyder (1987), Map projections: a working manual, equation 3-12.
+    """
     sine = ECCENTRICITY * np.sin(np.radians(np.clip(latitude, -90, 90)))
     return RADIUS_KM**2 * (1 - ECCENTRICITY**2) / (2 * ECCENTRICITY) * (sine / (1 - sine**2) + np.arctanh(sine))
 
 
-def _on_equal_area_sphere(lonlat: Array) -> Array:
-    """(n, 3) positions in km on the sphere that has the ellipsoid's areas."""
-    hemisphere = _zone(np.array(90.0))
-    up, longitude = _zone(lonlat[:, 1]) / hemisphere, np.radians(lonlat[:, 0])
+def _on_authalic_sphere(lonlat: Array) -> Array:
+    """(n, 3) positions in km on the sphere that has the ellipsoid's areas, from (n, 2) degrees."""
+    hemisphere = _zone_area(np.array(90.0))
+    up, longitude = _zone_area(lonlat[:, 1]) / hemisphere, np.radians(lonlat[:, 0])
     out = np.sqrt(1 - up**2)
     return np.sqrt(hemisphere) * np.column_stack([out * np.cos(longitude), out * np.sin(longitude), up])

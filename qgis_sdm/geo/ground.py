@@ -10,7 +10,7 @@ from .distances import in_space
 from .grid import ECCENTRICITY, Grid
 
 _MEAN_RADIUS_KM = 6371.0088
-_RUN = 2**16  # GDAL converts coordinates as Python lists, which are large
+_BATCH = 2**16  # GDAL converts coordinates as Python lists, which are large
 
 
 def on_earth(grid: Grid) -> bool:
@@ -27,8 +27,8 @@ def places(grid: Grid, rows: Array, columns: Array) -> Array:
     if grid.geographic:
         positions = in_space(*xy.T)
     elif on_earth(grid):
-        runs = np.array_split(xy, 1 + len(xy) // _RUN)
-        positions = np.vstack([in_space(*transform(run, grid.crs, WGS84).T) for run in runs])
+        batches = np.array_split(xy, 1 + len(xy) // _BATCH)
+        positions = np.vstack([in_space(*transform(batch, grid.crs, WGS84).T) for batch in batches])
     else:
         metres = 1.0 if grid.crs is None else spatial_reference(grid.crs).GetLinearUnits()
         positions = np.column_stack([xy * metres / 1000, np.zeros(len(xy))])
@@ -55,7 +55,7 @@ def cell_sides(grid: Grid) -> Array:
 
 
 def travelled(start: Array, km: Array, bearing: Array, round_earth: bool) -> Array:
-    """Where journeys from (n, 3) places end."""
+    """The (n, 3) places reached from (n, 3) starts along great circles, for (n,) km and bearings in radians."""
     sine, cosine = np.sin(bearing)[:, None], np.cos(bearing)[:, None]
     if not round_earth:
         return start + km[:, None] * np.hstack([sine, cosine, 0 * sine])

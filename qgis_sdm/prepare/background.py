@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from ..core.arrays import Array, first_of_each, row_keys
 from ..core.errors import SdmError
@@ -22,16 +22,9 @@ from ..rasters.sampling import MAX_BACKGROUND, draw_background
 from ..rasters.sites import sites_on
 from ..rasters.stack import Stack
 from ..tables.points import read_points
-from .records import remind_of_classes
+from .records import remind_of_classes, samples_with_data
 
 _PATCH = 16  # cells a side: most patches are wholly inside a buffer or wholly outside, which their middle shows
-
-
-@dataclass(frozen=True, eq=False)
-class Background:
-    xy: Array  # (n, 2) cell centres
-    crs: str | None
-    values: dict[str, Array]  # by predictor
 
 
 def even_background(
@@ -42,8 +35,11 @@ def even_background(
     area: Region | None = None,
     occurrences: PointSource | None = None,
     buffer_km: float | None = None,
-) -> Background:
-    """Distinct cells that have every predictor, each with a chance in proportion to its true area."""
+) -> tuple[pd.DataFrame, Array, str | None]:
+    """Distinct cells that have every predictor, each with a chance in proportion to its true area.
+
+    Returns them as samples with data, with their (n, 2) centres and their CRS.
+    """
     if (occurrences is None) != (not buffer_km):
         raise SdmError("A buffer needs both OCCURRENCES and a BUFFER_KM above 0; give both or neither.")
     stack = open_predictors(predictors, feedback)
@@ -73,7 +69,8 @@ def even_background(
         )
     remind_of_classes(stack, feedback)
     values = dict(zip(stack.names, draw.values[chosen].T.astype(np.float64), strict=False))
-    return Background(grid.centres(draw.cells[chosen]), grid.crs, values)
+    centres = grid.centres(draw.cells[chosen])
+    return samples_with_data("background", centres, values), centres, grid.crs
 
 
 class _Buffer(Layer):

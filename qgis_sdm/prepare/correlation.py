@@ -75,11 +75,14 @@ def collinearity(
         )
     pearson, spearman = (correlations(columns.values(), kind) for kind in ("pearson", "spearman"))
     remarks = (*feedback.warnings, *feedback.notes)
-    return Collinearity(tuple(columns), len(values), spearman, pearson, _inflation(pearson), method, limit, remarks)
+    return Collinearity(tuple(columns), len(values), spearman, pearson, _vif(pearson), method, limit, remarks)
 
 
-def _inflation(correlation: Array) -> Array:
-    """The diagonal of the inverse, by a route that leaves the VIFs of predictors outside a dependence finite."""
+def _vif(correlation: Array) -> Array:
+    """(p,) variance inflation factors: the diagonal of the inverse of a (p, p) correlation matrix.
+
+    Inverting by eigenvalues keeps the other VIFs finite when some predictors are linearly dependent.
+    """
     variances, directions = np.linalg.eigh(correlation)
     vif = directions**2 @ (1 / np.maximum(variances, 1e-13))
     return np.where(vif > _DEPENDENT, np.inf, vif)

@@ -87,9 +87,9 @@ def apply_limits(points: Points, limits: Limits, feedback: Feedback) -> Array:
         unknown(np.isnan(earliest), "year")
 
     if limits.uncertainty_m is not None:
-        name = next(iter(_present(points, _UNCERTAINTY)), None)
-        if name is None:
+        if not (names := _columns_named(points, _UNCERTAINTY)):
             raise _no_column(points, "coordinateUncertaintyInMeters", "MAX_UNCERTAINTY_M")
+        name = names[0]
         metres = parse_numbers(points.table[name], points.decimal)
         if (unread := metres.unread & kept).any():
             feedback.warn(points.not_a_number(points.table[name], metres, unread, "Give it in metres, with no unit."))
@@ -99,7 +99,7 @@ def apply_limits(points: Points, limits: Limits, feedback: Feedback) -> Array:
     return reason
 
 
-def _present(points: Points, keys: tuple[str, ...]) -> list[str]:
+def _columns_named(points: Points, keys: tuple[str, ...]) -> list[str]:
     """The columns with these names, in this order but with empty ones last."""
     names = [name for key in keys for name in points.table if name_key(name) == key]
     return sorted(names, key=lambda name: points.table[name].isna().all())
@@ -110,6 +110,7 @@ def _no_column(points: Points, usual: str, parameter: str) -> SdmError:
 
 
 def by_text(points: Points, column: str, read: Callable[[str], object]) -> Array:
+    """`read` applied to each cell of a column, but called only once for each distinct text."""
     codes, texts = distinct_texts(points.table[column])
     return np.array([read(text) for text in texts])[codes]
 
@@ -120,7 +121,7 @@ def _basis(text: str) -> str:
 
 def _years(points: Points, usable: Array, feedback: Feedback) -> tuple[Array, Array, Array]:
     """The first and last year of each record, from the first column that states them, and the unreadable rows."""
-    if not (columns := _present(points, DATE_COLUMNS)):
+    if not (columns := _columns_named(points, DATE_COLUMNS)):
         raise _no_column(points, "year", "MIN_YEAR or MAX_YEAR")
     spans = np.full((len(usable), 2), np.nan)
     for column in columns:

@@ -42,7 +42,7 @@ def persistence(squared_distances: Array) -> Array:
 
 
 def read_niche(inputs: NicheInputs, variables: Sequence[Variable], landscape: Array, feedback: Feedback) -> Niche:
-    """What is left out comes from `landscape`, a sample of the cells' values."""
+    """The niche that the user describes. What they leave out comes from `landscape`, (n, p) values of cells."""
     if inputs.tolerance and inputs.covariance:
         raise SdmError("Give TOLERANCE or COVARIANCE, not both.")
     columns = continuous_columns(variables, "An elliptical niche", feedback)
@@ -52,7 +52,7 @@ def read_niche(inputs: NicheInputs, variables: Sequence[Variable], landscape: Ar
     if inputs.covariance:
         covariance = _matrix(inputs.covariance, len(names))
     elif inputs.tolerance:
-        if ((tolerances := _each(inputs.tolerance, names, "TOLERANCE")) <= 0).any():
+        if ((tolerances := _per_predictor(inputs.tolerance, names, "TOLERANCE")) <= 0).any():
             raise SdmError(f"TOLERANCE is '{inputs.tolerance}', but every standard deviation must be above 0.")
         covariance = np.diag(tolerances**2)
     else:
@@ -64,13 +64,13 @@ def read_niche(inputs: NicheInputs, variables: Sequence[Variable], landscape: Ar
         used = with_usable_columns(independent, columns, variables, feedback)
         covariance = covariance[np.ix_(used, used)] * len(used) / TYPICAL_DISTANCE
     if inputs.optimum:
-        optimum = _each(inputs.optimum, names, "OPTIMUM")[used]
+        optimum = _per_predictor(inputs.optimum, names, "OPTIMUM")[used]
     else:  # a real cell, as the mean itself may be a climate that occurs nowhere
         cells = landscape[:, columns][:, used]
         optimum = cells[Gaussian.of(cells.mean(axis=0), covariance).squared_distances(cells).argmin()]
     sd = np.sqrt(np.diag(covariance))
     if inputs.bias_optimum:
-        centre = _each(inputs.bias_optimum, names, "BIAS_OPTIMUM")[used]
+        centre = _per_predictor(inputs.bias_optimum, names, "BIAS_OPTIMUM")[used]
     else:  # as seen by someone who collects where the first predictor is high
         centre = optimum + BIAS_DISTANCE * covariance[0] / sd[0]
     described = (f"{names[j]} {value:.6g} ± {spread:.4g}" for j, value, spread in zip(used, optimum, sd, strict=True))
@@ -90,7 +90,7 @@ def _numbers(text: str, parameter: str) -> Array:
     return numbers
 
 
-def _each(text: str, names: list[str], parameter: str) -> Array:
+def _per_predictor(text: str, names: list[str], parameter: str) -> Array:
     """A number for each predictor: in their order, or as name=number pairs."""
     order = list(range(len(names)))
     if "=" in text:

@@ -52,7 +52,7 @@ class Screening:
         return moments(self.values)
 
     def deviations(self) -> Array:
-        """How far each value is from what the record's other values suggest, in standard deviations."""
+        """(n, p) residuals of each value given the record's others, in SDs: Σ⁻¹(x − μ) / √diag(Σ⁻¹)."""
         precision = np.linalg.inv(self.found.covariance)
         return (self.values - self.found.centre) @ precision / np.sqrt(np.diag(precision))
 
@@ -62,9 +62,8 @@ class Screening:
 
         def prominence(pair: tuple[int, int]) -> float:
             part = offsets[:, pair]
-            return float(
-                np.log1p((part @ np.linalg.inv(self.found.covariance[np.ix_(pair, pair)]) * part).sum(1)).sum()
-            )
+            precision = np.linalg.inv(self.found.covariance[np.ix_(pair, pair)])
+            return float(np.log1p((part @ precision * part).sum(axis=1)).sum())
 
         return sorted(sorted(itertools.combinations(range(len(self.names)), 2), key=prominence, reverse=True)[:count])
 
@@ -91,7 +90,7 @@ def screen(inputs: Options, settings: Settings, level: float, feedback: Feedback
             f"{points.name} has {len(species):,} species ({', '.join(species[:5])}), and the records of a rare one "
             "would pass for outliers of the others. Select one species, or set POOL_SPECIES if the names are synonyms."
         )
-    sites, variables, crs = _sites(points, inputs, feedback)
+    sites, variables, crs = _sample_environment(points, inputs, feedback)
     count = RecordCount.of("occurrences", points.name, sites.reason)
     (feedback.warn if count.dropped else feedback.note)(f"{count}.")
     rows = np.flatnonzero(sites.usable)
@@ -123,7 +122,9 @@ def screen(inputs: Options, settings: Settings, level: float, feedback: Feedback
     return screening
 
 
-def _sites(points: Points, inputs: Options, feedback: Feedback) -> tuple[Sites, list[Variable], str | None]:
+def _sample_environment(
+    points: Points, inputs: Options, feedback: Feedback
+) -> tuple[Sites, list[Variable], str | None]:
     if inputs.fields:
         table = TableEnvironment(inputs, feedback)
         sites, bands, crs = table.at(points, feedback), table.bands, points.crs

@@ -32,7 +32,7 @@ def import_occurrences(source: PointSource, limits: Limits, feedback: Feedback) 
             f"{points.name} has {len(names):,} species names, which a fit would pool: {', '.join(names[:20])}"
             + (" and more." if len(names) > 20 else ".")
         )
-    return _counted(points, apply_limits(points, limits, feedback), feedback)
+    return _with_reasons(points, apply_limits(points, limits, feedback), feedback)
 
 
 def thin_by_distance(
@@ -49,8 +49,10 @@ def thin_by_distance(
     reason[(reason == "") & np.isnan(lon)] = "impossible coordinates"
     rows = np.flatnonzero(reason == "")
     reason[rows] = f"within {km:g} km of a kept record"
-    reason[rows[spaced(lon[rows], lat[rows], km, seed, feedback, _groups(points, species, pool, feedback)[rows])]] = ""
-    return _counted(points, reason, feedback)
+    reason[
+        rows[spaced(lon[rows], lat[rows], km, seed, feedback, _species_codes(points, species, pool, feedback)[rows])]
+    ] = ""
+    return _with_reasons(points, reason, feedback)
 
 
 def thin_by_cells(
@@ -62,9 +64,11 @@ def thin_by_cells(
     pool: bool = False,
 ) -> Points:
     """The first record of each species in each cell, as a fit would choose."""
-    points, sites = _on(_read_records(source, feedback), Stack.of(open_bands(template)[:1], feedback), area, feedback)
-    keys = pd.DataFrame(sites.cell).assign(group=_groups(points, species, pool, feedback), usable=sites.usable)
-    return _counted(points, sites.dropping(keys.duplicated().to_numpy(), DUPLICATE).reason, feedback)
+    points, sites = _locate(
+        _read_records(source, feedback), Stack.of(open_bands(template)[:1], feedback), area, feedback
+    )
+    keys = pd.DataFrame(sites.cell).assign(group=_species_codes(points, species, pool, feedback), usable=sites.usable)
+    return _with_reasons(points, sites.dropping(keys.duplicated().to_numpy(), DUPLICATE).reason, feedback)
 
 
 def sample_predictors(
@@ -78,14 +82,10 @@ def sample_predictors(
     species = _row_species(points)
     absent = (points.reason == "marked as absent") & np.isfinite(points.x)
     species[absent], points.reason[absent] = "absent", ""
-    points, sites = _on(points, stack, area, feedback)
+    points, sites = _locate(points, stack, area, feedback)
     remind_of_classes(stack, feedback)
-    return (
-        _counted(points, sites.reason, feedback),
-        species,
-        sites.xy,
-        dict(zip(stack.names, sites.columns, strict=True)),
-    )
+    values = dict(zip(stack.names, sites.columns, strict=True))
+    return _with_reasons(points, sites.reason, feedback), species, sites.xy, values
 
 
 def remind_of_classes(stack: Stack, feedback: Feedback) -> None:
@@ -112,28 +112,28 @@ def _row_species(points: Points) -> Array:
 
 
 def _read_records(source: PointSource, feedback: Feedback) -> Points:
-    """Absences among presences are left out, as they would pass for them. A table of absences alone is meant."""
+    """Read presences, dropping any absences among them. A table of only absences is kept whole."""
     points = read_points(source, feedback)
     if not (points.reason == "").any():
         points.reason[np.isfinite(points.x)] = ""
     return points
 
 
-def _on(points: Points, stack: Stack, area: Region | None, feedback: Feedback) -> tuple[Points, Sites]:
+def _locate(points: Points, stack: Stack, area: Region | None, feedback: Feedback) -> tuple[Points, Sites]:
     """The points, with the CRS that they were taken to have if they had none, and their cells."""
     sites = sites_on(points, stack, feedback, region_stack(area, stack.grid, feedback))
     return replace(points, crs=given_crs(points, stack.grid)), sites
 
 
 def _with_crs(points: Points, feedback: Feedback) -> Points:
-    """For want of a raster to go by, coordinates that could be degrees are."""
+    """With no raster to compare with, coordinates that could be degrees are taken to be WGS 84."""
     if points.crs is not None or not fits_degrees(points.x, points.y):
         return points
     feedback.note(f"{points.name}: the coordinates were taken to be WGS 84 longitude and latitude.")
     return replace(points, crs=WGS84)
 
 
-def _groups(points: Points, species: str | None, pool: bool, feedback: Feedback) -> Array:
+def _species_codes(points: Points, species: str | None, pool: bool, feedback: Feedback) -> Array:
     """Each row's species. Thinned together, a common species would crowd out the records of a rare one."""
     if species and pool:
         raise SdmError("POOL_SPECIES thins all records together; turn it off, or leave SPECIES_FIELD empty.")
@@ -146,7 +146,8 @@ def _groups(points: Points, species: str | None, pool: bool, feedback: Feedback)
     return np.unique([tidy(text) if species else binomial(tidy(text)) for text in texts], return_inverse=True)[1][codes]
 
 
-def _counted(points: Points, reason: Array, feedback: Feedback) -> Points:
+def _with_reasons(points: Points, reason: Array, feedback: Feedback) -> Points:
+    """The points with these reasons. Logs the counts, and refuses to leave no record."""
     count = RecordCount.of("records", points.name, reason)
     if not count.used:
         raise SdmError(f"No record is left. {count}.")

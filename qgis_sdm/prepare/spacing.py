@@ -1,7 +1,7 @@
 """As many points as can be found with no two closer than a distance.
 
-That is a maximum independent set, which is NP-hard. A sweep gives a good start. Then, as in shaking a jar, kept points
-give way to neighbours in one direction after another, and records that this frees are added. The pairs within the
+That is a maximum independent set, which is NP-hard. A greedy pass gives a good start. Then a local search swaps kept
+points for neighbours in one random direction after another, and adds the records that this frees. The pairs within the
 distance are never listed, so a dense cluster costs no more than a sparse one.
 """
 
@@ -16,7 +16,7 @@ from ..core.threads import threaded
 from ..geo.distances import chord, in_space
 from ..geo.grid import RADIUS_KM
 
-_EFFORT = 1_500_000  # points × rounds of shaking
+_EFFORT = 1_500_000  # points × rounds of local search
 _ROUNDS = (3, 400)
 _BATCH = 50_000
 
@@ -35,27 +35,28 @@ def spaced(lon: Array, lat: Array, km: float, seed: int, feedback: Feedback, gro
     feedback.check()
     reach = chord(km)
     alone = _two_nearest(places, places, reach, feedback.part(0, 0.2))[:, 1] == len(places)
-    crowded = rows[~alone][_pack(places[~alone], reach, seed, feedback.part(0.2, 1))]
+    crowded = rows[~alone][_independent_set(places[~alone], reach, seed, feedback.part(0.2, 1))]
     return np.sort(np.concatenate([rows[alone], crowded]))
 
 
-def _pack(places: Array, reach: float, seed: int, feedback: Feedback) -> Array:
+def _independent_set(places: Array, reach: float, seed: int, feedback: Feedback) -> Array:
+    """A mask of (n, d) places, no two of which are within `reach`."""
     if not len(places):
         return np.zeros(0, bool)
-    kept = _sweep(places, reach, feedback.part(0, 0.4))
+    kept = _greedy(places, reach, feedback.part(0, 0.4))
     rng = np.random.default_rng(seed)
     rounds = int(np.clip(_EFFORT // len(places), *_ROUNDS))
     for turn in range(rounds):
         feedback.progress(0.4 + 0.6 * turn / rounds)
         if turn % 4 == 0:
             height = places[:, :3] @ rng.normal(size=3)
-        _shake(places, kept, rng.random(len(places)) if turn % 4 == 3 else height, reach, feedback.quiet())
+        _swap(places, kept, rng.random(len(places)) if turn % 4 == 3 else height, reach, feedback.quiet())
     free = ~kept & (_two_nearest(places[kept], places, reach, feedback.quiet())[:, 0] == kept.sum())
-    kept[free] = _sweep(places[free], reach, feedback.quiet())
+    kept[free] = _greedy(places[free], reach, feedback.quiet())
     return kept
 
 
-def _sweep(places: Array, reach: float, feedback: Feedback) -> Array:
+def _greedy(places: Array, reach: float, feedback: Feedback) -> Array:
     """Keep each point that is clear of those kept before it. From south to north, that packs them in close rows."""
     tree, kept = _tree(places), np.ones(len(places), bool)
     for i in range(len(places)):
@@ -67,23 +68,23 @@ def _sweep(places: Array, reach: float, feedback: Feedback) -> Array:
     return kept
 
 
-def _shake(places: Array, kept: Array, height: Array, reach: float, feedback: Feedback) -> None:
+def _swap(places: Array, kept: Array, height: Array, reach: float, feedback: Feedback) -> None:
     """Move each kept point to the highest record that it alone excludes, and add records that none excludes."""
-    holders, others = np.flatnonzero(kept), np.flatnonzero(~kept)
-    first, second = _two_nearest(places[holders], places[others], reach, feedback).T
-    nobody = len(holders)
-    movable = (first < nobody) & (second == nobody)
-    holder, heir = holders[first[movable]], others[movable]
+    current, others = np.flatnonzero(kept), np.flatnonzero(~kept)
+    first, second = _two_nearest(places[current], places[others], reach, feedback).T
+    none = len(current)
+    movable = (first < none) & (second == none)
+    leaving, entering = current[first[movable]], others[movable]
     best = height.copy()
-    np.maximum.at(best, holder, height[heir])
-    chosen = np.flatnonzero(height[heir] == best[holder])
-    chosen = chosen[first_of_each(holder[chosen])]
-    free = others[first == nobody]
+    np.maximum.at(best, leaving, height[entering])
+    chosen = np.flatnonzero(height[entering] == best[leaving])
+    chosen = chosen[first_of_each(leaving[chosen])]
+    free = others[first == none]
     free = free[first_of_each(row_keys(np.floor(places[free] / reach)))]  # one to a box, so that pairs stay few
-    arriving = np.concatenate([free, heir[chosen]])
+    arriving = np.concatenate([free, entering[chosen]])
     clear = np.ones(len(arriving), bool)
     clear[_tree(places[arriving]).query_pairs(reach, output_type="ndarray")[:, 1]] = False  # the later of each pair
-    kept[holder[chosen][clear[len(free) :]]] = False
+    kept[leaving[chosen][clear[len(free) :]]] = False
     kept[arriving[clear]] = True
 
 

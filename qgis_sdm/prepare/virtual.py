@@ -34,7 +34,7 @@ class Sampling:
     seed: int = 0
 
     def counts(self) -> dict[str, int]:
-        """Of each kind of record that there is."""
+        """The number of records of each kind, leaving out kinds that have none."""
         if self.error_share + self.bias_share > 1 + 1e-9:
             raise SdmError("ERROR_SHARE and BIAS_SHARE add up to more than 1; lower one of them.")
         errors = round(self.size * self.error_share)
@@ -44,20 +44,19 @@ class Sampling:
 
 
 class _Reservoir:
-    """Independent draws of cells in proportion to their weights, from windows that are each seen once."""
+    """Weighted reservoir sampling of cells, with replacement, in one pass over the windows."""
 
     def __init__(self, size: int, rng: np.random.Generator) -> None:
         self.cells, self.log_total, self.rng = np.zeros((size, 2), np.int32), -np.inf, rng
 
-    def offer(self, window: Window, positions: Array, logs: Array) -> None:
+    def add(self, window: Window, positions: Array, logs: Array) -> None:
         log_sum = log_sum_exp(logs)
         if log_sum > -np.inf:
             self.log_total = np.logaddexp(self.log_total, log_sum)
             replaced = self.rng.random(len(self.cells)) < np.exp(log_sum - self.log_total)
             if replaced.any():
-                drawn = self.rng.choice(
-                    positions, replaced.sum(), p=np.exp(logs - log_sum) / np.exp(logs - log_sum).sum()
-                )
+                weights = np.exp(logs - log_sum)
+                drawn = self.rng.choice(positions, replaced.sum(), p=weights / weights.sum())
                 self.cells[replaced] = np.column_stack(np.divmod(drawn, window.width)) + window[:2]
 
 
@@ -76,7 +75,7 @@ def virtual_species(
     landscape = draw_background(stack, 10_000, 0, feedback.part(0, 0.2))  # SEED changes the records, not the niche
     niche = read_niche(inputs, variables, landscape.values.astype(np.float64), feedback)
 
-    def survey(window: Window, block: Array) -> tuple[Array, Array, dict[str, Array]]:
+    def log_weights(window: Window, block: Array) -> tuple[Array, Array, dict[str, Array]]:
         block = block.reshape(len(block), -1)
         positions = np.flatnonzero(complete(block[:count]))
         values = block[niche.columns][:, positions].T.astype(np.float64)
@@ -93,10 +92,10 @@ def virtual_species(
 
     nearest = np.inf
     with MapWriter(path, grid, ["true niche"]) if path else nullcontext() as writer:
-        for window, (positions, distances, logs) in (stack + efforts).scan(survey, feedback.part(0.2, 0.9)):
+        for window, (positions, distances, logs) in (stack + efforts).scan(log_weights, feedback.part(0.2, 0.9)):
             nearest = distances.min(initial=nearest)
             for kind, reservoir in reservoirs.items():
-                reservoir.offer(window, positions, logs[kind])
+                reservoir.add(window, positions, logs[kind])
             if writer:
                 truth = np.full(window.height * window.width, np.nan, np.float32)
                 truth[positions] = np.exp(-distances / 2)

@@ -24,8 +24,8 @@ class Layer(ABC):
     bands: tuple[Band, ...]
     block: tuple[int, ...]  # the rows and columns that are decoded as one
     cost: int = 1  # the bands that a read decodes
-    how: str = ""  # it was brought to the grid
-    held: Array | None = None  # all its values, where they are few enough to keep
+    how: str = ""  # a phrase for the log that says how it was aligned
+    held: Array | None = None  # (bands, rows, columns), if it is kept in memory
 
     @abstractmethod
     def fill(self, window: Window, out: Sequence[Array]) -> None:
@@ -34,7 +34,7 @@ class Layer(ABC):
 
 def aligned(raster: Raster, bands: Sequence[Band], grid: Grid) -> Layer:
     native = replace(raster.grid, crs=raster.grid.crs or grid.crs)
-    places = [grid.placed(turned) for turned in _turns(native)]
+    places = [grid.placed(copy) for copy in native.wrapped()]
     if places[0] is None:
         return _Resampled(raster, tuple(bands), grid, native)
     return _Shifted(raster, tuple(bands), grid, [place for place in places if place is not None])
@@ -49,16 +49,11 @@ def memory_dataset(values: Array, grid: Grid) -> gdal.Dataset:
     return dataset
 
 
-def _turns(grid: Grid) -> list[Grid]:
-    """The grid, and if it is in degrees its copies one turn of the globe away, for those that count from 0 to 360."""
-    return [replace(grid, left=grid.left + turn) for turn in ((0, -360, 360) if grid.geographic else (0,))]
-
-
 class _Shifted(Layer):
-    """The same cells, perhaps over another extent."""
+    """A raster with the grid's own cells, perhaps over another extent."""
 
     def __init__(self, raster: Raster, bands: tuple[Band, ...], grid: Grid, places: list[Window]) -> None:
-        self.bands, self.block, self.cost = bands, raster.decoder.block, max(len(bands), raster.decoder.together)
+        self.bands, self.block, self.cost = bands, raster.decoder.block, max(len(bands), raster.decoder.interleaved)
         self._raster, self._places = raster, places
         if places[0] != grid.whole:
             self.how = "aligned to the first predictor's extent, without resampling"
@@ -76,19 +71,19 @@ class _Shifted(Layer):
 
 
 class _Resampled(Layer):
-    """Other cells. Warped in fixed tiles, so that a cell's value does not depend on the window that asks for it."""
+    """A raster with other cells. It is warped in fixed tiles, so that values do not depend on the window read."""
 
     def __init__(self, raster: Raster, bands: tuple[Band, ...], grid: Grid, native: Grid) -> None:
         self._raster, self._grid, self._native = raster, grid, native
         self.bands, self.cost = bands, 4 * len(bands)
         in_strips = raster.decoder.block[1] >= native.width and same_crs(grid.crs, native.crs)
         self.block = (max(1, 4 * _TILE**2 // grid.width), grid.width) if in_strips else (_TILE, _TILE)
-        # Judged at the middle of the grid: how many source cells span one of ours.
+        # Average where a cell at the middle of the grid spans over 1.4 source cells each way.
         middle = grid.centres(np.add([[0, 0], [0, 1], [1, 0]], (grid.height // 2, grid.width // 2)))
         here, east, south = transform(middle, grid.crs, native.crs) / (native.dx, native.dy)
-        self._smooth = "average" if min(np.hypot(*(east - here)), np.hypot(*(south - here))) > 1.4 else "bilinear"
+        self._resampling = "average" if min(np.hypot(*(east - here)), np.hypot(*(south - here))) > 1.4 else "bilinear"
         origin = f"{native.dx:g} × {native.dy:g} cells in {crs_name(native.crs)}"
-        rule = "nearest cell" if all(band.categorical for band in bands) else self._smooth
+        rule = "nearest cell" if all(band.categorical for band in bands) else self._resampling
         self.how = f"aligned to the first predictor's grid by resampling ({rule}) from {origin}"
 
     def fill(self, window: Window, out: Sequence[Array]) -> None:
@@ -114,35 +109,25 @@ class _Resampled(Layer):
             self._raster.read(needed, self.bands, list(source))
             for band, values, warped in zip(self.bands, source, out, strict=True):
                 result = np.full(tile.shape, np.nan, np.float32)
-                gdal.Warp(
-                    memory_dataset(result, target),
-                    memory_dataset(values, native.part(needed)),
-                    options=[
-                        "-r",
-                        "near" if band.categorical else self._smooth,
-                        *["-srcnodata", "nan", "-dstnodata", "nan", "-wo", "XSCALE=1", "-wo", "YSCALE=1"],
-                    ],
-                )
+                method = "near" if band.categorical else self._resampling
+                options = f"-r {method} -srcnodata nan -dstnodata nan -wo XSCALE=1 -wo YSCALE=1".split()
+                gdal.Warp(memory_dataset(result, target), memory_dataset(values, native.part(needed)), options=options)
                 np.copyto(warped, result, where=np.isnan(warped))
 
     def _footprints(self, target: Grid) -> list[tuple[Grid, Window]]:
         """The source cells under a tile, with a margin for the resampling kernel."""
         x, y = np.meshgrid(np.linspace(0, target.width * target.dx, 17), np.linspace(0, target.height * target.dy, 17))
-        points = transform(
-            np.column_stack([target.left + x.ravel(), target.top - y.ravel()]), target.crs, self._native.crs
-        )
+        lattice = np.column_stack([target.left + x.ravel(), target.top - y.ravel()])
+        points = transform(lattice, target.crs, self._native.crs)
         placed = points[~np.isnan(points[:, 0])]
         if not len(placed):
             return []
         # Where the tile runs off the globe, its true edge lies up to a lattice step beyond the last point placed.
-        slack = (
-            np.ptp(placed, axis=0)
-            * (0.01 if len(placed) == len(points) else 0.5)
-            * (not same_crs(target.crs, self._native.crs))
-        )
+        share = 0.01 if len(placed) == len(points) else 0.5
+        slack = 0 if same_crs(target.crs, self._native.crs) else share * np.ptp(placed, axis=0)
         (west, south), (east, north) = placed.min(axis=0) - slack, placed.max(axis=0) + slack
         footprints = []
-        for native in _turns(self._native):
+        for native in self._native.wrapped():
             row, column = int((native.top - north) // native.dy) - 2, int((west - native.left) // native.dx) - 2
             height, width = int((north - south) // native.dy) + 6, int((east - west) // native.dx) + 6
             if needed := Window(row, column, height, width).overlap(native.whole):

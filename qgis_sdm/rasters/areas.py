@@ -15,7 +15,7 @@ def areas_km2(grid: Grid, window: Window, masks: Iterable[Array]) -> Array:
     areas = grid.window_areas(window)
     if areas.strides[1]:
         return np.array([np.einsum("ij,ij->", areas, mask) for mask in masks])
-    # The cells of a row are of one size, and counting them is far quicker than weighing them.
+    # The cells of a row are of one size, and counting them is far quicker than summing their areas.
     if areas.strides[0]:
         return np.array([mask.view(np.uint8).sum(axis=1, dtype=np.uint32) @ areas[:, 0] for mask in masks])
     return np.array([np.count_nonzero(mask) for mask in masks]) * areas[0, 0]

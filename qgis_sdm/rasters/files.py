@@ -102,9 +102,9 @@ class Raster:
             variable and variable + suffix,
             *(name + suffix for name in files if name),
         ]
-        telling = [name for name in names if not _MEANINGLESS.fullmatch(name)]
-        aliases = tuple(dict.fromkeys([*telling, *filter(None, names)]))
-        source = ", ".join(filter(None, [self.label, variable, several and f"band {number}"]))  # type: ignore[list-item]
+        meaningful = [name for name in names if not _MEANINGLESS.fullmatch(name)]
+        aliases = tuple(dict.fromkeys([*meaningful, *filter(None, names)]))
+        source = ", ".join(filter(None, [self.label, variable, f"band {number}" if several else ""]))
         classes = class_table(band)
         return Band(aliases[0], aliases, source, self, number, bool(classes), classes, band.GetColorTable() is not None)
 
@@ -123,11 +123,9 @@ def open_bands(source: RasterSource) -> list[Band]:
     try:
         dataset = gdal.OpenEx(source.path, gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR)
         check_complete(dataset)
-        parts = (
-            [(source.path, dataset)]
-            if dataset.RasterCount
-            else [(path, gdal.Open(path)) for path, _ in dataset.GetSubDatasets()]
-        )
+        parts = [(source.path, dataset)]
+        if not dataset.RasterCount:
+            parts = [(path, gdal.Open(path)) for path, _ in dataset.GetSubDatasets()]
     except RuntimeError as error:
         if not os.path.exists(source.path) and not source.path.startswith("/vsi") and '"' not in source.path:
             raise SdmError(f"The raster '{source.path}' does not exist.") from error
@@ -156,7 +154,7 @@ def _has_known_format(path: str) -> bool:
 
 
 def only_band(source: RasterSource, what: str) -> Band:
-    """Of a raster that must have just one, as plain values."""
+    """The band of a raster that must have just one, read as numbers and not as classes."""
     band, *others = open_bands(source)
     if others:
         raise SdmError(

@@ -57,7 +57,7 @@ def distinct(offered: Sequence[Sequence[str]]) -> list[str]:
 
 def find(name: str, offered: Sequence[Sequence[str]], parameter: str) -> int:
     """The position of the one predictor that a parameter names."""
-    found = _readings(name, offered)
+    found = _candidates(name, offered)
     if len(found) != 1:
         problem = "could be several of the predictors" if found else "is not among the predictors"
         raise SdmError(f"{parameter} names '{name}', which {problem}: {_listed(offered)}.")
@@ -84,19 +84,19 @@ def locate(
     The closer spelling must not win: it is usually today's layer, given along with the future's. `unused` names other
     predictors that the fit was given, which are therefore no candidates.
     """
-    readings = {name: found for name in wanted if (found := _readings(name, offered))}
-    claims = Counter(found[0] for found in readings.values() if len(found) == 1)
+    matches = {name: found for name in wanted if (found := _candidates(name, offered))}
+    claims = Counter(found[0] for found in matches.values() if len(found) == 1)
     free = [j for j, aliases in enumerate(offered) if j not in claims and aliases[0] not in unused]
-    keys = {j: {key for alias in offered[j] for key in (_bioclim(alias), _undated(alias))} for j in free}
-    for name, found in readings.items():
-        candidates = sorted({*found, *(j for j in free if _bioclim(name) in keys[j])})
+    keys = {j: {key for alias in offered[j] for key in (_bioclim_key(alias), _undated(alias))} for j in free}
+    for name, found in matches.items():
+        candidates = sorted({*found, *(j for j in free if _bioclim_key(name) in keys[j])})
         if len(candidates) > 1 or claims[found[0]] > 1:
             named = " and ".join(" or ".join(f"'{alias}'" for alias in offered[j][:2]) for j in candidates[:3])
             raise SdmError(
                 f"The {what} match {name} in more than one way: {named}. Give each predictor once, for one date; or "
                 "say which is which with NAMES (old=new)."
             )
-    return {name: found[0] for name, found in readings.items()}
+    return {name: found[0] for name, found in matches.items()}
 
 
 def offered_names(bands: Sequence[Band], wanted: Sequence[str]) -> list[tuple[str, ...]]:
@@ -115,18 +115,17 @@ def offered_names(bands: Sequence[Band], wanted: Sequence[str]) -> list[tuple[st
 
 def is_temperature(name: str) -> bool:
     """Whether it is a usual name for a temperature, and not for a range or a seasonality."""
-    return bool(
-        re.fullmatch(r"bio (1|5|6|8|9|10|11)|temp(erature)?|t ?(min|max|mean|avg)|tas(min|max)?", _bioclim(name))
-    )
+    pattern = r"bio (1|5|6|8|9|10|11)|temp(erature)?|t ?(min|max|mean|avg)|tas(min|max)?"
+    return bool(re.fullmatch(pattern, _bioclim_key(name)))
 
 
 def is_bioclim(name: str) -> bool:
     return any(pattern.search(name.casefold()) for pattern in _BIOCLIM)
 
 
-def _readings(name: str, offered: Sequence[Sequence[str]]) -> list[int]:
-    """The predictors that fit, by the strictest rule that any does, with their own names before their aliases."""
-    rules: tuple[Callable[[str], str], ...] = (str, _plain, _bioclim)
+def _candidates(name: str, offered: Sequence[Sequence[str]]) -> list[int]:
+    """The positions that match by the strictest rule that finds any. Own names come before aliases."""
+    rules: tuple[Callable[[str], str], ...] = (str, _normalised, _bioclim_key)
     for rule in rules:
         key = rule(name)
         own = [position for position, aliases in enumerate(offered) if rule(aliases[0]) == key]
@@ -136,18 +135,18 @@ def _readings(name: str, offered: Sequence[Sequence[str]]) -> list[int]:
     return []
 
 
-def _plain(name: str) -> str:
+def _normalised(name: str) -> str:
     """Without case, punctuation and leading zeros; but 1_2 is not 12."""
     return " ".join(part.lstrip("0") or "0" for part in re.findall(r"\d+|[^\W\d_]+", name.casefold())) or name
 
 
 def _undated(name: str) -> str:
-    return " ".join(_DATE.sub("", _plain(name)).split())
+    return " ".join(_DATE.sub("", _normalised(name)).split())
 
 
-def _bioclim(name: str) -> str:
+def _bioclim_key(name: str) -> str:
     number = next((found[1] for pattern in _BIOCLIM if (found := pattern.search(name.casefold()))), None)
-    return f"bio {number}" if number else _plain(name)
+    return f"bio {number}" if number else _normalised(name)
 
 
 def _listed(offered: Sequence[Sequence[str]]) -> str:

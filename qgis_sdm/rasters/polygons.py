@@ -19,7 +19,7 @@ _CLEARANCE = 1e-3  # degrees from a projection's edge: more than a change of dat
 
 
 def geometries(polygons: PolygonSource, grid: Grid) -> list[ogr.Geometry]:
-    """In the grid's CRS. What lies far from the grid may be cut away."""
+    """The single polygons in the grid's CRS. Parts far from the grid may be cut away."""
     shapes = [ogr.CreateGeometryFromWkb(wkb).GetLinearGeometry() for wkb in polygons.wkb]
     shapes = [part for shape in shapes for part in _parts(shape)]
     if not shapes:
@@ -29,8 +29,12 @@ def geometries(polygons: PolygonSource, grid: Grid) -> list[ogr.Geometry]:
     try:
         degrees = grid.crs if grid.geographic else WGS84
         if not same_crs(polygons.crs, degrees):
-            shapes = [_unwrapped(shape) for shape in _moved(shapes, polygons.crs, degrees)]
-        return shapes if grid.geographic else _moved(_clipped(shapes, *_view(grid, grid.crs)), WGS84, grid.crs)
+            shapes = [_unwrapped(shape) for shape in _reprojected(shapes, polygons.crs, degrees)]
+        return (
+            shapes
+            if grid.geographic
+            else _reprojected(_clipped(shapes, *_bounds_in_degrees(grid, grid.crs)), WGS84, grid.crs)
+        )
     except RuntimeError as error:
         raise SdmError(
             f"'{polygons.name}' reaches beyond what the rasters' CRS can show; check its CRS, or clip it to the region."
@@ -44,8 +48,8 @@ def _parts(shape: ogr.Geometry) -> list[ogr.Geometry]:
     return [part for member in shape for part in _parts(member)]
 
 
-def _moved(shapes: list[ogr.Geometry], source: str, target: str) -> list[ogr.Geometry]:
-    """Long edges get more vertices first, as they bend."""
+def _reprojected(shapes: list[ogr.Geometry], source: str, target: str) -> list[ogr.Geometry]:
+    """Reproject in place. Long edges get more vertices first, because they bend."""
     converter = transformation(source, target)
     for shape in shapes:
         west, east, south, north = shape.GetEnvelope()
@@ -54,7 +58,7 @@ def _moved(shapes: list[ogr.Geometry], source: str, target: str) -> list[ogr.Geo
     return shapes
 
 
-def _view(grid: Grid, crs: str) -> tuple[float, float, float, float]:
+def _bounds_in_degrees(grid: Grid, crs: str) -> tuple[float, float, float, float]:
     """West, east, south and north of a box round a projected grid. Beyond it the projection may tear or fold."""
     steps = np.linspace(0, 1, _LATTICE)
     cells = np.stack(np.meshgrid(steps * grid.height, steps * grid.width), axis=-1).reshape(-1, 2) - 0.5
@@ -98,15 +102,15 @@ def _unwrapped(polygon: ogr.Geometry) -> ogr.Geometry:
     rings = [np.array(ring.GetPoints())[:, :2] for ring in polygon]
     if all(np.abs(np.diff(ring[:, 0])).max() <= 180 for ring in rings):
         return polygon.Clone()
-    whole = _filled(rings[0])
+    whole = _ring_polygon(rings[0])
     for hole in rings[1:]:
         for turn in (-360, 0, 360):
-            whole = whole.Difference(_filled(hole, turn))
+            whole = whole.Difference(_ring_polygon(hole, turn))
     return whole
 
 
-def _filled(ring: Array, turn: float = 0) -> ogr.Geometry:
-    """With longitudes that run on past 180°. A ring that goes right round is closed over its pole."""
+def _ring_polygon(ring: Array, turn: float = 0) -> ogr.Geometry:
+    """The polygon of an (n, 2) ring, with longitudes past 180°. A ring round the globe is closed at its pole."""
     lon, lat = np.unwrap(ring[:, 0], period=360), ring[:, 1]
     lon += turn - 360 * np.floor((lon.min() + 180) / 360)
     if abs(lon[-1] - lon[0]) > 180:

@@ -34,23 +34,23 @@ def region_stack(region: Region | None, grid: Grid, feedback: Feedback, outside:
     if isinstance(region, PolygonSource):
         if region.crs is None:
             feedback.note(f"'{region.name}' has no CRS, and was taken to be in that of the rasters.")
-        layer = _Burnt(region, grid, outside)
+        layer = _Rasterised(region, grid, outside)
     elif isinstance(region, Footprint):
         firsts = [open_bands(source)[0] for source in region.rasters]
-        layer = _Covered(Stack.of(firsts, feedback, grid) + region_stack(region.within, grid, feedback), outside)
+        layer = _ValidCells(Stack.of(firsts, feedback, grid) + region_stack(region.within, grid, feedback), outside)
     else:
         band = replace(open_bands(region)[0], categorical=True)
-        layer = _Flagged(Stack.of([band], feedback, grid).layers[0], outside)
+        layer = _Mask(Stack.of([band], feedback, grid).layers[0], outside)
     return Stack(grid, (layer,), layer.bands)
 
 
 def memory_store() -> gdal.Dataset:
-    """For vector layers, which last only as long as it does."""
+    """An in-memory dataset for vector layers. Keep a reference to it while they are in use."""
     driver = gdal.GetDriverByName("MEM" if int(gdal.VersionInfo()) >= 3110000 else "Memory")
     return driver.Create("", 0, 0, 0, gdal.GDT_Unknown)
 
 
-class _Burnt(Layer):
+class _Rasterised(Layer):
     def __init__(self, polygons: PolygonSource, grid: Grid, outside: float) -> None:
         self.bands = (Band(polygons.name, source=polygons.name),)
         self.block = (1, grid.width)  # filling costs by the row, however short
@@ -62,12 +62,7 @@ class _Burnt(Layer):
             feature.SetGeometry(shape)
             self._layer.CreateFeature(feature)
         west, east = self._layer.GetExtent()[:2] if self._layer.GetFeatureCount() else (np.nan, np.nan)
-        turns = (0, -360, 360) if grid.geographic else (0,)
-        self._lefts = [
-            grid.left + turn
-            for turn in turns
-            if west < grid.left + turn + grid.width * grid.dx and east > grid.left + turn
-        ]
+        self._lefts = [c.left for c in grid.wrapped() if west < c.left + grid.width * grid.dx and east > c.left]
 
     def fill(self, window: Window, out: Sequence[Array]) -> None:
         # Always whole rows: rounding at a polygon's edge must not depend on where a window starts.
@@ -80,7 +75,7 @@ class _Burnt(Layer):
         out[0][...] = np.where(inside[window.within(rows)], 1, self._outside)
 
 
-class _Covered(Layer):
+class _ValidCells(Layer):
     def __init__(self, stack: Stack, outside: float) -> None:
         self.bands = (Band("template", source=", ".join(band.source for band in stack.bands)),)
         self.block, self.cost = stack.layers[0].block, sum(layer.cost for layer in stack.layers)
@@ -90,8 +85,8 @@ class _Covered(Layer):
         out[0][...] = np.where(complete(self._stack.read(window)), 1, self._outside)
 
 
-class _Flagged(Layer):
-    """Rasterising tools write either 0 or NoData round a range, so both mean outside."""
+class _Mask(Layer):
+    """A 0/1 raster. Rasterising tools write either 0 or NoData round a range, so both mean outside."""
 
     def __init__(self, raster: Layer, outside: float) -> None:
         self.bands, self.block, self.cost, self.how = raster.bands, raster.block, raster.cost, raster.how

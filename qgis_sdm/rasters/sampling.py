@@ -35,8 +35,8 @@ def draw_background(stack: Stack, size: int, seed: int, feedback: Feedback, spar
     if not 1 <= size <= MAX_BACKGROUND:
         raise SdmError(f"BACKGROUND_SIZE is {size:,}, but must be from 1 to {MAX_BACKGROUND:,}.")
     size += spare
-    draw = _try_cells(stack, size, seed, feedback) if stack.grid.size > _ALWAYS_SCAN else None
-    draw = draw or _scan_cells(stack, size, seed, feedback)
+    draw = _rejection_sample(stack, size, seed, feedback) if stack.grid.size > _ALWAYS_SCAN else None
+    draw = draw or _reservoir_sample(stack, size, seed, feedback)
     if not len(draw.cells):
         raise SdmError(
             "No cell has a value in every raster, within STUDY_AREA if there is one; check that these overlap, and "
@@ -45,8 +45,11 @@ def draw_background(stack: Stack, size: int, seed: int, feedback: Feedback, spar
     return draw
 
 
-def _try_cells(stack: Stack, size: int, seed: int, feedback: Feedback) -> Draw | None:
-    """The first valid cells in a random sequence. One layer screens them, so the others are read only where needed."""
+def _rejection_sample(stack: Stack, size: int, seed: int, feedback: Feedback) -> Draw | None:
+    """The first valid cells in a random sequence, or None if they are too rare.
+
+    The cheapest layer is read first, and the others only where it has a value.
+    """
     grid, rng = stack.grid, np.random.default_rng([seed, 2])
     screen = min(stack.layers[::-1], key=lambda layer: layer.cost)  # a study area comes last, and rules out the most
     screening = stack if len(stack.layers) == 1 else Stack(grid, (screen,), screen.bands)
@@ -75,7 +78,7 @@ def _try_cells(stack: Stack, size: int, seed: int, feedback: Feedback) -> Draw |
     return None
 
 
-def _scan_cells(stack: Stack, size: int, seed: int, feedback: Feedback) -> Draw:
+def _reservoir_sample(stack: Stack, size: int, seed: int, feedback: Feedback) -> Draw:
     """Give each valid cell a random key that follows from its number, and keep those with the lowest."""
     salt = np.random.default_rng([seed, 2]).integers(0, 2**63, dtype=np.uint64)
 
@@ -87,11 +90,8 @@ def _scan_cells(stack: Stack, size: int, seed: int, feedback: Feedback) -> Draw:
         rows, columns = np.nonzero(complete(values))
         numbers = (rows + window.row) * stack.grid.width + columns + window.column
         keys, rows, columns = lowest(scramble(numbers.astype(np.uint64) + salt), rows, columns)
-        return len(numbers), (
-            keys,
-            np.column_stack([rows + window.row, columns + window.column]),
-            values[:, rows, columns].T,
-        )
+        cells = np.column_stack([rows + window.row, columns + window.column])
+        return len(numbers), (keys, cells, values[:, rows, columns].T)
 
     total, kept = 0, []
     for _, (count, parts) in stack.scan(candidates, feedback):

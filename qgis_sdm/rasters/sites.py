@@ -37,7 +37,7 @@ class Sites:
         return self.reason == ""
 
     def take(self, rows: Array) -> Sites:
-        """By row numbers."""
+        """The sites with these row numbers."""
         return replace(
             self,
             columns=[column[rows] for column in self.columns],
@@ -48,7 +48,7 @@ class Sites:
         )
 
     def dropping(self, rows: Array, reason: str) -> Sites:
-        """With a reason for the rows of a mask that have none yet."""
+        """A copy in which the usable rows of a mask have this reason."""
         return replace(self, reason=np.where(rows & self.usable, reason, self.reason))
 
     def one_per_cell(self) -> Sites:
@@ -105,13 +105,13 @@ def sites_on(
 ) -> Sites:
     """The values of a stack at each point. If `strict`, points that mostly miss the rasters are refused.
 
-    Where they `may_miss`, or there is an `area`, that is only if their coordinates look swapped.
+    With `may_miss` or an `area`, they are refused only if their coordinates look swapped.
     """
     given = np.column_stack([points.x, points.y])
     xy = on_grid(given, points.crs, stack.grid, points.name, feedback)
     cell = stack.grid.cells(xy)
     if stack.grid.geographic:
-        # Longitudes as the grid counts them, or spatial folds would part records from their cells.
+        # Use the grid's range of longitudes, so that a record falls in the same spatial fold as its cell.
         turns = np.where(cell[:, 0] < 0, 0, np.round((stack.grid.centres(cell)[:, 0] - xy[:, 0]) / 360))
         xy = xy + np.outer(turns, (360, 0))
     values = stack.sample(cell, feedback)
@@ -119,24 +119,17 @@ def sites_on(
     located = sites.usable
     sites = sites.dropping(cell[:, 0] < 0, OFF_GRID).dropping(~complete(values.T), NO_DATA)
     if 2 * sites.usable.sum() < located.sum():
-        _explain_misses(
-            sites,
-            given[located],
-            values[located & (cell[:, 0] >= 0)],
-            stack,
-            strict and not (may_miss or (area and area.bands)),
-            strict,
-            feedback,
-        )
+        problem, swapped = _explain_misses(sites, given[located], values[located & (cell[:, 0] >= 0)], stack, feedback)
+        if strict and (swapped or not (may_miss or (area and area.bands))):
+            raise SdmError(problem)
+        feedback.warn(problem)
     if area is not None and area.bands:
         sites = sites.dropping(np.isnan(area.sample(cell, feedback)[:, 0]), OUTSIDE)
     return sites
 
 
-def _explain_misses(
-    sites: Sites, given: Array, values: Array, stack: Stack, refuse: bool, refuse_swap: bool, feedback: Feedback
-) -> None:
-    """Most points have no values: say the likeliest cause."""
+def _explain_misses(sites: Sites, given: Array, values: Array, stack: Stack, feedback: Feedback) -> tuple[str, bool]:
+    """The likeliest reason why most points have no values, and whether it is swapped coordinates."""
     quiet, crs = feedback.quiet(), sites.points.crs if sites.points else None
     swapped = stack.grid.cells(on_grid(given[:, ::-1], crs, stack.grid, sites.name, quiet))
     rescued = int(complete(stack.sample(swapped, quiet).T).sum())
@@ -146,24 +139,13 @@ def _explain_misses(
         "on NoData"
     )
     if 2 * rescued > len(given):
-        problem += (
-            f", but {rescued:,} would fit with latitude and longitude swapped; correct the columns, or set X_FIELD and "
-            "Y_FIELD."
-        )
-        refuse = refuse_swap
-    elif blank > off:
-        problem += (
-            f", most often in '{stack.bands[np.isnan(values).sum(axis=0).argmax()].source}'; check that raster, or "
-            "give a STUDY_AREA if this is meant."
-        )
+        remedy = "correct the columns, or set X_FIELD and Y_FIELD"
+        return f"{problem}, but {rescued:,} would fit with latitude and longitude swapped; {remedy}.", True
+    if blank > off:
+        problem += f", most often in '{stack.bands[np.isnan(values).sum(axis=0).argmax()].source}'; check that raster"
     else:
-        problem += (
-            "; check the rasters' extent and the points' CRS (the layer's, or POINTS_CRS for a table), or give a "
-            "STUDY_AREA if this is meant."
-        )
-    if refuse:
-        raise SdmError(problem)
-    feedback.warn(problem)
+        problem += "; check the rasters' extent and the points' CRS (the layer's, or POINTS_CRS for a table)"
+    return f"{problem}, or give a STUDY_AREA if this is meant.", False
 
 
 def sites_with_columns(points: Points, fields: Sequence[str], categorical: Sequence[bool]) -> Sites:

@@ -12,7 +12,7 @@ import numpy as np
 from ..core.arrays import Array, cell_keys
 from ..core.feedback import Feedback
 from ..core.threads import MAX_THREADS, threaded
-from ..geo.crs import WGS84, crs_name, fits_degrees, spatial_reference
+from ..geo.crs import WGS84, crs_name, fits_degrees, is_geographic, spatial_reference
 from ..geo.grid import Grid, Window
 from .alignment import Layer, aligned
 from .files import Band
@@ -42,12 +42,8 @@ class Stack:
         for raster in rasters:
             if raster.grid.crs is None:
                 raster.grid = replace(raster.grid, crs=_assumed_crs(raster.grid, declared))
-                assumed = (
-                    f"taken to be in {crs_name(raster.grid.crs)}"
-                    if raster.grid.crs
-                    else "taken to be in metres, on the same plane as the points"
-                )
-                feedback.note(f"Rasters without a CRS were {assumed}.")
+                assumed = crs_name(raster.grid.crs) if raster.grid.crs else "metres, on the same plane as the points"
+                feedback.note(f"Rasters without a CRS were taken to be in {assumed}.")
             if raster is rasters[0] and grid.crs is None and grid.placed(raster.grid) == grid.whole:
                 grid = replace(grid, crs=raster.grid.crs)
             layers.append(aligned(raster, [band for band in bands if band.raster is raster], grid))
@@ -121,9 +117,8 @@ class Stack:
             for rows, window in batch:
                 block = np.empty((len(positions), *window.shape), np.float32)
                 layer.fill(window, list(block))
-                values[rows[:, None], positions] = block[
-                    :, cells[rows, 0] - window.row, cells[rows, 1] - window.column
-                ].T
+                down, across = (cells[rows] - window[:2]).T
+                values[rows[:, None], positions] = block[:, down, across].T
 
         most = min((_threads_for(layer.block, layer.cost) for layer, _, _ in tasks), default=1)
         list(threaded(read, tasks, feedback, most))
@@ -131,7 +126,7 @@ class Stack:
 
     @cached_property
     def windows(self) -> list[Window]:
-        """Along the files' own blocks. Where they differ, in the shape that decodes the least twice."""
+        """Windows that follow the files' blocks. Where those differ, the shape with the least repeated decoding."""
         cells, limit = min(_WINDOW_CELLS, _WINDOW_VALUES // self._cost), 2 * _WINDOW_VALUES // self._cost
         shapes = [self._shape(layer.block, cells, 2 * limit) for layer in self.layers]
         shapes.append((max(1, min(limit // self.grid.width, max(height for height, _ in shapes))), self.grid.width))
@@ -170,12 +165,12 @@ def complete(values: Array) -> Array:
 
 
 def _threads_for(shape: tuple[int, ...], bands: int) -> int:
-    """Fewer where the files' blocks force windows larger than usual."""
+    """The number of threads: fewer where the files' blocks force windows larger than usual."""
     return max(2, MAX_THREADS * _WINDOW_VALUES // (shape[0] * shape[1] * bands))
 
 
 def _batches(cells: Array, rows: Array, chunk: tuple[int, int]) -> list[list[tuple[Array, Window]]]:
-    """The cells by chunk, each group with the window round it, in batches that are worth a thread's while."""
+    """Group the cells by chunk, each group with its bounding window, in batches of 16 for the threads."""
     if not len(rows):
         return []
     keys = cell_keys(cells[rows] // chunk)
@@ -188,12 +183,10 @@ def _batches(cells: Array, rows: Array, chunk: tuple[int, int]) -> list[list[tup
 
 
 def _assumed_crs(grid: Grid, declared: str | None) -> str | None:
-    """That of the other rasters, unless only this one's extent could be in degrees."""
-    x, y = (
-        np.array([grid.left, grid.left + grid.width * grid.dx]),
-        np.array([grid.top, grid.top - grid.height * grid.dy]),
-    )
+    """The CRS for a raster that has none: that of the others, or WGS 84 if only its extent fits degrees."""
+    x = np.array([grid.left, grid.left + grid.width * grid.dx])
+    y = np.array([grid.top, grid.top - grid.height * grid.dy])
     degrees = fits_degrees(x, y, margin=grid.dx)
-    if declared and (spatial_reference(declared).IsGeographic() or not degrees):
+    if declared and (is_geographic(declared) or not degrees):
         return declared
     return spatial_reference(WGS84).ExportToWkt() if degrees else None

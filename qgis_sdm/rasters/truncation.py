@@ -15,7 +15,7 @@ _PCRASTER_HEADER = 256  # bytes
 
 
 def check_complete(dataset: gdal.Dataset) -> None:
-    """From headers and file sizes alone."""
+    """Refuse a file that is smaller than its header implies."""
     driver = dataset.GetDriver().ShortName
     if driver == "VRT":
         for path in dataset.GetFileList()[1:]:
@@ -49,7 +49,10 @@ def _raw_size(dataset: gdal.Dataset) -> int:
 
 
 def _netcdf_size(file: IO[bytes]) -> int:
-    """Where the last value of a classic file ends. 0 for netCDF-4, whose own library checks the size."""
+    """Where the last value of a classic file ends. 0 for netCDF-4, whose own library checks the size.
+
+    The header's grammar is in the NetCDF User's Guide, "File Format Specifications".
+    """
     magic = file.read(4)
     if magic[:3] != b"CDF":
         return 0

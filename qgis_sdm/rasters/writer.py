@@ -65,7 +65,7 @@ class MapWriter:
         self._dataset.FlushCache()
         self._dataset = None
         tiff = gdal.Open(str(self._tiff))
-        if not self._is_tagged(tiff):
+        if not self._has_metadata(tiff):
             raise RuntimeError("it is incomplete")
         datasets = [tiff.GetFileList()]
         if self._tiff != self._path:
@@ -75,13 +75,13 @@ class MapWriter:
                 copy.SetMetadata(self.metadata)
             del copy
             copy = gdal.Open(str(self._path))
-            if not (self._is_tagged(copy) and _same_map(tiff, copy)):
+            if not (self._has_metadata(copy) and _same_map(tiff, copy)):
                 raise RuntimeError("it is incomplete")
             datasets.append(copy.GetFileList())
         for main, *sides in datasets:
             require_room(Path(main), map(Path, sides))
 
-    def _is_tagged(self, written: gdal.Dataset) -> bool:
+    def _has_metadata(self, written: gdal.Dataset) -> bool:
         held = {key.removeprefix("NC_GLOBAL#GDAL_") for key in written.GetMetadata()}
         return all(key in held for key, text in self.metadata.items() if text)
 
@@ -102,14 +102,8 @@ class MapWriter:
     def _create(self, first: Window) -> gdal.Dataset:
         grid = self._grid
         rows = max(rows for rows in range(1, 17) if first.height % rows == 0)  # no strip is flushed half written
-        options = [
-            "COMPRESS=DEFLATE",
-            "ZLEVEL=1",
-            f"BLOCKYSIZE={rows}",
-            "BIGTIFF=IF_SAFER",
-            "INTERLEAVE=BAND",
-            f"NUM_THREADS={thread_count()}",
-        ]
+        options = ["COMPRESS=DEFLATE", "ZLEVEL=1", "BIGTIFF=IF_SAFER", "INTERLEAVE=BAND"]
+        options += [f"BLOCKYSIZE={rows}", f"NUM_THREADS={thread_count()}"]
         kind = gdal.GDT_Float32 if self._classes is None else gdal.GDT_Byte
         dataset = gdal.GetDriverByName("GTiff").Create(
             str(self._tiff), grid.width, grid.height, len(self._bands), kind, options
@@ -143,7 +137,7 @@ def _same_map(source: gdal.Dataset, copy: gdal.Dataset) -> bool:
     return True
 
 
-class _Unwanted(AbstractContextManager["_Unwanted"]):
+class _NullWriter(AbstractContextManager["_NullWriter"]):
     metadata: dict[str, str]
 
     def __exit__(self, *_: object) -> None:
@@ -153,6 +147,6 @@ class _Unwanted(AbstractContextManager["_Unwanted"]):
         pass
 
 
-def optional_writer(path: Destination, grid: Grid, classes: Mapping[int, str] | None = None) -> MapWriter | _Unwanted:
-    """For a pass that is worth making without its map."""
-    return _Unwanted() if path is None else MapWriter(path, grid, classes=classes)
+def optional_writer(path: Destination, grid: Grid, classes: Mapping[int, str] | None = None) -> MapWriter | _NullWriter:
+    """A writer, or one that discards its windows if there is no path."""
+    return _NullWriter() if path is None else MapWriter(path, grid, classes=classes)
