@@ -121,9 +121,8 @@ def flag(name: str, label: str, help: str, default: bool = False) -> Parameter:
 def choice(name: str, label: str, help: str, options: Sequence[str], default: str | None = None) -> Parameter:
     """The first option is the default, unless another is named."""
     chosen = default or options[0]
-    return _helped(
-        QgsProcessingParameterEnum(name, label, list(options), defaultValue=chosen, usesStaticStrings=True), help
-    )
+    parameter = QgsProcessingParameterEnum(name, label, list(options), defaultValue=chosen, usesStaticStrings=True)
+    return _helped(parameter, help)
 
 
 def number(
@@ -185,9 +184,4 @@ def folder_output(name: str, label: str, help: str) -> Parameter:
     return _destination(QgsProcessingParameterFolderDestination, name, label, help, False, True)
 
 
-def number_result(name: str, label: str) -> QgsProcessingOutputNumber:
-    return QgsProcessingOutputNumber(name, label)
-
-
-def text_result(name: str, label: str) -> QgsProcessingOutputString:
-    return QgsProcessingOutputString(name, label)
+number_result, text_result = QgsProcessingOutputNumber, QgsProcessingOutputString  # each takes a name and a label

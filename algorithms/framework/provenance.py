@@ -6,11 +6,12 @@ import os
 import zlib
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from qgis.core import (
     QgsCoordinateReferenceSystem,
     QgsMapLayer,
+    QgsProcessingAlgorithm,
     QgsProcessingContext,
     QgsProcessingUtils,
     QgsVectorLayer,
@@ -29,12 +30,9 @@ from ...qgis_sdm.core.history import (
     write_history,
 )
 from ...qgis_sdm.core.sources import RasterSource
+from ..layers.destinations import Destinations
 from ..layers.inputs import Vector, is_limited, is_temporary, loaded
 from .arguments import given_values
-
-if TYPE_CHECKING:
-    from ..layers.destinations import Destinations
-    from .base import Algorithm
 
 _INPUTS = ("source", "layer", "raster", "multilayer", "file")
 _PROPERTY = "sdm/history"  # a memory layer has no file to keep its history beside
@@ -44,11 +42,15 @@ class Provenance:
     """The provenance of one run. It looks at the input layers when it is made, which must be on the main thread."""
 
     def __init__(
-        self, algorithm: Algorithm, arguments: dict[str, Any], parameters: dict[str, Any], context: QgsProcessingContext
+        self,
+        algorithm: QgsProcessingAlgorithm,
+        arguments: dict[str, Any],
+        parameters: dict[str, Any],
+        context: QgsProcessingContext,
     ) -> None:
         self.facts: dict[str, Any] = {}  # what the run found, beyond its results
         self.model_history: tuple[Step, ...] = ()  # of its MODEL
-        self._key, self._section, self._messages = algorithm.key, algorithm.section, Feedback()
+        self._key, self._section, self._messages = algorithm.name(), algorithm.groupId(), Feedback()
         self._defaults = {name: algorithm.parameterDefinition(name).defaultValue() for name in arguments}
         self._kinds = {definition.name(): definition.type() for definition in algorithm.parameterDefinitions()}
         self._sources = {

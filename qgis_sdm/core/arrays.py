@@ -38,6 +38,11 @@ def row_keys(values: Array) -> Array:
     return keys
 
 
+def common_rows(first: Array, second: Array) -> tuple[Array, Array]:
+    """The positions, in each of two (n, p) arrays, of the distinct rows that both hold."""
+    return np.intersect1d(row_keys(first), row_keys(second), return_indices=True)[1:]
+
+
 def cell_keys(cells: Array) -> Array:
     """An exact key for each of (n, 2) rows and columns, which sorts by row and then by column."""
     whole = cells.astype(np.int64)

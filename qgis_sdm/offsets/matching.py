@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import Array, row_keys
+from ..core.arrays import Array, common_rows
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..model.file import fingerprint
@@ -195,19 +195,15 @@ def _at_samples(model: Model, xy: Array, values: Array, rates: list[Array]) -> l
     samples = model.samples
     if samples is None or not rates:
         return [np.empty(0)] * len(rates)
-
-    def common(ours: Array, theirs: Array) -> tuple[Array, Array]:
-        return np.intersect1d(row_keys(ours), row_keys(theirs), return_indices=True)[1:]
-
     now, then = values, samples.values
     # Different sites can have equal predictors, so match on those only if they seldom repeat and most rows match.
-    alike = common(now, then)
+    alike = common_rows(now, then)
     reliable = rows_identify_sites(then[~samples.presence]) and 2 * len(alike[0]) > min(len(now), len(then))
-    pairs = [alike if reliable else common(now[:0], then)]
+    pairs = [alike if reliable else common_rows(now[:0], then)]
     if samples.xy is not None:
-        pairs.append(common(xy, samples.xy))
+        pairs.append(common_rows(xy, samples.xy))
     if samples.prior is not None:
-        pairs.append(common(np.c_[now, np.prod(rates, axis=0)], np.c_[then, samples.prior]))
+        pairs.append(common_rows(np.c_[now, np.prod(rates, axis=0)], np.c_[then, samples.prior]))
     ours, theirs = max(pairs, key=lambda pair: len(pair[0]))
     at_samples = np.full((len(rates), len(then)), np.nan)
     at_samples[:, theirs] = np.array(rates)[:, ours]

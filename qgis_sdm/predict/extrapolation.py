@@ -6,7 +6,7 @@ from threading import Lock
 
 import numpy as np
 
-from ..core.arrays import Array, cell_keys, row_keys, scramble
+from ..core.arrays import Array, cell_keys, common_rows, scramble
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.samples import UNSEEN
@@ -57,7 +57,7 @@ def check_column_units(model: Model, xy: Array, values: Array, feedback: Feedbac
     if samples is None or len(values) < _MIN_OVERLAP:
         return False
     if samples.xy is not None:
-        _, ours, theirs = np.intersect1d(row_keys(xy), row_keys(samples.xy), return_indices=True)
+        ours, theirs = common_rows(xy, samples.xy)
         if len(ours) >= _MIN_OVERLAP:
             _refuse(_changed_units(model, theirs, values[ours], 1.0), "columns")
             return True
