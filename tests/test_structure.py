@@ -1,6 +1,7 @@
 """Rules that hold across the code: who may import what, and what every algorithm owes its users."""
 
 import ast
+import graphlib
 import re
 import subprocess
 import sys
@@ -54,6 +55,15 @@ def test_a_package_imports_only_from_those_below_it():
         if order.index(name.split(".")[1]) > order.index(path.relative_to(ROOT).parts[1])
     ]
     assert not upward
+
+
+@pytest.mark.parametrize("folder", ["qgis_sdm", "algorithms"])
+def test_no_modules_import_each_other_even_for_types(folder):
+    order = graphlib.TopologicalSorter()
+    for path, name, _ in imports(folder):
+        order.add(".".join(path.relative_to(ROOT).with_suffix("").parts), name)
+    order.prepare()  # raises CycleError, which names the modules
+    assert order.get_ready()
 
 
 def test_every_module_is_in_a_package():

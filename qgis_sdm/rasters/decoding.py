@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 
@@ -14,15 +14,21 @@ from ..core.sources import NO_RANGE, RasterSource
 from ..geo.grid import Window
 from ..geo.libgdal import gdal
 
-if TYPE_CHECKING:
-    from .files import Band
-
 # Fill values that files often hold without declaring them. One counts only when far from all other values.
 _FILLS = (-2147483648.0, -999999.0, -99999.0, -32768.0, -32767.0, -9999.9, -9999.0, -999.9, -999.0)
 _TOP_FILLS = {"Byte": 255.0, "Int16": 32767.0, "UInt16": 65535.0, "Int32": 2.0**31, "UInt32": 2.0**32}
 _HUGE = 1e20  # no measurement is this large: ±3.4e38, netCDF's 1e36 and 1e20, and infinities are always missing
 _SAMPLED_WINDOWS, _WINDOW_CELLS = 32, 2**14
 _CACHED_VALUES = 2**21  # that one read may leave in GDAL's cache
+
+
+class Band(Protocol):
+    """What decoding needs of a `files.Band`."""
+
+    @property
+    def number(self) -> int: ...
+    @property
+    def categorical(self) -> bool: ...
 
 
 class Decoder:
