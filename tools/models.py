@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-import qgis_sdm
+import qgis_sdm.api  # which registers every stored class
 from qgis_sdm.core.storing import CLASSES
 from qgis_sdm.methods import METHODS
 from qgis_sdm.model.file import FORMAT_VERSION
