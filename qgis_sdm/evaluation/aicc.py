@@ -14,7 +14,7 @@ from ..model.model import Model
 
 
 def aicc(presences: Array, landscape: Array, parameter_count: int, cells: Array | float = 1.0) -> float:
-    """From the log rates at the presences and over the landscape, each of whose rows stands for `cells` cells.
+    """2k − 2·log L + 2k(k + 1) / (m − k − 1), from log rates at (m,) presences and (n,) rows of `cells` cells each.
 
     NaN where there are too many parameters for the records, as the correction would be infinite or negative.
     """
@@ -44,7 +44,7 @@ class Likelihood:
             self._cells = np.where(appended, 1, max(1, (samples.cell_count - appended.sum()) / np.sum(~appended)))
 
     def aicc(self, log_ratio: Array, parameter_count: int) -> float:
-        """From a fit's log ratio, without any prior, at every sample."""
+        """The AICc, from a fit's (n,) log ratio at every sample, without any prior."""
         rate = log_ratio + self._log_offset
         return aicc(rate[self._presences] + self._log_area, rate[self._landscape], parameter_count, self._cells)
 

@@ -69,7 +69,7 @@ def model_importance(model: Model, seed: int, feedback: Feedback, shuffles: int 
 
 
 def spread_over(folds: Sequence[Fold]) -> Sequence[Fold]:
-    """All of them, or MOST_FOLDS evenly spaced ones."""
+    """All the folds, or MOST_FOLDS evenly spaced ones."""
     return [folds[i] for i in np.linspace(0, len(folds) - 1, min(len(folds), MOST_FOLDS)).round().astype(int)]
 
 
@@ -82,7 +82,7 @@ def _percentages(amounts: Array) -> Array:
 def _auc_losses(
     samples: Samples, rows: Array, estimator: Estimator, rng: np.random.Generator, shuffles: int, feedback: Feedback
 ) -> Array:
-    """Each shuffle scores all presences but only a slice of a large background, and the slices take turns.
+    """The (p,) mean losses of AUC. Each shuffle scores all presences, but only one slice of a large background.
 
     The AUC is a mean over background rows, so its expectation is the same, and its noise comes from the far fewer
     presences. All predictors get the same shuffles, so their order does not matter.

@@ -24,17 +24,17 @@ _ROWS_PER_KNOT, _FEWEST_KNOTS, _SHARE_KNOTS = 10, 100, 501
 
 def check_shareable(model: Model, feedback: Feedback, reveal: bool = False) -> None:
     """Refuse a fit that gives its records away in any format, unless the user says that it may."""
-    if reason := _danger(model):
-        danger = f"This model holds the predictor values of its records: {reason}."
+    if reason := _disclosure(model):
+        risk = f"This model holds the predictor values of its records: {reason}."
         if not reveal:
             raise SdmError(
-                f"{danger} Anyone with the same rasters could find the records' cells from a copy. If the records are "
+                f"{risk} Anyone with the same rasters could find the records' cells from a copy. If the records are "
                 "not sensitive, set REVEAL_RECORDS."
             )
-        feedback.warn(f"{danger} Anyone with the same rasters can find the records' cells from the copy.")
+        feedback.warn(f"{risk} Anyone with the same rasters can find the records' cells from the copy.")
 
 
-def _danger(model: Model) -> str:
+def _disclosure(model: Model) -> str:
     """Why the fit itself gives records away, and the remedy; or nothing."""
     records = model.samples.presence.sum() if model.samples else sum(each.used for each in model.ledger.records[:1])
     for part in _parts(model.estimator.fit):
@@ -59,7 +59,7 @@ def _parts(value: object) -> Iterator[object]:
 
 
 def exported(model: Model, feedback: Feedback) -> Model:
-    """Built up from what is known to be safe, so that nothing new in models slips through."""
+    """A copy built from the fields that are known to be safe, so that a field added later is left out."""
     if model.original:
         return model
     rounding = SCORE_STEP * (not any(getattr(part, "keeps_records", False) for part in _parts(model.estimator)))
@@ -74,7 +74,7 @@ def exported(model: Model, feedback: Feedback) -> Model:
         model.method_id,
         model.settings,
         model.variables,
-        _blurred(model.estimator),
+        _without_record_scores(model.estimator),
         name=model.name,
         seed=model.seed,
         partition=model.partition,
@@ -103,15 +103,17 @@ def _rounded_down(thresholds: dict[str, float], step: float) -> dict[str, float]
     return {rule: float(np.floor(score / step) * step) if step else score for rule, score in thresholds.items()}
 
 
-def _blurred(estimator: Estimator) -> Estimator:
+def _without_record_scores(estimator: Estimator) -> Estimator:
     if estimator.fit.keeps_records:  # there is nothing left to hide
         return estimator
-    estimator = estimator.with_members(lambda member: replace(member, estimator=_blurred(member.estimator)))
-    without_prior = estimator.scaling_without_prior and _outlined(estimator.scaling_without_prior)
-    return replace(estimator, scaling=_outlined(estimator.scaling), scaling_without_prior=without_prior)
+    estimator = estimator.with_members(
+        lambda member: replace(member, estimator=_without_record_scores(member.estimator))
+    )
+    without_prior = estimator.scaling_without_prior and _rounded_scaling(estimator.scaling_without_prior)
+    return replace(estimator, scaling=_rounded_scaling(estimator.scaling), scaling_without_prior=without_prior)
 
 
-def _outlined(scaling: Scaling) -> Scaling:
+def _rounded_scaling(scaling: Scaling) -> Scaling:
     """The table of ranks has a knot at each record's score. This one follows the same curve through round scores."""
     if scaling.knots is None or scaling.shares is None:
         return scaling

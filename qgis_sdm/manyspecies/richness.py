@@ -70,7 +70,7 @@ def write_richness(models: Sequence[Path], loaded: LoadedJob, stack: Stack, path
 
 
 def _occupancy(model: Model) -> Scale:
-    """From scores to what adds up across species: with absences a probability, and otherwise Maxent's cloglog.
+    """A function from scores to values that can be summed over species: a probability with absences, else cloglog.
 
     A rank averages a half however rare the species, and a classifier's odds count it as common as its background.
     """

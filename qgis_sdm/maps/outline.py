@@ -64,7 +64,7 @@ class Outline:
 
 
 def _areas(grid: Grid, shapes: list[bytes]) -> Array:
-    """By Green's theorem: each upright cell edge of an outline adds, or takes away, the cells to its west."""
+    """Each polygon's km², by Green's theorem: a north-south edge adds or subtracts the cells to its west."""
     rings = [(owner, number, ring) for owner, wkb in enumerate(shapes) for number, ring in enumerate(_rings(wkb))]
     owners, numbers, corners = zip(*rings, strict=True)
     xy = np.frombuffer(b"".join(corners), "<f8").reshape(-1, 2)

@@ -25,9 +25,7 @@ class MahalanobisFit(Fit):
     standardiser: Standardiser
     niche: Gaussian
 
-    @property
-    def uses_background(self) -> bool:
-        return False
+    uses_background = False
 
     def squared_distances(self, values: Array) -> Array:
         return self.niche.squared_distances(self.standardiser(values))

@@ -31,7 +31,7 @@ class Matching:
         return cls(np.array(columns, int), tuple(codes))
 
     def within(self, kept: Array) -> Matching:
-        """For values with only these ascending columns. The first stands in for any that is gone, and so unused."""
+        """For values that have only the ascending columns `kept`. Dropped ones are unused, and read column 0."""
         found = np.isin(self.columns, kept)
         codes = tuple(codes if there else None for codes, there in zip(self.codes, found, strict=True))
         return Matching(np.where(found, kept.searchsorted(self.columns), 0), codes)

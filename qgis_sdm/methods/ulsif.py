@@ -15,6 +15,7 @@ from .base import Fit, Method, TrainingData
 from .columns import ALTERNATIVES, Standardiser, continuous_columns, drawn_by_weight
 from .densities.kernels import KernelSum
 from .densities.robust import without_repeats
+from .learners.cases import CANCELS_PRIORS
 from .settings import Setting, Settings
 
 GRID = tuple(10.0 ** np.arange(-3, 1.5, 0.5))
@@ -128,8 +129,8 @@ ULSIF = Method(
     id="ulsif",
     label="uLSIF density ratio",
     help="Fits the ratio of the records' density to the landscape's directly, as a sum of bell-shaped kernels centred "
-    "on records. It chooses its own smoothness by leave-one-out validation. Continuous predictors only. It is flexible "
-    "enough to cancel a prior that is itself a function of the predictors; expert maps and dispersal do act.",
+    "on records. It chooses its own smoothness by leave-one-out validation. Continuous predictors only."
+    + CANCELS_PRIORS,
     citation="Kanamori, Hido & Sugiyama (2009) Journal of Machine Learning Research 10: 1391–1445",
     transform="rank",
     fit=_fit,

@@ -30,14 +30,11 @@ class Vote(Fit):
     voters: tuple[Any, ...]
 
     keeps_records = True
+    uses_background = False
 
     @abstractmethod
     def count(self, rows: Array) -> Array:
         """The votes for each column of the standardised (q, n) rows."""
-
-    @property
-    def uses_background(self) -> bool:
-        return False
 
     def log_ratio(self, values: Array) -> Array:
         with np.errstate(divide="ignore"):

@@ -22,18 +22,20 @@ class Grid:
     values: dict[str, tuple[Any, ...]]  # by setting; numbers ascend
 
     @classmethod
-    def parse(cls, text: str, method: Method) -> Grid:
-        """'A=1:5:0.5; B=x,y'. Without any, the method's own grid."""
+    def parse(cls, text: str, method: Method, parameter: str = "GRID") -> Grid:
+        """Read 'A=1:5:0.5; B=x,y', or if empty take the method's own grid. Errors name the `parameter`."""
         values: dict[str, tuple[Any, ...]] = {}
         text = re.sub(r"\bc\(|[\[\]()'\"‘’“”]", "", text)  # as pasted from the help, R or Python
         for entry in filter(None, map(str.strip, re.split(r"[;\n]|[,\s](?=\w+\s*=)", text))):
             name, equals, listed = entry.partition("=")
             if not equals:
-                raise SdmError(f"GRID has '{entry}', but takes NAME=a,b,c or NAME=start:stop:step, with ';' between.")
+                raise SdmError(
+                    f"{parameter} has '{entry}', but takes NAME=a,b,c or NAME=start:stop:step, with ';' between."
+                )
             setting = method.setting(name.strip())
             if setting.name in values:
-                raise SdmError(f"GRID names {setting.name} twice; give all its values in one list.")
-            values[setting.name] = _values(setting, listed)
+                raise SdmError(f"{parameter} names {setting.name} twice; give all its values in one list.")
+            values[setting.name] = _values(setting, listed, parameter)
         return cls(values or {setting.name: setting.grid for setting in method.settings if setting.grid})
 
     @property
@@ -58,10 +60,7 @@ class Grid:
 
 def parse_settings(text: str, method: Method) -> dict[str, Any]:
     """SETTINGS: written as GRID is, with one value each."""
-    try:
-        values = Grid.parse(text, method).values if text.strip("; \t\r\n") else {}
-    except SdmError as error:
-        raise SdmError(str(error).replace("GRID", "SETTINGS")) from error
+    values = Grid.parse(text, method, "SETTINGS").values if text.strip("; \t\r\n") else {}
     if several := [name for name, listed in values.items() if len(listed) > 1]:
         raise SdmError(f"SETTINGS gives {several[0]} several values, but takes one each; Tune searches among values.")
     return {name: listed[0] for name, listed in values.items()}
@@ -76,21 +75,21 @@ def described(settings: dict[str, Any]) -> str:
     return "; ".join(f"{name}={spelt(value)}" for name, value in settings.items())
 
 
-def _values(setting: Setting, text: str) -> tuple[Any, ...]:
+def _values(setting: Setting, text: str, parameter: str) -> tuple[Any, ...]:
     values: dict[Any, None] = {}
     items = re.findall(r"[^,\s]+", re.sub(r"\s*:\s*", ":", text))
     if setting.kind is not str and _has_commas_in_numbers(text.strip(), items):
         raise SdmError(
-            f"GRID has '{text.strip()}' for {setting.name}, but a comma only separates values, each given once; write "
-            "numbers like 0.5 and 1500."
+            f"{parameter} has '{text.strip()}' for {setting.name}, but a comma only separates values, each given "
+            "once; write numbers like 0.5 and 1500."
         )
     for item in items:
-        for value in _range(setting, item) if ":" in item and setting.kind is not str else [item]:
+        for value in _range(setting, item, parameter) if ":" in item and setting.kind is not str else [item]:
             values[setting.parse(value)] = None
             if len(values) > MOST_CANDIDATES:
-                raise SdmError(f"GRID gives {setting.name} over {MOST_CANDIDATES:,} values; use a larger step.")
+                raise SdmError(f"{parameter} gives {setting.name} over {MOST_CANDIDATES:,} values; use a larger step.")
     if not values:
-        raise SdmError(f"GRID names {setting.name}, but gives it no values.")
+        raise SdmError(f"{parameter} names {setting.name}, but gives it no values.")
     return tuple(values if setting.kind is str else sorted(values))
 
 
@@ -101,7 +100,7 @@ def _has_commas_in_numbers(text: str, items: list[str]) -> bool:
     return len(set(items)) < len(items) or bool(re.search(r"\d,?\s+\d|^0,\d+($|:)|:0,\d|,0\d", text))
 
 
-def _range(setting: Setting, item: str) -> Iterator[Decimal]:
+def _range(setting: Setting, item: str, parameter: str) -> Iterator[Decimal]:
     """In decimal arithmetic, so that 0.1:0.3:0.1 ends on 0.3 exactly."""
     parts = item.split(":")
     if len(parts) == 2 and setting.kind is int:
@@ -113,7 +112,7 @@ def _range(setting: Setting, item: str) -> Iterator[Decimal]:
         steps = -1
     if steps < 0 or not step.is_finite() or (not steps and step > stop):  # the last is meant as start:step:stop
         raise SdmError(
-            f"GRID has '{item}' for {setting.name}, but a range is start:stop:step, with a step that leads from the "
-            "start to the stop, such as 1:5:0.5."
+            f"{parameter} has '{item}' for {setting.name}, but a range is start:stop:step, with a step that leads "
+            "from the start to the stop, such as 1:5:0.5."
         )
     return (start + step * count for count in range(min(steps, MOST_CANDIDATES) + 1))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -24,46 +23,33 @@ from .likelihood import RecordLikelihood, gain_less_error, held_out_masks
 from .names import METRIC_LABELS
 
 
-class FoldScore(NamedTuple):
-    """The scores of one candidate's fit without one fold."""
+class Score(NamedTuple):
+    """A candidate's scores on one fold, or their means over the folds."""
 
     training: float = math.nan
     value: float = math.nan  # the validation metric, or the AICc
     parameters: int | None = None
-    auc: float = math.nan  # of the held-out records, whatever the metric; and so is their omission
+    auc: float = math.nan  # this and `omission` are of the held-out records, whatever the metric
     omission: float = math.nan
-    log_likelihoods: Sequence[Array] = ()  # of the held-out records, on each landscape
-
-
-@dataclass(frozen=True)
-class Score:
-    """A candidate's scores: means over the folds."""
-
-    training: float = math.nan
-    value: float = math.nan
-    sd: float = math.nan
-    parameters: int | None = None
-    failure: str = ""  # why it could not be fitted
-    auc: float = math.nan
-    omission: float = math.nan
+    log_likelihoods: Sequence[Array] = ()  # on one fold: of the held-out records, on each landscape
+    sd: float = math.nan  # of `value` over the folds
     gain: float = math.nan  # in log likelihood over the starting model, less its standard error
+    failure: str = ""  # why it could not be fitted
 
-    @classmethod
-    def of(cls, folds: Sequence[FoldScore | SdmError], start: Sequence[FoldScore] = ()) -> Score:
-        """One failed fold fails the candidate, as a mean over the other folds would not be comparable."""
-        fold_scores = [fold for fold in folds if isinstance(fold, FoldScore)]
-        if len(fold_scores) < len(folds):
-            return cls(failure=next(str(fold) for fold in folds if isinstance(fold, SdmError)))
-        values = [each.value for each in fold_scores if not math.isnan(each.value)]
-        mean = defined_mean(values)
-        sd = math.sqrt(sum((value - mean) ** 2 for value in values) / (len(values) - 1)) if values[1:] else math.nan
-        gain = math.nan
-        if start and start[0].log_likelihoods:
-            gain = gain_less_error(*([each.log_likelihoods for each in fits] for fits in (fold_scores, start)))
-        training, auc, omission = (
-            defined_mean(getattr(each, name) for each in fold_scores) for name in ("training", "auc", "omission")
-        )
-        return cls(training, mean, sd, fold_scores[0].parameters, "", auc, omission, gain)
+
+def mean_score(folds: Sequence[Score], start: Sequence[Score] = ()) -> Score:
+    """One failed fold fails the candidate, as a mean over the other folds would not be comparable."""
+    if failed := [fold for fold in folds if fold.failure]:
+        return failed[0]
+    training, mean, auc, omission = (
+        defined_mean(getattr(fold, name) for fold in folds) for name in ("training", "value", "auc", "omission")
+    )
+    values = [fold.value for fold in folds if not math.isnan(fold.value)]
+    sd = math.sqrt(sum((value - mean) ** 2 for value in values) / (len(values) - 1)) if values[1:] else math.nan
+    gain = math.nan
+    if start and start[0].log_likelihoods:
+        gain = gain_less_error([fold.log_likelihoods for fold in folds], [fold.log_likelihoods for fold in start])
+    return Score(training, mean, folds[0].parameters, auc, omission, sd=sd, gain=gain)
 
 
 class Criterion:
@@ -159,19 +145,19 @@ class Scorer:
             masks = [rows] if fold == SHARED else [rows, *held_out_masks(samples, fold)]
             self.records = [RecordLikelihood(samples, mask, criterion.probabilities) for mask in masks]
 
-    def of_log_ratio(self, log_ratio: Array, parameters: int | None, scaling: Scaling | None) -> FoldScore:
+    def of_log_ratio(self, log_ratio: Array, parameters: int | None, scaling: Scaling | None) -> Score:
         """From the log ratio at every sample. Only the Boyce index needs `scaling`."""
         if self.likelihood is not None and parameters is not None:
-            return FoldScore(math.nan, self.likelihood.aicc(log_ratio, parameters), parameters)
+            return Score(math.nan, self.likelihood.aicc(log_ratio, parameters), parameters)
         return self._of_score(log_ratio if self.log_prior is None else log_ratio + self.log_prior, scaling)
 
-    def of_estimator(self, estimator: Estimator, samples: Samples, score: Array | None = None) -> FoldScore:
+    def of_estimator(self, estimator: Estimator, samples: Samples, score: Array | None = None) -> Score:
         """`score` is the fit's at every sample, if that is at hand."""
         if self.likelihood is not None:
             return self.of_log_ratio(estimator.score(samples.values), estimator.fit.parameter_count, None)
         return self._of_score(estimator.score_samples(samples) if score is None else score, estimator.scaling)
 
-    def _of_score(self, score: Array, scaling: Scaling | None) -> FoldScore:
+    def _of_score(self, score: Array, scaling: Scaling | None) -> Score:
         training, held_out, metric = self.training, self.held_out, self.metric
         background = Background(score[training.others], training.weights)  # sorted once for all that follows
         fitted = score[training.presences]
@@ -192,4 +178,4 @@ class Scorer:
         else:
             own = training.metric(metric, score, scaling)
             value = math.nan if held_out is None else held_out.metric(metric, score, scaling)
-        return FoldScore(own, value, None, auc, omission, log_likelihoods[1:])
+        return Score(own, value, None, auc, omission, log_likelihoods[1:])

@@ -18,7 +18,7 @@ from ..model.model import Model, Step
 from ..model.training import Problem
 from ..model.validation import FoldFit
 from ..rasters.names import find
-from .scoring import Criterion, FoldScore, Score, Scorer
+from .scoring import Criterion, Score, Scorer, mean_score
 
 
 @dataclass(frozen=True)
@@ -118,20 +118,20 @@ class Selection(ABC):
             for fit in self.current.fits
         }
 
-        def fit(task: tuple[tuple[str, ...], int]) -> tuple[FoldFit | None, FoldScore | SdmError]:
+        def fit(task: tuple[tuple[str, ...], int]) -> tuple[FoldFit | None, Score]:
             samples, fold = criterion.samples.keeping(task[0]), task[1]
             try:
                 problem = Problem(samples, criterion.rows(fold), model.seed, quiet)
                 estimator = problem.train(model.method, model.settings, quiet, warm_start=warm_start.get(fold))
             except SdmError as error:
-                return None, error
+                return None, Score(failure=str(error))
             score = estimator.score_samples(samples)
             return FoldFit(fold, estimator, score), Scorer(criterion, fold).of_estimator(estimator, samples, score)
 
         results = threaded(fit, [(names, fold) for names in subsets for fold in criterion.folds], quiet)
         for names in subsets:
             fits, fold_scores = zip(*islice(results, len(criterion.folds)), strict=True)
-            yield Subset(names, list(fits), Score.of(fold_scores))
+            yield Subset(names, list(fits), mean_score(fold_scores))
 
     def _importance(self) -> dict[str, float]:
         model, fits, quiet = self.model, self.current.fits, self.feedback.quiet()

@@ -13,7 +13,7 @@ from ..core.threads import threaded
 from ..methods.settings import Settings, runs_of
 from ..model.model import Model
 from ..model.training import Problem
-from .scoring import Criterion, FoldScore, Score, Scorer
+from .scoring import Criterion, Score, Scorer, mean_score
 
 _HELD_FOLDS = 12  # folds whose training data stay in memory; leave-one-out has too many to keep them all
 
@@ -23,13 +23,13 @@ class Trials:
         self._method, self._seed = model.method, model.seed
         self._criterion, self._feedback = criterion, feedback.quiet()
         self._prepared = lru_cache(_HELD_FOLDS)(self._prepare)
-        self._start: list[FoldScore] = []
+        self._start: list[Score] = []
 
     def start(self, settings: Settings) -> Score:
         """The score of the settings that all later candidates are compared with."""
         folds = threaded(lambda fold: self._fold_scores([settings], fold)[0], self._criterion.folds, self._feedback)
-        score = Score.of(fold_scores := list(folds))
-        self._start = [] if score.failure else [each for each in fold_scores if isinstance(each, FoldScore)]
+        score = mean_score(fold_scores := list(folds))
+        self._start = [] if score.failure else fold_scores
         return score
 
     def scores(self, candidates: Sequence[Settings], feedback: Feedback) -> Iterator[dict[int, Score]]:
@@ -39,22 +39,22 @@ class Trials:
         results = threaded(lambda task: self._fold_scores(*task), tasks, feedback)
         for run in runs:
             by_candidate = zip(*islice(results, len(folds)), strict=True)
-            yield {at: Score.of(fold_scores, self._start) for at, fold_scores in zip(run, by_candidate, strict=True)}
+            yield {at: mean_score(fold_scores, self._start) for at, fold_scores in zip(run, by_candidate, strict=True)}
 
     def _prepare(self, fold: int) -> tuple[Problem, Scorer]:
         criterion = self._criterion
         return Problem(criterion.samples, criterion.rows(fold), self._seed, self._feedback), Scorer(criterion, fold)
 
-    def _fold_scores(self, run: Sequence[Settings], fold: int) -> list[FoldScore | SdmError]:
+    def _fold_scores(self, run: Sequence[Settings], fold: int) -> list[Score]:
         method, samples, feedback = self._method, self._criterion.samples, self._feedback
         problem, scorer = self._prepared(fold)
-        fold_scores: dict[int, FoldScore | SdmError] = {}
+        fold_scores: dict[int, Score] = {}
         if method.sweep is not None:
             with suppress(SdmError):  # plain fits will tell which of the remaining candidates are at fault
                 for result in method.sweep(problem.training, run, problem.domain.select(samples.values), feedback):
                     feedback.check()
                     if isinstance(result.log_ratio, SdmError):
-                        fold_scores[result.position] = result.log_ratio
+                        fold_scores[result.position] = Score(failure=str(result.log_ratio))
                         continue
                     scaled = scorer.metric == "boyce"
                     scaling = problem.scaling(method, result.log_ratio[problem.landscape]) if scaled else None
@@ -67,5 +67,5 @@ class Trials:
                 try:
                     fold_scores[position] = scorer.of_estimator(problem.train(method, settings, feedback), samples)
                 except SdmError as error:
-                    fold_scores[position] = error
+                    fold_scores[position] = Score(failure=str(error))
         return [fold_scores[position] for position in range(len(run))]

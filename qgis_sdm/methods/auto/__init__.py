@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -79,7 +78,7 @@ def _borrow(training: TrainingData, borrowed: Borrowed, feedback: Feedback) -> l
     return [Part(borrowed.fit, NETWORK_WEIGHT, matching=Matching.of(training.variables, borrowed.variables))]
 
 
-def _share(community: Community, feedback: Feedback) -> Sequence[Borrowed | None]:
+def _share(community: Community, feedback: Feedback) -> list[Borrowed | None]:
     require_scikit_learn(f"The {LABEL.lower()}")
     return share_network(community, feedback)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -23,9 +24,19 @@ class Rows:
     q: int
     robust: bool = True  # else the spread is the plain standard deviation, which is steadier in a few rows
 
-    def bandwidths(self, fallback: Array | float) -> Array:
-        """The normal-reference rule of R's np. A constant column takes the fallback."""
-        return _Ranked(self).bandwidths(np.ones(len(self.values), int), fallback)
+    def bandwidths(self, fallback: Array | float, counts: Array | None = None) -> Array:
+        """(q,) by the normal-reference rule of R's np, for a resample's `counts`. Constant columns get `fallback`."""
+        counts = np.ones(len(self.values), int) if counts is None else counts
+        spreads = np.zeros(self.q)
+        for j, order in enumerate(self._orders):
+            drawn = np.repeat(order, counts[order])
+            spreads[j] = _spread(self.values[drawn, j], self.weights[drawn], self.robust)
+        size = effective_size(np.repeat(self.weights, counts))
+        return np.where(spreads > 0, 1.059224 * spreads * size ** (-1 / (4 + self.q)), fallback)
+
+    @cached_property
+    def _orders(self) -> Array:
+        return np.argsort(self.values[:, : self.q].T, kind="stable")
 
 
 def class_kernel(seen: Array, smoothing: float, records: float) -> Array:
@@ -45,13 +56,13 @@ def bootstrap(
     rows: Rows, bags: int, fallback: Array, rng: np.random.Generator, feedback: Feedback
 ) -> tuple[Array, Array]:
     """Each bag's share for every row (bags, n), and its own bandwidths (bags, q)."""
-    n, ranked = len(rows.values), _Ranked(rows)
+    n = len(rows.values)
     shares, bandwidths = np.empty((bags, n)), np.empty((bags, rows.q))
     for bag in range(bags):
         feedback.check()
         counts = np.bincount(rng.integers(n, size=n), minlength=n)
         shares[bag] = counts * rows.weights / (counts @ rows.weights)
-        bandwidths[bag] = ranked.bandwidths(counts, fallback)
+        bandwidths[bag] = rows.bandwidths(fallback, counts)
     return shares, bandwidths
 
 
@@ -95,23 +106,6 @@ def _merged(values: Array, weights: Array, bandwidths: Array, class_kernels: tup
     """A kernel sum in which equal rows share one kernel, with their summed weight."""
     _, first, same = np.unique(row_keys(values), return_index=True, return_inverse=True)
     return KernelSum(values[first], np.array([np.bincount(same, row) for row in weights]), bandwidths, class_kernels)
-
-
-class _Ranked:
-    """Rows with each column sorted once, for the bandwidths of many resamples."""
-
-    def __init__(self, rows: Rows) -> None:
-        self.rows = rows
-        self.orders = np.argsort(rows.values[:, : rows.q].T, kind="stable")
-
-    def bandwidths(self, counts: Array, fallback: Array | float) -> Array:
-        values, weights = self.rows.values, self.rows.weights
-        spreads = np.zeros(self.rows.q)
-        for j, order in enumerate(self.orders):
-            drawn = np.repeat(order, counts[order])
-            spreads[j] = _spread(values[drawn, j], weights[drawn], self.rows.robust)
-        size = effective_size(np.repeat(weights, counts))
-        return np.where(spreads > 0, 1.059224 * spreads * size ** (-1 / (4 + self.rows.q)), fallback)
 
 
 def _spread(ascending: Array, weights: Array, robust: bool) -> float:

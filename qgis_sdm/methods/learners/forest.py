@@ -62,7 +62,7 @@ class _FullForest(NamedTuple):
 
     def pruned(self, node_size: int) -> ForestFit:
         divided = self.rows > node_size
-        divided[self.grown.roots] = True  # or a few records would give a flat map
+        divided[self.grown.roots] = True  # always split, or very few records would give a flat map
         grown = self.grown._replace(split=np.where(divided, self.grown.split, -1))
         return ForestFit(Trees.of(grown, self.votes, self.splits))
 
@@ -108,7 +108,7 @@ def _grow(training: TrainingData, settings: Settings, count: int, feedback: Feed
                 grower.fit(bins[rows].astype(np.float32), cases.present[rows], copies.astype(float), check_input=False)
                 tree = grower.tree_
                 split = np.where(tree.feature < 0, -1, first[tree.feature.clip(0)] + tree.threshold.astype(int))
-                # The share that wins a mixed leaf varies evenly over the trees, so votes average to the share itself.
+                # A leaf votes 1 if its share of presences beats a cut-off that is uniform over the trees: no bias.
                 votes = tree.value[:, 0, 0] > (0.5 + number * GOLDEN) % 1
                 children = np.column_stack([tree.children_left, tree.children_right]).astype(np.int32)
                 whole = (part.astype(np.int32) for part in (split, tree.weighted_n_node_samples))

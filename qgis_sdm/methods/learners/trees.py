@@ -50,7 +50,7 @@ class Trees:
         return cls(splits.subset(np.flatnonzero(used)), len(grown.roots), nodes.astype(small))
 
     def given(self, settled: Array, answer: bool) -> Trees:
-        """For rows that all give this answer to the `settled` splits (a mask): without the nodes that ask those."""
+        """The trees pruned for rows that all give `answer` to the splits in the mask `settled`."""
         inner = np.flatnonzero(self.nodes >= 0)
         pairs = np.arange(self.count, len(self.nodes)).reshape(-1, 2)
         skipped = settled[self.nodes[inner]]

@@ -10,7 +10,7 @@ from ...core.arrays import Array
 from ...core.errors import SdmError
 
 NO_OPTIMUM = "Maxent found no optimum for these records; raise REGULARIZATION or keep ADD_OCCURRENCES on."
-_SMALL = 80  # features: for one fit with no more, it is quicker to bound them all
+_SMALL = 80  # features: for a single fit with no more than this, bounding them all is quicker
 
 
 def newton_step(curvature: Array, sign: Array, size: Array, net_gradient: Array, ridge: float) -> Array:

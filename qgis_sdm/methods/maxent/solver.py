@@ -19,7 +19,7 @@ from .working import WorkingSet
 TOLERANCE = 1e-4  # on the optimality condition, as a share of each feature's penalty
 _UNPENALISED_TOLERANCE = 1e-11
 _MOST_ENTERING = 40  # new features per step
-_MOST_ENTERING_BLOCK = 16  # a block starts near its optima, and pays for each new feature once per fit
+_MOST_ENTERING_BLOCK = 16  # fewer, as a block starts near its optima and each costs once per fit
 _STALE = 0.2  # the Hessian is renewed after a step that leaves more than this share of the violation
 _FAST_STEPS = 25  # with a float32 Hessian; a fit that needs more is ill-conditioned and goes on in float64
 _MAX_STEPS = 300
@@ -41,7 +41,7 @@ class Solver:
         self._working = WorkingSet(features.background)
         self._beta = np.zeros((1, len(features.terms)))
         self._logs = np.log(weights / weights.sum())[None]  # of each background row's share
-        self._most_gain = 1 - self._logs.min()  # at an optimum, a distribution on the rarest row alone gains less
+        self._most_gain = 1 - self._logs.min()  # no optimum gains more than −log(least share); beyond it β diverges
 
     def approach(self, guess: Array, penalty: Array) -> None:
         """Move from zero towards these coefficients, for as far as that is an improvement."""

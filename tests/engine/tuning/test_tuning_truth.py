@@ -13,7 +13,7 @@ from qgis_sdm.methods import METHODS
 from qgis_sdm.model.folds import Partition, partition
 from qgis_sdm.model.model import fit_model
 from qgis_sdm.tuning.correlated import CorrelationSelection
-from qgis_sdm.tuning.likelihood import Records, gain_less_error
+from qgis_sdm.tuning.likelihood import RecordLikelihood, gain_less_error
 from qgis_sdm.tuning.search import Search, SearchOptions
 from qgis_sdm.tuning.selection import SelectionOptions
 from qgis_sdm.tuning.unimportant import ImportanceSelection
@@ -89,11 +89,11 @@ def test_the_likelihood_is_that_of_a_record_against_a_flat_map():
     samples, rows = samples_of(table, "a"), np.ones(7, bool)
     with np.errstate(divide="ignore"):
         score = np.log([0, 1, 3, 0, 1, 3, 4])  # of mean 2 over the background
-    plain = Records(samples, rows, False)
+    plain = RecordLikelihood(samples, rows, False)
     assert np.exp(plain.log_likelihoods(score + 900)) == pytest.approx([0.01, 0.505, 1.495])
     assert not plain.log_likelihoods(np.full(7, -np.inf)).any()
     effort = replace(samples, bias=np.array([1, 1, 1, 1, 1, 1, 5.0]), prior=np.arange(1.0, 8))  # and now of mean 3
-    assert np.exp(Records(effort, rows, False).log_likelihoods(score)) == pytest.approx([0.01, 0.34, 1])
+    assert np.exp(RecordLikelihood(effort, rows, False).log_likelihoods(score)) == pytest.approx([0.01, 0.34, 1])
 
 
 def test_a_gain_in_one_block_alone_is_not_clear():
