@@ -27,7 +27,6 @@ _SEPARATORS = (b"\t", b";", b",", b"|")
 _CHUNK = 25_000  # rows between checks for Cancel
 _LEADING_ZERO = re.compile(rb"0(?<![\w.:/-]0)\d")
 _ROW_NAME = re.compile(rb'"\d+"')
-_DIGITS_TO_ZERO = bytes.maketrans(b"123456789.", b"0" * 10)
 
 
 def header_row(rows: Sequence[list[str]], is_header: HeaderTest) -> int:
@@ -157,7 +156,7 @@ def _cells(lines: list[bytes], names: list[str], separator: bytes, feedback: Fee
     def read(chunk: bytes, numeric: Collection[int] = (), columns: list[int] | None = None) -> dict[int, Array]:
         feedback.check()
         # pandas can round a number of over 15 digits wrongly, which would move a point on a cell's edge.
-        by_pandas = () if numeric and b"0" * 17 in chunk.translate(_DIGITS_TO_ZERO) else numeric
+        by_pandas = () if numeric and _has_long_number(chunk) else numeric
         table = pd.read_csv(
             io.BytesIO(chunk),
             sep=separator.decode(),
@@ -193,6 +192,12 @@ def _cells(lines: list[bytes], names: list[str], separator: bytes, feedback: Fee
         if is_whole(table[j].to_numpy()):
             table[j] = table[j].astype(np.int64)
     return table
+
+
+def _has_long_number(text: bytes) -> bool:
+    """Whether 17 characters in a row are among ./0123456789. NumPy is much quicker at this than a regex."""
+    codes = np.frombuffer(text, np.uint8)
+    return b"\1" * 17 in ((codes >= ord(".")) & (codes <= ord("9"))).tobytes()
 
 
 def _frame(parts: list[dict[int, Array]], feedback: Feedback) -> pd.DataFrame:
