@@ -8,7 +8,7 @@ dependencies:
   - numpy
   - scipy
   - pandas
-  - pillow
+  - matplotlib-base
   - jinja2
   - charset-normalizer
   - openpyxl

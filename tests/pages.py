@@ -1,7 +1,11 @@
 """Reading HTML pages back, as a browser would."""
 
+import base64
+import io
+from contextlib import contextmanager
 from html.parser import HTMLParser
 from pathlib import Path
+from unittest.mock import patch
 
 MARKUP = '<script>alert("x")</script> $a_b$ {{7*7}} &amp;'
 
@@ -27,6 +31,14 @@ class Parsed(HTMLParser):
         return [a for name, a in self.elements if name == tag and (not kind or kind in a.get("class", "").split())]
 
     @property
+    def pictures(self):
+        """The RGBA pixels of each map or heat map."""
+        from matplotlib.image import imread
+
+        images = [each["xlink:href"] for each in self.all("image") if "pixelated" in each.get("style", "")]
+        return [imread(io.BytesIO(base64.b64decode(address.split(",")[1]))) for address in images]
+
+    @property
     def reloads(self):
         return any(meta.get("http-equiv") == "refresh" for meta in self.all("meta"))
 
@@ -34,9 +46,30 @@ class Parsed(HTMLParser):
     def inert(self):
         """No script, no handler, and no address outside the page."""
         attributes = [pair for _, given in self.elements for pair in given.items()]
-        addresses = [value for name, value in attributes if name in ("src", "href")]
+        addresses = [value for name, value in attributes if name in ("src", "href", "xlink:href")]
         return (
             not self.all("script")
             and not any(name.startswith("on") for name, _ in attributes)
             and all(address.startswith(("#", "data:image/png")) for address in addresses)
         )
+
+
+@contextmanager
+def saved_figures():
+    """Gives a list of the Matplotlib figures that are written inside the block."""
+    from matplotlib.figure import Figure
+
+    figures, save = [], Figure.savefig
+
+    def watched(figure, *arguments, **options):
+        figures.append(figure)
+        save(figure, *arguments, **options)
+
+    with patch.object(Figure, "savefig", watched):
+        yield figures
+
+
+def artists(figures, label):
+    """Everything whose legend label starts with this text."""
+    axes = [ax for figure in figures for ax in figure.axes]
+    return [each for ax in axes for each in ax.get_children() if str(each.get_label()).startswith(label)]

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from ..framework import common
 from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
+from ..framework.reports import report_outputs, write_report
 
 if TYPE_CHECKING:
     from ..framework.run import Run
@@ -37,7 +38,7 @@ class Compare(Algorithm):
                 "Comparison",
                 "Held-out scores and failed fits, for each model and step of the experiment.",
             ),
-            common.report_output("The table with a chart."),
+            *report_outputs("The table with a chart."),
         ]
 
     def execute(self, run: Run) -> None:
@@ -47,4 +48,4 @@ class Compare(Algorithm):
 
         comparison = compare(load_labelled(run["MODELS"]), run["EXPERIMENT"], run["SEED"], run.feedback)
         run.outputs.layer("OUTPUT_TABLE", f"Models compared: {run['EXPERIMENT']}", comparison_rows(comparison))
-        run.outputs.page(lambda: comparison_page(comparison, run.feedback))
+        write_report(run, lambda: comparison_page(comparison, run.feedback))

@@ -10,6 +10,7 @@ from ...qgis_sdm.core.errors import SdmError
 from ..framework import common
 from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
+from ..framework.reports import report_outputs, report_wanted, write_report
 
 if TYPE_CHECKING:
     from ...qgis_sdm.evaluation.performance import Outcome
@@ -70,7 +71,7 @@ class Evaluate(Algorithm):
                 "The confusion matrix and binomial test for each of those and each threshold rule.",
                 on=False,
             ),
-            common.report_output("The scores, ROC curves and confusion matrices as a page."),
+            *report_outputs("The scores, ROC curves and confusion matrices as a page."),
             p.number_result("AUC", "AUC"),
             p.number_result("TSS", "TSS"),
             p.number_result("BOYCE", "Boyce index"),
@@ -89,7 +90,7 @@ class Evaluate(Algorithm):
             f"{label.capitalize()}: AUC {scores.auc:.3f}, TSS {scores.tss:.3f}, Boyce index {scores.boyce:.3f}."
         )
         aicc = math.nan if model.samples is None else model_aicc(model, feedback)
-        if any(map(outputs.wanted, ("OUTPUT_TABLE", "OUTPUT_THRESHOLDS", "OUTPUT_REPORT"))):
+        if report_wanted(run) or outputs.wanted("OUTPUT_TABLE") or outputs.wanted("OUTPUT_THRESHOLDS"):
             from ...qgis_sdm.evaluation.tables import score_rows, threshold_rows
             from ...qgis_sdm.report.evaluation import evaluation_page
 
@@ -97,7 +98,7 @@ class Evaluate(Algorithm):
             evaluation = replace(own, independent=independent)
             outputs.layer("OUTPUT_TABLE", f"{model.name}: scores", score_rows(evaluation))
             outputs.layer("OUTPUT_THRESHOLDS", f"{model.name}: thresholds", threshold_rows(evaluation))
-            outputs.page(lambda: evaluation_page(model, evaluation, aicc, feedback))
+            write_report(run, lambda: evaluation_page(model, evaluation, aicc, feedback))
         return {"AUC": scores.auc, "TSS": scores.tss, "BOYCE": scores.boyce, "AICC": aicc, "EVALUATED_ON": label}
 
 

@@ -8,6 +8,7 @@ from ...qgis_sdm.model.metrics import METRICS
 from ..framework import common
 from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
+from ..framework.reports import report_outputs, write_report
 
 if TYPE_CHECKING:
     from ..framework.run import Run
@@ -38,7 +39,7 @@ class VariableImportance(Algorithm):
             ),
             *common.seed(),
             p.table_output("OUTPUT_TABLE", "Importance", "A row for each predictor."),
-            common.report_output("A chart of the table."),
+            *report_outputs("A chart of the table."),
         ]
 
     def execute(self, run: Run) -> None:
@@ -63,4 +64,4 @@ class VariableImportance(Algorithm):
             feedback.info("; ".join(f"{shares.names[j]} {shares.mean[j]:.1f}%" for j in shares.order) + ".")
             table, figure = tables.importance_rows(shares), importance_figure(shares, kind)
         run.outputs.layer("OUTPUT_TABLE", f"{model.name}: importance ({kind})", table)
-        run.outputs.page(lambda: tool_page("Predictor importance", model, [figure], feedback))
+        write_report(run, lambda: tool_page("Predictor importance", model, [figure], feedback))

@@ -11,6 +11,7 @@ from ...qgis_sdm.core.feedback import Feedback
 from ..framework import common
 from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
+from ..framework.reports import report_outputs, report_wanted, world_map, write_report
 
 if TYPE_CHECKING:
     from ...qgis_sdm.model.model import Model
@@ -40,36 +41,39 @@ class Report(Algorithm):
             ),
             *common.model_priors(),
             *common.clamp(),
-            *report_parameters(optional=False),
+            *report_parameters(),
         ]
 
     def execute(self, run: Run) -> None:
         from ...qgis_sdm.predict.projection import Projection, ProjectionInputs
         from ...qgis_sdm.review.overview import MapSummary
 
+        if not report_wanted(run):  # no error, as a chain may skip its report
+            run.feedback.warn("No report was made; give OUTPUT_REPORT, OUTPUT_FIGURES or both.")
+            return
         model, summary = run.model(), None
         model.require_samples("a report")
         if run["PREDICTORS"]:
             summary = MapSummary(Projection.open(model, run.read(ProjectionInputs), run.feedback))
         elif given := [name for name in ("STUDY_AREA", "BIAS", "PRIOR", "EXPERT_MAP", "WITHOUT_PRIOR") if run[name]]:
             raise SdmError(f"{given[0]} is for the map, which needs PREDICTORS; give those too, or neither.")
-        write_report(run, model, summary, run.feedback)
+        write_model_report(run, model, summary, run.feedback)
 
 
-def report_parameters(optional: bool = True) -> list[Definition]:
+def report_parameters() -> list[Definition]:
     shown = "Draw the records on the report's map. Leave it off for a sensitive species if you will share the report."
     return [
         *p.advanced(p.flag("SHOW_RECORDS", "Show the records' locations in the report", shown)),
-        common.report_output("Verdict, map, scores, responses and methods, as one HTML file.", optional),
+        *report_outputs("Verdict, map, scores, responses and methods, as one HTML file."),
     ]
 
 
-def write_report(run: Run, model: Model, summary: MapSummary | None, feedback: Feedback) -> None:
+def write_model_report(run: Run, model: Model, summary: MapSummary | None, feedback: Feedback) -> None:
     from ...qgis_sdm.report.model import model_page, unscored_page
     from ...qgis_sdm.review.review import library_versions, review
 
     if model.samples is None:  # a fit to records alone must not fail for its report
-        run.outputs.page(lambda: unscored_page(model.name, model.ledger.with_messages(feedback)))
+        write_report(run, lambda: unscored_page(model.name, model.ledger.with_messages(feedback)))
         return
-    found = review(model, feedback, summary, run.get("BIAS", ()), run["SHOW_RECORDS"])
-    run.outputs.page(lambda: model_page(found, {"QGIS": Qgis.version(), **library_versions()}))
+    found = review(model, feedback, summary, run.get("BIAS", ()), run["SHOW_RECORDS"], world_map())
+    write_report(run, lambda: model_page(found, {"QGIS": Qgis.version(), **library_versions()}))

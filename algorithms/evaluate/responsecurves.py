@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from ..framework import common
 from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
+from ..framework.reports import report_outputs, write_report
 
 if TYPE_CHECKING:
     from ..framework.run import Run
@@ -30,7 +31,7 @@ class ResponseCurves(Algorithm):
             p.table_output(
                 "OUTPUT_TABLE", "Response curves", "Both curves at 101 values, or each class, of each predictor."
             ),
-            common.report_output("A chart for each predictor."),
+            *report_outputs("A chart for each predictor."),
         ]
 
     def execute(self, run: Run) -> None:
@@ -44,4 +45,4 @@ class ResponseCurves(Algorithm):
         for warning in contradictions(curves):
             run.feedback.warn(warning)
         run.outputs.layer("OUTPUT_TABLE", f"{model.name}: response curves", curve_rows(curves))
-        run.outputs.page(lambda: tool_page("Response curves", model, curve_figures(model, curves), run.feedback))
+        write_report(run, lambda: tool_page("Response curves", model, curve_figures(model, curves), run.feedback))

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 from ...qgis_sdm.methods.base import Method
 from ...qgis_sdm.model.scales import SCALES
-from ..evaluate.report import report_parameters, write_report
+from ..evaluate.report import report_parameters, write_model_report
 from ..framework import common
 from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
+from ..framework.reports import report_wanted
 from ..framework.scores import score_definitions, score_results
 from .inputs import study_parameters
 
@@ -78,7 +79,7 @@ class FitAlgorithm(Algorithm):
         feedback.info(HOLDS_LOCATIONS)
         if outputs.wanted("OUTPUT_SAMPLES"):
             outputs.layer("OUTPUT_SAMPLES", f"{model.name}: samples", *sample_table(data), study.occurrences.crs)
-        mapping, reporting, summary = outputs.wanted("OUTPUT"), outputs.wanted("OUTPUT_REPORT"), None
+        mapping, reporting, summary = outputs.wanted("OUTPUT"), report_wanted(run), None
         mapped = 1 if not reporting else 0.8 if mapping else 0.5
         if study.inputs.fields and mapping:
             feedback.warn("There is no map, as the predictors are columns; use Predict to map the model on rasters.")
@@ -88,5 +89,5 @@ class FitAlgorithm(Algorithm):
             if path := map_destination(run, model):
                 predict_map(projection, path, scale, prevalence, feedback.part(0.5, mapped))
         if reporting:
-            write_report(run, model, summary, feedback.part(mapped, 1))
+            write_model_report(run, model, summary, feedback.part(mapped, 1))
         return results

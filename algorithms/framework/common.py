@@ -174,7 +174,3 @@ def model_output(optional: bool = True) -> Parameter:
         "one of a sensitive species, use Export model."
     )
     return p.file_output("OUTPUT_MODEL", "Model", help, p.MODEL_FILES, optional)
-
-
-def report_output(help: str, optional: bool = True, on: bool = True) -> Parameter:
-    return p.file_output("OUTPUT_REPORT", "Report", help, p.HTML_FILES, optional, on)

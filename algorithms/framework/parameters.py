@@ -180,8 +180,8 @@ def file_output(name: str, label: str, help: str, kinds: str, optional: bool = T
     return _destination(QgsProcessingParameterFileDestination, name, label, help, optional, on, fileFilter=kinds)
 
 
-def folder_output(name: str, label: str, help: str) -> Parameter:
-    return _destination(QgsProcessingParameterFolderDestination, name, label, help, False, True)
+def folder_output(name: str, label: str, help: str, optional: bool = False) -> Parameter:
+    return _destination(QgsProcessingParameterFolderDestination, name, label, help, optional, not optional)
 
 
 number_result, text_result = QgsProcessingOutputNumber, QgsProcessingOutputString  # each takes a name and a label

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from itertools import chain
 from pathlib import Path
@@ -35,7 +35,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from ...qgis_sdm.model.model import Model
-    from ...qgis_sdm.report.page import Page
 
 _PROVIDER = re.compile(r"[a-z]{2,}:")  # memory:, ogr:, postgres: and the like, but not a Windows drive
 
@@ -138,13 +137,6 @@ class Destinations:
 
         if path := self.file(name):
             save_model(model, path)
-
-    def page(self, build: Callable[[], Page], name: str = "OUTPUT_REPORT") -> None:
-        """Build and write a page, if it is wanted."""
-        from ...qgis_sdm.report.page import write_page
-
-        if path := self.file(name):
-            write_page(build(), path)
 
     def layer(
         self,

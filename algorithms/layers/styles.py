@@ -26,8 +26,7 @@ from qgis.PyQt import sip
 from qgis.PyQt.QtGui import QColor
 from qgis.PyQt.QtXml import QDomDocument
 
-from ...qgis_sdm.report.colours import SEQUENTIAL
-
+VIRIDIS = ("#440154", "#472d7b", "#3b528b", "#2c728e", "#21918c", "#28ae80", "#5ec962", "#addc30", "#fde725")
 MAGMA = ("#fcfdbf", "#fc8961", "#b73779", "#51127c", "#000004")  # light to dark
 RED_TO_BLUE = ("#b2182b", "#ef8a62", "#f7f7f7", "#67a9cf", "#2166ac")
 
@@ -40,7 +39,7 @@ class Ramp:
 
     low: float | None = 0.0
     high: float | None = None
-    colours: Sequence[str] = SEQUENTIAL
+    colours: Sequence[str] = VIRIDIS
     centred: bool = False  # on zero
     band: int = 1
 

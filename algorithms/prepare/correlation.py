@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from ..framework import common
 from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
+from ..framework.reports import report_outputs, write_report
 
 if TYPE_CHECKING:
     from ..framework.run import Run
@@ -33,7 +34,7 @@ class Correlation(Algorithm):
             *p.advanced(common.background_size()),
             *common.seed(),
             p.table_output("OUTPUT_TABLE", "Correlations", table),
-            common.report_output("A chart of all pairs, and each predictor's VIF."),
+            *report_outputs("A chart of all pairs, and each predictor's VIF."),
         ]
 
     def execute(self, run: Run) -> None:
@@ -43,4 +44,4 @@ class Correlation(Algorithm):
         size, method, limit = run["BACKGROUND_SIZE"], run["CORRELATION_METHOD"], run["CORRELATION"]
         found = collinearity(run.predictors(), run.region("STUDY_AREA"), size, method, limit, run["SEED"], run.feedback)
         run.outputs.layer("OUTPUT_TABLE", "Correlations", found.pairs())
-        run.outputs.page(lambda: correlation_page(found))
+        write_report(run, lambda: correlation_page(found))

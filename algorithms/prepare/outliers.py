@@ -10,6 +10,7 @@ from ...qgis_sdm.methods.mahalanobis import COVARIANCE, MAHALANOBIS, SUBSET
 from ..framework import common
 from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
+from ..framework.reports import report_outputs, write_report
 from .records import pool_species
 
 if TYPE_CHECKING:
@@ -46,7 +47,7 @@ class Outliers(Algorithm):
                 "and outlier (1 or 0); or else the reason why it could not be judged.",
             ),
             p.layer_output("OUTPUT_KEPT", "Kept records", "Those that were judged and are not outliers, for a fit."),
-            common.report_output("The records and ellipses, and a list of the outliers."),
+            *report_outputs("The records and ellipses, and a list of the outliers."),
             p.number_result("OUTLIERS", "Outliers"),
             p.number_result("KEPT", "Records kept"),
         ]
@@ -62,7 +63,7 @@ class Outliers(Algorithm):
         for name, title, kept_only in (("OUTPUT", "outliers marked", False), ("OUTPUT_KEPT", "without outliers", True)):
             if run.outputs.wanted(name):
                 run.outputs.layer(name, f"{screening.points.name}: {title}", *screening.table(kept_only), screening.crs)
-        run.outputs.page(lambda: outliers_page(screening, run.feedback))
+        write_report(run, lambda: outliers_page(screening, run.feedback))
         dropped = Counter(screening.reason[screening.reason != ""]) + Counter(outliers=int(screening.flagged.sum()))
         run.provenance.facts |= {"READ": len(screening.reason), "DROPPED": dict(dropped)}
         return {"OUTLIERS": screening.flagged.sum(), "KEPT": len(screening.kept)}

@@ -9,6 +9,7 @@ from ...qgis_sdm.tuning.names import METRIC_LABELS
 from ..framework import common
 from ..framework import parameters as p
 from ..framework.base import Definition
+from ..framework.reports import report_outputs, report_wanted, write_figures
 from ..framework.scores import score_definitions, score_results
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ def outputs(rows: str) -> list[Definition]:
         *common.seed(),
         common.model_output(),
         p.table_output("OUTPUT_TABLE", "Table", rows, on=False),
-        common.report_output("Charts that are kept up to date during the run; the log says where to watch them."),
+        *report_outputs("Charts that are kept up to date during the run; the log says where to watch them."),
         *score_definitions(),
     ]
 
@@ -85,8 +86,8 @@ def run_watched(run: Run, work: Search | Selection, page: Callable[[], Page]) ->
 
             step = model.history[-1]
             outputs.layer("OUTPUT_TABLE", f"{model.name}: {step.algorithm}", pd.DataFrame(step.table))
-        if outputs.wanted("OUTPUT_REPORT"):
-            finished = page()
+        if report_wanted(run):
+            write_figures(run, finished := page())
             run.feedback.check()
             live.finish(finished)
     return results

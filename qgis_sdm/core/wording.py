@@ -8,7 +8,6 @@ from numbers import Integral, Real
 from typing import Any
 
 MISSING = "–"
-CHARACTER_WIDTH = 6.2  # pixels, on average, in the charts' font
 
 
 def show(value: Any, spec: str | None = None) -> str:
@@ -29,9 +28,3 @@ def listed(names: Iterable[str]) -> str:
     """'a, b and c'."""
     *first, last = list(names) or ["none"]
     return f"{', '.join(first)} and {last}" if first else last
-
-
-def shortened(label: str, pixels: float) -> str:
-    """Cut in the middle, as layer names tend to differ at their ends."""
-    room = max(5, int(pixels / CHARACTER_WIDTH))
-    return label if len(label) <= room else f"{label[: (room - 1) // 2]}…{label[-(room // 2) :]}"

@@ -1,149 +1,97 @@
-"""Charts and figures: marks on axes, laid out as small multiples that share a legend."""
+"""Colours, and the drawing that several figures share."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from itertools import cycle
-from typing import ClassVar, NamedTuple
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
+
+import numpy as np
 
 from ..core.arrays import Array
-from ..core.wording import CHARACTER_WIDTH, shortened
-from .axes import Axis, Scale
-from .canvas import Canvas, Shape, shape
-from .colours import BLUE, PALETTE, Ramp
-from .marks import Bars, Mark, Numbers
-from .surfaces import Cells, Surface
+from ..core.wording import show
 
-PAGE_WIDTH = 780  # pixels, as in page.css, so that text has the same size in every chart
-TALLEST = 620  # of a chart with a fixed aspect, so that it prints on one page with its caption
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
-
-@dataclass(frozen=True)
-class Chart:
-    marks: Sequence[Mark]  # later ones lie on top
-    x: Axis = field(default_factory=Axis)
-    y: Axis = field(default_factory=Axis)
-    title: str = ""
-    flag: str = ""  # a few words of caution under the title
-    height: float | None = None  # pixels inside the axes; None: to suit the width or the categories
-    aspect: float | None = None  # height over width inside the axes, for maps and ROC curves
+# Okabe and Ito's palette, which readers with any kind of colour blindness can tell apart. The strongest come first.
+PALETTE = ("#0072b2", "#d55e00", "#009e73", "#e69f00", "#cc79a7", "#56b4e9", "#222222", "#f0e442")
+BLUE, RED, GREEN, ORANGE, PURPLE, SKY, BLACK, YELLOW = PALETTE
+GREY = "#8c9399"
+DIVERGING = "RdBu_r"
+REFERENCE_LINE: dict[str, Any] = {"color": GREY, "linestyle": "--", "linewidth": 0.8}
+_MOST_SHAPES = 2000  # more points than this become one image, so that the size of a file has a limit
 
 
-def bar_chart(names: Sequence[str], series: Mapping[str, Numbers], axis: Axis, title: str = "") -> Chart:
-    """Lying bars, a row for each name. A single series may have the label ''."""
-    marks = [Bars(values, slot=(i, len(series)), label=label) for i, (label, values) in enumerate(series.items())]
-    return Chart(marks, axis, Axis(categories=names), title)
+def points(
+    ax: Axes, x: Any, y: Any, label: str, colour: str, tips: Sequence[str] = (), size: float = 4.5, hollow: bool = False
+) -> None:
+    """A scatter. `tips` are the points' tooltips in a page, and `size` is their diameter in typographic points."""
+    x, y = np.asarray(x, float), np.asarray(y, float)
+    face, edge, line = ("none", colour, 0.9) if hollow else (colour, "white", 0.3)
+    many = len(x) > _MOST_SHAPES
+    dots = ax.scatter(x, y, size**2, facecolors=face, edgecolors=edge, linewidths=line, label=label, zorder=3)
+    dots.set(rasterized=many, urls=list(map(quote, tips)) if tips and not many else [None])
 
 
-def heat_map(values: Array, rows: Sequence[str], columns: Sequence[str], ramp: Ramp, spec: str = ".2f") -> Chart:
-    height = len(rows) * max(12, min(34, 600 // max(len(rows), 1)))
-    return Chart([Cells(values, ramp, spec=spec)], Axis(categories=columns), Axis(categories=rows), height=height)
+def bars(
+    ax: Axes, values: Any, slot: tuple[int, int] = (0, 1), span: Any = None, upright: bool = False, **style: Any
+) -> None:
+    """A bar for each category. `slot` is (i, n) for the ith of n series, and `span` the whiskers' (low, high)."""
+    thickness = 0.76 / slot[1]
+    places = np.arange(len(values)) - 0.38 + (slot[0] + 0.5) * thickness
+    (ax.bar if upright else ax.barh)(places, values, thickness, **style)
+    if span is not None:
+        (ax.vlines if upright else ax.hlines)(places, *span, color=BLACK, linewidth=0.9)
 
 
-class Drawing(NamedTuple):
-    chart: Chart
-    width: float
-    height: float
-    left: float
-    top: float
-    frame: list[Shape]  # grid, ticks and labels, relative to the canvas
-    canvas: Canvas
+def row_names(ax: Axes, names: Sequence[str]) -> None:
+    """Categories down the y axis, from the top."""
+    ax.set_yticks(range(len(names)), [shortened(name) for name in names])
+    ax.set_ylim(len(names) - 0.5, -0.5)
+    ax.grid(False, axis="y")
 
 
-class Key(NamedTuple):
-    label: str
-    colour: str
-    swatch: str
+def column_names(ax: Axes, names: Sequence[str], room: int = 90) -> None:
+    """Categories along the x axis. They are turned upright if they need more than `room` characters."""
+    labels = [shortened(name) for name in names]
+    ax.set_xticks(range(len(names)), labels, rotation=90 * (max(map(len, labels)) * len(labels) > room))
+    ax.set_xlim(-0.5, len(names) - 0.5)
+    ax.grid(False, axis="x")
 
 
-@dataclass(frozen=True)
-class Figure:
-    charts: Sequence[Chart]
-    caption: str = ""
-    columns: int = 1
-    kind: ClassVar[str] = "figure"
+def number_axis(ax: Axes, label: str, log: bool = False, whole: bool = False) -> None:
+    """An x axis with plain numbers, also on a log scale, where Matplotlib would write powers as mathtext."""
+    from matplotlib import ticker
 
-    @property
-    def legend(self) -> list[Key]:
-        marks = {mark.label: mark for chart in self.charts for mark in chart.marks if mark.label}
-        taken = {mark.colour for mark in marks.values()}
-        free = cycle([colour for colour in PALETTE if colour not in taken] or PALETTE)
-        return [Key(label, mark.colour or next(free), mark.swatch) for label, mark in marks.items()]
-
-    @property
-    def drawings(self) -> list[Drawing]:
-        colours = {key.label: key.colour for key in self.legend}
-        return [_draw(chart, PAGE_WIDTH / self.columns, colours) for chart in self.charts]
-
-    @staticmethod
-    def ramps(chart: Chart) -> list[Ramp]:
-        return [mark.ramp for mark in chart.marks if isinstance(mark, Surface) and mark.ramp.label]
+    ax.set_xlabel(shortened(label, 45))
+    if log:
+        ax.set_xscale("log")
+        low, high = ax.get_xlim()
+        ax.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if high < 1e4 * low else (1,)))
+        ax.xaxis.set_major_formatter(lambda value, _: show(value))
+        ax.minorticks_off()
+    else:
+        ax.xaxis.set_major_locator(
+            ticker.MaxNLocator("auto", steps=[1, 2, 5, 10], integer=whole, min_n_ticks=1 + (not whole))
+        )
 
 
-def _draw(chart: Chart, width: float, colours: Mapping[str, str]) -> Drawing:
-    extents = [mark.extent() for mark in chart.marks]
-    x, y = Scale.of(chart.x, [extent[0] for extent in extents]), Scale.of(chart.y, [extent[1] for extent in extents])
-    height = chart.height or _natural_height(chart, width)
-    y_ticks = y.ticks(max(3, int(height / 38)))
-    left = min(_widest(y_ticks), width * 0.36) + (26 if chart.y.label else 10)
-    inner = width - left - 16
-    if chart.aspect:
-        height = min(inner * chart.aspect, chart.height or TALLEST)
-        inner = height / chart.aspect
-    canvas = Canvas(x, y, inner, height)
-    for mark in chart.marks:
-        mark.draw(canvas, mark.colour or colours.get(mark.label, BLUE))
-    frame, below = _x_axis(canvas)
-    frame += _y_axis(canvas, y_ticks, left)
-    return Drawing(chart, width, 6 + height + below, left + (width - left - 16 - inner) / 2, 6, frame, canvas)
+def colour_bar(ax: Axes, image: Any, label: str, ticks: Sequence[str] = ()) -> None:
+    """Under the panel. `ticks` are evenly spaced labels, in place of the values."""
+    bar = ax.figure.colorbar(image, cax=ax.figure.add_axes((0, 0, 1, 1)), orientation="horizontal", label=label)
+    values = np.linspace(image.norm.vmin, image.norm.vmax, len(ticks) or 3)
+    bar.set_ticks(values, labels=ticks or [show(value, ".3g") for value in values])
 
 
-def _natural_height(chart: Chart, width: float) -> float:
-    if chart.y.categories is None:
-        return min(260, width * 0.55)
-    side_by_side = max((mark.slot[1] for mark in chart.marks if isinstance(mark, Bars)), default=1)
-    return max(len(chart.y.categories), 1) * (12 + 7 * side_by_side)
+def ellipse(centre: Array, covariance: Array, squared_distance: float) -> Array:
+    """The (2, n) x and y of a contour of the Mahalanobis distance."""
+    variances, directions = np.linalg.eigh(covariance)
+    angles = np.linspace(0, 2 * np.pi, 97)
+    radii = np.sqrt(np.maximum(variances, 0) * squared_distance)
+    return directions * radii @ [np.cos(angles), np.sin(angles)] + np.reshape(centre, (2, 1))
 
 
-def _widest(ticks: Sequence[tuple[float, str]]) -> float:
-    return CHARACTER_WIDTH * max((len(label) for _, label in ticks), default=0)
-
-
-def _x_axis(canvas: Canvas) -> tuple[list[Shape], float]:
-    """The shapes, and the pixels that they need under the canvas."""
-    scale, bottom, shapes = canvas.x, canvas.height, []
-    ticks = scale.ticks(int(canvas.width / max(canvas.width / 12, 30, _widest(scale.ticks(5)) + 6)))
-    named = scale.axis.categories is not None
-    upright = named and _widest(ticks) * len(ticks) > canvas.width
-    below = 10 + (min(_widest(ticks), 130) if upright else 10) if ticks else 4
-    for value, label in ticks[:: math.ceil(len(ticks) * 10 / canvas.width) or 1]:
-        x = float(canvas.across(value))
-        if not named:
-            shapes.append(shape("path", d=f"M{x:.1f} 0V{bottom + 3:.1f}", class_="grid"))
-        if upright:
-            turn = f"translate({x + 3.5:.1f} {bottom + 6:.1f})rotate(-90)"
-            shapes.append(shape("text", shortened(label, 131), label, transform=turn, class_="end"))
-        else:
-            shapes.append(shape("text", label, x=x, y=bottom + 15, class_="middle"))
-    if label := scale.axis.label:
-        below += 17
-        text = shortened(label, canvas.width + 30)
-        shapes.append(shape("text", text, label, x=canvas.width / 2, y=bottom + below - 5, class_="middle title"))
-    return shapes, below
-
-
-def _y_axis(canvas: Canvas, ticks: Sequence[tuple[float, str]], left: float) -> list[Shape]:
-    axis, shapes = canvas.y.axis, []
-    for value, label in ticks:
-        y = float(canvas.down(value))
-        if axis.categories is None:
-            shapes.append(shape("path", d=f"M-3 {y:.1f}H{canvas.width:.1f}", class_="grid"))
-        text = shortened(label, left - (25 if axis.label else 9))
-        shapes.append(shape("text", text, label * (text != label), x=-6, y=y + 3.5, class_="end"))
-    if axis.label:
-        turn = f"translate({12 - left:.1f} {canvas.height / 2:.1f})rotate(-90)"
-        text = shortened(axis.label, canvas.height + 30)
-        shapes.append(shape("text", text, axis.label, transform=turn, class_="middle title"))
-    return shapes
+def shortened(label: str, most: int = 36) -> str:
+    """Cut in the middle, as layer names tend to differ at their ends."""
+    return label if len(label) <= most else f"{label[: (most - 1) // 2]}…{label[-(most // 2) :]}"

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+from itertools import cycle
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from ..core.feedback import Feedback
 from ..core.wording import listed
 from ..evaluation.comparison import Comparison
-from .axes import Axis
-from .charts import Chart, Figure
-from .colours import BLUE, GREY
-from .marks import Band, Line, Mark, Points
+from .charts import BLUE, GREY, PALETTE, number_axis, points, row_names, shortened
+from .figures import Figure
 from .page import Block, Bullets, Caution, Page, Section, Table
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _EXPERIMENTS = {
     "learning-curve": (
@@ -60,26 +64,30 @@ def _folds(comparison: Comparison) -> list[Block]:
     tips = [
         f"Fold {fold}: {value:.3f}" for values in by_fold for fold, value in zip(comparison.folds, values, strict=True)
     ]
-    marks = [
-        Points(by_fold.ravel(), rows.repeat(by_fold.shape[1]), tips, hollow=True, label="Single folds", colour=GREY),
-        Points(auc[order, 0], rows, radius=5, label="Mean", colour=BLUE),
-    ]
-    chart = Chart(marks, Axis("Held-out AUC"), Axis(categories=[labels[i] for i in order]), height=28 * len(order))
-    return [table, Figure([chart], "The AUC of each model in each fold.")]
+
+    def draw(ax: Axes) -> None:
+        points(ax, by_fold.ravel(), rows.repeat(by_fold.shape[1]), "Single folds", GREY, tips, hollow=True)
+        points(ax, auc[order, 0], rows, "Mean", BLUE, size=7)
+        row_names(ax, [labels[i] for i in order])
+        ax.set_xlabel("Held-out AUC")
+
+    return [table, Figure("comparison", "The AUC of each model in each fold.", [draw], height=0.28 * len(order))]
 
 
 def _experiment(comparison: Comparison) -> list[Block]:
     _, level_name, explanation = _EXPERIMENTS[comparison.experiment]
     labels, levels, (mean, sd) = _labels(comparison), comparison.levels, comparison.summary("auc")
     failed, error = comparison.failed.sum(axis=2), sd / np.sqrt(np.maximum((~comparison.failed).sum(axis=2), 1))
-    marks: list[Mark] = [
-        Band(levels, mean[i] - error[i], mean[i] + error[i], label=label) for i, label in enumerate(labels)
-    ]
-    marks += [Line(levels, mean[i], dots=True, label=label) for i, label in enumerate(labels)]
-    x = Axis(level_name, log=comparison.experiment == "learning-curve", whole=True)
-    figure = Figure(
-        [Chart(marks, x, Axis("Held-out AUC"))], f"{explanation} Shading is one standard error over the folds."
-    )
+
+    def draw(ax: Axes) -> None:
+        for label, auc, margin, colour in zip(labels, mean, error, cycle(PALETTE)):
+            ax.fill_between(levels, auc - margin, auc + margin, color=colour, alpha=0.2, linewidth=0)
+            ax.plot(levels, auc, "o-", color=colour, label=f" {shortened(label, 60)}")  # a leading _ would hide it
+        number_axis(ax, level_name, log=comparison.experiment == "learning-curve", whole=True)
+        ax.set_ylabel("Held-out AUC")
+
+    caption = f"{explanation} Shading is one standard error over the folds."
+    figure = Figure(comparison.experiment.replace("-", "_"), caption, [draw])
     rows = [[level, *(_cell(mean[i, k], failed[i, k]) for i in range(len(labels)))] for k, level in enumerate(levels)]
     caption = "Mean held-out AUC of the fits that succeeded. Where some failed, the mean flatters the method."
     return [figure, Table([level_name, *labels], rows, caption, dict.fromkeys(labels, ".3f"))]

@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
+from functools import partial
+from typing import TYPE_CHECKING
+
 import numpy as np
 
+from ..core.wording import show
 from ..prepare.correlation import HIGH_VIF, Collinearity
-from .charts import Figure, heat_map
-from .colours import DIVERGING, Ramp
+from .charts import DIVERGING, colour_bar, column_names, row_names
+from .figures import Figure
 from .page import Block, Bullets, Facts, Page, Section, Table
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _SYMBOLS = {"spearman": "Spearman's ρ", "pearson": "Pearson's r"}
 _MOST_PAIRS = 200
+_MOST_WRITTEN = 20  # predictors; with more, the cells have no room for numbers
 
 
 def correlation_page(found: Collinearity) -> Page:
@@ -28,9 +36,9 @@ def correlation_page(found: Collinearity) -> Page:
         "Keep the one of a pair that matters more to the species, or fit a model and let Select variables choose.",
         *([Bullets(found.remarks)] if found.remarks else []),
     ]
-    lower = np.where(np.tri(len(names), k=-1, dtype=bool), found.matrix, np.nan)[1:, :-1]
+    height = min(5.5, 1 + 0.3 * len(names))
     in_pairs: list[Block] = [
-        Figure([heat_map(lower, names[1:], names[:-1], Ramp(symbol, -1, 1, DIVERGING))], f"{symbol} of each pair.")
+        Figure("correlation", f"{symbol} of each pair.", [partial(_matrix, found=found)], 1, height)
     ]
     if len(close):
         rows = close[["variable_1", "variable_2", *_SYMBOLS]].head(_MOST_PAIRS).to_numpy().tolist()
@@ -55,3 +63,17 @@ def correlation_page(found: Collinearity) -> Page:
     ]
     sections = [Section("Summary", summary), Section("In pairs", in_pairs), Section("All together", together)]
     return Page("Correlation of predictors", sections, f"In {found.cells:,} cells that have every predictor")
+
+
+def _matrix(ax: Axes, found: Collinearity) -> None:
+    names = found.names
+    lower = np.where(np.tri(len(names), k=-1, dtype=bool), found.matrix, np.nan)[1:, :-1]
+    colour_bar(ax, ax.imshow(lower, DIVERGING, vmin=-1, vmax=1, aspect="auto"), _SYMBOLS[found.method])
+    for row, column in np.argwhere(np.isfinite(lower)) if len(names) <= _MOST_WRITTEN else ():
+        value = lower[row, column]
+        ink = "white" if abs(value) > 0.6 else "black"
+        ax.text(column, row, show(value, ".2f"), color=ink, ha="center", va="center", size=min(8, 120 / len(names)))
+    row_names(ax, names[1:])
+    column_names(ax, names[:-1], room=25)
+    ax.tick_params(labelsize=min(8, 380 / len(names)))
+    ax.set_box_aspect(1)

@@ -22,7 +22,7 @@ def tool_page(title: str, model: Model, blocks: Sequence[Block], feedback: Feedb
 
 def evaluation_page(model: Model, evaluation: Evaluation, aicc: float, feedback: Feedback) -> Page:
     blocks: list[Block] = [Facts(headline(evaluation.summaries[-1])), score_table(evaluation), roc_figure(evaluation)]
-    blocks += [confusion_table(each) for each in reversed(evaluation.summaries) if each.cuts]
+    blocks += [confusion_table(evaluation, each) for each in reversed(evaluation.summaries) if each.cuts]
     if not math.isnan(aicc):
         blocks.append(aicc_paragraph(model, aicc))
     return tool_page("Evaluation", model, blocks, feedback)

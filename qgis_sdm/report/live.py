@@ -9,9 +9,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..core.feedback import Feedback
+from .figures import load_style
 from .page import Caution, Page, Section, write_page
 
-INTERVAL = 1.0  # seconds
+INTERVAL = 2.0  # seconds
 TIME_SHARE = 0.05  # of the run, at most, goes into rewriting
 
 
@@ -34,16 +35,18 @@ class LivePage:
 
     def update(self, build: Callable[[], Page]) -> None:
         """Rewrite the page if that is due. `build` is called only then, so calling this often costs nothing."""
-        start = time.monotonic()
-        if self._destination is None or start < self._due:
+        if self._destination is None or time.monotonic() < self._due:
             return
-        first = self._watched is None
+        first = self._watched is None  # this one has no figures, so that a short run draws them only once
+        if not first:
+            load_style()  # not timed below, as the final page needs it anyway
+        start = time.monotonic()
         if self._watched is None:
             in_place = self._destination.parent.is_dir() and not self._destination.exists()
             folder = self._destination.parent if in_place else Path(tempfile.mkdtemp(prefix="sdm-"))
             self._watched = folder / self._destination.name
         with suppress(PermissionError):  # Windows, while a browser reads the file: the next update will do
-            write_page(build(), self._watched, live=True)
+            write_page(build(), self._watched, live=True, figures=not first)
         if first:
             self._feedback.info(f"To watch the progress, open {self._watched.as_uri()}")
         now = time.monotonic()

@@ -1,123 +1,154 @@
-"""The maps of a model's report."""
+"""Map panels, and the maps of a model's report."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..core.arrays import Array
 from ..core.samples import SHARED, TEST
-from ..review.atlas import OVERRULED, Atlas
-from .axes import Axis
-from .charts import Chart, Figure
-from .colours import BLACK, DIVERGING, GREY, PALETTE, RED, Ramp
-from .marks import Mark, Points
-from .page import Block
-from .surfaces import ScaleBar, Surface
+from ..core.wording import show
+from ..geo.crs import crs_name
+from ..review.maps import OVERRULED, MapFrame, ModelMaps
+from .charts import BLACK, DIVERGING, GREY, ORANGE, PALETTE, RED, colour_bar, points
+from .figures import Figure
 
-_SUITABILITY = Ramp("Suitability")
-_OFFSET_COLOURS = ("#eeeef4", "#bcbddc", "#807dba", "#54278f", "#2a0a52")
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 _FOLD_COLOURS = tuple(colour for colour in PALETTE if colour != BLACK)
 _MOST_FOLDS = 30  # more make no pattern that the eye can follow
-_DEPARTURE = Ramp("Predicted rate over the prior's", -4, 4, DIVERGING, ("÷16", "÷4", "same", "×4", "×16"))
 
 
-def map_blocks(atlas: Atlas, mapped_folds: bool) -> list[Block]:
-    marks: list[Mark] = [_surface(atlas, atlas.suitability, _SUITABILITY)]
-    caption = "Predicted suitability. It ranks places; without true absences it is not a probability of presence."
-    if atlas.records is not None:
-        marks.append(Points(atlas.records[:, 0], atlas.records[:, 1], radius=2.8, label="Records", colour=RED))
+def value_map(
+    ax: Axes,
+    frame: MapFrame,
+    values: Array,
+    title: str = "",
+    label: str = "Suitability",
+    limits: tuple[float, float] = (0, 1),
+    colours: str = "viridis",
+    ticks: Sequence[str] = (),
+) -> None:
+    """A map of (rows, columns) values, with a colour bar. NaN is left blank."""
+    colour_bar(ax, ax.imshow(values, colours, vmin=limits[0], vmax=limits[1], extent=frame.extent), label, ticks)
+    _base_map(ax, frame, title)
+
+
+def class_map(ax: Axes, frame: MapFrame, classes: Sequence[tuple[Array, str, str]], title: str = "") -> None:
+    """A map of masks, each with its label and colour. Later ones lie on top, and an empty label has no legend."""
+    from matplotlib.colors import to_rgba
+
+    pixels = np.zeros((*frame.grid.whole.shape, 4))
+    for mask, label, colour in classes:
+        pixels[mask] = to_rgba(colour)
+        ax.plot([], [], "s", markersize=7, color=colour, label=label)
+    ax.imshow(pixels, extent=frame.extent)
+    _base_map(ax, frame, title)
+
+
+def _base_map(ax: Axes, frame: MapFrame, title: str) -> None:
+    """Borders, a scale bar and coordinates. A map with a title is one of several small ones, and has no coordinates."""
+    from matplotlib.patheffects import withStroke
+
+    (left, right, bottom, top), (across, down) = frame.extent, frame.size_km
+    x_margin, y_margin = (right - left) / 50, (top - bottom) / 50
+    ax.plot(*frame.borders.T, color="#858585", linewidth=0.45)
+    ax.set(xlim=(left - x_margin, right + x_margin), ylim=(bottom - y_margin, top + y_margin), title=title)
+    ax.set(aspect="auto", box_aspect=down / across)
+    ax.grid(False)
+    ax.locator_params(nbins=5)
+    if title:
+        ax.set(xticks=[], yticks=[])
+    elif frame.grid.geographic:
+        ax.set(xlabel="Longitude (°)", ylabel="Latitude (°)")
+        ax.xaxis.set_major_formatter(lambda east, _: show(east - 360 * (east > 180) + 360 * (east < -180), ".7g"))
     else:
+        ax.set(xlabel=f"Easting ({frame.unit})", ylabel=f"Northing ({frame.unit})")
+    if frame.grid.crs:
+        power = 10 ** math.floor(math.log10(across / 4))
+        km = max(k * power for k in (1, 2, 5) if k * power <= across / 4)
+        start, y = left + x_margin, bottom + y_margin
+        halo = [withStroke(linewidth=2.6, foreground="white")]
+        ax.plot(
+            [start, start + km / across * (right - left)], [y, y], color=BLACK, solid_capstyle="butt", path_effects=halo
+        )
+        box = {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 0.6}
+        ax.annotate(f"{show(km)} km", (start, y), (0, 4), textcoords="offset points", fontsize=7, bbox=box)
+
+
+def map_figures(maps: ModelMaps, mapped_folds: bool) -> list[Figure]:
+    frame, grid = maps.frame, maps.frame.grid
+    caption = "Predicted suitability. It ranks places; without true absences it is not a probability of presence."
+    if maps.records is None:
         caption += " The records' locations are not shown."
-    if atlas.source is None:
+    if maps.source is None:
         caption += " No rasters were given, so each square is the mean at the model's own points in it."
-    if atlas.grid.crs:
-        caption += f" Coordinates: {atlas.crs_name}"
-        caption += "; the scale bar holds at the middle latitude." if atlas.grid.geographic else "."
-    blocks: list[Block] = [Figure([_chart(atlas, marks, height=520)], caption)]
-    if atlas.prior is not None and atlas.departure is not None:
-        charts = [
-            _chart(atlas, [_offset(atlas, atlas.prior)], "Prior"),
-            _chart(atlas, [_surface(atlas, atlas.suitability, _SUITABILITY)], "Prediction"),
-            _chart(atlas, [_surface(atlas, atlas.departure.log2, _DEPARTURE)], "What the data changed"),
+    if len(frame.borders):
+        caption += " Coasts and borders are approximate (Natural Earth)."
+    if grid.crs:
+        caption += f" Coordinates: {crs_name(grid.crs)}"
+        caption += "; the scale bar holds at the middle latitude." if grid.geographic else "."
+    panels: list[Callable[[Axes], None]]
+    figures = [Figure("suitability", caption, [partial(_suitability, maps=maps)], height=4.6)]
+    if maps.prior is not None and maps.departure is not None:
+        log2, factors = maps.departure.log2, ("÷16", "÷4", "same", "×4", "×16")
+        panels = [
+            partial(_offset, frame=frame, shares=maps.prior, title="Prior"),
+            partial(value_map, frame=frame, values=maps.suitability, title="Prediction"),
+            lambda ax: value_map(
+                ax, frame, log2, "What the data changed", "Predicted rate over the prior's", (-4, 4), DIVERGING, factors
+            ),
         ]
         caption = (
             f"The prior beside the prediction. The data overruled the prior, by a factor of {OVERRULED:g} or more, "
-            f"upwards in {atlas.departure.raised:.0%} of the area (orange) and downwards in "
-            f"{atlas.departure.lowered:.0%} (blue)."
+            f"upwards in {maps.departure.raised:.0%} of the area (red) and downwards in "
+            f"{maps.departure.lowered:.0%} (blue)."
         )
-        blocks.append(Figure(charts, caption, columns=3))
-    outside, inside = (
-        _patch(atlas, atlas.suitable < 0.5, "", "#d9dcdf"),
-        _patch(atlas, atlas.suitable >= 0.5, "Range", "#54278f"),
-    )
-    patches = [outside, inside]
-    if atlas.projected is not None:
-        patches += [
-            _patch(atlas, atlas.projected, "", "#f3eee2"),
-            _patch(atlas, atlas.projected & (atlas.suitable >= 0.5), "Projection", "#e69f00"),
-        ]
-    charts = [_chart(atlas, patches, "Range")]
-    captions = ["The range, by the first threshold rule in the table of areas."]
-    if atlas.projected is not None:
-        captions.append("The model was fitted on the grey and purple area. Beyond that, the map is a projection.")
-    if atlas.folds is not None and mapped_folds and np.fmax.reduce(atlas.folds, axis=None) <= _MOST_FOLDS:
-        charts.append(_chart(atlas, _folds(atlas, atlas.folds), "Folds"))
-        captions.append("The folds: each was held out in turn, and predicted by a fit to the rest.")
-    if atlas.bias is not None:
-        charts.append(_chart(atlas, [_offset(atlas, atlas.bias)], "Sampling bias"))
-        captions.append("The sampling bias: the fit allowed for it, and the prediction leaves it out.")
-    return [*blocks, Figure(charts, " ".join(captions), columns=len(charts))]
+        figures.append(Figure("prior_and_prediction", caption, panels, columns=3, height=2.7))
+    present = maps.suitable >= 0.5
+    classes = [(maps.suitable < 0.5, "", "#d9dcdf"), (present, "Range", "#54278f")]
+    caption = "The range, by the first threshold rule in the table of areas."
+    if maps.projected is not None:
+        classes += [(maps.projected, "", "#f3eee2"), (maps.projected & present, "Projection", "#8c510a")]
+        caption += " The model was fitted on the grey and purple area. Beyond that, the map is a projection."
+    panels = [partial(class_map, frame=frame, classes=classes, title="Range")]
+    if maps.folds is not None and mapped_folds and np.fmax.reduce(maps.folds, axis=None) <= _MOST_FOLDS:
+        panels.append(partial(class_map, frame=frame, classes=_fold_classes(maps.folds), title="Folds"))
+        caption += " The folds: each was held out in turn, and predicted by a fit to the rest."
+    if maps.bias is not None:
+        panels.append(partial(_offset, frame=frame, shares=maps.bias, title="Sampling bias"))
+        caption += " The sampling bias: the fit allowed for it, and the prediction leaves it out."
+    return [*figures, Figure("range", caption, panels, len(panels), height=2.7)]
 
 
-def _bounds(atlas: Atlas) -> tuple[float, float, float, float]:
-    grid = atlas.grid
-    return grid.left, grid.top - grid.height * grid.dy, grid.left + grid.width * grid.dx, grid.top
+def _suitability(ax: Axes, maps: ModelMaps) -> None:
+    if maps.projected is not None:
+        beyond = np.where(np.isnan(maps.suitability), np.nan, maps.projected)
+        ax.contour(beyond, [0.5], colors=ORANGE, linewidths=1.2, extent=maps.frame.extent, origin="upper")
+        ax.plot([], [], color=ORANGE, label="Edge of the area of the fit")
+    if maps.records is not None:
+        points(ax, maps.records[:, 0], maps.records[:, 1], "Records", RED, size=3.8)
+    value_map(ax, maps.frame, maps.suitability)
 
 
-def _surface(atlas: Atlas, values: Array, ramp: Ramp) -> Surface:
-    return Surface(values, ramp, _bounds(atlas))
-
-
-def _patch(atlas: Atlas, mask: Array, label: str, colour: str) -> Surface:
-    return Surface(np.where(mask, 0, np.nan), Ramp("", colours=(colour,)), _bounds(atlas), label=label, colour=colour)
-
-
-def _offset(atlas: Atlas, shares: Array) -> Surface:
+def _offset(ax: Axes, frame: MapFrame, shares: Array, title: str) -> None:
     """On a log scale over as many powers of ten as it spans, up to four."""
     logs = np.log10(np.maximum(shares, 1e-4))
     powers = max(1, math.ceil(-np.fmin.reduce(logs, axis=None, initial=0)))
-    ticks = tuple(f"{100 / 10**power:g}%" for power in range(powers, -1, -1))
-    return _surface(atlas, logs, Ramp("Share of its maximum", -powers, 0, _OFFSET_COLOURS, ticks))
+    ticks = [f"{100 / 10**power:g}%" for power in range(powers, -1, -1)]
+    value_map(ax, frame, logs, title, "Share of its maximum", (-powers, 0), "cividis", ticks)
 
 
-def _folds(atlas: Atlas, folds: Array) -> list[Mark]:
-    marks: list[Mark] = []
+def _fold_classes(folds: Array) -> list[tuple[Array, str, str]]:
     numbers = np.unique(folds[~np.isnan(folds)]).astype(int).tolist()
-    for fold in numbers:
-        named = {TEST: ("Held apart", "#444444"), SHARED: ("In every fit", GREY)}
-        label, colour = named.get(fold, (f"Fold {fold}", _FOLD_COLOURS[(fold - 1) % len(_FOLD_COLOURS)]))
-        label = label if fold in named or len(numbers) <= len(_FOLD_COLOURS) + 2 else ""
-        marks.append(
-            Surface(
-                np.where(folds == fold, 0, np.nan),
-                Ramp("", colours=(colour,)),
-                _bounds(atlas),
-                label=label,
-                colour=colour,
-            )
-        )
-    return marks
-
-
-def _chart(atlas: Atlas, marks: Sequence[Mark], title: str = "", height: float = 300) -> Chart:
-    (left, bottom, right, top), (across, down) = _bounds(atlas), atlas.extent_km
-    names = ("Longitude", "Latitude") if atlas.grid.geographic else ("Easting", "Northing")
-    x, y = (
-        Axis("" if title else name, low - (high - low) / 50, high + (high - low) / 50, bare=bool(title))
-        for name, low, high in zip(names, (left, bottom), (right, top), strict=True)
-    )
-    scale = [ScaleBar(across / (right - left))] if atlas.grid.crs else []
-    return Chart([*marks, *scale], x, y, title, height=height, aspect=down / across)
+    named = len(numbers) <= len(_FOLD_COLOURS) + 2
+    special: Mapping[int, tuple[str, str]] = {TEST: ("Held apart", "#444444"), SHARED: ("In every fit", GREY)}
+    return [
+        (folds == fold, *special.get(fold, (f"Fold {fold}" * named, _FOLD_COLOURS[(fold - 1) % len(_FOLD_COLOURS)])))
+        for fold in numbers
+    ]

@@ -10,7 +10,7 @@ from ..model.verdict import UNPROVEN
 from ..review.review import Review
 from .commands import Script, command_blocks
 from .history import history_blocks
-from .maps import map_blocks
+from .maps import map_figures
 from .page import Block, Bullets, Caution, Heading, Page, Section, Table
 from .paths import Folders
 from .predictors import contradictions, curve_figures, importance_figure
@@ -57,14 +57,18 @@ def unscored_page(name: str, ledger: Ledger) -> Page:
 
 
 def _map(review: Review) -> list[Block]:
-    if review.atlas is None:
+    if review.maps is None:
         return ["There is no map: no rasters were given, and the model's rows have no coordinates."]
-    return map_blocks(review.atlas, review.model.partition.scheme not in UNBLOCKED)
+    return [*map_figures(review.maps, review.model.partition.scheme not in UNBLOCKED)]
 
 
 def _scores(review: Review) -> list[Block]:
     evaluation, ranges = review.evaluation, review.ranges
-    blocks: list[Block] = [score_table(evaluation), roc_figure(evaluation), confusion_table(evaluation.summaries[-1])]
+    blocks: list[Block] = [
+        score_table(evaluation),
+        roc_figure(evaluation),
+        confusion_table(evaluation, evaluation.summaries[-1]),
+    ]
     if not math.isnan(review.aicc):
         blocks.append(aicc_paragraph(review.model, review.aicc))
     if ranges is None:

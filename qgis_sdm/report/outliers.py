@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,13 +10,13 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.feedback import Feedback
 from ..core.wording import listed, show
-from .axes import Axis
-from .charts import Chart, Figure
-from .colours import BLACK, BLUE, GREY, RED
-from .marks import Mark, Points, Rule, ellipse
+from .charts import BLACK, BLUE, GREY, RED, REFERENCE_LINE, ellipse, number_axis, points, shortened
+from .figures import Figure
 from .page import Block, Bullets, Caution, Facts, Page, Section, Table
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
     from ..prepare.outliers import Screening
 
 MOST_PAIRS, MOST_LISTED = 6, 100
@@ -45,46 +46,44 @@ def outliers_page(screening: Screening, feedback: Feedback) -> Page:
 def _figures(screening: Screening) -> list[Block]:
     found, names, values = screening.found, screening.names, screening.values
     limit, (mean, covariance) = found.limit(screening.level), screening.plain_moments
-    charts = []
-    for pair in screening.revealing_pairs(MOST_PAIRS):
-        axes, block = list(pair), np.ix_(pair, pair)
-        marks = [
-            *_records(screening, *values.T[axes]),
-            ellipse(found.centre[axes], found.covariance[block], limit, label="Limit", colour=BLACK),
-            ellipse(
-                mean[axes], covariance[block], limit, label="Limit if all records counted", colour=GREY, dashed=True
-            ),
-        ]
-        charts.append(Chart(marks, Axis(names[pair[0]]), Axis(names[pair[1]])))
+
+    def draw_pair(ax: Axes, pair: list[int]) -> None:
+        block = np.ix_(pair, pair)
+        _records(ax, screening, *values.T[pair])
+        ax.plot(*ellipse(found.centre[pair], found.covariance[block], limit), color=BLACK, label="Limit")
+        ax.plot(*ellipse(mean[pair], covariance[block], limit), "--", color=GREY, label="Limit if all records counted")
+        number_axis(ax, names[pair[0]])
+        ax.set_ylabel(shortened(names[pair[1]]))
+
+    def draw_distances(ax: Axes) -> None:
+        along, label = (values[:, 0], names[0]) if len(names) == 1 else (screening.rows + 1, "Row")
+        _records(ax, screening, along, np.sqrt(screening.squared_distances))
+        ax.axhline(limit**0.5, label="Limit", **REFERENCE_LINE)
+        ax.set(xlabel=label, ylabel="Mahalanobis distance", ylim=(0, None))
+
+    pairs = [partial(draw_pair, pair=list(pair)) for pair in screening.revealing_pairs(MOST_PAIRS)]
     caption = "The records, and the ellipse that bounds the sound ones."
     if len(names) > 2:
         caption = (
             "The records, in the pairs of predictors that show the outliers best. Each ellipse is the outline of one "
             "ellipsoid in all the predictors, so a record inside every ellipse can still be an outlier."
         )
-    along, label = (values[:, 0], names[0]) if len(names) == 1 else (screening.rows + 1, "Row")
-    marks = [*_records(screening, along, np.sqrt(screening.squared_distances)), Rule(y=limit**0.5, label="Limit")]
-    distances = Chart(marks, Axis(label), Axis("Mahalanobis distance", 0))
     return [
-        *([Figure(charts, caption, columns=min(len(charts), 2))] if charts else []),
-        Figure([distances], "Each record's distance from the centre: the square root of its D²."),
+        *([Figure("outlier_ellipses", caption, pairs, min(len(pairs), 2))] if pairs else []),
+        Figure(
+            "outlier_distances", "Each record's distance from the centre: the square root of its D².", [draw_distances]
+        ),
     ]
 
 
-def _records(screening: Screening, x: Array, y: Array) -> list[Mark]:
-    groups = (~screening.flagged, "Kept", BLUE, True), (screening.flagged, "Outlier", RED, False)
-    return [
-        Points(
-            x[of],
-            y[of],
-            tips=list(map(screening.points.where, screening.rows[of])),
-            hollow=hollow,
-            label=label,
-            colour=colour,
-        )
-        for of, label, colour, hollow in groups
-        if of.any()
-    ]
+def _records(ax: Axes, screening: Screening, x: Array, y: Array) -> None:
+    for rows, label, colour, hollow in (
+        (~screening.flagged, "Kept", BLUE, True),
+        (screening.flagged, "Outlier", RED, False),
+    ):
+        if rows.any():
+            tips = list(map(screening.points.where, screening.rows[rows]))
+            points(ax, x[rows], y[rows], label, colour, tips, hollow=hollow)
 
 
 def _table(screening: Screening) -> Table:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from ..core.version import VERSION
 from ..core.wording import show
-from .charts import Figure
+from .figures import Figure
 
 if TYPE_CHECKING:
     from jinja2 import Template
@@ -88,15 +88,19 @@ class Page:
     sections: Sequence[Section]
     subtitle: str = ""
 
+    @property
+    def figures(self) -> list[Figure]:
+        return [block for section in self.sections for block in section.blocks if isinstance(block, Figure)]
 
-def render(page: Page, live: bool = False) -> str:
+
+def render(page: Page, live: bool = False, figures: bool = True) -> str:
     """The whole HTML document. A live one reloads itself."""
-    return _template().render(page=page, live=live, version=VERSION)
+    return _template().render(page=page, live=live, figures=figures, version=VERSION)
 
 
-def write_page(page: Page, path: str | Path, live: bool = False) -> None:
+def write_page(page: Page, path: str | Path, live: bool = False, figures: bool = True) -> None:
     """Replace the file in one step, so that a browser never sees half a page."""
-    html, draft = render(page, live), Path(path).with_name(f".{Path(path).name}.part")
+    html, draft = render(page, live, figures), Path(path).with_name(f".{Path(path).name}.part")
     try:
         draft.write_text(html, encoding="utf-8")
         draft.replace(path)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,11 +13,12 @@ from ..core.wording import show
 from ..evaluation.curves import Curve
 from ..evaluation.importance import Importance, Jackknife
 from ..model.model import Model
-from .axes import Axis
-from .charts import Chart, Figure
-from .colours import BLACK, BLUE, GREY, RED, SKY
-from .marks import Band, Bars, Line, Mark, Rug, Rule
+from .charts import BLACK, BLUE, GREY, RED, REFERENCE_LINE, SKY, bars, column_names, number_axis, row_names, shortened
+from .figures import Figure
 from .page import Block
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 MARGINAL, ALONE = "In the model", "Alone"
 MOST_CLASSES = 30
@@ -37,11 +40,13 @@ def curve_figures(model: Model, curves: Sequence[Curve], each_record: bool = Tru
         caption += " The model has a prior, so the curves show how the data depart from it, not the niche itself."
     if any(np.isnan(curve.alone.suitability).all() for curve in curves):
         caption += f" Where '{ALONE}' is missing, the method cannot be fitted to that predictor by itself."
-    if lines := [_line_chart(curve, each_record) for curve in curves if not curve.variable.categorical]:
-        blocks.append(Figure(lines, caption, columns=2 if len(lines) in (1, 2, 4) else 3))
+    if lines := [partial(_response, curve=c, each_record=each_record) for c in curves if not c.variable.categorical]:
+        columns = 2 if len(lines) in (1, 2, 4) else 3
+        blocks.append(Figure("response_curves", caption, lines, min(columns, len(lines)), height=4 / columns))
         caption = "Responses to categorical predictors, made in the same way."
-    if bars := [_class_chart(curve) for curve in curves if curve.variable.categorical]:
-        blocks.append(Figure(bars, caption + " In brackets: the records in each class."))
+    if classes := [partial(_class_response, curve=curve) for curve in curves if curve.variable.categorical]:
+        caption += " In brackets: the records in each class."
+        blocks.append(Figure("class_responses", caption, classes, height=1.3))
     return blocks
 
 
@@ -59,63 +64,80 @@ def _contradiction(curve: Curve) -> str:
     )
 
 
-def _line_chart(curve: Curve, each_record: bool) -> Chart:
-    marks: list[Mark] = []
-    for response, label, colour in ((curve.marginal, MARGINAL, BLUE), (curve.alone, ALONE, RED)):
-        marks.append(Band(curve.values, response.low, response.high, colour=colour))
-        marks.append(Line(curve.values, response.suitability, dashed=label == ALONE, label=label, colour=colour))
+def _response(ax: Axes, curve: Curve, each_record: bool) -> None:
+    for response, label, colour, line in ((curve.marginal, MARGINAL, BLUE, "-"), (curve.alone, ALONE, RED, "--")):
+        ax.fill_between(curve.values, response.low, response.high, color=colour, alpha=0.2, linewidth=0)
+        ax.plot(curve.values, response.suitability, line, color=colour, label=label)
     records, label = (curve.at_records, "Records") if each_record else (_pooled(curve.at_records), "Records, in threes")
-    marks.append(Rug(records, top=True, label=f"{label} (top)", colour=BLACK))
-    marks.append(
-        Rug(np.quantile(curve.at_others, np.linspace(0, 1, 51)), label="Background or absences (bottom)", colour=GREY)
-    )
-    flag = "contradictory" if curve.contradictory else ""
-    return Chart(marks, Axis(), Axis("Suitability", -0.07, 1.07), curve.variable.name, flag)
+    _rug(ax, records, 1.05, f"{label} (top)", BLACK)
+    _rug(ax, np.quantile(curve.at_others, np.linspace(0, 1, 51)), -0.05, "Background or absences (bottom)", GREY)
+    number_axis(ax, shortened(curve.variable.name, 32))
+    ax.locator_params("x", nbins=4)
+    _suitability_axis(ax, curve, (-0.09, 1.09))
+
+
+def _rug(ax: Axes, values: Array | list[float], y: float, label: str, colour: str) -> None:
+    """Of ticks that would cover each other, only one is drawn."""
+    x = np.asarray(values)
+    x = x[np.unique(np.round(x / (np.ptp(x) or 1) * 300), return_index=True)[1]]
+    ax.plot(x, np.full(len(x), y), "|", color=colour, markeredgewidth=0.5, label=label)
+
+
+def _suitability_axis(ax: Axes, curve: Curve, limits: tuple[float, float]) -> None:
+    ax.set(ylabel="Suitability", ylim=limits, yticks=[0, 0.5, 1])
+    if curve.contradictory:
+        ax.set_title("contradictory", color=RED, fontweight="normal")
 
 
 def _pooled(values: Array) -> list[float]:
-    """Means of neighbours: few cells match one record's tick on every predictor, so those ticks would find it."""
+    """Means of three neighbouring values. A single record's values on all predictors would reveal its place."""
     return [group.mean() for group in np.array_split(np.sort(values), max(1, len(values) // 3))]
 
 
-def _class_chart(curve: Curve) -> Chart:
+def _class_response(ax: Axes, curve: Curve) -> None:
     counts = np.bincount(curve.at_records.astype(int), minlength=int(curve.values.max()) + 1)[curve.values.astype(int)]
     shown, labels = np.argsort(-counts, kind="stable")[:MOST_CLASSES], curve.labels
-    marks = [
-        Bars(each.suitability[shown], each.low[shown], each.high[shown], (slot, 2), label=label, colour=colour)
-        for slot, (each, label, colour) in enumerate(((curve.marginal, MARGINAL, BLUE), (curve.alone, ALONE, RED)))
-    ]
-    title = curve.variable.name + (f": {len(shown)} of {len(labels):,} classes" if len(shown) < len(labels) else "")
-    x = Axis(categories=[f"{labels[i]} ({counts[i]:,})" for i in shown])
-    return Chart(marks, x, Axis("Suitability", 0, 1), title, "contradictory" if curve.contradictory else "", height=130)
+    for slot, (each, label, colour) in enumerate(((curve.marginal, MARGINAL, BLUE), (curve.alone, ALONE, RED))):
+        span = each.low[shown], each.high[shown]
+        bars(ax, each.suitability[shown], (slot, 2), span, upright=True, label=label, color=colour)
+    column_names(ax, [f"{labels[i]} ({counts[i]:,})" for i in shown])
+    ax.set_xlabel(curve.variable.name + f": {len(shown)} of {len(labels):,} classes" * (len(shown) < len(labels)))
+    _suitability_axis(ax, curve, (0, 1))
 
 
 def importance_figure(importance: Importance, kind: str) -> Figure:
     order, caption = importance.order, IMPORTANCE_CAPTIONS[kind]
-    low = high = None
+    span = None
     if len(importance.by_fit) > 1:
-        low, high = importance.by_fit.min(axis=0)[order], importance.by_fit.max(axis=0)[order]
+        span = importance.by_fit.min(axis=0)[order], importance.by_fit.max(axis=0)[order]
         caption += f" Bars are the mean of {len(importance.by_fit)} folds' fits, and whiskers their range."
-    names = Axis(categories=[f"{importance.names[j]} ({importance.mean[j]:.1f}%)" for j in order])
-    return Figure([Chart([Bars(importance.mean[order], low, high)], Axis("Importance (%)", 0), names)], caption)
+
+    def draw(ax: Axes) -> None:
+        bars(ax, importance.mean[order], span=span, color=BLUE)
+        row_names(ax, [f"{importance.names[j]} ({importance.mean[j]:.1f}%)" for j in order])
+        ax.set(xlabel="Importance (%)", xlim=(0, None))
+
+    return Figure("importance", caption, [draw], height=0.2 * len(order))
 
 
 def jackknife_figure(jackknife: Jackknife, validation: str) -> Figure:
-    metric, charts = "Boyce index" if jackknife.metric == "boyce" else jackknife.metric.upper(), []
+    metric = "Boyce index" if jackknife.metric == "boyce" else jackknife.metric.upper()
     without, alone = np.array(jackknife.without), np.array(jackknife.alone)
     order = np.argsort(-alone[:, 0], kind="stable")
     least = float(np.fmin.reduce(np.r_[without.ravel(), alone.ravel(), 0.5 if jackknife.metric == "auc" else 0]))
-    for i, title in enumerate(("Training", validation.capitalize())):
-        if not np.isnan(jackknife.complete[i]):
-            marks = [
-                Bars(without[order, i], slot=(0, 2), label="Without the predictor", colour=SKY),
-                Bars(alone[order, i], slot=(1, 2), label="With it alone", colour=BLUE),
-                Rule(jackknife.complete[i], label="With all predictors", colour=RED),
-            ]
-            names = Axis(categories=[jackknife.names[j] for j in order])
-            charts.append(Chart(marks, Axis(metric, np.floor(least * 10 - 0.01) / 10, 1), names, title))
+
+    def draw(ax: Axes, i: int) -> None:
+        bars(ax, without[order, i], (0, 2), label="Without the predictor", color=SKY)
+        bars(ax, alone[order, i], (1, 2), label="With it alone", color=BLUE)
+        ax.axvline(jackknife.complete[i], label="With all predictors", **REFERENCE_LINE | {"color": RED})
+        row_names(ax, [shortened(jackknife.names[j], 24) for j in order])
+        ax.set(
+            xlabel=metric, xlim=(np.floor(least * 10 - 0.01) / 10, 1), title=("Training", validation.capitalize())[i]
+        )
+
+    panels = [partial(draw, i=i) for i in (0, 1) if i == 0 or not np.isnan(jackknife.complete[i])]
     caption = (
         "Jackknife. A predictor that scores well alone carries much information; one whose removal lowers the score "
         "carries information that the others lack."
     )
-    return Figure(charts, caption, columns=max(len(charts), 1))
+    return Figure("jackknife", caption, panels, len(panels), height=0.26 * len(order))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -12,9 +11,9 @@ from ..core.arrays import Array
 from ..core.samples import Samples
 from ..core.wording import listed, show
 from ..evaluation.performance import Outcome, flattered
+from ..geo.crs import crs_name
 from ..methods import method_named
 from ..methods.base import Method
-from ..methods.maxent import MAXENT, automatic_classes
 from ..methods.maxent.terms import MaxentFit
 from ..methods.settings import Settings
 from ..model.file import HOLDS_LOCATIONS
@@ -63,10 +62,6 @@ _UNKNOWN = (
 
 def methods_blocks(review: Review, software: Mapping[str, str], commands: Sequence[Block]) -> list[Block]:
     model = review.model
-    if model.method is MAXENT and not model.estimator.chosen and model.settings["FEATURES"] == "auto":  # older files
-        chosen = {"FEATURES": automatic_classes(int((model.training_rows & review.samples.presence).sum()))}
-        model = replace(model, estimator=replace(model.estimator, chosen=chosen))
-        review = replace(review, model=model)
     paragraph = " ".join([*_data(review), *_fitting(review), *_assessment(review)])
     references = {entry for key, entry in _REFERENCES.items() if key in paragraph + _UNKNOWN}
     references |= set(filter(None, model.method.citation.split("; ")))
@@ -89,7 +84,7 @@ def methods_blocks(review: Review, software: Mapping[str, str], commands: Sequen
 
 
 def _setting_values(settings: Settings, estimator: Estimator) -> dict[str, str]:
-    """As the fit used them."""
+    """The settings as the fit used them, with automatic ones filled in."""
     texts = {}
     for name, given in settings.items():
         value, automatic = estimator.chosen.get(name, given), given in (None, "auto")
@@ -141,9 +136,10 @@ def _data(review: Review) -> list[str]:
         )
     if areas := dict.fromkeys(f"'{area.name}'" for step in model.history for area in step.sources("STUDY_AREA")):
         sentences.append(f"The study area was {listed(areas)}.")
-    if (atlas := review.atlas) and atlas.source is not None:
-        grid = atlas.source
-        sentences.append(f"The map has cells of {grid.dx:.6g} × {grid.dy:.6g} {atlas.unit} ({atlas.crs_name}).")
+    if (maps := review.maps) and (grid := maps.source):
+        sentences.append(
+            f"The map has cells of {grid.dx:.6g} × {grid.dy:.6g} {maps.frame.unit} ({crs_name(grid.crs)})."
+        )
     return sentences
 
 
@@ -168,7 +164,7 @@ def _fitting(review: Review) -> list[str]:
     settings = "; ".join(_settings(method, model.settings, model.estimator))
     sentences = [
         f"The method was {method.label}{_cited(method.citation)}{settings and ', with these settings: '}{settings}.",
-        f"It was run in SDM for QGIS {model.version} for QGIS, with random seed {model.seed}.",
+        f"It was run in SDM for QGIS {model.version}, with random seed {model.seed}.",
     ]
     if isinstance(model.estimator.fit, MaxentFit):
         sentences.insert(1, _features(model.estimator.fit))

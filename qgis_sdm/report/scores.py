@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from ..core.wording import show
 from ..evaluation.performance import Confusion, Evaluation, Outcome
 from ..model.model import Model
-from .axes import Axis
-from .charts import Chart, Figure
-from .colours import BLUE, GREEN, GREY, RED
-from .marks import Line, Mark
+from .charts import BLUE, GREEN, GREY, RED, REFERENCE_LINE
+from .figures import Figure
 from .page import Table
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 RULE_NAMES = {
     "max-precision-sensitivity": "Greatest precision × sensitivity",
@@ -64,19 +66,23 @@ def others_name(outcome: Outcome) -> str:
 
 def roc_figure(evaluation: Evaluation) -> Figure:
     others = others_name(evaluation.summaries[-1])
-    marks: list[Mark] = [Line([0, 1], [0, 1], dashed=True, faint=True, colour=GREY)]
-    if len(evaluation.folds) <= MOST_FOLD_ROWS:
-        marks += [Line(*fold.roc, faint=True, label="Single folds", colour=BLUE) for fold in evaluation.folds]
-    drawn = (evaluation.training, evaluation.validation, evaluation.test, evaluation.independent)
-    for each, colour in zip(drawn, (GREY, BLUE, RED, GREEN), strict=True):
-        if each:
-            marks.append(Line(*each.roc, label=f"{each.label.capitalize()}: AUC {each.scores.auc:.3f}", colour=colour))
-    x, y = Axis(f"Share of the {others} predicted present", 0, 1), Axis("Share of the records predicted present", 0, 1)
+
+    def draw(ax: Axes) -> None:
+        ax.plot([0, 1], [0, 1], **REFERENCE_LINE)
+        for fold in evaluation.folds if len(evaluation.folds) <= MOST_FOLD_ROWS else ():
+            ax.plot(*fold.roc, color=BLUE, alpha=0.4, linewidth=0.7, label="Single folds")
+        outcomes = (evaluation.training, evaluation.validation, evaluation.test, evaluation.independent)
+        for each, colour in zip(outcomes, (GREY, BLUE, RED, GREEN), strict=True):
+            if each:
+                ax.plot(*each.roc, color=colour, label=f"{each.label.capitalize()}: AUC {each.scores.auc:.3f}")
+        ax.set(xlabel=f"Share of the {others} predicted present", ylabel="Share of the records predicted present")
+        ax.set(xlim=(-0.01, 1.01), ylim=(-0.01, 1.01), box_aspect=1)
+
     caption = "ROC curves. A better model bends further towards the top left corner; the diagonal is chance."
-    return Figure([Chart(marks, x, y, height=280, aspect=1)], caption)
+    return Figure("roc", caption, [draw], height=2.7)
 
 
-def confusion_table(outcome: Outcome) -> Table:
+def confusion_table(evaluation: Evaluation, outcome: Outcome) -> Table:
     others = others_name(outcome)
     measures: dict[str, Callable[[Confusion], str]] = {
         "Threshold (suitability)": lambda cut: show(cut.threshold, "#.3g"),
@@ -89,7 +95,7 @@ def confusion_table(outcome: Outcome) -> Table:
     }
     rows = [[name, *map(measure, outcome.cuts.values())] for name, measure in measures.items()]
     caption = f"{outcome.label.capitalize()}: the confusion matrix at each of the model's thresholds."
-    if outcome.label.startswith("validation"):
+    if outcome is evaluation.validation:
         caption += " Each fold's fit is cut to the same area: records are summed over the folds, and rates averaged."
     if not all(math.isnan(cut.p_value) for cut in outcome.cuts.values()):
         caption += (

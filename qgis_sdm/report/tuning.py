@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..core.wording import listed, show
 from ..evaluation.findings import cautions, summary
@@ -13,11 +13,12 @@ from ..tuning.grid import described
 from ..tuning.scoring import Criterion, Score
 from ..tuning.search import Search, Trial
 from ..tuning.selection import Selection
-from .axes import Axis
-from .charts import Chart, Figure, bar_chart
-from .colours import BLACK, BLUE, GREY, RED
-from .marks import Line, Mark, Points, Rule
+from .charts import BLACK, BLUE, GREY, PALETTE, RED, REFERENCE_LINE, bars, column_names, number_axis, points, row_names
+from .figures import Figure
 from .page import Block, Bullets, Caution, Facts, Page, Section, Table
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _TABLE_ROWS = 30
 _MOST_SERIES = 8  # lines in one chart, each with a colour of its own
@@ -29,7 +30,7 @@ def search_page(search: Search) -> Page:
     facts = [(f"{len(ranked):,}" + ("" if search.result else f" of {search.planned:,}"), "candidates tried")]
     if len(scored) < len(ranked):
         facts.append((f"{len(ranked) - len(scored):,}", "failed"))
-    facts.append((_shown(criterion, search.start.score.value), f"{_axis(criterion).label} before"))
+    facts.append((_shown(criterion, search.start.score.value), f"{_score_label(criterion)} before"))
     blocks: list[Block] = []
     if scored:
         best, so_far = search.listed[0], "" if search.result else " so far"
@@ -61,17 +62,10 @@ def selection_page(selection: Selection) -> Page:
     if result:
         blocks += [f"Kept: {listed(result.names)}.", *_verdict(result)]
     if selection.importances:
-        first, last = selection.importances[0], selection.importances[-1]
-        names = [*last, *(name for name in first if name not in last)]
-        series = {"At the start": [first[name] for name in names]}
-        if len(last) < len(first):
-            series["At the end" if result else "Now"] = [last.get(name, math.nan) for name in names]
-        labels = [name if name in last else f"{name} (removed)" for name in names]
-        kind = "Contribution" if selection.options.importance == "contribution" else "Permutation importance"
         removed = [at for at, attempt in enumerate(selection.attempts) if attempt.removed]
         blocks += [
             _by_step(selection),
-            Figure([bar_chart(labels, series, Axis("Importance (%)", 0))], f"{kind} of each predictor."),
+            _importance(selection),
             _table(selection.table(), "Every fit that was tried. Removals are in bold.", removed),
         ]
     return _page(selection.title, selection.model, result, blocks)
@@ -113,8 +107,8 @@ def _shown(criterion: Criterion, value: float) -> str:
     return show(value, ",.1f" if criterion.by_aicc else ".4f")
 
 
-def _axis(criterion: Criterion) -> Axis:
-    return Axis("AICc" if criterion.by_aicc else f"Validation {criterion.label}")
+def _score_label(criterion: Criterion) -> str:
+    return "AICc" if criterion.by_aicc else f"Validation {criterion.label}"
 
 
 def _tip(criterion: Criterion, heading: str, score: Score) -> str:
@@ -139,35 +133,34 @@ def _by_setting(search: Search, scored: Sequence[Trial]) -> list[Block]:
     def place(trial: Trial) -> float:
         return values.index(trial.settings[along]) if named else trial.settings[along]
 
-    start = search.start.score.value
-    marks: list[Mark] = [] if math.isnan(start) else [Rule(y=start, label="Before tuning", colour=GREY)]
-    worst_first = sorted(scored, key=lambda trial: search.criterion.utility(trial.score.value))
-    for value in grid[split] if split else [None]:
-        # Worst first, so that at each place the best of the remaining settings is the one that stays.
-        own = {place(trial): trial for trial in worst_first if not split or trial.settings[split] == value}
-        trials = [own[at] for at in sorted(own)]
-        x, y, tips = sorted(own), [trial.score.value for trial in trials], _tips(search, trials)
-        label = described({split: value}) if split else "Candidates"
-        if search.options.search == "grid" and not named:
-            marks.append(Line(x, y, label=label))
-        marks.append(Points(x, y, tips, 1.6 if len(x) > 60 else 3, label=label))
-    if not search.keeps_start:
-        best = scored[0]
-        marks.append(
-            Points([place(best)], [best.score.value], _tips(search, [best]), 7, True, label="Best", colour=BLACK)
-        )
-    wide = not named and values[0] > 0 and len(values) > 2 and values[-1] > 6 * values[len(values) // 2]
-    x_axis = (
-        Axis(setting.label, categories=values) if named else Axis(setting.label, log=wide, whole=setting.kind is int)
-    )
+    def draw(ax: Axes) -> None:
+        if not math.isnan(search.start.score.value):
+            ax.axhline(search.start.score.value, label="Before tuning", **REFERENCE_LINE)
+        worst_first = sorted(scored, key=lambda trial: search.criterion.utility(trial.score.value))
+        for value, colour in zip(grid[split] if split else [None], PALETTE, strict=False):
+            # Worst first, so that at each place the best of the remaining settings is the one that stays.
+            own = {place(trial): trial for trial in worst_first if not split or trial.settings[split] == value}
+            x, trials = sorted(own), [own[at] for at in sorted(own)]
+            y, label = [trial.score.value for trial in trials], described({split: value}) if split else "Candidates"
+            if search.options.search == "grid" and not named:
+                ax.plot(x, y, color=colour)
+            points(ax, x, y, label, colour, _tips(search, trials), 2.5 if len(x) > 60 else 4.5)
+        if not search.keeps_start:
+            best = scored[0]
+            points(ax, [place(best)], [best.score.value], "Best", BLACK, _tips(search, [best]), 10, hollow=True)
+        ax.set(xlabel=setting.label, ylabel=_score_label(search.criterion))
+        if named:
+            column_names(ax, values)
+        else:
+            wide = values[0] > 0 and len(values) > 2 and values[-1] > 6 * values[len(values) // 2]
+            number_axis(ax, setting.label, log=wide, whole=setting.kind is int)
+
     caption = "Lower is better." if search.criterion.lower_is_better else "Higher is better."
     if search.options.metric == "likelihood":
         caption += " The best is the one that most surely beats the start, which need not be the highest."
     if hidden := [name for name in others if name != split]:
         caption += f" Each point is the best over {listed(hidden)}."
-    return [
-        Figure([Chart(marks, x_axis, _axis(search.criterion))], caption + " Point at a candidate to see its settings.")
-    ]
+    return [Figure("scores_by_setting", caption + " Point at a candidate to see its settings.", [draw])]
 
 
 def _by_generation(search: Search) -> list[Block]:
@@ -176,49 +169,67 @@ def _by_generation(search: Search) -> list[Block]:
     members = [(at, search.tried[each]) for at, population in enumerate(search.populations) for each in population]
     generations, trials = zip(*members, strict=True)
     best = [search.tried[population[0]] for population in search.populations]
-    marks = [
-        Points(
-            generations, [each.score.value for each in trials], _tips(search, trials), label="Population", colour=GREY
-        ),
-        Line(range(len(best)), [each.score.value for each in best], dots=True, tips=_tips(search, best), label="Best"),
-    ]
-    chart = Chart(marks, Axis("Generation", whole=True), _axis(search.criterion), height=180)
-    return [Figure([chart], "Each generation of the genetic search. Generation 0 is a random draw.")]
+
+    def draw(ax: Axes) -> None:
+        points(ax, generations, [each.score.value for each in trials], "Population", GREY, _tips(search, trials))
+        _steps(ax, [each.score.value for each in best], "Best", BLUE, _tips(search, best))
+        number_axis(ax, "Generation", whole=True)
+        ax.set_ylabel(_score_label(search.criterion))
+
+    caption = "Each generation of the genetic search. Generation 0 is a random draw."
+    return [Figure("generations", caption, [draw], height=1.7)]
+
+
+def _steps(ax: Axes, scores: Sequence[float], label: str, colour: str, tips: Sequence[str]) -> None:
+    ax.plot(scores, color=colour)
+    points(ax, range(len(scores)), scores, label, colour, tips)
 
 
 def _overfitting(search: Search, scored: Sequence[Trial]) -> Figure:
-    x, y = [trial.score.training for trial in scored], [trial.score.value for trial in scored]
-    tips, best = _tips(search, scored), search.listed[0]
-    marks = [
-        Points(x, y, tips, 2 if len(x) > 200 else 3, label="Candidates", colour=BLUE),
-        Points([best.score.training], [best.score.value], _tips(search, [best]), 7, True, label="Chosen", colour=BLACK),
-    ]
-    chart = Chart(marks, Axis(f"Training {search.criterion.label}"), _axis(search.criterion), height=200)
-    return Figure([chart], "Candidates at the lower right fit their own records well but predict poorly: they overfit.")
+    def draw(ax: Axes) -> None:
+        x, y = [trial.score.training for trial in scored], [trial.score.value for trial in scored]
+        best = search.listed[0]
+        points(ax, x, y, "Candidates", BLUE, _tips(search, scored), 3 if len(x) > 200 else 4.5)
+        points(ax, [best.score.training], [best.score.value], "Chosen", BLACK, _tips(search, [best]), 10, hollow=True)
+        ax.set(xlabel=f"Training {search.criterion.label}", ylabel=_score_label(search.criterion))
+
+    caption = "Candidates at the lower right fit their own records well but predict poorly: they overfit."
+    return Figure("overfitting", caption, [draw], height=1.8)
 
 
 def _by_step(selection: Selection) -> Figure:
     criterion = selection.criterion
     path = [attempt for attempt in selection.attempts if attempt.removed or not attempt.step]
     tips = [_tip(criterion, f"Without {each.without}" if each.step else "All predictors", each.score) for each in path]
-    series = {"Training": ("training", BLUE), "Validation (optimistic)": ("value", RED)}
-    if not criterion.validated:
-        series = {"AICc": ("value", RED)} if criterion.by_aicc else {"Training": series["Training"]}
-    marks = [
-        Line(
-            range(len(path)),
-            [getattr(each.score, name) for each in path],
-            dots=True,
-            tips=tips,
-            label=label,
-            colour=colour,
-        )
-        for label, (name, colour) in series.items()
-    ]
-    chart = Chart(
-        marks, Axis("Predictors removed", 0, max(1, len(path) - 1), whole=True), Axis(criterion.label), height=180
-    )
-    return Figure([chart], "The score after each removal. Point at a step to see which predictor went.")
+
+    def draw(ax: Axes) -> None:
+        if not criterion.by_aicc:
+            _steps(ax, [each.score.training for each in path], "Training", BLUE, tips)
+        if criterion.by_aicc or criterion.validated:
+            label = "AICc" if criterion.by_aicc else "Validation (optimistic)"
+            _steps(ax, [each.score.value for each in path], label, RED, tips)
+        number_axis(ax, "Predictors removed", whole=True)
+        ax.set_ylabel(criterion.label)
+
+    caption = "The score after each removal. Point at a step to see which predictor went."
+    return Figure("scores_by_step", caption, [draw], height=1.7)
+
+
+def _importance(selection: Selection) -> Figure:
+    first, last = selection.importances[0], selection.importances[-1]
+    names = [*last, *(name for name in first if name not in last)]
+    series = {"At the start": first}
+    if len(last) < len(first):
+        series["At the end" if selection.result else "Now"] = last
+
+    def draw(ax: Axes) -> None:
+        for i, (label, shares) in enumerate(series.items()):
+            bars(ax, [shares.get(name, 0) for name in names], (i, len(series)), label=label, color=PALETTE[i])
+        row_names(ax, [name if name in last else f"{name} (removed)" for name in names])
+        ax.set_xlabel("Importance (%)")
+
+    kind = "Contribution" if selection.options.importance == "contribution" else "Permutation importance"
+    return Figure("importance", f"{kind} of each predictor.", [draw], height=0.25 * len(names))
 
 
 def _table(columns: Mapping[str, Sequence[Any]], caption: str, strong: Sequence[int]) -> Table:

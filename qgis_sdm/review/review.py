@@ -18,10 +18,12 @@ from ..evaluation.aicc import model_aicc
 from ..evaluation.curves import Curve, response_curves
 from ..evaluation.importance import Importance, model_importance
 from ..evaluation.performance import Evaluation, evaluate_samples
+from ..geo.borders import border_lines
+from ..methods.maxent import MAXENT, automatic_classes
 from ..model.file import fingerprint
 from ..model.model import Model
 from ..model.verdict import Verdict
-from .atlas import Atlas, background_atlas, raster_atlas
+from .maps import MapFrame, ModelMaps, background_maps, raster_maps
 from .overview import MapSummary, Ranges
 
 
@@ -35,7 +37,7 @@ class Review:
     aicc: float
     curves: Sequence[Curve]  # from the most important predictor
     importance: Importance
-    atlas: Atlas | None
+    maps: ModelMaps | None
     ranges: Ranges | None
     thresholds: Mapping[str, float]  # those of the ranges, as suitabilities
     shows_records: bool
@@ -48,21 +50,23 @@ def review(
     summary: MapSummary | None = None,
     bias: tuple[RasterSource, ...] = (),
     show_records: bool = False,
+    world_map: str | None = None,
 ) -> Review:
-    """`summary` watches the model's projection on rasters, and `bias` is drawn beside it."""
+    """`summary` watches the model's projection on rasters, `bias` is drawn beside it, and `world_map` has borders."""
     samples, scaling = model.require_samples("a report"), model.estimator.scaling
     thresholds = model.range_thresholds(feedback.quiet())
     if bias and samples.bias is None:
         raise SdmError("The model was fitted without a sampling bias, so its report shows none; leave BIAS empty.")
-    atlas: Atlas | None
+    maps: ModelMaps | None
     ranges: Ranges | None
     if summary is None:
-        atlas, ranges = background_atlas(model)
+        maps, ranges = background_maps(model)
     else:
-        atlas, ranges = raster_atlas(summary, bias, feedback.part(0, 0.3))
+        maps, ranges = raster_maps(summary, bias, feedback.part(0, 0.3))
         scaling, thresholds = summary.projection.prior.tags(model, "suitability").scaling, summary.thresholds
-    if atlas and not show_records:
-        atlas = replace(atlas, records=None)
+    if maps:
+        frame = MapFrame(maps.frame.grid, border_lines(world_map, maps.frame.grid))
+        maps = replace(maps, frame=frame, records=maps.records if show_records else None)
     evaluation = evaluate_samples(model, feedback.part(0.3, 0.5))
     importance = model_importance(model, model.seed, feedback.part(0.5, 0.7))
     curves = response_curves(model, feedback.part(0.7, 1), folds_alone=False)
@@ -70,7 +74,7 @@ def review(
     levels = {rule: float(scaling.apply(np.array(score))) for rule, score in thresholds.items()}
     ledger = model.ledger.with_messages(feedback)
     return Review(
-        model,
+        _with_chosen_features(model, samples),
         samples,
         fingerprint(model),
         ledger,
@@ -78,7 +82,7 @@ def review(
         model_aicc(model),
         curves,
         importance,
-        atlas,
+        maps,
         ranges,
         levels,
         show_records,
@@ -86,8 +90,16 @@ def review(
     )
 
 
+def _with_chosen_features(model: Model, samples: Samples) -> Model:
+    """Older files do not record which feature classes Maxent chose."""
+    if model.method is not MAXENT or model.estimator.chosen or model.settings["FEATURES"] != "auto":
+        return model
+    chosen = {"FEATURES": automatic_classes(int((model.training_rows & samples.presence).sum()))}
+    return replace(model, estimator=replace(model.estimator, chosen=chosen))
+
+
 def library_versions() -> dict[str, str]:
-    """Of those that this run has used."""
+    """The versions of the libraries that this run has used."""
     names = {"osgeo": "GDAL", "numpy": "NumPy", "scipy": "SciPy", "sklearn": "scikit-learn"}
     loaded = {name: sys.modules[module].__version__ for module, name in names.items() if sys.modules.get(module)}
     return {"Python": platform.python_version(), **loaded}

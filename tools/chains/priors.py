@@ -53,8 +53,9 @@ def _earlier_fit(chain: Chain, title: str, **own: object) -> Step:
 
 def _final_fit(chain: Chain, title: str, label: str, help: str, **own: object) -> Step:
     settings = {"FEATURES": Ask(advanced=True), "REGULARIZATION": Ask(advanced=True), "SCALE": ASK}
-    fit = chain.step("maxent", title, **_FIT | settings | own)
-    return fit.output("OUTPUT", label, help).output("OUTPUT_MODEL", "Model").output("OUTPUT_REPORT", "Report")
+    fit = chain.step("maxent", title, **_FIT | settings | own, FIGURE_FORMAT=ASK)
+    fit.output("OUTPUT", label, help).output("OUTPUT_MODEL", "Model")
+    return fit.output("OUTPUT_REPORT", "Report").output("OUTPUT_FIGURES", "Figures")
 
 
 def _predict(chain: Chain, title: str, fit: Step, **own: object) -> Step:

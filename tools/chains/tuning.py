@@ -63,7 +63,8 @@ def tuning() -> Chain:
     )
     model = reduce.output("OUTPUT_MODEL", "Tuned model")["OUTPUT_MODEL"]
     chain.step("evaluate", "6 Test on the held-apart records", MODEL=model).output("OUTPUT_TABLE", "Scores")
-    chain.step("report", "7 Report", MODEL=model, **_RASTERS, BIAS=ASK).output("OUTPUT_REPORT", "Report")
+    report = chain.step("report", "7 Report", MODEL=model, **_RASTERS, BIAS=ASK, FIGURE_FORMAT=ASK)
+    report.output("OUTPUT_REPORT", "Report").output("OUTPUT_FIGURES", "Figures")
     chain.step("predict", "Map", MODEL=model, **_RASTERS, SCALE=ASK).output("OUTPUT", "Tuned map")
     return chain
 

@@ -11,7 +11,7 @@ dependencies:
   - scikit-learn=1.3
   - gdal=3.6
   - jinja2
-  - pillow
+  - matplotlib-base=3.6
   - charset-normalizer
   - openpyxl
   - pytest

@@ -9,7 +9,7 @@ dependencies:
   - scipy
   - pandas
   - jinja2
-  - pillow
+  - matplotlib-base
   - charset-normalizer
   - openpyxl
   - scikit-learn

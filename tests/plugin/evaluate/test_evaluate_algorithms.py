@@ -5,13 +5,19 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from pages import Parsed
+from pages import Parsed, artists, saved_figures
 from qgis.core import QgsProcessingException
 from sklearn.metrics import roc_auc_score, roc_curve
 
 from qgis_sdm.model.file import load_model, save_model
 from qgis_sdm.model.model import Step
 from support import island
+
+
+@pytest.fixture
+def figures():
+    with saved_figures() as saved:
+        yield saved
 
 
 @pytest.fixture(scope="module")
@@ -186,7 +192,7 @@ def test_inputs_that_would_be_ignored_are_refused(run, plain, survey):
 
 
 @pytest.mark.parametrize("method", ["permutation", "contribution"])
-def test_the_predictor_that_the_species_ignores_comes_last(run, plain, tmp_path, method):
+def test_the_predictor_that_the_species_ignores_comes_last(run, plain, tmp_path, figures, method):
     run(
         "importance",
         MODEL=plain["OUTPUT_MODEL"],
@@ -197,10 +203,10 @@ def test_the_predictor_that_the_species_ignores_comes_last(run, plain, tmp_path,
     table = pd.read_csv(tmp_path / "t.csv")
     assert table.importance.sum() == pytest.approx(100) and table.importance.is_monotonic_decreasing
     assert table.variable.iloc[-1] == "seasonality"
-    assert len(Parsed(tmp_path / "r.html").all("path", "bar")) == 4
+    assert [bar.get_width() for bar in figures[0].axes[0].patches] == pytest.approx(list(table.importance))
 
 
-def test_response_curves_cover_numbers_and_classes(run, plain, tmp_path):
+def test_response_curves_cover_numbers_and_classes(run, plain, tmp_path, figures):
     run(
         "responsecurves",
         MODEL=plain["OUTPUT_MODEL"],
@@ -216,7 +222,7 @@ def test_response_curves_cover_numbers_and_classes(run, plain, tmp_path):
     }
     assert table.filter(regex="marginal|alone").stack().between(0, 1).all()
     assert table["class"][table.query("variable == 'landcover'").alone.idxmax()] == "forest"
-    assert len(Parsed(tmp_path / "r.html").all("path", "rug")) == 6
+    assert len(artists(figures, "Records")) == len(artists(figures, "Background")) == 3
 
 
 def test_other_methods_are_compared_but_have_no_contribution(run, fit, plain, tmp_path):
@@ -234,7 +240,7 @@ def test_other_methods_are_compared_but_have_no_contribution(run, fit, plain, tm
 @pytest.mark.parametrize(
     ("experiment", "column"), [("learning-curve", "training_records"), ("noise-variables", "noise_variables")]
 )
-def test_experiments_have_a_row_and_a_point_for_each_level(run, plain, tmp_path, experiment, column):
+def test_experiments_have_a_row_and_a_point_for_each_level(run, plain, tmp_path, figures, experiment, column):
     run(
         "compare",
         MODELS=[plain["OUTPUT_MODEL"]],
@@ -244,4 +250,4 @@ def test_experiments_have_a_row_and_a_point_for_each_level(run, plain, tmp_path,
     )
     table = pd.read_csv(tmp_path / "t.csv")
     assert table[column].is_monotonic_increasing and not table.failed_fits.any()
-    assert len(Parsed(tmp_path / "r.html").all("circle", "dot")) == len(table) >= 7
+    assert sum(len(line.get_xdata()) for line in figures[0].axes[0].lines) == len(table) >= 7

@@ -10,7 +10,7 @@ from qgis_sdm.core.feedback import Feedback
 from qgis_sdm.core.sources import Predictors, RasterSource
 from qgis_sdm.model.file import load_model
 from qgis_sdm.predict.projection import Projection, ProjectionInputs
-from qgis_sdm.review.atlas import raster_atlas
+from qgis_sdm.review.maps import raster_maps
 from qgis_sdm.review.overview import MapSummary
 from support import read_raster
 
@@ -24,7 +24,7 @@ def fitted(run, world, records, background):
     run("maxent", **inputs, FEATURES="lq", OUTPUT_MODEL=model, OUTPUT=suitability, OUTPUT_REPORT=report)
     run("threshold", MODEL=model, INPUT=suitability, OUTPUT=cut)
     rasters = ProjectionInputs(Predictors(tuple(RasterSource(str(path)) for path in world.predictors)))
-    _, ranges = raster_atlas(MapSummary(Projection.open(load_model(model), rasters, Feedback())), (), Feedback())
+    _, ranges = raster_maps(MapSummary(Projection.open(load_model(model), rasters, Feedback())), (), Feedback())
     return Parsed(report).text, ranges, read_raster(cut) == 1
 
 

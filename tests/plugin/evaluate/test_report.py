@@ -1,7 +1,5 @@
 """A model's report."""
 
-import base64
-import io
 import re
 import shlex
 from pathlib import Path
@@ -9,8 +7,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from pages import MARKUP, Parsed
-from PIL import Image
+from matplotlib import colormaps
+from matplotlib.image import imread
+from pages import MARKUP, Parsed, artists, saved_figures
 from qgis.core import QgsProcessingException
 
 from qgis_sdm.core.feedback import Feedback
@@ -38,8 +37,10 @@ PARTS = [
 
 
 def report(run, path, algorithm, **parameters):
-    results = run(algorithm, **parameters, OUTPUT_REPORT=path / "report.html")
+    with saved_figures() as figures:
+        results = run(algorithm, **parameters, OUTPUT_REPORT=path / "report.html")
     page = Parsed(path / "report.html")
+    page.figures = figures
     assert page.inert
     assert page.texts[-1].startswith("SDM for QGIS")
     assert [text[3:] for text in page.texts if re.fullmatch(r"\d\. [A-Za-z ]+", text)] == PARTS * 2  # with the links
@@ -59,11 +60,11 @@ def areas(page):
     }
 
 
-def pictures(page):
-    return [
-        np.array(Image.open(io.BytesIO(base64.b64decode(each["href"].split(",")[1]))), float)
-        for each in page.all("image")
-    ]
+def shades(picture, colours):
+    """Each pixel's place along a colour bar, from 0 to 1. NaN where it is transparent."""
+    bar = colormaps[colours](np.arange(256), bytes=True)[:, :3] / 255
+    nearest = np.linalg.norm(picture[..., None, :3] - bar, axis=-1).argmin(axis=-1)
+    return np.where(picture[..., 3] > 0, (nearest + 0.5) / 256, np.nan)
 
 
 @pytest.fixture(scope="module")
@@ -113,14 +114,34 @@ def test_areas_agree_with_the_threshold_tool(run, north):
 
 def test_the_picture_is_the_map(north):
     _, results, page = north
-    np.testing.assert_allclose(pictures(page)[0] / 126, read_raster(results["OUTPUT"])[:, 10:], atol=0.005)
+    np.testing.assert_allclose(shades(page.pictures[0], "viridis"), read_raster(results["OUTPUT"])[:, 10:], atol=0.005)
+    assert page.figures[0].axes[0].images[0].get_extent() == [5, 50, 0, 60]
 
 
 def test_the_scale_bar_is_true_at_the_middle_latitude(north):
     page = north[2]
     km = float(next(text for text in page.texts if text.endswith(" km"))[:-3].replace(",", ""))
-    pixels = float(re.search(r"h([\d.]+)", page.all("path", "scale")[0]["d"])[1])
-    assert km / pixels * float(page.all("image")[0]["width"]) == pytest.approx(45 * 96.49, rel=0.01)
+    (degrees,) = np.diff(page.figures[0].axes[0].lines[-1].get_xdata())
+    assert km / degrees == pytest.approx(96.49, rel=0.01)
+
+
+def test_the_map_has_qgis_coasts(north):
+    borders = north[2].figures[0].axes[0].lines[0].get_xydata()
+    assert np.nanmin(np.hypot(*(borders - (15.1, 36.7)).T)) < 0.2  # the southern tip of Sicily
+
+
+@pytest.mark.parametrize(("kind", "start"), [(None, b"%PDF"), ("svg", b"<?xml"), ("png", b"\x89PNG")])
+def test_figures_are_written_without_a_report(run, north, tmp_path, kind, start):
+    run("report", MODEL=north[1]["OUTPUT_MODEL"], OUTPUT_FIGURES=tmp_path, **({"FIGURE_FORMAT": kind} if kind else {}))
+    names = {"suitability", "range", "roc", "response_curves", "importance"}
+    assert {path.name for path in tmp_path.iterdir()} == {f"{name}.{kind or 'pdf'}" for name in names}
+    assert all(path.read_bytes().startswith(start) for path in tmp_path.iterdir())
+    if kind == "png":
+        assert imread(tmp_path / "importance.png").shape[1] == 7 * 300
+
+
+def test_a_report_without_an_output_says_so(run, north):
+    assert "OUTPUT_REPORT, OUTPUT_FIGURES or both" in run("report", MODEL=north[1]["OUTPUT_MODEL"]).warnings
 
 
 def test_a_later_report_agrees_with_the_fits(run, north, tmp_path):
@@ -134,9 +155,9 @@ def test_a_later_report_agrees_with_the_fits(run, north, tmp_path):
 
 def test_locations_appear_only_on_request(run, north, tmp_path):
     _, results, page = north
-    assert not page.all("circle", "dot")
+    assert not page.figures[0].axes[0].collections
     shown = report(run, tmp_path, "report", MODEL=results["OUTPUT_MODEL"], SHOW_RECORDS=True)[1]
-    assert len(shown.all("circle", "dot")) == results["OCCURRENCES_USED"]
+    assert len(shown.figures[0].axes[0].collections[0].get_offsets()) == results["OCCURRENCES_USED"]
 
 
 def test_rugs_show_single_records_only_on_request(run, example, tmp_path):
@@ -144,8 +165,8 @@ def test_rugs_show_single_records_only_on_request(run, example, tmp_path):
     inputs = island(example, ("temperature", "rainfall")) | {"OCCURRENCES": tmp_path / "few.csv", "VALIDATION": "none"}
     ticks = []
     for shown in (False, True):
-        report(run, tmp_path, "maxent", **inputs, SHOW_RECORDS=shown)
-        ticks.append(len(re.findall(r"M\d+ 0v6", (tmp_path / "report.html").read_text(encoding="utf-8"))))
+        page = report(run, tmp_path, "maxent", **inputs, SHOW_RECORDS=shown)[1]
+        ticks.append(sum(len(rug.get_xdata()) for rug in artists(page.figures[1:], "Records")))
     assert 0 < ticks[0] <= 2 * 6 < ticks[1]
 
 
@@ -197,7 +218,7 @@ def test_a_grid_of_many_windows_is_thinned_but_counted_in_full(run, north, tmp_p
     write_raster(tmp_path / "cold.tif", latitude, transform=(5, 0.05, 0, 60, 0, -0.05))
     page = report(run, tmp_path, "maxent", **inputs | {"PREDICTORS": [tmp_path / "cold.tif"]}, FEATURES="l")[1]
     assert areas(page)["all"] == pytest.approx(areas(small)["all"], abs=1)
-    assert pictures(page)[0].shape == (600, 450) and "every cell counted" in page.text
+    assert page.pictures[0].shape[:2] == (600, 450) and "every cell counted" in page.text
 
 
 def test_a_lattice_is_bounded_whatever_the_order_of_windows(monkeypatch):
@@ -243,11 +264,11 @@ def test_offsets_are_mapped_and_the_prior_is_needed(run, example, tmp_path):
         OUTPUT_MODEL=tmp_path / "m.sdm",
     )
     assert {"Prior", "Prediction", "What the data changed", "Folds", "Sampling bias"} <= set(page.texts)
-    _, prior, _, departure, *_ = pictures(page)
-    land, levels = prior < 127, load_model(results["OUTPUT_MODEL"]).priors.expert_levels
-    rate, expected = read_raster(tmp_path / "m.tif"), np.where(prior[land] == 126, levels[1], levels[0])
+    prior, departure = shades(page.pictures[1], "cividis"), shades(page.pictures[3], "RdBu_r")
+    land, levels = ~np.isnan(prior), load_model(results["OUTPUT_MODEL"]).priors.expert_levels
+    rate, expected = read_raster(tmp_path / "m.tif"), np.where(prior[land] > 0.99, levels[1], levels[0])
     log2 = np.log2(rate[np.isfinite(rate)] / (expected / expected.sum()))
-    np.testing.assert_allclose(departure[land] / 126 * 8 - 4, log2.clip(-4, 4), atol=0.04)
+    np.testing.assert_allclose(departure[land] * 8 - 4, log2.clip(-4, 4), atol=0.04)
     assert f"upwards in {np.mean(log2 >= 1):.0%} of the area" in page.text
     given = {"MODEL": results["OUTPUT_MODEL"], "PREDICTORS": island(example)["PREDICTORS"]}
     with pytest.raises(QgsProcessingException, match="fitted with a prior"):

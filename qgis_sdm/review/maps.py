@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from ..core.arrays import Array, log_sum_exp
 from ..core.feedback import Feedback
 from ..core.samples import SHARED, Samples
 from ..core.sources import RasterSource
-from ..geo.crs import crs_name, spatial_reference
+from ..geo.crs import spatial_reference
 from ..geo.grid import Grid
 from ..maps.threshold import cell_thresholds
 from ..model.model import Model
@@ -33,29 +33,23 @@ _REACH = 4  # times the background's mean spacing: how far a row's fold or bias 
 class Departure:
     """The prediction's rate over the prior's, when both sum to 1."""
 
-    log2: Array  # a picture
+    log2: Array  # (rows, columns)
     raised: float  # the share of the area where it is at least OVERRULED
     lowered: float
 
 
 @dataclass(frozen=True, eq=False)
-class Atlas:
-    """Pictures are (rows, columns) on `grid`, with NaN where there is nothing. Offsets are shares of their maximum."""
+class MapFrame:
+    """What several maps of one place share."""
 
     grid: Grid
-    suitability: Array
-    suitable: Array  # the share of each pixel that reaches the first threshold
-    source: Grid | None = None  # the rasters' own; None where it was made from the background
-    prior: Array | None = None
-    departure: Departure | None = None
-    bias: Array | None = None
-    folds: Array | None = None
-    records: Array | None = None  # (n, 2), only on request
-    projected: Array | None = None  # a mask of the pixels beyond the area that the model was fitted on
+    borders: Array = field(default_factory=lambda: np.empty((0, 2)))  # from `border_lines`
 
     @property
-    def crs_name(self) -> str:
-        return crs_name(self.grid.crs)
+    def extent(self) -> tuple[float, float, float, float]:
+        """Left, right, bottom and top."""
+        grid = self.grid
+        return grid.left, grid.left + grid.width * grid.dx, grid.top - grid.height * grid.dy, grid.top
 
     @property
     def unit(self) -> str:
@@ -68,7 +62,7 @@ class Atlas:
         )
 
     @property
-    def extent_km(self) -> tuple[float, float]:
+    def size_km(self) -> tuple[float, float]:
         """Across and down, at the middle latitude of a longitude/latitude grid."""
         grid = self.grid
         squeeze = math.cos(math.radians(grid.top - grid.height * grid.dy / 2)) if grid.geographic else 1.0
@@ -77,7 +71,23 @@ class Atlas:
         return grid.width * grid.dx * squeeze * km_per_unit, grid.height * grid.dy * km_per_unit
 
 
-class _Painter:
+@dataclass(frozen=True, eq=False)
+class ModelMaps:
+    """Each map is (rows, columns) on the frame's grid, with NaN for no data. Offsets are shares of their maximum."""
+
+    frame: MapFrame
+    suitability: Array
+    suitable: Array  # the share of each pixel that reaches the first threshold
+    source: Grid | None = None  # the rasters' own; None where it was made from the background
+    prior: Array | None = None
+    departure: Departure | None = None
+    bias: Array | None = None
+    folds: Array | None = None
+    records: Array | None = None  # (n, 2), only on request
+    projected: Array | None = None  # a mask of the pixels beyond the area that the model was fitted on
+
+
+class _Rasterizer:
     """Averages values at points into the pixels of a grid."""
 
     def __init__(self, grid: Grid, xy: Array) -> None:
@@ -102,31 +112,31 @@ class _Painter:
         return np.where(land & near, seeds[rows, columns], np.nan)
 
 
-def raster_atlas(summary: MapSummary, bias: tuple[RasterSource, ...], feedback: Feedback) -> tuple[Atlas, Ranges]:
+def raster_maps(summary: MapSummary, bias: tuple[RasterSource, ...], feedback: Feedback) -> tuple[ModelMaps, Ranges]:
     projection, model = summary.projection, summary.projection.model
     tags, source = projection.prior.tags(model, "suitability"), projection.stack.grid
     efforts, offsets = open_offsets("bias", bias, source, feedback)
     overview = summary.overview(feedback.part(0, 0.9))
-    painter = _Painter(_frame(source, overview), source.centres(overview.cells))
+    rasterizer = _Rasterizer(_map_grid(source, overview), source.centres(overview.cells))
     area, ranges = source.areas(*overview.cells.T), overview.ranges
-    atlas = _painted(painter, overview.score, tags.scaling, summary.thresholds, overview.prior, area)
+    maps = _rasterized(rasterizer, overview.score, tags.scaling, summary.thresholds, overview.prior, area)
     samples = model.require_samples("a report")
     if samples.xy is not None:
         xy = on_grid(samples.xy, samples.crs, source, "the model's samples", feedback.quiet())
-        atlas = _with_design(atlas, samples, xy)
+        maps = _with_samples(maps, samples, xy)
         if not _drawn_from(samples, ranges.total):
             # A survey has no absences in the heart of the range, so its presences count too. The outline of those
             # would show where the outlying ones are, so it is not drawn.
             covering = xy if samples.absences else xy[~samples.presence]
-            projected = beyond_points(atlas.grid, ~np.isnan(atlas.suitability), covering)
-            beyond = projected.ravel()[painter.pixel]
+            projected = beyond_points(maps.frame.grid, ~np.isnan(maps.suitability), covering)
+            beyond = projected.ravel()[rasterizer.pixel]
             if _LEAST_PROJECTED < np.average(beyond, weights=area) < 1:
-                atlas = replace(atlas, projected=None if samples.absences else projected)
+                maps = replace(maps, projected=None if samples.absences else projected)
                 ranges = ranges.split(overview.score, area, summary.thresholds, beyond)
     if offsets:
         effort = product_at(efforts, offsets, overview.cells, feedback.part(0.9, 1))
-        atlas = replace(atlas, bias=_relative(painter.mean(effort)))
-    return replace(atlas, source=source), ranges
+        maps = replace(maps, bias=_relative(rasterizer.mean(effort)))
+    return replace(maps, source=source), ranges
 
 
 def _drawn_from(samples: Samples, km2: float) -> bool:
@@ -135,8 +145,8 @@ def _drawn_from(samples: Samples, km2: float) -> bool:
     return drawn is not None and abs(drawn.inflation * drawn.area[~samples.presence].sum() / km2 - 1) < _LEAST_PROJECTED
 
 
-def background_atlas(model: Model) -> tuple[Atlas | None, Ranges | None]:
-    """No atlas where the rows have no coordinates, and no km² unless the background was drawn from rasters."""
+def background_maps(model: Model) -> tuple[ModelMaps | None, Ranges | None]:
+    """No maps where the rows have no coordinates, and no km² unless the background was drawn from rasters."""
     samples = model.require_samples("a report")
     others, cuts = ~samples.presence, cell_thresholds(model)
     score, area, ranges = model.estimator.score_samples(samples, others), np.ones(others.sum()), None
@@ -145,14 +155,14 @@ def background_atlas(model: Model) -> tuple[Atlas | None, Ranges | None]:
         ranges = Ranges.of(score, area, cuts, len(area) * (drawn.inflation > 1))
     if samples.xy is None or not np.ptp(samples.xy[others], axis=0).all():
         return None, ranges
-    painter = _Painter(_coarse_frame(samples.xy[others], samples.crs), samples.xy[others])
+    rasterizer = _Rasterizer(_coarse_grid(samples.xy[others], samples.crs), samples.xy[others])
     prior = None if samples.prior is None else samples.prior[others]
-    atlas = _painted(painter, score, model.estimator.scaling, cuts, prior, area)
-    return _with_design(atlas, samples, samples.xy), ranges
+    maps = _rasterized(rasterizer, score, model.estimator.scaling, cuts, prior, area)
+    return _with_samples(maps, samples, samples.xy), ranges
 
 
-def _frame(grid: Grid, overview: Overview) -> Grid:
-    """Round the valid cells, with each pixel a square of whole lattice steps."""
+def _map_grid(grid: Grid, overview: Overview) -> Grid:
+    """A grid that just holds the valid cells. Each pixel is a whole number of lattice steps wide and high."""
     first, span = overview.cells.min(axis=0), np.ptp(overview.cells, axis=0)
     size = overview.step * math.ceil((span.max() / overview.step + 1) / MOST_PIXELS)
     left, top = grid.left + first[1] * grid.dx, grid.top - first[0] * grid.dy
@@ -160,8 +170,8 @@ def _frame(grid: Grid, overview: Overview) -> Grid:
     return Grid(left, top, size * grid.dx, size * grid.dy, rows, columns, grid.crs)
 
 
-def _coarse_frame(xy: Array, crs: str | None) -> Grid:
-    """The finest grid, down from the points' extent, whose occupied pixels still hold several of them each."""
+def _coarse_grid(xy: Array, crs: str | None) -> Grid:
+    """The finest grid over the points whose occupied pixels still hold several points each."""
     (left, _), (_, top), span = xy.min(axis=0), xy.max(axis=0), np.ptp(xy, axis=0)
     side = span.max() / 4
     while side > span.max() / MOST_PIXELS and len(np.unique(xy // side @ [1, 1j])) * _ROWS_PER_PIXEL < len(xy):
@@ -170,30 +180,38 @@ def _coarse_frame(xy: Array, crs: str | None) -> Grid:
     return Grid(left - side / 2, top + side / 2, side, side, rows, columns, crs)
 
 
-def _painted(
-    painter: _Painter, score: Array, scaling: Scaling, thresholds: Mapping[str, float], prior: Array | None, area: Array
-) -> Atlas:
-    suitability, suitable = painter.mean(scaling.apply(score)), painter.mean(score >= next(iter(thresholds.values())))
-    atlas = Atlas(painter.grid, suitability, suitable)
+def _rasterized(
+    rasterizer: _Rasterizer,
+    score: Array,
+    scaling: Scaling,
+    thresholds: Mapping[str, float],
+    prior: Array | None,
+    area: Array,
+) -> ModelMaps:
+    suitability, suitable = (
+        rasterizer.mean(scaling.apply(score)),
+        rasterizer.mean(score >= next(iter(thresholds.values()))),
+    )
+    maps = ModelMaps(MapFrame(rasterizer.grid), suitability, suitable)
     if prior is None:
-        return atlas
+        return maps
     log2 = (score - log_sum_exp(score, area) - np.log(prior / (prior @ area))) / math.log(2)
     raised, lowered = (float(area[sign * log2 >= math.log2(OVERRULED)].sum() / area.sum()) for sign in (1, -1))
-    departure = Departure(painter.mean(log2.clip(-30, 30)), raised, lowered)
-    return replace(atlas, prior=_relative(painter.mean(prior)), departure=departure)
+    departure = Departure(rasterizer.mean(log2.clip(-30, 30)), raised, lowered)
+    return replace(maps, prior=_relative(rasterizer.mean(prior)), departure=departure)
 
 
-def _with_design(atlas: Atlas, samples: Samples, xy: Array) -> Atlas:
-    """The folds and the bias, as the background holds them."""
-    others, land, grid = ~samples.presence, ~np.isnan(atlas.suitability), atlas.grid
-    painter, fold = _Painter(grid, xy[others]), samples.fold[others]
-    bias = None if samples.bias is None else painter.nearest(samples.bias[others], land)
+def _with_samples(maps: ModelMaps, samples: Samples, xy: Array) -> ModelMaps:
+    """Add the records, and the folds and the bias as the background points hold them."""
+    others, land, grid = ~samples.presence, ~np.isnan(maps.suitability), maps.frame.grid
+    rasterizer, fold = _Rasterizer(grid, xy[others]), samples.fold[others]
+    bias = None if samples.bias is None else rasterizer.nearest(samples.bias[others], land)
     records = xy[samples.presence]
     if grid.geographic:
         records = np.c_[grid.left + (records[:, 0] - grid.left) % 360, records[:, 1]]
-    folds = painter.nearest(fold, land) if (fold != SHARED).any() else None
-    return replace(atlas, bias=None if bias is None else _relative(bias), folds=folds, records=records)
+    folds = rasterizer.nearest(fold, land) if (fold != SHARED).any() else None
+    return replace(maps, bias=None if bias is None else _relative(bias), folds=folds, records=records)
 
 
-def _relative(picture: Array) -> Array:
-    return picture / (np.fmax.reduce(picture, axis=None) or 1)
+def _relative(values: Array) -> Array:
+    return values / (np.fmax.reduce(values, axis=None) or 1)

@@ -1,0 +1,54 @@
+"""The outputs of every algorithm that has a report: the page, and its figures as files."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from qgis.core import QgsApplication
+
+from . import parameters as p
+
+if TYPE_CHECKING:
+    from ...qgis_sdm.report.page import Page
+    from .run import Run
+
+
+def report_outputs(help: str) -> list[p.Parameter]:
+    kinds = "'pdf' and 'svg' can be scaled and edited; 'png' is an image at 300 dpi."
+    return [
+        p.file_output("OUTPUT_REPORT", "Report", help, p.HTML_FILES),
+        p.folder_output("OUTPUT_FIGURES", "Figures", "A folder with each of the report's figures as a file.", True),
+        *p.advanced(p.choice("FIGURE_FORMAT", "Format of the figures", kinds, ("pdf", "svg", "png"))),
+    ]
+
+
+def report_wanted(run: Run) -> bool:
+    return run.outputs.wanted("OUTPUT_REPORT") or run.outputs.wanted("OUTPUT_FIGURES")
+
+
+def write_report(run: Run, build: Callable[[], Page]) -> None:
+    """Build the page only if it or its figures are wanted, and write those."""
+    from ...qgis_sdm.report.page import write_page
+
+    if report_wanted(run):
+        write_figures(run, page := build())
+        if path := run.outputs.file("OUTPUT_REPORT"):
+            write_page(page, path)
+
+
+def write_figures(run: Run, page: Page) -> None:
+    if not run.outputs.wanted("OUTPUT_FIGURES"):
+        return
+    if not page.figures:
+        run.feedback.warn("This run has no figures, so OUTPUT_FIGURES gets no files.")
+    folder = run.outputs.folder("OUTPUT_FIGURES")
+    for figure in page.figures:
+        run.feedback.check()
+        figure.save(folder / f"{figure.name}.{run['FIGURE_FORMAT']}")
+
+
+def world_map() -> str:
+    """QGIS's file of countries and provinces. Some Linux packages lack it."""
+    return os.path.join(QgsApplication.pkgDataPath(), "resources", "data", "world_map.gpkg")
