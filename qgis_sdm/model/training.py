@@ -73,7 +73,9 @@ class Estimator:
         if len(self.members) < 2:
             return 0.0
         fit, selected = self._applied(values, clamp)
-        return cast(Composite, fit).suitabilities(selected, prior).var(axis=0, ddof=1)
+        each, weights = cast(Composite, fit).suitabilities(selected, prior), [member.weight for member in self.members]
+        squares = np.square(each - np.average(each, axis=0, weights=weights))
+        return np.average(squares, axis=0, weights=weights) * len(each) / (len(each) - 1)
 
     def scale(self, prior: Array | None) -> Scale:
         """From the scores with this prior, or without one, to suitabilities."""

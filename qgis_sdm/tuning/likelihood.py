@@ -13,6 +13,8 @@ from ..core.samples import Samples
 # The share of records that are taken to fall anywhere. Without it, one stray record would decide between two maps, and
 # a map with zeros, such as a vote, would have no likelihood.
 _STRAY = 0.01
+# With this many records the error counts twice. Few records seldom include the one that an overfitted map would miss.
+_FEW_RECORDS = 40
 
 
 class RecordLikelihood:
@@ -62,4 +64,4 @@ def _mean_less_error(folds: Sequence[Array]) -> float:
     """Neighbouring records err together, so the error is the larger of those among records and among folds."""
     records, means = np.concatenate(folds), np.array([fold.mean() for fold in folds])
     errors = [values.std(ddof=1) / math.sqrt(len(values)) for values in (records, means) if len(values) > 1]
-    return float(records.mean() - max(errors, default=math.inf))
+    return float(records.mean() - (1 + _FEW_RECORDS / len(records)) * max(errors, default=math.inf))
