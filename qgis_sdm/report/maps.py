@@ -77,7 +77,7 @@ def _base_map(ax: Axes, frame: MapFrame, title: str) -> None:
         ax.plot(
             [start, start + km / across * (right - left)], [y, y], color=BLACK, solid_capstyle="butt", path_effects=halo
         )
-        box = {"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 0.6}
+        box = {"facecolor": "white", "alpha": 0.9, "linewidth": 0, "pad": 0.6}
         ax.annotate(f"{show(km)} km", (start, y), (0, 4), textcoords="offset points", fontsize=7, bbox=box)
 
 

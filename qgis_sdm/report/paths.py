@@ -17,7 +17,7 @@ _FULL_PATH = re.compile(rf"(?<=['\"“]){_START}[^'\"”\n]+[\\/][^'\"”\n]+|(?
 
 
 def _parts(path: str) -> tuple[str, ...]:
-    """For the paths of any system, as a model may come from another computer."""
+    """Split a path of any operating system, as a model may come from another computer."""
     return tuple(re.split(r"[\\/]+", path))
 
 

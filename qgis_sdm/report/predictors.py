@@ -40,8 +40,9 @@ def curve_figures(model: Model, curves: Sequence[Curve], each_record: bool = Tru
         caption += " The model has a prior, so the curves show how the data depart from it, not the niche itself."
     if any(np.isnan(curve.alone.suitability).all() for curve in curves):
         caption += f" Where '{ALONE}' is missing, the method cannot be fitted to that predictor by itself."
-    if lines := [partial(_response, curve=c, each_record=each_record) for c in curves if not c.variable.categorical]:
-        columns = 2 if len(lines) in (1, 2, 4) else 3
+    if numeric := [curve for curve in curves if not curve.variable.categorical]:
+        columns = 2 if len(numeric) in (1, 2, 4) else 3 if len(numeric) <= 12 else 4  # so that 19 fit on a page
+        lines = [partial(_response, curve=curve, each_record=each_record, ticks=8 - columns) for curve in numeric]
         blocks.append(Figure("response_curves", caption, lines, min(columns, len(lines)), height=4 / columns))
         caption = "Responses to categorical predictors, made in the same way."
     if classes := [partial(_class_response, curve=curve) for curve in curves if curve.variable.categorical]:
@@ -64,15 +65,15 @@ def _contradiction(curve: Curve) -> str:
     )
 
 
-def _response(ax: Axes, curve: Curve, each_record: bool) -> None:
+def _response(ax: Axes, curve: Curve, each_record: bool, ticks: int) -> None:
     for response, label, colour, line in ((curve.marginal, MARGINAL, BLUE, "-"), (curve.alone, ALONE, RED, "--")):
         ax.fill_between(curve.values, response.low, response.high, color=colour, alpha=0.2, linewidth=0)
         ax.plot(curve.values, response.suitability, line, color=colour, label=label)
     records, label = (curve.at_records, "Records") if each_record else (_pooled(curve.at_records), "Records, in threes")
     _rug(ax, records, 1.05, f"{label} (top)", BLACK)
     _rug(ax, np.quantile(curve.at_others, np.linspace(0, 1, 51)), -0.05, "Background or absences (bottom)", GREY)
-    number_axis(ax, shortened(curve.variable.name, 32))
-    ax.locator_params("x", nbins=4)
+    number_axis(ax, shortened(curve.variable.name, 26))
+    ax.locator_params("x", nbins=ticks - 1)
     _suitability_axis(ax, curve, (-0.09, 1.09))
 
 

@@ -20,14 +20,14 @@ _POINT_STEPS = ("importoccurrences", "thin", "outliers", "samples")  # they pass
 
 
 def preparation(history: Sequence[Step], roles: Sequence[str]) -> list[str]:
-    """For the inputs with these parameter names."""
-    told = (
+    """The sentences for the inputs that have these parameter names."""
+    texts = (
         " ".join(_sentences(source, _ROLES[role]))
         for role in roles
         for step in with_parsed_sources(history)
         for source in step.sources(role)
     )
-    return list(filter(None, dict.fromkeys(told)))
+    return list(filter(None, dict.fromkeys(texts)))
 
 
 def dropped_text(dropped: Mapping[str, int]) -> str:
@@ -99,7 +99,7 @@ def _made(source: Source) -> str:
     if source.output == "OUTPUT_MODEL":
         records = listed(dict.fromkeys(_origin(each) for fit in source.steps for each in fit.sources("OCCURRENCES")))
         return f"{' and then '.join(f'sdm:{each.algorithm}' for each in source.steps)} on the records of {records}"
-    given = [f"{name}={value:g}" for name, value in step.facts.items() if _is_telling(step, name, value)]
+    given = [f"{name}={value:g}" for name, value in step.facts.items() if _is_worth_stating(step, name, value)]
     inputs = [
         f"the result of {_made(each)}" if each.steps else f"'{each.name}'"
         for name in step.parameters
@@ -116,6 +116,6 @@ def _origin(points: Source) -> str:
     return _origin(earlier[0]) if earlier else f"'{points.name}'"
 
 
-def _is_telling(step: Step, name: str, value: object) -> bool:
+def _is_worth_stating(step: Step, name: str, value: object) -> bool:
     """A number that the user set, or a distance that the tool chose."""
     return type(value) in (int, float) and (name in step.parameters or name.endswith("_KM"))

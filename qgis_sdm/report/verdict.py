@@ -35,12 +35,12 @@ def verdict_blocks(review: Review) -> list[Block]:
 
 
 def km2(area: float) -> str:
-    """To the three digits that a model's range deserves."""
+    """An area to three significant digits, as a modelled range is no more exact than that."""
     return f"{area / 1e6:.3g} million" if 1e6 <= area < 1e9 else show(float(f"{area:.3g}"))
 
 
 def _skill(review: Review, best: Outcome) -> str:
-    """An unproven model gets its figure, and no praise."""
+    """The AUC in words. An unproven model is not said to do well."""
     others, grade = "true absence" if best.absences else "random background point", review.verdict.grade
     tested = "records that were held apart" if best is review.evaluation.test else "held-out records"
     tested = "its own training data" if best is review.evaluation.training else tested

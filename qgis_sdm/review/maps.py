@@ -125,8 +125,8 @@ def raster_maps(summary: MapSummary, bias: tuple[RasterSource, ...], feedback: F
         xy = on_grid(samples.xy, samples.crs, source, "the model's samples", feedback.quiet())
         maps = _with_samples(maps, samples, xy)
         if not _drawn_from(samples, ranges.total):
-            # A survey has no absences in the heart of the range, so its presences count too. The outline of those
-            # would show where the outlying ones are, so it is not drawn.
+            # A survey has no absences in the middle of the range, so its presences also mark the area of the fit.
+            # That area is then not drawn, as its edge would reveal the outermost records.
             covering = xy if samples.absences else xy[~samples.presence]
             projected = beyond_points(maps.frame.grid, ~np.isnan(maps.suitability), covering)
             beyond = projected.ravel()[rasterizer.pixel]

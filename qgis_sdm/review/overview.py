@@ -30,7 +30,7 @@ class Ranges:
     total: float  # km²
     above: dict[str, float]  # km² at or above each rule's threshold
     sampled: int = 0  # the number of cells that these were estimated from; 0 where every cell was counted
-    projected: Ranges | None = None  # beyond the area that the model was fitted on, which the others are then of
+    projected: Ranges | None = None  # beyond the area of the fit; the other fields then cover only that area
 
     @classmethod
     def of(cls, score: Array, area: Array, thresholds: Mapping[str, float], sampled: int = 0) -> Ranges:
@@ -38,7 +38,7 @@ class Ranges:
         return cls(float(area.sum()), above, sampled)
 
     def split(self, score: Array, area: Array, thresholds: Mapping[str, float], beyond: Array) -> Ranges:
-        """Share the areas out as those of some cells are, of which a mask lies `beyond` the area of the fit."""
+        """Divide the areas into those inside and `beyond` the area of the fit, in the proportions of these cells."""
         whole, outer = (Ranges.of(score[cells], area[cells], thresholds) for cells in (slice(None), beyond))
         total = self.total * outer.total / whole.total
         above = {rule: km2 * outer.above[rule] / (whole.above[rule] or 1) for rule, km2 in self.above.items()}
@@ -58,7 +58,7 @@ class Lattice:
         self._lock = Lock()
 
     def add(self, window: Window, *layers: Array) -> None:
-        """From (rows, columns) arrays. Safe on any thread."""
+        """Keep the lattice's cells of some (rows, columns) arrays. Any thread may call this."""
         with self._lock:
             row, column = -window.row % self.step, -window.column % self.step
             values = np.array([layer[row :: self.step, column :: self.step] for layer in layers])
@@ -88,7 +88,7 @@ class Overview:
 
 
 class MapSummary:
-    """Watches a projection, so that the pass that writes its map also gives the overview."""
+    """Collects an overview while a projection's map is written, which saves a second pass over the rasters."""
 
     def __init__(self, projection: Projection) -> None:
         model = projection.model

@@ -115,7 +115,7 @@ def test_areas_agree_with_the_threshold_tool(run, north):
 def test_the_picture_is_the_map(north):
     _, results, page = north
     np.testing.assert_allclose(shades(page.pictures[0], "viridis"), read_raster(results["OUTPUT"])[:, 10:], atol=0.005)
-    assert page.figures[0].axes[0].images[0].get_extent() == [5, 50, 0, 60]
+    assert list(page.figures[0].axes[0].images[0].get_extent()) == [5, 50, 0, 60]
 
 
 def test_the_scale_bar_is_true_at_the_middle_latitude(north):
