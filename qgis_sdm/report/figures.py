@@ -127,7 +127,7 @@ def _arrange(drawing: Drawing, axes: Sequence[Axes], columns: int, height: float
         width = height / aspect
     keys = {label: key for ax in axes for key, label in zip(*ax.get_legend_handles_labels(), strict=True)}
     key_width = 0.55 + max(map(_inches, keys), default=0)
-    across, down = max(left + width + right, 2.2), above + height + below + 0.5 * bool(bars)
+    across, down = max(left + width + right, min(2.2, WIDTH / columns)), above + height + below + 0.5 * bool(bars)
     whole_width = max(columns * across, COLUMN_WIDTH, key_width)
     key_rows = math.ceil(len(keys) / (whole_width // key_width))
     rows = math.ceil(len(axes) / columns)

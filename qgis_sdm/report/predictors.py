@@ -72,7 +72,7 @@ def _response(ax: Axes, curve: Curve, each_record: bool, ticks: int) -> None:
     records, label = (curve.at_records, "Records") if each_record else (_pooled(curve.at_records), "Records, in threes")
     _rug(ax, records, 1.05, f"{label} (top)", BLACK)
     _rug(ax, np.quantile(curve.at_others, np.linspace(0, 1, 51)), -0.05, "Background or absences (bottom)", GREY)
-    number_axis(ax, shortened(curve.variable.name, 26))
+    number_axis(ax, shortened(curve.variable.name, 22))
     ax.locator_params("x", nbins=ticks - 1)
     _suitability_axis(ax, curve, (-0.09, 1.09))
 
