@@ -99,7 +99,7 @@ def test_the_likelihood_is_that_of_a_record_against_a_flat_map():
 def test_a_gain_in_one_block_alone_is_not_clear():
     flat = [[np.zeros(50)]] * 4
     assert gain_less_error([[np.full(50, 0.1)]] * 4, flat) == pytest.approx(0.1)
-    assert gain_less_error([[np.full(50, 0.4)], *flat[1:]], flat) == pytest.approx(0)
+    assert gain_less_error([[np.full(50, 0.4)], *flat[1:]], flat) == pytest.approx(0.1 - (1 + 40 / 200) * 0.1)
     assert gain_less_error([[np.ones(50), -np.ones(50)]] * 4, flat) == pytest.approx(-1)
 
 
