@@ -18,6 +18,12 @@ _STEPS = {
     10: ("Near its edge (0 to 10)", "#d1e5f0"),
     100: ("Well inside (10 to 100)", "#4393c3"),
 }
+_COMBINATIONS = {
+    1: ("Familiar (1 or less)", "#d1e5f0"),
+    2: ("New (1 to 2)", "#f4a582"),
+    5: ("New (2 to 5)", "#d6604d"),
+    1e38: ("Far from all training rows (over 5)", "#67001f"),
+}
 # Paul Tol's muted and light schemes, which most colour-blind readers can tell apart.
 _COLOURS = (
     "#332288", "#88ccee", "#ddcc77", "#cc6677", "#117733", "#aa4499", "#44aa99", "#999933", "#882255",
@@ -32,10 +38,15 @@ class Novelty(Algorithm):
         "Each cell is compared with the model's training rows, records and background alike, one predictor at a time, "
         "and gets the lowest similarity. 100 is typical of training, 0 is at its edge, and a negative value is "
         "outside: −20 is a fifth of the training range beyond it. A class that training never saw counts as −100. "
-        "Distrust predictions wherever the map is negative. New combinations of familiar values are not detected."
+        "Distrust predictions wherever the map is negative.\n\n"
+        "Values that are each familiar can still come in a new combination, such as hot and wet where training saw "
+        "only hot and dry. A second map shows those places, with values above 1."
     )
-    citation = "Elith et al. (2010) Methods in Ecology and Evolution 1: 330–342"
-    keywords = ("mess", "extrapolation", "similarity", "future", "transfer")
+    citation = (
+        "Elith et al. (2010) Methods in Ecology and Evolution 1: 330–342; "
+        "Mesgaran et al. (2014) Diversity and Distributions 20: 1147–1159"
+    )
+    keywords = ("mess", "exdet", "nt2", "extrapolation", "similarity", "future", "transfer")
 
     def definitions(self) -> list[Definition]:
         return [
@@ -51,18 +62,34 @@ class Novelty(Algorithm):
                 "legend.",
                 on=False,
             ),
+            p.map_output(
+                "OUTPUT_COMBINATIONS",
+                "New combinations",
+                "Above 1 where the continuous predictors together are further from the training rows' centre than any "
+                "of those rows. An exported or imported model cannot give it.",
+            ),
             p.number_result("NOVEL_KM2", "Area with novel conditions (km²)"),
             p.number_result("NOVEL_SHARE", "Its share of the mapped area"),
+            p.number_result("COMBINATIONS_KM2", "Further area with familiar values in new combinations (km²)"),
         ]
 
     def execute(self, run: Run) -> dict[str, Any]:
         from ...qgis_sdm.maps.novelty import novelty_map, variable_classes
+        from ...qgis_sdm.predict.novel import Novelty as Known
         from ..layers.styles import Classes, Steps
 
         model, outputs = run.model(), run.outputs
         path = outputs.map("OUTPUT", f"{model.name}: novelty (MESS)", Steps(_STEPS))
         legend = Classes.of(variable_classes(model), _COLOURS)
         variable_path = outputs.map("OUTPUT_VARIABLE", f"{model.name}: most dissimilar predictor", legend)
-        area = run.region("STUDY_AREA")
-        novel, mapped = novelty_map(model, run.predictors(), area, path, variable_path, run.feedback)
-        return {"NOVEL_KM2": novel, "NOVEL_SHARE": novel / mapped}
+        combinations_path, area = None, run.region("STUDY_AREA")
+        if Known(model).knows_combinations:
+            title = f"{model.name}: new combinations"
+            combinations_path = outputs.map("OUTPUT_COMBINATIONS", title, Steps(_COMBINATIONS))
+        elif outputs.wanted("OUTPUT_COMBINATIONS"):
+            lacking = "holds no training rows" if model.samples is None else "has no continuous predictor"
+            run.feedback.warn(f"There is no map of new combinations, as this model {lacking}.")
+        novel, combined, mapped = novelty_map(
+            model, run.predictors(), area, path, variable_path, run.feedback, combinations_path
+        )
+        return {"NOVEL_KM2": novel, "NOVEL_SHARE": novel / mapped, "COMBINATIONS_KM2": combined}

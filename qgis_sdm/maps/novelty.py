@@ -1,4 +1,4 @@
-"""Where a model extrapolates: the multivariate environmental similarity surface, MESS (Elith et al. 2010)."""
+"""Maps of where a model extrapolates: MESS (Elith et al. 2010), and new combinations of familiar values."""
 
 from __future__ import annotations
 
@@ -15,7 +15,9 @@ from ..model.model import Model
 from ..offsets.matching import MatchedPrior
 from ..predict.extrapolation import check_units
 from ..predict.matching import matched_predictors
+from ..predict.novel import Novelty
 from ..predict.projection import Projection, sample_cells
+from ..predict.scoring import RUN
 from ..rasters.areas import areas_km2, km2_text
 from ..rasters.regions import region_stack
 from ..rasters.writer import CLASS_NODATA, Destination, optional_writer
@@ -131,8 +133,13 @@ def novelty_map(
     path: Destination,
     variable_path: Destination,
     feedback: Feedback,
-) -> tuple[float, float]:
-    """Write the maps that have a path. Returns the km² that are novel, and the km² that were mapped."""
+    combinations_path: Destination = None,
+) -> tuple[float, float | None, float]:
+    """Write the maps that have a path.
+
+    Returns the km² outside the training ranges, those inside them in new combinations (None if the model cannot
+    tell), and those that were mapped.
+    """
     if variable_path and len(model.variables) >= CLASS_NODATA:
         raise SdmError(f"OUTPUT_VARIABLE can tell at most {CLASS_NODATA - 1} predictors apart; leave it empty.")
     stack = matched_predictors(model, predictors, feedback)
@@ -140,29 +147,40 @@ def novelty_map(
     check_units(model, stack, sample_cells(model, grid, feedback), feedback, refuse=False)
     projection = Projection(model, stack + region_stack(study_area, grid, feedback), MatchedPrior(), clamp=False)
 
-    def measure(window: Window, block: Array) -> tuple[Array, Array, Array]:
-        least = np.full(window.height * window.width, np.nan, np.float32)
+    novelty = Novelty(model)
+
+    def measure(window: Window, block: Array) -> tuple[Array, Array, Array, Array]:
+        least, distance = np.full((2, window.height * window.width), np.nan, np.float32)
         which = np.full(len(least), CLASS_NODATA, np.uint8)
         for where, values, _ in projection.runs(block, _RUN):
             feedback.check()
             projection.extrapolation.count(values)
             least[where], which[where] = _mess(similarities, values)
-        least = least.reshape(window.shape)
-        return least, which, areas_km2(grid, window, [least < 0, ~np.isnan(least)])
+            if novelty.knows_combinations:
+                parts = np.array_split(values, 1 + len(values) // RUN)
+                distance[where] = np.concatenate([novelty.combinations(part) for part in parts])
+        least, distance = least.reshape(window.shape), distance.reshape(window.shape)
+        masks = [least < 0, (least >= 0) & (distance > 1), ~np.isnan(least)]
+        return least, which, distance, areas_km2(grid, window, masks)
 
-    totals = np.zeros(2)
+    totals = np.zeros(3)
     classes = variable_classes(model)
     with (
         optional_writer(path, grid) as writer,
         optional_writer(variable_path, grid, classes=classes) as variable_writer,
+        optional_writer(combinations_path, grid) as combinations_writer,
     ):
-        writer.metadata = variable_writer.metadata = projection.provenance
-        for window, (least, which, areas) in projection.stack.scan(measure, feedback):
+        writer.metadata = variable_writer.metadata = combinations_writer.metadata = projection.provenance
+        for window, (least, which, distance, areas) in projection.stack.scan(measure, feedback):
             writer.write(window, least)
             variable_writer.write(window, which)
+            combinations_writer.write(window, distance)
             totals += areas
     projection.require_cells()
     projection.extrapolation.report(feedback, predicted=False)
-    novel, mapped = totals.tolist()
+    novel, combined, mapped = totals.tolist()
     feedback.info(f"Conditions are novel in {km2_text(novel)}, {novel / mapped:.1%} of the mapped area.")
-    return novel, mapped
+    if not novelty.knows_combinations:
+        return novel, None, mapped
+    feedback.info(f"A further {km2_text(combined)} ({combined / mapped:.1%}) has familiar values in new combinations.")
+    return novel, combined, mapped

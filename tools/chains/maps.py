@@ -9,7 +9,7 @@ def future() -> Chain:
         "Range change and novelty under future conditions",
         "Takes a model from today's layers to future ones: what its range loses, keeps and gains, and where that rests "
         "on extrapolation.\n\nBoth dates are cut by the same training threshold, and the areas are in km². "
-        "Distrust the change wherever the novelty map is negative.",
+        "Distrust the change wherever the novelty map is negative, or that of new combinations is above 1.",
     )
     now = {
         "PREDICTORS": Ask("PREDICTORS", "Present predictors", "Today's rasters for each of the model's predictors."),
@@ -43,7 +43,8 @@ def future() -> Chain:
     chain.results(change, "LOST_KM2", "KEPT_KM2", "GAINED_KM2", "CHANGE_PERCENT", "CHANGE_PERCENT_NO_DISPERSAL")
     novelty = chain.step("novelty", "Find novel conditions", MODEL=ASK, **later, STUDY_AREA=ASK)
     novelty.output("OUTPUT_NOVELTY", "Novelty (MESS)", of="OUTPUT")
-    chain.results(novelty, "NOVEL_KM2", "NOVEL_SHARE")
+    novelty.output("OUTPUT_COMBINATIONS", "New combinations")
+    chain.results(novelty, "NOVEL_KM2", "NOVEL_SHARE", "COMBINATIONS_KM2")
     after.output("OUTPUT_FUTURE", "Future suitability", of="OUTPUT")
     return chain
 

@@ -1,0 +1,63 @@
+"""Which values are novel to a model: outside its training ranges, or in a combination that training never saw."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..model.model import Model
+
+# Of standardised predictors. Where one is a sum of others, as bio7 is, rounding alone would otherwise look novel.
+_LEAST_VARIANCE = 1e-4
+_ROUNDING = 1e-5  # so that no training row passes 1 in single precision
+
+
+class Novelty:
+    """Make it once for a model, and call it from any thread.
+
+    `values` are (n, p) float32 rows of all the model's predictors, as `Prediction.runs` gives them. Only those that
+    the fit used count. Combinations need the training rows, and are of continuous predictors alone.
+    """
+
+    def __init__(self, model: Model) -> None:
+        domain, samples = model.estimator.domain, model.samples
+        rows = None if samples is None else samples.values[model.training_rows].astype(np.float32)
+        self._ranges: dict[int, Array] = {}
+        self._unseen: dict[int, Array] = {}  # by class code; the last is for UNSEEN
+        for j, bounds in zip(domain.columns.tolist(), np.c_[domain.lower, domain.upper], strict=True):
+            count = len(model.variables[j].levels or ())
+            if count and model.estimator.fit.knows_classes:
+                self._unseen[j] = ~np.isin(np.arange(count + 1), np.arange(count) if rows is None else rows[:, j])
+            else:
+                self._ranges[j] = np.array(bounds if rows is None else [rows[:, j].min(), rows[:, j].max()], np.float32)
+        self._columns = [j for j, (low, high) in self._ranges.items() if low < high and not model.variables[j].levels]
+        self.knows_combinations = rows is not None and bool(self._columns)
+        if rows is not None and self._columns:
+            continuous = rows[:, self._columns].astype(np.float64)
+            mean, spread = continuous.mean(axis=0), continuous.std(axis=0)
+            standard = (continuous - mean) / spread
+            variances, axes = np.linalg.eigh(standard.T @ standard / len(standard))
+            self._mean = mean.astype(np.float32)[:, None]
+            self._whitening = ((axes / np.sqrt(variances.clip(_LEAST_VARIANCE))).T / spread).astype(np.float32)
+            self._whitening /= np.sqrt(self.combinations(rows).max() * (1 + _ROUNDING))
+
+    def outside(self, values: Array) -> Array:
+        """A mask of the rows with a value outside its training range, or an unseen class: where MESS is negative."""
+        outside = np.zeros(len(values), bool)
+        for j, (low, high) in self._ranges.items():
+            outside |= (values[:, j] < low) | (values[:, j] > high)
+        for j, unseen in self._unseen.items():
+            outside |= unseen[values[:, j].astype(np.intp)]
+        return outside
+
+    def combinations(self, values: Array) -> Array:
+        """NT2 (Mesgaran et al. 2014): the squared Mahalanobis distance, over the greatest among the training rows."""
+        centred = values.T[self._columns]
+        centred -= self._mean
+        whitened = self._whitening @ centred
+        return np.einsum("ij,ij->j", whitened, whitened)
+
+    def __call__(self, values: Array) -> Array:
+        """A mask of the rows that are novel in either way; by range alone, unless it `knows_combinations`."""
+        outside = self.outside(values)
+        return outside | (self.combinations(values) > 1) if self.knows_combinations else outside
