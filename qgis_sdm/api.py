@@ -30,7 +30,7 @@ from .predict.points import predict_points
 from .predict.projection import Projection, ProjectionInputs
 from .rasters.files import files_of
 from .study.fitting import fit_species
-from .study.given import FilePath, Paths, Table, described, table_source
+from .study.given import POINT_OPTIONS, FilePath, Paths, Table, described, table_source
 from .study.options import Options
 from .study.study import Study
 from .tables.points import read_points
@@ -111,8 +111,8 @@ def fit_many(
     8
     """
     inputs = described(Options, occurrences=occurrences, **options)
-    place = (options.get(name) for name in ("x_field", "y_field", "points_crs"))
-    source = None if sites is None else table_source(sites, "sites", inputs.fields, *place)
+    reading = {name: options[name] for name in POINT_OPTIONS if name in options}
+    source = None if sites is None else table_source(sites, "sites", inputs.fields, **reading)
     job = Job(inputs, None, species_field, scale, prevalence, clamp)
     with _running() as feedback:
         return model_many(job, output_folder, feedback, source, scheduler, rasters_changed=rasters_changed).summary
@@ -172,6 +172,7 @@ def predict_table(
     x_field: str | None = None,
     y_field: str | None = None,
     points_crs: str | None = None,
+    presence_field: str | None = None,
     **options: Any,
 ) -> Array:
     """Predict at each row of a table.
@@ -185,8 +186,8 @@ def predict_table(
         Rasters to read the values from. Without them, the table's own columns are used.
     scale, prevalence, **options
         As in `predict_raster`. Without rasters, ``prior_field`` names the columns that hold the priors.
-    x_field, y_field, points_crs : str, optional
-        As in `Options`.
+    x_field, y_field, points_crs, presence_field : str, optional
+        As in `Options`. Absences get a prediction too.
 
     Returns
     -------
@@ -201,7 +202,7 @@ def predict_table(
     """
     inputs = described(ProjectionInputs, predictors=predictors, **options)
     located = bool(inputs.predictors.rasters)
-    source = table_source(table, "table", () if located else model.names, x_field, y_field, points_crs)
+    source = table_source(table, "table", () if located else model.names, x_field, y_field, points_crs, presence_field)
     with _running() as feedback:
         points = read_points(source, feedback, located=located, role="site")
         return predict_points(model, points, inputs, scale, prevalence, feedback)[0]

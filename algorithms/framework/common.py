@@ -8,8 +8,17 @@ from . import parameters as p
 from .parameters import Parameter
 
 
-def coordinates(of: str | None) -> list[Parameter]:
-    """Wherever points come in. `of` is None where they are a file, whose columns QGIS cannot list."""
+def coordinates(of: str | None, every_row: bool = False) -> list[Parameter]:
+    """Wherever points come in. `of` is None where they are a file, whose columns QGIS cannot list.
+
+    An algorithm that keeps `every_row` has no use for KEEP_DOUBTFUL.
+    """
+    doubtful = p.flag(
+        "KEEP_DOUBTFUL",
+        "Keep doubtful records",
+        "Keep the rows that their source flags (captive, cultivated, fossil, obscured or rejected), or whose place "
+        "looks wrong. Otherwise they are left out, and the log counts them.",
+    )
     found = "For tables. Leave it empty unless the column has an unusual name."
     columns = {"X_FIELD": "Longitude or x column", "Y_FIELD": "Latitude or y column"}
     return p.advanced(
@@ -20,6 +29,13 @@ def coordinates(of: str | None) -> list[Parameter]:
             "For tables. If empty, longitudes and latitudes are taken as WGS 84, and other coordinates as in the "
             "rasters' CRS.",
         ),
+        p.text(  # not a list of columns, in which 'none' could not be chosen
+            "PRESENCE_FIELD",
+            "Presence column",
+            "The column that tells presences from absences. If empty, it is found from names and values. Write "
+            "'result=seen' to say which value is a presence, or 'none' if every row is a record.",
+        ),
+        *([] if every_row else [doubtful]),
     )
 
 

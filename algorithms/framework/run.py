@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar, get_type_hints
 
 from qgis.core import QgsProcessingAlgorithm, QgsProcessingContext, QgsProcessingFeedback
@@ -81,7 +82,8 @@ class Run:
         vector: Vector = self[name]
         if vector.features is not None:
             self.outputs.input_fields += list(vector.features.fields())
-        return point_source(vector, self["X_FIELD"], self["Y_FIELD"], self["POINTS_CRS"], self.feedback)
+        source = point_source(vector, self["X_FIELD"], self["Y_FIELD"], self["POINTS_CRS"], self.feedback)
+        return replace(source, presence_field=self["PRESENCE_FIELD"], keep_doubtful=self.get("KEEP_DOUBTFUL", False))
 
     def optional_points(self, name: str) -> PointSource | None:
         return self.points(name) if self.get(name) else None

@@ -27,7 +27,7 @@ class PredictPoints(Algorithm):
         return [
             common.model(),
             p.points("INPUT", "Points", "A point layer, or a table with coordinates or predictor columns."),
-            *common.coordinates("INPUT"),
+            *common.coordinates("INPUT", every_row=True),
             *common.predictors("If empty, the points' own columns are used.", optional=True, fitting=False),
             *common.fields("INPUT"),
             *common.scale(ALL_SCALES),

@@ -65,7 +65,13 @@ class ImportOccurrences(Algorithm):
 
         path = run["INPUT"]
         source = PointSource(
-            Path(path).name, path, crs=run["POINTS_CRS"], x_field=run["X_FIELD"], y_field=run["Y_FIELD"]
+            Path(path).name,
+            path,
+            crs=run["POINTS_CRS"],
+            x_field=run["X_FIELD"],
+            y_field=run["Y_FIELD"],
+            presence_field=run["PRESENCE_FIELD"],
+            keep_doubtful=run["KEEP_DOUBTFUL"],
         )
         limits = Limits(
             run["MAX_UNCERTAINTY_M"], run["MIN_YEAR"], run["MAX_YEAR"], run.names("EXCLUDE_BASIS"), run["KEEP_UNKNOWN"]

@@ -26,6 +26,8 @@ class PointSource:
     crs: str | None = None  # WKT or an authority code; None where unknown
     x_field: str | None = None  # None: found from the usual names
     y_field: str | None = None
+    presence_field: str | None = None  # None: found from names and values; "none": every row is a record
+    keep_doubtful: bool = False  # keep the rows that their source flags, or whose place looks wrong
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, get_type_hints
 
@@ -23,16 +24,18 @@ Names = str | Sequence[str]
 Renaming = str | Sequence[str] | Mapping[str, str]  # as NAMES is typed, a name for each band, or {old: new}
 Inputs = TypeVar("Inputs")
 
+POINT_OPTIONS = ("x_field", "y_field", "points_crs", "presence_field", "keep_doubtful")  # they apply to every table
+
 
 def described(kind: type[Inputs], **given: Any) -> Inputs:
     """A dataclass of inputs, such as `Options`, from a script's values. Each is converted by its field's type."""
-    place = [given.pop(name, None) for name in ("x_field", "y_field", "points_crs")]
+    reading = {name: given.pop(name) for name in POINT_OPTIONS if name in given}
     columns = listed(given.get("fields", ()))
     values: dict[str, Any] = {"predictors": _predictors(given)}
     types = get_type_hints(kind)
     for name, value in given.items():
         if value is not None and types.get(name) in (PointSource, PointSource | None):
-            value = table_source(value, name, columns, *place)
+            value = table_source(value, name, columns, **reading)
         values[name] = _CONVERSIONS[types[name]](value) if types.get(name) in _CONVERSIONS else value
     return kind(**values)
 
@@ -60,23 +63,31 @@ def raster_sources(paths: Paths) -> tuple[RasterSource, ...]:
 
 
 def table_source(
-    table: Table, name: str, names: Sequence[str], x_field: str | None, y_field: str | None, crs: str | None
+    table: Table,
+    name: str,
+    names: Sequence[str],
+    x_field: str | None = None,
+    y_field: str | None = None,
+    points_crs: str | None = None,
+    presence_field: str | None = None,
+    keep_doubtful: bool = False,
 ) -> PointSource:
     """An array's columns are the `names`; or without any, x and y. A GeoDataFrame's points are its coordinates."""
+    source = PointSource(name, crs=points_crs, presence_field=presence_field, keep_doubtful=keep_doubtful)
     if isinstance(table, str | os.PathLike):
-        return PointSource(Path(table).name, os.path.abspath(table), crs=crs, x_field=x_field, y_field=y_field)
+        return replace(source, name=Path(table).name, path=os.path.abspath(table), x_field=x_field, y_field=y_field)
     if isinstance(table, pd.DataFrame) and hasattr(type(table), "geometry"):
         shapes, rest = table.geometry, pd.DataFrame(table.drop(columns=table.geometry.name))
-        crs = shapes.crs.to_wkt() if shapes.crs else crs
-        return PointSource(name, table=rest, x=shapes.x.to_numpy(), y=shapes.y.to_numpy(), crs=crs)
+        crs = shapes.crs.to_wkt() if shapes.crs else points_crs
+        return replace(source, table=rest, x=shapes.x.to_numpy(), y=shapes.y.to_numpy(), crs=crs)
     if isinstance(table, pd.DataFrame):
-        return PointSource(name, table=table, crs=crs, x_field=x_field, y_field=y_field)
+        return replace(source, table=table, x_field=x_field, y_field=y_field)
     values, columns = np.ma.asarray(table), list(names or ("x", "y"))
     if values.ndim != 2 or values.shape[1] != len(columns):
         raise SdmError(
             f"The array of {name} has shape {values.shape}, but needs a column for each of: {', '.join(columns)}."
         )
-    return PointSource(name, table=pd.DataFrame(values, columns=columns), crs=crs)
+    return replace(source, table=pd.DataFrame(values, columns=columns))
 
 
 def region_source(path: FilePath | None) -> Region | None:

@@ -24,6 +24,10 @@ class Options:
         Where the species was recorded.
     x_field, y_field, points_crs : str, optional
         The coordinate columns of the tables, and their CRS. Found from the table if left out.
+    presence_field : str, optional
+        The column that tells presences from absences, or "none". Found from names and values if left out.
+    keep_doubtful : bool
+        Keep the rows that their source flags, or whose place looks wrong.
     predictors : rasters
         The first sets the grid, and the others are aligned to it.
     names : str, list or dict, optional

@@ -117,8 +117,9 @@ def read_points(source: PointSource, feedback: Feedback, *, located: bool = True
         points = _read_coordinates(points, source, feedback, located)
         points = replace(points, table=with_numbers(points.table, points.decimal, feedback))
     feedback.check()
-    if role != "site":
-        _drop_marked(points, "absent" if role == "presence" else "present", located, feedback)
+    if role != "site" and (field := tidy(source.presence_field or "")).lower() != "none":
+        named = replace(points, table=points.column(field).to_frame("presence")) if field else points
+        _drop_marked(named, "absent" if role == "presence" else "present", located, feedback)
     return points
 
 
