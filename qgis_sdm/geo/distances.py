@@ -18,6 +18,12 @@ def in_space(lon: Array, lat: Array) -> Array:
     return np.column_stack([ring * np.cos(lon), ring * np.sin(lon), normal * (1 - ECCENTRICITY**2) * np.sin(lat)])
 
 
+def in_degrees(places: Array) -> Array:
+    """The (n, 2) longitudes and latitudes where the surface meets the rays from the Earth's centre to (n, 3) places."""
+    x, y, z = places.T
+    return np.degrees(np.column_stack([np.arctan2(y, x), np.arctan2(z, (1 - ECCENTRICITY**2) * np.hypot(x, y))]))
+
+
 def chord(km: float) -> float:
     """The chord of an arc of this length, 2R·sin(km / 2R). It is too long by under 0.1% up to 5,000 km."""
     return float(2 * _FLATTEST_KM * np.sin(km / (2 * _FLATTEST_KM)))

@@ -107,7 +107,7 @@ class Grid:
         """The true km² of cells, with the broadcast shape of the arguments. Without a CRS, units are metres."""
         shape = np.broadcast_shapes(rows.shape, columns.shape)
         if self.geographic:
-            zones = _zone_area(self.top - np.arange(self.height + 1) * self.dy)
+            zones = zone_area(self.top - np.arange(self.height + 1) * self.dy)
             return np.broadcast_to((np.radians(self.dx) * -np.diff(zones))[rows], shape)
         lattice = self._lattice_areas
         if lattice.size == 1:
@@ -141,7 +141,7 @@ class Grid:
         return np.array(nominal) if np.abs(areas / nominal - 1).max() < _EQUAL_AREA else areas
 
 
-def _zone_area(latitude: Array) -> Array:
+def zone_area(latitude: Array) -> Array:
     """The ellipsoid's km² between the equator and a latitude, per radian of longitude.
 
     It is a²q/2, with q from Snyder (1987), Map projections: a working manual, equation 3-12.
@@ -152,7 +152,7 @@ def _zone_area(latitude: Array) -> Array:
 
 def _on_authalic_sphere(lonlat: Array) -> Array:
     """(n, 3) positions in km on the sphere that has the ellipsoid's areas, from (n, 2) degrees."""
-    hemisphere = _zone_area(np.array(90.0))
-    up, longitude = _zone_area(lonlat[:, 1]) / hemisphere, np.radians(lonlat[:, 0])
+    hemisphere = zone_area(np.array(90.0))
+    up, longitude = zone_area(lonlat[:, 1]) / hemisphere, np.radians(lonlat[:, 0])
     out = np.sqrt(1 - up**2)
     return np.sqrt(hemisphere) * np.column_stack([out * np.cos(longitude), out * np.sin(longitude), up])

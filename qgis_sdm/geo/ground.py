@@ -6,10 +6,10 @@ import numpy as np
 
 from ..core.arrays import Array
 from .crs import WGS84, spatial_reference, transform
-from .distances import in_space
-from .grid import ECCENTRICITY, Grid
+from .distances import in_degrees, in_space
+from .grid import Grid
 
-_MEAN_RADIUS_KM = 6371.0088
+MEAN_RADIUS_KM = 6371.0088
 _BATCH = 2**16  # GDAL converts coordinates as Python lists, which are large
 
 
@@ -39,7 +39,7 @@ def along_ground(grid: Grid, straight: Array) -> Array:
     """The km over the surface between places that are this far apart in a straight line."""
     if not on_earth(grid):
         return straight
-    return 2 * _MEAN_RADIUS_KM * np.arcsin(np.minimum(straight / (2 * _MEAN_RADIUS_KM), 1))
+    return 2 * MEAN_RADIUS_KM * np.arcsin(np.minimum(straight / (2 * MEAN_RADIUS_KM), 1))
 
 
 def apart(first: Array, second: Array) -> Array:
@@ -63,6 +63,4 @@ def travelled(start: Array, km: Array, bearing: Array, round_earth: bool) -> Arr
     east = np.column_stack([-np.sin(longitude), np.cos(longitude), 0 * longitude])
     angle = (km / np.linalg.norm(start, axis=1))[:, None]
     heading = sine * east * np.linalg.norm(start, axis=1, keepdims=True) + cosine * np.cross(start, east)
-    x, y, z = (np.cos(angle) * start + np.sin(angle) * heading).T
-    latitude = np.arctan2(z, (1 - ECCENTRICITY**2) * np.hypot(x, y))
-    return in_space(np.degrees(np.arctan2(y, x)), np.degrees(latitude))
+    return in_space(*in_degrees(np.cos(angle) * start + np.sin(angle) * heading).T)

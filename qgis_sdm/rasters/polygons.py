@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 
 import numpy as np
@@ -13,6 +12,7 @@ from ..core.sources import PolygonSource
 from ..geo.crs import WGS84, same_crs, spatial_reference, transform, transformation
 from ..geo.grid import Grid
 from ..geo.libgdal import ogr
+from ..geo.shapes import box, parts, ring_polygon
 
 _LATTICE = 33  # points along each side of a grid, to find what part of the globe it shows
 _CLEARANCE = 1e-3  # degrees from a projection's edge: more than a change of datum moves most points
@@ -21,7 +21,7 @@ _CLEARANCE = 1e-3  # degrees from a projection's edge: more than a change of dat
 def geometries(polygons: PolygonSource, grid: Grid) -> list[ogr.Geometry]:
     """The single polygons in the grid's CRS. Parts far from the grid may be cut away."""
     shapes = [ogr.CreateGeometryFromWkb(wkb).GetLinearGeometry() for wkb in polygons.wkb]
-    shapes = [part for shape in shapes for part in _parts(shape)]
+    shapes = [part for shape in shapes for part in parts(shape)]
     if not shapes:
         raise SdmError(f"'{polygons.name}' holds no polygons.")
     if not polygons.crs or not grid.crs or same_crs(polygons.crs, grid.crs):
@@ -39,13 +39,6 @@ def geometries(polygons: PolygonSource, grid: Grid) -> list[ogr.Geometry]:
         raise SdmError(
             f"'{polygons.name}' reaches beyond what the rasters' CRS can show; check its CRS, or clip it to the region."
         ) from error
-
-
-def _parts(shape: ogr.Geometry) -> list[ogr.Geometry]:
-    """Its single polygons."""
-    if shape.GetGeometryName() == "POLYGON":
-        return [] if shape.IsEmpty() else [shape.Clone()]
-    return [part for member in shape for part in _parts(member)]
 
 
 def _reprojected(shapes: list[ogr.Geometry], source: str, target: str) -> list[ogr.Geometry]:
@@ -87,13 +80,13 @@ def _clipped(shapes: list[ogr.Geometry], west: float, east: float, south: float,
     spans = [(west + turn, east + turn) for turn in (-360, 0, 360)] if np.isfinite(west) else [(-720, 720)]
     kept = []
     for left, right in spans:
-        box = _polygon(np.array([[left, south], [right, south], [right, north], [left, north], [left, south]]))
+        frame = box(left, south, right, north)
         for shape in shapes:
             x0, x1, y0, y1 = shape.GetEnvelope()
             if left <= x0 and x1 <= right and south <= y0 and y1 <= north:
                 kept.append(shape)
             elif x0 < right and left < x1 and y0 < north and south < y1:
-                kept += [part for valid in _parts(shape.MakeValid()) for part in _parts(valid.Intersection(box))]
+                kept += [part for valid in parts(shape.MakeValid()) for part in parts(valid.Intersection(frame))]
     return kept
 
 
@@ -102,22 +95,8 @@ def _unwrapped(polygon: ogr.Geometry) -> ogr.Geometry:
     rings = [np.array(ring.GetPoints())[:, :2] for ring in polygon]
     if all(np.abs(np.diff(ring[:, 0])).max() <= 180 for ring in rings):
         return polygon.Clone()
-    whole = _ring_polygon(rings[0])
+    whole = ring_polygon(rings[0])
     for hole in rings[1:]:
         for turn in (-360, 0, 360):
-            whole = whole.Difference(_ring_polygon(hole, turn))
+            whole = whole.Difference(ring_polygon(hole, turn))
     return whole
-
-
-def _ring_polygon(ring: Array, turn: float = 0) -> ogr.Geometry:
-    """The polygon of an (n, 2) ring, with longitudes past 180°. A ring round the globe is closed at its pole."""
-    lon, lat = np.unwrap(ring[:, 0], period=360), ring[:, 1]
-    lon += turn - 360 * np.floor((lon.min() + 180) / 360)
-    if abs(lon[-1] - lon[0]) > 180:
-        pole = np.copysign(90, lat.mean())
-        lon, lat = np.r_[lon, lon[-1], lon[0], lon[0]], np.r_[lat, pole, pole, lat[0]]
-    return _polygon(np.column_stack([lon, lat])).Buffer(0)
-
-
-def _polygon(ring: Array) -> ogr.Geometry:
-    return ogr.CreateGeometryFromJson(json.dumps({"type": "Polygon", "coordinates": [ring.tolist()]}))
