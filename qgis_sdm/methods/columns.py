@@ -11,6 +11,7 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
+from ..core.linalg import matmul
 from ..core.samples import Variable
 from ..core.storing import stored
 
@@ -87,7 +88,7 @@ def moments(values: Array, weights: Array | None = None) -> tuple[Array, Array]:
     shares = np.full(len(values), 1 / len(values)) if weights is None else weights / weights.sum()
     mean = shares @ values
     centred = values - mean
-    return mean, (centred.T * shares) @ centred / max(1 - shares @ shares, 1e-12)
+    return mean, matmul(centred.T * shares, centred) / max(1 - shares @ shares, 1e-12)
 
 
 def drawn_by_weight(weights: Array, size: int, rng: np.random.Generator) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.feedback import Feedback
+from ..core.linalg import matmul
 from ..core.storing import stored
 from ..core.threads import threaded
 from .base import Method, TrainingData
@@ -49,8 +50,9 @@ class LobagFit(Vote):
             terms = np.column_stack([squares, 2 * slopes, -(slopes * svm.vectors).sum(axis=1)]).astype(rows.dtype)
             weights, width = svm.weights.astype(rows.dtype), max(1, TILE // len(terms))
             for start in range(0, len(near), width):
-                tile = terms @ features[:, start : start + width]
-                tally[start : start + width] += weights @ np.exp(tile.clip(FLOOR / 2, 0, out=tile), out=tile) >= 1
+                tile = matmul(terms, features[:, start : start + width])
+                np.exp(tile.clip(FLOOR / 2, 0, out=tile), out=tile)
+                tally[start : start + width] += matmul(weights, tile) >= 1
         votes[near] = tally
         return votes
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.feedback import Feedback
+from ..core.linalg import matmul
 from ..core.storing import stored
 from .base import Method, TrainingData
 from .columns import Standardiser, continuous_columns
@@ -41,7 +42,7 @@ class RangeBaggingFit(Vote):
             normals, limits = hull.normals.astype(rows.dtype), hull.limits.astype(rows.dtype)[:, None]
             for start in range(0, len(limits), FACETS_AT_ONCE):
                 part = slice(start, start + FACETS_AT_ONCE)
-                inside &= (normals[part] @ sites <= limits[part]).all(axis=0)
+                inside &= (matmul(normals[part], sites) <= limits[part]).all(axis=0)
             votes += inside
         return votes
 

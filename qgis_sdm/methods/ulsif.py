@@ -10,6 +10,7 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
+from ..core.linalg import matmul, solve
 from ..core.storing import stored
 from .base import Fit, Method, TrainingData
 from .columns import ALTERNATIVES, Standardiser, continuous_columns, drawn_by_weight
@@ -48,21 +49,21 @@ class LeastSquares:
     def of(cls, to_records: Array, to_background: Array, weights: Array, sigma: float) -> LeastSquares:
         """From the squared distances between the rows and the centres."""
         records, background = (np.exp((d / (-2 * sigma**2)).clip(-200, 0)) for d in (to_records, to_background))
-        penalty = np.diag(weights @ background / background.sum(axis=0))
+        penalty = np.diag(matmul(weights, background) / background.sum(axis=0))
         background *= np.sqrt(weights)[:, None]
-        return cls(background.T @ background / len(background), records, background, weights, penalty)
+        return cls(matmul(background.T, background) / len(background), records, background, weights, penalty)
 
     def coefficients(self, ridge: float) -> Array:
         """The (b,) kernel weights, max(0, (H + λ·penalty)⁻¹ h), with H the `gram` and h the mean at the records."""
-        return np.linalg.solve(self.gram + ridge * self.penalty, self.records.mean(axis=0)).clip(0)
+        return solve(self.gram + ridge * self.penalty, self.records.mean(axis=0)).clip(0)
 
     def leave_one_out(self, ridge: float, left_out: Array) -> float:
         """The squared error, less a constant. These background rows are left out, each with a record in turn."""
         m, n = len(self.records), len(self.background)
         paired = np.arange(len(left_out)) % m
-        inverse = np.linalg.inv(self.gram + ridge * (n - 1) / n * self.penalty)
+        inverse = solve(self.gram + ridge * (n - 1) / n * self.penalty, np.eye(len(self.gram)))
         g = self.background[left_out]
-        w, a = g @ inverse, ((self.records.sum(axis=0) - self.records) @ inverse)[paired]
+        w, a = matmul(g, inverse), matmul(self.records.sum(axis=0) - self.records, inverse)[paired]
         a += w * (_dots(a, g) / (n - _dots(w, g)))[:, None]
         a = a.clip(0, None, out=a) * ((n - 1) / (n * (m - 1)))
         at_background = np.mean(_dots(a, g) ** 2 / self.weights[left_out])
@@ -75,7 +76,7 @@ def _dots(a: Array, b: Array) -> Array:
 
 
 def squared_distances(rows: Array, centres: Array) -> Array:
-    return _dots(rows, rows)[:, None] - 2 * rows @ centres.T + _dots(centres, centres)
+    return _dots(rows, rows)[:, None] - matmul(2 * rows, centres.T) + _dots(centres, centres)
 
 
 def _widths(records: Array) -> tuple[float, ...]:

@@ -17,6 +17,7 @@ import numpy as np
 
 from ...core.arrays import Array, row_keys
 from ...core.feedback import Feedback
+from ...core.linalg import matmul
 from ...core.samples import Variable
 from ...core.storing import stored
 from ...core.threads import threaded
@@ -57,9 +58,9 @@ class CommunityFit(Fit):
 
 def _forward(inputs: Array, layers: Sequence[Array]) -> tuple[Array, Array, Array]:
     first, second, output = layers
-    lower = np.maximum(inputs @ first, 0)
-    upper = np.maximum(lower @ second[:-1] + second[-1], 0)
-    return lower, upper, upper @ output[:-1] + output[-1]
+    lower = np.maximum(matmul(inputs, first), 0)
+    upper = np.maximum(matmul(lower, second[:-1]) + second[-1], 0)
+    return lower, upper, matmul(upper, output[:-1]) + output[-1]
 
 
 class _Sites:
@@ -89,12 +90,12 @@ class _Sites:
         inputs, presence = self.inputs[batch], self.presence[batch].toarray()
         lower, upper, log_odds = _forward(inputs, layers)
         at_output = (logistic(log_odds) * (self.contrast[batch, None] + presence) - presence) * (2 * self.emphasis)
-        at_upper = at_output @ layers[2][:-1].T * (upper > 0)
-        at_lower = at_upper @ layers[1][:-1].T * (lower > 0)
+        at_upper = matmul(at_output, layers[2][:-1].T) * (upper > 0)
+        at_lower = matmul(at_upper, layers[1][:-1].T) * (lower > 0)
         return [
-            inputs.T @ at_lower,
-            np.vstack([lower.T @ at_upper, at_upper.sum(axis=0)]),
-            np.vstack([upper.T @ at_output, at_output.sum(axis=0)]),
+            matmul(inputs.T, at_lower),
+            np.vstack([matmul(lower.T, at_upper), at_upper.sum(axis=0)]),
+            np.vstack([matmul(upper.T, at_output), at_output.sum(axis=0)]),
         ]
 
 

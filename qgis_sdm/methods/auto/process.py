@@ -8,6 +8,7 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.feedback import Feedback
+from ...core.linalg import eigh, matmul, solve
 from ...core.storing import stored
 from ..base import Fit, TrainingData
 from ..columns import drawn_by_weight
@@ -33,13 +34,13 @@ class ProcessFit(Fit):
     def log_ratio(self, values: Array) -> Array:
         inputs, log_odds = self.scores(values), np.empty(len(values))
         for rows in tiles(len(values), len(self.centres)):
-            log_odds[rows] = _kernel(inputs[rows], self.centres, values.shape[1]) @ self.heights
-        return log_odds + inputs @ self.slopes
+            log_odds[rows] = matmul(_kernel(inputs[rows], self.centres, values.shape[1]), self.heights)
+        return log_odds + matmul(inputs, self.slopes)
 
 
 def _kernel(inputs: Array, centres: Array, predictors: int) -> Array:
     """exp(−d² / 2p): two random places are about 1.4 length scales apart, however many predictors there are."""
-    exponent = inputs @ (centres.T / predictors)
+    exponent = matmul(inputs, centres.T / predictors)
     exponent -= np.square(inputs).sum(axis=1)[:, None] / (2 * predictors)
     exponent -= np.square(centres).sum(axis=1) / (2 * predictors)
     return np.exp(exponent, out=exponent)
@@ -54,10 +55,10 @@ def fit_process(training: TrainingData, feedback: Feedback) -> ProcessFit:
     sides = np.split(inputs, [cases.presence_count])
     centres = np.vstack([_random_centres(_rounded(side.mean(axis=0)), spread, rng) for side in sides])
     # In these coordinates the prior is a standard normal, so the mode is a ridge regression.
-    variances, axes = np.linalg.eigh(_kernel(centres, centres, predictors))
+    variances, axes = eigh(_kernel(centres, centres, predictors))
     curved = AMPLITUDE * axes[:, variances > 1e-3] / np.sqrt(variances[variances > 1e-3])
     linear = np.r_[np.full(inputs.shape[1] - 1, predictors**-0.5), 30]  # the intercept has a nearly flat prior
-    features = np.c_[_kernel(inputs, centres, predictors) @ curved, inputs * linear]
+    features = np.c_[matmul(_kernel(inputs, centres, predictors), curved), inputs * linear]
     mode = _ridge_logistic(features, cases, feedback)
     return ProcessFit(scores, centres, curved @ mode[: -len(linear)], linear * mode[-len(linear) :], False)
 
@@ -91,16 +92,16 @@ def _ridge_logistic(features: Array, cases: Cases, feedback: Feedback) -> Array:
     """Minimises the weighted log loss plus half the squared coefficients, by damped Newton steps."""
 
     def loss(coefficients: Array) -> float:
-        wrong = (1 - 2 * cases.present) * (features @ coefficients)
+        wrong = (1 - 2 * cases.present) * matmul(features, coefficients)
         return cases.weights @ np.logaddexp(0, wrong) + coefficients @ coefficients / 2
 
     coefficients = np.zeros(features.shape[1])
     for _ in range(50):
         feedback.check()
-        fitted = logistic(features @ coefficients)
-        gradient = features.T @ (cases.weights * (fitted - cases.present)) + coefficients
+        fitted = logistic(matmul(features, coefficients))
+        gradient = matmul(features.T, cases.weights * (fitted - cases.present)) + coefficients
         scaled = features * np.sqrt(cases.weights * fitted * (1 - fitted))[:, None]
-        step = np.linalg.solve(scaled.T @ scaled + np.eye(len(gradient)), gradient)
+        step = solve(matmul(scaled.T, scaled) + np.eye(len(gradient)), gradient)
         if step @ gradient < 1e-3:
             break
         before = loss(coefficients)

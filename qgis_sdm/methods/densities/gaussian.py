@@ -10,6 +10,7 @@ import numpy as np
 from ...core.arrays import Array, effective_size, row_keys
 from ...core.errors import SdmError
 from ...core.feedback import Feedback
+from ...core.linalg import matmul
 from ...core.storing import stored
 from ..columns import Unusable, moments
 
@@ -32,7 +33,7 @@ class Gaussian:
 
     def squared_distances(self, values: Array) -> Array:
         """Mahalanobis D² of (n, p) values, in their precision."""
-        whitened = self.whitener.astype(values.dtype) @ (values - self.mean.astype(values.dtype)).T
+        whitened = matmul(self.whitener.astype(values.dtype), (values - self.mean.astype(values.dtype)).T)
         return np.einsum("ij,ij->j", whitened, whitened)
 
     def log_density(self, values: Array) -> Array:
@@ -90,7 +91,7 @@ def shrunk_moments(values: Array, weights: Array | None = None) -> tuple[Array, 
     inverse_sd = np.divide(1, np.sqrt(variances), out=np.zeros(len(mean)), where=variances > 0)
     squares = np.square(values - mean)
     # The sampling variance of each entry of the covariance matrix
-    noise = ((squares.T * shares) @ squares - np.square(covariance * (n - 1) / n)) * n**2 / (n - 1) ** 3
+    noise = (matmul(squares.T * shares, squares) - np.square(covariance * (n - 1) / n)) * n**2 / (n - 1) ** 3
     to_correlation = np.outer(inverse_sd, inverse_sd) * (1 - np.eye(len(mean)))
     correlation = covariance * to_correlation
     # Two distinct rows give an intensity of 0 and a singular matrix, hence the floors.

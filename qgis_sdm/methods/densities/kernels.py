@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ...core.arrays import Array
+from ...core.linalg import matmul
 from ...core.storing import stored
 
 TILE = 1 << 17  # kernel values held at once: they stay in the cache
@@ -60,7 +61,7 @@ class KernelSum:
             for codes, kernel in zip(values[:, q:].T, self.class_kernels, strict=True)
         ]
         features = np.vstack([offsets, np.ones(len(values)), *indicators])
-        halves = self.bandwidths**-2.0 @ np.square(offsets) / 2
+        halves = matmul(self.bandwidths**-2.0, np.square(offsets)) / 2
         logs = self._log_sums(features.astype(np.float32) if single else features, halves)
         if single:
             # Near a kernel that is far from the origin, the result is a small difference of large terms.
@@ -80,10 +81,10 @@ class KernelSum:
             rows = np.ascontiguousarray(features[:, start : start + width])
             tops, sums = np.empty((2, len(chunks), rows.shape[1]), features.dtype)
             for terms, top, total in zip(chunks, tops, sums, strict=True):
-                tile = np.matmul(terms, rows, out=space[: len(terms) * len(top)].reshape(len(terms), -1))
+                tile = matmul(terms, rows, out=space[: len(terms) * len(top)].reshape(len(terms), -1))
                 tile -= tile.max(axis=0, out=top)
                 np.exp(tile.clip(FLOOR, 0, out=tile), out=tile)
-                np.matmul(ones[: len(terms)], tile, out=total)
+                matmul(ones[: len(terms)], tile, out=total)
             peaks = tops - halves[groups, start : start + width]
             peak = peaks.max(axis=0)
             logs[start : start + width] = peak + np.log((sums * np.exp((peaks - peak).clip(FLOOR, 0))).sum(axis=0))

@@ -14,6 +14,7 @@ import numpy as np
 
 from ...core.arrays import Array, first_of_each, row_keys
 from ...core.feedback import Feedback
+from ...core.linalg import matmul
 from ..columns import Unusable, moments
 from .gaussian import Gaussian, require_independent, require_rows
 
@@ -126,16 +127,16 @@ class _Trials:
 
     def radii(self, inverses: Array) -> Array:
         """The D² that takes in h rows."""
-        radii = [self._radii(part.T @ self.products.T) for part in self._batches(inverses)]
+        radii = [self._radii(matmul(part.T, self.products.T)) for part in self._batches(inverses)]
         return np.maximum(np.concatenate(radii) - 1, SINGULAR)
 
     def concentrate(self, inverses: Array) -> tuple[Array, Array]:
         """The C-step: refit each ellipsoid to its h nearest rows, which never raises the determinant."""
         parts = []
         for part in self._batches(inverses):
-            distances = part.T @ self.products.T
+            distances = matmul(part.T, self.products.T)
             inside = np.less_equal(distances, self._radii(distances.copy())[:, None], out=distances)
-            sums = self.products.T @ inside.T
+            sums = matmul(self.products.T, inside.T)
             parts.append(self._invert(sums / sums[0]))
         return np.hstack([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
 
@@ -152,7 +153,7 @@ class _Trials:
         return inverses
 
     def nearest(self, inverse: Array) -> Array:
-        return np.sort(np.argsort(self.products @ inverse, kind="stable")[: self.h])
+        return np.sort(np.argsort(matmul(self.products, inverse), kind="stable")[: self.h])
 
     def _radii(self, distances: Array) -> Array:
         distances.partition(self.h - 1, axis=1)

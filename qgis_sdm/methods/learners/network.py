@@ -9,6 +9,7 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.feedback import Feedback
+from ...core.linalg import matmul
 from ...core.storing import stored
 from ..base import Fit, Method, SweepResult, TrainingData
 from ..settings import Setting, Settings, runs_of
@@ -31,7 +32,7 @@ class NetworkFit(Fit):
     def log_ratio(self, values: Array) -> Array:
         log_odds = np.empty(len(values))
         for rows in tiles(len(values), len(self.output)):
-            log_odds[rows] = self.output @ np.tanh(self.hidden @ self.inputs(values[rows]))
+            log_odds[rows] = matmul(self.output, np.tanh(matmul(self.hidden, self.inputs(values[rows]))))
         return log_odds + self.intercept
 
 
@@ -56,17 +57,17 @@ def _objective(
         gradient[-1] = 0
         for x, sign, case_weights in batches:
             feedback.check()
-            active = hidden @ x
+            active = matmul(hidden, x)
             np.tanh(active, out=active)
-            wrong = sign * (output @ active + intercept)  # the log odds of the other class
+            wrong = sign * (matmul(output, active) + intercept)  # the log odds of the other class
             losses = np.maximum(wrong, 0) + np.log1p(np.exp(-np.abs(wrong)))
             loss += case_weights @ losses
             slope = np.exp(wrong - losses) * case_weights * sign
             total = slope.sum()
             gradient[-1] += total
-            gradient[-units - 1 : -1] += (active @ slope + total) / 2
+            gradient[-units - 1 : -1] += (matmul(active, slope) + total) / 2
             active *= active
-            gradient[: -units - 1] += (output[:, None] / 2 * (x @ slope - active @ (x * slope).T)).ravel()
+            gradient[: -units - 1] += (output[:, None] / 2 * (matmul(x, slope) - matmul(active, (x * slope).T))).ravel()
         return float(loss), gradient
 
     return objective

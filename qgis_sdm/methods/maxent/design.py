@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from ...core.arrays import Array
+from ...core.linalg import matmul
 from .terms import CATEGORY, HINGE, LINEAR, QUADRATIC, THRESHOLD, Terms
 
 KNOTS = 50
@@ -66,15 +67,15 @@ class Design:
         shape, shares = shares.shape[:-1], np.atleast_2d(shares)
         fits = len(shares)
         mean = np.empty((fits, len(self.terms)))
-        mean[:, self._linear] = (shares @ self.columns.T)[:, self.terms.first[self._linear]]
+        mean[:, self._linear] = matmul(shares, self.columns.T)[:, self.terms.first[self._linear]]
         if len(self._pair_cells[0]):
             mean[:, self._pairs] = self._pair_means(shares)
         dense = slice(0, self._pairs.stop)
         mean[:, dense] = (mean[:, dense] - self._origin[dense]) / self._span[dense]
         if self._basis.nnz:
             mass = (self._transposed @ shares.T).T
-            mean[:, self._hinges] = (mass[:, self._tents].reshape(-1, KNOTS) @ _HINGES).reshape(fits, -1)
-            mean[:, self._steps] = (mass[:, self._bins].reshape(-1, KNOTS) @ _STEPS).reshape(fits, -1)
+            mean[:, self._hinges] = matmul(mass[:, self._tents].reshape(-1, KNOTS), _HINGES).reshape(fits, -1)
+            mean[:, self._steps] = matmul(mass[:, self._bins].reshape(-1, KNOTS), _STEPS).reshape(fits, -1)
             mean[:, self._classes] = mass[:, self._bins.stop :]
         return mean.reshape(*shape, -1)
 
@@ -83,10 +84,10 @@ class Design:
         first, second = self._pair_cells
         if len(shares) == 1 or len(first) * shares.shape[1] > _HELD_VALUES:
             weighted = (self.columns * np.sqrt(own) for own in shares)
-            return np.array([(each @ each.T)[first, second] for each in weighted])
+            return np.array([matmul(each, each.T)[first, second] for each in weighted])
         if self._products is None:
             self._products = self.columns[first] * self.columns[second]
-        return shares @ self._products.T
+        return matmul(shares, self._products.T)
 
     def features(self, chosen: Array, out: Array | None = None) -> Array:
         """The dense (terms, n) values of a few features, at ascending positions."""

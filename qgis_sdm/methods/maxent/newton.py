@@ -8,6 +8,7 @@ from scipy.optimize import nnls
 
 from ...core.arrays import Array
 from ...core.errors import SdmError
+from ...core.linalg import matmul
 
 NO_OPTIMUM = "Maxent found no optimum for these records; raise REGULARIZATION or keep ADD_OCCURRENCES on."
 _SMALL = 80  # features: for a single fit with no more than this, bounding them all is quicker
@@ -26,7 +27,7 @@ def newton_step(curvature: Array, sign: Array, size: Array, net_gradient: Array,
     while True:
         order, free = np.argsort(bounded, kind="stable"), np.count_nonzero(~bounded)
         factor = _cholesky(correlation[order][:, order], ridge)
-        goal = factor @ beta[order] + lapack.dtrtrs(factor, slope[order], trans=1)[0]
+        goal = matmul(factor, beta[order]) + lapack.dtrtrs(factor, slope[order], trans=1)[0]
         signs, best = sign[:, order], np.empty(size.shape)
         if free < len(order):
             corners = np.ascontiguousarray(factor[free:, free:]) * signs[:, None, free:]
@@ -36,7 +37,7 @@ def newton_step(curvature: Array, sign: Array, size: Array, net_gradient: Array,
             except RuntimeError:  # out of iterations
                 raise SdmError(NO_OPTIMUM) from None
         if free:
-            rest = goal[:free] - factor[:free, free:] @ (best[:, free:] * signs[:, free:]).T
+            rest = goal[:free] - matmul(factor[:free, free:], (best[:, free:] * signs[:, free:]).T)
             best[:, :free] = lapack.dtrtrs(factor[:free, :free], rest)[0].T * signs[:, :free]
         crossed = (best[:, :free] < 0).any(axis=0)
         if not crossed.any():

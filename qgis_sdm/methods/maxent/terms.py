@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...core.arrays import Array
+from ...core.linalg import matmul
 from ...core.storing import stored
 from ..base import Fit
 
@@ -66,7 +67,7 @@ class Terms:
         for start in range(0, len(values), run):
             # float64, since squares and products in raw units cancel, and thresholds must fall as they did in training
             columns = np.ascontiguousarray(values[start : start + run].T, np.float64)
-            eta[..., start : start + run] = np.dot(slope, self.unscaled(columns, clamped))
+            eta[..., start : start + run] = matmul(slope, self.unscaled(columns, clamped))
         eta -= (slope @ self.origin)[..., None]
         return eta
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ...core.arrays import Array
+from ...core.linalg import matmul
 from .design import Design
 
 _CACHED = 8  # columns that are centred together, while they are in the processor's cache
@@ -61,7 +62,7 @@ class WorkingSet:
                 self._centred[rows] *= self._root
             covariance = np.empty((count, count))
             covariance[:known, :known] = self._covariance
-            covariance[known:] = new @ self._centred[:count].T
+            covariance[known:] = matmul(new, self._centred[:count].T)
             covariance[:known, known:] = covariance[known:, :known].T
             self._covariance = covariance
         slots = self._slot[features]
@@ -72,7 +73,7 @@ class WorkingSet:
         self._hold(features)
         placed = np.zeros((len(coefficients), len(self._held)))
         placed[:, self._slot[features]] = coefficients
-        return placed @ self._columns[: len(self._held)]
+        return matmul(placed, self._columns[: len(self._held)])
 
     def _hold(self, features: Array) -> None:
         new = features[self._slot[features] < 0]
