@@ -7,6 +7,7 @@ dependencies:
   - python=3.11
   - r-base=4.4
   - r-maxnet
+  - r-mgcv
   - r-mass
   - r-gbm
   - r-randomforest

@@ -75,7 +75,7 @@ class Evaluate(Algorithm):
             p.number_result("AUC", "AUC"),
             p.number_result("TSS", "TSS"),
             p.number_result("BOYCE", "Boyce index"),
-            p.number_result("AICC", "AICc (Maxent only)"),
+            p.number_result("AICC", "AICc (Maxent and GAM)"),
             p.text_result("EVALUATED_ON", "The data that the scores come from"),
         ]
 

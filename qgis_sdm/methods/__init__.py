@@ -4,6 +4,7 @@ from ..core.errors import SdmError
 from .auto import AUTO
 from .base import Method
 from .densities import PLUG_AND_PLAY
+from .gam import GAM
 from .learners.boosting import BOOSTED_TREES
 from .learners.forest import RANDOM_FOREST
 from .learners.network import NEURAL_NETWORK
@@ -16,6 +17,7 @@ from .ulsif import ULSIF
 _LISTED = (
     AUTO,
     MAXENT,
+    GAM,
     PLUG_AND_PLAY,
     ULSIF,
     LOBAG,

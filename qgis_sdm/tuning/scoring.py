@@ -64,8 +64,8 @@ class Criterion:
         has_likelihood = model.estimator.fit.parameter_count is not None
         if self.by_aicc and not has_likelihood:
             raise SdmError(
-                f"The AICc is defined for Maxent only, and this model is {model.method.label}; leave METRIC at its "
-                "default."
+                f"The AICc is defined for GAMs with a background and for Maxent only, and this model is "
+                f"{model.method.label}; leave METRIC at its default."
             )
         self.likelihood = Likelihood(self.samples) if self.by_aicc else None
         scored = zip(self.samples.folds, model.assessment.folds, strict=False)

@@ -1,0 +1,222 @@
+"""Generalised additive and linear models: a point process for records and a background, logistic with absences.
+
+A spline is a natural cubic one, split into a straight line and a part whose ridge penalty is ∫f''². Each has its own
+smoothing parameter, so a useless predictor shrinks away (Marra & Wood 2011). Those parameters maximise the restricted
+likelihood, by Fellner–Schall updates (Wood & Fasiolo 2017). This is mgcv's `bs="cr", select=TRUE, method="REML"`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ..core.arrays import Array, log_sum_exp
+from ..core.feedback import Feedback
+from ..core.samples import Variable
+from ..core.storing import stored
+from .base import Fit, Method, TrainingData
+from .learners.cases import cases_of, logistic
+from .quantiles import round_quantiles
+from .settings import Setting, Settings
+
+_LEAST_PENALTY, _MOST_PENALTY = 1e-5, 1e6  # the least only keeps collinear or separating terms finite
+_MOST_ROUNDS = 100
+_SETTLED = 0.02  # the largest change of a term's degrees of freedom in a round
+
+
+@stored("gam-term")
+@dataclass(frozen=True)
+class Term:
+    """One predictor's part of the linear predictor: a polynomial in each piece, or a constant for each class."""
+
+    knots: Array | None  # (k,) ascending, so k + 1 pieces; None for classes
+    coefficients: Array  # (degree + 1, pieces, ...) from the highest power of x − the piece's first knot
+
+    def __call__(self, x: Array) -> Array:
+        """(n, ...) at (n,) values."""
+        if self.knots is None:  # the last piece, of zeros, is that of an unseen class
+            return self.coefficients[0][x.astype(np.intp)]
+        piece = self.knots.searchsorted(x, "right")
+        offset = (x - self.knots[np.maximum(piece - 1, 0)]).reshape(-1, *[1] * (self.coefficients.ndim - 2))
+        total = self.coefficients[0].take(piece, axis=0)
+        for row in self.coefficients[1:]:
+            total *= offset
+            total += row.take(piece, axis=0)
+        return total
+
+
+@stored("gam")
+@dataclass(frozen=True)
+class GamFit(Fit):
+    terms: tuple[Term, ...]
+    intercept: float
+    degrees_of_freedom: float | None  # effective; None with absences, where the AICc of records does not apply
+
+    def log_ratio(self, values: Array) -> Array:
+        return np.sum([term(x) for term, x in zip(self.terms, values.T, strict=True)], axis=0) + self.intercept
+
+    @property
+    def parameter_count(self) -> int | None:
+        return None if self.degrees_of_freedom is None else round(self.degrees_of_freedom)
+
+    def summand(self, column: int) -> tuple[Array, GamFit]:
+        return np.array([column]), replace(self, terms=(self.terms[column],), intercept=0.0)
+
+
+class _Likelihood(NamedTuple):
+    value: float
+    gradient: Array
+    information: Callable[[], Array]  # the negative Hessian, which a rejected step does not need
+
+
+def _basis(variable: Variable, records: Array, others: Array, settings: Settings) -> tuple[Term, list[int]]:
+    """A term whose last axis runs over basis functions, and the sizes of the groups of them that share a penalty."""
+    if variable.levels is not None:
+        return Term(None, np.eye(len(variable.levels) + 1)[None, :, :-1]), [len(variable.levels)]
+    # Records and other rows count alike, so that the knots resolve a narrow niche.
+    both = np.sort(np.r_[records, np.quantile(others, np.linspace(0, 1, len(records)), method="nearest")])
+    knots = round_quantiles(both, np.linspace(0, 1, settings["KNOTS"] if settings["TERMS"] == "spline" else 5))
+    middle, scale = knots[len(knots) // 2], np.ptp(knots) / 4 or 1.0
+    if settings["TERMS"] != "spline" or len(knots) < 3:
+        degree = 2 if settings["TERMS"] == "quadratic" else 1
+        powers = np.eye(degree + 1)[::-1, 1:] * scale ** -np.arange(1.0, degree + 1)
+        return Term(np.array([middle]), np.stack([powers, powers], axis=1)), [degree]
+    from scipy.interpolate import CubicSpline
+
+    # The function with these values at the knots has ∫f''² = values' · roughness · values, on a unit scale.
+    unit, k = CubicSpline(knots / scale, np.eye(len(knots)), bc_type="natural"), len(knots)
+    bend, widths = unit(unit.x, 2), np.diff(unit.x)
+    gram = np.diag((np.r_[widths, 0] + np.r_[0, widths]) / 3) + (np.diag(widths, 1) + np.diag(widths, -1)) / 6
+    roughness, shapes = np.linalg.eigh(bend.T @ gram @ bend)
+    spline = CubicSpline(
+        knots, np.c_[(knots - middle) / scale, shapes[:, 2:] / np.sqrt(roughness[2:])], bc_type="natural"
+    )
+    ends = np.array([np.zeros((2, k - 1)), np.zeros((2, k - 1)), spline(knots[[0, -1]], 1), spline(knots[[0, -1]])])
+    return Term(knots, np.concatenate([ends[:, :1], spline.c, ends[:, 1:]], axis=1)), [1, k - 2]
+
+
+def _point_process(records: Array, background: Array, weights: Array) -> Callable[[Array], _Likelihood]:
+    """Σ η over the m records − m · log Σ weights · exp(η) over the background, from their design matrices."""
+    count, totals = len(records), records.sum(axis=0)
+
+    def likelihood(beta: Array) -> _Likelihood:
+        linear = background @ beta
+        log_total = log_sum_exp(linear, weights)
+        shares = weights * np.exp(linear - log_total)
+        mean = shares @ background
+
+        def information() -> Array:
+            rows = np.flatnonzero(shares > 1e-9 / len(shares))
+            scaled = (background[rows] - mean) * np.sqrt(count * shares[rows])[:, None]
+            return scaled.T @ scaled
+
+        return _Likelihood(totals @ beta - count * log_total, totals - count * mean, information)
+
+    return likelihood
+
+
+def _bernoulli(design: Array, present: Array, weights: Array) -> Callable[[Array], _Likelihood]:
+    def likelihood(beta: Array) -> _Likelihood:
+        linear = design @ beta
+        fitted = logistic(linear)
+        return _Likelihood(
+            -weights @ np.logaddexp(0, (1 - 2 * present) * linear),
+            design.T @ (weights * (present - fitted)),
+            lambda: design.T @ (design * (weights * fitted * (1 - fitted))[:, None]),
+        )
+
+    return likelihood
+
+
+def _maximised(
+    likelihood: Callable[[Array], _Likelihood], group: Array, smoothing: float | None, feedback: Feedback
+) -> tuple[Array, float]:
+    """The coefficients and their effective degrees of freedom, by damped Newton steps between smoothing updates.
+
+    `group` numbers each coefficient's penalty. Group 0 is not penalised, and without `smoothing` none is.
+    """
+    beta, freedom = np.zeros(len(group)), np.zeros(group.max() + 1)
+    smoothed = (np.arange(len(freedom)) > 0) & (smoothing is not None)
+    penalties, current = np.where(smoothed, 1.0, _LEAST_PENALTY), likelihood(beta)
+    for _ in range(_MOST_ROUNDS):
+        feedback.check()
+        ridge = penalties[group]
+        covariance = np.linalg.inv(current.information() + np.diag(ridge))
+        gradient, before = current.gradient - ridge * beta, current.value - ridge @ beta**2 / 2
+        step = covariance @ gradient
+        gain = step @ gradient
+        while (current := likelihood(beta + step)).value - ridge @ (beta + step) ** 2 / 2 < before - 1e-9:
+            step /= 2
+        beta = beta + step
+        earlier, freedom = freedom, np.bincount(group, 1 - ridge * covariance.diagonal(), len(freedom))
+        if gain < (1e-2 if smoothing else 1e-8) and np.abs(freedom - earlier).max() < _SETTLED:
+            break
+        if smoothing and gain < 10:  # far from the optimum, the coefficients say nothing of the smoothness
+            wanted = smoothing * freedom / np.maximum(np.bincount(group, beta**2, len(freedom)), 1e-300)
+            penalties = np.where(smoothed, wanted.clip(_LEAST_PENALTY, _MOST_PENALTY), penalties)
+    return beta, float(freedom.sum())
+
+
+def _fit(training: TrainingData, settings: Settings, feedback: Feedback) -> GamFit:
+    columns = zip(training.variables, training.presences.T, training.background.T, strict=True)
+    bases, sizes = zip(*(_basis(*each, settings) for each in columns), strict=True)
+
+    def design(values: Array) -> Array:
+        return np.column_stack([np.ones(len(values)), *(basis(x) for basis, x in zip(bases, values.T, strict=True))])
+
+    if training.absences:
+        cases = cases_of(training)
+        likelihood = _bernoulli(design(cases.values), cases.present, cases.weights)
+    else:
+        likelihood = _point_process(design(training.presences), design(training.background), training.weights)
+    groups = np.concatenate([[1], *sizes])
+    smoothing = settings["SMOOTHING"] if settings["TERMS"] == "spline" else None
+    beta, freedom = _maximised(likelihood, np.repeat(np.arange(len(groups)), groups), smoothing, feedback)
+    parts = np.split(beta[1:], np.cumsum(list(map(sum, sizes)))[:-1])
+    terms = tuple(
+        replace(basis, coefficients=basis.coefficients @ part) for basis, part in zip(bases, parts, strict=True)
+    )
+    return GamFit(terms, float(beta[0]), None if training.absences else freedom)
+
+
+GAM = Method(
+    id="gam",
+    label="GAM or GLM",
+    help="Adds up one smooth response for each predictor: a generalised additive model, which finds how smooth each "
+    "should be. With straight or quadratic terms it is a plain generalised linear model. With absences it gives the "
+    "probability of presence. With a background it is a point process, on the same scales as Maxent. Predictors do "
+    "not interact.",
+    citation="Wood (2017) Generalized Additive Models: An Introduction with R. CRC Press; Warton & Shepherd (2010) "
+    "Annals of Applied Statistics 4: 1383–1402",
+    transform="cloglog",
+    transform_with_absences="odds",
+    fit=_fit,
+    settings=(
+        Setting(
+            "TERMS",
+            "Shape of the responses",
+            "'spline': any smooth curve, penalised so that it bends only where the data ask. 'quadratic': a bell or a "
+            "slope. 'linear': a slope. The last two are not penalised, so they need about ten records for each term.",
+            str,
+            "spline",
+            choices=("spline", "quadratic", "linear"),
+            grid=("spline", "quadratic", "linear"),
+            advanced=False,
+        ),
+        Setting("KNOTS", "Knots", "For splines: the most knots of each, mgcv's k.", int, 10, minimum=3, maximum=50),
+        Setting(
+            "SMOOTHING",
+            "Smoothing multiplier",
+            "For splines: larger values give smoother responses. It is mgcv's gamma.",
+            float,
+            1.0,
+            minimum=0.1,
+            maximum=100,
+            grid=(1.0, 1.5, 2.5, 4.0),
+        ),
+    ),
+    tags=("glm", "generalized additive model", "logistic regression", "spline", "mgcv", "point process"),
+)
