@@ -8,15 +8,15 @@ folder. Workers write only there, and the run moves their results into place, so
 from __future__ import annotations
 
 import json
-import math
+import os
 import pkgutil
 import shutil
 import time
 import uuid
-from collections.abc import Generator, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import count
 from pathlib import Path
 from threading import Lock
@@ -33,12 +33,12 @@ from ..core.storing import decode, encode, stored
 from ..core.threads import on_this_thread, single_threaded_blas
 from ..core.version import VERSION
 from ..study.options import Options
+from .access import why_unusable
 from .job import Job, LoadedJob
 from .work import BATCH, Task, TaskResult, run_tasks
+from .workers import POLL_SECONDS, ByName, Workers, workers_at
 
-_CONNECT_SECONDS = 10
-_WORKERLESS_SECONDS = 120  # a queue may take a while to start or replace workers
-_POLL_SECONDS = 0.05
+_ACCESS = ByName("qgis_sdm.manyspecies.access:why_unusable")
 _ENTRY = "qgis_sdm.manyspecies.cluster:run_batch"
 _WORKERS_DIED = "Several workers died while they had this species, perhaps for want of memory."
 _preparing = Lock()
@@ -49,88 +49,71 @@ for _described in (Job, Options, PointSource, PolygonSource, Predictors, RasterS
 
 @contextmanager
 def connected(address: str, feedback: Feedback) -> Iterator[Cluster]:
-    try:
-        from distributed import Client
-    except ImportError as error:
-        raise SdmError(
-            "SCHEDULER needs Dask: install the cluster's version of the 'distributed' package, or leave it empty."
-        ) from error
-    pool = ThreadPoolExecutor(1)  # so that the wait can be cancelled
-    attempt = pool.submit(Client, address.strip(), timeout=_CONNECT_SECONDS, set_as_default=False)
-    pool.shutdown(wait=False)
-    try:
-        while not wait([attempt], _POLL_SECONDS).done:
-            feedback.check()
-        if failure := attempt.exception():
-            raise SdmError(
-                f"No Dask scheduler answers at '{address}' ({failure}); check SCHEDULER, and that it is running."
-            )
-        yield Cluster(attempt.result())
-    finally:
-        attempt.add_done_callback(lambda done: done.exception() or done.result().close())
+    with workers_at(address, feedback) as workers:
+        yield Cluster(workers)
 
 
 class Cluster:
-    def __init__(self, client: Any) -> None:
-        self._client, self._counted, self._counted_at = client, 0, -math.inf
-        self._idle_since: float | None = None
-        found = client.run(pkgutil.resolve_name, "qgis_sdm:__version__", on_error="return")
-        for worker, version in found.items():
+    def __init__(self, workers: Workers) -> None:
+        self._workers = workers
+        self._inputs: list[str] = []
+        for worker, version in workers.ask_each(pkgutil.resolve_name, "qgis_sdm:__version__").items():
             if version != VERSION:
                 has = f"has version {version} of" if isinstance(version, str) else "cannot import"
                 raise SdmError(f"The worker {worker} {has} the engine; install qgis-sdm {VERSION} on every worker.")
+
+    def share(self, inputs: Iterable[str], scratch: Path) -> None:
+        """Refuse paths that a worker cannot use. Each batch checks them again, as workers may join later."""
+        shutil.copymode(scratch.parent.parent, scratch)  # the workers may run as another user
+        self._inputs = [path for path in inputs if os.path.exists(path)]
+        for worker, cause in self._workers.ask_each(_ACCESS, self._inputs, str(scratch)).items():
+            if cause:
+                raise SdmError(f"On the worker {worker}: {cause}")
 
     def run_tasks(
         self, loaded: LoadedJob, tasks: Sequence[Task], scratch: Path, feedback: Feedback
     ) -> Generator[TaskResult, None, None]:
         from dask.utils import apply
 
-        client, job, running = self._client, loaded.job, {}
-        shutil.copymode(scratch.parent.parent, scratch)  # the workers may run as another user
-        _write((job, _key(loaded)), scratch / "job.npz")
-        entry, waiting, numbers = client.submit(pkgutil.resolve_name, _ENTRY, pure=False), list(tasks), count()
+        workers, running = self._workers, {}
+        _write((loaded.job, _key(loaded)), scratch / "job.npz")
+        waiting, numbers = list(tasks), count()
 
         def submit(batch: Sequence[Task]) -> None:
-            _write(batch, task_file := scratch / f"tasks-{next(numbers)}.npz")
-            running[client.submit(apply, entry, (str(task_file), VERSION), pure=False)] = batch, task_file
+            _write(batch, scratch / (name := f"tasks-{next(numbers)}.npz"))
+            entry = workers.submit(pkgutil.resolve_name, _ENTRY)  # a task, as the scheduler may lack the engine
+            running[workers.submit(apply, entry, (VERSION, self._inputs, str(scratch), name))] = batch, name, entry
 
         try:
             while waiting or running:
-                threads = self._threads(feedback)
-                while waiting and len(running) < 2 * threads:
+                workers.update()
+                while waiting and len(running) < 2 * workers.threads:
                     feedback.check()
-                    size = min(BATCH, 1 + len(waiting) // (4 * threads))  # ever smaller, so that all finish together
+                    size = min(BATCH, 1 + len(waiting) // (4 * workers.threads))  # ever smaller, to finish together
                     submit(waiting[:size])
                     del waiting[:size]
-                for future in [future for future in running if future.done()]:
-                    batch, task_file = running.pop(future)
-                    results = _results(future)
-                    task_file.unlink()
-                    if results is not None:
-                        yield from results
-                    elif len(batch) == 1:
-                        yield TaskResult(batch[0].species, ".sdm", failure=_WORKERS_DIED)
-                    else:
-                        for task in batch:
-                            submit([task])
-                time.sleep(_POLL_SECONDS)
+                for future, (batch, name, entry) in list(running.items()):
+                    if workers.stuck & {future.key, entry.key}:
+                        submit(running.pop(future)[0])
+                    elif future.done():
+                        try:
+                            results = workers.answer(partial(_results, future))
+                        except TimeoutError:  # its worker froze before handing them over
+                            workers.update()
+                            continue
+                        del running[future]
+                        (scratch / name).unlink()
+                        if results is not None:
+                            yield from results
+                        elif len(batch) == 1:
+                            yield TaskResult(batch[0].species, ".sdm", failure=_WORKERS_DIED)
+                        else:
+                            for task in batch:
+                                submit([task])
+                time.sleep(POLL_SECONDS)
                 feedback.check()
         except (CancelledError, OSError) as error:
             raise SdmError(f"The work on the cluster broke off ({error}); run again to resume.") from error
-
-    def _threads(self, feedback: Feedback) -> int:
-        """Of all the workers; 1 while waiting for some, so that an adaptive cluster sees work and starts them."""
-        now = time.monotonic()
-        if self._client.status != "running":
-            raise ConnectionError("the scheduler no longer answers")
-        if now - self._counted_at > 1:
-            self._counted, self._counted_at = sum(self._client.nthreads().values()), now
-            self._idle_since = None if self._counted else self._idle_since or now
-        if self._idle_since:
-            feedback.warn("The cluster has no workers; waiting for some.")
-            if now - self._idle_since > _WORKERLESS_SECONDS:
-                raise SdmError("The cluster has no workers; start some, and run again to resume.")
-        return max(1, self._counted)
 
 
 def _results(future: Any) -> Sequence[TaskResult] | None:
@@ -150,23 +133,25 @@ def _results(future: Any) -> Sequence[TaskResult] | None:
     return decode(answer, [])
 
 
-def run_batch(task_file: str, version: str) -> Any:
+def run_batch(version: str, inputs: Sequence[str], folder: str, task_file: str) -> Any:
     """On a worker. Returns encoded results, or the text of an error."""
-    scratch = Path(task_file).parent
     if version != VERSION:
         return f"the engine is version {VERSION}; install qgis-sdm {version} on every worker."
+    if cause := why_unusable(inputs, folder):
+        return cause
+    scratch = Path(folder)
     try:
-        if not scratch.is_dir():
-            raise Cancelled
         with on_this_thread(), single_threaded_blas():
             with _preparing:
                 loaded = _loaded(scratch)
             own = scratch / uuid.uuid4().hex
             own.mkdir()
             own.chmod(scratch.stat().st_mode)
-            return encode(list(run_tasks(loaded, _read(Path(task_file)), own, _worker_feedback(scratch))), [])
+            return encode(list(run_tasks(loaded, _read(scratch / task_file), own, _worker_feedback(scratch))), [])
     except Cancelled:
-        return f"'{scratch.parent.parent}' is not there; share OUTPUT_FOLDER with the workers, under the same path."
+        return f"'{scratch.parent.parent}' is no longer there; check that OUTPUT_FOLDER is still shared."
+    except OSError as error:
+        return f"a file could not be read or written ({error})."
     except SdmError as error:
         return str(error)
 

@@ -2,9 +2,11 @@
 
 import importlib.util
 import os
+import signal
 import sys
 import threading
 import time
+from contextlib import contextmanager
 
 import numpy as np
 import pandas as pd
@@ -15,6 +17,7 @@ import qgis_sdm as sdm
 from qgis_sdm.core.errors import Cancelled
 from qgis_sdm.core.feedback import Feedback
 from qgis_sdm.manyspecies import cluster as engine
+from qgis_sdm.manyspecies import workers
 from qgis_sdm.manyspecies.job import Job
 from qgis_sdm.manyspecies.run import model_many
 from qgis_sdm.study.given import described
@@ -99,6 +102,62 @@ def test_cancelling_stops_the_workers(client, inputs, tmp_path):
     while any(client.processing().values()):
         time.sleep(0.05)
     assert len(list(tmp_path.glob("*.tif"))) == 1
+
+
+@contextmanager
+def a_frozen_worker(client):
+    client.wait_for_workers(2)
+    worker, pid = next(iter(client.run(os.getpid).items()))
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        yield worker
+    finally:
+        os.kill(pid, signal.SIGCONT)
+
+
+def test_others_do_a_frozen_workers_species(client, inputs, tmp_path, monkeypatch):
+    monkeypatch.setattr(workers, "_ANSWER_SECONDS", 1)
+    monkeypatch.setattr(workers, "_SILENT_SECONDS", 3)
+    end = time.monotonic() + 100
+    feedback = Feedback(is_cancelled=lambda: time.monotonic() > end)
+    with a_frozen_worker(client) as worker:
+        result = model_many(job_of(inputs), tmp_path, feedback, scheduler=client.scheduler.address)
+    assert result.modelled == len(list(tmp_path.glob("*.sdm"))) >= 6
+    assert any(f"{worker} has stopped answering" in warning for warning in feedback.warnings)
+
+
+def test_cancelling_does_not_wait_for_a_frozen_worker(client, inputs, tmp_path, monkeypatch):
+    monkeypatch.setattr(workers, "_ANSWER_SECONDS", 1000)
+    with a_frozen_worker(client), pytest.raises(Cancelled):
+        end = time.monotonic() + 1
+        feedback = Feedback(is_cancelled=lambda: time.monotonic() > end)
+        model_many(job_of(inputs), tmp_path, feedback, scheduler=client.scheduler.address)
+
+
+def test_an_input_that_the_workers_lack_is_refused_before_any_work(client, inputs, tmp_path):
+    """Through /proc/self, one path leads to different files in different processes."""
+    with open(inputs["OCCURRENCES"]) as records:
+        os.dup2(records.fileno(), 987)
+    (tmp_path / "records.csv").symlink_to("/proc/self/fd/987")
+    feedback = Feedback(on_info=lambda text: "to do" in text and pytest.fail("The work began."))
+    try:
+        with pytest.raises(sdm.SdmError, match=r"On the worker .*records\.csv' is not there; share the input files"):
+            job = job_of(inputs, tmp_path / "records.csv")
+            model_many(job, tmp_path / "out", feedback, scheduler=client.scheduler.address)
+    finally:
+        os.close(987)
+
+
+@pytest.mark.parametrize(
+    ("scratch", "cause"),
+    [
+        (r"C:\birds\.sdm\scratch", "is a Windows path"),
+        (r"\\server\share\birds\.sdm\scratch", "is a Windows path"),
+        ("/unshared/birds/.sdm/scratch", "'/unshared/birds' is not there"),
+    ],
+)
+def test_a_worker_that_joins_later_says_why_it_cannot_use_the_folder(scratch, cause):
+    assert cause in engine.run_batch(engine.VERSION, [], scratch, "tasks-0.npz")
 
 
 def test_workers_must_see_the_same_values(client, inputs, tmp_path):
