@@ -32,6 +32,7 @@ from .prepare.exampledata import ExampleData
 from .prepare.importoccurrences import ImportOccurrences
 from .prepare.outliers import Outliers
 from .prepare.samples import Samples
+from .prepare.studyarea import StudyArea
 from .prepare.thin import Thin
 from .prepare.virtualspecies import VirtualSpecies
 from .priors.dispersal import Dispersal
@@ -46,6 +47,7 @@ ALGORITHMS = (
     ExampleData,
     ImportOccurrences,
     Thin,
+    StudyArea,
     Background,
     Samples,
     Correlation,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ...qgis_sdm.geo.distances import MAX_DISTANCE_KM
 from ...qgis_sdm.model.folds import MAX_FOLDS, SCHEMES
 from ..framework import common
 from ..framework import parameters as p
@@ -55,6 +56,15 @@ def _offsets() -> list[Parameter]:
 def _background() -> list[Parameter]:
     return [
         common.study_area("Only records and cells inside these polygons are used, and only they are mapped."),
+        p.number(
+            "BUFFER_KM",
+            "Study area: distance from the records (km)",
+            "Only cells within this true distance of the species' records are used and mapped. Give how far it could "
+            "have spread.",
+            None,
+            0,
+            MAX_DISTANCE_KM,
+        ),
         p.points(
             "BACKGROUND",
             "Background points",

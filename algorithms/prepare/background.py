@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from ...qgis_sdm.geo.distances import MAX_DISTANCE_KM
 from ..framework import common
 from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
-from .records import MAX_DISTANCE_KM
 
 if TYPE_CHECKING:
     from ..framework.run import Run
@@ -20,7 +20,7 @@ class Background(Algorithm):
         "The background should cover where the species could have been found. Limit it with a study area, with a "
         "distance from the occurrences, or with both. Each point is the centre of a different cell, so a small area "
         "gives fewer than were asked for.\n\n"
-        "A fit draws its own background when given none: use this one for a buffer, to share a background between "
+        "A fit draws its own background when given none: use this one to share a background between "
         "programs, or to see it first."
     )
     keywords = ("pseudo-absences", "random points", "buffer", "accessible area")

@@ -13,8 +13,6 @@ if TYPE_CHECKING:
     from ...qgis_sdm.tables.points import Points
     from ..framework.run import Run
 
-MAX_DISTANCE_KM = 5000
-
 
 def pool_species(help: str) -> list[p.Parameter]:
     return p.advanced(p.flag("POOL_SPECIES", "Treat all names as one species", help))

@@ -5,10 +5,11 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from ...qgis_sdm.core.errors import SdmError
+from ...qgis_sdm.geo.distances import MAX_DISTANCE_KM
 from ..framework import common
 from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
-from .records import MAX_DISTANCE_KM, pool_species, record_outputs, write_dropped, write_records
+from .records import pool_species, record_outputs, write_dropped, write_records
 
 if TYPE_CHECKING:
     from ..framework.run import Run

@@ -61,6 +61,12 @@ def transform(xy: Array, source: str | None, target: str | None) -> Array:
     return moved
 
 
+def in_wgs84(xy: Array, crs: str) -> Array:
+    """(n, 2) longitudes from −180° to 180°, and latitudes."""
+    lon, lat = transform(xy, crs, WGS84).T
+    return np.column_stack([lon - 360 * np.round(lon / 360), lat])
+
+
 def _converted(converter: osr.CoordinateTransformation, xy: Array) -> Array:
     """Depending on GDAL's version, a point that fails is infinite or fails the whole call."""
     try:

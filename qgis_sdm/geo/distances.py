@@ -7,6 +7,8 @@ import numpy as np
 from ..core.arrays import Array
 from .grid import ECCENTRICITY, RADIUS_KM
 
+MAX_DISTANCE_KM = 5000  # that users may give: `chord` is exact enough up to it
+
 _FLATTEST_KM = RADIUS_KM / (1 - ECCENTRICITY**2) ** 0.5  # the largest radius of curvature
 
 

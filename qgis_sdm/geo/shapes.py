@@ -14,9 +14,10 @@ from .libgdal import ogr
 _STEP = 0.1  # degrees between vertices, at most, where an area is measured
 
 
-def polygon(ring: Array) -> ogr.Geometry:
-    """From the (n, 2) vertices of a closed ring."""
-    return ogr.CreateGeometryFromWkb(struct.pack("<BIII", 1, 3, 1, len(ring)) + ring.astype("<f8").tobytes())
+def polygon(*rings: Array) -> ogr.Geometry:
+    """From the (n, 2) vertices of a closed outline, then of any holes."""
+    each = (struct.pack("<I", len(ring)) + ring.astype("<f8").tobytes() for ring in rings)
+    return ogr.CreateGeometryFromWkb(struct.pack("<BII", 1, 3, len(rings)) + b"".join(each))
 
 
 def box(west: float, south: float, east: float, north: float) -> ogr.Geometry:
@@ -40,7 +41,8 @@ def union(shapes: Iterable[ogr.Geometry]) -> ogr.Geometry:
 
 def ring_polygon(ring: Array, turn: float = 0) -> ogr.Geometry:
     """The polygon of an (n, 2) ring, with longitudes past 180°. A ring round the globe is closed at its pole."""
-    lon, lat = np.unwrap(ring[:, 0], period=360), ring[:, 1]
+    lon, lat = ring.T
+    lon = lon - 360 * np.cumsum(np.round(np.diff(lon, prepend=lon[0]) / 360))  # np.unwrap's rounding opens the ring
     lon += turn - 360 * np.floor((lon.min() + 180) / 360)
     if abs(lon[-1] - lon[0]) > 180:
         pole = np.copysign(90, lat.min() + lat.max())
@@ -50,10 +52,40 @@ def ring_polygon(ring: Array, turn: float = 0) -> ogr.Geometry:
 
 def cut_at_date_line(ring: Array) -> list[ogr.Geometry]:
     """The single polygons of a closed (n, 2) ring, with longitudes from −180° to 180°."""
-    if np.ptp(ring[:, 0]) < 180:
-        return [polygon(ring)]
-    world = box(-180, -90, 180, 90)
-    return [part for turn in (0, -360) for part in parts(ring_polygon(ring, turn).Intersection(world))]
+    return [polygon(ring)] if np.ptp(ring[:, 0]) < 180 else within_180(ring_polygon(ring))
+
+
+def within_180(shape: ogr.Geometry) -> list[ogr.Geometry]:
+    """The single polygons of a valid shape, with any that lie beyond the date line moved round the globe."""
+    west, east, _, _ = shape.GetEnvelope()
+    if west >= -180 and east <= 180:
+        return parts(shape)
+    moved = []
+    for turn in (-360, 0, 360):
+        for part in parts(shape.Intersection(box(-180 - turn, -90, 180 - turn, 90))):
+            moved.append(polygon(*(ring + np.array([turn, 0]) for ring in rings(part))))
+    return moved
+
+
+def rings(shape: ogr.Geometry) -> list[Array]:
+    """The (n, 2) vertices of a single polygon's outline, then of its holes."""
+    return [np.array(ring.GetPoints())[:, :2] for ring in shape]
+
+
+def contains(shape: ogr.Geometry, xy: Array) -> Array:
+    """Which of (n, 2) points lie in a single polygon: those with an odd number of its edges to their east."""
+    (west, east, south, north), (x, y) = shape.GetEnvelope(), xy.T
+    inside, near = np.zeros(len(xy), bool), np.flatnonzero((x >= west) & (x <= east) & (y >= south) & (y <= north))
+    near = near[np.argsort(y[near])]
+    for ring in rings(shape) if len(near) else ():
+        # In order of latitude, the points that are level with an edge are a run.
+        first, last = np.sort(np.searchsorted(y[near], [ring[:-1, 1], ring[1:, 1]]), axis=0)
+        edge = np.repeat(np.arange(len(first)), last - first)
+        point = near[np.arange(len(edge)) + (last - np.cumsum(last - first))[edge]]
+        (x0, y0), (dx, dy) = ring[edge].T, np.diff(ring, axis=0)[edge].T
+        crossed, times = np.unique(point[x[point] < x0 + (y[point] - y0) / dy * dx], return_counts=True)
+        inside[crossed] ^= times % 2 == 1
+    return inside
 
 
 def area_km2(shape: ogr.Geometry) -> float:
@@ -61,8 +93,8 @@ def area_km2(shape: ogr.Geometry) -> float:
     total = 0.0
     for part in parts(shape):
         part.Segmentize(_STEP)
-        for number, ring in enumerate(part):
-            lon, lat = np.array(ring.GetPoints()).T[:2]
+        for number, ring in enumerate(rings(part)):
+            lon, lat = ring.T
             zones = zone_area(lat)
             total += (-1 if number else 1) * abs(np.radians(np.diff(lon)) @ (zones[1:] + zones[:-1])) / 2
     return float(total)

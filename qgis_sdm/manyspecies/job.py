@@ -15,10 +15,12 @@ from ..core.feedback import Feedback
 from ..core.history import Step
 from ..core.storing import encode
 from ..core.version import VERSION
+from ..geo.grid import Window
 from ..methods import method_named
 from ..methods.base import Method
 from ..model.model import Model
 from ..predict.projection import Projection
+from ..rasters.buffers import buffer_stack
 from ..rasters.sites import DUPLICATE, Sites
 from ..study.options import Options
 from ..study.study import Study
@@ -55,6 +57,7 @@ class LoadedJob:
         self._notes = list(feedback.notes)
         environment = study.environment
         self.stack = environment.mapped
+        rasters = self._rasters(feedback.part(0.6, 1))
         self.fit_key = digest(
             [VERSION, inputs.method, inputs.settings, inputs.partition, inputs.seed],
             [inputs.keep_duplicates, inputs.add_occurrences, inputs.absences is None, inputs.expert_share],
@@ -62,10 +65,12 @@ class LoadedJob:
             [(offset.role, offset.origin, offset.tags and offset.tags.metadata()) for offset in environment.offsets],
             [inputs.added_weight, environment.expert_levels, study.inflation or environment.cell_count],
             None if self._absence_rows else _content(study, study.others),
+            # Each species then draws its own background, from cells that the shared one may have missed.
+            *([inputs.buffer_km, rasters] if inputs.buffer_km else []),
         )
         self.records_keys = {name: self._records_key(rows, name, feedback) for name, rows in self.species.items()}
         self.all_records_key = digest(self.records_keys)
-        self.prediction_key = digest(job.scale, job.prevalence, job.clamp, self._rasters(feedback.part(0.6, 1)))
+        self.prediction_key = digest(job.scale, job.prevalence, job.clamp, rasters)
 
     def _records_key(self, rows: Array, name: str, feedback: Feedback) -> str:
         feedback.check()
@@ -93,7 +98,17 @@ class LoadedJob:
     def projection(self, model: Model) -> Projection:
         """The model's projection without its samples, so that a batch of maps does not hold many backgrounds."""
         whole = Projection.of_fit(model, self.study, self.job.clamp)
+        if km := self.job.inputs.buffer_km:
+            whole.stack += buffer_stack(self.records(model.name), km, whole.stack.grid)
         return whole.without_samples()
+
+    def block_for(self, projection: Projection, window: Window, shared: Array) -> Array:
+        """A block of the shared stack, with the band of the species' own buffer if it has one."""
+        if not self.job.inputs.buffer_km:
+            return shared
+        block = np.concatenate([shared, shared[:1]])
+        projection.stack.layers[-1].fill(window, [block[-1]])
+        return block
 
     def species_feedback(self, feedback: Feedback) -> Feedback:
         """A silent feedback for one species. It starts with the shared inputs' messages, for the model's ledger."""

@@ -19,7 +19,7 @@ from ..model.model import Model
 from ..model.scales import Scaling, calibrate
 from ..predict.mapping import block_scores
 from ..rasters.files import open_bands
-from ..rasters.stack import Stack
+from ..rasters.stack import Stack, complete
 from ..rasters.writer import MapWriter
 from ..study.own_maps import inherited_metadata
 from .job import LoadedJob
@@ -53,18 +53,19 @@ def write_richness(models: Sequence[Path], loaded: LoadedJob, stack: Stack, path
     def predicted(model: Path, strip: Window, block: Array) -> Array:
         projection = loaded.projection(load_model(model))
         to_occupancy = transforms[model] or projection.prior.tags(projection.model, "suitability").from_score
-        return block_scores(projection, to_occupancy, block, feedback, strip)
+        return block_scores(projection, to_occupancy, loaded.block_for(projection, strip, block), feedback, strip)
 
     as_mapped, summing = scale in ("suitability", "probability"), feedback.part(0.2, 1)
+    buffered = bool(loaded.job.inputs.buffer_km)  # a species then counts 0 beyond its own map
     with MapWriter(path, grid, [description]) as writer:
         writer.metadata = inherited_metadata(map_beside(model).bands[0] for model in models)
         for number, strip in enumerate(strips):
             term = (
                 partial(mapped, strip=strip) if as_mapped else partial(predicted, strip=strip, block=stack.read(strip))
             )
-            total = np.zeros(strip.shape)
+            total = np.where(complete(stack.read(strip)), 0, np.nan) if buffered else np.zeros(strip.shape)
             for values in threaded(term, models, summing.part(number / len(strips), (number + 1) / len(strips))):
-                total += values
+                total += np.nan_to_num(values) if buffered else values
             writer.write(strip, total.astype(np.float32))
     feedback.info(f"richness.tif is the {description}.")
 

@@ -125,6 +125,10 @@ class _Plan:
         if inputs.target_group_background and len(loaded.species) < 2:
             raise SdmError("TARGET_GROUP_BACKGROUND needs the records of other species too, and there is only one.")
         self.shared = loaded.job.method.share is not None and inputs.absences is None
+        if self.shared and inputs.buffer_km:
+            # It would contrast each species with the land that its buffer is meant to leave out.
+            feedback.info("With BUFFER_KM each species has its own background, so they share no network.")
+            self.shared = False
         self.failures: dict[str, str] = {}
         self._counts: dict[str, RecordCount] = {}
         for name in loaded.species:

@@ -23,7 +23,7 @@ from ..predict.mapping import MapMaker
 from ..predict.projection import Projection
 from ..rasters.stack import Stack
 from ..study.fitting import fit_species
-from .job import Job, LoadedJob
+from .job import LoadedJob
 from .species import file_stem
 
 BATCH = 32  # maps that are open at once, and share each block that is read
@@ -68,7 +68,7 @@ def run_tasks(
             if projection is not None:
                 batch.append(_Map(tasks[done - 1].species, projection, scratch, feedback))
             if loaded.stack and batch and (len(batch) == _batch_size(loaded.stack) or done == len(tasks)):
-                yield from _map_together(batch, loaded.stack, loaded.job, feedback)
+                yield from _map_together(batch, loaded.stack, loaded, feedback)
                 batch = []
 
 
@@ -85,7 +85,8 @@ def _fit(
     try:
         if task.model is None:
             rows, quiet = loaded.species[name], loaded.species_feedback(feedback)
-            model = fit_species(loaded.study_of(name), quiet, job.step, rows, name, task.borrowed)[0]
+            study = loaded.study_of(name).around(rows, quiet)
+            model = fit_species(study, quiet, job.step, rows, name, task.borrowed)[0]
             path = scratch / f"{file_stem(name)}.part"
             save_model(model, path)
             log_verdict(model.verdict, quiet)
@@ -122,10 +123,10 @@ class _Map:
         self.species, self.projection, self.path = species, projection, scratch / f"{file_stem(species)}.tiff"
         self._feedback, self._failure = feedback.quiet(), ""
 
-    def add(self, window: Window, block: Array) -> None:
+    def add(self, loaded: LoadedJob, window: Window, block: Array) -> None:
         if not self._failure:
             try:
-                predicted = self.maker.predict(block, self._feedback, window)
+                predicted = self.maker.predict(loaded.block_for(self.projection, window, block), self._feedback, window)
             except FAILURES as error:
                 self._failure = failure_message(error)
             else:
@@ -144,11 +145,12 @@ class _Map:
         return TaskResult(self.species, ".tif", str(self.path), {"warnings": self._feedback.warnings})
 
 
-def _map_together(maps: list[_Map], stack: Stack, job: Job, feedback: Feedback) -> list[TaskResult]:
+def _map_together(maps: list[_Map], stack: Stack, loaded: LoadedJob, feedback: Feedback) -> list[TaskResult]:
     """The threads share out the species, so memory holds a few blocks however large the batch."""
+    job = loaded.job
     with ExitStack() as open_maps:
         for each in maps:
             each.maker = open_maps.enter_context(MapMaker(each.projection, each.path, job.scale, job.prevalence))
         for window, block in stack.scan(lambda _, values: values, feedback.quiet()):
-            list(threaded(partial(_Map.add, window=window, block=block), maps, feedback.quiet()))
+            list(threaded(partial(_Map.add, loaded=loaded, window=window, block=block), maps, feedback.quiet()))
         return list(threaded(_Map.finish, maps, feedback.quiet()))

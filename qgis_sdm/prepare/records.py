@@ -12,7 +12,7 @@ from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.ledger import RecordCount
 from ..core.sources import PointSource, Predictors, RasterSource, Region
-from ..geo.crs import WGS84, fits_degrees, transform
+from ..geo.crs import WGS84, fits_degrees, in_wgs84
 from ..rasters.files import open_bands
 from ..rasters.predictors import open_predictors
 from ..rasters.regions import region_stack
@@ -32,7 +32,17 @@ def import_occurrences(source: PointSource, limits: Limits, feedback: Feedback) 
             f"{points.name} has {len(names):,} species names, which a fit would pool: {', '.join(names[:20])}"
             + (" and more." if len(names) > 20 else ".")
         )
-    return _with_reasons(points, apply_limits(points, limits, feedback), feedback)
+    return with_reasons(points, apply_limits(points, limits, feedback), feedback)
+
+
+def places_on_earth(source: PointSource, feedback: Feedback) -> tuple[Points, Array]:
+    """The records, and their (n, 2) WGS 84 coordinates."""
+    points = _with_crs(_read_records(source, feedback), feedback)
+    if points.crs is None:
+        raise SdmError(f"{points.name} has no CRS, so distances are unknown. Set POINTS_CRS.")
+    lonlat = in_wgs84(np.column_stack([points.x, points.y]), points.crs)
+    points.reason[(points.reason == "") & np.isnan(lonlat[:, 0])] = "impossible coordinates"
+    return points, lonlat
 
 
 def thin_by_distance(
@@ -41,18 +51,14 @@ def thin_by_distance(
     """No two kept records of a species are closer than `km`. `species` is the column that names it, if unusual."""
     from .spacing import spaced
 
-    points = _with_crs(_read_records(source, feedback), feedback)
-    if points.crs is None:
-        raise SdmError(f"{points.name} has no CRS, so distances are unknown. Set POINTS_CRS.")
-    lon, lat = transform(np.column_stack([points.x, points.y]), points.crs, WGS84).T
-    reason = points.reason.copy()
-    reason[(reason == "") & np.isnan(lon)] = "impossible coordinates"
+    points, lonlat = places_on_earth(source, feedback)
+    (lon, lat), reason = lonlat.T, points.reason.copy()
     rows = np.flatnonzero(reason == "")
     reason[rows] = f"within {km:g} km of a kept record"
     reason[
         rows[spaced(lon[rows], lat[rows], km, seed, feedback, _species_codes(points, species, pool, feedback)[rows])]
     ] = ""
-    return _with_reasons(points, reason, feedback)
+    return with_reasons(points, reason, feedback)
 
 
 def thin_by_cells(
@@ -68,7 +74,7 @@ def thin_by_cells(
         _read_records(source, feedback), Stack.of(open_bands(template)[:1], feedback), area, feedback
     )
     keys = pd.DataFrame(sites.cell).assign(group=_species_codes(points, species, pool, feedback), usable=sites.usable)
-    return _with_reasons(points, sites.dropping(keys.duplicated().to_numpy(), DUPLICATE).reason, feedback)
+    return with_reasons(points, sites.dropping(keys.duplicated().to_numpy(), DUPLICATE).reason, feedback)
 
 
 def sample_predictors(
@@ -85,7 +91,7 @@ def sample_predictors(
     points, sites = _locate(points, stack, area, feedback)
     remind_of_classes(stack, feedback)
     values = dict(zip(stack.names, sites.columns, strict=True))
-    return _with_reasons(points, sites.reason, feedback), species, sites.xy, values
+    return with_reasons(points, sites.reason, feedback), species, sites.xy, values
 
 
 def remind_of_classes(stack: Stack, feedback: Feedback) -> None:
@@ -146,7 +152,7 @@ def _species_codes(points: Points, species: str | None, pool: bool, feedback: Fe
     return np.unique([tidy(text) if species else binomial(tidy(text)) for text in texts], return_inverse=True)[1][codes]
 
 
-def _with_reasons(points: Points, reason: Array, feedback: Feedback) -> Points:
+def with_reasons(points: Points, reason: Array, feedback: Feedback) -> Points:
     """The points with these reasons. Logs the counts, and refuses to leave no record."""
     count = RecordCount.of("records", points.name, reason)
     if not count.used:

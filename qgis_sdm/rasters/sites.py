@@ -124,7 +124,7 @@ def sites_on(
             raise SdmError(problem)
         feedback.warn(problem)
     if area is not None and area.bands:
-        sites = sites.dropping(np.isnan(area.sample(cell, feedback)[:, 0]), OUTSIDE)
+        sites = sites.dropping(~complete(area.sample(cell, feedback).T), OUTSIDE)
     return sites
 
 

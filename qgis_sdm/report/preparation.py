@@ -30,6 +30,25 @@ def preparation(history: Sequence[Step], roles: Sequence[str]) -> list[str]:
     return list(filter(None, dict.fromkeys(texts)))
 
 
+def study_area(history: Sequence[Step]) -> list[str]:
+    """The sentence on what limited the fit's study area, if anything did."""
+    steps = with_parsed_sources(history)
+    limits = [_area(area) for step in steps for area in step.sources("STUDY_AREA")]
+    limits += [f"the cells within {km:g} km of the records" for s in steps if (km := s.parameters.get("BUFFER_KM"))]
+    return [f"The study area was {', limited to '.join(dict.fromkeys(limits))}."] if limits else []
+
+
+def _area(source: Source) -> str:
+    if not source.steps or source.change or (step := source.steps[-1]).algorithm != "studyarea":
+        return f"'{source.name}'"
+    km, records = step.facts["BUFFER_KM"], f"the records of {_origin(step.sources('OCCURRENCES')[0])}"
+    if regions := step.sources("REGIONS"):
+        return f"the polygons of '{regions[0].name}' that {f'come within {km:g} km of' if km else 'hold'} {records}"
+    if step.facts["SHAPE"] == "hull":
+        return f"the convex hull of {records}" + f", widened by {km:g} km" * bool(km)
+    return f"the area within {km:g} km of {records}"
+
+
 def dropped_text(dropped: Mapping[str, int]) -> str:
     return "; ".join(f"{reason}: {count:,}" for reason, count in dropped.items())
 

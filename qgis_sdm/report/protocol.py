@@ -20,7 +20,7 @@ from ..model.file import HOLDS_LOCATIONS
 from ..model.training import Estimator, Member
 from ..review.review import Review
 from .page import Block, Bullets, Heading, Table
-from .preparation import dropped_text, preparation
+from .preparation import dropped_text, preparation, study_area
 from .scores import others_name
 
 _SCHEMES = {
@@ -134,8 +134,7 @@ def _data(review: Review) -> list[str]:
             f"A further {count.used - records:,} records and {(~rows & ~samples.presence).sum():,} other points were "
             "held apart for testing, and are not in this fit."
         )
-    if areas := dict.fromkeys(f"'{area.name}'" for step in model.history for area in step.sources("STUDY_AREA")):
-        sentences.append(f"The study area was {listed(areas)}.")
+    sentences += study_area(model.history)
     if (maps := review.maps) and (grid := maps.source):
         sentences.append(
             f"The map has cells of {grid.dx:.6g} × {grid.dy:.6g} {maps.frame.unit} ({crs_name(grid.crs)})."

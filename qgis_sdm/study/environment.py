@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 
@@ -10,9 +11,11 @@ import numpy as np
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..geo.crs import transform
+from ..geo.ground import cell_sides
 from ..offsets.expert import two_levels
 from ..offsets.fitting import with_offset_columns
 from ..offsets.rates import Offset, open_offsets
+from ..rasters.buffers import buffer_stack
 from ..rasters.files import Band
 from ..rasters.names import distinct, find, renamed
 from ..rasters.predictors import open_predictors
@@ -63,9 +66,25 @@ class RasterEnvironment:
         self.offset_stack = self.bias + self.prior + self.expert
         self.mapped = self.predictors + self.prior + self.expert + self.area  # what maps are predicted from
         self._held = (self.predictors + self.offset_stack + self.area).hold(feedback)
-        self.expert_levels: tuple[float, float] | None = None
-        if inputs.expert_map is not None:
-            self.expert_levels = two_levels(self.predictors + self.area, self.expert, inputs.expert_share, feedback)
+        if inputs.buffer_km and inputs.buffer_km < (side := cell_sides(grid).max()):
+            raise SdmError(
+                f"BUFFER_KM is {inputs.buffer_km:g}, but the cells are {side:.3g} km wide, so the records would have "
+                "nothing to be compared with; give a distance of many cells."
+            )
+        self.expert_levels = None if inputs.buffer_km else self._expert_levels(feedback)
+
+    def around(self, records: Sites, km: float, feedback: Feedback) -> RasterEnvironment:
+        """A copy whose study area is also within this distance of the records."""
+        near, buffer = copy(self), buffer_stack(records, km, self.predictors.grid)
+        near.area, near.mapped = self.area + buffer, self.mapped + buffer
+        near.expert_levels = near._expert_levels(feedback)
+        vars(near).pop("cell_count", None)
+        return near
+
+    def _expert_levels(self, feedback: Feedback) -> tuple[float, float] | None:
+        if not self.expert.bands:
+            return None
+        return two_levels(self.predictors + self.area, self.expert, self._inputs.expert_share, feedback)
 
     def at(self, points: Points, feedback: Feedback, like: Sites | None = None, may_miss: bool = False) -> Sites:
         sites = sites_on(points, self.predictors, feedback, self.area, may_miss=may_miss)

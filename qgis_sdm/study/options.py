@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from ..core.errors import SdmError
 from ..core.sources import PointSource, Predictors, RasterSource, Region
+from ..geo.distances import MAX_DISTANCE_KM
 from ..methods import method_named
 from ..methods.settings import Settings
 from ..model.folds import Partition
@@ -44,6 +45,8 @@ class Options:
         How many cells to draw.
     study_area : region, optional
         Only records and cells inside it are used.
+    buffer_km : float, optional
+        Only cells within this distance of the species' records are used.
     bias, prior : rasters
         Offsets. Both enter the fit, but maps leave the bias out.
     bias_field, prior_field : names
@@ -84,6 +87,7 @@ class Options:
     target_group_background: bool = False
     background_size: int = 10_000
     study_area: Region | None = None
+    buffer_km: float | None = None
     bias: tuple[RasterSource, ...] = ()
     prior: tuple[RasterSource, ...] = ()
     bias_field: tuple[str, ...] = ()
@@ -129,6 +133,8 @@ class Options:
                 f"ADDED_WEIGHT is {self.added_weight:g}, but must be over 0 and at most 1; to add no records to the "
                 "background, turn ADD_OCCURRENCES off."
             )
+        if self.buffer_km is not None and not 0 <= self.buffer_km <= MAX_DISTANCE_KM:
+            raise SdmError(f"BUFFER_KM is {self.buffer_km:g}, but must be from 0 to {MAX_DISTANCE_KM:,}.")
         if self.target_group_background and given:
             raise SdmError(
                 "TARGET_GROUP_BACKGROUND makes the background from the records, so it cannot be used with BACKGROUND "
@@ -147,10 +153,10 @@ class Options:
                 "With FIELDS there are no rasters to draw from, so give BACKGROUND or ABSENCES points with the same "
                 "columns."
             )
-        if self.fields and (self.bias or self.prior or self.expert_map or self.study_area):
+        if self.fields and (self.bias or self.prior or self.expert_map or self.study_area or self.buffer_km):
             raise SdmError(
-                "BIAS, PRIOR, EXPERT_MAP and STUDY_AREA need PREDICTORS rasters; with FIELDS, use BIAS_FIELD and "
-                "PRIOR_FIELD."
+                "BUFFER_KM, BIAS, PRIOR, EXPERT_MAP and STUDY_AREA need PREDICTORS rasters; with FIELDS, use "
+                "BIAS_FIELD and PRIOR_FIELD."
             )
         if not self.fields and (self.bias_field or self.prior_field):
             raise SdmError("BIAS_FIELD and PRIOR_FIELD go with FIELDS; with PREDICTORS rasters, use BIAS and PRIOR.")

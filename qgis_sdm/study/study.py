@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -21,7 +22,8 @@ from ..model.model import Priors
 from ..offsets.cautions import warn_of_confounding
 from ..offsets.fitting import apply_offsets
 from ..rasters.files import Band
-from ..rasters.sites import Sites, missing
+from ..rasters.sites import OUTSIDE, Sites, missing
+from ..rasters.stack import complete
 from ..tables.points import Points, Role, read_points
 from .environment import Environment, RasterEnvironment, TableEnvironment
 from .options import Options
@@ -59,6 +61,8 @@ class Study:
         self.occurrences = self.environment.at(
             read_points(inputs.occurrences, feedback, located=located), feedback.part(0.3, 0.4), may_miss=many_species
         )
+        if inputs.buffer_km and not many_species and isinstance(self.environment, RasterEnvironment):
+            self.environment = self.environment.around(self.occurrences, inputs.buffer_km, feedback.part(0.4, 0.4))
         self.inflation: float | None = None  # valid cells per background row, where they were drawn
         given = inputs.absences or inputs.background
         if inputs.target_group_background:
@@ -82,6 +86,18 @@ class Study:
             )
         if isinstance(self.environment, RasterEnvironment):
             warn_of_confounding(self.environment.predictors, self.environment.bias, feedback)
+
+    def around(self, rows: Array, feedback: Feedback) -> Study:
+        """Of many species, the study of the one with these row numbers: with BUFFER_KM, its area is its own."""
+        if not self.inputs.buffer_km or not isinstance(self.environment, RasterEnvironment):
+            return self
+        study, cells = copy(self), self.others.cell
+        study.environment = near = self.environment.around(self.occurrences.take(rows), self.inputs.buffer_km, feedback)
+        if self.inflation is not None:
+            study.others, study.inflation = near.draw(feedback)
+        elif cells is not None:
+            study.others = self.others.dropping(~complete(near.area.sample(cells, feedback).T), OUTSIDE)
+        return study
 
     def prepare(self, feedback: Feedback, rows: Array | None = None) -> SpeciesData:
         """The samples of the occurrences with these row numbers, or of all."""

@@ -1,0 +1,65 @@
+"""sdm:studyarea"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, cast
+
+from qgis.core import Qgis
+
+from ...qgis_sdm.geo.distances import MAX_DISTANCE_KM
+from ..framework import common
+from ..framework import parameters as p
+from ..framework.base import Algorithm, Definition
+
+if TYPE_CHECKING:
+    from ...qgis_sdm.core.sources import PolygonSource
+    from ..framework.run import Run
+
+
+class StudyArea(Algorithm):
+    key, title, section = "studyarea", "Draw a study area", "prepare"
+    about = (
+        "Draws the area that a species could have reached, from its records. Give it to a fit as the study area.\n\n"
+        "A model compares the records with the rest of the study area. If that holds land which the species could "
+        "never reach, the model takes its climate for unsuitable, and its scores look better than they are.\n\n"
+        "Distances and areas are true ones over the Earth, across the date line and the poles too."
+    )
+    keywords = ("accessible area", "calibration area", "buffer", "convex hull", "mcp", "ecoregions", "extent")
+
+    def definitions(self) -> list[Definition]:
+        return [
+            *common.occurrences(),
+            p.choice(
+                "SHAPE",
+                "Shape",
+                "'buffer': all within a distance of a record. 'hull': the convex hull of the records, widened by that "
+                "distance. 'regions': the regions that hold a record.",
+                ("buffer", "hull", "regions"),
+            ),
+            p.number(
+                "BUFFER_KM",
+                "Distance (km)",
+                "How far the species could have spread. If empty, the median distance between two records, but from 50 "
+                "to 1,000 km. With regions, a distance adds those that come this near to a record.",
+                None,
+                0,
+                MAX_DISTANCE_KM,
+            ),
+            p.polygons("REGIONS", "Regions", "For the shape 'regions': ecoregions or river basins, for example.", True),
+            p.layer_output(
+                "OUTPUT", "Study area", "One feature, in WGS 84.", False, kind=Qgis.ProcessingSourceType.VectorPolygon
+            ),
+            p.number_result("AREA_KM2", "Area (km²)"),
+        ]
+
+    def execute(self, run: Run) -> dict[str, Any]:
+        import pandas as pd
+
+        from ...qgis_sdm.prepare.studyarea import study_area
+
+        regions = cast("PolygonSource | None", run.region("REGIONS"))
+        area = study_area(run.points("OCCURRENCES"), run.feedback, run["SHAPE"], run["BUFFER_KM"], regions)
+        run.provenance.facts["BUFFER_KM"] = area.buffer_km
+        table = pd.DataFrame({"shape": [run["SHAPE"]], "buffer_km": area.buffer_km, "area_km2": area.km2})
+        run.outputs.layer("OUTPUT", area.polygons.name, table, area.polygons.wkb, area.polygons.crs)
+        return {"AREA_KM2": area.km2}

@@ -1,0 +1,64 @@
+"""All that lies within a true distance of some places, as polygons."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..core.arrays import Array, first_of_each, row_keys
+from ..core.feedback import Feedback
+from .distances import chord, in_degrees, in_space
+from .ground import MEAN_RADIUS_KM, travelled
+from .libgdal import ogr
+from .shapes import box, cut_at_date_line, parts, union
+
+_VERTICES, _MORE_VERTICES = 64, 1024  # of a circle; more where it is large or near a pole, and so bends in degrees
+_LONGEST_SIDE = 3.0  # degrees of longitude
+_SAME_PLACE = 0.001  # of the distance
+_SURROUNDED = 0.9  # of the distance: less than 1, as neighbours are found on a sphere
+
+
+def buffer(lonlat: Array, km: float, feedback: Feedback) -> ogr.Geometry:
+    """Round (n, 2) WGS 84 places: a multipolygon, cut at the date line."""
+    from scipy.spatial import KDTree
+
+    places = in_space(*lonlat.T)
+    places = places[first_of_each(row_keys(np.floor(places / (_SAME_PLACE * km))))]
+    outer, circles = places[~_surrounded(places, km)], []
+    for done, place in enumerate(outer):
+        feedback.progress(0.5 * done / len(outer))
+        circles += _circle(place, km)
+    shape = union(circles)
+    if len(outer) == len(places):
+        return shape
+    # The outer places draw the whole outline, so each gap between their circles is all inside or all outside.
+    gaps = parts(box(-180, -90, 180, 90).Difference(shape))
+    probes = np.array([gap.PointOnSurface().GetPoint_2D() for gap in gaps]).reshape(-1, 2)
+    inside = KDTree(places).query(in_space(*probes.T))[0] < chord(km * (1 + _SURROUNDED) / 2)
+    return union([*parts(shape), *(gap for gap, filled in zip(gaps, inside, strict=True) if filled)])
+
+
+def _surrounded(places: Array, km: float) -> Array:
+    """Which places add nothing to the outline, as their Voronoi cells lie within the distance.
+
+    The facets of a hull of points on a sphere are their Delaunay triangles, whose circumcentres are the cells' corners.
+    """
+    from scipy.spatial import ConvexHull, QhullError
+
+    surrounded = np.zeros(len(places), bool)
+    try:
+        hull = ConvexHull(places / np.linalg.norm(places, axis=1, keepdims=True))
+    except QhullError:  # too few, or all on one circle
+        return surrounded
+    surrounded[hull.simplices] = True
+    surrounded[hull.simplices[-hull.equations[:, 3] < np.cos(_SURROUNDED * km / MEAN_RADIUS_KM)]] = False
+    return surrounded
+
+
+def _circle(place: Array, km: float) -> list[ogr.Geometry]:
+    for count in (_VERTICES, _MORE_VERTICES):
+        step = 2 * np.pi / count
+        reach = np.array([km * np.sqrt(step / np.sin(step))])  # which gives the polygon the circle's area
+        ring = in_degrees(travelled(place[None], reach, step * (np.arange(count + 1) % count), round_earth=True))
+        if np.abs((np.diff(ring[:, 0]) + 180) % 360 - 180).max() < _LONGEST_SIDE:
+            break
+    return cut_at_date_line(ring)
