@@ -19,7 +19,9 @@ class SelectVariables(Algorithm):
         "Removes predictors until no two are strongly correlated, keeping those that the model needs most.\n\n"
         "It takes the most important predictor that is correlated with others, fits the model without each member of "
         "that group in turn, and removes the one that is missed least. Then it ranks the predictors again and repeats. "
-        "Correlations are taken over the background; categorical predictors always stay."
+        "Correlations are taken over the background; categorical predictors always stay.\n\n"
+        "The automatic ensemble compares predictors with its Maxent part. Other methods than Maxent try only the two "
+        "least important members of a group, because their fits are slow."
     )
     citation = shared.CITATION
     keywords = ("select variables", "collinearity", "varsel", "sdmtune")

@@ -75,7 +75,7 @@ def response_curves(model: Model, feedback: Feedback, folds_alone: bool = True) 
     def alone(single: Samples, rows: Array, values: Array) -> Array:
         feedback.check()
         try:
-            estimator = train(single, rows, model.method, model.settings, model.seed, feedback.quiet())
+            estimator = train(single, rows, model.method, model.settings, model.seed, feedback.quiet(), quick=True)
         except SdmError:
             return np.full(len(values), np.nan)
         return _suitability(estimator, values[:, None])

@@ -24,7 +24,7 @@ Fold = TypeVar("Fold")
 
 SHUFFLES = 10
 MOST_FOLDS = 10  # leave-one-out fits are so alike that a spread of ten gives the same mean
-_LEAST_OTHERS = 1000  # background rows scored in one shuffle
+_LEAST_PRESENCES, _LEAST_OTHERS = 300, 1000  # scored in one shuffle
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,10 +82,10 @@ def _percentages(amounts: Array) -> Array:
 def _auc_losses(
     samples: Samples, rows: Array, estimator: Estimator, rng: np.random.Generator, shuffles: int, feedback: Feedback
 ) -> Array:
-    """The (p,) mean losses of AUC. Each shuffle scores all presences, but only one slice of a large background.
+    """The (p,) mean losses of AUC. Where presences or background rows are many, each shuffle scores one slice of them.
 
-    The AUC is a mean over background rows, so its expectation is the same, and its noise comes from the far fewer
-    presences. All predictors get the same shuffles, so their order does not matter.
+    The AUC is a mean over pairs of those two, so its expectation is the same, and the shuffles together score every
+    row. All predictors get the same shuffles, so their order does not matter.
     """
     contrast, fit = EvaluationSet.training(samples, rows), estimator.fit
     count, weights = len(contrast.presences), np.r_[contrast.weights]
@@ -93,16 +93,15 @@ def _auc_losses(
     columns = estimator.domain.select(samples.values[members], clamp=False).T  # training rows need no clamping
     log_prior = np.zeros(len(members)) if samples.prior is None else np.log(samples.prior[members])
     score = fit.score(columns.T, log_prior)
-    slices = min(max(len(weights) // max(_LEAST_OTHERS, 2 * count), 1), shuffles)
-    dealt = np.array_split(rng.permutation(len(weights)), slices)
     trials = []
-    for shuffle in range(shuffles):
-        scored = np.r_[:count, count + np.sort(dealt[shuffle % slices])]
-        trials.append((scored, rng.permutation(len(members))[scored], weights[scored[count:] - count]))
+    slices = _slices(count, _LEAST_PRESENCES, shuffles, rng), _slices(len(weights), _LEAST_OTHERS, shuffles, rng)
+    for presences, others in zip(*slices, strict=True):
+        scored = np.r_[presences, count + others]
+        trials.append((scored, rng.permutation(len(members))[scored], weights[others]))
 
     def trial_auc(score: Array, weights: Array) -> float:
         score = score.astype(np.float32)  # so that rounding in a partial sum breaks no ties
-        return auc(np.sort(score[:count]), score[count:], weights)
+        return auc(np.sort(score[: -len(weights)]), score[-len(weights) :], weights)
 
     def loss(column: int) -> float:
         used, part, rest = np.arange(len(columns)), fit, log_prior
@@ -125,6 +124,12 @@ def _auc_losses(
     losses = np.zeros(len(samples.variables))
     losses[estimator.domain.columns] = list(threaded(loss, range(len(columns)), feedback))
     return np.where(losses > 1e-9, losses, 0)
+
+
+def _slices(rows: int, least: int, shuffles: int, rng: np.random.Generator) -> list[Array]:
+    """For each shuffle, ascending row numbers: the rows are dealt at random into slices of at least this many."""
+    dealt = np.array_split(rng.permutation(rows), min(max(rows // least, 1), shuffles))
+    return [np.sort(dealt[shuffle % len(dealt)]) for shuffle in range(shuffles)]
 
 
 def contribution(samples: Samples, method: Method, settings: Settings, seed: int, feedback: Feedback) -> Importance:
@@ -171,7 +176,7 @@ def jackknife(
             feedback.check()
             rows = samples.usable if fold is None else samples.without(fold)
             try:
-                estimator = train(kept, rows, method, settings, seed, feedback.quiet())
+                estimator = train(kept, rows, method, settings, seed, feedback.quiet(), quick=True)
             except SdmError as error:
                 feedback.note(f"Some jackknife fits failed, and are left out. {error}")
                 continue

@@ -37,6 +37,7 @@ class TrainingData:
     borrowed: Borrowed | None = None  # from `Method.share`; never given to a fold's fit
     warm_start: WarmStart | None = None  # a method with one optimum may start from here
     origin: tuple[Samples, Array] | None = None  # the samples and the mask of rows, for a method that refits models
+    quick: bool = False  # the fit serves scores, thresholds, curves or errors, and no map: a forest grows fewer trees
 
 
 class WarmStart(NamedTuple):
@@ -91,6 +92,11 @@ class Fit(ABC):
         """K of the AICc, for fits that have a likelihood."""
         return None
 
+    @property
+    def voting_trees(self) -> int:
+        """How many trees its forests have. A quick fit has fewer, so chance plays a larger part in it."""
+        return 0
+
     def summand(self, column: int) -> tuple[Array, Fit] | None:
         """For an additive fit: the terms that involve this column, and the ascending columns that they take."""
         return None
@@ -133,6 +139,7 @@ class Method:
     cheap_sweep: bool = False  # all their values together cost little more than a few
     contribution: Callable[[TrainingData, Settings, Feedback], Array] | None = None  # the gain owed to each variable
     share: Callable[[Community, Feedback], Sequence[Borrowed | None]] | None = None  # an item for each species
+    guide: Method | None = None  # a far cheaper part of it, which stands in when correlated predictors are compared
     presence_only: bool = False  # with any settings, so its dialog offers no offsets
     tags: tuple[str, ...] = ()
 

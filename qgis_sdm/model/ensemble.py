@@ -91,7 +91,7 @@ class Ensemble(Composite):
             names += [name for name in samples.names if name not in known]
             if names:
                 part = feedback.part(k / len(self.members), (k + 1) / len(self.members))
-                members.append(member.refitted(samples, names, rows, part))
+                members.append(member.refitted(samples, names, rows, part, training.quick))
         if not members:
             raise SdmError("No member of the ensemble uses any of these predictors.")
         return Ensemble.of(members, samples.variables)

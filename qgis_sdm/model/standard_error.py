@@ -13,6 +13,7 @@ from ..core.feedback import Feedback
 from ..core.samples import Samples
 from .model import Model
 from .scales import Scaling, calibrate
+from .training import Estimator, train
 from .validation import FoldFit
 
 _STUDENT = 1.39  # t with 4 degrees of freedom over 2, so that ± 2 standard errors is still a 95% interval
@@ -31,6 +32,7 @@ class StandardError:
 
     def __init__(self, model: Model, without_prior: bool, feedback: Feedback) -> None:
         self._model, self._fits, self._slope = model, list[FoldFit](), 1.0
+        self._share = 1.0  # of the refits' variance, that fits as large as the model would have
         self._calibrated: Scaling | None = None
         if model.samples is not None:
             samples, self._fits = model.resampled(feedback)
@@ -40,6 +42,7 @@ class StandardError:
                     "OUTPUT_UNCERTAINTY needs; leave it empty."
                 )
             self._slope = calibration_slope(samples, self._fits)
+            self._share = _share_without_chance(model, samples, self._fits, feedback)
             samples = replace(samples, prior=None) if without_prior else samples
             self._calibrated = _recalibrated(model, samples, self._slope)
         elif len(model.estimator.members) < 2:
@@ -61,12 +64,31 @@ class StandardError:
             spread = (len(refits) - 1) * np.var(refits, axis=0)
             bias = (len(refits) - 1) * (np.mean(refits, axis=0) - suitability)
             # The bias is capped, because refits also differ by lacking what the model borrowed from other species.
-            variance += _STUDENT**2 * spread + np.minimum(bias**2, _MOST_BIAS**2 * spread)
+            variance += self._share * (_STUDENT**2 * spread + np.minimum(bias**2, _MOST_BIAS**2 * spread))
         if self._calibrated:
             variance += np.square(self._calibrated.apply(self._slope * score) - suitability)
         elif estimator.scaling.transform == "rank":
             variance += _RANK_ERROR**2
         return np.sqrt(variance + estimator.disagreement(values, prior, clamp))
+
+
+def _share_without_chance(model: Model, samples: Samples, fits: Sequence[FoldFit], feedback: Feedback) -> float:
+    """Quick refits also differ because they have few trees, which the jackknife would magnify (Wager et al. 2014).
+
+    The first refit is made again with all its trees. The change is what chance adds to each.
+    """
+    if fits[0].estimator.fit.voting_trees >= model.estimator.fit.voting_trees:
+        return 1.0
+
+    def suitability(estimator: Estimator, score: Array) -> Array:
+        return estimator.scaling.apply(score[~samples.presence | samples.absences])
+
+    full = train(samples, samples.without(fits[0].fold), model.method, model.settings, model.seed, feedback.quiet())
+    quick = np.array([suitability(fit.estimator, fit.score) for fit in fits])
+    chance = np.mean(np.square(quick[0] - suitability(full, full.score_samples(samples))))
+    total = np.var(quick, axis=0, ddof=1).mean()
+    least = fits[0].estimator.fit.voting_trees / full.fit.voting_trees  # if chance were all that there is
+    return float(max(1 - chance / total, least)) if total else 1.0
 
 
 def calibration_slope(samples: Samples, fits: Sequence[FoldFit]) -> float:

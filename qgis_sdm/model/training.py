@@ -117,7 +117,7 @@ class Member:
     def has_prior(self) -> bool:
         return self.estimator.scaling_without_prior is not None
 
-    def refitted(self, samples: Samples, names: Sequence[str], rows: Array, feedback: Feedback) -> Member:
+    def refitted(self, samples: Samples, names: Sequence[str], rows: Array, feedback: Feedback, quick: bool) -> Member:
         """On these predictors, and with only the offsets that it had."""
         own = replace(
             samples.keeping(names),
@@ -125,7 +125,7 @@ class Member:
             prior=samples.prior if self.has_prior else None,
         )
         method = method_named(self.method_id)
-        estimator = train(own, rows, method, method.resolve(self.settings), self.seed, feedback)
+        estimator = train(own, rows, method, method.resolve(self.settings), self.seed, feedback, quick)
         return replace(self, estimator=estimator, variables=own.variables)
 
     def suitability(self, values: Array, prior: Array | None, clamp: bool) -> Array:
@@ -157,11 +157,15 @@ class Composite(Fit):
     def uses_background(self) -> bool:
         return any(member.estimator.fit.uses_background for member in self.members)
 
+    @property
+    def voting_trees(self) -> int:
+        return sum(member.estimator.fit.voting_trees for member in self.members)
+
 
 class Problem:
-    """The rows of one fit, prepared once for any number of methods and settings."""
+    """The rows of one fit, prepared once for any number of methods and settings. For `quick`, see `TrainingData`."""
 
-    def __init__(self, samples: Samples, rows: Array, seed: int, feedback: Feedback) -> None:
+    def __init__(self, samples: Samples, rows: Array, seed: int, feedback: Feedback, quick: bool = False) -> None:
         presences = np.flatnonzero(rows & samples.presence)
         if not len(presences) or not ((rows & ~samples.presence).any() or samples.presence.all()):
             raise SdmError(
@@ -187,6 +191,7 @@ class Problem:
             absences=samples.absences,
             seed=seed,
             origin=(samples, rows),
+            quick=quick,
         )
 
     def train(
@@ -228,10 +233,16 @@ class Problem:
 
 
 def train(
-    samples: Samples, rows: Array, method: Method, settings: Settings, seed: int, feedback: Feedback
+    samples: Samples,
+    rows: Array,
+    method: Method,
+    settings: Settings,
+    seed: int,
+    feedback: Feedback,
+    quick: bool = False,
 ) -> Estimator:
     """Fit to the rows of a mask."""
-    return Problem(samples, rows, seed, feedback).train(method, settings, feedback)
+    return Problem(samples, rows, seed, feedback, quick).train(method, settings, feedback)
 
 
 def _in_runs(score: Callable[[slice], Array], rows: int, feedback: Feedback) -> Array:

@@ -81,13 +81,13 @@ def fit_folds(
     feedback: Feedback,
     folds: Sequence[int] | None = None,
 ) -> list[FoldFit]:
-    """A fit without each of the `folds` in turn, or of all. One that cannot be fitted is left out with a warning."""
+    """A quick fit without each of the `folds` in turn, or of all. One that fails is left out with a warning."""
     folds = samples.folds if folds is None else folds
 
     def fit(fold: int) -> tuple[FoldFit | SdmError, list[str]]:
         quiet = feedback.quiet()
         try:
-            estimator = train(samples, samples.without(fold), method, settings, seed, quiet)
+            estimator = train(samples, samples.without(fold), method, settings, seed, quiet, quick=True)
         except SdmError as error:
             return error, []
         return FoldFit(fold, estimator, estimator.score_samples(samples, feedback=quiet)), quiet.warnings

@@ -59,6 +59,8 @@ def selection_page(selection: Selection) -> Page:
     count = len(selection.model.names)
     blocks = _facts([(f"{count - len(selection.removed)} of {count}", "predictors kept")], result)
     blocks.append(f"Looking for predictors {selection.purpose}.")
+    if selection.guided:
+        blocks.append(selection.guided)
     if result:
         blocks += [f"Kept: {listed(result.names)}.", *_verdict(result)]
     if selection.importances:

@@ -6,9 +6,12 @@ import numpy as np
 
 from ..core.feedback import Feedback
 from ..core.samples import Samples
+from ..methods.maxent import MAXENT
 from ..model.metrics import correlations
 from ..model.model import Model
 from .selection import Selection, SelectionOptions, Subset
+
+_MOST_TRIED = 2  # of a group, by any method but Maxent: trying them all takes hundreds of fits
 
 
 class CorrelationSelection(Selection):
@@ -17,6 +20,13 @@ class CorrelationSelection(Selection):
     def __init__(self, model: Model, options: SelectionOptions, limit: float, kind: str, feedback: Feedback) -> None:
         super().__init__(model, options, feedback, validating=False)
         self._limit, self._kind = limit, kind
+        if guide := model.method.guide:
+            self.method, self.settings = guide, guide.resolve({})
+            self.guided = (
+                f"The predictors were compared with {guide.label}, which is far quicker to fit. The importance and the "
+                f"scores of each step are those of {guide.label}; the final model is the {model.method.label.lower()}."
+            )
+            feedback.note(self.guided)
         self._partners = _partners(self.criterion.samples, limit, kind)
         if classes := [variable.name for variable in model.variables if variable.categorical]:
             feedback.note(f"Categorical predictors have no correlation, and stay: {', '.join(classes)}.")
@@ -52,6 +62,7 @@ class CorrelationSelection(Selection):
                 continue
             # The least important comes first, so in a tie it is the one removed.
             group = [name for name in reversed(importance) if name in (top, *correlated) and name not in self.keep]
+            group = group if self.method is MAXENT else group[:_MOST_TRIED]
             scores, best, most = [], None, -np.inf
             for subset in self.without_each(group):
                 scores.append(subset.score)

@@ -62,7 +62,8 @@ class Search:
         self.populations: list[list[Candidate]] = []  # of each generation, ranked
         self.result: Model | None = None
         self._cache: dict[Candidate, Score] = {}
-        self._trials = Trials(model, self.criterion, feedback)
+        # Quick fits cap a forest's trees, so they cannot compare numbers of trees.
+        self._trials = Trials(model, self.criterion, feedback, quick="TREES" not in self.grid.values)
         self._other_scores: list[Score] = []  # of the first in `listed`
 
     def _planned(self) -> int:

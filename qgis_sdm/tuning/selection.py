@@ -57,6 +57,8 @@ class Selection(ABC):
 
     def __init__(self, model: Model, options: SelectionOptions, feedback: Feedback, validating: bool) -> None:
         self.model, self.options, self.feedback = model, options, feedback
+        self.method, self.settings = model.method, model.settings  # of the fits that are compared
+        self.guided = ""  # says so, where that is not the model's own method
         self.criterion = Criterion(model, options.metric, feedback, validating)
         self.keep = {model.names[find(name, [[each] for each in model.names], "KEEP")] for name in options.keep}
         self.current = Subset(model.names, [], Score())
@@ -121,8 +123,8 @@ class Selection(ABC):
         def fit(task: tuple[tuple[str, ...], int]) -> tuple[FoldFit | None, Score]:
             samples, fold = criterion.samples.keeping(task[0]), task[1]
             try:
-                problem = Problem(samples, criterion.rows(fold), model.seed, quiet)
-                estimator = problem.train(model.method, model.settings, quiet, warm_start=warm_start.get(fold))
+                problem = Problem(samples, criterion.rows(fold), model.seed, quiet, quick=True)
+                estimator = problem.train(self.method, self.settings, quiet, warm_start=warm_start.get(fold))
             except SdmError as error:
                 return None, Score(failure=str(error))
             score = estimator.score_samples(samples)

@@ -19,8 +19,8 @@ _HELD_FOLDS = 12  # folds whose training data stay in memory; leave-one-out has 
 
 
 class Trials:
-    def __init__(self, model: Model, criterion: Criterion, feedback: Feedback) -> None:
-        self._method, self._seed = model.method, model.seed
+    def __init__(self, model: Model, criterion: Criterion, feedback: Feedback, quick: bool = True) -> None:
+        self._method, self._seed, self._quick = model.method, model.seed, quick
         self._criterion, self._feedback = criterion, feedback.quiet()
         self._prepared = lru_cache(_HELD_FOLDS)(self._prepare)
         self._start: list[Score] = []
@@ -43,7 +43,8 @@ class Trials:
 
     def _prepare(self, fold: int) -> tuple[Problem, Scorer]:
         criterion = self._criterion
-        return Problem(criterion.samples, criterion.rows(fold), self._seed, self._feedback), Scorer(criterion, fold)
+        problem = Problem(criterion.samples, criterion.rows(fold), self._seed, self._feedback, self._quick)
+        return problem, Scorer(criterion, fold)
 
     def _fold_scores(self, run: Sequence[Settings], fold: int) -> list[Score]:
         method, samples, feedback = self._method, self._criterion.samples, self._feedback

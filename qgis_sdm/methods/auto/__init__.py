@@ -20,7 +20,9 @@ from .community import share_network
 from .process import fit_process
 
 LABEL = "Automatic ensemble"
-FOREST = {"TREES": 300, "SPLITS": "random", "NODE_SIZE": 10}
+FOREST = {"SPLITS": "random", "NODE_SIZE": 10}
+# Trees on many records are large and costly, but agree closely, so fewer of them are enough.
+LEAST_TREES, MOST_TREES, RECORDS_IN_ALL_TREES = 150, 300, 300_000
 # Maxent weighs 1. The others span fewer log odds, so they need more weight to have as much say.
 PROCESS_WEIGHT, FOREST_WEIGHT, NETWORK_WEIGHT = 1.5, 2.5, 2.5
 
@@ -48,13 +50,18 @@ class AutoFit(Fit):
         total = sum(part.weight for part in self.parts)
         return np.sum([part.weight / total * part.log_odds(values) for part in self.parts], axis=0)
 
+    @property
+    def voting_trees(self) -> int:
+        return sum(part.fit.voting_trees for part in self.parts)
+
     def unclamped(self) -> AutoFit:
         return AutoFit(tuple(replace(part, fit=part.fit.unclamped()) for part in self.parts))
 
 
 def _fit(training: TrainingData, settings: Settings, feedback: Feedback) -> AutoFit:
     require_scikit_learn(f"The {LABEL.lower()}")
-    forest = RANDOM_FOREST.fit(training, RANDOM_FOREST.resolve(FOREST), feedback.part(0, 0.6))
+    trees = min(max(RECORDS_IN_ALL_TREES // len(training.presences), LEAST_TREES), MOST_TREES)
+    forest = RANDOM_FOREST.fit(training, RANDOM_FOREST.resolve(FOREST | {"TREES": trees}), feedback.part(0, 0.6))
     parts = [Part(forest, FOREST_WEIGHT), Part(fit_process(training, feedback), PROCESS_WEIGHT)]
     if training.absences:  # Maxent estimates no probability of presence
         parts.append(Part(BOOSTED_TREES.fit(training, BOOSTED_TREES.resolve({}), feedback.part(0.7, 1))))
@@ -96,5 +103,6 @@ AUTO = Method(
     transform_with_absences="odds",
     fit=_fit,
     share=_share,
+    guide=MAXENT,
     tags=("ensemble", "best", "default", "one click"),
 )

@@ -23,7 +23,9 @@ from .regions import Region
 from .splits import Splits, binned
 from .trees import NodeArrays, Trees, running_totals
 
-MOST_CUTS = 255
+LEAST_CUTS, MOST_CUTS, CUTS_IN_ALL = 63, 255, 2040  # a map tests every cell against every cut
+FULL_ROWS = 1000  # per tree, beyond which a classic forest draws only a share of the records
+QUICK_TREES, QUICK_ROWS = 100, 100_000  # a quick fit stops when it has this many trees, and rows in all of them
 MOST_ROWS = 10_000  # per tree, which bounds a tree's size and so the cost of maps
 BATCH = 20  # trees that share a thread and a random stream
 GOLDEN = (5**0.5 - 1) / 2
@@ -36,6 +38,10 @@ class ForestFit(Fit):
 
     def log_ratio(self, values: Array) -> Array:
         return _log_odds(self._everywhere.votes(values), self.trees.count)
+
+    @property
+    def voting_trees(self) -> int:
+        return self.trees.count
 
     def staged_log_odds(self, values: Array, counts: list[int]) -> dict[int, Array]:
         """For each count, the (n,) log odds from the first `count` trees."""
@@ -75,14 +81,19 @@ def require_scikit_learn(needed_by: str) -> None:
         )
 
 
-def _grow(training: TrainingData, settings: Settings, count: int, feedback: Feedback) -> _FullForest:
+def _tree_count(training: TrainingData, settings: Settings) -> int:
+    rows = len(training.background) if training.absences else 2 * len(training.presences)
+    return min(settings["TREES"], max(QUICK_TREES, QUICK_ROWS // rows)) if training.quick else settings["TREES"]
+
+
+def _grow(training: TrainingData, settings: Settings, feedback: Feedback) -> _FullForest:
     require_scikit_learn("The random forest")
     from sklearn import config_context
     from sklearn.tree import DecisionTreeRegressor  # on 0 and 1 it splits as Gini does, with less checking per tree
 
-    cases = cases_of(training)
-    bins, first, splits = binned(cases, training.variables, MOST_CUTS)
+    cases, count = cases_of(training), _tree_count(training, settings)
     predictors = len(training.variables)
+    bins, first, splits = binned(cases, training.variables, min(max(CUTS_IN_ALL // predictors, LEAST_CUTS), MOST_CUTS))
     tried = settings["VARIABLES_PER_SPLIT"] or isqrt(predictors)
     feedback.chosen["VARIABLES_PER_SPLIT"] = min(tried, predictors)
     if tried > predictors:
@@ -91,7 +102,11 @@ def _grow(training: TrainingData, settings: Settings, count: int, feedback: Feed
     columns = round(min(1, tried / predictors) * bins.shape[1])
     # Rows are drawn by weight, each class along its own stretch of the summed weights, so every tree has both.
     edges = np.cumsum(cases.weights)
-    size = min(round(edges[-1]), MOST_ROWS)
+    size = round(edges[-1])
+    if settings["SPLITS"] == "best" and not training.absences:
+        # Such trees overfit many records. Smaller draws make them less alike, and cheaper (Probst et al. 2019).
+        size = min(size, isqrt(size * FULL_ROWS))
+    size = min(size, MOST_ROWS)
     sides = (0, cases.presence_count), (cases.presence_count, edges[-1])
     presences = int(np.clip(round(size * cases.presence_count / edges[-1]), 1, size - 1))
     low, high = np.repeat(sides, [presences, size - presences], axis=0).T
@@ -123,7 +138,7 @@ def _grow(training: TrainingData, settings: Settings, count: int, feedback: Feed
 
 
 def _fit(training: TrainingData, settings: Settings, feedback: Feedback) -> ForestFit:
-    return _grow(training, settings, settings["TREES"], feedback).pruned(settings["NODE_SIZE"])
+    return _grow(training, settings, feedback).pruned(settings["NODE_SIZE"])
 
 
 def _sweep(
@@ -131,10 +146,10 @@ def _sweep(
 ) -> Iterator[SweepResult]:
     for run in runs_of(candidates, "TREES", "NODE_SIZE"):
         longest = max(run.values(), key=lambda settings: settings["TREES"])
-        forest = _grow(training, longest, longest["TREES"], feedback.quiet())
+        forest = _grow(training, longest, feedback.quiet())
         for node_size in {settings["NODE_SIZE"] for settings in run.values()}:
             feedback.check()
-            counts = {position: each["TREES"] for position, each in run.items() if each["NODE_SIZE"] == node_size}
+            counts = {at: _tree_count(training, each) for at, each in run.items() if each["NODE_SIZE"] == node_size}
             scores = forest.pruned(node_size).staged_log_odds(values, list(counts.values()))
             yield from (SweepResult(position, scores[count]) for position, count in counts.items())
 
@@ -155,7 +170,8 @@ RANDOM_FOREST = Method(
         Setting(
             "TREES",
             "Number of trees",
-            "More trees give a steadier map, and take longer. They do not overfit.",
+            "More trees give a steadier map, and take longer. They do not overfit. With many records, the refits that "
+            f"only score the model grow fewer, down to {QUICK_TREES}.",
             int,
             500,
             minimum=1,
