@@ -74,6 +74,21 @@ def polygon_source(vector: Vector, feedback: Feedback) -> PolygonSource:
     return PolygonSource(vector.name, shapes, vector.crs)
 
 
+def shapes_with(vector: Vector, names: Sequence[str], feedback: Feedback) -> dict[str, Any]:
+    """The `wkb` of each feature that has a shape, and its `attributes`: those of these fields that have a value."""
+    if vector.features is None:
+        raise SdmError(f"'{vector.name}' is a table, but a layer with shapes is needed.")
+    positions = {name: j for name in names if (j := vector.features.fields().lookupField(name)) >= 0}
+    wkb, attributes = [], []
+    for feature in _features(vector, feedback):
+        if not feature.geometry().isEmpty():
+            wkb.append(bytes(feature.geometry().asWkb()))
+            attributes.append(
+                {n: feature[j] for n, j in positions.items() if isinstance(feature[j], str | float | int)}
+            )
+    return {"wkb": tuple(wkb), "attributes": tuple(attributes)}
+
+
 def fields_of(table: pd.DataFrame, known: Sequence[QgsField] = ()) -> QgsFields:
     """Dates travel through the engine as text, and get their type back from the `known` fields of the inputs."""
     dates = {field.name(): field.type() for field in known if field.type() in _DATES}
