@@ -20,11 +20,13 @@ from .fit.fit import FitAlgorithm
 from .framework.base import icon
 from .layers.vectorfiles import vector_formats
 from .manyspecies.manyspecies import ManySpecies
+from .map.assess import Assess
 from .map.novelty import Novelty
 from .map.overlap import Overlap
 from .map.predict import Predict
 from .map.predictpoints import PredictPoints
 from .map.rangechange import RangeChange
+from .map.surveysites import SurveySites
 from .map.threshold import Threshold
 from .prepare.background import Background
 from .prepare.correlation import Correlation
@@ -67,6 +69,8 @@ ALGORITHMS = (
     Novelty,
     RangeChange,
     Overlap,
+    Assess,
+    SurveySites,
     ImportLambdas,
     ExportModel,
     SelectVariables,

@@ -1,0 +1,121 @@
+"""sdm:assess"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from ..framework import common
+from ..framework import parameters as p
+from ..framework.base import Algorithm, Definition
+from ..framework.reports import report_outputs, world_map, write_report
+
+if TYPE_CHECKING:
+    from ...qgis_sdm.conservation.assessment import RangeAssessment
+    from ..framework.run import Run
+
+
+class Assess(Algorithm):
+    key, title, section = "assess", "Measure a range for the Red List", "map"
+    about = (
+        "Gives a species' extent of occurrence and area of occupancy, and how much of its range is habitat and is "
+        "protected.\n\n"
+        "All areas are true km². The report sets them beside the size thresholds of criterion B. They alone give no "
+        "category, and modelled habitat is not occupied area. Clean the records first: one wrong place can multiply "
+        "the extent."
+    )
+    citation = "IUCN Standards and Petitions Committee, Guidelines for Using the IUCN Red List Categories and Criteria"
+    keywords = ("iucn", "eoo", "aoo", "aoh", "area of habitat", "convex hull", "wdpa", "gap analysis", "conservation")
+
+    def definitions(self) -> list[Definition]:
+        return [
+            *common.occurrences(),
+            p.region(
+                "RANGE",
+                "Range",
+                "A map of 0 and 1, as from Threshold, or polygons. If empty, habitat and protection are measured in "
+                "the extent of occurrence.",
+                True,
+            ),
+            p.region("HABITAT", "Habitat", "Polygons, a map of 0 and 1, or a map of classes such as land cover.", True),
+            p.text(
+                "HABITAT_CLASSES",
+                "Classes that are habitat",
+                "Their codes, spans of codes or names, separated by commas, such as '10, 50-62'.",
+            ),
+            *protected_parameters(),
+            *p.advanced(
+                p.flag(
+                    "SHOW_RECORDS",
+                    "Show the records in the report",
+                    "Draw them and their polygon on its map. Leave it off for a species that is collected or hunted.",
+                )
+            ),
+            p.layer_output(
+                "OUTPUT_POLYGONS",
+                "Extent and occupancy",
+                "The records' convex polygon, and their occupied cells. Both show where the records are.",
+                kind=p.Source.VectorPolygon,
+            ),
+            *report_outputs("One page: the areas beside criterion B's size thresholds."),
+            p.number_result("EOO_KM2", "Extent of occurrence (km²)"),
+            p.number_result("AOO_KM2", "Area of occupancy (km²)"),
+            p.number_result("RANGE_KM2", "Area of the range (km²)"),
+            p.number_result("HABITAT_KM2", "Habitat in the range (km²)"),
+            p.number_result("PROTECTED_KM2", "Protected part of the habitat, or else of the range (km²)"),
+            p.number_result("PROTECTED_PERCENT", "Its share (%)"),
+        ]
+
+    def execute(self, run: Run) -> dict[str, Any]:
+        from ...qgis_sdm.conservation.assessment import AssessmentInputs, assess
+        from ...qgis_sdm.report.assessment import NO_CATEGORY, assessment_page
+
+        layers = {"range": run.region("RANGE"), "habitat": run.region("HABITAT")}
+        result = assess(run.read(AssessmentInputs, **layers, protected_areas=protected_areas(run)), run.feedback)
+        run.feedback.info(NO_CATEGORY)
+        if run.outputs.wanted("OUTPUT_POLYGONS"):
+            _write_polygons(run, result)
+        write_report(run, lambda: assessment_page(result, run["SHOW_RECORDS"], world_map()))
+        names = ("EOO_KM2", "AOO_KM2", "RANGE_KM2", "HABITAT_KM2", "PROTECTED_KM2", "PROTECTED_PERCENT")
+        return {name: getattr(result, name.lower()) for name in names}
+
+
+def protected_parameters() -> list[p.Parameter]:
+    help = (
+        "Polygons, or a map of 0 and 1. Overlaps count once. In a WDPA layer, proposed sites, those of unreported "
+        "status and UNESCO biosphere reserves are left out."
+    )
+    points = "The WDPA's layer of sites without a boundary. Each counts as a circle of its REP_AREA, in km²."
+    return [
+        p.region("PROTECTED_AREAS", "Protected areas", help, True),
+        *p.advanced(p.points("PROTECTED_POINTS", "Protected areas known as points", points, True)),
+    ]
+
+
+def protected_areas(run: Run) -> tuple[Any, ...]:
+    """The layers of `protected_parameters`, as the engine takes them."""
+    from ...qgis_sdm.conservation.protected import FIELDS, ProtectedAreas
+    from ..layers.features import shapes_with
+    from ..layers.inputs import Vector
+
+    return tuple(
+        ProtectedAreas(layer.name, crs=layer.crs, **shapes_with(layer, FIELDS, run.feedback))
+        if isinstance(layer, Vector)
+        else layer
+        for name in ("PROTECTED_AREAS", "PROTECTED_POINTS")
+        if (layer := run.get(name))
+    )
+
+
+def _write_polygons(run: Run, result: RangeAssessment) -> None:
+    import pandas as pd
+
+    from ...qgis_sdm.geo.crs import WGS84
+
+    shapes = {
+        "extent of occurrence": (result.hull_km2, result.hull),
+        "area of occupancy": (result.aoo_km2, result.cells.outline()),
+    }
+    rows = [(name, km2, bytes(shape.ExportToWkb())) for name, (km2, shape) in shapes.items() if not shape.IsEmpty()]
+    table = pd.DataFrame(rows, columns=["measure", "area_km2", "wkb"])
+    wkb = table.pop("wkb").tolist()
+    run.outputs.layer("OUTPUT_POLYGONS", f"{result.name}: extent and occupancy", table, wkb, WGS84)

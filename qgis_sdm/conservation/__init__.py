@@ -1,0 +1,1 @@
+"""Figures for conservation: the Red List's areas, protection, and where to survey next."""

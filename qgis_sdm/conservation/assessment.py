@@ -1,0 +1,159 @@
+"""The areas that a Red List assessment asks for (IUCN guidelines, sections 4.9 and 4.10)."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
+from ..core.ledger import RecordCount
+from ..core.sources import PointSource, PolygonSource, RasterSource
+from ..geo.crs import WGS84
+from ..geo.distances import in_space
+from ..geo.hull import convex_hull
+from ..geo.libgdal import ogr
+from ..geo.shapes import area_km2, union
+from ..prepare.records import places_on_earth, with_reasons
+from ..rasters.areas import km2_text
+from ..tables.points import binomial, pooled_name, species_names
+from .masks import Mask, PolygonMask, RasterMask
+from .occupancy import CELL_KM2, OccupiedCells, occupied_cells
+from .overlay import Overlay, Range, overlay
+from .protected import protected_polygons
+
+# Criterion B's size thresholds in km², for Critically Endangered, Endangered and Vulnerable.
+EXTENT_THRESHOLDS, OCCUPANCY_THRESHOLDS = (100, 5_000, 20_000), (10, 500, 2_000)
+_ENOUGH_FOR_OUTLIERS = 10  # places; with fewer, any one of them holds up much of the hull
+_WORTH_A_CAUTION = 0.01  # of the range
+
+Layer = PolygonSource | RasterSource
+
+
+@dataclass(frozen=True)
+class AssessmentInputs:
+    occurrences: PointSource
+    range: Layer | None = None  # without it, habitat and protection are measured in the extent of occurrence
+    habitat: Layer | None = None
+    habitat_classes: tuple[str, ...] = ()
+    protected_areas: tuple[Layer, ...] = ()  # one raster, or layers of polygons and points: see `ProtectedAreas`
+
+
+@dataclass(frozen=True, eq=False)
+class RangeAssessment:
+    """Areas are true km², and None where their input was not given."""
+
+    name: str
+    records: RecordCount
+    places: Array  # (n, 2) distinct longitudes and latitudes
+    hull: ogr.Geometry  # in WGS 84; empty where there is none
+    cells: OccupiedCells
+    eoo_km2: float  # NaN where the records span more than a hemisphere
+    range_km2: float | None = None
+    habitat_km2: float | None = None
+    protected_km2: float | None = None  # of the habitat, or else of the range, or else of the hull
+    protected_percent: float | None = None
+    hull_km2: float = 0.0
+    overlay: Overlay | None = None
+    notes: tuple[str, ...] = ()
+    cautions: tuple[str, ...] = ()  # neither these nor the notes name any place
+
+    @property
+    def aoo_km2(self) -> float:
+        return self.cells.km2
+
+    @property
+    def most_km2(self) -> tuple[float, float]:
+        """The largest extent and occupancy that so many places could give."""
+        occupancy = float(CELL_KM2 * len(self.places))
+        return occupancy if len(self.places) < 3 else math.inf, occupancy
+
+
+def assess(inputs: AssessmentInputs, feedback: Feedback) -> RangeAssessment:
+    if inputs.habitat_classes and not isinstance(inputs.habitat, RasterSource):
+        raise SdmError("HABITAT_CLASSES are values of a raster; give one as HABITAT, or leave them empty.")
+    points, lonlat = places_on_earth(inputs.occurrences, feedback)
+    points = with_reasons(points, points.reason, feedback)
+    places, name, cautions = np.unique(lonlat[points.reason == ""], axis=0), pooled_name(points, feedback.quiet()), []
+    if (species := len(set(map(binomial, species_names(points))))) > 1:
+        cautions.append(f"The records have {species:,} species names, and all were taken as one species.")
+    cells = occupied_cells(places, feedback.part(0, 0.3))
+    try:
+        hull = convex_hull(places)
+    except SdmError as too_wide:
+        hull, hull_km2 = union([]), math.nan
+        cautions.append(str(too_wide))
+    else:
+        hull_km2 = area_km2(hull)
+        cautions += _remote_record(places, hull_km2)
+    records, extent = RecordCount.of("records", points.name, points.reason), float(np.maximum(hull_km2, cells.km2))
+    result = RangeAssessment(name, records, places, hull, cells, extent, hull_km2=hull_km2, cautions=tuple(cautions))
+    if inputs.range or inputs.habitat or inputs.protected_areas:
+        result = _with_range(result, inputs, feedback.part(0.3, 1))
+    for note in result.notes:
+        feedback.info(note)
+    for caution in result.cautions:
+        feedback.warn(caution)
+    return result
+
+
+def _remote_record(places: Array, km2: float) -> list[str]:
+    """One wrong record is the usual cause of an extent that is far too large."""
+    if len(places) < _ENOUGH_FOR_OUTLIERS:
+        return []
+    positions = in_space(*places.T)
+    remotest = np.linalg.norm(positions - positions.mean(axis=0), axis=1).argmax()
+    rest = area_km2(convex_hull(np.delete(places, remotest, axis=0)))
+    if rest >= km2 / 2:
+        return []
+    return [f"Without its remotest place the extent of occurrence would be {km2_text(rest)}. Check that record."]
+
+
+def _with_range(result: RangeAssessment, inputs: AssessmentInputs, feedback: Feedback) -> RangeAssessment:
+    if inputs.range is None and result.hull.IsEmpty():
+        raise SdmError("The records enclose no polygon in which to measure habitat or protection; give a RANGE.")
+    source = inputs.range or PolygonSource("the records' hull", (bytes(result.hull.ExportToWkb()),), WGS84)
+    area = Range.read(source, feedback.part(0, 0.2))
+    if not area.km2:
+        raise SdmError("RANGE has no cell of value 1, so there is no range to measure.")
+    habitat = _habitat(inputs, area, feedback)
+    protected, notes = _protected(inputs.protected_areas, area, feedback)
+    found, cautions = overlay(area, habitat, protected, feedback.part(0.2, 1)), list(result.cautions)
+    if habitat and not found.habitat:
+        cautions.append("There is no habitat in the range. Check that HABITAT covers it.")
+    if isinstance(habitat, RasterMask) and inputs.habitat_classes:
+        if habitat.unseen:
+            notes.append(f"Habitat classes that are nowhere in the range: {', '.join(sorted(habitat.unseen))}.")
+        if found.unmapped > _WORTH_A_CAUTION * area.km2:
+            cautions.append(f"HABITAT has no value in {found.unmapped / area.km2:.0%} of the range; that is left out.")
+    if protected and not found.protected:
+        cautions.append("No protected area touches the range. Check that PROTECTED_AREAS covers it.")
+    return replace(
+        result,
+        range_km2=area.km2 if inputs.range else None,
+        habitat_km2=found.habitat if habitat else None,
+        protected_km2=found.protected_habitat if protected else None,
+        protected_percent=100 * found.protected_habitat / found.habitat if protected and found.habitat else None,
+        overlay=found,
+        notes=tuple(notes),
+        cautions=tuple(cautions),
+    )
+
+
+def _habitat(inputs: AssessmentInputs, area: Range, feedback: Feedback) -> Mask | None:
+    if isinstance(inputs.habitat, RasterSource):
+        return RasterMask(inputs.habitat, "HABITAT", feedback, inputs.habitat_classes)
+    return PolygonMask([inputs.habitat], area.grid) if inputs.habitat else None
+
+
+def _protected(layers: tuple[Layer, ...], area: Range, feedback: Feedback) -> tuple[Mask | None, list[str]]:
+    vectors = [layer for layer in layers if isinstance(layer, PolygonSource)]
+    if layers and len(vectors) == len(layers):
+        polygons, notes = protected_polygons(vectors, feedback)
+        return PolygonMask(polygons, area.grid), notes
+    if len(layers) > 1:
+        raise SdmError("PROTECTED_POINTS go with polygons, and PROTECTED_AREAS is a raster; leave them out.")
+    return next((RasterMask(r, "PROTECTED_AREAS", feedback) for r in layers if isinstance(r, RasterSource)), None), []

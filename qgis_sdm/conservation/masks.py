@@ -1,0 +1,84 @@
+"""Which cells of any grid lie in some polygons, or in chosen classes of a raster."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
+from ..core.sources import PolygonSource, RasterSource
+from ..geo.grid import Grid
+from ..rasters.files import only_band
+from ..rasters.polygons import geometries
+from ..rasters.regions import region_stack
+from ..rasters.stack import Stack
+
+_SPAN = re.compile(r"(-?\d+(?:\.\d+)?)(?:\s*(?:-|–|to)\s*(-?\d+(?:\.\d+)?))?")
+
+
+class PolygonMask:
+    """The union of layers of polygons, for grids that lie within `whole` and share its CRS."""
+
+    def __init__(self, layers: Sequence[PolygonSource], whole: Grid) -> None:
+        shapes = [shape for layer in layers for shape in geometries(layer, whole)]
+        self.envelopes = np.array([shape.GetEnvelope() for shape in shapes]).reshape(-1, 4)
+        self._wkb = [bytes(shape.ExportToWkb()) for shape in shapes]
+
+    def on(self, grid: Grid) -> Array:
+        west, east, south, north = self.envelopes.T
+        across = [(west < copy.left + grid.width * grid.dx) & (east > copy.left) for copy in grid.wrapped()]
+        near = np.flatnonzero(np.any(across, axis=0) & (south < grid.top) & (north > grid.top - grid.height * grid.dy))
+        if not len(near):
+            return np.zeros(grid.whole.shape, bool)
+        polygons = PolygonSource("polygons", tuple(self._wkb[i] for i in near), grid.crs)
+        return region_stack(polygons, grid, Feedback()).read(grid.whole)[0] == 1
+
+
+class RasterMask:
+    """The cells of value 1, or those of the `classes`: codes, spans such as '50-62', or names from a class table."""
+
+    def __init__(self, source: RasterSource, parameter: str, feedback: Feedback, classes: Sequence[str] = ()) -> None:
+        self._band, self._parameter = replace(only_band(source, parameter), categorical=True), parameter
+        self.stack = Stack.of([self._band], feedback)
+        self._spans = {text: self._span(text) for text in classes}
+        self.unseen = set(classes)  # those that no cell has had so far
+
+    def _span(self, text: str) -> list[np.float32]:
+        codes = {name.casefold(): str(code) for code, name in self._band.class_names.items()}
+        if found := _SPAN.fullmatch(text) or _SPAN.fullmatch(codes.get(text.casefold(), "")):
+            return sorted([np.float32(found[1]), np.float32(found[2] or found[1])])
+        names = f", or these names: {', '.join(self._band.class_names.values())}" if codes else ""
+        raise SdmError(
+            f"HABITAT_CLASSES has '{text}', which is no class of '{self._band.source}'; give codes or spans, as in "
+            f"'10, 50-62'{names}."
+        )
+
+    def values(self, grid: Grid) -> Array:
+        return Stack.of([self._band], Feedback(), grid).read(grid.whole)[0]
+
+    def on(self, grid: Grid) -> Array:
+        return self.of(self.values(grid))
+
+    def of(self, values: Array) -> Array:
+        inside = np.zeros(values.shape, bool)
+        for text, (low, high) in self._spans.items():
+            if (own := (low <= values) & (values <= high)).any():
+                self.unseen.discard(text)
+                inside |= own
+        if self._spans:
+            return inside
+        if (other := (np.abs(values) > 0) & (values != 1)).any():
+            remedy = "name the classes in HABITAT_CLASSES" if self._parameter == "HABITAT" else "threshold it first"
+            raise SdmError(
+                f"{self._parameter} '{self._band.source}' holds the value {values[other][0]:g}, so it is no map of 0 "
+                f"and 1; {remedy}."
+            )
+        return values == 1
+
+
+Mask = PolygonMask | RasterMask

@@ -1,0 +1,165 @@
+"""How much of a range is habitat, and how much of each is protected.
+
+Reserves and patches of habitat are often smaller than a range's cells. So those cells are divided, in the parts of the
+map that hold any of the range, and the pieces are counted.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
+from ..core.sources import PolygonSource, RasterSource
+from ..core.threads import threaded
+from ..geo.crs import WGS84, fits_degrees, same_crs
+from ..geo.grid import Grid, Window
+from ..geo.shapes import area_km2, parts, union
+from ..rasters.areas import areas_km2
+from ..rasters.polygons import geometries
+from .masks import Mask, PolygonMask, RasterMask
+
+IN_RANGE, IN_HABITAT, PROTECTED = 1, 2, 4  # the bits of a pixel in the picture
+_PIECES = 2**23
+_BLOCKS = 16  # along a side of the map; each is cropped to the range
+_TILE = 1024
+_POLYGON_CELLS = 2048  # along a side of the grid that stands in for a raster's
+_PIXELS = 600
+
+
+@dataclass(frozen=True, eq=False)
+class Range:
+    km2: float
+    mask: Mask
+    grid: Grid
+    windows: list[Window]  # they hold all of the range, and do not overlap
+
+    @classmethod
+    def read(cls, source: PolygonSource | RasterSource, feedback: Feedback) -> Range:
+        return _of_polygons(source) if isinstance(source, PolygonSource) else _of_raster(source, feedback)
+
+
+@dataclass(frozen=True, eq=False)
+class Overlay:
+    """In km², all within the range. Without a map of habitat, all of it is habitat."""
+
+    habitat: float
+    protected: float
+    protected_habitat: float
+    unmapped: float  # where a raster of habitat has no value
+    grid: Grid  # of the picture
+    picture: Array
+
+
+def _of_raster(source: RasterSource, feedback: Feedback) -> Range:
+    mask = RasterMask(source, "RANGE", feedback)
+    grid = mask.stack.grid
+
+    def measure(window: Window, block: Array) -> tuple[float, list[Window]]:
+        present, boxes = mask.of(block[0]), []
+        for part in _in_blocks(window, grid):
+            rows, columns = (np.flatnonzero(present[part.within(window)].any(axis=axis)) for axis in (1, 0))
+            if len(rows):
+                boxes.append(_between(part.row + rows[[0, -1]], part.column + columns[[0, -1]]))
+        return areas_km2(grid, window, [present]).item(), boxes
+
+    found = [result for _, result in mask.stack.scan(measure, feedback)]
+    return Range(sum(km2 for km2, _ in found), mask, grid, _merged((b for _, boxes in found for b in boxes), grid))
+
+
+def _of_polygons(source: PolygonSource) -> Range:
+    world = Grid(-180, 90, 1, 1, 180, 360, WGS84)
+    whole = union(part for shape in geometries(source, world) for part in parts(shape.MakeValid()))
+    mask = PolygonMask([PolygonSource(source.name, (bytes(whole.ExportToWkb()),), WGS84)], world)
+    x, y = mask.envelopes[:, :2], mask.envelopes[:, 2:]
+    if not fits_degrees(x, y, margin=1e-6):
+        raise SdmError(f"'{source.name}' has no CRS or a wrong one, so its area is unknown; assign it its CRS.")
+    x = min(x, x + 360 * (x[:, :1] < 0), key=np.ptp)  # a range across the date line is narrower from 0° to 360°
+    dx, dy = float(np.ptp(x)) / _POLYGON_CELLS, float(np.ptp(y)) / _POLYGON_CELLS
+    grid = Grid(float(x.min()), float(y.max()), dx, dy, _POLYGON_CELLS, _POLYGON_CELLS, WGS84)
+    cells = np.array([(grid.top - y[:, ::-1]) / dy, (x - grid.left) / dx]).astype(int).clip(0, _POLYGON_CELLS - 1)
+    boxes = (part for ends in zip(*cells, strict=True) for part in _in_blocks(_between(*ends), grid))
+    return Range(area_km2(whole), mask, grid, _merged(boxes, grid))
+
+
+def _between(rows: Array, columns: Array) -> Window:
+    """The least window that holds these rows and columns."""
+    return Window(int(rows.min()), int(columns.min()), int(np.ptp(rows)) + 1, int(np.ptp(columns)) + 1)
+
+
+def _around(windows: Sequence[Window]) -> Window:
+    boxes = np.array(windows)
+    return _between(*np.vstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:] - 1]).T)
+
+
+def _block_side(grid: Grid) -> int:
+    return math.ceil(max(grid.whole.shape) / _BLOCKS)
+
+
+def _in_blocks(window: Window, grid: Grid) -> Iterator[Window]:
+    """The window's part in each block."""
+    side = _block_side(grid)
+    down, across = window.row % side, window.column % side
+    reach = Window(window.row - down, window.column - across, window.height + down, window.width + across)
+    return filter(None, map(window.overlap, reach.tiles(side, side)))
+
+
+def _merged(boxes: Iterable[Window], grid: Grid) -> list[Window]:
+    """One window for the boxes of each block."""
+    side, blocks = _block_side(grid), dict[tuple[int, int], list[Window]]()
+    for box in boxes:
+        blocks.setdefault((box.row // side, box.column // side), []).append(box)
+    return list(map(_around, blocks.values()))
+
+
+def overlay(area: Range, habitat: Mask | None, protected: Mask | None, feedback: Feedback) -> Overlay:
+    """For a range that is not empty."""
+    k = _divisions(area, habitat, protected)
+    grid = replace(area.grid, dx=area.grid.dx / k, dy=area.grid.dy / k)
+    grid = replace(grid, height=k * grid.height, width=k * grid.width)
+    windows = [Window(*(k * number for number in window)) for window in area.windows]
+    box = _around(windows)
+    step = math.ceil(max(box.shape) / _PIXELS)
+    picture = np.zeros((box.height // step + 1, box.width // step + 1), np.uint8)
+
+    def measure(tile: Window) -> Array:
+        part = grid.part(tile)
+        inside = suitable = area.mask.on(part)
+        safe = unmapped = np.zeros_like(inside)
+        if not inside.any():
+            return np.zeros(5)
+        if isinstance(habitat, RasterMask):
+            values = np.where(inside, habitat.values(part), np.nan)
+            suitable, unmapped = habitat.of(values), inside & np.isnan(values)
+        elif habitat:
+            suitable = inside & habitat.on(part)
+        if protected:
+            safe = inside & protected.on(part)
+        down, across = tile.row - box.row, tile.column - box.column
+        seen = np.s_[-down % step :: step, -across % step :: step]
+        bits = IN_RANGE * inside[seen] + IN_HABITAT * suitable[seen] + PROTECTED * safe[seen]
+        picture[math.ceil(down / step) :, math.ceil(across / step) :][: len(bits), : bits.shape[1]] = bits
+        masks = [inside, suitable, safe, suitable & safe, unmapped]
+        return areas_km2(part, part.whole, masks) if grid.geographic else areas_km2(grid, tile, masks)
+
+    tiles = [tile for window in windows for tile in window.tiles(_TILE, _TILE)]
+    counted, *within = np.sum(list(threaded(measure, tiles, feedback)), axis=0).tolist()
+    in_habitat, safe, safe_habitat, unmapped = (area.km2 * (km2 / (counted or 1)) for km2 in within)
+    frame = replace(grid.part(box), dx=step * grid.dx, dy=step * grid.dy, height=len(picture), width=picture.shape[1])
+    return Overlay(in_habitat, safe, safe_habitat, unmapped, frame, picture)
+
+
+def _divisions(area: Range, *masks: Mask | None) -> int:
+    """Along each side of a cell. A finer raster's cells are then a whole number of pieces, so it is counted exactly."""
+    cells = sum(window.height * window.width for window in area.windows)
+    least, nested = math.sqrt((_PIECES if any(masks) else _PIXELS**2) / cells), 1
+    for mask in masks:
+        if isinstance(mask, RasterMask) and isinstance(area.mask, RasterMask):
+            own = mask.stack.grid
+            nested = max(nested, round(area.grid.dx / own.dx) if same_crs(own.crs, area.grid.crs) else 1)
+    return nested * max(1, round(least / nested))

@@ -1,0 +1,163 @@
+"""The Red List's areas, set beside criterion B's size thresholds. It never gives a category."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..conservation.assessment import EXTENT_THRESHOLDS, OCCUPANCY_THRESHOLDS, RangeAssessment
+from ..conservation.overlay import IN_HABITAT, IN_RANGE, PROTECTED
+from ..core.arrays import Array
+from ..geo.borders import border_lines
+from ..geo.crs import WGS84, transform
+from ..geo.grid import Grid
+from ..rasters.areas import km2_text
+from ..review.maps import MapFrame
+from .charts import BLACK, BLUE, RED, REFERENCE_LINE, points
+from .figures import Figure
+from .maps import class_map
+from .page import Block, Bullets, Caution, Facts, Page, Section, Table
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+NO_CATEGORY = (
+    "These areas alone give no Red List category. Criterion B also needs two of these three: severe fragmentation or "
+    "few locations, a continuing decline, and extreme fluctuations."
+)
+_MARGIN = 0.06  # of a map's longer side
+
+
+def assessment_page(result: RangeAssessment, show_records: bool = False, world_map: str | None = None) -> Page:
+    blocks = assessment_blocks(result, show_records, world_map)
+    return Page(result.name, [Section("", blocks)], "Range size and protection, for a Red List assessment")
+
+
+def assessment_blocks(result: RangeAssessment, show_records: bool = False, world_map: str | None = None) -> list[Block]:
+    """A section for any report. `world_map` has the borders."""
+    measures = [
+        ("B1, extent of occurrence", result.eoo_km2, result.most_km2[0], EXTENT_THRESHOLDS),
+        ("B2, area of occupancy", result.aoo_km2, result.most_km2[1], OCCUPANCY_THRESHOLDS),
+    ]
+    rows = [[name, *(_compared(km2, most, limit) for limit in limits)] for name, km2, most, limits in measures]
+    header = ["Criterion", "Critically Endangered", "Endangered", "Vulnerable"]
+    panels = [partial(_scale, title=name, km2=km2, limits=limits) for name, km2, _, limits in measures]
+    caption = "The records' areas among the size thresholds, on a log scale. The true areas may lie further right."
+    return [
+        Facts(_facts(result)),
+        NO_CATEGORY,
+        *map(Caution, result.cautions),
+        Table([header[0], *(f"Threshold for {name}" for name in header[1:])], rows, "The areas beside the thresholds."),
+        *(_map(result, show_records, world_map) or [Figure("thresholds", caption, panels, 2, 0.45)]),
+        Bullets([*_remarks(result), *result.notes]),
+    ]
+
+
+def _within(result: RangeAssessment) -> str:
+    return "extent of occurrence" if result.range_km2 is None else "range"
+
+
+def _facts(result: RangeAssessment) -> list[tuple[str, str]]:
+    areas = {
+        "extent of occurrence, at least": result.eoo_km2,
+        "area of occupancy, at least": result.aoo_km2,
+        "mapped range": result.range_km2,
+        f"habitat in the {_within(result)}": result.habitat_km2,
+    }
+    facts = [(km2_text(km2), meaning) for meaning, km2 in areas.items() if km2 is not None and not math.isnan(km2)]
+    if result.protected_km2 is not None and result.protected_percent is not None:
+        whole = _within(result) if result.habitat_km2 is None else "habitat"
+        share = f"{result.protected_percent:.1f}%"
+        facts.append((share, f"of the {whole} is protected: {km2_text(result.protected_km2)}"))
+    return facts
+
+
+def _compared(km2: float, most: float, limit: int) -> str:
+    if math.isnan(km2):
+        return f"{limit:,} km²: not measured"
+    if km2 >= limit:
+        return f"{limit:,} km²: not under it"
+    return f"{limit:,} km²: " + ("too few records to tell" if most < limit else "the records' area is under it")
+
+
+def _remarks(result: RangeAssessment) -> list[str]:
+    places, most = len(result.places), result.most_km2[1]
+    dropped = "; ".join(f"{count:,} {reason}" for reason, count in result.records.dropped.items())
+    remarks = [
+        f"Records used: {result.records.used:,}{f' (left out: {dropped})' if dropped else ''}. If they are right and "
+        "the species is still there, both areas are lower bounds: more searching can only raise them."
+    ]
+    if most < OCCUPANCY_THRESHOLDS[-1]:
+        remarks.append(
+            f"Records from {places:,} place{'s' * (places > 1)} cannot give an area of occupancy over "
+            f"{km2_text(most)}, however common the species is."
+        )
+    if result.hull_km2 < result.aoo_km2:
+        remarks.append("The records' polygon is smaller than the area of occupancy, so the extent was raised to that.")
+    if result.overlay:
+        remarks.append("A mapped range and its habitat are not occupied area. Do not set them beside the thresholds.")
+    if result.overlay and result.habitat_km2 is not None and result.protected_km2 is not None:
+        protected, whole = result.overlay.protected, result.range_km2 or result.hull_km2
+        remarks.append(f"Of the whole {_within(result)}, {km2_text(protected)} is protected ({protected / whole:.1%}).")
+    return [
+        *remarks,
+        "The extent is the records' minimum convex polygon on the globe. Occupancy counts 2 × 2 km cells of an "
+        "equal-area grid, placed so that they are fewest (IUCN Red List guidelines, sections 4.9 and 4.10).",
+    ]
+
+
+def _scale(ax: Axes, title: str, km2: float, limits: Sequence[int]) -> None:
+    ax.set(xscale="log", xlim=(2, 3 * np.fmax(km2, limits[-1])), yticks=[], title=title, xlabel="km²")
+    ax.set_xticks(limits, [f"{limit / 1000:g}k" if limit > 999 else str(limit) for limit in limits])
+    ax.minorticks_off()
+    for limit in limits:
+        ax.axvline(limit, **REFERENCE_LINE)
+    ax.barh(0, km2, 0.5, color=BLUE)
+    ax.set_ylim(-0.6, 0.6)
+
+
+def _map(result: RangeAssessment, show_records: bool, world_map: str | None) -> list[Figure]:
+    """The hull's corners are records, so it is drawn only with them."""
+    overlay = result.overlay
+    if not (show_records or (overlay and result.range_km2)):
+        return []
+    grid = overlay.grid if overlay else _round_records(result)
+    picture = overlay.picture if overlay else np.zeros(grid.whole.shape, np.uint8)
+    pad = round(_MARGIN * max(picture.shape))
+    left, top, picture = grid.left - pad * grid.dx, grid.top + pad * grid.dy, np.pad(picture, pad)
+    grid = Grid(left, top, grid.dx, grid.dy, len(picture), picture.shape[1], grid.crs)
+    frame, has_habitat = MapFrame(grid, border_lines(world_map, grid)), result.habitat_km2 is not None
+    classes = [(picture & IN_RANGE > 0, _within(result).capitalize(), "#c9c3dd")] if overlay else []
+    if has_habitat:
+        classes.append((picture & IN_HABITAT > 0, "Habitat", "#7b68b5"))
+    if result.protected_km2 is not None:
+        safe = (picture & IN_HABITAT > 0) & (picture & PROTECTED > 0)
+        classes.append((safe, "Protected habitat" if has_habitat else "Protected", "#00542a"))
+
+    def placed(lonlat: Array) -> Array:
+        xy, start = transform(lonlat, WGS84, grid.crs), grid.left + grid.width * grid.dx / 2 - 180
+        return np.array([start + (xy[:, 0] - start) % 360, xy[:, 1]]) if grid.geographic else xy.T
+
+    def panel(ax: Axes) -> None:
+        if show_records:
+            for part in result.hull:
+                x, y = placed(np.array(part.GetGeometryRef(0).GetPoints())[:, :2])
+                torn = np.r_[False, np.abs(np.diff(x)) > 180] & grid.geographic
+                ax.plot(np.where(torn, np.nan, x), y, color=BLACK, linewidth=0.8, label="Records' polygon")
+            x, y = placed(result.places)
+            points(ax, x, y, "Records", RED, size=3.2)
+        class_map(ax, frame, classes)
+
+    hidden = "" if show_records else " The records and their polygon are not shown."
+    return [Figure("assessed_range", f"The area that was measured.{hidden}", [panel], height=2.9)]
+
+
+def _round_records(result: RangeAssessment) -> Grid:
+    """A square on the plane of the occupied cells."""
+    corners = result.cells.corners
+    (x, y), side = (corners.min(axis=0) + corners.max(axis=0)) / 2, np.ptp(corners, axis=0).max() + 10_000
+    return Grid(x - side / 2, y + side / 2, side / 100, side / 100, 100, 100, result.cells.crs)

@@ -1,0 +1,194 @@
+"""The Red List's areas, against QGIS's geodesics, a search of every grid, and areas that are known."""
+
+import re
+
+import numpy as np
+import pytest
+from osgeo import gdal, ogr
+from qgis.core import (
+    QgsCoordinateReferenceSystem,
+    QgsCoordinateTransformContext,
+    QgsDistanceArea,
+    QgsFeature,
+    QgsGeometry,
+    QgsPointXY,
+    QgsProcessingException,
+    QgsVectorLayer,
+)
+
+from qgis_sdm.conservation.occupancy import _best_shift
+from qgis_sdm.core.feedback import Feedback
+from qgis_sdm.geo.crs import WGS84, transform
+from support import shared, write_raster
+
+EQUAL_AREA = "EPSG:3035"
+X, Y = 4_000_000, 3_000_000
+
+
+def records(folder, lonlat):
+    np.savetxt(folder / "records.csv", lonlat, "%.7f", ",", header="longitude,latitude", comments="")
+    return folder / "records.csv"
+
+
+def round_about(lon, lat, km):
+    return transform(1000.0 * np.asarray(km), f"+proj=aeqd +lon_0={lon} +lat_0={lat} +datum=WGS84", WGS84)
+
+
+def geodesic_km2(lonlat):
+    earth = QgsDistanceArea()
+    earth.setSourceCrs(QgsCoordinateReferenceSystem(WGS84), QgsCoordinateTransformContext())
+    earth.setEllipsoid("WGS84")
+    return abs(earth.measurePolygon([QgsPointXY(*point) for point in lonlat])) / 1e6
+
+
+def layer(kind, rows, crs=EQUAL_AREA):
+    made = QgsVectorLayer(
+        f"{kind}?crs={crs}&field=STATUS:string&field=DESIG_ENG:string&field=REP_AREA:double", kind, "memory"
+    )
+    for wkt, *attributes in rows:
+        feature = QgsFeature(made.fields())
+        feature.setGeometry(QgsGeometry.fromWkt(wkt))
+        feature.setAttributes([*attributes, None, None, None][:3])
+        made.dataProvider().addFeature(feature)
+    return made
+
+
+def rectangle(left, top, wide, high):
+    """In km east and south of the corner of the maps."""
+    x, y = X + 1000 * np.array([left, left + wide]), Y - 1000 * np.array([top, top + high])
+    return f"POLYGON(({x[0]} {y[0]}, {x[1]} {y[0]}, {x[1]} {y[1]}, {x[0]} {y[1]}, {x[0]} {y[0]}))"
+
+
+@pytest.fixture
+def region(tmp_path):
+    """A range of 100 × 60 km in cells of 10 km. Of each cell's ten columns of land cover, three are forest (50)."""
+    present = np.zeros((10, 20))
+    present[2:8, 5:15] = 1
+    cover = np.tile([50, 50, 50, 10, 10, 10, 10, 61, 10, 10], (100, 20))
+    lonlat = transform(np.array([X, Y]) + 1000.0 * np.array([[60, -30], [140, -33], [90, -70]]), EQUAL_AREA, WGS84)
+    return {
+        "OCCURRENCES": records(tmp_path, lonlat),
+        "RANGE": write_raster(tmp_path / "range.tif", present, transform=(X, 1e4, 0, Y, 0, -1e4), crs=EQUAL_AREA),
+        "HABITAT": write_raster(tmp_path / "cover.tif", cover, transform=(X, 1e3, 0, Y, 0, -1e3), crs=EQUAL_AREA),
+        "HABITAT_CLASSES": "50",
+    }
+
+
+@pytest.mark.parametrize("centre", [(20, 5), (180, -17), (-179.9, 66), (40, 88), (0, -90)])
+@pytest.mark.parametrize("radius", [30, 1500])
+def test_extent_and_occupancy_anywhere_on_earth(run, tmp_path, centre, radius):
+    random, angles = np.random.default_rng(1), np.radians([10, 80, 130, 200, 290])
+    corners = radius * np.c_[np.cos(angles), np.sin(angles)]
+    groups = np.array([[-7, 0], [0, 0], [7, 0], [0, 7]])  # each fits in a cell, but not on one grid with the rest
+    inside = np.vstack([groups[k] + random.uniform(-0.15, 0.15, (5, 2)) for k in range(4)])
+    given = records(tmp_path, round_about(*centre, np.vstack([corners, inside])))
+    results = run("assess", OCCURRENCES=given, OUTPUT_POLYGONS=tmp_path / "areas.gpkg")
+    assert results["EOO_KM2"] == pytest.approx(geodesic_km2(round_about(*centre, corners)), rel=0.001)
+    assert results["AOO_KM2"] == 4 * (5 + 4)
+    source = ogr.Open(str(tmp_path / "areas.gpkg"))
+    for feature, name in zip(source.GetLayer(0), ("EOO_KM2", "AOO_KM2"), strict=True):
+        shape = feature.GetGeometryRef()
+        assert feature["area_km2"] == results[name]
+        assert shape.IsValid()
+        assert -180 <= shape.GetEnvelope()[0] < shape.GetEnvelope()[1] <= 180
+
+
+def test_no_other_shift_of_the_grid_has_fewer_cells():
+    random = np.random.default_rng(2)
+    for _ in range(3):
+        xy = 50 * random.integers(-150, 150, (80, 2))  # so that shifts of 50 m are all that there are
+
+        def cells(shift, xy=xy):
+            return len(set(map(tuple, ((xy + shift) // 2000).tolist())))
+
+        counts = [cells(50 * np.array(shift)) for shift in np.ndindex(40, 40)]
+        assert cells(_best_shift(xy, Feedback())) == min(counts) < np.median(counts)
+
+
+def test_two_places_have_the_extent_of_their_cells_and_tell_nothing(run, tmp_path):
+    given = records(tmp_path, [[10.5, 50.5], [11.5, 50.5], [11.5, 50.5]])
+    results = run("assess", OCCURRENCES=given, OUTPUT_REPORT=tmp_path / "report.html")
+    assert results["EOO_KM2"] == results["AOO_KM2"] == 8
+    assert results["RANGE_KM2"] is results["PROTECTED_PERCENT"] is None
+    assert (tmp_path / "report.html").read_text("utf-8").count("too few records to tell") == 6
+
+
+def test_records_round_the_world_still_have_an_occupancy(run, tmp_path):
+    results = run("assess", OCCURRENCES=records(tmp_path, [[1.5, 40.1], [121.5, 5.2], [-119.5, 5.3], [3.5, -60.4]]))
+    assert (results["EOO_KM2"], results["AOO_KM2"]) == (None, 16)
+    assert "more than half of the globe" in results.warnings
+
+
+def test_a_record_that_multiplies_the_extent_is_pointed_out(run, tmp_path):
+    km = np.random.default_rng(3).uniform(-20, 20, (30, 2))
+    assert not run("assess", OCCURRENCES=records(tmp_path, round_about(25, -5, km))).warnings
+    results = run("assess", OCCURRENCES=records(tmp_path, round_about(25, -5, np.r_[km, [[300, 0]]])))
+    assert "remotest" in results.warnings
+
+
+def test_habitat_and_the_union_of_sites_in_force(run, region):
+    sites = [
+        (rectangle(40, 20, 30, 20), "Designated"),  # 20 × 20 km of it are in the range
+        (rectangle(60, 30, 20, 10), "Inscribed"),  # half of it is in the first
+        (rectangle(100.5, 52, 2, 3), None),  # within a cell of the range, and all forest
+        (rectangle(120, 20, 30, 30), "Proposed"),
+        (rectangle(120, 50, 30, 30), "Designated", "UNESCO-MAB Biosphere Reserve"),
+    ]
+    results = run("assess", **region, PROTECTED_AREAS=layer("Polygon", sites))
+    assert (results["RANGE_KM2"], results["HABITAT_KM2"]) == pytest.approx((6000, 1800))
+    assert results["PROTECTED_KM2"] == pytest.approx(0.3 * 500 + 6, rel=0.002)
+    assert results["PROTECTED_PERCENT"] == pytest.approx(100 * 156 / 1800, rel=0.002)
+    assert "1 only proposed" in results.log
+    assert run("assess", **region | {"HABITAT_CLASSES": "45-55, 61"})["HABITAT_KM2"] == pytest.approx(2400)
+
+    spots = [(f"POINT({X + 110_000} {Y - 50_000})", "Designated", "", km2) for km2 in (300.0, None)]
+    given = {"OCCURRENCES": region["OCCURRENCES"], "RANGE": layer("Polygon", [[rectangle(50, 20, 100, 60)]] * 2)}
+    results = run(
+        "assess", **given, PROTECTED_AREAS=layer("Polygon", sites[:2]), PROTECTED_POINTS=layer("Point", spots)
+    )
+    assert (results["RANGE_KM2"], results["PROTECTED_KM2"]) == pytest.approx((6000, 800), rel=0.003)
+    assert "1 with neither a boundary nor a reported area" in results.log
+
+
+def test_without_a_range_the_extent_is_measured_across_the_date_line(run, tmp_path):
+    given = records(tmp_path, [[178.5, -18.5], [-178.5, -18.5], [-178.5, -16.5], [178.5, -16.5]])
+    eastern = np.ones((18, 36))
+    eastern[:, :18] = 0
+    habitat = write_raster(tmp_path / "east.tif", eastern, transform=(-180, 10, 0, 90, 0, -10))
+    sites = layer("Polygon", [["POLYGON((179.25 -30, 190 -30, 190 0, 179.25 0, 179.25 -30))"]], WGS84)
+    results = run(
+        "assess", OCCURRENCES=given, HABITAT=habitat, PROTECTED_AREAS=sites, OUTPUT_REPORT=tmp_path / "r.html"
+    )
+    assert results["HABITAT_KM2"] == pytest.approx(results["EOO_KM2"] / 2, rel=0.002)
+    assert results["PROTECTED_PERCENT"] == pytest.approx(50, abs=0.1)
+    assert "assessed_range" not in (tmp_path / "r.html").read_text("utf-8")  # it would show the outermost records
+
+
+def test_classes_by_name_and_maps_that_are_not_masks(run, region):
+    for change, message in (
+        ({"HABITAT_CLASSES": None}, "name the classes in HABITAT_CLASSES"),
+        ({"HABITAT_CLASSES": "forest"}, "no class of"),
+        ({"HABITAT": None}, "give one as HABITAT"),
+        ({"RANGE": region["HABITAT"]}, "threshold it first"),
+    ):
+        with pytest.raises(QgsProcessingException, match=message):
+            run("assess", **region | change)
+    with gdal.Open(str(region["HABITAT"]), gdal.GA_Update) as cover:
+        cover.GetRasterBand(1).SetCategoryNames([""] * 50 + ["Forest"])
+    assert run("assess", **region | {"HABITAT_CLASSES": "forest"})["HABITAT_KM2"] == pytest.approx(1800)
+
+
+def test_the_report_hides_the_records_unless_asked(run, region, tmp_path):
+    for shown in (False, True):
+        run("assess", **region, SHOW_RECORDS=shown, OUTPUT_REPORT=tmp_path / "report.html")
+        page = (tmp_path / "report.html").read_text("utf-8")
+        assert "assessed_range" in page
+        assert (">Records<" in page) == bool(re.search(">Records.{1,6} polygon<", page)) == shown
+
+
+def test_the_common_sloth_is_not_made_to_look_endangered(run, tmp_path):
+    results = run("assess", OCCURRENCES=shared("data/americas/bradypus.csv"), OUTPUT_REPORT=tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert 400 < results["AOO_KM2"] <= 464
+    assert "500 km²: too few records to tell" in page
+    assert "area is under it" not in page
