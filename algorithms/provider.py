@@ -26,6 +26,7 @@ from .map.overlap import Overlap
 from .map.predict import Predict
 from .map.predictpoints import PredictPoints
 from .map.rangechange import RangeChange
+from .map.scenarios import Scenarios
 from .map.surveysites import SurveySites
 from .map.threshold import Threshold
 from .prepare.background import Background
@@ -68,6 +69,7 @@ ALGORITHMS = (
     Threshold,
     Novelty,
     RangeChange,
+    Scenarios,
     Overlap,
     Assess,
     SurveySites,

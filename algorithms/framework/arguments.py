@@ -97,6 +97,10 @@ def _read(definition: QgsProcessingParameterDefinition, value: Any, context: Qgs
             return layers.raster(name, value, context)
         case "multilayer" if definition.layerType() == Qgis.ProcessingSourceType.Raster:
             return layers.raster(name, value, context)
+        case "file" if definition.behavior() == Qgis.ProcessingFileParameterBehavior.Folder:
+            if not os.path.isdir(str(value)):
+                raise SdmError(f"{name} is '{value}', which is not a folder that exists.")
+            return os.path.abspath(str(value))
         case "multilayer" | "file":
             return layers.existing(name, str(value))
     return str(value)

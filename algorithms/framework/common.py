@@ -80,12 +80,27 @@ def present_predictors() -> list[Parameter]:
             True,
         ),
         p.text("PRESENT_NAMES", "Rename present predictors", "Pairs such as 'bio01=bio1', or a name for each band."),
+        unchanging(),
+    )
+
+
+def unchanging() -> Parameter:
+    return p.text(
+        "UNCHANGING",
+        "Predictors that do not change",
+        "Their names, separated by commas. Needed only to keep a climate variable as it is today, or where the "
+        "future has a band that matches no predictor.",
+    )
+
+
+def scheduler() -> list[Parameter]:
+    return p.advanced(
         p.text(
-            "UNCHANGING",
-            "Predictors that do not change",
-            "Their names, separated by commas. Needed only to keep a climate variable as it is today, or where the "
-            "future has a band that matches no predictor.",
-        ),
+            "SCHEDULER",
+            "Dask scheduler",
+            "Its address, such as tcp://127.0.0.1:8786, to do the work on a cluster. The workers need this "
+            "version of the qgis-sdm package, and must see the inputs and the folder under the same paths.",
+        )
     )
 
 

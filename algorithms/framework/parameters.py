@@ -8,6 +8,8 @@ from typing import Any, TypeAlias
 
 from qgis.core import (
     Qgis,
+    QgsProcessingOutputFile,
+    QgsProcessingOutputHtml,
     QgsProcessingOutputNumber,
     QgsProcessingOutputString,
     QgsProcessingParameterBoolean,
@@ -98,6 +100,11 @@ def file(name: str, label: str, help: str, kinds: str, optional: bool = False) -
     return _helped(QgsProcessingParameterFile(name, label, optional=optional, fileFilter=kinds), help)
 
 
+def folder(name: str, label: str, help: str) -> Parameter:
+    kind = Qgis.ProcessingFileParameterBehavior.Folder
+    return _helped(QgsProcessingParameterFile(name, label, kind, optional=True), help)
+
+
 def files(name: str, label: str, help: str) -> Parameter:
     return _helped(_Layers(name, label, Source.File), help)
 
@@ -185,3 +192,4 @@ def folder_output(name: str, label: str, help: str, optional: bool = False) -> P
 
 
 number_result, text_result = QgsProcessingOutputNumber, QgsProcessingOutputString  # each takes a name and a label
+file_result, page_result = QgsProcessingOutputFile, QgsProcessingOutputHtml

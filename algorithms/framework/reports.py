@@ -16,9 +16,12 @@ if TYPE_CHECKING:
 
 
 def report_outputs(help: str) -> list[p.Parameter]:
+    return [p.file_output("OUTPUT_REPORT", "Report", help, p.HTML_FILES), *figure_outputs()]
+
+
+def figure_outputs() -> list[p.Parameter]:
     kinds = "'pdf' and 'svg' can be scaled and edited; 'png' is an image at 300 dpi."
     return [
-        p.file_output("OUTPUT_REPORT", "Report", help, p.HTML_FILES),
         p.folder_output("OUTPUT_FIGURES", "Figures", "A folder with each of the report's figures as a file.", True),
         *p.advanced(p.choice("FIGURE_FORMAT", "Format of the figures", kinds, ("pdf", "svg", "png"))),
     ]

@@ -208,3 +208,12 @@ class Destinations:
             if name in self._styles:
                 details.setPostProcessor(post_processor(self._xml[name]))
             self._context.addLayerToLoadOnCompletion(str(self.results[name]), details)
+
+    def load_in_group(self, path: Path, title: str, group: str, on_top: bool = False) -> None:
+        """Ask QGIS to load a map of an output folder, in the style that is saved beside it."""
+        if (project := self._context.project()) is None:
+            return
+        details = QgsProcessingContext.LayerDetails(title, project, "", QgsProcessingUtils.LayerHint.Raster)
+        details.forceName, details.groupName, details.layerSortKey = True, group, int(on_top)
+        details.setPostProcessor(post_processor(path.with_suffix(".qml").read_text(encoding="utf-8")))
+        self._context.addLayerToLoadOnCompletion(str(path), details)

@@ -33,7 +33,7 @@ class OpenFiles:
         paths = {key: Path(path).resolve() for key, path in files.items()} if places else {}
         self._replaced = {key: path for key, path in paths.items() if path in places}
         # A folder may hold the user's own files too, so there only what changes is reopened.
-        self._in_folders = {key: (path, _modified(path)) for key, path in paths.items() if path.parent in places}
+        self._in_folders = {key: (path, _modified(path)) for key, path in paths.items() if places & {*path.parents}}
 
     def around(self, move: Callable[[], object]) -> None:
         """Call `move`, which puts the outputs in place, and have the layers show them."""

@@ -62,14 +62,7 @@ class ManySpecies(Algorithm):
             ),
             *common.scale(ALL_SCALES),
             *common.clamp(),
-            *p.advanced(
-                p.text(
-                    "SCHEDULER",
-                    "Dask scheduler",
-                    "Its address, such as tcp://127.0.0.1:8786, to do the work on a cluster. The workers need this "
-                    "version of the qgis-sdm package, and must see the inputs and the folder under the same paths.",
-                )
-            ),
+            *common.scheduler(),
             *p.advanced(
                 p.flag(
                     "RASTERS_CHANGED",

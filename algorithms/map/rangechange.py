@@ -34,12 +34,10 @@ class RangeChange(Algorithm):
         ]
 
     def execute(self, run: Run) -> dict[str, Any]:
-        from ...qgis_sdm.maps.change import CLASSES, range_change
+        from ...qgis_sdm.maps.change import CLASSES, COLOURS, range_change
         from ..layers.styles import Classes
 
-        path = run.outputs.map(
-            "OUTPUT", "Range change", Classes.of(CLASSES, ("#e6e6e6", "#d55e00", "#f0e442", "#0072b2"))
-        )
+        path = run.outputs.map("OUTPUT", "Range change", Classes.of(CLASSES, COLOURS))
         change = range_change(run["BEFORE"], run["AFTER"], path, run.feedback)
         return {
             "LOST_KM2": change.lost,

@@ -53,12 +53,12 @@ class Threshold(Algorithm):
         ]
 
     def execute(self, run: Run) -> dict[str, Any]:
-        from ...qgis_sdm.maps.threshold import CLASSES, threshold_map
+        from ...qgis_sdm.maps.threshold import CLASSES, COLOURS, threshold_map
         from ..layers.styles import Classes
 
         model, rule, traced = run["MODEL"] and run.model(), run["RULE"], run.outputs.wanted("OUTPUT_POLYGONS")
         title = f"{model.name}: range ({rule})" if model else "Range"
-        path = run.outputs.map("OUTPUT", title, Classes.of(CLASSES, ("#e6e6e6", "#1b7837")))
+        path = run.outputs.map("OUTPUT", title, Classes.of(CLASSES, COLOURS))
         with TemporaryDirectory() as scratch:
             path = path or (Path(scratch, "range.tif") if traced else None)
             feedback = run.feedback.part(0, 0.3 if traced else 1)

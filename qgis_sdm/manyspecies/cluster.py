@@ -1,4 +1,4 @@
-"""The species' tasks on a Dask cluster.
+"""A run's tasks on a Dask cluster.
 
 Inside QGIS this package is `sdm_toolbox.qgis_sdm`, and on the workers it is `qgis_sdm`. So none of our objects or
 functions goes through Dask: workers find their function by name, and the rest travels as files in the run's scratch
@@ -13,9 +13,10 @@ import pkgutil
 import shutil
 import time
 import uuid
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import count
 from pathlib import Path
@@ -35,16 +36,37 @@ from ..core.version import VERSION
 from ..study.options import Options
 from .access import why_unusable
 from .job import Job, LoadedJob
-from .work import BATCH, Task, TaskResult, run_tasks
+from .work import BATCH, TaskResult, run_tasks
 from .workers import POLL_SECONDS, ByName, Workers, workers_at
 
 _ACCESS = ByName("qgis_sdm.manyspecies.access:why_unusable")
-_ENTRY = "qgis_sdm.manyspecies.cluster:run_batch"
 _WORKERS_DIED = "Several workers died while they had this species, perhaps for want of memory."
 _preparing = Lock()
 
 for _described in (Job, Options, PointSource, PolygonSource, Predictors, RasterSource):
     stored(f"job-{_described.__name__}")(_described)
+
+
+@dataclass(frozen=True)
+class Work:
+    """A kind of run. Its job, tasks and results are `@stored`, and a loaded job keeps the plain one as `job`."""
+
+    entry: str  # the name of `run_batch` for this work, in a module that registers those classes
+    load: Callable[[Any, Feedback], Any]
+    key: Callable[[Any], str]  # of a loaded job, which must be the same on every machine
+    run: Callable[[Any, Any, Path, Feedback], Iterable[Any]]  # a loaded job's tasks, in a scratch folder
+    fatal: Callable[[Any], Any]  # the result of a task that kills its workers
+    batch: int = 1  # the most tasks that go to a worker together
+
+
+SPECIES = Work(
+    "qgis_sdm.manyspecies.cluster:run_batch",
+    LoadedJob,
+    lambda loaded: loaded.fit_key + loaded.all_records_key + loaded.prediction_key,
+    run_tasks,
+    lambda task: TaskResult(task.species, ".sdm", failure=_WORKERS_DIED),
+    BATCH,
+)
 
 
 @contextmanager
@@ -71,17 +93,17 @@ class Cluster:
                 raise SdmError(f"On the worker {worker}: {cause}")
 
     def run_tasks(
-        self, loaded: LoadedJob, tasks: Sequence[Task], scratch: Path, feedback: Feedback
-    ) -> Generator[TaskResult, None, None]:
+        self, loaded: Any, tasks: Sequence[Any], scratch: Path, feedback: Feedback, work: Work = SPECIES
+    ) -> Generator[Any, None, None]:
         from dask.utils import apply
 
         workers, running = self._workers, {}
-        _write((loaded.job, _key(loaded)), scratch / "job.npz")
+        _write((loaded.job, work.key(loaded)), scratch / "job.npz")
         waiting, numbers = list(tasks), count()
 
-        def submit(batch: Sequence[Task]) -> None:
+        def submit(batch: Sequence[Any]) -> None:
             _write(batch, scratch / (name := f"tasks-{next(numbers)}.npz"))
-            entry = workers.submit(pkgutil.resolve_name, _ENTRY)  # a task, as the scheduler may lack the engine
+            entry = workers.submit(pkgutil.resolve_name, work.entry)  # a task, as the scheduler may lack the engine
             running[workers.submit(apply, entry, (VERSION, self._inputs, str(scratch), name))] = batch, name, entry
 
         try:
@@ -89,7 +111,9 @@ class Cluster:
                 workers.update()
                 while waiting and len(running) < 2 * workers.threads:
                     feedback.check()
-                    size = min(BATCH, 1 + len(waiting) // (4 * workers.threads))  # ever smaller, to finish together
+                    size = min(
+                        work.batch, 1 + len(waiting) // (4 * workers.threads)
+                    )  # ever smaller, to finish together
                     submit(waiting[:size])
                     del waiting[:size]
                 for future, (batch, name, entry) in list(running.items()):
@@ -106,7 +130,7 @@ class Cluster:
                         if results is not None:
                             yield from results
                         elif len(batch) == 1:
-                            yield TaskResult(batch[0].species, ".sdm", failure=_WORKERS_DIED)
+                            yield work.fatal(batch[0])
                         else:
                             for task in batch:
                                 submit([task])
@@ -116,7 +140,7 @@ class Cluster:
             raise SdmError(f"The work on the cluster broke off ({error}); run again to resume.") from error
 
 
-def _results(future: Any) -> Sequence[TaskResult] | None:
+def _results(future: Any) -> Sequence[Any] | None:
     """None where the scheduler gave up on the batch, as several workers died on it."""
     from distributed import KilledWorker
 
@@ -133,7 +157,7 @@ def _results(future: Any) -> Sequence[TaskResult] | None:
     return decode(answer, [])
 
 
-def run_batch(version: str, inputs: Sequence[str], folder: str, task_file: str) -> Any:
+def run_batch(version: str, inputs: Sequence[str], folder: str, task_file: str, work: Work = SPECIES) -> Any:
     """On a worker. Returns encoded results, or the text of an error."""
     if version != VERSION:
         return f"the engine is version {VERSION}; install qgis-sdm {version} on every worker."
@@ -143,11 +167,11 @@ def run_batch(version: str, inputs: Sequence[str], folder: str, task_file: str) 
     try:
         with on_this_thread(), single_threaded_blas():
             with _preparing:
-                loaded = _loaded(scratch)
+                loaded = _loaded(scratch, work)
             own = scratch / uuid.uuid4().hex
             own.mkdir()
             own.chmod(scratch.stat().st_mode)
-            return encode(list(run_tasks(loaded, _read(scratch / task_file), own, _worker_feedback(scratch))), [])
+            return encode(list(work.run(loaded, _read(scratch / task_file), own, _worker_feedback(scratch))), [])
     except Cancelled:
         return f"'{scratch.parent.parent}' is no longer there; check that OUTPUT_FOLDER is still shared."
     except OSError as error:
@@ -162,16 +186,12 @@ def _worker_feedback(scratch: Path) -> Feedback:
 
 
 @lru_cache(maxsize=1)
-def _loaded(scratch: Path) -> LoadedJob:
+def _loaded(scratch: Path, work: Work) -> Any:
     job, key = _read(scratch / "job.npz")
-    loaded = LoadedJob(job, _worker_feedback(scratch))
-    if key != _key(loaded):
+    loaded = work.load(job, _worker_feedback(scratch))
+    if key != work.key(loaded):
         raise SdmError("the inputs have other values than where the run started; give every machine the same files.")
     return loaded
-
-
-def _key(loaded: LoadedJob) -> str:
-    return loaded.fit_key + loaded.all_records_key + loaded.prediction_key
 
 
 def _write(value: Any, path: Path) -> None:

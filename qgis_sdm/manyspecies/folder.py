@@ -12,7 +12,7 @@ import os
 import shutil
 import sqlite3
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from itertools import count
 from pathlib import Path
@@ -72,7 +72,7 @@ class Folder:
         self._entries: dict[str, list[_Entry]] = {}
         self._current: dict[str, _Entry] = {}
         for name, *entry in journal.execute("SELECT * FROM files ORDER BY rowid DESC"):
-            if Path(name).name == name:
+            if not Path(name).anchor and ".." not in Path(name).parts:
                 self._entries.setdefault(name, []).append(_Entry(*entry))
 
     def latest(self, suffix: str) -> Path | None:
@@ -124,6 +124,12 @@ class Folder:
         self._entries.setdefault(name, []).insert(0, entry)
         self._install(written, name, entry)
 
+    def make(self, name: str, key: str, write: Callable[[Path], object]) -> None:
+        """Have a file written unless it is current, or is a style that the user saved."""
+        if not self.has(name, key) and not (name.endswith(".qml") and (self.path / name).exists()):
+            write(path := self.scratch / Path(name).name)
+            self.add(path, name, key)
+
     def tidy(self) -> None:
         """After a complete run: delete what has been replaced, and tell of what has not."""
         left = 0
@@ -159,6 +165,7 @@ class Folder:
         for sidecar in (self.path / (name + suffix) for suffix in SIDECARS):
             if sidecar.exists():
                 self._move_away(sidecar)
+        (self.path / name).parent.mkdir(exist_ok=True)
         _rename(source, self.path / name)
         self._current[name] = entry
 

@@ -20,6 +20,7 @@ from ..study.own_maps import inherited_metadata
 from .threshold import CUT_TAG, MODEL_TAG, with_nodata
 
 CLASSES = {0: "Absent", 1: "Lost", 2: "Kept", 3: "Gained"}
+COLOURS = ("#e6e6e6", "#d55e00", "#f0e442", "#0072b2")
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,11 @@ class Change:
         """Of the earlier range, if the species reaches all that it gains, or none of it. NaN for an empty range."""
         before = self.lost + self.kept
         return 100 * (dispersal * self.gained - self.lost) / before if before else math.nan
+
+
+def change_codes(then: Array, now: Array) -> Array:
+    """From two masks. Lost is 1 and gained is 3; exclusive-or makes kept 2."""
+    return then.view(np.uint8) ^ now.view(np.uint8) * np.uint8(3)
 
 
 def range_change(before: RasterSource, after: RasterSource, path: Destination, feedback: Feedback) -> Change:
@@ -52,8 +58,7 @@ def range_change(before: RasterSource, after: RasterSource, path: Destination, f
         known = present | (block == 0)
         _check_binary(bands, block, known)
         (then, now), missing = present, ~(known[0] & known[1])
-        # Lost is 1 and gained is 3; exclusive-or makes kept 2.
-        codes = with_nodata(then.view(np.uint8) ^ now.view(np.uint8) * np.uint8(3), missing)
+        codes = with_nodata(change_codes(then, now), missing)
         masks = [codes == 1, codes == 2, codes == 3, (then | now) & missing, ~missing]
         return codes, areas_km2(stack.grid, window, masks)
 

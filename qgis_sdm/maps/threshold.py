@@ -24,6 +24,7 @@ from ..rasters.writer import CLASS_NODATA, Destination, optional_writer
 from ..study.own_maps import inherited_metadata
 
 CLASSES = {0: "Absent", 1: "Present"}
+COLOURS = ("#e6e6e6", "#1b7837")
 MODEL_TAG, CUT_TAG = "SDM_CUT_MODEL", "SDM_CUT"  # in a range's metadata
 
 # Maps are worked out in float32, so a cell's score can fall this far short of the same record's in training.
@@ -39,14 +40,9 @@ def cell_thresholds(model: Model, prior: str = "with", feedback: Feedback | None
     return {rule: score - _SLACK[model.estimator.scaling.transform] for rule, score in scores.items()}
 
 
-def _rule_threshold(model: Model, tags: MapTags, rule: str, feedback: Feedback) -> tuple[float, str]:
-    """A training threshold on the scale of one of the model's maps, and its description."""
-    if tags.prior == "unmatched":
-        raise SdmError(
-            "The map has a prior whose scale could not be matched to the fit's, so no training threshold applies to "
-            "it; predict on rasters that cover the training points, or use RULE=value."
-        )
-    scores = cell_thresholds(model, tags.prior, feedback)
+def rule_score(model: Model, prior: str, rule: str, feedback: Feedback) -> tuple[str, float]:
+    """The rule that applies, and the least score of a present cell by it."""
+    scores = cell_thresholds(model, prior, feedback)
     if rule == DEFAULT_RULE and rule not in scores and MAX_SUM in scores:
         rule = MAX_SUM
         feedback.warn(
@@ -55,9 +51,20 @@ def _rule_threshold(model: Model, tags: MapTags, rule: str, feedback: Feedback) 
         )
     if rule not in scores:
         raise SdmError(f"The model has no {rule} threshold; set RULE to {' or '.join([*scores, 'value'])}.")
+    return rule, scores[rule]
+
+
+def _rule_threshold(model: Model, tags: MapTags, rule: str, feedback: Feedback) -> tuple[float, str]:
+    """A training threshold on the scale of one of the model's maps, and its description."""
+    if tags.prior == "unmatched":
+        raise SdmError(
+            "The map has a prior whose scale could not be matched to the fit's, so no training threshold applies to "
+            "it; predict on rasters that cover the training points, or use RULE=value."
+        )
+    rule, score = rule_score(model, tags.prior, rule, feedback)
     # The map's own tags hold only an outline of the table of ranks.
     exact = replace(MatchedPrior(tags.prior).tags(model, tags.scale, tags.prevalence), log_total=tags.log_total)
-    value, well_below = exact.from_score(scores[rule] - np.array([0, _RESOLUTION])).astype(np.float32).tolist()
+    value, well_below = exact.from_score(score - np.array([0, _RESOLUTION])).astype(np.float32).tolist()
     if value == 0:
         feedback.warn(f"The {rule} threshold is 0 on this map, so every cell counts as present; try another RULE.")
     elif well_below >= value:

@@ -37,21 +37,21 @@ def matched_predictors(model: Model, predictors: Predictors, feedback: Feedback)
     feedback.info("Predictors: " + "; ".join(f"{n} ← {band.source}" for n, band in zip(names, used, strict=True)) + ".")
     if others := [band.name for band in bands if band not in used]:
         feedback.info(f"Not used by the model: {', '.join(others)}.")
-    chosen = _as_variables(used, model)
+    chosen = as_variables(used, model)
     as_given = [chosen[used.index(band)] for band in given if band in used]
     stack = replace(Stack.of(as_given, feedback), bands=chosen)
     if today:
         before = [today[j] for j in match(names, offered_names(today, names), "present rasters", unused)]
-        _require_change(stack, Stack.of(_as_variables(before, model), feedback.quiet(), stack.grid), feedback)
+        require_change(stack, Stack.of(as_variables(before, model), feedback.quiet(), stack.grid), feedback)
     return stack
 
 
-def _as_variables(bands: Sequence[Band], model: Model) -> tuple[Band, ...]:
+def as_variables(bands: Sequence[Band], model: Model) -> tuple[Band, ...]:
     pairs = zip(bands, model.variables, strict=True)
     return tuple(replace(band, name=variable.name, categorical=variable.categorical) for band, variable in pairs)
 
 
-def _require_change(future: Stack, present: Stack, feedback: Feedback) -> None:
+def require_change(future: Stack, present: Stack, feedback: Feedback) -> None:
     """The first window with land nearly always settles it."""
     shared = False
     for window in future.windows:

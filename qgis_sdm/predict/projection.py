@@ -103,6 +103,10 @@ class Projection(Prediction):
         light.provenance = self.provenance
         return light
 
+    def on(self, stack: Stack, units_known: bool = True) -> Projection:
+        """The same model and priors on the same grid, with other rasters in the bands' places."""
+        return Projection(self.model, stack, self.prior, self.clamp, units_known)
+
     def require_cells(self) -> None:
         """Call after a scan: an empty map is refused."""
         if not self.extrapolation.total:

@@ -82,6 +82,10 @@ class Raster:
                 raise SdmError(message) from error
             self._handles.append(dataset)
 
+    def close(self) -> None:
+        """Let go of the file. A later read opens it again."""
+        self._handles.clear()
+
     def bands(self) -> list[Band]:
         with self._handle() as dataset:
             bands = [dataset.GetRasterBand(n) for n in range(1, dataset.RasterCount + 1) if n not in self.decoder.alpha]

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 _BIOCLIM = (
     re.compile(r"chelsa_bio10_0*(\d{1,2})(?!\d)"),
     re.compile(r"(?<![a-z])bioc_.*_0*(\d{1,2})$"),
+    re.compile(r"^[a-z]{2}(?:\d\dbi[57]0|lgmbi|midbi)(\d{1,2})$"),  # WorldClim 1.4's cc85bi501 and cclgmbi1
     re.compile(r"(?<![a-z])bio(?:clim)?[ _.-]?0*(\d{1,2})(?!\d)"),
 )
 _DATE = re.compile(r"\b((ssp|rcp) \d+|(19|2\d)\d\d|future|current|present)\b")

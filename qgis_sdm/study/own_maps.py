@@ -43,7 +43,12 @@ def records_metadata(samples: Samples | None) -> dict[str, str]:
 
 def inherited_metadata(bands: Iterable[Band]) -> dict[str, str]:
     """For a map that is made from other maps."""
-    sketches = dict.fromkeys(islice((sketch for band in bands for sketch in _sketches(band)), _MOST_SKETCHES))
+    return merged_metadata({RECORDS_TAG: sketch} for band in bands for sketch in _sketches(band))
+
+
+def merged_metadata(each: Iterable[dict[str, str]]) -> dict[str, str]:
+    """For a map of several models, from the `records_metadata` of each."""
+    sketches = dict.fromkeys(islice((own[RECORDS_TAG] for own in each if own), _MOST_SKETCHES))
     return {RECORDS_TAG: " ".join(sketches)} if sketches else {}
 
 

@@ -1,0 +1,148 @@
+"""sdm:scenarios"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ...qgis_sdm.model.thresholds import RULES
+from ..framework import common, reports
+from ..framework import parameters as p
+from ..framework.base import Algorithm, Definition
+
+if TYPE_CHECKING:
+    from ...qgis_sdm.core.feedback import Feedback
+    from ...qgis_sdm.report.page import Page
+    from ...qgis_sdm.scenarios.job import ScenarioJob
+    from ...qgis_sdm.scenarios.run import Outlook
+    from ..framework.run import Run
+
+_TITLES = {
+    "mean": "mean suitability",
+    "agreement": "agreement of climate models",
+    "change": "range change",
+    "novelty": "novel conditions",
+    "gains": "species gained",
+    "losses": "species lost",
+}
+_ON_TOP = ("change", "range", "richness")
+
+
+class Scenarios(Algorithm):
+    key, title, section = "scenarios", "Project to climate scenarios", "map"
+    about = (
+        "Projects a model, or a folder of them, to any number of future or past climates.\n\n"
+        "Give the files as WorldClim or CHELSA named them, or a folder for each scenario. Predictors that they lack, "
+        "such as soil, are taken from the present. changes.csv gives the range that is lost, kept and gained in each "
+        "scenario. Each pathway and period gets maps that sum up its climate models, and report.html shows it all.\n\n"
+        "Run it again on the same folder to resume after a stop, or to add scenarios."
+    )
+    keywords = ("future", "climate change", "past", "cmip6", "ssp", "gcm", "turnover", "refugia", "range shift")
+
+    def definitions(self) -> list[Definition]:
+        return [
+            p.file("MODEL", "Model", "A .sdm file, for one species.", p.MODEL_FILES, True),
+            p.folder("MODELS_FOLDER", "Or a folder of models", "From Model many species."),
+            *common.predictors("Today's rasters, of all the model's predictors. They set the grid.", fitting=False),
+            p.rasters("SCENARIOS", "Scenarios", "The rasters of the other dates, all together.", True),
+            p.folder("SCENARIO_FOLDER", "Or a folder of scenarios", "Its subfolders are searched too."),
+            *p.advanced(
+                p.file(
+                    "SCENARIO_TABLE",
+                    "Table of scenarios",
+                    "Where names do not say what each file is: a table with the columns file, climate_model, pathway "
+                    "and period.",
+                    "Tables (*.csv *.tsv *.txt *.xlsx *.ods)",
+                    True,
+                ),
+                p.text(
+                    "SCENARIO_NAMES",
+                    "Rename the scenarios' predictors",
+                    "Pairs such as 'tas=temperature', or a name for each band of a file.",
+                ),
+                common.unchanging(),
+                p.choice(
+                    "RULE", "Threshold rule", "As in Threshold a map into a range. It holds for all dates.", RULES
+                ),
+            ),
+            p.number(
+                "DISPERSAL_KM",
+                "Dispersal limit (km)",
+                "Count only the gains within this distance of today's range. Empty means no limit, and 0 no gains.",
+                None,
+                0,
+            ),
+            common.study_area("Map and count only the cells inside these polygons."),
+            *common.model_priors(),
+            *common.clamp(),
+            *common.scheduler(),
+            *p.advanced(p.flag("LOAD_LAYERS", "Open the maps", "In a group for each pathway and period.", True)),
+            p.folder_output("OUTPUT_FOLDER", "Folder", "A new one, or that of an earlier run to resume or extend it."),
+            *reports.figure_outputs(),
+            p.page_result("REPORT", "Report"),
+            p.file_result("CHANGES", "Table of changes"),
+            p.number_result("SCENARIO_COUNT", "Scenarios"),
+            p.number_result("GROUPS_REUSED", "Pathways and periods that an earlier run had finished"),
+        ]
+
+    def execute(self, run: Run) -> dict[str, Any]:
+        from ...qgis_sdm.predict.projection import ProjectionInputs
+        from ...qgis_sdm.scenarios.files import ScenarioFiles
+        from ...qgis_sdm.scenarios.job import ScenarioJob
+        from ...qgis_sdm.scenarios.run import CHANGES, REPORT
+
+        job = run.read(ScenarioJob, present=run.read(ProjectionInputs), files=run.read(ScenarioFiles))
+        folder = run.outputs.final("OUTPUT_FOLDER") or Path()
+        outlook = project(job, folder, run.feedback, run["SCHEDULER"])
+        if run.outputs.wanted("OUTPUT_FIGURES"):
+            reports.write_figures(run, page_of(outlook))
+        if run["LOAD_LAYERS"]:
+            load_maps(run, outlook)
+        return {
+            "REPORT": folder / REPORT,
+            "CHANGES": folder / CHANGES,
+            "SCENARIO_COUNT": len(outlook.files),
+            "GROUPS_REUSED": outlook.reused,
+        }
+
+
+def project(job: ScenarioJob, folder: Path, feedback: Feedback, scheduler: str | None = None) -> Outlook:
+    """Fill the folder, with its styles and its report."""
+    from ...qgis_sdm.report.page import write_page
+    from ...qgis_sdm.scenarios.run import project_scenarios
+
+    return project_scenarios(job, folder, feedback, scheduler, _style, lambda found, to: write_page(page_of(found), to))
+
+
+def page_of(outlook: Outlook) -> Page:
+    from ...qgis_sdm.geo.borders import border_lines
+    from ...qgis_sdm.report.scenarios import scenarios_page
+    from ...qgis_sdm.review.maps import MapFrame
+
+    return scenarios_page(outlook, MapFrame(outlook.grid, border_lines(reports.world_map(), outlook.grid)))
+
+
+def load_maps(run: Run, outlook: Outlook) -> None:
+    subject = "" if outlook.many else f"{outlook.changes['species'][0]}: "
+    for maps in (outlook.present, *outlook.maps):
+        for name, path in maps.files.items():
+            title = f"{maps.title}: {_TITLES.get(name, name)}"
+            run.outputs.load_in_group(path, title, subject + maps.title, on_top=name in _ON_TOP)
+
+
+def _style(raster: Path, name: str, to: Path) -> None:
+    from ...qgis_sdm.maps import change, threshold
+    from ..layers.styles import MAGMA, Classes, Ramp, Style, style_xml
+
+    grey = change.COLOURS[0]
+    styles: dict[str, Style] = {
+        "change": Classes.of(change.CLASSES, change.COLOURS),
+        "range": Classes.of(threshold.CLASSES, threshold.COLOURS),
+        "agreement": Ramp(high=1, colours=(grey, "#74c476", "#00441b")),
+        "novelty": Ramp(high=1, colours=(grey, "#fc8d59", "#7f0000")),
+        "richness": Ramp(),
+        "gains": Ramp(colours=(grey, "#6baed6", "#08306b")),
+        "losses": Ramp(colours=(grey, "#fc8d59", "#7f0000")),
+        "turnover": Ramp(high=1, colours=MAGMA),
+    }
+    to.write_text(style_xml(styles.get(name, Ramp(high=1)), raster), encoding="utf-8")

@@ -1,0 +1,243 @@
+"""The page on a projection to climate scenarios."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..core.wording import listed, show
+from ..maps import change
+from ..review.maps import MapFrame
+from ..scenarios.naming import year_of
+from ..scenarios.run import MapSet, Outlook
+from .charts import BLACK, PALETTE, REFERENCE_LINE, column_names, points, row_names, shortened
+from .figures import Figure
+from .maps import class_map, value_map
+from .page import Block, Bullets, Caution, Facts, Page, Section, Table
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MOST_PANELS, _MOST_ROWS, _MOST_FILES = 16, 200, 3
+_SEVERE = -50  # percent
+# By map: the label of its colour bar, its colours, and its caption.
+_ONE = {
+    "mean": ("Suitability", "viridis", "Suitability, as the mean over the climate models."),
+    "agreement": (
+        "Share of climate models",
+        "Greens",
+        "The share of the climate models that put a place in the range.",
+    ),
+    "novelty": (
+        "Share of climate models",
+        "OrRd",
+        "The share of the climate models in which a place has conditions unlike any that the model learnt from: a "
+        "value outside the training range, or a new combination of values.",
+    ),
+}
+_MANY = {
+    "richness": ("Species", "viridis", "The number of species whose range holds a place, by most climate models."),
+    "losses": ("Species lost", "OrRd", "The number of species that lose a place."),
+    "gains": ("Species gained", "Blues", "The number of species that gain a place."),
+    "turnover": ("Turnover", "magma_r", "Gains and losses together, over today's richness plus the gains."),
+    "novelty": (
+        "Share of the species there",
+        "OrRd",
+        "Of the species that are predicted in a place, the share whose model never saw such conditions.",
+    ),
+}
+
+
+def scenarios_page(outlook: Outlook, frame: MapFrame) -> Page:
+    species = outlook.changes["species"].unique()
+    sections = [
+        Section("Summary", _summary(outlook)),
+        Section("Maps", _maps(outlook, frame)),
+        Section("Range over time", _over_time(outlook)),
+        Section("Where the spread comes from", _sources(outlook)),
+        Section("Each species" if outlook.many else "Each scenario", [_details(outlook)]),
+        Section("How it was made", _method(outlook)),
+    ]
+    title = f"{len(species):,} species" if outlook.many else species[0]
+    return Page(f"{title} in other climates", sections, f"Scenarios: {len(outlook.files):,}")
+
+
+def _of_group(outlook: Outlook) -> list[Any]:
+    changes = outlook.changes
+    return [
+        changes[(changes["pathway"] == each.pathway) & (changes["period"] == each.period)] for each in outlook.groups
+    ]
+
+
+def _summary(outlook: Outlook) -> list[Block]:
+    rows = []
+    for group, own in zip(outlook.groups, _of_group(outlook), strict=True):
+        percent = own.groupby("climate_model")["change_percent"].median()
+        by_species = own.groupby("species")[["change_percent", "future_km2", "novel_percent"]].mean()
+        size = int((by_species["change_percent"] < _SEVERE).sum()) if outlook.many else own["future_km2"].mean()
+        novel = by_species["novel_percent"].mean()
+        rows.append([group.label, len(group.members), size, percent.mean(), percent.min(), percent.max(), novel])
+    size_name = "Species that lose over half" if outlook.many else "Range (km²)"
+    header = ["Scenario", "Climate models", size_name, "Change (%)", "Lowest", "Highest", "Novel (%)"]
+    specs = dict.fromkeys(header[3:6], "+.0f") | {size_name: ",.0f", "Novel (%)": ".0f"}
+    caption = "Means over the climate models, with the lowest and the highest change among them."
+    caption += " The change is that of the median species." * outlook.many
+    caption += " Novel is the part of the range with conditions that the model never saw."
+    facts = [] if outlook.many else [(f"{show(outlook.changes['present_km2'].max())} km²", "range today")]
+    ordered = sorted((row for row in rows if not math.isnan(row[3])), key=lambda row: row[3])
+    for row in {row[0]: row for row in ordered[-1:] + ordered[:1]}.values():
+        facts.append((f"{show(row[3], '+.0f')}%", f"in {row[0]}" + ", for the median species" * outlook.many))
+    km = outlook.job.dispersal_km
+    reach = "every suitable place, however far" if km is None else f"no more than {show(km)} km beyond today's range"
+    meaning = (
+        "A range is where conditions are like those in which the species was recorded. It is not a forecast of where "
+        f"the species will live. These figures assume that it reaches {reach}."
+    )
+    return [Facts(facts), *map(Caution, outlook.warnings), Table(header, rows, caption, specs), meaning]
+
+
+def _maps(outlook: Outlook, frame: MapFrame) -> list[Block]:
+    chosen = np.unique(np.linspace(0, len(outlook.maps) - 1, _MOST_PANELS).round().astype(int)).tolist()
+    sets, periods = [outlook.maps[j] for j in chosen], len({group.period for group in outlook.groups})
+    columns = periods if 1 < periods <= 4 and len(sets) > 4 else min(4, len(sets))  # a row for each pathway
+
+    def figure(name: str, caption: str, draw: Callable[..., None], shown: Sequence[MapSet]) -> Figure:
+        panels = [partial(draw, maps=maps) for maps in shown]
+        return Figure(name, caption, panels, columns if len(shown) > 1 else 1, 2.4)
+
+    def values(ax: Axes, maps: MapSet, name: str, look: tuple[str, ...], top: float) -> None:
+        from matplotlib import colormaps
+        from matplotlib.colors import LinearSegmentedColormap
+
+        colours: Any = colormaps[look[1]](np.linspace(0, 1, 9))
+        colours[0] = colours[0] if look[1] == "viridis" else (0.9, 0.9, 0.9, 1)  # so that zero is not taken for sea
+        ramp: Any = LinearSegmentedColormap.from_list(name, colours)
+        value_map(ax, frame, maps.small[name], shortened(maps.title, 26), look[0], (0, top), ramp)
+
+    def classes(ax: Axes, maps: MapSet) -> None:
+        legend = zip(change.CLASSES.items(), change.COLOURS, strict=True)
+        masks = [(maps.small["change"] == code, label, colour) for (code, label), colour in legend]
+        class_map(ax, frame, masks, shortened(maps.title, 26))
+
+    looks, first = (_MANY, "richness") if outlook.many else (_ONE, "suitability")
+    tops = {
+        name: max(np.nanmax(each.small.get(name, 1), initial=1) for each in (outlook.present, *sets)) for name in looks
+    }
+    today = partial(values, name=first, look=next(iter(looks.values())), top=tops.get(first, 1))
+    blocks: list[Block] = [figure("today", f"{first.capitalize()} today.", today, [outlook.present])]
+    if not outlook.many:
+        caption = "The change in the range, by most climate models. Where they tie, their mean suitability decides."
+        blocks.append(figure("change", caption, classes, sets))
+    for name, look in looks.items():
+        if name != "agreement" or any(len(group.members) > 1 for group in outlook.groups):
+            blocks.append(figure(name, look[2], partial(values, name=name, look=look, top=tops[name]), sets))
+    if len(sets) < len(outlook.maps):
+        blocks.append(f"These are {len(sets)} of the {len(outlook.maps)} sets of maps in the folder.")
+    return blocks
+
+
+def _over_time(outlook: Outlook) -> list[Block]:
+    caption = "Each point is a climate model. Lines join their means, and bands span them."
+    return [Figure("range_over_time", caption, [partial(_time_chart, outlook=outlook)], height=2.8)]
+
+
+def _time_chart(ax: Axes, outlook: Outlook) -> None:
+    """Periods are evenly spaced, as today's has no date and a past may be thousands of years away."""
+    changes = outlook.changes
+    sizes = 100 + changes["change_percent"] if outlook.many else changes["future_km2"]
+    today = 100 if outlook.many else changes["present_km2"].max()
+    dates = changes["period"].where(changes["period"] != "", changes["pathway"])
+    order = sorted(["Today", *dates.unique()], key=lambda date: 1975 if date == "Today" else year_of(date) or math.inf)
+    by_model = sizes.groupby([changes["pathway"], dates.map(order.index), changes["climate_model"]]).median()
+    for j, (pathway, own) in enumerate(by_model.groupby(level=0)):
+        colour, places = PALETTE[j % len(PALETTE)], own.index.get_level_values(1)
+        span = own.groupby(level=1).agg(["mean", "min", "max"])
+        span.loc[order.index("Today")] = today
+        span = span.sort_index()
+        ax.fill_between(span.index, span["min"], span["max"], color=colour, alpha=0.15, linewidth=0)
+        ax.plot(span.index, span["mean"], color=colour, label=shortened(pathway))
+        points(ax, places, own, "", colour, own.index.get_level_values(2).tolist())
+    ax.axhline(today, **REFERENCE_LINE)
+    points(ax, [order.index("Today")], [today], "", BLACK)
+    column_names(ax, order)
+    ax.set_ylim(bottom=0)
+    ax.yaxis.set_major_formatter(lambda value, _: show(value))
+    ax.set_ylabel("Median species' range (% of today's)" if outlook.many else "Range (km²)")
+
+
+def _sources(outlook: Outlook) -> list[Block]:
+    variances = outlook.variances.rename(index={"": "Undated"})
+    shares = variances.div(variances.sum(axis=1), axis=0)
+    header = ["Period", *(f"{name.capitalize()}: {what}" for name in variances for what in ("share", "±"))]
+    rows = [
+        [period, *(each for name in variances for each in (shares.at[period, name], variances.at[period, name] ** 0.5))]
+        for period in variances.index
+    ]
+    specs = {name: ".0%" if name.endswith("share") else ".1f" for name in header}
+    caption = "Each source's share of the variance, and its standard deviation in percentage points of change."
+    text = (
+        "The change in range size is uncertain for three reasons. Climate models disagree. Nobody knows which pathway "
+        "of emissions the world will take. And other records would have given another fit: that is measured by "
+        "fitting again without some of them. A dash means that there was only one to compare, or too little to refit "
+        "or measure. The choice of method, predictors and threshold adds more, which is not counted here."
+    )
+    if outlook.many:
+        text += f" Each figure is the median over the species; for the fit, over {outlook.refitted} of them."
+    blocks: list[Block] = [text, Table(header, rows, caption, specs)]
+    if (shares.count(axis=1) > 1).any():
+        chart = partial(_share_chart, shares=shares.fillna(0))
+        blocks.insert(1, Figure("spread", "The shares of the variance.", [chart], 1, min(5, 0.3 + 0.3 * len(shares))))
+    return blocks
+
+
+def _share_chart(ax: Axes, shares: Any) -> None:
+    for name, colour in zip(shares, PALETTE[2:], strict=False):
+        left = 100 * (shares.cumsum(axis=1) - shares)[name]
+        ax.barh(range(len(shares)), 100 * shares[name], 0.7, left, color=colour, label=name.capitalize())
+    row_names(ax, shares.index.tolist())
+    ax.set(xlim=(0, 100), xlabel="Share of the variance (%)")
+
+
+def _details(outlook: Outlook) -> Table:
+    if outlook.many:
+        means = [own.groupby("species")["change_percent"].mean() for own in _of_group(outlook)]
+        today, labels = outlook.changes.groupby("species")["present_km2"].max(), [each.label for each in outlook.groups]
+        names = sum(mean.fillna(math.inf) for mean in means).sort_values(kind="stable").index[:_MOST_ROWS]
+        rows = [[name, today[name], *(mean[name] for mean in means)] for name in names]
+        caption = "The change in percent, as the mean over the climate models. The greatest losses come first."
+        caption += f" changes.csv has all {len(today):,} species." * (len(today) > len(rows))
+        return Table(["Species", "Today (km²)", *labels], rows, caption, dict.fromkeys(labels, "+.0f"))
+    columns = {
+        "climate_model": "Climate model",
+        "pathway": "Pathway",
+        "period": "Period",
+        "lost_km2": "Lost",
+        "kept_km2": "Kept",
+        "gained_km2": "Gained",
+        "change_percent": "Change (%)",
+        "novel_percent": "Novel (%)",
+        "shift_km": "Shift (km)",
+        "shift_bearing": "Towards (°)",
+    }
+    specs = {"Change (%)": "+.0f", "Novel (%)": ".0f", "Shift (km)": ",.1f", "Towards (°)": ".0f"}
+    caption = "Areas in km². The shift is that of the range's centre; 0° is north, and 90° east."
+    return Table(list(columns.values()), outlook.changes[list(columns)].to_numpy().tolist(), caption, specs)
+
+
+def _method(outlook: Outlook) -> list[Block]:
+    rows = []
+    for identity in (each for group in outlook.groups for each in group.members):
+        files = outlook.files[identity]
+        more = [f"{len(files) - _MOST_FILES} more"] * (len(files) > _MOST_FILES)
+        rows.append([*identity, listed(files[:_MOST_FILES] + more)])
+    clamped = "held to" if outlook.job.present.clamp else "allowed beyond"
+    steps = [
+        f"Each model has one threshold for all dates, by the rule '{outlook.rule}'.",
+        f"Predictors were {clamped} their training range.",
+        *outlook.notes,
+    ]
+    return [Bullets(steps), Table(["Climate model", "Pathway", "Period", "Files"], rows, "How the files were grouped.")]

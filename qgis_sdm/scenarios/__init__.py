@@ -1,0 +1,1 @@
+"""Models projected to many climates: ranges, their change, and how far the scenarios disagree."""

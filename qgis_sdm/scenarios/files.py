@@ -1,0 +1,199 @@
+"""From the files that a user has to scenarios, and from those to groups of one pathway and period."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
+from ..core.sources import Predictors, RasterSource
+from ..core.wording import listed
+from ..manyspecies.folder import STATE
+from ..manyspecies.species import file_stem
+from ..model.classes import label
+from ..rasters.files import Band
+from ..rasters.formats import FORMATS
+from ..rasters.labels import file_behind
+from ..rasters.names import locate, offered_names, split_list
+from ..rasters.predictors import named_bands
+from ..tables.coordinates import name_key
+from ..tables.files import read_table
+from .naming import Identity, dates, own_name, published, spelt, year_of
+
+PRESENT = "present"
+COLUMNS = ("climate_model", "pathway", "period")
+
+_SUFFIXES = {*FORMATS, ".vrt", ".grd", ".flt"} - {".gpkg"}  # a GeoPackage in a folder is nearly always of vectors
+_RESERVED = re.compile(rf"(con|prn|aux|nul|(com|lpt)\d|{PRESENT}|)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class ScenarioFiles:
+    """The parameters that say where the scenarios are."""
+
+    scenarios: tuple[RasterSource, ...] = ()
+    scenario_folder: str | None = None
+    scenario_table: str | None = None
+    scenario_names: str | None = None
+
+
+@dataclass(frozen=True)
+class Group:
+    """The climate models of one pathway and period."""
+
+    pathway: str
+    period: str
+    members: tuple[Identity, ...]
+    folder: str
+
+    @property
+    def label(self) -> str:
+        return f"{self.pathway} {self.period}".strip()
+
+
+def applicable(renaming: str, sources: Sequence[RasterSource]) -> str:
+    """Of old=new pairs, those that these rasters have a band for: another date may be the one that needs the rest."""
+    if "=" not in renaming:
+        return renaming
+    offered = [band.aliases for band in named_bands(Predictors(tuple(sources)))]
+    pairs = [(item, item.rpartition("=")[0].strip()) for item in split_list(renaming)]
+    return ", ".join(item for item, old in pairs if not old or locate([old], offered, "rasters"))
+
+
+def find_scenarios(
+    given: ScenarioFiles, present: Predictors, wanted: Sequence[str], feedback: Feedback
+) -> dict[Identity, list[Band]]:
+    """Each scenario's bands. `wanted` are the model's predictors."""
+    if not (given.scenarios or given.scenario_folder or given.scenario_table):
+        raise SdmError("There is nothing to project to; give the other dates as SCENARIOS or as a SCENARIO_FOLDER.")
+    todays = {_path(source) for source in present.rasters}
+    found = [source for source in _rasters_in(given.scenario_folder) if _path(source) not in todays]
+    sources = list(dict.fromkeys([*given.scenarios, *found]))
+    tabled = _read_table(given.scenario_table, sources, feedback) if given.scenario_table else {}
+    if given.scenario_table and (left := [_path(source).name for source in sources if source not in tabled]):
+        feedback.warn(f"Left out, as SCENARIO_TABLE does not list them: {_some(left)}.")
+    renaming = given.scenario_names or (present.names if "=" in present.names else "")
+    bands = {source: _bands(source, renaming) for source in tabled or sources}
+    held = {
+        source: locate(wanted, offered_names(own, wanted), f"bands of {_path(source).name}")
+        for source, own in bands.items()
+    }
+    identities = {source: tabled.get(source) or published(_path(source).stem) for source in bands}
+    unnamed = {source: list(held[source]) for source, identity in identities.items() if identity is None}
+    identities |= _by_folder(unnamed)
+    files: dict[Identity, list[RasterSource]] = defaultdict(list)
+    for source, identity in identities.items():
+        files[identity or own_name("")].append(source)
+    for identity, own in list(files.items()):
+        if all(source in found and source in unnamed and not held[source] for source in own):
+            feedback.warn(f"Left out, as no predictor is in them: {_some([_path(source).name for source in own])}.")
+            del files[identity]
+    if not files:
+        raise SdmError(
+            f"SCENARIO_FOLDER '{given.scenario_folder}' holds no other rasters of the model's predictors "
+            f"({', '.join(wanted)}); unpack any archives, or name the bands with SCENARIO_NAMES."
+        )
+    return {identity: [band for source in own for band in bands[source]] for identity, own in files.items()}
+
+
+def grouped(identities: Sequence[Identity]) -> list[Group]:
+    """By pathway, and then in the order of time."""
+    members = defaultdict(list)
+    for each in sorted(identities, key=lambda one: (one.pathway, year_of(one.period) or 0, one.period, one)):
+        members[each.pathway, each.period].append(each)
+    stems = {key: re.sub(r"[^\w-]+", "_", " ".join(key)).strip("_")[:60] for key in members}
+    uses = Counter(stem.casefold() for stem in stems.values())
+    for key, stem in stems.items():
+        if uses[stem.casefold()] > 1 or _RESERVED.fullmatch(stem):
+            stems[key] = file_stem("/".join(key))
+    return [Group(*key, tuple(own), stems[key]) for key, own in members.items()]
+
+
+def _bands(source: RasterSource, renaming: str) -> list[Band]:
+    """The file is closed again, as there may be more files than can be open at once."""
+    bands = named_bands(Predictors((source,), applicable(renaming, [source])))
+    close(bands)
+    return bands
+
+
+def close(bands: Sequence[Band]) -> None:
+    for band in bands:
+        if band.raster:
+            band.raster.close()
+
+
+def _path(source: RasterSource) -> Path:
+    return Path(os.path.abspath(file_behind(source.path)))
+
+
+def _some(names: Sequence[str]) -> str:
+    return listed([*names[:5], f"{len(names) - 5} more"] if len(names) > 6 else names)
+
+
+def _rasters_in(folder: str | None) -> list[RasterSource]:
+    """At any depth, but not among hidden files or the results of our own runs."""
+    found: list[str] = []
+    for parent, folders, names in os.walk(folder) if folder else ():
+        ours = STATE in folders
+        folders[:] = [name for name in folders if not (ours or name.startswith("."))]
+        rasters = (name for name in names if Path(name).suffix.lower() in _SUFFIXES and not name.startswith("."))
+        found += [] if ours else [os.path.join(parent, name) for name in rasters]
+    return [RasterSource(path) for path in sorted(found)]
+
+
+def _by_folder(held: dict[RasterSource, list[str]]) -> dict[RasterSource, Identity]:
+    """Files of one folder and date make one scenario, unless two of them hold the same predictor."""
+    together = defaultdict(list)
+    for source in held:
+        together[_path(source).parent, dates(_path(source).stem)].append(source)
+    places: dict[Path, list[RasterSource]] = {}
+    for (parent, date), sources in together.items():
+        if max(Counter(name for source in sources for name in held[source]).values(), default=0) > 1:
+            places |= {_path(source): [source] for source in sources}
+        elif len(sources) == 1 and not set(held[sources[0]]) & {_path(sources[0]).stem}:
+            places[_path(sources[0])] = sources
+        else:
+            places[parent / " ".join(date).strip()] = sources
+    # A name leaves out the folders that all share, and a file name that all share.
+    parts = {place: (place.with_suffix("") if place.is_file() else place).parts for place in places}
+    if len(places) > 1 and len({each[-1] for each in parts.values()}) == 1 and not any(dates(next(iter(places)).name)):
+        parts = {place: each[:-1] for place, each in parts.items()}
+    shared = len(os.path.commonprefix([each[:-1] for each in parts.values()]))
+    return {source: own_name("/".join(parts[place][shared:])) for place in places for source in places[place]}
+
+
+def _read_table(path: str, sources: Sequence[RasterSource], feedback: Feedback) -> dict[RasterSource, Identity]:
+    """A row's file is one of the `sources`, a folder of them, or a path from the table's own folder."""
+    name = f"SCENARIO_TABLE '{Path(path).name}'"
+    table = read_table(path, name, lambda cells: "file" in map(name_key, cells), feedback).rename(columns=name_key)
+    keys = [name_key(column) for column in ("file", *COLUMNS)]
+    if not set(keys) <= set(table.columns) or table.columns.has_duplicates:
+        raise SdmError(f"{name} needs the columns file, {listed(COLUMNS)}, once each; check its first row.")
+    identities: dict[RasterSource, Identity] = {}
+    for line, *cells in table[keys].astype(object).fillna("").itertuples():
+        file, *others = (label(cell) for cell in cells)
+        identity = spelt(*others)
+        if not file or not identity.label:
+            raise SdmError(f"{name}, line {line}, needs a file and at least one of {listed(COLUMNS)}; fill them in.")
+        if not (named := _files_named(file.replace("\\", "/"), sources, Path(path).parent)):
+            raise SdmError(f"{name}, line {line}, names '{file}', which was not found; check its spelling.")
+        for source in named:
+            if identities.setdefault(source, identity) != identity:
+                raise SdmError(f"{name}, line {line}, gives '{_path(source).name}' a second scenario; keep one.")
+    return identities
+
+
+def _files_named(file: str, sources: Sequence[RasterSource], home: Path) -> list[RasterSource]:
+    parts = Path(file).parts
+
+    def named(path: Path) -> bool:
+        return any(each.parts[-len(parts) :] == parts for each in (path, path.with_suffix(""), path.parent))
+
+    if found := [source for source in sources if named(_path(source))]:
+        return found
+    return [RasterSource(str(home / file))] if (home / file).is_file() else _rasters_in(str(home / file))

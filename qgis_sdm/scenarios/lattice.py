@@ -1,0 +1,59 @@
+"""An even sample of the cells, gathered during a scan. The report's maps and the refits use it, and read no raster."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..core.feedback import Feedback
+from ..core.sources import Region
+from ..geo.grid import Grid, Window
+from ..rasters.regions import region_stack
+
+_MOST_CELLS = 2**16
+
+
+@dataclass(frozen=True, eq=False)
+class Lattice:
+    source: Grid
+    rows: Array
+    columns: Array
+    step: int
+
+    @classmethod
+    def over(cls, grid: Grid, area: Region | None, feedback: Feedback) -> Lattice:
+        """Over the box round the area, or else the whole grid."""
+        rows, columns = np.zeros(grid.height, bool), np.zeros(grid.width, bool)
+        if area is not None:
+            for window, inside in region_stack(area, grid, feedback).scan(lambda _, block: block[0] == 1, feedback):
+                down, across = window.within(grid.whole)
+                rows[down] |= inside.any(axis=1)
+                columns[across] |= inside.any(axis=0)
+        top, left = rows.argmax(), columns.argmax()
+        bottom, right = grid.height - rows[::-1].argmax(), grid.width - columns[::-1].argmax()
+        step = math.ceil(math.sqrt((bottom - top) * (right - left) / _MOST_CELLS))
+        return cls(grid, np.arange(top, bottom, step), np.arange(left, right, step), step)
+
+    @property
+    def grid(self) -> Grid:
+        """With a cell for each point."""
+        box = self.source.part(Window(int(self.rows[0]), int(self.columns[0]), 1, 1))
+        return Grid(box.left, box.top, box.dx * self.step, box.dy * self.step, *self.shape, box.crs)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.rows), len(self.columns)
+
+    @property
+    def areas(self) -> Array:
+        return self.source.areas(self.rows[:, None], self.columns)
+
+    def gather(self, window: Window, values: Array, into: Array) -> None:
+        """Copy the lattice's cells from a window's (..., rows, columns) values."""
+        top, bottom = self.rows.searchsorted([window.row, window.row + window.height])
+        left, right = self.columns.searchsorted([window.column, window.column + window.width])
+        rows, columns = self.rows[top:bottom] - window.row, self.columns[left:right] - window.column
+        into[..., top:bottom, left:right] = values[..., rows[:, None], columns]

@@ -1,0 +1,81 @@
+"""What the name of a file or a folder says of its climate model, pathway and period."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+PAST = "past"  # the pathway of a date that has none
+
+_PATHWAY, _YEARS = r"(?P<pathway>(ssp|rcp)\d+)", r"(?P<period>\d{4}-\d{4})"
+_PUBLISHED = [
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (
+        rf"wc2\.1_[^_]+_[a-z]+_(?P<model>[^_]+)_{_PATHWAY}_{_YEARS}",
+        rf"chelsa_(?P<model>[^_]+)_{_PATHWAY}_\w+?_{_YEARS}",
+        rf"chelsa_\w+?_{_YEARS}_(?P<model>[^_]+)_{_PATHWAY}",
+        r"chelsa_(?P<model>trace21k)_[^_]+_(?P<century>-?\d+)_v",
+        r"^(?P<model>[a-z]{2})(?P<rcp>26|45|60|85)bi(?P<year>[57]0)\d",  # WorldClim 1.4
+        r"^(?P<model>[a-z]{2})(?P<age>lgm|mid)bi\d",
+    )
+]
+_AGES = {"lgm": 22, "mid": 6}  # thousands of years ago
+_ANY_PATHWAY = re.compile(r"(?<![a-z])(ssp|rcp)[ _-]?(\d[ _-]?\d\.\d|\d\.\d|\d{2,3})(?!\d)", re.IGNORECASE)
+_ANY_PERIOD = re.compile(r"(?<![^\W_])(19\d\d|2[0-3]\d\d)(?:\s*[-–_]\s*(2[0-3]\d\d))?(?![^\W_])")
+
+
+class Identity(NamedTuple):
+    """Of a scenario. One that has just a name has it as its pathway."""
+
+    climate_model: str
+    pathway: str
+    period: str
+
+    @property
+    def label(self) -> str:
+        return " ".join(filter(None, self))
+
+
+def published(name: str) -> Identity | None:
+    """From a file name of WorldClim's or CHELSA's."""
+    found = next((match.groupdict() for pattern in _PUBLISHED if (match := pattern.search(name))), None)
+    if found is None:
+        return None
+    model = found["model"].upper()  # CHELSA's files have it in lower case
+    if "century" in found:
+        return Identity("TraCE21k", PAST, f"{(20 - int(found['century'])) / 10:g} ka")
+    if "age" in found:
+        return Identity(model, PAST, f"{_AGES[found['age'].lower()]} ka")
+    if "rcp" in found:
+        return Identity(model, f"rcp{found['rcp']}", "2041-2060" if found["year"] == "50" else "2061-2080")
+    return Identity(model if found["model"].islower() else found["model"], found["pathway"].lower(), found["period"])
+
+
+def dates(text: str) -> tuple[str, str]:
+    """The pathway and the period in any text, in our spelling; empty where it names none, or several."""
+    pathways = {(kind + re.sub(r"\D", "", number)).lower() for kind, number in _ANY_PATHWAY.findall(text)}
+    periods = {"-".join(filter(None, years)) for years in _ANY_PERIOD.findall(text)}
+    return pathways.pop() if len(pathways) == 1 else "", periods.pop() if len(periods) == 1 else ""
+
+
+def spelt(climate_model: str, pathway: str, period: str) -> Identity:
+    """As a user typed them: SSP5-8.5 is ssp585."""
+    pathway = dates(pathway)[0] if _ANY_PATHWAY.fullmatch(pathway) else pathway
+    return Identity(climate_model, pathway, dates(period)[1] if _ANY_PERIOD.fullmatch(period) else period)
+
+
+def own_name(name: str) -> Identity:
+    """A name such as MIROC6/ssp585/2050 is taken apart. One without a pathway is averaged with no other."""
+    pathway, period = dates(name)
+    if not pathway:
+        return Identity("", "", period) if _ANY_PERIOD.fullmatch(name) else Identity("", name, "")
+    rest = _ANY_PERIOD.sub("", _ANY_PATHWAY.sub("", name)) if period else _ANY_PATHWAY.sub("", name)
+    return Identity(re.sub(r"[/_ ]+", "_", rest).strip("_-"), pathway, period)
+
+
+def year_of(period: str) -> float | None:
+    """The middle of a period, if it is a date."""
+    if ago := re.fullmatch(r"(\d+(\.\d+)?) ?ka", period):
+        return 1950 - 1000 * float(ago[1])
+    years = _ANY_PERIOD.fullmatch(period)
+    return (int(years[1]) + int(years[2] or years[1])) / 2 if years else None

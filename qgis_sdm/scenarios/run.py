@@ -1,0 +1,208 @@
+"""A whole run: decide what is missing from the folder, have it made, then sum up."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..core.arrays import Array
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
+from ..core.wording import listed
+from ..geo.grid import Grid
+from ..manyspecies.cluster import connected
+from ..manyspecies.folder import STATE, Folder, open_folder
+from ..manyspecies.job import digest
+from ..manyspecies.run import Styler
+from ..rasters.areas import km2_text
+from ..rasters.labels import file_name
+from ..tables.files import write_table
+from .cluster import GROUPS
+from .files import PRESENT, Group
+from .job import LoadedScenarios, ScenarioJob
+from .naming import Identity
+from .spread import fit_variances, spread
+from .work import SAMPLE, GroupTask, map_names, map_present, run_tasks
+
+CHANGES, REPORT = "changes.csv", "report.html"
+_MUCH_NOVEL = 10  # percent of a range
+
+
+@dataclass(frozen=True, eq=False)
+class MapSet:
+    """The maps of the present, or of one group."""
+
+    title: str
+    files: dict[str, Path]  # by name, such as "change"
+    small: dict[str, Array]  # the same on `Outlook.grid`
+
+
+@dataclass(frozen=True, eq=False)
+class Outlook:
+    """All that a run found."""
+
+    job: ScenarioJob
+    changes: pd.DataFrame  # as in changes.csv
+    groups: list[Group]
+    files: dict[Identity, list[str]]
+    grid: Grid
+    present: MapSet
+    maps: list[MapSet]  # for each group
+    variances: pd.DataFrame  # of change_percent, by period and source
+    refitted: int  # species
+    rule: str
+    reused: int  # groups that an earlier run had finished
+    notes: list[str]
+    warnings: list[str]
+
+    @property
+    def many(self) -> bool:
+        return self.job.models_folder is not None
+
+
+def project_scenarios(
+    job: ScenarioJob,
+    path: str | os.PathLike[str],
+    feedback: Feedback,
+    scheduler: str | None = None,
+    styler: Styler | None = None,
+    reporter: Callable[[Outlook, Path], None] | None = None,
+) -> Outlook:
+    """Fill the folder at `path`, or finish it. `styler` is given each map's name, and `reporter` writes the page."""
+    with ExitStack() as stack:
+        cluster = stack.enter_context(connected(scheduler, feedback)) if scheduler else None
+        loaded = LoadedScenarios(job, feedback.part(0, 0.05))
+        files = {each: [file_name(source.path) for source in own] for each, own in loaded.sources.items()}
+        for group in loaded.groups:
+            members = (f"{each.climate_model} ({listed(files[each])})".strip() for each in group.members)
+            feedback.info(f"{group.label}: {'; '.join(members)}.")
+        units_known, keys = loaded.check(feedback.part(0.05, 0.1)), loaded.keys()
+        folder = stack.enter_context(open_folder(Path(path).resolve(), loaded.input_files(), feedback))
+        if folder.latest(".sdm"):
+            raise SdmError("OUTPUT_FOLDER holds the results of Model many species; choose another, or one inside it.")
+        if cluster:
+            cluster.share(loaded.input_files(), folder.scratch)
+        today = _Results(folder, PRESENT, map_names(loaded.many, True), keys[None])
+        groups = [_Results(folder, each.folder, map_names(loaded.many, False), keys[each]) for each in loaded.groups]
+        overall = dict.fromkeys([CHANGES, REPORT], digest(list(keys.values()), job.rule))
+        folder.claim(overall | {name: each.key for each in (today, *groups) for name in each.names})
+        tasks = [
+            GroupTask(number, units_known, str(folder.scratch)) for number, each in enumerate(groups) if not each.done()
+        ]
+        feedback.info(f"Pathways and periods: {len(tasks)} to do, {len(groups) - len(tasks)} done already.")
+        start = 0.1 + 0.75 / (1 + sum(len(loaded.groups[task.group].members) for task in tasks))
+        if not today.done() or tasks:
+            today.install(map_present(loaded, folder.scratch, feedback.part(0.1, start)))
+        work, working = partial(cluster.run_tasks, work=GROUPS) if cluster else run_tasks, feedback.part(start, 0.85)
+        with closing(work(loaded, tasks, folder.scratch, working)) as results:
+            for done, result in enumerate(results, 1):
+                groups[result.group].install(Path(result.folder), result.rows)
+                working.progress(done / len(tasks))
+        changes = pd.DataFrame([row for each in groups for row in each.rows()])
+        changes = changes.sort_values("species", kind="stable", ignore_index=True)
+        _caution(loaded, changes, feedback)
+        changes = changes.drop(columns="uncounted_km2")
+        folder.make(CHANGES, overall[CHANGES], lambda to: write_table(changes, to))
+        if styler:
+            for each in (today, *groups):
+                each.style(styler)
+        fit = fit_variances(loaded, today.sample, [each.sample for each in groups], feedback.part(0.85, 0.93))
+        outlook = Outlook(
+            job=job,
+            changes=changes,
+            groups=loaded.groups,
+            files=files,
+            grid=loaded.lattice.grid,
+            present=today.map_set("Today"),
+            maps=[each.map_set(group.label) for each, group in zip(groups, loaded.groups, strict=True)],
+            variances=spread(changes, fit),
+            refitted=fit["species"].nunique(),
+            rule=loaded.species[0].rule,
+            reused=len(groups) - len(tasks),
+            notes=list(feedback.notes),
+            warnings=list(feedback.warnings),
+        )
+        if reporter:
+            folder.make(REPORT, overall[REPORT], lambda to: reporter(outlook, to))
+        folder.tidy()
+    return outlook
+
+
+class _Results:
+    """The files of the present, or of one group. The sample is installed last, and carries the rows."""
+
+    def __init__(self, folder: Folder, name: str, maps: Sequence[str], key: str) -> None:
+        self._folder, self.key = folder, key
+        self._maps = {each: f"{name}/{each}.tif" for each in maps}
+        self._sample = f"{STATE}/{name}.npz"
+        self.sample = folder.path / self._sample
+        self.names = [*self._maps.values(), self._sample, *(f"{name}/{each}.qml" for each in maps)]
+
+    def done(self) -> bool:
+        found = [self._folder.has(name, self.key) for name in (*self._maps.values(), self._sample)]
+        return all(found)
+
+    def install(self, written: Path, rows: Sequence[dict[str, Any]] = ()) -> None:
+        for name in self._maps.values():
+            if not self._folder.has(name, self.key):
+                self._folder.add(written / Path(name).name, name, self.key)
+        if not self._folder.has(self._sample, self.key):
+            self._folder.add(written / SAMPLE, self._sample, self.key, {"rows": rows})
+
+    def rows(self) -> list[dict[str, Any]]:
+        return self._folder.details(self._sample)["rows"]
+
+    def style(self, styler: Styler) -> None:
+        for kind, name in self._maps.items():
+            self._folder.make(
+                name.removesuffix("tif") + "qml", self.key, partial(styler, self._folder.path / name, kind)
+            )
+
+    def map_set(self, title: str) -> MapSet:
+        with np.load(self.sample) as sample:
+            small = {kind: sample[kind] for kind in self._maps}
+        return MapSet(title, {kind: self._folder.path / name for kind, name in self._maps.items()}, small)
+
+
+def _caution(loaded: LoadedScenarios, changes: pd.DataFrame, feedback: Feedback) -> None:
+    def case(column: str) -> tuple[float, str]:
+        """The greatest value, and where it is."""
+        row = changes.loc[changes[column].fillna(0).idxmax()]
+        label = Identity(row["climate_model"], row["pathway"], row["period"]).label
+        return row[column], f"{row['species']}, {label}" if loaded.many else label
+
+    if weak := [species for species in loaded.species if species.grade in ("poor", "unproven")]:
+        feedback.warn(
+            f"{len(weak):,} of {len(loaded.species):,} models have the verdict 'poor' or 'unproven', such as that of "
+            f"{weak[0].name}. Their projections are no more certain than they are."
+            if loaded.many
+            else f"The model's verdict is '{weak[0].grade}'. Its projections are no more certain than it is."
+        )
+    if empty := changes.loc[changes["present_km2"] == 0, "species"].unique().tolist():
+        others = f" and {len(empty) - 1:,} more" if len(empty) > 1 else ""
+        feedback.warn(f"No cell is in today's range of {empty[0]}{others}, so there is no percentage of change.")
+    if count := (changes["novel_percent"] > _MUCH_NOVEL).sum():
+        most, where = case("novel_percent")
+        feedback.warn(
+            f"In {count:,} of {len(changes):,} projections, over {_MUCH_NOVEL}% of the range has conditions unlike "
+            f"any that the model learnt from; at most {most:.0f}% ({where}). novelty.tif shows where it is guessing."
+        )
+    if (uncounted := case("uncounted_km2"))[0]:
+        feedback.warn(
+            f"Up to {km2_text(uncounted[0])} of range at one date are NoData at the other ({uncounted[1]}), and count "
+            "as neither lost nor gained."
+        )
+    members = {tuple(each.climate_model for each in group.members) for group in loaded.groups}
+    if len(members) > 1 and max(map(len, members)) > 1:
+        feedback.warn(
+            "The pathways and periods do not all have the same climate models, so part of the difference between "
+            "them is that between the climate models."
+        )
