@@ -119,7 +119,7 @@ def test_a_fit_in_a_buffer_is_a_fit_in_that_study_area(run, pacific, tmp_path):
         page = html.unescape((tmp_path / f"{name}.html").read_text(encoding="utf-8"))
         assert f"The study area was the {words} within 150 km of the records" in page
     assert np.nanmax(np.abs(maps[0] - maps[1])) < 0.02
-    with pytest.raises(QgsProcessingException, match="cells are 22.3 km wide"):
+    with pytest.raises(QgsProcessingException, match=r"cells are 22\.3 km wide"):
         run("maxent", **given, BUFFER_KM=10)
 
 
