@@ -19,6 +19,7 @@ from ..layers.features import point_source, polygon_source
 from ..layers.inputs import Vector
 from ..layers.openfiles import OpenFiles
 from .provenance import Provenance
+from .reports import world_map
 
 if TYPE_CHECKING:
     from ...qgis_sdm.model.model import Model
@@ -83,7 +84,8 @@ class Run:
         if vector.features is not None:
             self.outputs.input_fields += list(vector.features.fields())
         source = point_source(vector, self["X_FIELD"], self["Y_FIELD"], self["POINTS_CRS"], self.feedback)
-        return replace(source, presence_field=self["PRESENCE_FIELD"], keep_doubtful=self.get("KEEP_DOUBTFUL", False))
+        doubtful = self.get("KEEP_DOUBTFUL", False)
+        return replace(source, presence_field=self["PRESENCE_FIELD"], keep_doubtful=doubtful, world_map=world_map())
 
     def optional_points(self, name: str) -> PointSource | None:
         return self.points(name) if self.get(name) else None

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from ..framework import common
 from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
+from ..framework.reports import world_map
 from .records import record_outputs, write_dropped, write_records
 
 if TYPE_CHECKING:
@@ -22,6 +23,8 @@ class ImportOccurrences(Algorithm):
         "The separator, encoding, decimal mark and coordinate columns are found from the file. Rows without usable "
         "coordinates, rows marked ABSENT, fossils, and rows outside the limits that you set are left out, and the log "
         "counts them by reason. Every column is kept.\n\n"
+        "So are records whose place looks wrong: well outside their stated country, at the centre of a country or "
+        "province, or far from all others with a coordinate of 0 or the same number twice.\n\n"
         "The other algorithms read the same files directly: use this one to set limits, or to see the records first."
     )
     keywords = ("gbif", "csv", "excel", "darwin core", "clean", "records")
@@ -72,6 +75,7 @@ class ImportOccurrences(Algorithm):
             y_field=run["Y_FIELD"],
             presence_field=run["PRESENCE_FIELD"],
             keep_doubtful=run["KEEP_DOUBTFUL"],
+            world_map=world_map(),
         )
         limits = Limits(
             run["MAX_UNCERTAINTY_M"], run["MIN_YEAR"], run["MAX_YEAR"], run.names("EXCLUDE_BASIS"), run["KEEP_UNKNOWN"]

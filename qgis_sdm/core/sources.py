@@ -28,6 +28,7 @@ class PointSource:
     y_field: str | None = None
     presence_field: str | None = None  # None: found from names and values; "none": every row is a record
     keep_doubtful: bool = False  # keep the rows that their source flags, or whose place looks wrong
+    world_map: str | None = None  # the path of QGIS's borders, to check places against
 
 
 @dataclass(frozen=True)

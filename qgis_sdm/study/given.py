@@ -24,7 +24,8 @@ Names = str | Sequence[str]
 Renaming = str | Sequence[str] | Mapping[str, str]  # as NAMES is typed, a name for each band, or {old: new}
 Inputs = TypeVar("Inputs")
 
-POINT_OPTIONS = ("x_field", "y_field", "points_crs", "presence_field", "keep_doubtful")  # they apply to every table
+# They apply to every table.
+POINT_OPTIONS = ("x_field", "y_field", "points_crs", "presence_field", "keep_doubtful", "world_map")
 
 
 def described(kind: type[Inputs], **given: Any) -> Inputs:
@@ -71,9 +72,11 @@ def table_source(
     points_crs: str | None = None,
     presence_field: str | None = None,
     keep_doubtful: bool = False,
+    world_map: FilePath | None = None,
 ) -> PointSource:
     """An array's columns are the `names`; or without any, x and y. A GeoDataFrame's points are its coordinates."""
     source = PointSource(name, crs=points_crs, presence_field=presence_field, keep_doubtful=keep_doubtful)
+    source = replace(source, world_map=os.path.abspath(world_map) if world_map else None)
     if isinstance(table, str | os.PathLike):
         return replace(source, name=Path(table).name, path=os.path.abspath(table), x_field=x_field, y_field=y_field)
     if isinstance(table, pd.DataFrame) and hasattr(type(table), "geometry"):

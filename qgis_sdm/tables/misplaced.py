@@ -1,0 +1,174 @@
+"""Records whose place looks wrong, by the tests of CoordinateCleaner (Zizka et al. 2019).
+
+Each test asks for more than a coincidence, since a true record at the edge of a range is the most valuable of all.
+"""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from ..core.arrays import Array
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
+from ..geo.borders import COUNTRIES, PROVINCES
+from ..geo.countries import NO_STATE, Countries, countries_in
+from ..geo.crs import WGS84, fits_degrees, in_wgs84, is_geographic
+from ..geo.distances import chord, in_space
+from .numerals import MISSING, distinct_texts, tidy
+
+if TYPE_CHECKING:
+    from scipy.spatial import KDTree
+
+    from .points import Points
+
+COUNTRY_COLUMNS = ("countrycode", "country", "countryname", "placecountryname", "iso2", "iso3", "pais", "país", "pays")
+OUTSIDE, ZERO, TWICE = "outside the stated country", "a coordinate of exactly 0", "the same number twice"
+CENTRES = {COUNTRIES: "at the centre of a country", PROVINCES: "at the centre of a province"}
+
+_BORDER_KM = 25  # for generalised borders and rounded coordinates
+_WATERS_KM = 400  # a state's waters reach 370 km from its land
+_OCEAN_KM = 1000
+_MARINE = 1 / 3  # a species with this share of its records at sea may be found on any sea
+_ALONE_KM = 500
+_CENTRE_KM, _AROUND_KM, _AROUND = 1, 5, 3  # a centre is a true site if the species has this many places round it
+_PATTERN = 10  # records that it takes to blame the table, not its rows
+_SLIPS = {  # each with the matrix that undoes it
+    "the longitude's sign flipped": [[-1, 0], [0, 1]],
+    "the latitude's sign flipped": [[1, 0], [0, -1]],
+    "both signs flipped": [[-1, 0], [0, -1]],
+    "longitude and latitude swapped": [[0, 1], [1, 0]],
+    "longitude and latitude swapped, and both signs flipped": [[0, -1], [-1, 0]],
+}
+
+
+def drop_misplaced(points: Points, species: str | None, world_map: str | None, feedback: Feedback) -> None:
+    """Give the reason to each usable row whose place looks wrong. `species` is the column that names it."""
+    crs = points.crs or (WGS84 if fits_degrees(points.x, points.y) else None)
+    if crs is None:
+        feedback.note(f"{points.name}: the places were not checked for errors, as their CRS is not known.")
+        return
+    lonlat = in_wgs84(np.column_stack([points.x, points.y]), crs)
+    rows = np.flatnonzero((points.reason == "") & np.isfinite(lonlat[:, 0]))
+    if not len(rows):
+        return
+    lonlat, reason = lonlat[rows], np.zeros(len(rows), object)
+    x, y = (points.x[rows], points.y[rows]) if is_geographic(crs) else lonlat.T
+    zero, doubtful = (x == 0) | (y == 0), np.zeros(len(rows), bool)
+
+    def drop(wrong: Array, why: str) -> None:
+        feedback.check()
+        reason[wrong & ~doubtful] = why
+        doubtful[wrong] = True
+
+    unchecked = np.ones(len(rows), bool)
+    if world_map and os.path.isfile(world_map):
+        countries = countries_in(world_map)
+        taxa = distinct_texts(points.table[species])[0][rows] + 1 if species else np.zeros(len(rows), int)
+        stated = _stated(points, rows, countries, feedback)
+        outside, slip = _outside(lonlat, stated, taxa, zero, countries)
+        if _rows_are_to_blame(points.name, outside, slip, (stated != NO_STATE).sum(), feedback):
+            unchecked = stated == NO_STATE
+            drop(outside & zero, ZERO)
+            for number, name in enumerate(_SLIPS, 1):
+                drop(outside & (slip == number), f"{OUTSIDE}, but inside with {name}")
+            drop(outside, OUTSIDE)
+        box = (*lonlat.min(axis=0), *lonlat.max(axis=0))
+        for layer, why in CENTRES.items():
+            drop(_at_centres(lonlat, taxa, countries.centres(layer, box)), why)
+    else:
+        feedback.warn(
+            f"{points.name}: QGIS's borders (world_map.gpkg) were not found, so the records were not checked against "
+            "their countries, or for lying at the centre of a country or province."
+        )
+    twice = np.abs(x) == np.abs(y)
+    alone = _alone(lonlat, (twice | (zero & unchecked)) & ~doubtful, ~doubtful)
+    drop(alone & zero, ZERO)
+    drop(alone, TWICE)
+    points.reason[rows[doubtful]] = reason[doubtful]
+    if doubtful.any():
+        first = rows[doubtful.argmax()]
+        feedback.warn(
+            f"{points.name}: left out {doubtful.sum():,} of {len(rows):,} records whose place looks wrong. The first "
+            f"is {points.where(first)}: {points.reason[first]}. Correct them, or set KEEP_DOUBTFUL to keep them."
+        )
+
+
+def _stated(points: Points, rows: Array, countries: Countries, feedback: Feedback) -> Array:
+    """The state that each row names, in the first column that names a known one."""
+    stated, unknown = np.full(len(rows), NO_STATE, "U3"), []
+    for column in filter(None, (points.find([key]) for key in COUNTRY_COLUMNS)):
+        codes, texts = distinct_texts(points.table[column])
+        states = np.array([countries.state_named(text) for text in texts])[codes[rows]]
+        stated = np.where(stated == NO_STATE, states, stated)
+        unknown.append((codes[rows], texts))
+    names = {tidy(texts[code]) for codes, texts in unknown for code in np.unique(codes[stated == NO_STATE])}
+    if listed := sorted(name[:40] for name in names if name.lower() not in MISSING):
+        feedback.note(
+            f"{points.name}: records were not checked against these countries, which the borders do not have: "
+            f"{', '.join(listed[:10])}{', and more' * (len(listed) > 10)}."
+        )
+    return stated
+
+
+def _outside(lonlat: Array, stated: Array, taxa: Array, zero: Array, countries: Countries) -> tuple[Array, Array]:
+    """Which places do not fit their state, and the number from 1 of any slip that would explain it."""
+    found, km, slip = countries.state_at(lonlat), np.zeros(len(lonlat)), np.zeros(len(lonlat), int)
+    astray = np.flatnonzero((stated != NO_STATE) & (found != stated))
+    for state, group in pd.Series(astray).groupby(stated[astray]):
+        coast, rows = _tree(countries.outline(str(state))), group.to_numpy()
+        km[rows] = coast.query(in_space(*lonlat[rows].T), distance_upper_bound=chord(_OCEAN_KM), eps=0.02)[0]
+        rows = rows[km[rows] > _BORDER_KM]
+        for number, undo in enumerate(_SLIPS.values(), 1):
+            moved = lonlat[rows] @ undo
+            near = np.isfinite(coast.query(in_space(*moved.T), distance_upper_bound=_BORDER_KM)[0])
+            fits = (near & (np.abs(moved[:, 1]) <= 90)) | (countries.state_at(moved) == state)
+            slip[rows[fits]], rows = number, rows[~fits]
+    at_sea, far = found == NO_STATE, km > _WATERS_KM
+    explained = far & (slip > 0)
+    marine = (np.bincount(taxa, at_sea & ~explained & ~zero) > _MARINE * np.bincount(taxa))[taxa]
+    adrift = (far & zero) | (~marine & (explained | (km > _OCEAN_KM)))
+    return np.where(at_sea, adrift, km > _BORDER_KM), slip
+
+
+def _rows_are_to_blame(name: str, outside: Array, slip: Array, checked: int, feedback: Feedback) -> bool:
+    """False where the column of countries does not seem to describe the places. Refuses one slip in nearly all rows."""
+    unexplained, *slips = np.bincount(slip[outside], minlength=len(_SLIPS) + 1)
+    if max(slips) >= max(_PATTERN, 0.9 * checked):
+        raise SdmError(
+            f"{name}: {max(slips):,} of {checked:,} records are {OUTSIDE}, but inside with "
+            f"{list(_SLIPS)[np.argmax(slips)]}. Correct the coordinates; or if they are right, set KEEP_DOUBTFUL."
+        )
+    if unexplained < max(_PATTERN, checked / 2):
+        return True
+    feedback.warn(
+        f"{name}: {outside.sum():,} of {checked:,} records are {OUTSIDE}. That is too many to be slips, so they were "
+        "kept. Check the CRS, and what the column of countries means."
+    )
+    return False
+
+
+def _at_centres(lonlat: Array, taxa: Array, centres: Array) -> Array:
+    km, centre = _tree(in_space(*centres.T)).query(in_space(*lonlat.T), distance_upper_bound=_AROUND_KM)
+    at, pair = km <= _CENTRE_KM, taxa * (len(centres) + 1) + centre
+    around = np.column_stack([pair, lonlat])[np.isfinite(km) & ~at]
+    pairs, places = np.unique(np.unique(around, axis=0)[:, 0], return_counts=True)
+    at[at] = ~np.isin(pair[at], pairs[places >= _AROUND])
+    return at
+
+
+def _alone(lonlat: Array, suspect: Array, kept: Array) -> Array:
+    """The suspect places that are far from all the others. None are where they are the rule."""
+    alone, others = np.zeros(len(lonlat), bool), kept & ~suspect
+    if 0 < suspect.sum() < others.sum():
+        alone[suspect] = _tree(in_space(*lonlat[others].T)).query(in_space(*lonlat[suspect].T))[0] > _ALONE_KM
+    return alone
+
+
+def _tree(places: Array) -> KDTree:
+    from scipy.spatial import KDTree
+
+    return KDTree(places, balanced_tree=False)  # which is quicker to build
