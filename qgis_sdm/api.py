@@ -29,6 +29,7 @@ from .predict.mapping import predict_map
 from .predict.points import predict_points
 from .predict.projection import Projection, ProjectionInputs
 from .rasters.files import files_of
+from .report.manyspecies import write_run_report
 from .study.fitting import fit_species
 from .study.given import POINT_OPTIONS, FilePath, Paths, Table, described, table_source
 from .study.options import Options
@@ -115,7 +116,9 @@ def fit_many(
     source = None if sites is None else table_source(sites, "sites", inputs.fields, **reading)
     job = Job(inputs, None, species_field, scale, prevalence, clamp)
     with _running() as feedback:
-        return model_many(job, output_folder, feedback, source, scheduler, rasters_changed=rasters_changed).summary
+        return model_many(
+            job, output_folder, feedback, source, scheduler, None, rasters_changed, write_run_report
+        ).summary
 
 
 def predict_raster(

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from qgis.core import QgsProcessingOutputHtml
 
 from ...qgis_sdm.methods import METHODS
 from ...qgis_sdm.model.scales import ALL_SCALES
@@ -11,6 +14,7 @@ from ..fit.inputs import study_parameters
 from ..framework import common
 from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
+from ..framework.reports import report_outputs, world_map, write_figures
 
 if TYPE_CHECKING:
     from ..framework.run import Run
@@ -20,8 +24,8 @@ class ManySpecies(Algorithm):
     key, title, section = "manyspecies", "Model many species", "manyspecies"
     about = (
         "Fits, validates and maps every species in a table of records.\n\n"
-        "The folder gets a model and a map for each species; richness.tif, the sum of their suitabilities; and "
-        "summary.csv, with each species' scores and warnings, or the reason why it could not be modelled. With the "
+        "The folder gets a model and a map for each species; richness.tif, their sum; report.html; and "
+        "summary.csv, with each species' scores, range and warnings, or why it could not be modelled. With the "
         "method 'auto' the species also learn from each other, which helps the rare ones most.\n\n"
         "Run it again on the same folder to resume after a stop or to take in new records: only what is missing or out "
         "of date is made again."
@@ -72,6 +76,8 @@ class ManySpecies(Algorithm):
                 )
             ),
             p.folder_output("OUTPUT_FOLDER", "Folder", "A new one, or that of an earlier run to resume or update it."),
+            *report_outputs("")[1:],  # the report itself is in the folder
+            QgsProcessingOutputHtml("OUTPUT_REPORT", "Report"),
             p.number_result("SPECIES_MODELLED", "Species modelled"),
             p.number_result("SPECIES_REUSED", "Species that an earlier run had finished"),
             p.number_result("SPECIES_FAILED", "Species that could not be modelled"),
@@ -80,8 +86,9 @@ class ManySpecies(Algorithm):
     def execute(self, run: Run) -> dict[str, Any]:
         from ...qgis_sdm.core.history import Step
         from ...qgis_sdm.manyspecies.job import Job
-        from ...qgis_sdm.manyspecies.run import model_many
+        from ...qgis_sdm.manyspecies.run import REPORT, model_many
         from ...qgis_sdm.model.file import HOLDS_LOCATIONS
+        from ...qgis_sdm.report.manyspecies import run_page, write_run_report
         from ...qgis_sdm.study.options import Options
         from ...qgis_sdm.tuning.grid import parse_settings
 
@@ -90,13 +97,19 @@ class ManySpecies(Algorithm):
         recorded = {
             name: value
             for name, value in run.recorded().items()
-            if name not in ("SCHEDULER", "SITES", "RASTERS_CHANGED")
+            if name not in ("SCHEDULER", "SITES", "RASTERS_CHANGED", "FIGURE_FORMAT")
         }
         job = run.read(Job, inputs=run.read(Options, settings=settings), step=Step(self.key, "", recorded))
         folder, sites = run.outputs.final("OUTPUT_FOLDER") or "", run.optional_points("SITES")
-        outcome = model_many(job, folder, run.feedback, sites, run["SCHEDULER"], _style, run["RASTERS_CHANGED"])
+        reporter = partial(write_run_report, world_map=world_map())
+        outcome = model_many(
+            job, folder, run.feedback, sites, run["SCHEDULER"], _style, run["RASTERS_CHANGED"], reporter
+        )
+        if run.outputs.wanted("OUTPUT_FIGURES"):
+            write_figures(run, run_page(outcome.overview, world_map()))
         run.feedback.info(HOLDS_LOCATIONS)
         return {
+            "OUTPUT_REPORT": Path(folder, REPORT),
             "SPECIES_MODELLED": outcome.modelled,
             "SPECIES_REUSED": outcome.reused,
             "SPECIES_FAILED": len(outcome.summary) - outcome.modelled,

@@ -1,4 +1,4 @@
-"""The sum of the species' suitabilities. It is made from their finished files, so a resumed run gives the same one."""
+"""The sum of the species' suitabilities or ranges, from their finished files, so a resumed run gives the same one."""
 
 from __future__ import annotations
 
@@ -13,10 +13,12 @@ from ..core.feedback import Feedback
 from ..core.sources import RasterSource
 from ..core.threads import threaded
 from ..geo.grid import Window
+from ..maps.threshold import default_threshold
 from ..methods.base import Scale
 from ..model.file import load_model
 from ..model.model import Model
 from ..model.scales import Scaling, calibrate
+from ..offsets.matching import MatchedPrior
 from ..predict.mapping import block_scores
 from ..rasters.files import open_bands
 from ..rasters.stack import Stack, complete
@@ -28,8 +30,8 @@ _STRIP_CELLS, _STRIP_VALUES = 2**20, 2**25  # each file is opened once for a str
 _CAP = 0.995  # quantile of the background's scores: a few extreme ratios would set the scale for all
 
 
-def write_richness(models: Sequence[Path], loaded: LoadedJob, stack: Stack, path: Path, feedback: Feedback) -> None:
-    """Rates do not add up across species. Where the maps hold those, suitabilities are predicted anew."""
+def write_richness(models: Sequence[Path], loaded: LoadedJob, stack: Stack, path: Path, feedback: Feedback) -> str:
+    """Returns what it holds. Rates do not add up across species, so where the maps hold those, it predicts anew."""
     scale, grid = loaded.job.scale, stack.grid
     transforms: dict[Path, Scale | None] = dict.fromkeys(models)
     description = "probability" if scale == "probability" else "suitability"
@@ -38,6 +40,10 @@ def write_richness(models: Sequence[Path], loaded: LoadedJob, stack: Stack, path
         made = threaded(lambda model: _occupancy(load_model(model)), models, feedback.part(0, 0.2))
         transforms = dict(zip(models, made, strict=True))
         description = "probability" if absences else "cloglog suitability"
+    cuts: dict[Path, np.float32] = {}
+    if transform == "share":  # votes and tail probabilities are no rates, and their sum is far from any richness
+        cuts = dict(zip(models, threaded(_range_cut, models, feedback.part(0, 0.2)), strict=True))
+        description = "ranges"
     description = f"sum of the {description} of {len(models):,} species"
     rows = min(_STRIP_CELLS, _STRIP_VALUES // len(stack.bands)) // grid.width
     strips = grid.whole.tiles(max(1, rows // 16) * 16, grid.width)
@@ -64,10 +70,18 @@ def write_richness(models: Sequence[Path], loaded: LoadedJob, stack: Stack, path
                 partial(mapped, strip=strip) if as_mapped else partial(predicted, strip=strip, block=stack.read(strip))
             )
             total = np.where(complete(stack.read(strip)), 0, np.nan) if buffered else np.zeros(strip.shape)
-            for values in threaded(term, models, summing.part(number / len(strips), (number + 1) / len(strips))):
+            terms = threaded(term, models, summing.part(number / len(strips), (number + 1) / len(strips)))
+            for found, model in zip(terms, models, strict=True):
+                values = np.heaviside(found - cuts[model], 1) if cuts else found
                 total += np.nan_to_num(values) if buffered else values
             writer.write(strip, total.astype(np.float32))
     feedback.info(f"richness.tif is the {description}.")
+    return description
+
+
+def _range_cut(path: Path) -> np.float32:
+    model = load_model(path)
+    return default_threshold(model, MatchedPrior().tags(model, "suitability"), Feedback())
 
 
 def _occupancy(model: Model) -> Scale:

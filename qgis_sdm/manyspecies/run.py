@@ -23,20 +23,22 @@ from .cluster import connected
 from .community import borrow
 from .folder import Folder, open_folder
 from .job import Job, LoadedJob, digest
+from .overview import RunOverview
 from .rerun import require_same_rasters
 from .richness import write_richness
 from .sitetable import SiteTable
 from .species import file_stem
 from .work import Task, TaskResult, run_tasks
 
-SUMMARY, SITES, RICHNESS = "summary.csv", "sites.csv", "richness.tif"
+SUMMARY, SITES, RICHNESS, REPORT = "summary.csv", "sites.csv", "richness.tif", "report.html"
 _COLUMNS = (
     *("species", "status", "reason", "records", "occurrences_used", "validation", "folds", "train_auc"),
     *("validation_auc", "validation_tss", "validation_boyce", "test_auc", "baseline_auc", "verdict"),
-    *("model", "map", "warnings"),
+    *("range_km2", "model", "map", "warnings"),
 )
 
 Styler = Callable[[Path, str, Path], None]  # given a map and its scale or "richness", writes its QGIS style to a path
+Reporter = Callable[[RunOverview, Path], None]  # writes the report to the path
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +46,7 @@ class RunSummary:
     summary: pd.DataFrame
     modelled: int
     reused: int  # of those, how many an earlier run had finished
+    overview: RunOverview
 
 
 def model_many(
@@ -54,6 +57,7 @@ def model_many(
     scheduler: str | None = None,
     styler: Styler | None = None,
     rasters_changed: bool = False,
+    reporter: Reporter | None = None,
 ) -> RunSummary:
     _check(job, feedback)
     with ExitStack() as stack:
@@ -78,6 +82,7 @@ def model_many(
         with closing(results):
             plan.collect(results, tasks, folder, feedback.part(0.1, 0.9))
         summary = plan.summarise(folder, styler, feedback.part(0.9, 1))
+        overview = plan.report(folder, summary, reporter)
         folder.tidy()
     failed = len(plan.failures)
     if failed:
@@ -88,7 +93,7 @@ def model_many(
         feedback.warn(message)
     if doubtful := int((summary["warnings"] != "").sum()):
         feedback.warn(f"{doubtful:,} species have warnings; read them in {SUMMARY} before relying on their results.")
-    return RunSummary(summary, len(summary) - failed, reused)
+    return RunSummary(summary, len(summary) - failed, reused, overview)
 
 
 def _check(job: Job, feedback: Feedback) -> None:
@@ -172,8 +177,8 @@ class _Plan:
         models = {name: folder.path / f"{stem}.sdm" for name, stem in self.viable.items() if name not in self.failures}
         if stack and models and not folder.has(RICHNESS, keys[RICHNESS]):
             path = folder.scratch / "richness.tiff"
-            write_richness(list(models.values()), self._loaded, stack, path, feedback.part(0, 0.5))
-            folder.add(path, RICHNESS, keys[RICHNESS])
+            meaning = write_richness(list(models.values()), self._loaded, stack, path, feedback.part(0, 0.5))
+            folder.add(path, RICHNESS, keys[RICHNESS], {"meaning": meaning})
         if self._sites and models and not folder.has(SITES, keys[SITES]):
             path = folder.scratch / "sites.part"
             folder.add(path, SITES, keys[SITES], self._sites.write(models, path, feedback.part(0.5, 1)))
@@ -188,6 +193,15 @@ class _Plan:
             folder.add(folder.scratch / "summary.part", SUMMARY, keys[SUMMARY])
         return summary
 
+    def report(self, folder: Folder, summary: pd.DataFrame, reporter: Reporter | None) -> RunOverview:
+        key, meaning = self._overall_keys()[REPORT], folder.details(RICHNESS).get("meaning", "")
+        richness = folder.path / RICHNESS if meaning else None
+        overview = RunOverview(summary, self._loaded.job.method.label, richness, meaning)
+        if reporter and not folder.has(REPORT, key):
+            reporter(overview, folder.scratch / "report.part")
+            folder.add(folder.scratch / "report.part", REPORT, key)
+        return overview
+
     def _style(self, folder: Folder, name: str, key: str, styler: Styler) -> None:
         if not folder.has(name, key) and not (folder.path / name).exists():
             raster, path = (folder.path / name).with_suffix(".tif"), folder.scratch / "style.part"
@@ -200,6 +214,7 @@ class _Plan:
         made = [self._keys[f"{stem}.sdm"] for name, stem in self.viable.items() if name not in self.failures]
         predictions = digest(made, loaded.prediction_key)
         keys = {SUMMARY: digest(predictions, loaded.all_records_key, self.failures, sites and sites.key)}
+        keys[REPORT] = keys[SUMMARY]
         if loaded.stack:
             keys[RICHNESS] = keys["richness.qml"] = predictions
         if sites:
@@ -212,10 +227,10 @@ class _Plan:
         if name in self.failures:
             return row | {"status": "failed", "reason": self.failures[name], "warnings": ""}
         model, map_name = (self.viable[name] + suffix for suffix in (".sdm", ".tif"))
-        details = folder.details(model)
-        warnings = [*details["warnings"], *folder.details(map_name).get("warnings", ()), *at_sites.get(name, ())]
+        details, of_map = folder.details(model), folder.details(map_name)
+        warnings = [*details["warnings"], *of_map.get("warnings", ()), *at_sites.get(name, ())]
         files = {"model": model, "map": map_name if self._loaded.stack else None}
-        return row | details | files | {"status": "ok", "reason": "", "warnings": " ".join(warnings)}
+        return row | details | of_map | files | {"status": "ok", "reason": "", "warnings": " ".join(warnings)}
 
 
 def _refusal(records: Sites, count: RecordCount, has_study_area: bool) -> str:

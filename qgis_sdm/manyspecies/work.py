@@ -9,6 +9,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ..core.arrays import Array
 from ..core.errors import SdmError, Unwritable
 from ..core.feedback import Feedback
@@ -16,14 +18,17 @@ from ..core.storing import stored
 from ..core.threads import threaded
 from ..evaluation.findings import log_verdict
 from ..geo.grid import Window
+from ..maps.threshold import cell_thresholds, default_threshold
 from ..methods.base import Borrowed
 from ..model.file import load_model, save_model
 from ..model.model import Model
+from ..model.thresholds import DEFAULT_RULE
 from ..predict.mapping import MapMaker
 from ..predict.projection import Projection
+from ..rasters.areas import areas_km2
 from ..rasters.stack import Stack
 from ..study.fitting import fit_species
-from .job import LoadedJob
+from .job import Job, LoadedJob
 from .species import file_stem
 
 BATCH = 32  # maps that are open at once, and share each block that is read
@@ -87,6 +92,8 @@ def _fit(
             rows, quiet = loaded.species[name], loaded.species_feedback(feedback)
             study = loaded.study_of(name).around(rows, quiet)
             model = fit_species(study, quiet, job.step, rows, name, task.borrowed)[0]
+            if loaded.stack:  # for its range; the file keeps them, so that nothing need fit them again
+                model.range_thresholds(quiet.quiet())
             path = scratch / f"{file_stem(name)}.part"
             save_model(model, path)
             log_verdict(model.verdict, quiet)
@@ -122,6 +129,7 @@ class _Map:
     def __init__(self, species: str, projection: Projection, scratch: Path, feedback: Feedback) -> None:
         self.species, self.projection, self.path = species, projection, scratch / f"{file_stem(species)}.tiff"
         self._feedback, self._failure = feedback.quiet(), ""
+        self._km2 = 0.0
 
     def add(self, loaded: LoadedJob, window: Window, block: Array) -> None:
         if not self._failure:
@@ -131,6 +139,17 @@ class _Map:
                 self._failure = failure_message(error)
             else:
                 self.maker.add(window, *predicted)  # a full disk is no fault of the species, and ends the run
+                self._km2 += self._range_km2(loaded.job, window, *predicted)
+
+    def _range_km2(self, job: Job, window: Window, values: Array, log_total: float) -> float:
+        """As a threshold of the finished map would give. A `ror` map's values are still shares of their window."""
+        model, prior = self.projection.model, self.projection.prior
+        if job.scale == "ror":
+            with np.errstate(over="ignore", invalid="ignore"):
+                least = np.exp(cell_thresholds(model, prior.state)[DEFAULT_RULE] - log_total)
+        else:
+            least = default_threshold(model, prior.tags(model, job.scale, job.prevalence), self._feedback)
+        return areas_km2(self.projection.stack.grid, window, [values.reshape(window.shape) >= least]).item()
 
     def finish(self) -> TaskResult:
         try:
@@ -142,7 +161,8 @@ class _Map:
             raise
         except FAILURES as error:
             return TaskResult(self.species, ".tif", failure=failure_message(error))
-        return TaskResult(self.species, ".tif", str(self.path), {"warnings": self._feedback.warnings})
+        details = {"warnings": self._feedback.warnings, "range_km2": self._km2}
+        return TaskResult(self.species, ".tif", str(self.path), details)
 
 
 def _map_together(maps: list[_Map], stack: Stack, loaded: LoadedJob, feedback: Feedback) -> list[TaskResult]:

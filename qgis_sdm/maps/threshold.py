@@ -77,6 +77,11 @@ def _rule_threshold(model: Model, tags: MapTags, rule: str, feedback: Feedback) 
     return value, f"{rule}{' of the exported model' if model.original else ''}{left_out}"
 
 
+def default_threshold(model: Model, tags: MapTags, feedback: Feedback) -> np.float32:
+    """The least value of a present cell, on a map with these tags."""
+    return np.float32(_rule_threshold(model, tags, DEFAULT_RULE, feedback)[0])
+
+
 def threshold_map(
     source: RasterSource,
     model: Model | None,

@@ -233,7 +233,7 @@ def test_refusals_come_before_any_work(run, land, tmp_path, wrong, message):
 
 
 def test_a_second_run_makes_only_what_is_missing_or_changed(run, land, tmp_path):
-    out, shared = tmp_path / "out", {"richness.tif", "summary.csv"}
+    out, shared = tmp_path / "out", {"richness.tif", "summary.csv", "report.html"}
     maps = {f"{stem}.tif" for stem in STEMS}
 
     def again(**changed):
@@ -432,7 +432,7 @@ def test_absences_that_name_a_species_are_its_own(run, land, tmp_path, validatio
     before = stamps(out)
     edit(land, lambda table: table[(table["species"] != NAMES[0]) | (table["heat"] < 4)])
     run("manyspecies", **shared, METHOD="boostedtrees", OUTPUT_FOLDER=out)
-    assert remade(out, before) == {"Alpha_una.sdm", "Alpha_una.tif", "richness.tif", "summary.csv"}
+    assert remade(out, before) == {"Alpha_una.sdm", "Alpha_una.tif", "richness.tif", "summary.csv", "report.html"}
 
 
 def test_absences_that_name_no_species_are_shared_and_other_names_are_refused(land, tmp_path):
@@ -468,4 +468,4 @@ def test_sites_that_suit_no_species_fail_the_run_and_keep_its_models(land, tmp_p
         sdm.fit_many(records, out, sites=records.assign(soil=records["soil"] * 10), **options)
     before = stamps(out)
     sdm.fit_many(records, out, sites=records, **options)
-    assert remade(out, before) == {"sites.csv", "summary.csv"}
+    assert remade(out, before) == {"sites.csv", "summary.csv", "report.html"}

@@ -1,0 +1,126 @@
+"""One report for a run of many species."""
+
+from __future__ import annotations
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from ..core.errors import SdmError
+from ..core.wording import show
+from ..manyspecies.overview import RunOverview
+from .charts import BLUE, GREEN, GREY, ORANGE, RED, REFERENCE_LINE, number_axis, points
+from .figures import Figure, load_style
+from .maps import value_map
+from .page import Block, Caution, Facts, Page, Section, Table, write_page
+from .paths import Folders
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_VERDICTS = {"good": BLUE, "fair": GREEN, "poor": ORANGE, "unproven": RED}
+_MOST_ROWS = 1000
+_COLUMNS = {
+    "species": "Species",
+    "occurrences_used": "Records used",
+    "validation_auc": "Held-out AUC",
+    "baseline_auc": "Baseline AUC",
+    "validation_boyce": "Boyce index",
+    "verdict": "Verdict",
+    "range_km2": "Range (km²)",
+}
+
+
+def write_run_report(overview: RunOverview, path: Path, world_map: str | None = None) -> None:
+    """Nobody asks for this report, so a run must not fail for the lack of Matplotlib."""
+    try:
+        figures = bool(load_style())
+    except SdmError:
+        figures = False
+    write_page(run_page(overview, world_map), path, figures=figures)
+
+
+def run_page(overview: RunOverview, world_map: str | None = None) -> Page:
+    summary = overview.summary
+    made, failed = summary[summary["status"] == "ok"], summary[summary["status"] != "ok"]
+    sections = {"Summary": _summary(made, len(failed)), "Richness": _richness(overview, world_map)}
+    sections["Species"] = [*_charts(made), _species_table(made)] if len(made) else []
+    if len(failed):
+        rows = failed[["species", "records", "reason"]].head(_MOST_ROWS).to_numpy(object).tolist()
+        table = Table(["Species", "Records", "Reason"], rows, f"The species that have no model.{_cut_short(failed)}")
+        sections["Not modelled"] = [*Folders([]).in_blocks([table])]
+    parts = [Section(title, blocks) for title, blocks in sections.items() if blocks]
+    return Page(f"{len(summary):,} species", parts, f"Species distribution models: {overview.method}")
+
+
+def _summary(made: pd.DataFrame, failed: int) -> list[Block]:
+    counts = made["verdict"].value_counts()
+    facts = [(show(len(made)), "modelled"), (show(failed), "not modelled")]
+    facts += [(show(counts[verdict]), verdict) for verdict in _VERDICTS if verdict in counts]
+    blocks: list[Block] = [Facts(facts), "For one species' responses and methods, give its model to sdm:report."]
+    if unproven := counts.get("unproven", 0):
+        blocks.append(
+            Caution(f"Unproven models: {unproven:,}. Their maps and ranges are no evidence about the species.")
+        )
+    if warned := (made["warnings"] != "").sum():
+        blocks.append(Caution(f"Species with warnings: {warned:,}. Read them in summary.csv."))
+    return blocks
+
+
+def _richness(overview: RunOverview, world_map: str | None) -> list[Block]:
+    if not (found := overview.richness_map(world_map)):
+        return []
+    frame, values = found
+    limits = (0, float(np.nanmax(values)) or 1)
+    panel = partial(value_map, frame=frame, values=values, label="Richness", limits=limits)
+    caption = f"The {overview.meaning}, whatever their verdicts. Without absences, it is an index for comparing places."
+    return [Figure("richness", caption, [panel], height=4.2)]
+
+
+def _charts(made: pd.DataFrame) -> list[Block]:
+    panels, caption = [], "Each point is a species."
+    if made["validation_auc"].notna().any() and made["baseline_auc"].notna().any():
+        panels.append(partial(_scores, made=made))
+        caption += " A model must lie clearly above the dashed line, or location alone explains as much."
+    if made["range_km2"].notna().any():
+        panels.append(partial(_ranges, made=made))
+    return [Figure("species", caption, panels, len(panels))] if panels else []
+
+
+def _by_verdict(ax: Axes, made: pd.DataFrame, x: str, y: str) -> None:
+    for verdict, rows in made.groupby("verdict"):
+        points(
+            ax, rows[x], rows[y], str(verdict).capitalize(), _VERDICTS.get(str(verdict), GREY), list(rows["species"])
+        )
+    ax.set_ylabel(_COLUMNS[y])
+
+
+def _scores(ax: Axes, made: pd.DataFrame) -> None:
+    _by_verdict(ax, made, "baseline_auc", "validation_auc")
+    ax.plot([0.5, 1], [0.5, 1], **REFERENCE_LINE)
+    number_axis(ax, _COLUMNS["baseline_auc"])
+
+
+def _ranges(ax: Axes, made: pd.DataFrame) -> None:
+    _by_verdict(ax, made, "occurrences_used", "range_km2")
+    number_axis(ax, _COLUMNS["occurrences_used"], log=True)
+    ax.set_ylim(bottom=0)
+    ax.yaxis.set_major_formatter(lambda km2, _: show(km2))
+
+
+def _species_table(made: pd.DataFrame) -> Table:
+    table = made[list(_COLUMNS)].head(_MOST_ROWS).dropna(axis=1, how="all").rename(columns=_COLUMNS)
+    caption = "The modelled species."
+    if made["range_km2"].notna().any():
+        caption += (
+            " A range is the map above the default threshold, in true km². It is suitable area, not occupied area."
+        )
+    specs = {label: ".3f" for name, label in _COLUMNS.items() if name.startswith(("validation", "baseline"))}
+    return Table(list(table), table.to_numpy(object).tolist(), caption + _cut_short(made), specs)
+
+
+def _cut_short(rows: pd.DataFrame) -> str:
+    return f" These are the first {_MOST_ROWS:,}; summary.csv has all." if len(rows) > _MOST_ROWS else ""
