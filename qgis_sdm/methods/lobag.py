@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -22,6 +23,7 @@ TOLERANCE = 1e-4  # of the solver, as a share of the weight of all support vecto
 MOST_MISSED = 0.1
 LEAST_LEVEL = 1e-6  # of the solver's: one stray record must not widen an outline without limit
 WIDTH_ROWS = 200  # whose pairs set the kernel width
+SHARED_FROM = 200  # records, whose bootstrap samples have so nearly the same spread that one kernel serves them all
 
 
 @stored("one-class-machine")
@@ -44,17 +46,32 @@ class LobagFit(Vote):
         near = np.flatnonzero(self._within_reach(rows))
         features = np.vstack([np.square(rows[:, near]), rows[:, near], np.ones(len(near), rows.dtype)])
         tally = np.zeros(len(near), np.int16)
-        for svm in self.voters:
-            slopes = svm.vectors * svm.precisions
-            squares = np.broadcast_to(-svm.precisions, slopes.shape)
-            terms = np.column_stack([squares, 2 * slopes, -(slopes * svm.vectors).sum(axis=1)]).astype(rows.dtype)
-            weights, width = svm.weights.astype(rows.dtype), max(1, TILE // len(terms))
+        for exact_terms, exact_weights in self._by_kernel:
+            terms, weights = exact_terms.astype(rows.dtype), exact_weights.astype(rows.dtype)
+            width = max(1, TILE // len(terms))
             for start in range(0, len(near), width):
                 tile = matmul(terms, features[:, start : start + width])
                 np.exp(tile.clip(FLOOR / 2, 0, out=tile), out=tile)
-                tally[start : start + width] += matmul(weights, tile) >= 1
+                tally[start : start + width] += (matmul(weights, tile) >= 1).sum(axis=0, dtype=np.int16)
         votes[near] = tally
         return votes
+
+    @cached_property
+    def _by_kernel(self) -> list[tuple[Array, Array]]:
+        """For voters with one kernel: each distinct vector's exponent in (z², z, 1), and (voters, vectors) weights."""
+        alike: dict[bytes, list[OneClassSvm]] = {}
+        for svm in self.voters:
+            alike.setdefault(svm.precisions.tobytes(), []).append(svm)
+        groups = []
+        for svms in alike.values():
+            vectors, position = np.unique(np.vstack([svm.vectors for svm in svms]), axis=0, return_inverse=True)
+            voter = np.repeat(np.arange(len(svms)), [len(svm.weights) for svm in svms])
+            weights = np.zeros((len(svms), len(vectors)))
+            weights[voter, position.ravel()] = np.concatenate([svm.weights for svm in svms])
+            slopes = vectors * svms[0].precisions
+            squares = np.broadcast_to(-svms[0].precisions, slopes.shape)
+            groups.append((np.column_stack([squares, 2 * slopes, -(slopes * vectors).sum(axis=1)]), weights))
+        return groups
 
     def _within_reach(self, rows: Array) -> Array:
         """False where one predictor alone puts a site too far from every support vector: most of most maps."""
@@ -74,15 +91,17 @@ def automatic_gamma(rows: Array) -> float:
     return float(np.mean(1 / np.quantile(squares[squares > 0], [0.1, 0.9]))) if squares.any() else 1.0
 
 
-def fit_machine(sample: Array, nu: float, gamma: float | None, out_of_bag: Array | None = None) -> OneClassSvm:
-    """A one-class SVM (Schölkopf et al. 2001) of an (m, q) sample, which is standardised by its own spread.
+def fit_machine(
+    sample: Array, nu: float, gamma: float | None, out_of_bag: Array | None = None, spread_of: Array | None = None
+) -> OneClassSvm:
+    """A one-class SVM (Schölkopf et al. 2001) of an (m, q) sample, standardised by its own spread or these rows'.
 
     An outline hugs its own sample, and with few records misses most new ones. So it is widened until it leaves out no
     more than a tenth (or `nu`) of the records that the sample did not draw.
     """
     from sklearn.svm import OneClassSVM
 
-    standardise = Standardiser.of(sample, range(sample.shape[1]))
+    standardise = Standardiser.of(sample if spread_of is None else spread_of, range(sample.shape[1]))
     gamma = gamma or automatic_gamma(standardise(sample))
     distinct, counts = np.unique(sample, axis=0, return_counts=True)
     slack = TOLERANCE * nu * len(sample)
@@ -98,11 +117,16 @@ def fit_machine(sample: Array, nu: float, gamma: float | None, out_of_bag: Array
 def _fit(training: TrainingData, settings: Settings, feedback: Feedback) -> LobagFit:
     require_scikit_learn("LOBAG-OC")
     standardiser = Standardiser.of(training.presences, continuous_columns(training.variables, "LOBAG-OC", feedback))
-    records = standardiser(training.presences)
+    records, gamma = standardiser(training.presences), settings["GAMMA"]
+    shared = len(records) >= SHARED_FROM  # a map then needs each record's kernel once, rather than once for each voter
+    if shared and not gamma:
+        rng = np.random.default_rng(training.seed)
+        gamma = float(np.mean([automatic_gamma(rng.choice(records, WIDTH_ROWS)) for _ in range(20)]))
 
     def member(number: int) -> OneClassSvm:
         drawn = np.random.default_rng([training.seed, number]).integers(len(records), size=len(records))
-        return fit_machine(records[drawn], settings["NU"], settings["GAMMA"], np.delete(records, drawn, axis=0))
+        out_of_bag = np.delete(records, drawn, axis=0)
+        return fit_machine(records[drawn], settings["NU"], gamma, out_of_bag, records if shared else None)
 
     return LobagFit(standardiser, tuple(threaded(member, range(settings["VOTES"]), feedback)))
 

@@ -73,7 +73,7 @@ class _Sites:
         _, distinct, site = np.unique(row_keys(rows), return_index=True, return_inverse=True)
         self.values, self.records = rows[distinct], len(rows)
         self.scores = NormalScores.of(variables, self.values)
-        self.inputs = self.scores(self.values)
+        self.inputs = np.ascontiguousarray(self.scores(self.values))
         counts = np.array([len(each) for each in records])
         species = np.repeat(np.arange(len(counts)), counts)
         # Well-recorded species should count for more, but not drown out the rest.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from statistics import NormalDist
 
 import numpy as np
@@ -37,7 +38,22 @@ class NormalScores:
 
     def __call__(self, values: Array) -> Array:
         """(n, inputs) float32: the scores, level beyond the training range, then a 0/1 input per class, then 1."""
-        inputs = self.inputs(values)
-        for j, column in enumerate(self.inputs.continuous):
-            inputs[j] = np.interp(values[:, column], self.knots[j], self.scores[j])
-        return inputs.T.astype(np.float32, order="C")
+        inputs, first = np.ones((self.inputs.count, len(values)), np.float32), len(self.knots)
+        for j, (knots, slopes, intercepts) in enumerate(self._pieces):
+            column = np.ascontiguousarray(values[:, self.inputs.continuous[j]])
+            # Counting the knots below takes half the time of np.interp's search.
+            piece = (column >= knots.astype(column.dtype)[:, None]).view(np.uint8).sum(axis=0, dtype=np.uint8)
+            piece = piece.astype(np.intp)
+            inputs[j] = slopes.take(piece) * column + intercepts.take(piece)
+        inputs[first:-1] = values.T[self.inputs.class_columns] == self.inputs.class_codes[:, None]
+        return inputs.T
+
+    @cached_property
+    def _pieces(self) -> list[tuple[Array, Array, Array]]:
+        """For each predictor: its distinct knots, and the lines before, between and after them."""
+        pieces = []
+        for repeated, own in zip(self.knots, self.scores, strict=True):
+            knots, first = np.unique(repeated, return_index=True)
+            slopes = np.r_[0, np.diff(own[first]) / np.diff(knots), 0]
+            pieces.append((knots, slopes, np.r_[own[0], own[first] - slopes[1:] * knots]))
+        return pieces

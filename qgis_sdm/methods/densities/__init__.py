@@ -64,7 +64,8 @@ PLUG_AND_PLAY = Method(
             "KERNELS",
             "Kernel widths",
             "Where both densities are kde. With shared they have the same widths. With separate each has its own, as "
-            "in the paper; with many predictors, a few cells can then take most of the rate.",
+            "in the paper; with many predictors, a few cells can then take most of the rate. With shared, "
+            "thousands of kernels are replaced by 1,500 where that changes the density by 2% at most on average.",
             str,
             "shared",
             choices=("shared", "separate"),

@@ -16,6 +16,7 @@ from . import kde
 from .gaussian import Gaussian, advise_on_size, sample_gaussian, shrunk_moments
 from .kernels import KernelSum
 from .ratio import Density, DensityRatio, KernelDensityRatio, prepared
+from .reduction import quickened
 from .robust import KEPT_SHARE, consistency, robust_rows, subset_size, without_repeats
 
 # The kernels that a bagged density may take. Against a default background, DoubleBag costs about two plain models.
@@ -77,7 +78,7 @@ class _Sides:
     def density(self, kind: str, rows: kde.Rows, bagged: bool) -> Density:
         name = "records" if rows is self.records else "background points"
         if kind == "kde":
-            return self._kernels(rows, name, bagged)
+            return quickened(self._kernels(rows, name, bagged), self.rng if self.shared else None)
         if kind == "regularized":
             if len(rows.values) < 3:
                 raise SdmError(f"A regularised density needs 3 {name}, and has {len(rows.values)}. Use kde.")

@@ -12,8 +12,9 @@ from ..base import Fit
 from ..columns import Standardiser
 from .gaussian import Gaussian
 from .kernels import KernelSum
+from .reduction import KernelSumByClass
 
-Density = Gaussian | KernelSum
+Density = Gaussian | KernelSum | KernelSumByClass
 
 MAX_LOG_RATIO = 80.0  # the raw ratio has to fit a float32 map
 

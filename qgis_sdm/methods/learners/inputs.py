@@ -42,10 +42,21 @@ class Inputs:
         columns, codes = np.array(classes, int).reshape(-1, 2).T
         return cls(continuous, centre[continuous], spread[continuous], columns, codes)
 
-    def __call__(self, values: Array) -> Array:
-        """(inputs, n) float64."""
-        columns = values.T
-        inputs = np.ones((len(self.continuous) + len(self.class_codes) + 1, len(values)))
-        inputs[: len(self.continuous)] = (columns[self.continuous] - self.centre[:, None]) / self.spread[:, None]
-        inputs[len(self.continuous) : -1] = columns[self.class_columns] == self.class_codes[:, None]
+    @property
+    def count(self) -> int:
+        return len(self.continuous) + len(self.class_codes) + 1
+
+    def dense(self, values: Array) -> Array:
+        """(continuous + 1, n) float64: all inputs but those of classes."""
+        inputs = np.ones((len(self.continuous) + 1, len(values)))
+        inputs[:-1] = (values.T[self.continuous] - self.centre[:, None]) / self.spread[:, None]
         return inputs
+
+    def classes(self, values: Array) -> list[Array]:
+        """For each categorical predictor, which 0/1 input is 1 in each row: (n,), and past the last if none is."""
+        positions = []
+        for column in np.unique(self.class_columns):
+            own, codes = np.flatnonzero(self.class_columns == column), values[:, column]
+            nearest = own.take(self.class_codes[own].searchsorted(codes), mode="clip")
+            positions.append(np.where(self.class_codes[nearest] == codes, nearest, len(self.class_codes)))
+        return positions

@@ -32,8 +32,18 @@ class NetworkFit(Fit):
     def log_ratio(self, values: Array) -> Array:
         log_odds = np.empty(len(values))
         for rows in tiles(len(values), len(self.output)):
-            log_odds[rows] = matmul(self.output, np.tanh(matmul(self.hidden, self.inputs(values[rows]))))
+            active = _activations(self.hidden, self.inputs.dense(values[rows]), self.inputs.classes(values[rows]))
+            log_odds[rows] = matmul(self.output, active)
         return log_odds + self.intercept
+
+
+def _activations(hidden: Array, dense: Array, classes: list[Array]) -> Array:
+    """(units, n). A class's weight is looked up, so a predictor costs the same however many classes it has."""
+    first = len(dense) - 1
+    active = matmul(np.c_[hidden[:, :first], hidden[:, -1]], dense)
+    for positions in classes:
+        active += np.c_[hidden[:, first:-1], np.zeros(len(hidden))].take(positions, axis=1)
+    return np.tanh(active, out=active)
 
 
 def _in_tanh_terms(weights: Array, units: int) -> tuple[Array, Array, float]:
@@ -47,18 +57,20 @@ def _objective(
 ) -> Callable[[Array], tuple[float, Array]]:
     """The weighted log loss plus decay × the squared weights (but for the intercept), and its gradient."""
     batches = [
-        (inputs(cases.values[rows]), 1 - 2 * cases.present[rows], cases.weights[rows])
+        (inputs.dense(values), inputs.classes(values), 1 - 2 * cases.present[rows], cases.weights[rows])
         for rows in tiles(len(cases.values), units)
+        for values in [cases.values[rows]]
     ]
+    first, class_count = len(inputs.continuous), len(inputs.class_codes)
 
     def objective(weights: Array) -> tuple[float, Array]:
         hidden, output, intercept = _in_tanh_terms(weights, units)
         loss, gradient = decay * (weights[:-1] @ weights[:-1]), 2 * decay * weights
         gradient[-1] = 0
-        for x, sign, case_weights in batches:
+        at_dense, at_classes = np.zeros((units, first + 1)), np.zeros((units, class_count))
+        for x, classes, sign, case_weights in batches:
             feedback.check()
-            active = matmul(hidden, x)
-            np.tanh(active, out=active)
+            active = _activations(hidden, x, classes)
             wrong = sign * (matmul(output, active) + intercept)  # the log odds of the other class
             losses = np.maximum(wrong, 0) + np.log1p(np.exp(-np.abs(wrong)))
             loss += case_weights @ losses
@@ -67,7 +79,12 @@ def _objective(
             gradient[-1] += total
             gradient[-units - 1 : -1] += (matmul(active, slope) + total) / 2
             active *= active
-            gradient[: -units - 1] += (output[:, None] / 2 * (matmul(x, slope) - matmul(active, (x * slope).T))).ravel()
+            np.subtract(1, active, out=active)
+            active *= slope
+            at_dense += matmul(active, x.T)
+            for positions in classes:
+                at_classes += [np.bincount(positions, unit, class_count) for unit in active]
+        gradient[: -units - 1] += (output[:, None] / 2 * np.c_[at_dense[:, :-1], at_classes, at_dense[:, -1]]).ravel()
         return float(loss), gradient
 
     return objective
@@ -80,7 +97,7 @@ def _train(training: TrainingData, settings: Settings, stops: set[int], feedback
     cases = cases_of(training)
     inputs = Inputs.of(training.variables, cases.values, cases.weights)
     units, reach = settings["SIZE"], settings["INITIAL_RANGE"]
-    size = units * (len(inputs(cases.values[:1])) + 1) + 1
+    size = units * (inputs.count + 1) + 1
     start = np.random.default_rng(training.seed).uniform(-reach, reach, size)
     passed: list[Array | None] = [None]
 

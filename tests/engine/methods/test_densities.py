@@ -190,9 +190,9 @@ def test_a_large_background_is_thinned_without_changing_the_ratio(monkeypatch):
     data = training(rng.normal(size=(200, 1)), background, weights=np.exp(background[:, 0]))
     line = np.linspace(-0.5, 2, 20)[:, None]
     whole = fit(PLUG_AND_PLAY, data).log_ratio(line)
-    monkeypatch.setattr(kde, "MAX_CENTRES", 5000)
+    monkeypatch.setattr(kde, "MAX_CENTRES", 4500)
     thinned = fit(PLUG_AND_PLAY, data)
-    assert len(thinned.denominator.centres) == 5000
+    assert len(thinned.denominator.centres) == 4500
     np.testing.assert_allclose(thinned.log_ratio(line), whole, atol=0.15)
 
 
