@@ -11,7 +11,8 @@ from ...qgis_sdm.core.feedback import Feedback
 from ..framework import common
 from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
-from ..framework.reports import report_outputs, report_wanted, world_map, write_report
+from ..framework.reports import report_outputs, report_wanted, write_report
+from ..layers.inputs import world_map
 
 if TYPE_CHECKING:
     from ...qgis_sdm.model.model import Model

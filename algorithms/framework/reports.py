@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING
-
-from qgis.core import QgsApplication
 
 from . import parameters as p
 
@@ -50,8 +47,3 @@ def write_figures(run: Run, page: Page) -> None:
     for figure in page.figures:
         run.feedback.check()
         figure.save(folder / f"{figure.name}.{run['FIGURE_FORMAT']}")
-
-
-def world_map() -> str:
-    """QGIS's file of countries and provinces. Some Linux packages lack it."""
-    return os.path.join(QgsApplication.pkgDataPath(), "resources", "data", "world_map.gpkg")

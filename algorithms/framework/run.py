@@ -16,10 +16,9 @@ from ...qgis_sdm.rasters.files import files_of
 from ...qgis_sdm.rasters.names import split_list
 from ..layers.destinations import Destinations
 from ..layers.features import point_source, polygon_source
-from ..layers.inputs import Vector
+from ..layers.inputs import Vector, world_map
 from ..layers.openfiles import OpenFiles
 from .provenance import Provenance
-from .reports import world_map
 
 if TYPE_CHECKING:
     from ...qgis_sdm.model.model import Model

@@ -14,7 +14,8 @@ from ..fit.inputs import study_parameters
 from ..framework import common
 from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
-from ..framework.reports import report_outputs, world_map, write_figures
+from ..framework.reports import report_outputs, write_figures
+from ..layers.inputs import world_map
 
 if TYPE_CHECKING:
     from ..framework.run import Run

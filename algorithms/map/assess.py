@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 from ..framework import common
 from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
-from ..framework.reports import report_outputs, world_map, write_report
+from ..framework.reports import report_outputs, write_report
+from ..layers.inputs import world_map
 
 if TYPE_CHECKING:
     from ...qgis_sdm.conservation.assessment import RangeAssessment

@@ -9,6 +9,7 @@ from ...qgis_sdm.model.thresholds import RULES
 from ..framework import common, reports
 from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
+from ..layers.inputs import world_map
 
 if TYPE_CHECKING:
     from ...qgis_sdm.core.feedback import Feedback
@@ -119,7 +120,7 @@ def page_of(outlook: Outlook) -> Page:
     from ...qgis_sdm.report.scenarios import scenarios_page
     from ...qgis_sdm.review.maps import MapFrame
 
-    return scenarios_page(outlook, MapFrame(outlook.grid, border_lines(reports.world_map(), outlook.grid)))
+    return scenarios_page(outlook, MapFrame(outlook.grid, border_lines(world_map(), outlook.grid)))
 
 
 def load_maps(run: Run, outlook: Outlook) -> None:

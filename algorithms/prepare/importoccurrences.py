@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from ..framework import common
 from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
-from ..framework.reports import world_map
+from ..layers.inputs import world_map
 from .records import record_outputs, write_dropped, write_records
 
 if TYPE_CHECKING:

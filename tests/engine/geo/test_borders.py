@@ -12,7 +12,7 @@ EAST_CAPE, CHATHAM, CAPE_HORN = (178.55, -37.69), (-176.5, -43.8), (-67.3, -55.9
 
 @pytest.fixture(scope="module")
 def world_map(qgis_app):
-    from sdm_toolbox.algorithms.framework.reports import world_map
+    from sdm_toolbox.algorithms.layers.inputs import world_map
 
     return world_map()
 

@@ -76,11 +76,11 @@ def test_import_limits(run, download):
 
 def test_import_with_older_column_names(run, tmp_path):
     path = shared("data/americas/acaule.csv")
-    truth = table(path).dropna(subset=["lon", "lat"])
+    truth = table(path).query("lon < -60 and lat > -60")  # without its errors of place
     done = run("importoccurrences", INPUT=path, OUTPUT=tmp_path / "a.gpkg", MAX_UNCERTAINTY_M=100)
-    assert (done["READ"], done["KEPT"]) == (1366, 1082)
+    assert (done["READ"], done["KEPT"]) == (1366, 1064)
     assert layer_rows(done["OUTPUT"])[0].catalogNumber[0] == "00745416"
-    assert "1,082 records state no coordinate uncertainty" in done.warnings
+    assert "1,064 records state no coordinate uncertainty" in done.warnings
     recent = (truth.earliestDateCollected.str[:4].astype(float) >= 2000).sum()
     assert run("importoccurrences", INPUT=path, MIN_YEAR=2000, KEEP_UNKNOWN=False)["KEPT"] == recent > 0
     specimens = (truth.basisOfRecord == "specimen").sum()
