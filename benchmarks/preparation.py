@@ -1,6 +1,7 @@
-"""Reading a GBIF download, thinning, and the memory of background and correlation. `--small` is a quick check."""
+"""Reading a GBIF download, thinning, study areas, and the memory of background and correlation. `--small` is quick."""
 
 import csv
+import os
 import sys
 import tempfile
 from functools import partial
@@ -13,10 +14,14 @@ from qgis_sdm.core.feedback import Feedback
 from qgis_sdm.core.sources import PointSource
 from qgis_sdm.prepare.limits import Limits
 from qgis_sdm.prepare.records import import_occurrences, thin_by_distance
+from qgis_sdm.prepare.studyarea import study_area
 
 SMALL = "--small" in sys.argv
 ROWS = 100_000 if SMALL else 1_000_000
 RASTERS = (4, 1800, 2000) if SMALL else (13, 5400, 6000)
+WORLD_MAP = f"{sys.prefix}/share/qgis/resources/data/world_map.gpkg"
+# West, south, east and north. The corners of each box lie at sea or over a border.
+COUNTRIES = {"US": (-123, 32, -76, 49), "BR": (-60, -23, -39, -2), "FR": (-1, 43, 7, 50), "AU": (115, -34, 152, -17)}
 
 
 def download_rows(start, count):
@@ -33,20 +38,25 @@ def download_rows(start, count):
         return {name: text(name[:7] + " {}", kinds) for name in names.split()}
 
     year, located = random.integers(1900, 2025, count), random.random(count) < 0.9
+    country = random.integers(len(COUNTRIES), size=count)
+    boxes = np.array(list(COUNTRIES.values()))[country]
+    lon, lat = random.uniform(boxes[:, :2], boxes[:, 2:]).round(6).T
+    lon[random.random(count) < 0.01] *= -1
     return pd.DataFrame(
         {
             "gbifID": 10**9 + ids,
             "datasetKey": text("50c9509d-22c7-4a22-a47d-8c48425ef{:03}", 200),
             "occurrenceID": [f"urn:catalog:OBS{i}" for i in ids],
             **words("kingdom phylum class order family genus species infraspecificEpithet taxonRank", 1),
-            **words("scientificName verbatimScientificName verbatimScientificNameAuthorship countryCode", 5),
+            **words("scientificName verbatimScientificName verbatimScientificNameAuthorship", 5),
+            "countryCode": np.array(list(COUNTRIES))[country],
             "locality": np.where(random.random(count) < 0.002, '"El Alto', text("Río Nuñez, {} km N", 20_000)),
             **words("stateProvince", 300),
             "occurrenceStatus": np.where(random.random(count) < 0.02, "ABSENT", "PRESENT"),
             "individualCount": sometimes(random.integers(1, 9, count), 0.5).astype("Int64"),
             "publishingOrgKey": text("28eb1a3f-1c15-4a95-931a-4af90ecb5{:03}", 50),
-            "decimalLatitude": np.where(located, random.uniform(-50, 60, count).round(6), np.nan),
-            "decimalLongitude": np.where(located, random.uniform(-120, 40, count).round(6), np.nan),
+            "decimalLatitude": np.where(located, lat, np.nan),
+            "decimalLongitude": np.where(located, lon, np.nan),
             "coordinateUncertaintyInMeters": sometimes(random.integers(1, 9000, count), 0.6),
             "coordinatePrecision": "",
             "elevation": sometimes(random.integers(0, 4000, count), 0.2),
@@ -70,7 +80,7 @@ def download_rows(start, count):
 
 
 def reading():
-    path = DATA / f"gbif_{ROWS}.csv"
+    path = DATA / f"download_{ROWS}.csv"
     if not path.exists():
         DATA.mkdir(parents=True, exist_ok=True)
         draft = path.with_suffix(".part")
@@ -80,8 +90,11 @@ def reading():
                 rows.to_csv(file, sep="\t", index=False, header=not start, quoting=csv.QUOTE_NONE)
         draft.replace(path)
     baseline = timed(lambda: pd.read_csv(path, sep="\t", quoting=csv.QUOTE_NONE))
-    ours = timed(lambda: import_occurrences(PointSource("gbif", str(path)), Limits(5000, 1950), Feedback()))
-    header = ["GBIF rows", "MB", "pandas reads (s)", "we read and clean (s)", "ratio (target: 3)"]
+    source = PointSource("gbif", str(path), world_map=WORLD_MAP)
+    if not os.path.isfile(WORLD_MAP):
+        sys.exit(f"{WORLD_MAP} is missing, so the cleaning cannot be timed.")
+    ours = timed(lambda: import_occurrences(source, Limits(5000, 1950), Feedback()))
+    header = ["GBIF rows", "MB", "pandas reads (s)", "we read and clean (s)", "ratio (target: 4)"]
     table(header, [[f"{ROWS:,}", path.stat().st_size / 1e6, baseline, ours, ours / baseline]])
 
 
@@ -106,6 +119,16 @@ def thinning():
     table(["thinning to 10 km", f"{ROWS // 10:,} points (s)", f"{ROWS:,} points (s)", "ratio", "kept"], rows)
 
 
+def study_areas():
+    random = np.random.default_rng(0)
+    towns = random.uniform((-10, 35), (40, 65), (300, 2))
+    places = towns[random.integers(300, size=ROWS // 10)] + random.normal(0, 0.7, (ROWS // 10, 2))
+    source = PointSource("points", table=pd.DataFrame(places, columns=["lon", "lat"]))
+    cases = [("buffer", 1000), ("buffer", 100), ("buffer", 10), ("hull", 100)]
+    rows = [[shape, km, timed(partial(study_area, source, Feedback(), shape, km))] for shape, km in cases]
+    table([f"study area of {len(places):,} records", "km", "seconds"], rows)
+
+
 def memory():
     paths, occurrences = landscape(*RASTERS)
     with tempfile.TemporaryDirectory() as folder:
@@ -124,4 +147,5 @@ def memory():
 if __name__ == "__main__":
     reading()
     thinning()
+    study_areas()
     memory()

@@ -13,6 +13,7 @@ from .shapes import box, cut_at_date_line, parts, union
 
 _VERTICES, _MORE_VERTICES = 64, 1024  # of a circle; more where it is large or near a pole, and so bends in degrees
 _LONGEST_SIDE = 3.0  # degrees of longitude
+_BATCH = 500
 _SAME_PLACE = 0.001  # of the distance
 _SURROUNDED = 0.9  # of the distance: less than 1, as neighbours are found on a sphere
 
@@ -24,9 +25,9 @@ def buffer(lonlat: Array, km: float, feedback: Feedback) -> ogr.Geometry:
     places = in_space(*lonlat.T)
     places = places[first_of_each(row_keys(np.floor(places / (_SAME_PLACE * km))))]
     outer, circles = places[~_surrounded(places, km)], []
-    for done, place in enumerate(outer):
-        feedback.progress(0.5 * done / len(outer))
-        circles += _circle(place, km)
+    for start in range(0, len(outer), _BATCH):
+        feedback.progress(0.5 * start / len(outer))
+        circles += _circles(outer[start : start + _BATCH], km, _VERTICES)
     shape = union(circles)
     if len(outer) == len(places):
         return shape
@@ -54,11 +55,13 @@ def _surrounded(places: Array, km: float) -> Array:
     return surrounded
 
 
-def _circle(place: Array, km: float) -> list[ogr.Geometry]:
-    for count in (_VERTICES, _MORE_VERTICES):
-        step = 2 * np.pi / count
-        reach = np.array([km * np.sqrt(step / np.sin(step))])  # which gives the polygon the circle's area
-        ring = in_degrees(travelled(place[None], reach, step * (np.arange(count + 1) % count), round_earth=True))
-        if np.abs((np.diff(ring[:, 0]) + 180) % 360 - 180).max() < _LONGEST_SIDE:
-            break
-    return cut_at_date_line(ring)
+def _circles(places: Array, km: float, count: int) -> list[ogr.Geometry]:
+    step = 2 * np.pi / count
+    reach = np.array([km * np.sqrt(step / np.sin(step))])  # which gives the polygon the circle's area
+    bearings = np.tile(step * np.arange(count), len(places))
+    ends = travelled(np.repeat(places, count, axis=0), reach, bearings, round_earth=True)
+    rings = in_degrees(ends).reshape(-1, count, 2)[:, np.arange(count + 1) % count]
+    sides = np.abs((np.diff(rings[..., 0]) + 180) % 360 - 180)
+    bent = (sides.max(axis=1) > _LONGEST_SIDE) & (count < _MORE_VERTICES)
+    finer = _circles(places[bent], km, _MORE_VERTICES) if bent.any() else []
+    return finer + [part for ring in rings[~bent] for part in cut_at_date_line(ring)]
