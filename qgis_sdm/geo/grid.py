@@ -12,6 +12,7 @@ from ..core.arrays import Array
 from .crs import WGS84, is_geographic, same_crs, spatial_reference, transform
 
 _ROUNDING = 0.05  # of a cell: grids that differ by less, anywhere, are the same grid
+_ON_EDGE = 1e-6  # of a cell: a point this near to an edge is on it, but for the rounding of decimals
 _LATTICE = 65  # points a side, at which a projection's distortion is measured
 _EQUAL_AREA = 0.01  # a projection that distorts less than this has cells of their nominal size
 RADIUS_KM, ECCENTRICITY = 6378.137, 0.0818191908426215  # of WGS 84
@@ -78,16 +79,25 @@ class Grid:
         """The grid and, if it is in degrees, its copies 360° west and east: longitudes may run from 0 to 360."""
         return [replace(self, left=self.left + shift) for shift in ((0, -360, 360) if self.geographic else (0,))]
 
+    @property
+    def turn(self) -> int:
+        """The number of columns after which a grid that goes round the globe repeats; 0 for any other."""
+        columns = round(360 / self.dx)
+        return columns if self.geographic and self.width >= columns and abs(360 / self.dx - columns) < 0.25 else 0
+
     def part(self, window: Window) -> Grid:
         left, top = self.left + window.column * self.dx, self.top - window.row * self.dy
         return Grid(left, top, self.dx, self.dy, window.height, window.width, self.crs)
 
     def cells(self, xy: Array) -> Array:
-        """The (n, 2) row and column of each point; −1 in both where it is off the grid."""
-        east = xy[:, 0] - self.left
+        """The (n, 2) row and column of each point; −1 in both where it is off the grid.
+
+        As in GDAL, a point on an edge is in the cell to its east or south.
+        """
+        east = xy[:, 0] - self.left + _ON_EDGE * self.dx
         if self.geographic:  # a grid may count longitude from 0 to 360, or cross the date line
             east = np.where((np.abs(xy[:, 0]) <= 360) & ((east < 0) | (east >= 360)), east % 360, east)
-        cells = np.floor(np.column_stack([(self.top - xy[:, 1]) / self.dy, east / self.dx]))
+        cells = np.floor(np.column_stack([(self.top - xy[:, 1]) / self.dy + _ON_EDGE, east / self.dx]))
         inside = ((cells >= 0) & (cells < (self.height, self.width))).all(axis=1, keepdims=True)
         return np.where(inside, cells, -1).astype(np.int32)
 

@@ -20,10 +20,10 @@ from .scenarios import scenario_bands
 
 def matched_predictors(model: Model, predictors: Predictors, feedback: Feedback) -> Stack:
     """A model's predictors, in its order, on the grid of the first raster that it uses. Others are left out."""
-    bands, today = named_bands(predictors), []
+    bands, today = named_bands(predictors, model.ledger.predictors), []
     names, unused = model.names, [entry.name for entry in model.ledger.predictors]
     if predictors.present is not None:
-        today = named_bands(predictors.present)
+        today = named_bands(predictors.present, model.ledger.predictors)
         (used,) = scenario_bands(names, today, {"the future": bands}, predictors.unchanging, feedback, unused).values()
     elif predictors.unchanging:
         raise SdmError("UNCHANGING predictors are taken from PRESENT_PREDICTORS; give those too, or neither.")

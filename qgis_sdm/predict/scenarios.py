@@ -34,10 +34,11 @@ def scenario_bands(
         others = (band for j, band in enumerate(bands) if j not in found.values())
         strays += [f"'{band.name}' in {label}" for band in others if not (is_bioclim(band.name) or band.name in unused)]
     fixed = [name for name in wanted if not any(name in bands for bands in held.values())]
-    for name in wanted:
+    for name, band in zip(wanted, today, strict=True):
         lacking = [label for label, bands in held.items() if name not in bands]
         if lacking and name not in declared:
             _check_missing(name, lacking, len(scenarios), strays)
+            _check_namesake(name, band, present, {label: scenarios[label] for label in lacking})
     if len(fixed) == len(wanted):
         raise SdmError(f"No predictor would change in {next(iter(scenarios))}; check its rasters, and UNCHANGING.")
     if fixed:
@@ -46,6 +47,18 @@ def scenario_bands(
         label: [bands.get(name, band) for name, band in zip(wanted, today, strict=True)]
         for label, bands in held.items()
     }
+
+
+def _check_namesake(name: str, band: Band, present: Sequence[Band], scenarios: Mapping[str, Sequence[Band]]) -> None:
+    """Of two present bands with one name, one goes by its file. It must not stay as it is while its twin changes."""
+    sources = [twin.source for twin in present if twin.name == band.name]
+    for label, bands in scenarios.items() if len(sources) > 1 else ():
+        found = locate([band.name], offered_names(bands, [band.name]), f"rasters of {label}")
+        if any(bands[j].source not in sources for j in found.values()):
+            raise SdmError(
+                f"'{name}' is one of {len(sources)} present predictors called '{band.name}', and {label} has only one; "
+                f"fit the model with that predictor given once. If it does not change, list '{name}' in UNCHANGING."
+            )
 
 
 def _check_missing(name: str, lacking: Sequence[str], scenarios: int, strays: Sequence[str]) -> None:

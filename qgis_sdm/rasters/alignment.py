@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -12,9 +13,11 @@ from ..core.arrays import Array
 from ..geo.crs import crs_name, same_crs, spatial_reference, transform
 from ..geo.grid import Grid, Window
 from ..geo.libgdal import gdal, gdal_array
+from .directions import compass
 from .files import Band, Raster
 
 _TILE = 256
+_WIDEST = 120  # degrees of longitude that are reprojected at once: a tile that spans more may hold a pole
 _SOURCE_VALUES = 2**22  # read at once to resample one tile; a much finer source is taken in parts
 
 
@@ -84,6 +87,8 @@ class _Resampled(Layer):
         self._resampling = "average" if min(np.hypot(*(east - here)), np.hypot(*(south - here))) > 1.4 else "bilinear"
         origin = f"{native.dx:g} × {native.dy:g} cells in {crs_name(native.crs)}"
         rule = "nearest cell" if all(band.categorical for band in bands) else self._resampling
+        self._compasses = {band: compass(raster, band) for band in bands}
+        rule += ", as directions" if any(self._compasses.values()) else ""
         self.how = f"aligned to the first predictor's grid by resampling ({rule}) from {origin}"
 
     def fill(self, window: Window, out: Sequence[Array]) -> None:
@@ -100,36 +105,65 @@ class _Resampled(Layer):
 
     def _warp(self, tile: Window, out: Array) -> None:
         target = self._grid.part(tile)
-        for native, needed in self._footprints(target):
-            if needed.height * needed.width * len(self.bands) > _SOURCE_VALUES and max(tile.shape) > 1:
-                for part in tile.tiles((tile.height + 1) // 2, (tile.width + 1) // 2):
-                    self._warp(part, out[(slice(None), *part.within(tile))])
-                return
-            source = np.empty((len(self.bands), *needed.shape), np.float32)
-            self._raster.read(needed, self.bands, list(source))
-            for band, values, warped in zip(self.bands, source, out, strict=True):
-                result = np.full(tile.shape, np.nan, np.float32)
-                method = "near" if band.categorical else self._resampling
-                options = f"-r {method} -srcnodata nan -dstnodata nan -wo XSCALE=1 -wo YSCALE=1".split()
-                gdal.Warp(memory_dataset(result, target), memory_dataset(values, native.part(needed)), options=options)
-                np.copyto(warped, result, where=np.isnan(warped))
+        if (box := self._box(target)) is None:
+            return
+        footprints = self._footprints(*box)
+        polar = self._native.geographic and not target.geographic and box[2] - box[0] > _WIDEST
+        large = any(needed.height * needed.width * len(self.bands) > _SOURCE_VALUES for _, needed in footprints)
+        if footprints and (polar or large) and max(tile.shape) > 1:
+            for part in tile.tiles((tile.height + 1) // 2, (tile.width + 1) // 2):
+                self._warp(part, out[(slice(None), *part.within(tile))])
+            return
+        for native, needed in footprints:
+            for band, values, warped in zip(self.bands, self._read(needed), out, strict=True):
+                # GDAL averages between a cell's corners, which cannot enclose a pole.
+                method = "near" if band.categorical or polar else self._resampling
+                warp = partial(_warped, source=native.part(needed), target=target, method=method)
+                circle = self._compasses[band]
+                np.copyto(warped, circle.resampled(values, warp) if circle else warp(values), where=np.isnan(warped))
 
-    def _footprints(self, target: Grid) -> list[tuple[Grid, Window]]:
-        """The source cells under a tile, with a margin for the resampling kernel."""
+    def _read(self, needed: Window) -> Array:
+        """Where the raster goes round the globe, columns beyond one edge come from the other."""
+        source = np.empty((len(self.bands), *needed.shape), np.float32)
+        turn, done = self._native.turn or self._native.width, 0
+        while done < needed.width:
+            column = (needed.column + done) % turn
+            part = Window(needed.row, column, needed.height, min(needed.width - done, turn - column))
+            self._raster.read(part, self.bands, list(source[:, :, done : done + part.width]))
+            done += part.width
+        return source
+
+    def _box(self, target: Grid) -> tuple[float, float, float, float] | None:
+        """West, south, east and north of a tile, in the source's CRS. Over the date line, east is beyond 180°."""
         x, y = np.meshgrid(np.linspace(0, target.width * target.dx, 17), np.linspace(0, target.height * target.dy, 17))
         lattice = np.column_stack([target.left + x.ravel(), target.top - y.ravel()])
         points = transform(lattice, target.crs, self._native.crs)
         placed = points[~np.isnan(points[:, 0])]
         if not len(placed):
-            return []
+            return None
+        same = same_crs(target.crs, self._native.crs)
+        if self._native.geographic and not same and np.ptp(placed[:, 0] % 360) < np.ptp(placed[:, 0]) - 90:
+            placed[:, 0] %= 360
         # Where the tile runs off the globe, its true edge lies up to a lattice step beyond the last point placed.
         share = 0.01 if len(placed) == len(points) else 0.5
-        slack = 0 if same_crs(target.crs, self._native.crs) else share * np.ptp(placed, axis=0)
+        slack = 0 if same else share * np.ptp(placed, axis=0)
         (west, south), (east, north) = placed.min(axis=0) - slack, placed.max(axis=0) + slack
-        footprints = []
-        for native in self._native.wrapped():
+        return west, south, east, north
+
+    def _footprints(self, west: float, south: float, east: float, north: float) -> list[tuple[Grid, Window]]:
+        """The source cells in a box, with a margin for the resampling kernel."""
+        footprints, turn = [], self._native.turn
+        for native in [self._native] if turn else self._native.wrapped():
             row, column = int((native.top - north) // native.dy) - 2, int((west - native.left) // native.dx) - 2
             height, width = int((north - south) // native.dy) + 6, int((east - west) // native.dx) + 6
-            if needed := Window(row, column, height, width).overlap(native.whole):
+            there = Window(0, column, native.height, width) if turn else native.whole
+            if needed := Window(row, column, height, width).overlap(there):
                 footprints.append((native, needed))
         return footprints
+
+
+def _warped(values: Array, source: Grid, target: Grid, method: str) -> Array:
+    result = np.full(target.whole.shape, np.nan, np.float32)
+    options = f"-r {method} -srcnodata nan -dstnodata nan -wo XSCALE=1 -wo YSCALE=1".split()
+    gdal.Warp(memory_dataset(result, target), memory_dataset(values, source), options=options)
+    return result

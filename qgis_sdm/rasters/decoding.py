@@ -4,21 +4,33 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from typing import Protocol
 
 import numpy as np
 
 from ..core.arrays import Array
+from ..core.errors import SdmError
 from ..core.sources import NO_RANGE, RasterSource
 from ..geo.grid import Window
 from ..geo.libgdal import gdal
+from .codes import UNSIGNED, declared_range, has_wrapped, stored_range
+from .products import TEMPERATURES, mentions
 
 # Fill values that files often hold without declaring them. One counts only when far from all other values.
 _FILLS = (-2147483648.0, -999999.0, -99999.0, -32768.0, -32767.0, -9999.9, -9999.0, -999.9, -999.0)
-_TOP_FILLS = {"Byte": 255.0, "Int16": 32767.0, "UInt16": 65535.0, "Int32": 2.0**31, "UInt32": 2.0**32}
+_HIGH_FILLS = {
+    "Byte": (255,),
+    "Int16": (32767,),
+    "UInt16": (65535, 32768, 32769, 55537, 64537),  # the top, then −32768, −32767, −9999 and −999 without their signs
+    "Int32": (2**31,),
+    "UInt32": (2**32 - 1,),
+}
 _HUGE = 1e20  # no measurement is this large: ±3.4e38, netCDF's 1e36 and 1e20, and infinities are always missing
 _SAMPLED_WINDOWS, _WINDOW_CELLS = 32, 2**14
+_SURVEYED_BANDS = 18  # that are sampled along with one, where reading it decodes them anyway
 _CACHED_VALUES = 2**21  # that one read may leave in GDAL's cache
 
 
@@ -26,19 +38,30 @@ class Band(Protocol):
     """What decoding needs of a `files.Band`."""
 
     @property
+    def name(self) -> str: ...
+    @property
     def number(self) -> int: ...
     @property
     def categorical(self) -> bool: ...
 
 
+@dataclass(frozen=True)
+class _Survey:
+    """What a fixed sample of windows shows of a band, so that every read agrees."""
+
+    fills: tuple[float, ...]
+    valid: tuple[float, float] | None
+    values: Array  # the distinct measurements, if the type is unsigned
+
+
 class Decoder:
     """Applies one file's scale, offset, masks and NoData values, through any of its dataset handles."""
 
-    def __init__(self, dataset: gdal.Dataset, source: RasterSource, ours: bool) -> None:
-        self._nodata, self._ours = source.nodata, ours
+    def __init__(self, dataset: gdal.Dataset, source: RasterSource, label: str, ours: bool) -> None:
+        self._nodata, self._label, self._ours = source.nodata, label, ours
         self._driver = dataset.GetDriver().ShortName
         self._whole = Window(0, 0, dataset.RasterYSize, dataset.RasterXSize)
-        self._fills: dict[int, tuple[float, ...]] = {}
+        self._surveys: dict[int, _Survey] = {}
         self.changes: dict[int, set[str]] = {}  # by band: what reading does to its values
         numbers = range(1, dataset.RasterCount + 1)
         self.alpha = [n for n in numbers if dataset.GetRasterBand(n).GetColorInterpretation() == gdal.GCI_AlphaBand]
@@ -46,9 +69,24 @@ class Decoder:
         # Where bands are interleaved by pixel, reading one decodes them all.
         by_pixel = dataset.GetMetadataItem("INTERLEAVE", "IMAGE_STRUCTURE") == "PIXEL"
         self.interleaved = dataset.RasterCount if by_pixel else 1
+        bands = {number: dataset.GetRasterBand(number) for number in numbers}
+        self._ranges = {number: declared_range(dataset, band) for number, band in bands.items()}
+        # For each band with no way to mark a missing cell: what a stored zero reads as.
+        self.zeros = {
+            number: np.float32(band.GetOffset() or 0)
+            for number, band in bands.items()
+            if band.GetMaskFlags() == gdal.GMF_ALL_VALID
+            and not (ours or self.alpha or any(number == given for given, *_ in source.nodata))
+        }
+
+    @cached_property
+    def sampled(self) -> list[Window]:
+        side = self.block[1] if self.block[1] >= self._whole.width else max(self.block[1], 256)
+        windows = self._whole.tiles(max(1, _WINDOW_CELLS // side), side)
+        return [windows[j] for j in np.random.default_rng(0).permutation(len(windows))[:_SAMPLED_WINDOWS]]
 
     def read(self, dataset: gdal.Dataset, window: Window, bands: Sequence[Band], out: Sequence[Array]) -> None:
-        self._read_stored(dataset, window, bands, out)
+        self.read_stored(dataset, window, bands, out)
         for described, values in zip(bands, out, strict=True):
             band = dataset.GetRasterBand(described.number)
             if not self._ours:  # our own maps declare their NoData, and can hold huge true values
@@ -57,9 +95,9 @@ class Decoder:
             if (scale, offset) != (1, 0):
                 values[...] = values * np.float64(scale) + offset
                 change = f"its stored values were multiplied by {scale:g} and {offset:g} was added, as the file says"
-                self._record(described, change)
+                self.record(described, change)
 
-    def _read_stored(self, dataset: gdal.Dataset, window: Window, bands: Sequence[Band], out: Sequence[Array]) -> None:
+    def read_stored(self, dataset: gdal.Dataset, window: Window, bands: Sequence[Band], out: Sequence[Array]) -> None:
         """Read a few blocks at a time, because a wide, flat window touches many tiles that GDAL would cache."""
         height, width = self.block
         across = width * max(1, _CACHED_VALUES // (height * width * max(len(bands), self.interleaved)))
@@ -96,35 +134,64 @@ class Decoder:
         low, high = np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
         if low <= -_HUGE or high >= _HUGE:
             np.copyto(values, np.nan, where=np.abs(values) >= _HUGE)
-            self._record(band, "values of 1e20 or more in size were taken as NoData")
-        for fill in (*_FILLS, _top_fill(dataset, band)):
-            if low <= np.float32(fill) <= high and (found := values == np.float32(fill)).any():
-                if band.number not in self._fills:
-                    self._find_fills(dataset, others if self.interleaved > 1 else [band])
-                if fill in self._fills[band.number]:
-                    np.copyto(values, np.nan, where=found)
-                    self._record(band, f"{fill:.10g}, far from its other values, was taken as NoData")
+            self.record(band, "values of 1e20 or more in size were taken as NoData")
+        kind = _type_name(dataset, band)
+        size, declared = UNSIGNED.get(kind, 0), self._ranges[band.number]
 
-    def _find_fills(self, dataset: gdal.Dataset, bands: Sequence[Band]) -> None:
-        """Decide which fill values are NoData, from a fixed sample of windows, so that every read agrees."""
-        side = self.block[1] if self.block[1] >= self._whole.width else max(self.block[1], 256)
-        windows = self._whole.tiles(max(1, _WINDOW_CELLS // side), side)
-        tops = [_top_fill(dataset, band) for band in bands]
-        lows, highs = np.full(len(bands), np.inf), np.full(len(bands), -np.inf)
-        for position in np.random.default_rng(0).permutation(len(windows))[:_SAMPLED_WINDOWS]:
-            sample = np.empty((len(bands), *windows[position].shape), np.float32)
-            self._read_stored(dataset, windows[position], bands, list(sample))
-            for j, values in enumerate(sample):
-                real = values[(np.abs(values) < _HUGE) & ~np.isin(values, np.array([*_FILLS, tops[j]], np.float32))]
-                lows[j], highs[j] = real.min(initial=lows[j]), real.max(initial=highs[j])
-        for band, top, low, high in zip(bands, tops, lows, highs, strict=True):
+        def survey() -> _Survey:
+            if band.number not in self._surveys:
+                rest = [other for other in others if other is not band and other.number not in self._surveys]
+                self._survey(dataset, [band, *rest[:_SURVEYED_BANDS]] if self.interleaved > 1 else [band])
+            return self._surveys[band.number]
+
+        for fill in (*_FILLS, *_HIGH_FILLS.get(kind, ())):
+            present = low <= np.float32(fill) <= high and (found := values == np.float32(fill)).any()
+            if present and fill in survey().fills:
+                np.copyto(values, np.nan, where=found)
+                self.record(band, f"{fill:.10g}, far from its other values, was taken as NoData")
+        if declared and (low < declared[0] or high > declared[1]) and (valid := survey().valid):
+            if size and -size / 2 <= valid[0] < 0 and valid[1] < size / 2 and (values >= size + valid[0]).any():
+                raise self._wrapped(band, size)
+            if (beyond := (values < np.float32(valid[0])) | (values > np.float32(valid[1]))).any():
+                np.copyto(values, np.nan, where=beyond)
+                self.record(band, f"codes beyond its valid range, {valid[0]:g} to {valid[1]:g}, were taken as NoData")
+        if size and high >= size * 7 / 8 and not band.categorical:
+            seen, stored = survey().values, dataset.GetRasterBand(band.number)
+            if size > 256 and not (seen >= size / 2).any():  # a few cells below sea level can escape the sample
+                seen = np.union1d(seen, values[values >= size / 2])
+            packed = (stored.GetScale() or 1, stored.GetOffset() or 0) != (1, 0)
+            if has_wrapped(seen, size, packed, mentions(TEMPERATURES, band.name)):
+                raise self._wrapped(band, size)
+
+    def _wrapped(self, band: Band, size: int) -> SdmError:
+        return SdmError(
+            f"'{self._label}' has values of '{band.name}' just under {size:,}, far above any others. They look like "
+            f"negative numbers that were saved as unsigned, which turns −2 into {size - 2:,}; export it again from its "
+            "source as Float32. If they are codes for missing cells, set them as NoData on the layer; if they are "
+            "classes, list it in CATEGORICAL."
+        )
+
+    def _survey(self, dataset: gdal.Dataset, bands: Sequence[Band]) -> None:
+        kinds = [_type_name(dataset, band) for band in bands]
+        dtype = np.float64 if "UInt32" in kinds else np.float32  # in float32, a wrapped −2 is the top value
+        parts = [np.empty((len(bands), *window.shape), dtype) for window in self.sampled]
+        for window, part in zip(self.sampled, parts, strict=True):
+            self.read_stored(dataset, window, bands, list(part))
+        for j, (band, kind) in enumerate(zip(bands, kinds, strict=True)):
+            values, tops = np.concatenate([part[j].ravel() for part in parts]), _HIGH_FILLS.get(kind, ())
+            real = values[(np.abs(values) < _HUGE) & ~np.isin(values, np.array([*_FILLS, *tops], dtype))]
+            valid = self._ranges[band.number]
+            if valid := valid and stored_range(valid, dataset.GetRasterBand(band.number), real):
+                real = real[(real >= valid[0]) & (real <= valid[1])]
+            low, high = real.min(initial=np.inf), real.max(initial=-np.inf)
             fills = [fill for fill in _FILLS if fill < 4 / 3 * min(low, 0)]
-            meant = top == 255 and (band.categorical or low >= high)  # it may be a class, or "yes"
-            self._fills[band.number] = (*fills, top) if top > 4 / 3 * high and not meant else tuple(fills)
+            meant = kind == "Byte" and (band.categorical or low >= high)  # 255 may be a class, or "yes"
+            fills += [top for top in tops if top > 4 / 3 * high and not meant]
+            self._surveys[band.number] = _Survey(tuple(fills), valid, np.unique(real if kind in UNSIGNED else []))
 
-    def _record(self, band: Band, change: str) -> None:
+    def record(self, band: Band, change: str) -> None:
         self.changes.setdefault(band.number, set()).add(change)
 
 
-def _top_fill(dataset: gdal.Dataset, band: Band) -> float:
-    return _TOP_FILLS.get(gdal.GetDataTypeName(dataset.GetRasterBand(band.number).DataType), np.nan)
+def _type_name(dataset: gdal.Dataset, band: Band) -> str:
+    return str(gdal.GetDataTypeName(dataset.GetRasterBand(band.number).DataType))

@@ -10,15 +10,19 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from threading import Semaphore
 
+import numpy as np
+
 from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..core.sources import RasterSource
 from ..geo.crs import spatial_reference
 from ..geo.grid import Grid, Window
 from ..geo.libgdal import gdal
+from .dates import band_date
 from .decoding import Decoder
 from .labels import class_table, file_behind, file_name, stacked_file
 from .misreads import check_ascii_grid, check_netcdf_spacing
+from .products import is_leftover
 from .truncation import check_complete
 
 _READERS = 3  # of one file at once: each handle keeps about 1 MB, and other threads have other files to read
@@ -40,6 +44,15 @@ class Band:
     categorical: bool = False
     class_names: dict[int, str] = field(default_factory=dict)
     paletted: bool = False
+    title: str = ""  # what its file says that it measures
+    date: str = ""
+    clipped: bool = False  # its zeros lie outside a clip, and are NoData
+    witness: Band | None = None  # if given, they do so only where this band of the same grid is zero too
+
+    @property
+    def wording(self) -> str:
+        """All that may tell what it measures."""
+        return f"{self.name} {self.title}"
 
 
 class Raster:
@@ -66,7 +79,7 @@ class Raster:
         self._south_up = dy > 0
         crs = spatial_reference(source.crs).ExportToWkt() if source.crs else dataset.GetProjection() or None
         self.grid = Grid(left, top + height * max(dy, 0), dx, abs(dy), height, width, crs)
-        self.decoder = Decoder(dataset, source, ours="SDM_SCALE" in self.metadata)
+        self.decoder = Decoder(dataset, source, self.label, ours="SDM_SCALE" in self.metadata)
 
     @contextmanager
     def _handle(self) -> Iterator[gdal.Dataset]:
@@ -100,26 +113,59 @@ class Raster:
         variable = band.GetMetadataItem("NETCDF_VARNAME") or band.GetMetadataItem("GRIB_ELEMENT") or self._table
         stem = Path(file_name(self.source.path)).stem
         files = [self.source.layer_name, stem] if self.source.temporary else [stem, self.source.layer_name]
-        names = [
-            "" if self._driver in ("GPKG", "GRIB") else band.GetDescription().strip(),  # "Height", or a level
-            stacked,
-            variable and variable + suffix,
-            *(name + suffix for name in files if name),
-        ]
-        meaningful = [name for name in names if not _MEANINGLESS.fullmatch(name)]
+        description = "" if self._driver in ("GPKG", "GRIB") else band.GetDescription().strip()  # "Height", or a level
+        names = [description, stacked, variable and variable + suffix, *(name + suffix for name in files if name)]
+        # A leftover stays as a last alias, since a saved model may know the band by it.
+        leftovers = [name for name in (description, variable) if not several and is_leftover(name)]
+        meaningful = [name for name in names if not _MEANINGLESS.fullmatch(name) and name not in leftovers]
         aliases = tuple(dict.fromkeys([*meaningful, *filter(None, names)]))
         source = ", ".join(filter(None, [self.label, variable, f"band {number}" if several else ""]))
         classes = class_table(band)
-        return Band(aliases[0], aliases, source, self, number, bool(classes), classes, band.GetColorTable() is not None)
+        titles = [band.GetMetadataItem(key) for key in ("standard_name", "long_name")]
+        return Band(
+            aliases[0],
+            aliases,
+            source,
+            self,
+            number,
+            categorical=bool(classes),
+            class_names=classes,
+            paletted=band.GetColorTable() is not None,
+            title=" ".join(filter(None, [*(aliases[:1] if several else meaningful), *titles])),
+            date=band_date(band, self.metadata, description if description in meaningful else "") if several else "",
+        )
 
-    def read(self, window: Window, bands: Sequence[Band], out: Sequence[Array]) -> None:
-        """Fill a float32 array per band."""
+    def read(self, window: Window, bands: Sequence[Band], out: Sequence[Array], stored: bool = False) -> None:
+        """Fill a float32 array per band. `stored` values are unscaled, and missing only where the file says so."""
         row = self.grid.height - window.row - window.height if self._south_up else window.row
         with self._handle() as dataset:
-            self.decoder.read(dataset, Window(row, window.column, *window.shape), bands, out)
+            read = self.decoder.read_stored if stored else self.decoder.read
+            read(dataset, Window(row, window.column, *window.shape), bands, out)
         if self._south_up:
             for values in out:
                 values[...] = values[::-1]
+        if not stored:
+            self._mask_outside(window, bands, out)
+
+    def sample(self, band: Band) -> Array:
+        """Its values in a fixed sample of windows, without those that are missing."""
+        parts = [np.empty(window.shape, np.float32) for window in self.decoder.sampled]
+        for window, values in zip(self.decoder.sampled, parts, strict=True):
+            self.read(window, [band], [values])
+        return np.concatenate([values[~np.isnan(values)] for values in parts])
+
+    def _mask_outside(self, window: Window, bands: Sequence[Band], out: Sequence[Array]) -> None:
+        witnessed: dict[Band, Array] = {}
+        for band, values in zip(bands, out, strict=True):
+            if not band.clipped or not (outside := values == self.decoder.zeros[band.number]).any():
+                continue
+            if (witness := band.witness) and witness.raster:
+                if witness not in witnessed:
+                    witness.raster.read(window, [witness], [other := np.empty(window.shape, np.float32)], stored=True)
+                    witnessed[witness] = other == 0
+                outside &= witnessed[witness]
+            np.copyto(values, np.nan, where=outside)
+            self.decoder.record(band, "the zeros round it were taken as NoData, left by a clip")
 
 
 def open_bands(source: RasterSource) -> list[Band]:

@@ -46,8 +46,7 @@ def renamed(offered: Sequence[Sequence[str]], renaming: str) -> list[tuple[str, 
 
 def distinct(offered: Sequence[Sequence[str]]) -> list[str]:
     """A name for each. Tools copy one band description into many files, so where names clash the next alias serves."""
-    counts = Counter(aliases[0] for aliases in offered)
-    names = [aliases[min(counts[aliases[0]] > 1, len(aliases) - 1)] for aliases in offered]
+    names = _fitted_names(offered)
     for name, count in Counter(name.casefold() for name in names).items():
         if count > 1:
             raise SdmError(
@@ -85,6 +84,11 @@ def locate(
     The closer spelling must not win: it is usually today's layer, given along with the future's. `unused` names other
     predictors that the fit was given, which are therefore no candidates.
     """
+    # Where the fit told two bands of one name apart by their other names, the same bands are told apart here.
+    offered = [
+        (name,) if name != aliases[0] and (name in wanted or name in unused) else aliases
+        for name, aliases in zip(_fitted_names(offered), offered, strict=True)
+    ]
     matches = {name: found for name in wanted if (found := _candidates(name, offered))}
     claims = Counter(found[0] for found in matches.values() if len(found) == 1)
     free = [j for j, aliases in enumerate(offered) if j not in claims and aliases[0] not in unused]
@@ -106,10 +110,13 @@ def offered_names(bands: Sequence[Band], wanted: Sequence[str]) -> list[tuple[st
     Band 3 of bio.tif is also called bio_3, but may be bio12. Only a model that used that very name gets it.
     """
     stacked = Counter(band.raster for band in bands)
+    fitted = dict(zip(bands, _fitted_names([band.aliases for band in bands]), strict=True))
 
     def counts(alias: str, band: Band) -> bool:
         numbered = stacked[band.raster] > 1 and alias.endswith(f"_{band.number}") and alias != band.name
-        return not numbered or (alias in wanted and not is_bioclim(alias))
+        if alias == fitted[band] and band.name not in wanted:
+            return True
+        return not numbered or ((alias in wanted or alias == fitted[band]) and not is_bioclim(alias))
 
     return [tuple(alias for alias in band.aliases if counts(alias, band)) for band in bands]
 
@@ -122,6 +129,11 @@ def is_temperature(name: str) -> bool:
 
 def is_bioclim(name: str) -> bool:
     return any(pattern.search(name.casefold()) for pattern in _BIOCLIM)
+
+
+def _fitted_names(offered: Sequence[Sequence[str]]) -> list[str]:
+    counts = Counter(aliases[0] for aliases in offered)
+    return [aliases[min(counts[aliases[0]] > 1, len(aliases) - 1)] for aliases in offered]
 
 
 def _candidates(name: str, offered: Sequence[Sequence[str]]) -> list[int]:

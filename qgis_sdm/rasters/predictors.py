@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
+from ..core.ledger import PredictorEntry
 from ..core.sources import Predictors
+from .clips import with_clips
+from .dates import is_series
 from .files import Band, open_bands
 from .names import distinct, find, renamed
 from .stack import Stack
@@ -26,9 +30,41 @@ def open_predictors(predictors: Predictors, feedback: Feedback) -> Stack:
     )
 
 
-def named_bands(predictors: Predictors) -> list[Band]:
+def named_bands(predictors: Predictors, fitted: Sequence[PredictorEntry] = ()) -> list[Band]:
+    """`fitted` is what a model was fitted to, if the bands are for one."""
     if not predictors.rasters:
         raise SdmError("PREDICTORS is empty; choose at least one raster.")
     bands = [band for source in predictors.rasters for band in open_bands(source)]
     names = renamed([band.aliases for band in bands], predictors.names)
-    return [replace(band, name=aliases[0], aliases=aliases) for band, aliases in zip(bands, names, strict=True)]
+    named = [replace(band, name=aliases[0], aliases=aliases) for band, aliases in zip(bands, names, strict=True)]
+    known = {(entry.name, entry.source) for entry in fitted}
+    chosen = {
+        new
+        for old, new in zip(bands, named, strict=True)
+        if new.aliases != old.aliases or (new.name, new.source) in known
+    }
+    return with_clips(_of_chosen_dates(named, chosen))
+
+
+def _of_chosen_dates(bands: list[Band], chosen: set[Band]) -> list[Band]:
+    """Of one variable's dates, only those that the user named are predictors."""
+    variables: dict[object, list[Band]] = {}
+    for band in bands:
+        if band.date:
+            variables.setdefault((band.raster, band.source.rpartition(", band ")[0]), []).append(band)
+    unwanted: set[Band] = set()
+    for series in variables.values():
+        if not is_series([band.date for band in series]):
+            continue
+        if chosen.isdisjoint(series):
+            shown = series if len(series) <= 24 else [*series[:12], *series[-12:]]
+            dates = ", ".join(f"{band.date} (band {band.number})" for band in shown)
+            last = series[-1]
+            name = next(alias for alias in last.aliases if alias.endswith(f"_{last.number}")).rpartition("_")[0]
+            raise SdmError(
+                f"The {len(series):,} bands of '{last.source.rpartition(', band ')[0]}' are dates, not different "
+                f"predictors: {dates}. Choose one by naming it in NAMES, as in {last.name}={name} for {last.date}; or "
+                "extract one with Rearrange bands, or average them with Cell statistics."
+            )
+        unwanted |= set(series) - chosen
+    return [band for band in bands if band not in unwanted]

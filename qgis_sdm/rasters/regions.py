@@ -16,6 +16,7 @@ from ..geo.crs import spatial_reference
 from ..geo.grid import Grid, Window
 from ..geo.libgdal import gdal, ogr
 from .alignment import Layer, memory_dataset
+from .clips import with_clips
 from .files import Band, open_bands
 from .polygons import geometries
 from .stack import Stack, complete
@@ -36,7 +37,7 @@ def region_stack(region: Region | None, grid: Grid, feedback: Feedback, outside:
             feedback.note(f"'{region.name}' has no CRS, and was taken to be in that of the rasters.")
         layer = _Rasterised(region, grid, outside)
     elif isinstance(region, Footprint):
-        firsts = [open_bands(source)[0] for source in region.rasters]
+        firsts = with_clips([open_bands(source)[0] for source in region.rasters])
         layer = _ValidCells(Stack.of(firsts, feedback, grid) + region_stack(region.within, grid, feedback), outside)
     else:
         band = replace(open_bands(region)[0], categorical=True)

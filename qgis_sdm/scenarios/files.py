@@ -16,7 +16,8 @@ from ..core.wording import listed
 from ..manyspecies.folder import STATE
 from ..manyspecies.species import file_stem
 from ..model.classes import label
-from ..rasters.files import Band
+from ..rasters.dates import is_series
+from ..rasters.files import Band, open_bands
 from ..rasters.formats import FORMATS
 from ..rasters.labels import file_behind
 from ..rasters.names import locate, offered_names, split_list
@@ -60,7 +61,7 @@ def applicable(renaming: str, sources: Sequence[RasterSource]) -> str:
     """Of old=new pairs, those that these rasters have a band for: another date may be the one that needs the rest."""
     if "=" not in renaming:
         return renaming
-    offered = [band.aliases for band in named_bands(Predictors(tuple(sources)))]
+    offered = [band.aliases for source in sources for band in open_bands(source)]
     pairs = [(item, item.rpartition("=")[0].strip()) for item in split_list(renaming)]
     return ", ".join(item for item, old in pairs if not old or locate([old], offered, "rasters"))
 
@@ -77,7 +78,7 @@ def find_scenarios(
     tabled = _read_table(given.scenario_table, sources, feedback) if given.scenario_table else {}
     if given.scenario_table and (left := [_path(source).name for source in sources if source not in tabled]):
         feedback.warn(f"Left out, as SCENARIO_TABLE does not list them: {_some(left)}.")
-    renaming = given.scenario_names or (present.names if "=" in present.names else "")
+    renaming = given.scenario_names or _inherited(present)
     bands = {source: _bands(source, renaming) for source in tabled or sources}
     held = {
         source: locate(wanted, offered_names(own, wanted), f"bands of {_path(source).name}")
@@ -112,6 +113,16 @@ def grouped(identities: Sequence[Identity]) -> list[Group]:
         if uses[stem.casefold()] > 1 or _RESERVED.fullmatch(stem):
             stems[key] = file_stem("/".join(key))
     return [Group(*key, tuple(own), stems[key]) for key, own in members.items()]
+
+
+def _inherited(present: Predictors) -> str:
+    """The present's old=new pairs, but for those that choose a date: that band of another file is another date."""
+    if "=" not in present.names:
+        return ""
+    files = [open_bands(source) for source in present.rasters]
+    dated = [band.aliases for bands in files if is_series([band.date for band in bands]) for band in bands]
+    pairs = split_list(present.names)
+    return ", ".join(pair for pair in pairs if not locate([pair.rpartition("=")[0].strip()], dated, "rasters"))
 
 
 def _bands(source: RasterSource, renaming: str) -> list[Band]:

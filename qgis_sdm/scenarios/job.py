@@ -87,7 +87,7 @@ class LoadedScenarios:
             for identity, bands in found.items()
         }
         labelled = {f"the scenario '{identity.label}'": bands for identity, bands in found.items()}
-        unused, todays = [entry.name for entry in first.ledger.predictors], named_bands(today)
+        unused, todays = [entry.name for entry in first.ledger.predictors], named_bands(today, first.ledger.predictors)
         chosen = scenario_bands(first.names, todays, labelled, job.unchanging, feedback, unused)
         self._bands = dict(zip(found, chosen.values(), strict=True))
         self.species = list(threaded(partial(self._species, feedback=feedback), paths, feedback))

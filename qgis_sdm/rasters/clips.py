@@ -1,0 +1,105 @@
+"""Zeros that a clip left round a raster with no NoData value, told from zeros that were measured."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..geo.grid import Grid, Window
+from .files import Band, Raster
+from .products import NEVER_ZERO, PATCHY, mentions
+
+_DECODED = 2**22  # about the most values that are decoded to judge one file
+_FEWEST_ROWS, _MOST_ROWS = 6, 64
+
+
+@dataclass(frozen=True, eq=False)
+class _Suspect:
+    """A band with a zero in a corner."""
+
+    band: Band
+    grid: Grid
+    corners: int  # that are zero
+    rows: Array  # evenly spread, as stored
+
+    @property
+    def zeros(self) -> Array:
+        return self.rows == 0
+
+    @property
+    def outer(self) -> Array:
+        """The zeros that run in from either side."""
+        run = np.logical_and.accumulate
+        return run(self.zeros, axis=1) | run(self.zeros[:, ::-1], axis=1)[:, ::-1]
+
+
+def with_clips(bands: Sequence[Band]) -> list[Band]:
+    """The bands, of which those that were clipped now read as NoData outside the clip."""
+    rasters = [raster for raster in dict.fromkeys(band.raster for band in bands) if raster is not None]
+    suspects = [found for raster in rasters for found in _suspects(raster, [b for b in bands if b.raster is raster])]
+    clipped: dict[Band, Band] = {}
+    for suspect in sorted(suspects, key=lambda suspect: suspect.zeros.sum()):
+        if suspect.band in clipped:
+            continue
+        outer = suspect.outer
+        alike = [other for other in suspects if suspect.grid.placed(other.grid) == suspect.grid.whole]
+        others = [o for o in alike if o is not suspect and (o.zeros & outer).sum() >= 0.9 * outer.sum()]
+        unanimous = bool(others) and len(others) + 1 >= sum(not band.categorical for band in bands)
+        if not _is_clipped(suspect, unanimous):
+            continue
+        # Inside the clip a zero may be real, as 0 °C is. It is outside only if a second band has one there too.
+        second = min(others, key=lambda other: other.zeros.sum(), default=None)
+        values = suspect.rows[np.abs(suspect.rows) > 0]
+        clear = values.min() > 0.1 * np.ptp(values)
+        witness = None if clear or second is None else second.band
+        clipped[suspect.band] = replace(suspect.band, clipped=True, witness=witness)
+        for other in others:
+            clipped.setdefault(other.band, replace(other.band, clipped=True, witness=suspect.band))
+    return [clipped.get(band, band) for band in bands]
+
+
+def _is_clipped(suspect: _Suspect, unanimous: bool) -> bool:
+    """Real zeros are reached gradually, as rain ends at a desert, or belong to something patchy, such as forest.
+
+    It is `unanimous` if every other predictor is zero in the same place.
+    """
+    band, left, right = suspect.band, suspect.rows[:, :-1], suspect.rows[:, 1:]
+    edges = np.abs(left + right)[(left == 0) != (right == 0)]
+    steps = np.abs(left - right)[(left != 0) & (right != 0)]
+    edges, steps = edges[edges > 0], steps[steps > 0]
+    never_zero = mentions(NEVER_ZERO, band.wording)
+    if band.categorical or not len(edges) or not len(steps) or (mentions(PATCHY, band.wording) and not never_zero):
+        return False
+    cliff = np.median(edges) > 4 * np.median(steps)
+    if unanimous:
+        sizes = np.abs(suspect.rows)
+        return bool(cliff or np.median(edges) > 0.5 * np.median(sizes[sizes > 0]))
+    surrounded = suspect.corners >= 3 and suspect.outer.sum() >= 0.8 * suspect.zeros.sum()
+    classes = not (steps % 1).any() and 4 * len(steps) < np.count_nonzero(suspect.rows)  # of which 0 may be one
+    return bool(cliff and (never_zero or (surrounded and not classes)))
+
+
+def _suspects(raster: Raster, bands: Sequence[Band]) -> list[_Suspect]:
+    """Most files declare their NoData and are not read at all. Of most others, only the corners are."""
+    grid, decoder = raster.grid, raster.decoder
+    bands = [band for band in bands if band.number in decoder.zeros]
+    if not bands:
+        return []
+
+    def read(chosen: Sequence[Band], windows: Sequence[Window]) -> Array:
+        values = np.empty((len(chosen), len(windows), 1, windows[0].width), np.float32)
+        for j, window in enumerate(windows):
+            raster.read(window, chosen, list(values[:, j]), stored=True)
+        return np.where(np.abs(values) < 1e20, values, np.nan)[:, :, 0]
+
+    corners = [Window(row, column, 1, 1) for row in (0, grid.height - 1) for column in (0, grid.width - 1)]
+    counts = {band: int((values == 0).sum()) for band, values in zip(bands, read(bands, corners), strict=True)}
+    if not (bands := [band for band in bands if counts[band]]):
+        return []
+    # By the grid alone, so that files of one grid are read at the same rows. A tile is usually 256 rows high.
+    count = min(grid.height, int(np.clip(_DECODED // (256 * grid.width), _FEWEST_ROWS, _MOST_ROWS)))
+    rows = [Window(int((j + 0.5) * grid.height / count), 0, 1, grid.width) for j in range(count)]
+    return [_Suspect(band, grid, counts[band], values) for band, values in zip(bands, read(bands, rows), strict=True)]

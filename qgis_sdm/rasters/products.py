@@ -1,0 +1,51 @@
+"""What we know of other people's rasters: their names and their codes. Add a line here to teach the reader another.
+
+Patterns are regular expressions, without regard to case.
+"""
+
+from __future__ import annotations
+
+import re
+
+# The stored values that are measurements, by layer, for copies that have lost their `valid_range`. The codes beyond
+# them mean water, cloud, towns and the like.
+VALID_RANGES = {
+    r"(lai|fpar)(stddev)?_(500m|1km)": (0, 100),  # MOD15
+    r"percent_(tree_cover|nontree_vegetation|nonvegetated)": (0, 100),  # MOD44B
+    r"ndsi_snow_cover(?!_)": (0, 100),  # MOD10
+    r"(npp|psnnet)_500m": (-30000, 32700),  # MOD17
+}
+
+# Band descriptions that a program wrote by itself. Each must match the whole description.
+LEFTOVERS = (
+    r".*(\[\s*,|,\s*\]|\[\[|\w\$\w|\w@\w|<-|[\"\\]).*",  # R or Python code
+    r"[\w.]+\[(\d+|[ijk]|'.*')\]|(as\.\w+|get|getvalues|values|rast|raster|matrix|c)\(.*\)",
+    r"(/|[a-z]:/).*|.*\.(tiff?|asc|img|nc|grd|vrt|sdat)",  # the path of some earlier file
+    r"file[0-9a-f]{6,}|spat_\w{8,}|r_tmp_.*|(tmp|temp)[0-9a-f]{6,}",  # R's temporary files
+    r"(layer|lyr|band|index)[ _.\d]*|[bvxz]\.?\d?|var\d*(\.pred)?|__xarray_dataarray_variable__",
+    r"values?|variable|data|raster|rast|grid|image|result|out|untitled|unnamed|none|null|na|nan",
+    r"(focal_)?(mean|sum|median|min|max|sd|modal)|first|last|constant|remapped|classification",  # the last function
+    r"(gdal )?band number \d+|(resize|layer|mosaic|band math|warp) \(.*\)",  # GDAL's netCDF writer, and ENVI
+    r"[\W_]+",
+)
+
+# The words in a predictor's name that tell what it measures.
+DIRECTIONS = r"\w*aspect|asp|exposure|exposition|orientation|azimuth|bearing|heading|\w*direction|(w|wind)?dir|swd|mwd"
+NOT_DIRECTIONS = r"sine?|cos(ine)?|northness|eastness|sd|std"
+TEMPERATURES = r"temp(erature)?|t(min|max|mean|avg)|tas(min|max)?|mat|sst|lst|thetao|bio(clim)? (1|5|6|8|9|10|11)"
+NEVER_ZERO = rf"{TEMPERATURES}|bio(clim)? (2|3|4|7)|ph|pressure"  # over a whole region
+PATCHY = (
+    r"\w*(forest|tree|wood|canopy|shrub|grass|crop|cover|urban|built|water|wetland|mangrove|snow|burn|fire)\w*|"
+    r"biomass|agb|height|ice|peat|lai|pop(ulation)?|density|lights?|roads?|fraction|frac|percent|pct|share|count"
+)
+
+
+def mentions(pattern: str, text: str) -> bool:
+    """Whether a name has these whole words, however it joins them: WindDir_10m has "wind dir 10 m"."""
+    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", text).casefold()
+    words = " ".join(word.lstrip("0") for word in re.findall(r"\d+|[^\W\d_]+", spaced))
+    return re.search(rf"\b({pattern})\b", words) is not None
+
+
+def is_leftover(description: str) -> bool:
+    return any(re.fullmatch(pattern, description, re.IGNORECASE) for pattern in LEFTOVERS)
