@@ -78,6 +78,9 @@ def runs(folder, scale):
         "novelty": model | a_map | {"PREDICTORS": future},
         "rangechange": a_map | {"BEFORE": folder / "range.tif", "AFTER": folder / "range.tif"},
         "overlap": a_map | {"MAPS": [folder / "maxent.tif", folder / "later.tif"], "OUTPUT_TABLE": folder / "out.csv"},
+        "assess": page
+        | {"OCCURRENCES": records, "RANGE": folder / "range.tif", "PROTECTED_AREAS": folder / "expert_range.gpkg"},
+        "surveysites": points | {"INPUT": folder / "later.tif", "OCCURRENCES": records},
         "manyspecies": stack | {"OCCURRENCES": group, "OUTPUT_FOLDER": folder / "many"},
         "exportmodel": model | a_model | {"OUTPUT_LAMBDAS": folder / "maxent.lambdas"},
         "importlambdas": a_model | {"INPUT": folder / "maxent.lambdas"},

@@ -17,7 +17,7 @@ from ..geo.crs import WGS84, transform
 from ..geo.grid import Grid
 from ..rasters.areas import km2_text
 from ..review.maps import MapFrame
-from .charts import BLACK, BLUE, RED, REFERENCE_LINE, points
+from .charts import BLACK, BLUE, GREY, RED, REFERENCE_LINE, points
 from .figures import Figure
 from .maps import class_map
 from .page import Block, Bullets, Caution, Facts, Page, Section, Table
@@ -44,14 +44,14 @@ def assessment_blocks(result: RangeAssessment, show_records: bool = False, world
         ("B2, area of occupancy", result.aoo_km2, result.most_km2[1], OCCUPANCY_THRESHOLDS),
     ]
     rows = [[name, *(_compared(km2, most, limit) for limit in limits)] for name, km2, most, limits in measures]
-    header = ["Criterion", "Critically Endangered", "Endangered", "Vulnerable"]
-    panels = [partial(_scale, title=name, km2=km2, limits=limits) for name, km2, _, limits in measures]
+    header = ["Criterion", *(f"Threshold for {name}" for name in ("Critically Endangered", "Endangered", "Vulnerable"))]
+    panels = [partial(_scale, title=name, km2=km2, most=most, limits=limits) for name, km2, most, limits in measures]
     caption = "The records' areas among the size thresholds, on a log scale. The true areas may lie further right."
     return [
         Facts(_facts(result)),
         NO_CATEGORY,
         *map(Caution, result.cautions),
-        Table([header[0], *(f"Threshold for {name}" for name in header[1:])], rows, "The areas beside the thresholds."),
+        Table(header, rows, "The areas beside the thresholds."),
         *(_map(result, show_records, world_map) or [Figure("thresholds", caption, panels, 2, 0.45)]),
         Bullets([*_remarks(result), *result.notes]),
     ]
@@ -63,12 +63,13 @@ def _within(result: RangeAssessment) -> str:
 
 def _facts(result: RangeAssessment) -> list[tuple[str, str]]:
     areas = {
-        "extent of occurrence, at least": result.eoo_km2,
-        "area of occupancy, at least": result.aoo_km2,
-        "mapped range": result.range_km2,
-        f"habitat in the {_within(result)}": result.habitat_km2,
+        "at least: extent of occurrence": result.eoo_km2,
+        "at least: area of occupancy": result.aoo_km2,
+        "of mapped range": result.range_km2,
+        f"of habitat in the {_within(result)}": result.habitat_km2,
     }
-    facts = [(km2_text(km2), meaning) for meaning, km2 in areas.items() if km2 is not None and not math.isnan(km2)]
+    known = {meaning: km2 for meaning, km2 in areas.items() if km2 is not None and not math.isnan(km2)}
+    facts = [(km2_text(km2).removesuffix(" km²"), f"km² {meaning}") for meaning, km2 in known.items()]
     if result.protected_km2 is not None and result.protected_percent is not None:
         whole = _within(result) if result.habitat_km2 is None else "habitat"
         share = f"{result.protected_percent:.1f}%"
@@ -110,13 +111,15 @@ def _remarks(result: RangeAssessment) -> list[str]:
     ]
 
 
-def _scale(ax: Axes, title: str, km2: float, limits: Sequence[int]) -> None:
+def _scale(ax: Axes, title: str, km2: float, most: float, limits: Sequence[int]) -> None:
     ax.set(xscale="log", xlim=(2, 3 * np.fmax(km2, limits[-1])), yticks=[], title=title, xlabel="km²")
     ax.set_xticks(limits, [f"{limit / 1000:g}k" if limit > 999 else str(limit) for limit in limits])
     ax.minorticks_off()
     for limit in limits:
         ax.axvline(limit, **REFERENCE_LINE)
     ax.barh(0, km2, 0.5, color=BLUE)
+    if most < limits[-1]:
+        ax.axvspan(most, ax.get_xlim()[1], color=GREY, alpha=0.25, label="More than so few records can give")
     ax.set_ylim(-0.6, 0.6)
 
 
@@ -150,7 +153,7 @@ def _map(result: RangeAssessment, show_records: bool, world_map: str | None) -> 
                 ax.plot(np.where(torn, np.nan, x), y, color=BLACK, linewidth=0.8, label="Records' polygon")
             x, y = placed(result.places)
             points(ax, x, y, "Records", RED, size=3.2)
-        class_map(ax, frame, classes)
+        class_map(ax, frame, classes, "" if overlay else "Extent of occurrence")
 
     hidden = "" if show_records else " The records and their polygon are not shown."
     return [Figure("assessed_range", f"The area that was measured.{hidden}", [panel], height=2.9)]
