@@ -1,0 +1,134 @@
+"""The slowest jobs on an ordinary study: 2,000 records, and 19 predictors of 3.6M cells. Whole runs, in CPU seconds.
+
+With --against, or SDM_AGAINST, each job is also run by that other checkout, such as the last release. Words choose the
+rows whose names hold any of them: `ordinary.py map forest`. All rows take some minutes, and far longer with a release.
+"""
+
+import argparse
+import os
+import resource
+import tempfile
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from harness import DATA, ROOT, clean_profile, gdal, landscape, process, table
+
+from support import read_raster
+from tools.qgis_process import PLUGIN, SHIPPED
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("words", nargs="*")
+parser.add_argument("--against", type=Path, default=os.environ.get("SDM_AGAINST"))
+parser.add_argument("--limit", type=int, default=300, help="CPU seconds after which a run is given up")
+arguments = parser.parse_args()
+
+
+def write_records(path, rates, count):
+    """So many records for each species, in proportion to its rate on the island's grid."""
+    left, size, _, top, *_ = gdal.Open(str(DATA / "island/truth.tif")).GetGeoTransform()
+    random, species = np.random.default_rng(0), []
+    for number, rate in enumerate(rates):
+        chance = np.nan_to_num(rate).ravel().astype(float)
+        row, column = np.divmod(random.choice(chance.size, count, p=chance / chance.sum()), rate.shape[1])
+        x, y = left + (column + random.random(count)) * size, top - (row + random.random(count)) * size
+        species.append(pd.DataFrame({"species": f"species{number}", "x": x, "y": y}))
+    pd.concat(species).to_csv(path, index=False)
+    return path
+
+
+def write_classes(path, like, count):
+    """Square patches, each of a random class."""
+    raster = gdal.Translate(str(path), str(like), outputType=gdal.GDT_Int16)
+    rows, columns = np.ogrid[: raster.RasterYSize, : raster.RasterXSize]
+    patches = np.random.default_rng(0).integers(count, size=(rows.size, columns.size))
+    raster.GetRasterBand(1).WriteArray(patches[rows // 20, columns // 20])
+    return path
+
+
+def jobs(folder):
+    """Each row's name, algorithm and parameters. MODEL is the method of a default fit."""
+    paths, _ = landscape(19, 1800, 2000)
+    truth, warmth = (read_raster(DATA / f"island/{name}.tif") for name in ("truth", "temperature"))
+    optima = np.nanquantile(warmth, np.linspace(0.05, 0.95, 10))
+    many = write_records(folder / "many.csv", [np.exp(-np.square((warmth - best) / 2)) for best in optima], 200)
+    stack, a_map = {"PREDICTORS": paths}, {"OUTPUT": "map.tif"}
+    study = stack | {"OCCURRENCES": write_records(folder / "records.csv", [truth], 2000), "POINTS_CRS": "EPSG:32728"}
+    fit, results = study | {"OUTPUT_MODEL": "model.sdm"}, {"OUTPUT_TABLE": "table.csv", "OUTPUT_REPORT": "page.html"}
+    large = fit | {"BACKGROUND_SIZE": 100_000}
+    classes = {"PREDICTORS": [*paths, write_classes(folder / "soil.tif", paths[0], 200)], "CATEGORICAL": "soil"}
+
+    for method in ("maxent", "auto", "randomforest", "plugandplay", "lobag"):
+        yield f"fit, {method}", method, fit
+        yield f"map, {method}", "predict", stack | a_map | {"MODEL": method}
+    for method in ("auto", "randomforest"):
+        model = {"MODEL": method}
+        yield f"uncertainty, {method}", "predict", model | stack | a_map | {"OUTPUT_UNCERTAINTY": "error.tif"}
+        yield f"importance, {method}", "importance", model | results
+        yield f"report, {method}", "report", model | stack | {"OUTPUT_REPORT": "page.html"}
+        for algorithm in ("selectvariables", "reducevariables"):
+            yield f"{algorithm}, {method}", algorithm, model | results | {"OUTPUT_MODEL": "model.sdm"}
+    community = study | {"OCCURRENCES": many, "METHOD": "auto", "OUTPUT_FOLDER": "many"}
+    yield "manyspecies, auto, 10 species of 200 records", "manyspecies", community
+    for method in ("maxent", "auto", "ulsif", "neuralnetwork", "plugandplay"):
+        yield f"100,000 background, {method}", method, large
+    for method in ("neuralnetwork", "plugandplay"):
+        yield f"100,000 background and 200 classes, {method}", method, large | classes
+
+
+def run(checkout, algorithm, parameters, folder):
+    """The CPU seconds and the peak megabytes of a run that writes into a folder. NaN if it reached the limit."""
+    if "MODEL" in parameters:
+        parameters = parameters | {"MODEL": fitted(checkout, parameters["MODEL"])[1]}
+    pairs = [
+        f"{key}={folder / item if key.startswith('OUTPUT') else item}"
+        for key, value in parameters.items()
+        for item in (value if isinstance(value, list) else [value])
+    ]
+    limited = ["sh", "-c", f'ulimit -t {arguments.limit}; exec "$@"', "sh"]
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    try:
+        cost = process([*limited, "qgis_process", "run", f"sdm:{algorithm}", "--", *pairs], profile(checkout))
+    except RuntimeError:
+        if sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before < 0.95 * arguments.limit:
+            raise
+        return np.nan, np.nan
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before, cost.megabytes
+
+
+@cache
+def profile(checkout):
+    """The environment of a QGIS that has this checkout as its plugin."""
+    home = new_folder()
+    (home / "plugins" / PLUGIN).mkdir(parents=True)
+    for name in SHIPPED:
+        (home / "plugins" / PLUGIN / name).symlink_to(checkout.resolve() / name)
+    return clean_profile(home, home / "plugins")
+
+
+@cache
+def fitted(checkout, method):
+    """The cost of a default fit, and its model file. Each checkout uses its own models."""
+    folder = new_folder()
+    return run(checkout, *JOBS[f"fit, {method}"], folder), folder / "model.sdm"
+
+
+def new_folder():
+    return Path(tempfile.mkdtemp(dir=scratch))
+
+
+def row(name):
+    (seconds, megabytes), *others = (
+        fitted(checkout, JOBS[name][0])[0] if name.startswith("fit") else run(checkout, *JOBS[name], new_folder())
+        for checkout in filter(None, (ROOT, arguments.against))
+    )
+    cells = [seconds, megabytes, *(cell for theirs in others for cell in (*theirs, seconds / theirs[0]))]
+    return [name, *("" if np.isnan(cell) else cell for cell in cells)]
+
+
+with tempfile.TemporaryDirectory() as scratch:
+    JOBS = {name: job for name, *job in jobs(Path(scratch))}
+    chosen = [name for name in JOBS if not arguments.words or any(word in name for word in arguments.words)]
+    header = ["job", "CPU (s)", "MB", *(["other (s)", "other (MB)", "ratio"] if arguments.against else [])]
+    table(header, map(row, chosen))
