@@ -6,8 +6,9 @@ CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda)
 RUN = "$(CONDA)" run $(if $(filter conda,$(notdir $(CONDA))),--no-capture-output) -p "$(CURDIR)/$(ENV)" env PROJ_NETWORK=OFF
 SDM = $(RUN) python tools/qgis_process.py run
 READY = $(ENV)/.ready
+NO_BLAS = .env-no-blas
 
-.PHONY: demo test test-qgis-3.40 test-oldest lint types zip docs benchmark
+.PHONY: demo test test-qgis-3.40 test-oldest test-no-blas lint types zip docs benchmark
 
 demo: $(READY)
 	$(SDM) sdm:exampledata -- OUTPUT_FOLDER=demo/data
@@ -25,6 +26,9 @@ test-qgis-3.40:
 
 test-oldest:
 	$(MAKE) test ENV=.env-oldest ENV_FILE=tools/environments/oldest.yml ARGS="--engine-only $(ARGS)"
+
+test-no-blas: $(NO_BLAS)/.ready
+	$(RUN) PYTHONPATH="$(CURDIR)/$(NO_BLAS)" python -m pytest -q -n auto --maxprocesses 4 --engine-only $(ARGS)
 
 zip:
 	python3 -m tools.package
@@ -45,6 +49,15 @@ types: $(READY)
 benchmark: $(READY)
 	test -d .env-peers || "$(CONDA)" env create -q -y -p "$(CURDIR)/.env-peers" -f benchmarks/peers.yml
 	$(RUN) python benchmarks/$(NAME).py $(ARGS)
+
+# As in QGIS for Windows: a NumPy without BLAS, and SciPy's wheel with its own. It needs a C++ compiler.
+same = $(1)==$$($(RUN) python -c "import $(1); print($(1).__version__)")
+$(NO_BLAS)/.ready: $(READY)
+	rm -rf $(NO_BLAS)
+	$(RUN) python -m pip install -q --no-deps --target $(NO_BLAS) --only-binary scipy $(call same,scipy)
+	$(RUN) python -m pip install -q --no-deps --target $(NO_BLAS) --no-binary numpy --no-cache-dir $(call same,numpy) \
+		-Csetup-args=-Dblas=none -Csetup-args=-Dlapack=none -Csetup-args=-Dallow-noblas=true
+	touch $@
 
 $(READY): $(ENV_FILE)
 	@test -n "$(CONDA)" || { echo "Install micromamba, mamba or conda first."; exit 1; }

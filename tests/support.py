@@ -29,7 +29,14 @@ def shared(name):
 
 def reference(name):
     path = shared(f"reference/{name}")
-    return json.loads(path.read_text()) if path.suffix == ".json" else pd.read_csv(path, float_precision="round_trip")
+    return json.loads(path.read_text()) if path.suffix == ".json" else exact_csv(path)
+
+
+def exact_csv(path):
+    """With numbers as Python reads them: pandas can get the last digit wrong."""
+    table = pd.read_csv(path)
+    decimals = list(table.select_dtypes(float))
+    return table.assign(**pd.read_csv(path, dtype=object)[decimals].astype(float))
 
 
 def training(presences, background, variables=None, weights=None, seed=0):

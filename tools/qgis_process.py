@@ -16,7 +16,6 @@ PLUGIN = "sdm_toolbox"
 SHIPPED = (
     "__init__.py",
     "metadata.txt",
-    "requirements.txt",
     "LICENSE",
     "README.md",
     "algorithms",

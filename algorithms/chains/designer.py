@@ -21,7 +21,8 @@ class OpenChain(ContextAction):
         from processing.modeler.ModelerDialog import ModelerDialog
 
         dialog = ModelerDialog.create(self.itemData.model())
-        dialog.update_model.connect(_list_saved_models)
+        saved = dialog.modelUpdated if hasattr(dialog, "modelUpdated") else dialog.update_model  # renamed in QGIS 4.4
+        saved.connect(_list_saved_models)
         dialog.show()
         dialog.activate()
 

@@ -19,6 +19,8 @@ from qgis.core import (
 from qgis.PyQt.QtGui import QIcon
 
 from ...qgis_sdm.core.errors import Cancelled, SdmError
+from ...qgis_sdm.core.packages import explained_imports, require
+from ...qgis_sdm.core.process import fewer_collections
 
 if TYPE_CHECKING:
     from .run import Run
@@ -96,7 +98,8 @@ class Algorithm(QgsProcessingAlgorithm):
         from .arguments import read_arguments
 
         try:
-            read_arguments(self, parameters, context)
+            with explained_imports():
+                read_arguments(self, parameters, context)
         except SdmError as error:
             return False, str(error)
         return True, ""
@@ -133,8 +136,13 @@ class Algorithm(QgsProcessingAlgorithm):
         with (
             _user_errors(),
             single_threaded_blas(),
+            fewer_collections(),
             Run(self, arguments, parameters, context, feedback, self._files, self._provenance) as run,
         ):
+            if run.outputs.wanted("OUTPUT_REPORT"):
+                require("The report", "matplotlib", "jinja2")
+            if run.outputs.wanted("OUTPUT_FIGURES"):
+                require("OUTPUT_FIGURES", "matplotlib")
             results = self.execute(run) or {}
             run.feedback.check()
             run.record_outputs(results)
@@ -144,7 +152,8 @@ class Algorithm(QgsProcessingAlgorithm):
 @contextmanager
 def _user_errors() -> Iterator[None]:
     try:
-        yield
+        with explained_imports():
+            yield
     except SdmError as error:
         raise QgsProcessingException(str(error)) from None
     except Cancelled:

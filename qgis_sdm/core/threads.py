@@ -6,11 +6,13 @@ import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from contextlib import closing, contextmanager
 from threading import local
-from typing import Any, TypeVar
+from typing import TypeVar
 
+from .blas import one_blas_thread
 from .feedback import Feedback
+from .process import shared
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -64,10 +66,5 @@ def on_this_thread() -> Iterator[None]:
         _worker.busy = False
 
 
-def single_threaded_blas() -> AbstractContextManager[Any]:
-    """Our matrices are small and our own threads fill the cores, so BLAS threads only get in the way."""
-    try:
-        from threadpoolctl import threadpool_limits
-    except ImportError:
-        return nullcontext()
-    return threadpool_limits(1, "blas")
+# Our matrices are small and our own threads fill the cores, so BLAS threads only get in the way.
+single_threaded_blas = shared(one_blas_thread)

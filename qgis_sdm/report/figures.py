@@ -19,7 +19,7 @@ from threading import RLock
 from typing import TYPE_CHECKING, Any, ClassVar
 from urllib.parse import unquote
 
-from ..core.errors import SdmError
+from ..core.packages import explained_imports
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -106,11 +106,9 @@ class Figure:
 @cache
 def load_style() -> dict[str, Any]:
     """The first call imports Matplotlib, which is slow."""
-    try:
+    with explained_imports("A figure"):
         import matplotlib.figure
         import matplotlib.font_manager
-    except ModuleNotFoundError as error:
-        raise SdmError("Reports and figures need Matplotlib; install it in QGIS's Python, or skip them.") from error
     installed = {font.name for font in matplotlib.font_manager.fontManager.ttflist}
     return _STYLE | {"font.family": [name for name in _FONTS if name in installed]}
 

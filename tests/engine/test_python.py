@@ -15,7 +15,7 @@ import qgis_sdm as sdm
 from qgis_sdm import api
 from qgis_sdm.core.feedback import Feedback
 from qgis_sdm.example.files import write_example
-from support import ROOT, correlation, island, read_raster
+from support import ROOT, correlation, exact_csv, island, read_raster
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 EXAMPLES = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text(encoding="utf-8"), re.DOTALL)
@@ -57,7 +57,7 @@ def test_a_script_gets_what_the_toolbox_gives(run, example, tmp_path):
     inputs = island(example) | {"EXPERT_MAP": example / "expert_range.gpkg", "BACKGROUND_SIZE": 1000, "SEED": 2}
     results = run("maxent", **inputs, REGULARIZATION=2, OUTPUT=tmp_path / "qgis.tif")
     options = {name.lower(): value for name, value in inputs.items()} | {"settings": {"regularization": 2}}
-    records = pd.read_csv(options.pop("occurrences"), float_precision="round_trip")
+    records = exact_csv(options.pop("occurrences"))
     model = sdm.fit(records, **options)
     assert model.assessment.validation.auc == results["VALIDATION_AUC"]
     sdm.predict_raster(model, inputs["PREDICTORS"], tmp_path / "script.tif", expert_map=inputs["EXPERT_MAP"])

@@ -5,15 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from importlib.util import find_spec
 from math import isqrt
 from typing import NamedTuple
 
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.errors import SdmError
 from ...core.feedback import Feedback
+from ...core.packages import require
 from ...core.storing import stored
 from ...core.threads import threaded
 from ..base import Fit, Method, SweepResult, TrainingData
@@ -74,11 +73,7 @@ class _FullForest(NamedTuple):
 
 
 def require_scikit_learn(needed_by: str) -> None:
-    if find_spec("sklearn") is None:
-        raise SdmError(
-            f"{needed_by} needs scikit-learn, which is not installed. Install it with the QGIS plugin 'qpip', or run "
-            "'python -m pip install scikit-learn' in QGIS's Python (on Windows, the OSGeo4W Shell), and restart QGIS."
-        )
+    require(needed_by, "sklearn")
 
 
 def _tree_count(training: TrainingData, settings: Settings) -> int:

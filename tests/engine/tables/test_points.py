@@ -18,7 +18,7 @@ from qgis_sdm.core.sources import PointSource
 from qgis_sdm.tables import files as tables
 from qgis_sdm.tables.files import read_table, write_table
 from qgis_sdm.tables.points import read_points, species_names
-from support import shared
+from support import exact_csv, shared
 
 HEADER = ["species", "locality", "catalogNumber", "lon", "lat", "elev"]
 ROWS = [
@@ -412,7 +412,7 @@ def test_species_names(read):
 def test_a_real_download_agrees_with_pandas():
     path = shared("data/americas/acaule.csv")
     points = read_points(PointSource("acaule", str(path)), Feedback())
-    truth = pd.read_csv(path, float_precision="round_trip")
+    truth = exact_csv(path)
     np.testing.assert_array_equal(points.x, truth.lon.where(truth.lat.notna()))
     assert pd.Series(points.reason).value_counts().to_dict() == {"": 1082, "no coordinates": 284}
     assert points.column("catalogNumber")[0] == "00745416"

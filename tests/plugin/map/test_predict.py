@@ -10,7 +10,17 @@ from qgis.core import QgsProcessingException
 
 from qgis_sdm.geo.crs import transform
 from qgis_sdm.model.file import load_model
-from support import CONTINUOUS, correlation, island, read_raster, reference, shared, write_polygon, write_raster
+from support import (
+    CONTINUOUS,
+    correlation,
+    exact_csv,
+    island,
+    read_raster,
+    reference,
+    shared,
+    write_polygon,
+    write_raster,
+)
 
 
 @pytest.fixture(scope="module")
@@ -254,7 +264,7 @@ def test_columns_in_other_units_are_noticed(run, fitted, example, tmp_path):
         PREDICTORS=island(example)["PREDICTORS"],
         OUTPUT=tmp_path / "sites.csv",
     )
-    sites = pd.read_csv(tmp_path / "sites.csv", float_precision="round_trip")
+    sites = exact_csv(tmp_path / "sites.csv")
     inputs = {"MODEL": fitted["OUTPUT_MODEL"], "INPUT": tmp_path / "sites.csv", "OUTPUT": tmp_path / "out.csv"}
     assert "units" not in run("predictpoints", **inputs).warnings
     sites["rainfall"] /= 10

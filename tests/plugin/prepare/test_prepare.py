@@ -8,13 +8,13 @@ from pages import MARKUP, Parsed
 from pyproj import Geod, Transformer
 from qgis.core import QgsProcessingException, QgsVectorLayer
 
-from support import CONTINUOUS, read_raster, reference, shared, sloth, write_polygon, write_raster
+from support import CONTINUOUS, exact_csv, read_raster, reference, shared, sloth, write_polygon, write_raster
 
 GEOD = Geod(ellps="WGS84")
 
 
 def table(path):
-    return pd.read_csv(path, float_precision="round_trip")
+    return exact_csv(path)
 
 
 def layer_rows(path):
