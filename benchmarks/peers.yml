@@ -8,6 +8,7 @@ dependencies:
   - r-base=4.4
   - r-maxnet
   - r-mgcv
+  - r-biomod2
   - r-mass
   - r-gbm
   - r-randomforest

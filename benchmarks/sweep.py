@@ -82,6 +82,7 @@ def runs(folder, scale):
         | {"OCCURRENCES": records, "RANGE": folder / "range.tif", "PROTECTED_AREAS": folder / "expert_range.gpkg"},
         "surveysites": points | {"INPUT": folder / "later.tif", "OCCURRENCES": records},
         "manyspecies": stack | {"OCCURRENCES": group, "OUTPUT_FOLDER": folder / "many"},
+        "scenarios": model | stack | {"SCENARIOS": future[:2], "OUTPUT_FOLDER": folder / "outlook"},
         "exportmodel": model | a_model | {"OUTPUT_LAMBDAS": folder / "maxent.lambdas"},
         "importlambdas": a_model | {"INPUT": folder / "maxent.lambdas"},
         "biaschain": fit | a_map | {"TARGET_GROUP": group},

@@ -24,7 +24,12 @@ def buffer_stack(records: Sites, km: float, grid: Grid) -> Stack:
     located = np.isfinite(records.xy).all(axis=1)
     if records.points is not None:
         located &= records.points.reason[slice(None) if records.rows is None else records.rows] == ""
-    layer = _Buffer(records.xy[located], km, grid, records.name)
+    return buffer_round(records.xy[located], km, grid, records.name)
+
+
+def buffer_round(xy: Array, km: float, grid: Grid, name: str) -> Stack:
+    """The same for (n, 2) points in the grid's CRS."""
+    layer = _Buffer(xy, km, grid, name)
     return Stack(grid, (layer,), layer.bands)
 
 

@@ -34,8 +34,10 @@ def value_map(
     colours: str = "viridis",
     ticks: Sequence[str] = (),
 ) -> None:
-    """A map of (rows, columns) values, with a colour bar. NaN is left blank."""
-    colour_bar(ax, ax.imshow(values, colours, vmin=limits[0], vmax=limits[1], extent=frame.extent), label, ticks)
+    """A map of (rows, columns) values, with a colour bar if it has a label. NaN is left blank."""
+    image = ax.imshow(values, colours, vmin=limits[0], vmax=limits[1], extent=frame.extent)
+    if label:
+        colour_bar(ax, image, label, ticks)
     _base_map(ax, frame, title)
 
 

@@ -92,7 +92,9 @@ def _summary(outlook: Outlook) -> list[Block]:
     for row in {row[0]: row for row in ordered[-1:] + ordered[:1]}.values():
         facts.append((f"{show(row[3], '+.0f')}%", f"in {row[0]}" + ", for the median species" * outlook.many))
     km = outlook.job.dispersal_km
-    reach = "every suitable place, however far" if km is None else f"no more than {show(km)} km beyond today's range"
+    reach = (
+        "every suitable place that was counted" if km is None else f"no more than {show(km)} km beyond today's range"
+    )
     meaning = (
         "A range is where conditions are like those in which the species was recorded. It is not a forecast of where "
         f"the species will live. These figures assume that it reaches {reach}."
@@ -105,6 +107,8 @@ def _maps(outlook: Outlook, frame: MapFrame) -> list[Block]:
     sets, periods = [outlook.maps[j] for j in chosen], len({group.period for group in outlook.groups})
     columns = periods if 1 < periods <= 4 and len(sets) > 4 else min(4, len(sets))  # a row for each pathway
 
+    middle = sets[(len(sets) - 1) // columns * columns + (len(sets) - 1) % columns // 2]  # of the last row
+
     def figure(name: str, caption: str, draw: Callable[..., None], shown: Sequence[MapSet]) -> Figure:
         panels = [partial(draw, maps=maps) for maps in shown]
         return Figure(name, caption, panels, columns if len(shown) > 1 else 1, 2.4)
@@ -116,7 +120,8 @@ def _maps(outlook: Outlook, frame: MapFrame) -> list[Block]:
         colours: Any = colormaps[look[1]](np.linspace(0, 1, 9))
         colours[0] = colours[0] if look[1] == "viridis" else (0.9, 0.9, 0.9, 1)  # so that zero is not taken for sea
         ramp: Any = LinearSegmentedColormap.from_list(name, colours)
-        value_map(ax, frame, maps.small[name], shortened(maps.title, 26), look[0], (0, top), ramp)
+        label = look[0] if maps in (outlook.present, middle) else ""  # one colour bar serves a figure
+        value_map(ax, frame, maps.small[name], shortened(maps.title, 26), label, (0, top), ramp)
 
     def classes(ax: Axes, maps: MapSet) -> None:
         legend = zip(change.CLASSES.items(), change.COLOURS, strict=True)
@@ -171,7 +176,7 @@ def _time_chart(ax: Axes, outlook: Outlook) -> None:
 
 def _sources(outlook: Outlook) -> list[Block]:
     variances = outlook.variances.rename(index={"": "Undated"})
-    shares = variances.div(variances.sum(axis=1), axis=0)
+    shares = variances.div(variances.sum(axis=1, min_count=2), axis=0)  # one source alone has no share
     header = ["Period", *(f"{name.capitalize()}: {what}" for name in variances for what in ("share", "±"))]
     rows = [
         [period, *(each for name in variances for each in (shares.at[period, name], variances.at[period, name] ** 0.5))]
@@ -188,7 +193,7 @@ def _sources(outlook: Outlook) -> list[Block]:
     if outlook.many:
         text += f" Each figure is the median over the species; for the fit, over {outlook.refitted} of them."
     blocks: list[Block] = [text, Table(header, rows, caption, specs)]
-    if (shares.count(axis=1) > 1).any():
+    if len(shares := shares.dropna(how="all")):
         chart = partial(_share_chart, shares=shares.fillna(0))
         blocks.insert(1, Figure("spread", "The shares of the variance.", [chart], 1, min(5, 0.3 + 0.3 * len(shares))))
     return blocks

@@ -24,7 +24,7 @@ from ..rasters.names import locate, offered_names, split_list
 from ..rasters.predictors import named_bands
 from ..tables.coordinates import name_key
 from ..tables.files import read_table
-from .naming import Identity, dates, own_name, published, spelt, year_of
+from .naming import Identity, dates, from_paths, published, spelt, year_of
 
 PRESENT = "present"
 COLUMNS = ("climate_model", "pathway", "period")
@@ -84,12 +84,12 @@ def find_scenarios(
         source: locate(wanted, offered_names(own, wanted), f"bands of {_path(source).name}")
         for source, own in bands.items()
     }
-    identities = {source: tabled.get(source) or published(_path(source).stem) for source in bands}
-    unnamed = {source: list(held[source]) for source, identity in identities.items() if identity is None}
-    identities |= _by_folder(unnamed)
+    identities = {source: said for source in bands if (said := tabled.get(source) or published(_path(source).stem))}
+    unnamed = {source: list(held[source]) for source in bands if source not in identities}
+    identities |= _by_folder(unnamed, given.scenario_folder)
     files: dict[Identity, list[RasterSource]] = defaultdict(list)
     for source, identity in identities.items():
-        files[identity or own_name("")].append(source)
+        files[identity].append(source)
     for identity, own in list(files.items()):
         if all(source in found and source in unnamed and not held[source] for source in own):
             feedback.warn(f"Left out, as no predictor is in them: {_some([_path(source).name for source in own])}.")
@@ -157,7 +157,7 @@ def _rasters_in(folder: str | None) -> list[RasterSource]:
     return [RasterSource(path) for path in sorted(found)]
 
 
-def _by_folder(held: dict[RasterSource, list[str]]) -> dict[RasterSource, Identity]:
+def _by_folder(held: dict[RasterSource, list[str]], root: str | None) -> dict[RasterSource, Identity]:
     """Files of one folder and date make one scenario, unless two of them hold the same predictor."""
     together = defaultdict(list)
     for source in held:
@@ -170,12 +170,9 @@ def _by_folder(held: dict[RasterSource, list[str]]) -> dict[RasterSource, Identi
             places[_path(sources[0])] = sources
         else:
             places[parent / " ".join(date).strip()] = sources
-    # A name leaves out the folders that all share, and a file name that all share.
-    parts = {place: (place.with_suffix("") if place.is_file() else place).parts for place in places}
-    if len(places) > 1 and len({each[-1] for each in parts.values()}) == 1 and not any(dates(next(iter(places)).name)):
-        parts = {place: each[:-1] for place, each in parts.items()}
-    shared = len(os.path.commonprefix([each[:-1] for each in parts.values()]))
-    return {source: own_name("/".join(parts[place][shared:])) for place in places for source in places[place]}
+    paths = [(place.with_suffix("") if place.is_file() else place).parts for place in places]
+    identities = from_paths(paths, len(Path(os.path.abspath(root)).parts) if root else None)
+    return {source: identity for identity, own in zip(identities, places.values(), strict=True) for source in own}
 
 
 def _read_table(path: str, sources: Sequence[RasterSource], feedback: Feedback) -> dict[RasterSource, Identity]:

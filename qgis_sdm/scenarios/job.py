@@ -20,14 +20,17 @@ from ..manyspecies.job import digest
 from ..maps.threshold import rule_score
 from ..model.file import load_model
 from ..model.maptags import MapTags
+from ..model.model import Model
 from ..model.thresholds import DEFAULT_RULE
 from ..predict.extrapolation import check_units
 from ..predict.matching import as_variables, require_change
 from ..predict.novel import Novelty
 from ..predict.projection import Projection, ProjectionInputs, sample_cells
 from ..predict.scenarios import scenario_bands
+from ..rasters.buffers import buffer_round
 from ..rasters.files import Band, files_of
 from ..rasters.predictors import named_bands
+from ..rasters.sites import on_grid
 from ..rasters.stack import Stack
 from .files import Group, ScenarioFiles, applicable, close, find_scenarios, grouped
 from .lattice import Lattice
@@ -69,6 +72,7 @@ class Species:
     cut: float  # the least score in the range
     novelty: Novelty
     grade: str
+    buffer: Stack | None  # one of many species that was fitted with BUFFER_KM is within it today
 
 
 class LoadedScenarios:
@@ -94,6 +98,7 @@ class LoadedScenarios:
         names = [species.name for species in self.species]
         if len(set(names)) < len(names):  # several models of one species
             self.species = [replace(species, name=species.path.stem) for species in self.species]
+        self.limited = job.dispersal_km is not None or any(species.buffer for species in self.species)
         self.lattice = Lattice.over(self.present.grid, job.present.study_area, feedback.part(1, 1))
 
     def _species(self, path: Path, feedback: Feedback) -> Species:
@@ -112,7 +117,24 @@ class LoadedScenarios:
         except SdmError as error:
             raise SdmError(f"'{path.name}': {error}") from error
         projection = Projection(model, self.present, prior, opened.clamp).without_samples()
-        return Species(model.name or path.stem, path, projection, tags, rule, cut, Novelty(model), model.verdict.grade)
+        name, buffer = model.name or path.stem, self._buffer(model, feedback)
+        return Species(name, path, projection, tags, rule, cut, Novelty(model), model.verdict.grade, buffer)
+
+    def _buffer(self, model: Model, feedback: Feedback) -> Stack | None:
+        """Beyond the area of its fit, a species would be counted as present wherever the climate is alike."""
+        fitted = {name: value for step in model.history for name, value in step.parameters.items() if value}
+        samples, grid = model.samples, self.present.grid
+        if self.many and "BUFFER_KM" in fitted and samples is not None and samples.xy is not None:
+            later = " and later" if self.job.dispersal_km is None else ""
+            feedback.note(f"Each species was kept within the BUFFER_KM of its fit, today{later}.")
+            xy = on_grid(samples.xy[samples.presence], samples.crs, grid, model.name, feedback.quiet())
+            return buffer_round(xy[np.isfinite(xy).all(axis=1)], float(fitted["BUFFER_KM"]), grid, model.name)
+        if fitted.keys() & {"BUFFER_KM", "STUDY_AREA"} and self.job.present.study_area is None:
+            feedback.warn(
+                "The fit was limited to a study area, but the ranges are counted over the whole rasters, where the "
+                "species may never have been. Give STUDY_AREA to count only the land that it can reach."
+            )
+        return None
 
     def stack(self, identity: Identity, feedback: Feedback) -> Stack:
         """As `present`, with a scenario's predictors."""

@@ -39,9 +39,10 @@ class Lattice:
 
     @property
     def grid(self) -> Grid:
-        """With a cell for each point."""
-        box = self.source.part(Window(int(self.rows[0]), int(self.columns[0]), 1, 1))
-        return Grid(box.left, box.top, box.dx * self.step, box.dy * self.step, *self.shape, box.crs)
+        """With a cell centred on each point."""
+        ((x, y),) = self.source.centres(np.array([[self.rows[0], self.columns[0]]])).tolist()
+        dx, dy = self.source.dx * self.step, self.source.dy * self.step
+        return Grid(x - dx / 2, y + dy / 2, dx, dy, *self.shape, self.source.crs)
 
     @property
     def shape(self) -> tuple[int, int]:

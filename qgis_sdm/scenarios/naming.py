@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 PAST = "past"  # the pathway of a date that has none
@@ -19,6 +21,7 @@ _PUBLISHED = [
         r"^(?P<model>[a-z]{2})(?P<age>lgm|mid)bi\d",
     )
 ]
+_DEPTH = 4  # climate model, pathway, period and file
 _AGES = {"lgm": 22, "mid": 6}  # thousands of years ago
 _ANY_PATHWAY = re.compile(r"(?<![a-z])(ssp|rcp)[ _-]?(\d[ _-]?\d\.\d|\d\.\d|\d{2,3})(?!\d)", re.IGNORECASE)
 _ANY_PERIOD = re.compile(r"(?<![^\W_])(19\d\d|2[0-3]\d\d)(?:\s*[-–_]\s*(2[0-3]\d\d))?(?![^\W_])")
@@ -64,7 +67,26 @@ def spelt(climate_model: str, pathway: str, period: str) -> Identity:
     return Identity(climate_model, pathway, dates(period)[1] if _ANY_PERIOD.fullmatch(period) else period)
 
 
-def own_name(name: str) -> Identity:
+def from_paths(paths: Sequence[tuple[str, ...]], root: int | None) -> list[Identity]:
+    """For scenarios' files or folders, given as parts. The first `root` parts are the folder that was searched.
+
+    What all the paths share is left out, unless it says the pathway, the period or the climate model.
+    """
+    if len(paths) > 1 and len({path[-1] for path in paths}) == 1 and not any(dates(paths[0][-1])):
+        paths = [path[:-1] for path in paths]
+
+    def after(start: int) -> list[Identity]:
+        return [_own_name("/".join(path[start:])) for path in paths]
+
+    start = len(os.path.commonprefix([path[:-1] for path in paths]))
+    if not all(dates("/".join(path[-_DEPTH:]))[0] for path in paths):
+        return after(start)
+    near = [(j, part) for path in paths for j, part in list(enumerate(path))[-_DEPTH:]]
+    start = min([start, *(j for j, part in near if dates(part)[0] or _ANY_PERIOD.fullmatch(part))])
+    return after(start if root is None or any(each.climate_model for each in after(start)) else min(start, root))
+
+
+def _own_name(name: str) -> Identity:
     """A name such as MIROC6/ssp585/2050 is taken apart. One without a pathway is averaged with no other."""
     pathway, period = dates(name)
     if not pathway:

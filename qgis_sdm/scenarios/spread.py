@@ -70,9 +70,9 @@ class _Refits:
         self._loaded, self.species, self._feedback = loaded, species, feedback.quiet()
         self._areas, self._reach = loaded.lattice.areas.ravel(), reach.ravel()
         self.cuts: list[tuple[Projection, float, Array]] = []  # each fit, its threshold and its range today
-        model, whole, values = load_model(species.path), species.projection, today.reshape(len(today), -1)
-        score = whole.score_rows(values, self._feedback)
-        self._known, inside = ~np.isnan(score), score >= species.cut
+        model, whole = load_model(species.path), species.projection
+        score = self._scores(whole, today)
+        self._known, inside = ~np.isnan(score), (score >= species.cut) & self._reach
         if model.samples is None or inside.sum() < (_LEAST_CELLS if loaded.lattice.step > 1 else 1):
             return
         try:
@@ -83,14 +83,17 @@ class _Refits:
             projection = Projection(
                 replace(whole.model, estimator=fit.estimator), whole.stack, whole.prior, whole.clamp
             )
-            score = projection.score_rows(values, self._feedback)
-            cut = np.sort(score[self._known])[-inside.sum()]
-            self.cuts.append((projection, cut, score >= cut))
+            score = self._scores(projection, today)
+            cut = np.sort(score[self._known & self._reach])[-inside.sum()]
+            self.cuts.append((projection, cut, (score >= cut) & self._reach))
+
+    def _scores(self, projection: Projection, block: Array) -> Array:
+        return projection.score_rows(block.reshape(len(block), -1), self._feedback)
 
     def variance(self, identity: Identity, block: Array) -> float:
         stack, changes = self._loaded.stack(identity, self._feedback), []
         for projection, cut, before in self.cuts:
-            score = projection.on(stack).score_rows(block.reshape(len(block), -1), self._feedback)
-            after = (score >= cut) & self._known & (self._reach | before)
+            score = self._scores(projection.on(stack), block)
+            after = (score >= cut) & self._known & self._reach
             changes.append(100 * (self._areas @ after) / (self._areas @ (before & ~np.isnan(score)) or np.nan))
         return float((len(changes) - 1) * np.var(changes))

@@ -72,32 +72,43 @@ def map_present(loaded: LoadedScenarios, scratch: Path, feedback: Feedback) -> P
     grid, count, km = loaded.present.grid, len(loaded.species), loaded.job.dispersal_km
     store, folder = Ranges(scratch, grid), scratch / PRESENT
     store.ranges.create(count + 1)
+    if loaded.limited:
+        store.reach.create(count)
 
     def work(window: Window, blocks: list[Array]) -> tuple[Maps, Array]:
-        valid, richness, packed = complete(blocks[0]), np.zeros(window.shape, np.float32), []
+        valid, richness, ranges, buffers = complete(blocks[0]), np.zeros(window.shape, np.float32), [], []
 
         def predict(species: Species) -> tuple[Array, Array, Array]:
-            return _predict(species, species.projection, blocks[0], feedback, species is loaded.species[0], False)
+            suitability, inside, _ = _predict(species, species.projection, window, blocks[0], feedback, novelty=False)
+            near = species.buffer.read(window)[0] == 1 if species.buffer else np.ones_like(inside)
+            return suitability, inside & near, near
 
-        for suitability, inside, _ in threaded(predict, loaded.species, feedback.quiet()):
+        for suitability, inside, near in threaded(predict, loaded.species, feedback.quiet()):
             richness += inside
-            packed.append(Masks.pack(window, inside))
+            ranges.append(Masks.pack(window, inside))
+            buffers += [Masks.pack(window, near)] if loaded.limited and km is None else []
             maps = {"suitability": suitability, "range": with_nodata(inside.view(np.uint8), ~valid)}
         richness[~valid] = np.nan
-        return {"richness": richness} if loaded.many else maps, np.array([*packed, Masks.pack(window, valid)])
+        return {"richness": richness} if loaded.many else maps, np.array([*ranges, Masks.pack(window, valid), *buffers])
 
+    def keep(window: Window, masks: Array) -> None:
+        mapped.append(masks[count].any())
+        store.ranges.add(window, masks[: count + 1])
+        if len(buffers := masks[count + 1 :]):
+            store.reach.add(window, buffers)
+
+    mapped: list[bool] = []
     scanned = 1.0 if km is None else 0.2
-    sample = _scan(loaded, [loaded.present], work, store.ranges.add, folder, feedback.part(0, scanned))
-    loaded.species[0].projection.require_cells()
-    loaded.species[0].projection.extrapolation.report(feedback.quiet())
-    reach = np.ones((len(refitted(count)), *loaded.lattice.shape), bool)
+    sample = _scan(loaded, [loaded.present], work, keep, folder, feedback.part(0, scanned))
+    if not any(mapped):
+        raise SdmError("No cell has a value in all of PREDICTORS, within any STUDY_AREA; check that they overlap.")
+    _check_values(loaded.species[0].projection, sample["values"][0])
     if km is not None:
-        store.reach.create(count)
-        mark = partial(store.mark_reach, km=km, feedback=feedback)
-        list(threaded(mark, range(count), feedback.part(scanned, 1)))
-        for number, into in zip(refitted(count), reach, strict=True):
-            for window in loaded.present.windows:
-                loaded.lattice.gather(window, store.reach.read(window, number), into)
+        list(threaded(partial(store.mark_reach, km=km, feedback=feedback), range(count), feedback.part(scanned, 1)))
+    reach = np.ones((len(refitted(count)), *loaded.lattice.shape), bool)
+    for number, into in zip(refitted(count), reach, strict=True):
+        for window in loaded.present.windows if loaded.limited else ():
+            loaded.lattice.gather(window, store.reach.read(window, number), into)
     np.savez(folder / SAMPLE, reach=reach, **sample)
     return folder
 
@@ -113,20 +124,25 @@ def run_tasks(
 
 
 def _predict(
-    species: Species, projection: Projection, block: Array, feedback: Feedback, checked: bool, novelty: bool = True
+    species: Species, projection: Projection, window: Window, block: Array, feedback: Feedback, novelty: bool = True
 ) -> tuple[Array, Array, Array]:
-    """A block's suitability, range and novel cells. The values are `checked` for one species, on behalf of all."""
+    """A block's suitability, range and novel cells."""
     suitability = np.full(block[0].size, np.nan, np.float32)
     inside, novel = np.zeros((2, block[0].size), bool)
     for where, values, prior in projection.runs(block):
         feedback.check()
-        if checked:
-            projection.extrapolation.count(values)
         score = projection.model.estimator.score(values, prior, projection.clamp)
         suitability[where], inside[where] = species.tags.from_score(score), score >= species.cut
         if novelty:
             novel[where] = species.novelty(values)
-    return suitability.reshape(block[0].shape), inside.reshape(block[0].shape), novel.reshape(block[0].shape)
+    return suitability.reshape(window.shape), inside.reshape(window.shape), novel.reshape(window.shape)
+
+
+def _check_values(projection: Projection, sample: Array) -> None:
+    """Refuse other class codes or units. They show everywhere, so the lattice is enough."""
+    for _, values, *_ in projection.runs(sample):
+        projection.extrapolation.count(values)
+    projection.extrapolation.report(Feedback())
 
 
 def _scan(
@@ -194,12 +210,12 @@ class _GroupScan:
         loaded, members = self._loaded, self._group.members
         sample = _scan(loaded, self._stacks, self._window, self._add, folder, self._feedback)
         np.savez(folder / SAMPLE, **sample)
-        for identity, projection, totals in zip(members, self._projections[0], self._totals[0], strict=True):
+        for j, (identity, projection) in enumerate(zip(members, self._projections[0], strict=True)):
             close(projection.stack.bands)
             try:
-                if not totals[5]:
+                if not self._totals[0, j, 5]:
                     raise SdmError("No cell has values both there and today; check that they cover the same place.")
-                projection.extrapolation.report(self._feedback.quiet())
+                _check_values(projection, sample["values"][j])
             except SdmError as error:
                 raise SdmError(f"In the scenario '{identity.label}': {error}") from error
         return [
@@ -240,11 +256,11 @@ class _GroupScan:
     ) -> _Outcome:
         loaded, species, grid = self._loaded, self._loaded.species[number], self._loaded.present.grid
         today = self._store.ranges.read(window, number)
-        reach = None if loaded.job.dispersal_km is None else self._store.reach.read(window, number)
+        reach = self._store.reach.read(window, number) if loaded.limited else None
         mean, totals = np.zeros(window.shape, np.float32), []
         votes, novel_votes = np.zeros((2, *window.shape), np.uint16)
         for projection, block, mapped in zip(self._projections[number], blocks, valid, strict=True):
-            suitability, inside, novel = _predict(species, projection, block, self._feedback, not number)
+            suitability, inside, novel = _predict(species, projection, window, block, self._feedback)
             if reach is not None:
                 inside &= reach
             mean += suitability

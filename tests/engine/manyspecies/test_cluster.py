@@ -178,3 +178,18 @@ def test_workers_must_have_the_same_version(client, inputs, tmp_path, monkeypatc
 def test_an_address_that_is_none_is_refused(run, inputs, tmp_path):
     with pytest.raises(QgsProcessingException, match="No Dask scheduler answers"):
         run("manyspecies", **inputs, SCHEDULER="nonsense://127.0.0.1", OUTPUT_FOLDER=tmp_path)
+
+
+def test_scenarios_equal_the_threaded_runs(run, client, example, tmp_path):
+    today, model = island(example), tmp_path / "model.sdm"
+    run("maxent", **today, BACKGROUND_SIZE=1000, FOLDS=2, OUTPUT_MODEL=model)
+    rows = [f"{example / 'future' / name}.tif,,warmer," for name in ("temperature", "rainfall")]
+    (tmp_path / "table.csv").write_text("\n".join(["file,climate_model,pathway,period", *rows]))
+    inputs = {"MODEL": model, "PREDICTORS": today["PREDICTORS"], "SCENARIO_TABLE": tmp_path / "table.csv"}
+    inputs |= {"STUDY_AREA": example / "expert_range.gpkg", "DISPERSAL_KM": 10}
+    run("scenarios", **inputs, OUTPUT_FOLDER=tmp_path / "threads")
+    with distributed.get_task_stream(client) as stream:
+        run("scenarios", **inputs, OUTPUT_FOLDER=tmp_path / "dask", SCHEDULER=client.scheduler.address)
+    assert any("apply" in task["key"] for task in stream.data)
+    for part in ("", "warmer"):
+        assert contents(tmp_path / "dask" / part) == contents(tmp_path / "threads" / part) != {}

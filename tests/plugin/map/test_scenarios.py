@@ -1,10 +1,18 @@
 """sdm:scenarios, against the single steps that it stands for."""
 
+import re
+import shutil
+import subprocess
+import sys
+from collections import Counter
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
+from qgis.core import QgsDistanceArea, QgsPointXY, QgsProcessingException, QgsRasterLayer
 
-from support import read_raster, shared
+from support import ROOT, read_raster, shared, write_raster
 
 AREAS = ["lost_km2", "kept_km2", "gained_km2", "change_percent"]
 
@@ -38,3 +46,213 @@ def test_worldclims_futures_go_in_as_they_are_and_give_what_the_single_steps_giv
     page = (out / "report.html").read_text(encoding="utf-8")
     assert "as unchanging: SoilType" in page
     assert "as unchanging: SoilType" in result.log
+
+
+SHAPE, LEFT, TOP, CELL = (30, 45), 170.0, 65.0, 0.5  # across the date line, where cells differ much in size
+WARMING = {("A", "2041-2060"): 1.0, ("B", "2041-2060"): 2.0, ("C", "2041-2060"): 4.0, ("A", "2081-2100"): 6.0}
+ROWS, COLUMNS = np.indices(SHAPE)
+TEMPERATURE = 0.5 * ROWS + 0.05 * COLUMNS + np.random.default_rng(0).normal(0, 0.2, SHAPE)
+RAIN = 800 + 10.0 * COLUMNS + np.random.default_rng(1).normal(0, 20, SHAPE)
+RAIN[:2, :2] = np.nan
+
+
+def raster(path, values):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_raster(path, values, transform=(LEFT, CELL, 0, TOP, 0, -CELL))
+    return path
+
+
+def records(name, optimum, seed):
+    rate = np.exp(-((TEMPERATURE - optimum) ** 2) / 2 - ((np.nan_to_num(RAIN) - 950) / 70) ** 2).ravel()
+    rows, columns = np.unravel_index(np.random.default_rng(seed).choice(rate.size, 80, p=rate / rate.sum()), SHAPE)
+    x, y = LEFT + (columns + 0.5) * CELL, TOP - (rows + 0.5) * CELL
+    return pd.DataFrame({"species": name, "longitude": (x + 180) % 360 - 180, "latitude": y})
+
+
+@pytest.fixture(scope="module")
+def world(run, tmp_path_factory):
+    """Three species' models, and futures under CHELSA's names. Read it only."""
+    home = tmp_path_factory.mktemp("world")
+    today = [raster(home / "climate/present/bio1.tif", TEMPERATURE), raster(home / "climate/present/bio12.tif", RAIN)]
+    for (model, period), degrees in WARMING.items():
+        for number, values in (("01", TEMPERATURE + degrees), ("12", RAIN + 5 * degrees)):
+            raster(home / f"climate/CHELSA_{model.lower()}_ssp585_bio{number}_{period}_V.2.1.tif", values)
+    table = pd.concat(records(f"Avis {name}", 6 + 3 * j, j) for j, name in enumerate(["alba", "media", "rubra"]))
+    table.to_csv(home / "records.csv", index=False)
+    fit = {"OCCURRENCES": home / "records.csv", "PREDICTORS": today, "SETTINGS": "FEATURES=lq", "FOLDS": 2}
+    run("manyspecies", **fit, OUTPUT_FOLDER=home / "models")
+    inputs = {"PREDICTORS": today, "SCENARIO_FOLDER": home / "climate"}
+    return SimpleNamespace(
+        home=home,
+        fit=fit,
+        one=inputs | {"MODEL": home / "models/Avis_media.sdm"},
+        many=inputs | {"MODELS_FOLDER": home / "models"},
+    )
+
+
+@pytest.fixture
+def project(run, tmp_path, monkeypatch):
+    """Gives changes.csv. The report is left blank, as drawing it would take most of the time."""
+    monkeypatch.setattr("sdm_toolbox.qgis_sdm.report.page.render", lambda *_: "")
+
+    def project(name="out", **parameters):
+        project.results = run("scenarios", **parameters, OUTPUT_FOLDER=tmp_path / name)
+        return pd.read_csv(tmp_path / name / "changes.csv", keep_default_na=False, na_values=[""])
+
+    return project
+
+
+def maps_in(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in [*folder.rglob("*.tif"), folder / "changes.csv"]}
+
+
+def on_sphere(mask):
+    lon, lat = np.radians(LEFT + (COLUMNS[mask] + 0.5) * CELL), np.radians(TOP - (ROWS[mask] + 0.5) * CELL)
+    return np.c_[np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)], np.cos(lat)
+
+
+def test_novelty_shift_and_dispersal_agree_with_sums_over_the_cells(run, world, project, tmp_path):
+    row = project(**world.one).iloc[-1]
+    change, novel = (read_raster(tmp_path / f"out/ssp585_2081-2100/{name}.tif") for name in ("change", "novelty"))
+    before, after = np.isin(change, (1, 2)), np.isin(change, (2, 3))
+    future, paths = sorted(world.home.glob("climate/*2081*")), [tmp_path / "mess.tif", tmp_path / "nt2.tif"]
+    run("novelty", MODEL=world.one["MODEL"], PREDICTORS=future, OUTPUT=paths[0], OUTPUT_COMBINATIONS=paths[1])
+    mess, nt2 = map(read_raster, paths)
+    assert ((nt2 > 1) & (mess >= 0)).any()
+    np.testing.assert_array_equal(novel == 1, (mess < 0) | (nt2 > 1))
+    assert row.novel_percent == pytest.approx(100 * np.average(novel[after], weights=on_sphere(after)[1]), abs=0.2)
+
+    centres = [np.average(places, axis=0, weights=areas) for places, areas in map(on_sphere, (before, after))]
+    start, end = (QgsPointXY(*np.degrees([np.arctan2(y, x), np.arctan2(z, np.hypot(x, y))])) for x, y, z in centres)
+    ruler = QgsDistanceArea()
+    ruler.setEllipsoid("WGS84")
+    assert row.shift_km == pytest.approx(ruler.measureLine(start, end) / 1000, rel=0.002)
+    assert row.shift_bearing == pytest.approx(np.degrees(ruler.bearing(start, end)) % 360, abs=0.1)
+
+    limited = project("near", **world.one, DISPERSAL_KM=400).iloc[-1]
+    km = 6385 * np.arccos((on_sphere(change == 3)[0] @ on_sphere(before)[0].T).clip(max=1)).min(axis=1)
+    gained = read_raster(tmp_path / "near/ssp585_2081-2100/change.tif")[change == 3] == 3
+    assert km[gained].max() < 401
+    assert km[~gained].min() > 399
+    assert limited.lost_km2 == row.lost_km2
+    assert not project("still", **world.one, DISPERSAL_KM=0)["gained_km2"].any()
+
+
+def test_many_species_sum_to_the_single_runs_and_share_each_block(world, project, tmp_path, monkeypatch):
+    from sdm_toolbox.qgis_sdm.rasters.files import Raster
+
+    cells, read = Counter(), Raster.read
+
+    def counted(self, window, *others):
+        cells[self.label] += window.height * window.width
+        read(self, window, *others)
+
+    monkeypatch.setattr(Raster, "read", counted)
+    changes = project(**world.many, TRUST_UNITS=True)
+    assert {count for name, count in cells.items() if "ssp" in name} == {ROWS.size + 1}  # and one cell beforehand
+    codes = []
+    for model in sorted(world.home.glob("models/*.sdm")):
+        own = project(model.stem, **world.one | {"MODEL": model})
+        pd.testing.assert_frame_equal(changes[changes["species"] == own["species"][0]].reset_index(drop=True), own)
+        folder = tmp_path / model.stem / "ssp585_2041-2060"
+        codes.append(read_raster(folder / "change.tif"))
+        np.testing.assert_array_equal(codes[-1] >= 2, read_raster(folder / "agreement.tif") > 0.5)
+    lost, kept, gained = (np.where(np.isnan(RAIN), np.nan, np.equal(codes, code).sum(axis=0)) for code in (1, 2, 3))
+    turnover = (gained + lost) / np.maximum(lost + kept + gained, 1)
+    for name, expected in {"richness": kept + gained, "gains": gained, "losses": lost, "turnover": turnover}.items():
+        np.testing.assert_allclose(read_raster(tmp_path / f"out/ssp585_2041-2060/{name}.tif"), expected, rtol=1e-6)
+    np.testing.assert_array_equal(read_raster(tmp_path / "out/present/richness.tif"), lost + kept)
+
+
+def test_results_do_not_depend_on_the_windows(world, project, tmp_path, monkeypatch):
+    from sdm_toolbox.qgis_sdm.rasters.stack import Stack
+
+    whole = project(**world.many, DISPERSAL_KM=100)
+    monkeypatch.setattr(Stack, "windows", property(lambda self: self.grid.whole.tiles(16, 13)))
+    pd.testing.assert_frame_equal(project("tiles", **world.many, DISPERSAL_KM=100), whole, rtol=1e-4, atol=0.01)
+    for path in (tmp_path / "out").rglob("*.tif"):
+        np.testing.assert_array_equal(read_raster(tmp_path / "tiles" / path.parent.name / path.name), read_raster(path))
+
+
+def test_each_of_many_species_keeps_to_the_buffer_of_its_fit(run, world, project, tmp_path):
+    run("manyspecies", **world.fit, BUFFER_KM=120, OUTPUT_FOLDER=tmp_path / "models")
+    project(**world.many | {"MODELS_FOLDER": tmp_path / "models"})
+    mapped = sum(np.isfinite(read_raster(path)) for path in tmp_path.glob("models/Avis*.tif"))
+    for date in ("present", "ssp585_2041-2060"):
+        richness = np.nan_to_num(read_raster(tmp_path / "out" / date / "richness.tif"))
+        assert richness.any()
+        assert (richness <= mapped).all()
+    project("one", **world.one | {"MODEL": tmp_path / "models/Avis_alba.sdm"})
+    assert "Give STUDY_AREA" in project.results.warnings
+    project("free", **world.many)
+    assert (read_raster(tmp_path / "free/ssp585_2041-2060/richness.tif") > mapped).any()
+
+
+def test_a_killed_run_resumes_and_only_what_changed_is_made_again(world, project, tmp_path):
+    climate, model = shutil.copytree(world.home / "climate", tmp_path / "climate"), world.one["MODEL"]
+    inputs = {"MODEL": model, "PREDICTORS": sorted(climate.glob("present/*")), "SCENARIO_FOLDER": climate}
+    script = f"""
+import os, pathlib
+from qgis_sdm.scenarios.run import *
+from qgis_sdm.scenarios.job import *
+from qgis_sdm.core.sources import Predictors
+out, today = pathlib.Path({str(climate / "out")!r}), tuple(map(RasterSource, {list(map(str, inputs["PREDICTORS"]))}))
+job = ScenarioJob(ProjectionInputs(Predictors(today)), ScenarioFiles((), {str(climate)!r}), {str(model)!r})
+project_scenarios(job, out, Feedback(is_cancelled=lambda: any(out.glob(".resume/ssp*.npz")) and os._exit(9)))
+"""
+    assert subprocess.run([sys.executable, "-c", script], cwd=ROOT).returncode == 9
+    before = project("climate/out", **inputs)
+    assert project.results["GROUPS_REUSED"] == 1
+    project("fresh", **inputs)
+    assert maps_in(climate / "out") == maps_in(tmp_path / "fresh")
+
+    raster(next(climate.glob("*bio01_2081*")), TEMPERATURE + 1.5)
+    after = project("climate/out", **inputs)
+    assert project.results["GROUPS_REUSED"] == 1
+    assert (after["lost_km2"] != before["lost_km2"]).tolist() == [False, False, False, True]
+    project("climate/out", **inputs, RULE="minimum-presence")
+    assert project.results["GROUPS_REUSED"] == 0
+
+
+def test_layers_load_in_groups_with_their_names_and_styles(world, project):
+    project(**world.one)
+    loading = project.results.context.layersToLoadOnCompletion()
+    assert Counter(details.groupName for details in loading.values()) == {
+        "Avis media: Today": 2,
+        "Avis media: ssp585 2041-2060": 4,
+        "Avis media: ssp585 2081-2100": 4,
+    }
+    path, details = next(item for item in loading.items() if item[1].name == "ssp585 2081-2100: range change")
+    layer = QgsRasterLayer(path, "", "gdal", QgsRasterLayer.LayerOptions(loadDefaultStyle=False))
+    details.postProcessor().postProcessLayer(layer, project.results.context, None)
+    assert [each.label for each in layer.renderer().classes()] == ["Absent", "Lost", "Kept", "Gained"]
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"a/bio1": TEMPERATURE + 1}, "'bio12' is missing from the scenario 'a', and it is a climate variable"),
+        ({"a/bio1": TEMPERATURE, "a/bio12": RAIN}, "scenario 'a'.*nothing would change"),
+        ({"a/bio1": 10 * TEMPERATURE + 10, "a/bio12": RAIN}, "scenario 'a'.*other units"),
+        ({"a/depth": RAIN}, "holds no other rasters of the model's predictors"),
+    ],
+)
+def test_a_doubtful_scenario_is_refused_before_anything_is_written(world, project, tmp_path, files, message):
+    for name, values in files.items():
+        raster(tmp_path / f"in/{name}.tif", values)
+    with pytest.raises(QgsProcessingException, match=message):
+        project(**world.one | {"SCENARIO_FOLDER": tmp_path / "in"})
+    assert not (tmp_path / "out").exists()
+
+
+def test_the_models_folder_is_not_taken_for_the_output(run, world):
+    held = sorted(world.home.glob("models/*"))
+    with pytest.raises(QgsProcessingException, match="holds the results of Model many species"):
+        run("scenarios", **world.many, OUTPUT_FOLDER=world.home / "models")
+    assert sorted(world.home.glob("models/*")) == held
+
+
+def test_the_report_of_many_species_has_its_figures(run, world, tmp_path):
+    run("scenarios", **world.many, OUTPUT_FOLDER=tmp_path)
+    figures = re.findall(r'<figure id="(\w+)"', (tmp_path / "report.html").read_text(encoding="utf-8"))
+    assert figures == ["today", "richness", "losses", "gains", "turnover", "novelty", "range_over_time", "spread"]

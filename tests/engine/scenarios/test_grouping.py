@@ -1,0 +1,85 @@
+"""Which files make which scenario, and how the spread between scenarios is split."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from qgis_sdm.core.errors import SdmError
+from qgis_sdm.core.feedback import Feedback
+from qgis_sdm.core.sources import Predictors
+from qgis_sdm.scenarios.files import ScenarioFiles, find_scenarios, grouped
+from qgis_sdm.scenarios.naming import Identity
+from qgis_sdm.scenarios.spread import spread
+from support import write_raster
+
+
+def scenarios(folder, names, wanted=("bio1", "bio12"), **given):
+    """The number of bands in each scenario."""
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        write_raster(folder / f"{name}.tif", np.ones((2, 2)), transform=(0, 1, 0, 2, 0, -1))
+    found = find_scenarios(ScenarioFiles(scenario_folder=str(folder), **given), Predictors(), wanted, Feedback())
+    return {tuple(identity): len(bands) for identity, bands in found.items()}
+
+
+@pytest.mark.parametrize(
+    ("pattern", "identity"),
+    [
+        ("bio{0}/CHELSA_mpi-esm1-2-hr_ssp370_bio{0:02}_2071-2100_V.2.1", ("MPI-ESM1-2-HR", "ssp370", "2071-2100")),
+        ("CHELSA_bio{}_2041-2070_gfdl-esm4_ssp126_V.2.1", ("GFDL-ESM4", "ssp126", "2041-2070")),
+        ("wc2.1_2.5m_bioc_EC-Earth3-Veg_ssp245_2021-2040_{}", ("EC-Earth3-Veg", "ssp245", "2021-2040")),
+        ("CHELSA_TraCE21k_bio{:02}_-190_V1.0", ("TraCE21k", "past", "21 ka")),
+        ("cc85bi70{}", ("CC", "rcp85", "2061-2080")),
+        ("mrlgmbi{}", ("MR", "past", "22 ka")),
+        ("MIROC6/SSP5-8.5/2050/bio{}", ("MIROC6", "ssp585", "2050")),
+        ("MIROC6_ssp585_2041_2060/bio{}", ("MIROC6", "ssp585", "2041-2060")),
+        ("bio{}_ssp585_2050", ("", "ssp585", "2050")),
+        ("warm and dry/bio{}", ("", "warm and dry", "")),
+        ("2070/bio{}", ("", "", "2070")),
+    ],
+)
+def test_names_say_what_a_file_is(tmp_path, pattern, identity):
+    assert scenarios(tmp_path, [pattern.format(1), pattern.format(12)]) == {identity: 2}
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        (["a/bio1", "b/bio1", "notes/depth"], [("", "a", ""), ("", "b", "")]),
+        (["bio1 mild", "bio1 hot"], [("", "bio1 hot", ""), ("", "bio1 mild", "")]),
+        (["x/A/ssp126/bio1", "x/B/ssp126/bio1"], [("A", "ssp126", ""), ("B", "ssp126", "")]),
+        (["ssp126/A/bio1", "ssp126/B/bio1"], [("A", "ssp126", ""), ("B", "ssp126", "")]),
+    ],
+)
+def test_files_of_one_predictor_are_never_one_scenario(tmp_path, names, expected):
+    assert scenarios(tmp_path, names, ["bio1"]) == dict.fromkeys(expected, 1)
+
+
+def test_a_table_names_files_or_folders_as_users_type_them(tmp_path):
+    table = tmp_path / "table.csv"
+    rows = ["File;Climate model;Pathway;Period", "a\\bio1.tif;A;SSP1-2.6;2050", "a/bio12;A;ssp126;2050", "b;B;low;2050"]
+    table.write_text("\r\n".join(rows), encoding="utf-8-sig")
+    names = ["a/bio1", "a/bio12", "b/bio1", "b/bio12"]
+    assert scenarios(tmp_path, names, scenario_table=str(table)) == {
+        ("A", "ssp126", "2050"): 2,
+        ("B", "low", "2050"): 2,
+    }
+    table.write_text("file,climate_model,pathway,period\nc.tif,A,low,2050")
+    with pytest.raises(SdmError, match=r"line 2, names 'c\.tif', which was not found"):
+        scenarios(tmp_path, [], scenario_table=str(table))
+
+
+def test_any_names_give_distinct_folders_inside_the_output():
+    folders = [group.folder for group in grouped([Identity("", name, "") for name in ("../a", "A", "present", "NUL")])]
+    assert len({name.casefold() for name in folders} - {"present", "nul"}) == 4
+    assert not set("".join(folders)) & set("./\\")
+
+
+def test_the_spread_recovers_the_variances_that_made_it():
+    random = np.random.default_rng(0)
+    models, pathways = random.normal(0, 3, 5), random.normal(0, 10, 3)
+    rows = [("a", "2050", p, effect + own) for p, effect in enumerate(pathways) for own in models]
+    changes = pd.DataFrame(rows, columns=["species", "period", "pathway", "change_percent"])
+    fit = pd.DataFrame({"species": "a", "period": "2050", "variance": [3.0, 5.0]})
+    assert spread(changes, fit).loc["2050"].tolist() == pytest.approx([models.var(ddof=1), pathways.var(ddof=1), 4])
+    assert spread(changes[:1], fit[:0]).isna().all(axis=None)
