@@ -83,6 +83,8 @@ class Run:
         if vector.features is not None:
             self.outputs.input_fields += list(vector.features.fields())
         source = point_source(vector, self["X_FIELD"], self["Y_FIELD"], self["POINTS_CRS"], self.feedback)
+        jobs = (name for name in self._arguments if name.endswith(("_FIELD", "FIELDS")) and name != "PRESENCE_FIELD")
+        source = replace(source, used_fields=tuple(field for name in jobs for field in self.names(name)))
         doubtful = self.get("KEEP_DOUBTFUL", False)
         return replace(source, presence_field=self["PRESENCE_FIELD"], keep_doubtful=doubtful, world_map=world_map())
 

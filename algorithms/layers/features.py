@@ -68,10 +68,13 @@ def point_source(
 def polygon_source(vector: Vector, feedback: Feedback) -> PolygonSource:
     if vector.features is None:
         raise SdmError(f"'{vector.name}' is a table, but polygons are needed.")
-    shapes = tuple(
-        bytes(feature.geometry().asWkb()) for feature in _features(vector, feedback) if feature.hasGeometry()
-    )
-    return PolygonSource(vector.name, shapes, vector.crs)
+    shapes, rows = [], []
+    for feature in _features(vector, feedback):
+        if feature.hasGeometry():
+            shapes.append(bytes(feature.geometry().asWkb()))
+            rows.append([str(value) if isinstance(value, str | float | int) else "" for value in feature.attributes()])
+    columns = zip(vector.features.fields().names(), zip(*rows, strict=True), strict=False)
+    return PolygonSource(vector.name, tuple(shapes), vector.crs, tuple(columns))
 
 
 def shapes_with(vector: Vector, names: Sequence[str], feedback: Feedback) -> dict[str, Any]:

@@ -20,6 +20,7 @@ from ..geo.shapes import area_km2, union
 from ..prepare.records import places_on_earth, with_reasons
 from ..rasters.areas import km2_text
 from ..tables.points import binomial, pooled_name, species_names
+from ..tables.ranges import present_range
 from .masks import Mask, PolygonMask, RasterMask
 from .occupancy import CELL_KM2, OccupiedCells, occupied_cells
 from .overlay import Overlay, Range, overlay
@@ -92,6 +93,7 @@ def assess(inputs: AssessmentInputs, feedback: Feedback) -> RangeAssessment:
     records, extent = RecordCount.of("records", points.name, points.reason), float(np.maximum(hull_km2, cells.km2))
     result = RangeAssessment(name, records, places, hull, cells, extent, hull_km2=hull_km2, cautions=tuple(cautions))
     if inputs.range or inputs.habitat or inputs.protected_areas:
+        inputs = replace(inputs, range=present_range(inputs.range, species_names(points), feedback, native=True))
         result = _with_range(result, inputs, feedback.part(0.3, 1))
     for note in result.notes:
         feedback.info(note)

@@ -28,6 +28,7 @@ class PointSource:
     y_field: str | None = None
     presence_field: str | None = None  # None: found from names and values; "none": every row is a record
     keep_doubtful: bool = False  # keep the rows that their source flags, or whose place looks wrong
+    used_fields: tuple[str, ...] = ()  # the columns that the user has given another job, such as FOLD_FIELD
     world_map: str | None = None  # the path of QGIS's borders, to check places against
 
 
@@ -47,6 +48,7 @@ class PolygonSource:
     name: str
     wkb: tuple[bytes, ...]
     crs: str | None = None
+    columns: tuple[tuple[str, tuple[str, ...]], ...] = ()  # each field's name, and its text for each polygon
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,7 @@
-"""Limits on the records to keep, read from Darwin Core's columns or their older names."""
+"""Limits on the records to keep, by basis, year and coordinate uncertainty."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,27 +9,11 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
-from ..tables.coordinates import name_key
-from ..tables.numerals import distinct_texts, parse_numbers
+from ..tables import vocabulary as known
+from ..tables.columns import by_text, columns_named
+from ..tables.dates import date_columns, year_span
+from ..tables.numerals import parse_numbers
 from ..tables.points import Points
-
-_UNCERTAINTY = (
-    *("coordinateuncertaintyinmeters", "coordinateuncertaintyinmetres", "coorduncertaintym", "coordinateuncertaintym"),
-    *("coordinateuncertainty", "uncertaintym", "uncertainty", "publicpositionalaccuracy", "positionalaccuracy"),
-)
-DATE_COLUMNS = ("year", "eventdate", "earliestdatecollected", "datecollected", "observedon", "observationdate", "date")
-_YEAR = re.compile(r"(?<!\d)(1[5-9]\d\d|20\d\d)(?:[01]\d[0-3]\d)?(?!\d)")
-_BASES = {  # the first that is part of a record's basis
-    "fossil": "fossil",
-    "living": "living",
-    "germplasm": "living",
-    "machine": "machine",
-    "observation": "observation",
-    "specimen": "specimen",
-    "sample": "sample",
-    "citation": "literature",
-    "literature": "literature",
-}
 
 
 @dataclass(frozen=True)
@@ -39,7 +21,7 @@ class Limits:
     uncertainty_m: float | None = None
     first_year: int | None = None
     last_year: int | None = None
-    excluded_bases: tuple[str, ...] = ("fossil",)
+    excluded_bases: tuple[str, ...] = ()  # if there are none, the reader's own rule holds
     keep_unknown: bool = True  # records that do not state what a limit asks about
 
 
@@ -62,10 +44,10 @@ def apply_limits(points: Points, limits: Limits, feedback: Feedback) -> Array:
     excluded = {text: _basis(text) for text in limits.excluded_bases if text.lower() != "none"}
     for text, basis in excluded.items():
         if basis == "unknown" and text.lower() not in ("unknown", "occurrence"):
-            kinds = ", ".join(dict.fromkeys(_BASES.values()))
+            kinds = ", ".join(dict.fromkeys(known.BASES.values()))
             raise SdmError(f"EXCLUDE_BASIS has “{text}”, but takes: {kinds}, unknown, or none.")
-    if column := points.find(["basisofrecord"]):
-        bases = by_text(points, column, _basis)
+    if limits.excluded_bases and (column := points.find(known.BASIS_COLUMNS)):
+        bases = by_text(points.table[column], _basis)
         for basis in excluded.values():
             drop(bases == basis, f"basis of record: {basis}")
         if count := ((bases == "living") & kept).sum():
@@ -73,7 +55,7 @@ def apply_limits(points: Points, limits: Limits, feedback: Feedback) -> Array:
                 f"{points.name}: {count:,} living specimens were kept, which may be in zoos or gardens. "
                 "EXCLUDE_BASIS can leave them out."
             )
-    elif set(excluded.values()) - set(Limits.excluded_bases):
+    elif set(excluded.values()) - {"fossil"}:
         raise _no_column(points, "basisOfRecord", "EXCLUDE_BASIS")
 
     if limits.first_year is not None or limits.last_year is not None:
@@ -86,58 +68,56 @@ def apply_limits(points: Points, limits: Limits, feedback: Feedback) -> Array:
         drop(latest > last, f"after {last}")
         unknown(np.isnan(earliest), "year")
 
+    obscured = np.zeros(len(kept)) if points.obscured_m is None else points.obscured_m
     if limits.uncertainty_m is not None:
-        if not (names := _columns_named(points, _UNCERTAINTY)):
+        names = sorted(
+            columns_named(points.table, known.UNCERTAINTY_COLUMNS), key=lambda n: points.table[n].isna().all()
+        )
+        if not names and points.obscured_m is None:
             raise _no_column(points, "coordinateUncertaintyInMeters", "MAX_UNCERTAINTY_M")
-        name = names[0]
-        metres = parse_numbers(points.table[name], points.decimal)
-        if (unread := metres.unread & kept).any():
-            feedback.warn(points.not_a_number(points.table[name], metres, unread, "Give it in metres, with no unit."))
-        drop(unread, "unreadable uncertainty")
-        drop(metres.values > limits.uncertainty_m, f"uncertainty over {limits.uncertainty_m:,.10g} m")
-        unknown(~(metres.values >= 0), "coordinate uncertainty")
+        drop(obscured > limits.uncertainty_m, f"obscured by over {limits.uncertainty_m:,.10g} m")
+        stated = obscured > 0
+        for name in names[:1]:
+            metres = parse_numbers(points.table[name], points.decimal)
+            if (unread := metres.unread & kept).any():
+                remedy = "Give it in metres, with no unit."
+                feedback.warn(points.not_a_number(points.table[name], metres, unread, remedy))
+            drop(unread, "unreadable uncertainty")
+            drop(metres.values > limits.uncertainty_m, f"uncertainty over {limits.uncertainty_m:,.10g} m")
+            stated |= metres.values >= 0
+        unknown(~stated, "coordinate uncertainty")
+    elif obscured[kept].any():
+        feedback.warn(
+            f"{points.name}: {(obscured[kept] > 0).sum():,} records were obscured by their source, by up to "
+            f"{obscured[kept].max() / 1000:.3g} km, and were kept. MAX_UNCERTAINTY_M can leave them out. A fit on "
+            "much finer cells does so too, unless KEEP_DOUBTFUL is set."
+        )
     return reason
-
-
-def _columns_named(points: Points, keys: tuple[str, ...]) -> list[str]:
-    """The columns with these names, in this order but with empty ones last."""
-    names = [name for key in keys for name in points.table if name_key(name) == key]
-    return sorted(names, key=lambda name: points.table[name].isna().all())
 
 
 def _no_column(points: Points, usual: str, parameter: str) -> SdmError:
     return SdmError(f"{points.name} has no column such as “{usual}” to apply {parameter} to. Add it, or clear that.")
 
 
-def by_text(points: Points, column: str, read: Callable[[str], object]) -> Array:
-    """`read` applied to each cell of a column, but called only once for each distinct text."""
-    codes, texts = distinct_texts(points.table[column])
-    return np.array([read(text) for text in texts])[codes]
-
-
 def _basis(text: str) -> str:
-    return next((basis for part, basis in _BASES.items() if part in text.lower()), "unknown")
+    return next((basis for part, basis in known.BASES.items() if part in text.lower()), "unknown")
 
 
 def _years(points: Points, usable: Array, feedback: Feedback) -> tuple[Array, Array, Array]:
     """The first and last year of each record, from the first column that states them, and the unreadable rows."""
-    if not (columns := _columns_named(points, DATE_COLUMNS)):
+    if not (columns := date_columns(points.table)):
         raise _no_column(points, "year", "MIN_YEAR or MAX_YEAR")
     spans = np.full((len(usable), 2), np.nan)
     for column in columns:
         if (wanted := np.isnan(spans[:, 0]) & usable).any():
-            spans[wanted] = by_text(points, column, year_span)[wanted]
+            spans[wanted] = by_text(points.table[column], year_span)[wanted]
+            feedback.note(f"{points.name}: years were read from column “{column}”.")
             if len(unread := np.flatnonzero(wanted & np.isinf(spans[:, 0]))):
                 feedback.warn(
                     f"{points.name}, {points.where(unread[0])}: “{points.table[column].iloc[unread[0]]}” in column "
                     f"“{column}” has no four-digit year. Write dates in the form 2001-02-03."
                 )
+    for column in columns_named(points.table, known.END_DATE_COLUMNS):
+        end = by_text(points.table[column], year_span)[:, 1]
+        spans[:, 1] = np.fmax(spans[:, 1], np.where(np.isfinite(end), end, np.nan))
     return spans[:, 0], spans[:, 1], np.isinf(spans[:, 0])
-
-
-def year_span(text: str) -> tuple[float, float]:
-    """NaN where no date is given, and infinite where one is given without its century."""
-    if years := [float(year) for year in _YEAR.findall(text)]:
-        return min(years), max(years)
-    stated = re.search(r"[1-9]", text)
-    return (np.inf, np.inf) if stated else (np.nan, np.nan)

@@ -25,7 +25,7 @@ from .limits import Limits, apply_limits
 
 
 def import_occurrences(source: PointSource, limits: Limits, feedback: Feedback) -> Points:
-    points = _with_crs(read_points(source, feedback), feedback)
+    points = _with_crs(read_points(source, feedback, any_basis=bool(limits.excluded_bases)), feedback)
     if not source.keep_doubtful:
         drop_misplaced(points, points.find(SPECIES_COLUMNS), source.world_map, feedback)
     if points.crs is None:

@@ -20,9 +20,10 @@ from ..model.maptags import MapTags
 from ..model.scales import Scaling
 from ..offsets.rates import open_offsets
 from ..offsets.template import Blocks, least_side
-from ..prepare.limits import DATE_COLUMNS, by_text, year_span
 from ..rasters.sites import on_grid
 from ..rasters.stack import Stack
+from ..tables.columns import by_text
+from ..tables.dates import date_columns, year_span
 from ..tables.points import read_points
 from .kernels import Spread
 from .paths import Paths
@@ -136,12 +137,12 @@ def _introductions(
     source: PointSource, field: str | None, template: Stack, paths: Paths, feedback: Feedback
 ) -> Introductions:
     points, grid = read_points(source, feedback), template.grid
-    column = str(points.column(field).name) if field else points.find(DATE_COLUMNS)
+    column = str(points.column(field).name) if field else next(iter(date_columns(points.table)), None)
     if column is None:
         raise SdmError(
             f"{points.name} has no column such as “year” or “eventDate” to date the introductions; set YEAR_FIELD."
         )
-    year, located = by_text(points, column, year_span)[:, 0], points.reason == ""
+    year, located = by_text(points.table[column], year_span)[:, 0], points.reason == ""
     if (undated := located & ~np.isfinite(year)).any():
         row = int(undated.argmax())
         raise SdmError(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -13,12 +14,14 @@ from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..geo.crs import WGS84, crs_name, fits_degrees, same_crs, transform
 from ..geo.grid import Grid
+from ..geo.ground import cell_sides
 from .stack import Stack, complete
 
 if TYPE_CHECKING:
     from ..tables.points import Points
 
 OFF_GRID, NO_DATA, OUTSIDE, DUPLICATE = "off the grid", "on NoData", "outside the study area", "duplicate in its cell"
+_OBSCURED_CELLS = 1.5  # a record that was moved within a square this many cells wide is in its own cell or the next
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,7 +128,26 @@ def sites_on(
         feedback.warn(problem)
     if area is not None and area.bands:
         sites = sites.dropping(~complete(area.sample(cell, feedback).T), OUTSIDE)
-    return sites
+    return _without_obscured(sites, points, stack.grid, feedback, may_miss)
+
+
+def _without_obscured(sites: Sites, points: Points, grid: Grid, feedback: Feedback, may_miss: bool) -> Sites:
+    """Drop the records that their source moved so far that they are seldom in the right cell."""
+    if points.obscured_m is None or points.keep_doubtful:
+        return sites
+    km, side = points.obscured_m / 1000, float(cell_sides(grid).max())
+    if not (rows := sites.usable & (km > _OBSCURED_CELLS * side)).any():
+        return sites
+    serving = math.ceil(km[rows].max() / _OBSCURED_CELLS)
+    problem = (
+        f"{rows.sum():,} of the {sites.usable.sum():,} records in '{points.name}' were obscured by their source, by up "
+        f"to {km[rows].max():.3g} km, and cannot be used on cells of {side:.3g} km. Cells of {serving} km "
+        f"({serving / 111:.2g}°) or more would serve. Or ask the source for the true places, or set KEEP_DOUBTFUL."
+    )
+    if rows.sum() == sites.usable.sum() and not may_miss:
+        raise SdmError(problem)
+    feedback.warn(problem)
+    return sites.dropping(rows, f"obscured, and needs cells of {serving} km")
 
 
 def _explain_misses(sites: Sites, given: Array, values: Array, stack: Stack, feedback: Feedback) -> tuple[str, bool]:

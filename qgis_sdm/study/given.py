@@ -32,11 +32,13 @@ def described(kind: type[Inputs], **given: Any) -> Inputs:
     """A dataclass of inputs, such as `Options`, from a script's values. Each is converted by its field's type."""
     reading = {name: given.pop(name) for name in POINT_OPTIONS if name in given}
     columns = listed(given.get("fields", ()))
+    jobs = (value for name, value in given.items() if name.endswith(("_field", "fields")) and value is not None)
+    used = tuple(field for value in jobs for field in listed(value))
     values: dict[str, Any] = {"predictors": _predictors(given)}
     types = get_type_hints(kind)
     for name, value in given.items():
         if value is not None and types.get(name) in (PointSource, PointSource | None):
-            value = table_source(value, name, columns, **reading)
+            value = replace(table_source(value, name, columns, **reading), used_fields=used)
         values[name] = _CONVERSIONS[types[name]](value) if types.get(name) in _CONVERSIONS else value
     return kind(**values)
 
@@ -109,9 +111,14 @@ def region_source(path: FilePath | None) -> Region | None:
             f"'{name}' has {dataset.GetLayerCount()} layers; save the one that is meant as a file of its own."
         )
     layer = dataset.GetLayer(0)
-    shapes = tuple(bytes(shape.ExportToIsoWkb()) for feature in layer if (shape := feature.GetGeometryRef()))
+    features = [feature for feature in layer if feature.GetGeometryRef()]
+    shapes = tuple(bytes(feature.GetGeometryRef().ExportToIsoWkb()) for feature in features)
+    columns = tuple(
+        (field.GetName(), tuple(feature.GetFieldAsString(j) for feature in features))
+        for j, field in enumerate(layer.schema)
+    )
     reference = layer.GetSpatialRef()
-    return PolygonSource(name, shapes, reference.ExportToWkt() if reference else None)
+    return PolygonSource(name, shapes, reference.ExportToWkt() if reference else None, columns)
 
 
 _CONVERSIONS: dict[Any, Callable[[Any], Any]] = {

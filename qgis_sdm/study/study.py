@@ -24,7 +24,8 @@ from ..offsets.fitting import apply_offsets
 from ..rasters.files import Band
 from ..rasters.sites import OUTSIDE, Sites, missing
 from ..rasters.stack import complete
-from ..tables.points import Points, Role, read_points
+from ..tables.points import Points, Role, read_points, species_names
+from ..tables.ranges import present_range
 from .environment import Environment, RasterEnvironment, TableEnvironment
 from .options import Options
 
@@ -56,11 +57,13 @@ class Study:
         self.inputs = inputs
         self._fold_columns: dict[Points, Array] = {}
         kind = TableEnvironment if inputs.fields else RasterEnvironment
-        self.environment: Environment = kind(inputs, feedback.part(0, 0.3))
         located = not inputs.fields
-        self.occurrences = self.environment.at(
-            read_points(inputs.occurrences, feedback, located=located), feedback.part(0.3, 0.4), may_miss=many_species
-        )
+        records, expert_map = read_points(inputs.occurrences, feedback, located=located), inputs.expert_map
+        if expert_map:
+            names = [*species_names(records), inputs.species_name or ""]
+            expert_map = present_range(expert_map, names, feedback, separately=many_species)
+        self.environment: Environment = kind(replace(inputs, expert_map=expert_map), feedback.part(0, 0.3))
+        self.occurrences = self.environment.at(records, feedback.part(0.3, 0.4), may_miss=many_species)
         if inputs.buffer_km and not many_species and isinstance(self.environment, RasterEnvironment):
             self.environment = self.environment.around(self.occurrences, inputs.buffer_km, feedback.part(0.4, 0.4))
         self.inflation: float | None = None  # valid cells per background row, where they were drawn
@@ -68,7 +71,7 @@ class Study:
         if inputs.target_group_background:
             self.others = replace(self.occurrences.distinct(), name="the sites of all species' records")
         elif given is not None:
-            role: Role = "absence" if inputs.absences else "site"
+            role: Role = "absence" if inputs.absences else "background"
             points = read_further_points(given, feedback, located=located, role=role)
             self.others = self.environment.at(points, feedback.part(0.4, 0.9), like=self.occurrences)
         elif isinstance(self.environment, RasterEnvironment):

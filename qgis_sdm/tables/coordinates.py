@@ -11,13 +11,11 @@ import pandas as pd
 from ..core.arrays import Array
 from ..core.errors import SdmError
 from .numerals import MISSING, SAMPLE_ROWS, Numbers, distinct_texts, parse_numbers, parse_texts, plain_numbers, tidy
+from .vocabulary import AXES, AXIS_QUALIFIERS
 
-_QUALIFIER = r"(?:dwc|decimal|dec|dd|dms|degrees|deg|wgs84|wgs|gps|utm|point|coordinates?|coords?|location|site|geo|m)*"
-_AXIS = re.compile(
-    rf"{_QUALIFIER}(?:(?P<lon>longitude|longitudine|longitud|long|lon|lng|längengrad|долгота|经度|経度)"
-    r"|(?P<lat>latitude|latitudine|latitud|lat|breitengrad|широта|纬度|緯度)"
-    rf"|(?P<x>x|easting)|(?P<y>y|northing)){_QUALIFIER}[nsew]?"
-)
+_QUALIFIER = f"(?:{AXIS_QUALIFIERS})*"
+_ANY_AXIS = "|".join(f"(?P<{axis}>{names})" for axis, names in AXES.items())
+_AXIS = re.compile(f"{_QUALIFIER}(?:{_ANY_AXIS}){_QUALIFIER}[nsew]?")
 _NEGATIVE_HEADING = re.compile(r"(?<![a-z/'])(w|s|west|south)\W*$")  # as in "Longitude (°W)"
 _PART = r"(\d+(?:[.,]\d*)?|[.,]\d+)"
 _ANGLE = re.compile(

@@ -7,6 +7,8 @@ import re
 import zipfile
 import zlib
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -16,6 +18,7 @@ from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..geo.libgdal import gdal
 from .delimited import HEADER_WITHIN, HeaderTest, header_row, split_table
+from .events import with_events
 from .numerals import distinct_texts, is_whole, tidy
 from .text import as_utf8
 
@@ -24,6 +27,9 @@ WORKBOOKS = {".xlsx": "XLSX", ".xlsm": "XLSX", ".xls": "XLS", ".ods": "ODS"}
 
 _WRITTEN_CELLS = 200_000  # between checks for Cancel
 
+_OCCURRENCES, _EVENTS = ("occurrence", "occurrences"), ("event", "events")
+# In a Darwin Core archive's meta.xml: a kind of row, and the file that holds it.
+_DECLARED = re.compile(r"""rowType=["'][^"']*/(\w+)["'].*?<location>\s*(.*?)\s*</location>""", re.DOTALL)
 _FORMULA = re.compile(r"['\s]*[=+\-@](?![\d.]+([eE][+-]?\d+)?\Z)|'*[\t\r]")
 _ESCAPED = re.compile(rb"'(?<!\w')[=+\-@\s]")
 
@@ -32,11 +38,26 @@ def read_table(path: str, name: str, is_header: HeaderTest, feedback: Feedback) 
     """Every row that is not blank, indexed by its line in the file. Cells are text, plain numbers, or NaN if empty.
 
     `is_header` recognises the row of column names, so that titles and sheets of notes can be skipped.
+    Darwin Core occurrences get the columns of their events, if those are in the same archive or folder.
     """
+    if Path(path).suffix.lower() == ".zip":
+        member, events = _tables_in(path, name)
+        table = _read_one(path, member, name, is_header, feedback)
+        located = _read_one(path, events, name, is_header, feedback) if events else None
+    else:
+        table, beside = _read_one(path, None, name, is_header, feedback), Path(path).with_stem("event")
+        related = Path(path).stem.lower() in _OCCURRENCES and not is_header(list(table)) and beside.is_file()
+        if related:
+            feedback.note(f"{name}: places and dates were taken from {beside.name}, beside it.")
+        located = _read_one(str(beside), None, beside.name, is_header, feedback) if related else None
+    return table if located is None else with_events(table, located, name)
+
+
+def _read_one(path: str, member: str | None, name: str, is_header: HeaderTest, feedback: Feedback) -> pd.DataFrame:
     if driver := WORKBOOKS.get(Path(path).suffix.lower()):
         header, top, cells = _read_workbook(path, driver, name, is_header, feedback)
     else:
-        text = _read_text(path, name, feedback)
+        text = _read_text(path, member, name, feedback)
         feedback.check()
         escaped, lines = _ESCAPED.search(text) is not None, text.splitlines()
         del text
@@ -97,20 +118,25 @@ def _unescape_column(column: pd.Series) -> pd.Series:
     return pd.Series(np.array([_unescape(text) or np.nan for text in texts], object)[codes], column.index, object)
 
 
-def _read_text(path: str, name: str, feedback: Feedback) -> bytes:
-    """The file, or the table inside a ZIP file, as UTF-8."""
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
     try:
-        if Path(path).suffix.lower() == ".zip":
+        yield
+    except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+        raise SdmError(f"{name} cannot be read ({error}). Check the path, or save or download it again.") from error
+
+
+def _read_text(path: str, member: str | None, name: str, feedback: Feedback) -> bytes:
+    """The file, or this member of a ZIP file, as UTF-8."""
+    with _reading(name):
+        if member:
             with zipfile.ZipFile(path) as archive:
-                member = _table_in(archive, name)
-                _check_size(member.file_size, name)
-                feedback.note(f"{name}: read {member.filename} from the archive.")
+                _check_size(archive.getinfo(member).file_size, name)
+                feedback.note(f"{name}: read {member} from the archive.")
                 data = archive.read(member)
         else:
             _check_size(os.path.getsize(path), name)
             data = Path(path).read_bytes()
-    except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
-        raise SdmError(f"{name} cannot be read ({error}). Check the path, or save or download it again.") from error
     data = as_utf8(data, name, feedback).replace(b"\0", b"")  # at a NUL, pandas would end the cell
     if re.search(rb"[\x01-\x08]", data[:100]):
         raise SdmError(f"{name} is not a text table. Save or export it as CSV (UTF-8) or XLSX.")
@@ -124,20 +150,29 @@ def _check_size(size: int, name: str) -> None:
         raise SdmError(f"{name} is over the limit of {MAX_BYTES >> 30} GB. Download fewer species or a smaller region.")
 
 
-def _table_in(archive: zipfile.ZipFile, name: str) -> zipfile.ZipInfo:
-    """A Darwin Core archive's occurrences, or else the only table."""
-    tables = [
-        (member, path.stem)
-        for member in archive.infolist()
-        if (path := PurePosixPath(member.filename.lower())).suffix in (".csv", ".tsv", ".txt", ".tab")
-        and not path.name.startswith(".")
-        and path.stem not in ("citation", "citations", "rights", "readme", "license", "headings")
-    ]
-    found = [member for member, stem in tables if stem in ("occurrence", "occurrences")] or [m for m, _ in tables]
+def _tables_in(path: str, name: str) -> tuple[str, str | None]:
+    """A Darwin Core archive's occurrences, or else the only table; and the archive's events, if it has any."""
+    with _reading(name), zipfile.ZipFile(path) as archive:
+        paths = {member: PurePosixPath(member.lower()) for member in archive.namelist()}
+        declared = {}
+        for meta in (member for member in paths if paths[member].name == "meta.xml"):
+            with archive.open(meta) as file:
+                text = file.read(2**20).decode(errors="replace")
+            declared = {location.lower(): kind.lower() for kind, location in _DECLARED.findall(text)}
+    kinds = {
+        member: declared.get(file.name, file.stem)
+        for member, file in paths.items()
+        if file.suffix in (".csv", ".tsv", ".txt", ".tab")
+        and not file.name.startswith(".")
+        and file.stem not in ("citation", "citations", "rights", "readme", "license", "headings")
+    }
+    occurrences = [member for member, kind in kinds.items() if kind in _OCCURRENCES]
+    # GBIF declares its verbatim.txt to be occurrences too.
+    found = [member for member in occurrences if paths[member].stem in _OCCURRENCES] or occurrences or list(kinds)
     if len(found) != 1:
-        held = f"several tables ({', '.join(m.filename for m in found[:10])})" if found else "no CSV or text table"
+        held = f"several tables ({', '.join(found[:10])})" if found else "no CSV or text table"
         raise SdmError(f"{name} holds {held}. Unpack it and choose the file with the records.")
-    return found[0]
+    return found[0], next((member for member, kind in kinds.items() if occurrences and kind in _EVENTS), None)
 
 
 def _read_workbook(

@@ -15,18 +15,27 @@ from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.sources import PointSource
 from ..geo.crs import WGS84, is_geographic
-from .coordinates import axis_of, find_pair, name_key, names_coordinates, parse_coordinates, west_or_south
+from . import vocabulary as known
+from .columns import columns_named, is_named
+from .coordinates import (
+    axis_of,
+    coordinate_pairs,
+    find_pair,
+    name_key,
+    names_coordinates,
+    parse_coordinates,
+    west_or_south,
+)
 from .files import read_table
+from .flags import flagged, obscuring
 from .numerals import MISSING, Numbers, decimal_mark, distinct_texts, parse_numbers, tidy, with_numbers
-from .status import marked
+from .status import found_marks, given_marks
+from .vocabulary import SPECIES_COLUMNS as SPECIES_COLUMNS
+from .zones import by_row
 
-Role = Literal["presence", "absence", "site"]
+Role = Literal["presence", "absence", "background", "site"]
 
 NO_DATA = -9999.0  # Java Maxent's
-SPECIES_COLUMNS = (
-    *("species", "scientificname", "speciesname", "taxon", "taxonname", "spid", "sp", "especie"),
-    *("scientific", "speciesnam"),  # as a shapefile cuts them
-)
 _BINOMIAL = re.compile(r"([A-Za-z]+ [a-z-]{3,})( .*)?")  # a genus and an epithet, then any author or lower rank
 _TOTAL = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
 _MEASUREMENT = re.compile(r"[<>~≈(]? ?[+-]?(\d+[.,]\d+ ?[^\d]{0,6}|\d+( [^\d]{1,5}|%|°C?|\)|-))")
@@ -44,6 +53,8 @@ class Points:
     reason: Array  # (n,) object: "" for a usable row, else a short lower-case phrase such as "no coordinates"
     lines: Array | None = None  # (n,) each row's line in its file
     decimal: str = ""  # the table's decimal mark, where it shows one
+    obscured_m: Array | None = None  # (n,) how far each row's source moved it to hide the place; 0 for most
+    keep_doubtful: bool = False
 
     def where(self, row: int) -> str:
         """A row as the user would look it up."""
@@ -103,24 +114,34 @@ class Points:
                 )
 
 
-def read_points(source: PointSource, feedback: Feedback, *, located: bool = True, role: Role = "presence") -> Points:
+def read_points(
+    source: PointSource, feedback: Feedback, *, located: bool = True, role: Role = "presence", any_basis: bool = False
+) -> Points:
     """Read a table or layer of points, and give each unusable row its reason.
 
     With `located=False` (samples with data) coordinates are optional. The role "presence" drops rows marked absent,
-    "absence" drops those marked present, and "site" keeps both.
+    "absence" drops those marked present, and "background" neither. All three drop the rows that their source flags,
+    though not fossils and living specimens with `any_basis`. The role "site" keeps every row that has a place.
     """
     points = _read_rows(source, feedback)
     if source.x is not None and source.y is not None:
         points = replace(points, x=np.array(source.x, np.float64), y=np.array(source.y, np.float64))
-        points = _check_coordinates(points, feedback, degrees=is_geographic(source.crs), located=located)
+        if _placed_by_columns(points):
+            points = _in_one_crs(points, feedback, located)
+        points = _check_coordinates(points, feedback, degrees=is_geographic(points.crs), located=located)
     else:
         points = _read_coordinates(points, source, feedback, located)
         points = replace(points, table=with_numbers(points.table, points.decimal, feedback))
     feedback.check()
-    if role != "site" and (field := tidy(source.presence_field or "")).lower() != "none":
-        named = replace(points, table=points.column(field).to_frame("presence")) if field else points
-        _drop_marked(named, "absent" if role == "presence" else "present", located, feedback)
-    return points
+    if role == "site":
+        return points
+    if role != "background":
+        _drop_marked(points, source, "absent" if role == "presence" else "present", located, feedback)
+    if not source.keep_doubtful:
+        _drop_flagged(points, known.FLAGS if any_basis else known.BASIS_FLAGS + known.FLAGS, feedback)
+    exact = is_named(source.x_field, known.TRUE_COORDINATES_NAME)
+    obscured_m = None if exact else obscuring(points.table, points.decimal)
+    return replace(points, obscured_m=obscured_m, keep_doubtful=source.keep_doubtful)
 
 
 def species_names(points: Points) -> list[str]:
@@ -198,7 +219,9 @@ def _read_coordinates(points: Points, source: PointSource, feedback: Feedback, l
             feedback.note(f"{points.name}: values of “{name}” that are marked west or south were made negative.")
             numbers.values[negative] *= -1
     degrees = degrees or (bool(x_marks | y_marks) and not source.crs)
-    return _check_coordinates(replace(points, x=x.values, y=y.values), feedback, degrees=degrees, located=located)
+    points = _in_one_crs(replace(points, x=x.values, y=y.values), feedback, located)
+    degrees = degrees if points.crs == source.crs else is_geographic(points.crs)
+    return _check_coordinates(points, feedback, degrees=degrees, located=located)
 
 
 def _check_readable(points: Points, column: pd.Series, numbers: Numbers, feedback: Feedback, located: bool) -> None:
@@ -259,10 +282,59 @@ def _check_coordinates(points: Points, feedback: Feedback, *, degrees: bool, loc
     return replace(points, crs=crs)
 
 
-def _drop_marked(points: Points, status: str, located: bool, feedback: Feedback) -> None:
-    for name, rows in marked(points.table, status, with_data=not located):
-        feedback.note(f"{points.name}: column “{name}” was taken to say which rows are presences and which absences.")
-        points.reason[rows] = f"{'recorded' if name_key(name) == 'occurrencestatus' else 'marked'} as {status}"
+def _placed_by_columns(points: Points) -> bool:
+    """Whether a layer's points are just its coordinate columns, as when QGIS gives a whole text file one CRS."""
+    xy = np.column_stack([points.x, points.y])
+    for pair in coordinate_pairs(points.table):
+        written = np.column_stack([parse_numbers(points.table[name], points.decimal).values for name in pair])
+        if np.allclose(written, xy, rtol=1e-9, equal_nan=True):
+            return True
+    return False
+
+
+def _in_one_crs(points: Points, feedback: Feedback, located: bool) -> Points:
+    xy, crs, unstated = by_row(points.table, points.name, np.column_stack([points.x, points.y]), points.crs, feedback)
+    if located:
+        points.reason[unstated & (points.x != NO_DATA)] = "no UTM zone or CRS"
+    return replace(points, x=xy[:, 0].copy(), y=xy[:, 1].copy(), crs=crs)
+
+
+def _drop_marked(points: Points, source: PointSource, status: str, located: bool, feedback: Feedback) -> None:
+    field = tidy(source.presence_field or "")
+    if field.lower() == "none":
+        return
+    name, _, present = (field, "", "") if points.find([name_key(field)]) else field.partition("=")
+    # PRESENCE_FIELD describes the occurrences. A table of absences need not have that column.
+    if field and (status == "absent" or points.find([name_key(name)])):
+        columns = [given_marks(points.column(name.strip()), present, points.name)]
+    else:
+        columns = found_marks(points.table, points.name, not located, source.used_fields, feedback)
+    for marks in columns:
+        if (rows := marks.rows(status)).any():
+            feedback.note(
+                f"{points.name}: column “{marks.column}” was taken to say which rows are presences and which absences."
+            )
+            recorded = name_key(marks.column) == "occurrencestatus"
+            points.reason[rows] = f"{'recorded' if recorded else 'marked'} as {status}"
+
+
+def _drop_flagged(points: Points, flags: tuple[known.Flag, ...], feedback: Feedback) -> None:
+    if columns_named(points.table, known.RANGE_SIGNS) and columns_named(points.table, ["origin"]):
+        flags += known.RANGE_FLAGS
+    kept = points.reason == ""
+    usable, found = kept.sum(), []
+    for flag, column, rows in flagged(points.table, flags):
+        feedback.check()
+        if (rows := rows & kept).any():
+            points.reason[rows], kept[rows] = flag.reason, False
+            found.append(f"{flag.reason}, in column “{column}”: {rows.sum():,}")
+    if not found:
+        return
+    listed = f"({'; '.join(found)}). Set KEEP_DOUBTFUL to keep them."
+    if not kept.any():
+        raise SdmError(f"{points.name}: no record is left, as the source flags them all {listed}")
+    say = feedback.warn if 2 * kept.sum() < usable else feedback.note
+    say(f"{points.name}: rows that their source flags were left out {listed}")
 
 
 def _listed(names: Iterable[str]) -> str:

@@ -3,66 +3,180 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ..core.arrays import Array
-from .coordinates import name_key
-from .numerals import MISSING, distinct_texts, tidy
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
+from . import vocabulary as known
+from .columns import column_key, columns_named, is_named, plain, some_cells
+from .coordinates import axis_of, name_key
+from .numerals import MISSING, distinct_texts
 
-# A shapefile cuts occurrenceStatus to "occurren_1". Samples with data have only the species column to say it in.
-_WORD_COLUMN = re.compile(r"occurren\d+|(presence|detection|record)?status|species")
-_FLAG_COLUMN = re.compile(
-    r"occurrencestatus|occ|occurrence|pa|pb|prab|pres(en(ce|t))?(abs?(en(ce|t))?)?|(species)?(observed|detected)"
-    r"|detection"
-)
-_COUNT_COLUMNS = ("individualcount", "observationcount", "organismquantity")
-_VAGUE_COUNT_COLUMNS = ("count", "abundance", "individuals")
-_WORDS = dict.fromkeys(["absent", "absence", "notdetected", "notobserved"], "absent") | dict.fromkeys(
-    ["present", "presence", "detected", "observed"], "present"
-)
-_FLAGS = dict.fromkeys(["false", "f", "no", "n", "a"], "absent") | dict.fromkeys(
-    ["true", "t", "yes", "y", "p", "x"], "present"
-)
+_WORDS = dict.fromkeys(known.ABSENT_WORDS, "absent") | dict.fromkeys(known.PRESENT_WORDS, "present")
+_FLAGS = dict.fromkeys([*known.NO, "a", "0"], "absent") | dict.fromkeys([*known.YES, "p", "x", "1"], "present")
+_OPPOSITE = {"absent": "present", "present": "absent", "": ""}
 _COUNT = re.compile(r"\d+([.,]\d+)?")
+_FEW_ROWS = 5  # in fewer, any column may have two values by chance
+_EXPLAINED = {name for flag in (*known.FLAGS, *known.OBSCURED) for name in (*flag.columns, *flag.beside)}
 
 
-def marked(table: pd.DataFrame, status: str, with_data: bool) -> Iterator[tuple[str, Array]]:
-    """Each column that calls some rows "absent" or "present", and those rows.
+class Marks(NamedTuple):
+    """What one column says."""
 
-    Counts decide only where no column states it, as museums write 0 for "not counted". In samples `with_data`, an
-    abundance may be a predictor. Anywhere, Pb may be lead and PA a protected share, unless it holds only flags.
+    column: str
+    codes: Array  # each row's position among the distinct texts
+    texts: list[str]
+    statuses: list[str]  # for each text: "absent", "present" or ""
+
+    def rows(self, status: str) -> Array:
+        return (np.array(self.statuses) == status)[self.codes]
+
+    @property
+    def unread(self) -> Array:
+        """For each text, whether it says something that is neither."""
+        return np.array([not s and text not in MISSING for s, text in zip(self.statuses, self.texts, strict=True)])
+
+    @property
+    def has_both(self) -> bool:
+        return {"absent", "present"} <= set(self.statuses)
+
+    @property
+    def values(self) -> list[str]:
+        return sorted(set(self.texts) - MISSING)
+
+
+def given_marks(column: pd.Series, present: str, table_name: str) -> Marks:
+    """From PRESENCE_FIELD's column. `present` is the value that marks a presence, if the user gave it."""
+    marks, value = _marks(column, flags=True, counts=True), plain(present)
+    start = f"{table_name}: column “{column.name}” holds {', '.join(marks.values[:8]) or 'nothing'}"
+    if value:
+        if value not in marks.texts:
+            raise SdmError(f"{start}, but never “{present}”. Correct PRESENCE_FIELD.")
+        return marks._replace(
+            statuses=["" if t in MISSING else "present" if t == value else "absent" for t in marks.texts]
+        )
+    if marks.unread.any() or not marks.values or marks.values == ["1", "2"]:
+        raise SdmError(f"{start}, so it is not clear which rows are presences. {_say_which(marks)}.")
+    return marks
+
+
+def found_marks(
+    table: pd.DataFrame, table_name: str, with_data: bool, used: Collection[str], feedback: Feedback
+) -> list[Marks]:
+    """The columns that mark absences: by their names, or else by their words, or else as counts.
+
+    Counts come last, as museums write 0 for "not counted". In samples `with_data`, any column may be a predictor, so
+    only a telling name counts. `used` are the columns that the user has given another job.
     """
-    stated, counted = {}, {}
-    for name, column in table.items():
-        key = name_key(name).removeprefix("dwc")
-        if (flags := _FLAG_COLUMN.fullmatch(key)) or _WORD_COLUMN.fullmatch(key):
-            stated[name] = _statuses(column, bool(flags), counts=key not in ("pa", "pb"))
-        elif key in _COUNT_COLUMNS or (key in _VAGUE_COUNT_COLUMNS and not with_data):
-            counted[name] = _statuses(column, flags=True, counts=True)
-    deciding = stated if any((each != "").any() for _, each in stated.values()) else counted
-    for name, (codes, statuses) in deciding.items():
-        if status in statuses:
-            yield name, (statuses == status)[codes]
+    stated = [marks for name in table if (marks := _by_name(table[name])) and any(marks.statuses)]
+    if stated:
+        return stated
+    taken = columns_named(table, [*_EXPLAINED, *map(column_key, used)], cut=True)
+    free = [name for name in table if name not in taken and not axis_of(name)]
+    free = [name for name in free if not is_named(name, known.TRAIT_NAME)]
+    if with_data:
+        free = [name for name in free if is_named(name, known.VAGUE_STATUS_NAME) or _is_title(name, table_name)]
+    pairs = [marks for name in free if (marks := _two_sided(table[name]))]
+    worded = [marks for marks in pairs if all(name_key(value) in _WORDS for value in marks.values)]
+    if len(worded) == 1:
+        return worded
+    if titled := [marks for marks in pairs if _is_title(marks.column, table_name)]:
+        return titled
+    counts = columns_named(table, known.COUNT_COLUMNS + (() if with_data else known.VAGUE_COUNT_COLUMNS))
+    if counted := [marks for name in counts if (marks := _trusted(table[name], counts=True)).has_both]:
+        return counted
+    if len(table) >= _FEW_ROWS:
+        _ask(table, table_name, pairs, worded, free, feedback)
+    return []
 
 
-def _statuses(column: pd.Series, flags: bool, counts: bool) -> tuple[Array, Array]:
-    """Each row's position among the column's distinct texts, and what each text says: "absent", "present" or ""."""
+def _ask(
+    table: pd.DataFrame, name: str, pairs: list[Marks], worded: list[Marks], free: list[str], feedback: Feedback
+) -> None:
+    """Refuse a column of two values that may mark absences. Beside a species' name, most describe the individual."""
+    species = columns_named(table, known.SPECIES_COLUMNS)
+    names = {name_key(cell) for column in species for cell in some_cells(table[column])}
+    suspects = worded or [
+        marks
+        for marks in pairs
+        if not species or is_named(marks.column, known.VAGUE_STATUS_NAME) or name_key(marks.column) in names
+    ]
+    if not columns_named(table, known.RANGE_SIGNS):
+        unclear = (_marks(table[column]) for column in free if is_named(column, known.PRESENCE_NAME))
+        suspects += [marks for marks in unclear if len(marks.values) == 2]
+    if suspects:
+        first, others = suspects[0], ", ".join(f"“{marks.column}”" for marks in suspects[1:10])
+        raise SdmError(
+            f"{name}: column “{first.column}” holds only {' and '.join(first.values[:4])}, so it may tell presences "
+            f"from absences{f', as may {others}' if others else ''}. {_say_which(first)}; or, if every row is a "
+            "record of the species, set PRESENCE_FIELD to 'none'."
+        )
+    if pairs:
+        listed = ", ".join(f"“{marks.column}”" for marks in pairs[:10])
+        feedback.info(f"{name}: every row is taken as a record. If {listed} marks absences, set PRESENCE_FIELD to it.")
+
+
+def _say_which(marks: Marks) -> str:
+    if marks.has_both and not marks.unread.any():
+        return f"If so, set PRESENCE_FIELD to '{marks.column}'"
+    return f"Set PRESENCE_FIELD to '{marks.column}=VALUE', with the value that marks a presence"
+
+
+def _is_title(column: str, table_name: str) -> bool:
+    """A column named like its file is the species' own, as biomod2 has it."""
+    return name_key(column) in (name_key(table_name), name_key(table_name.rpartition(".")[0]))
+
+
+def _by_name(column: pd.Series) -> Marks | None:
+    if is_named(column.name, known.STATUS_NAME):
+        return _trusted(column, counts=True)
+    if is_named(column.name, known.FLAG_NAME):
+        return _trusted(column, counts=False)
+    if is_named(column.name, known.ABSENCE_NAME):
+        marks = _marks(column, flags=True)
+        return None if marks.unread.any() else marks
+    return _marks(column) if is_named(column.name, known.WORD_NAME) else None
+
+
+def _trusted(column: pd.Series, counts: bool) -> Marks:
+    """Flags and counts are trusted only in a column that has both presences and absences, and little else."""
+    marks = _marks(column, flags=True, counts=counts)
+    if marks.has_both and marks.unread[marks.codes].mean() <= 0.2 * counts:
+        return marks
+    return marks._replace(statuses=list(map(_word, marks.texts)))
+
+
+def _two_sided(column: pd.Series) -> Marks | None:
+    """Its marks, if it has nothing but words or flags, of both kinds."""
+    if not all(_word(text) or text in _FLAGS or text in MISSING or text == "-1" for text in some_cells(column)):
+        return None
+    marks = _marks(column, flags=True)
+    return marks if marks.has_both and not marks.unread.any() else None
+
+
+def _marks(column: pd.Series, flags: bool = False, counts: bool = False) -> Marks:
     codes, texts = distinct_texts(column)
-    texts = [tidy(text).lower() for text in texts]
-    statuses = [_WORDS.get(name_key(text.rpartition("/")[2]), "") for text in texts]
-    if flags:
-        # Flags and counts are trusted only in a column that has both presences and absences, and little else.
-        read = [word or _flag(text, counts) for word, text in zip(statuses, texts, strict=True)]
-        unread = np.array([not flag and text not in MISSING for flag, text in zip(read, texts, strict=True)])
-        if {"absent", "present"} <= set(read) and unread[codes].mean() <= 0.2 * counts:
-            statuses = read
-    return codes, np.array(statuses)
+    texts = list(map(plain, texts))
+    signs = {"-1": "absent"} if set(texts) - MISSING == {"-1", "1"} else {}
+    answers = [signs.get(text) or _flag(text, counts) if flags else "" for text in texts]
+    if is_named(column.name, known.ABSENCE_NAME):
+        answers = [
+            _OPPOSITE[answer] if text not in ("a", "p") else answer for answer, text in zip(answers, texts, strict=True)
+        ]
+    statuses = [_word(text) or answer for text, answer in zip(texts, answers, strict=True)]
+    return Marks(str(column.name), codes, texts, statuses)
+
+
+def _word(text: str) -> str:
+    return _WORDS.get(name_key(text.rpartition("/")[2]), "")
 
 
 def _flag(text: str, counts: bool) -> str:
-    if _COUNT.fullmatch(text) if counts else text.removesuffix(".0") in ("0", "1"):
+    if counts and _COUNT.fullmatch(text):
         return "present" if text.strip("0.,") else "absent"
     return _FLAGS.get(text, "")

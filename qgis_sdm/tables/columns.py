@@ -1,0 +1,50 @@
+"""Finding a table's columns by their usual names, and reading each distinct cell once."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable
+
+import numpy as np
+import pandas as pd
+
+from ..core.arrays import Array
+from .coordinates import name_key
+from .numerals import SAMPLE_ROWS, distinct_texts, tidy
+
+_SHAPEFILE_NAME = 10  # characters, at which it cuts a column's name
+
+
+def column_key(name: object) -> str:
+    """As the vocabulary spells it: "dwc:eventDate" and "Event Date - processed" are both "eventdate"."""
+    return name_key(name).removeprefix("dwc").removesuffix("processed")
+
+
+def is_named(name: object, pattern: str) -> bool:
+    return re.fullmatch(pattern, column_key(name)) is not None
+
+
+def columns_named(table: pd.DataFrame, keys: Iterable[str], cut: bool = False) -> list[str]:
+    """The columns with these names, in this order. With `cut`, also those that a shapefile may have cut from them."""
+    own = {str(name): column_key(name) for name in table}
+    shortened = {name for name, key in own.items() if cut and len(name) == _SHAPEFILE_NAME and len(key) > 7}
+    found = (
+        name for key in keys for name in own if own[name] == key or (name in shortened and key.startswith(own[name]))
+    )
+    return list(dict.fromkeys(found))
+
+
+def by_text(column: pd.Series, read: Callable[[str], object]) -> Array:
+    """`read` applied to each cell, but called only once for each distinct text."""
+    codes, texts = distinct_texts(column)
+    return np.array([read(text) for text in texts])[codes]
+
+
+def plain(text: object) -> str:
+    """A cell in lower case. A code is the same whether it was read as 4 or as 4.0."""
+    return tidy(text).lower().removesuffix(".0")
+
+
+def some_cells(column: pd.Series) -> list[str]:
+    """The distinct texts of rows from all through the column: a quick look at what kind it is."""
+    return [plain(cell) for cell in column.iloc[:: 1 + len(column) // SAMPLE_ROWS].dropna().unique()]

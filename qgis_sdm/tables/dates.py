@@ -1,0 +1,41 @@
+"""The years of records, from whichever columns hold them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from . import vocabulary as known
+from .columns import columns_named, is_named, some_cells
+from .numerals import MISSING
+
+_YEAR = re.compile(r"(?<!\d)(1[5-9]\d\d|20\d\d)(?:[01]\d[0-3]\d)?(?!\d)")
+_DATE = re.compile(r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/. ])(\d\d?|[a-z]{3,9})\3\d{4})([ t].*)?")
+
+
+def date_columns(table: pd.DataFrame) -> list[str]:
+    """The columns that date the records, the best first. Failing the usual names, those that look the part."""
+    usual = columns_named(table, known.DATE_COLUMNS)
+    if any(set(some_cells(table[name])) - MISSING for name in usual):
+        return [name for name in usual if table[name].notna().any()]
+    ends = columns_named(table, known.END_DATE_COLUMNS)
+    others = [name for name in table if not is_named(name, known.OTHER_DATE_NAME) and name not in ends]
+    named = [name for name in others if is_named(name, known.DATE_NAME) and _mostly(table[name], _YEAR.search)]
+    dated = named or [name for name in others if _mostly(table[name], _DATE.fullmatch)]
+    return dated + usual or ends
+
+
+def _mostly(column: pd.Series, test: Callable[[str], object]) -> bool:
+    cells = set(some_cells(column)) - MISSING
+    return 2 * sum(test(cell) is not None for cell in cells) > len(cells)
+
+
+def year_span(text: str) -> tuple[float, float]:
+    """NaN where no date is given, and infinite where one is given without its century."""
+    if years := [float(year) for year in _YEAR.findall(text)]:
+        return min(years), max(years)
+    stated = re.search(r"[1-9]", text)
+    return (np.inf, np.inf) if stated else (np.nan, np.nan)

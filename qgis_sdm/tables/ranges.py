@@ -1,0 +1,83 @@
+"""The polygons of a range map that are one species' present range, going by IUCN's and BirdLife's columns."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import compress
+from typing import TypeVar, cast
+
+import numpy as np
+import pandas as pd
+
+from ..core.arrays import Array
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
+from ..core.sources import PolygonSource, Region
+from .columns import by_text, columns_named
+from .flags import flagged
+from .numerals import MISSING, tidy
+from .points import binomial
+from .vocabulary import INTRODUCED_FLAGS, RANGE_FLAGS, SPECIES_COLUMNS
+
+Mapped = TypeVar("Mapped", bound=Region | None)
+
+
+def present_range(
+    region: Mapped, species: Iterable[str], feedback: Feedback, *, separately: bool = False, native: bool = False
+) -> Mapped:
+    """The region without other species' polygons, or those coded extinct, vagrant and so on.
+
+    `species` are the names that the records or the model go by, if any: those of one species, unless they are
+    modelled `separately`. For a `native` range, introduced populations are left out too.
+    """
+    if not isinstance(region, PolygonSource) or not region.columns or not region.wkb:
+        return region
+    table = pd.DataFrame(dict(region.columns), dtype=object)
+    reason = np.where(
+        _of_other_species(table, region.name, species, separately, feedback), "another species", ""
+    ).astype(object)
+    for flag, _, rows in flagged(table, RANGE_FLAGS + INTRODUCED_FLAGS * native):
+        reason[rows & (reason == "")] = flag.reason
+    if counts := "; ".join(f"{why}: {count:,}" for why, count in Counter(reason).items() if why):
+        if not (reason == "").any():
+            raise SdmError(
+                f"No polygon of '{region.name}' is present range ({counts}). To use them all the same, remove the "
+                "columns of codes from a copy of the layer."
+            )
+        feedback.note(
+            f"'{region.name}': {(reason != '').sum():,} of {len(reason):,} polygons were left out ({counts})."
+        )
+    return cast(Mapped, replace(region, wkb=tuple(compress(region.wkb, reason == "")), columns=()))
+
+
+def _of_other_species(
+    table: pd.DataFrame, name: str, species: Iterable[str], separately: bool, feedback: Feedback
+) -> Array:
+    columns = (by_text(table[column], _species) for column in columns_named(table, SPECIES_COLUMNS))
+    # Some maps have the epithet alone under "species", and the whole name in another column.
+    names = max(columns, key=lambda names: any(" " in each for each in set(names)), default=np.full(len(table), ""))
+    mapped, wanted = sorted(set(names) - {""}), set(map(_species, species)) - {""}
+    if not separately:
+        wanted = wanted.intersection(mapped) or wanted  # the other names are then synonyms
+    if len(mapped) < 2:
+        if mapped and " " in mapped[0] and (others := sorted(each for each in wanted - set(mapped) if " " in each)):
+            feedback.warn(f"'{name}' is the range of {mapped[0]}, but is used for {_some(others)}.")
+        return np.zeros(len(table), bool)
+    if len(wanted) == 1 and wanted <= set(mapped):
+        return names != wanted.pop()
+    used_for = f"is used for {_some(sorted(wanted))}" if wanted else "nothing says which is meant"
+    raise SdmError(
+        f"'{name}' has the ranges of {len(mapped):,} species ({_some(mapped)}), and {used_for}. Filter the layer to "
+        "one species, or save its polygons as a file of their own."
+    )
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:5]) + (", …" if len(names) > 5 else "")
+
+
+def _species(name: str) -> str:
+    name = tidy(name.replace("_", " ")).lower()
+    return "" if name in MISSING else binomial(name)

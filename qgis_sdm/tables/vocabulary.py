@@ -1,0 +1,206 @@
+"""What we know of the column names and codes of portals, R packages and range maps. Data only: extend it here.
+
+Names are in lower case, without spaces or punctuation. Patterns ignore case and must match the whole name or cell.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+def _names(text: str) -> tuple[str, ...]:
+    return tuple(text.split())
+
+
+# Coordinates. The axis may have any of the qualifiers before and after it.
+
+AXES = {
+    "lon": "longitude|longitudine|longitud|long|lon|lng|längengrad|долгота|经度|経度",
+    "lat": "latitude|latitudine|latitud|lat|breitengrad|широта|纬度|緯度",
+    "x": "x|easting",
+    "y": "y|northing",
+}
+AXIS_QUALIFIERS = "dwc|decimal|dec|dd|dms|degrees|deg|wgs84|wgs|gps|utm|point|coordinates?|coords?|location|site|geo|m"
+CRS_COLUMNS = _names("epsg epsgcode srid crs srs crscode coordinatesystem projection geodeticdatum")
+UTM_ZONE_COLUMNS = _names("utmzone zoneutm zonautm utmzona utmz utm gridzone mgazone huso husoutm fuso fuseau")
+VAGUE_ZONE_COLUMNS = _names("zone zona zonenumber")  # which may be a reserve's zones
+BAND_COLUMNS = _names("band latitudeband latband utmband zoneletter")
+HEMISPHERE_COLUMNS = _names("hemisphere hemisferio hemi utmhemisphere ns")
+
+# Other columns, each in the order of preference.
+
+SPECIES_COLUMNS = _names(
+    "species scientificname speciesname taxon taxonname spid sp especie sciname binomial individualtaxoncanonicalname "
+    "scientific speciesnam"  # as a shapefile cuts them
+)
+UNCERTAINTY_COLUMNS = _names(
+    "coordinateuncertaintyinmeters coordinateuncertaintyinmetres coorduncertaintym coordinateuncertaintym "
+    "coordinateuncertainty uncertaintym uncertainty publicpositionalaccuracy positionalaccuracy "
+    "locationerrornumerical gpshorizontalaccuracy"
+)
+DATE_COLUMNS = _names(
+    "year eventdate earliestdatecollected datecollected observedon observationdate date "
+    "startdateyear startdate dateyear yearcollected eventyear obsdt timestamp"
+)
+END_DATE_COLUMNS = _names("enddateyear enddate latestdatecollected endyear yearend dateend dateto yearto")
+DATE_NAME = r".*(year|date|fecha|datum|jahr|année).*|yr|.*yr|año|ano|anno|annee|jaar|år|rok|год"
+OTHER_DATE_NAME = (  # of something other than the observation
+    r".*(modif|identif|determ|creat|updat|interpret|edit|upload|download|access|enter|entry|georef|publi|pars|crawl"
+    r"|valid|verif|birth|hatch|dayof|compil|citat|author|deploy).*"
+)
+
+BASIS_COLUMNS = _names("basisofrecord")
+BASES = {  # the first that is part of a record's basis
+    "fossil": "fossil",
+    "living": "living",
+    "germplasm": "living",
+    "machine": "machine",
+    "observation": "observation",
+    "specimen": "specimen",
+    "sample": "sample",
+    "citation": "literature",
+    "literature": "literature",
+}
+
+# Presences and absences.
+
+PRESENCE_NAME = (
+    r"(is|species|sp)?(pres(en(ce|t|cia|ça|za))?|présence)(ab|abs|absence|absent|ausencia|bg|back(ground)?)?"
+)
+STATUS_NAME = (  # columns of words, flags or counts
+    rf"{PRESENCE_NAME}|occurrencestatus|occ|occurrence|prab|(species)?(observed|detected)|detection"
+)
+FLAG_NAME = r"pa|pb|resp|response|respvar|occupied|occupancy|occurs|found"  # Pb may be lead, unless it has only flags
+ABSENCE_NAME = r"(is)?((pseudo)?abs(en(ce|t|cia))?|ausencia|background|not(found|detected|seen|observed))"  # 1: absent
+# A shapefile cuts occurrenceStatus to "occurren_1". Samples with data have only the species column to say it in.
+WORD_NAME = r"occurren\d+|(presence|detection|record)?status|species"
+COUNT_COLUMNS = _names("individualcount observationcount organismquantity")
+VAGUE_COUNT_COLUMNS = _names("count abundance individuals")
+# With two values, these may mark absences even beside a species' name.
+VAGUE_STATUS_NAME = r"status|class|label|target|outcome|result|obs|observation|.*(presen[ct]|absen[ct]).*"
+# These describe the individual, the site or the record, and so do not mark absences.
+TRAIT_NAME = (
+    r"(is|has)?(age|sex|(fe)?male|juv|adult|young|immature|larva|egg|chick|breed|nest|flower|fruit|seed|dead|alive"
+    r"|native|invasive|introduced|protected|forest|canopy|water|snow|burn|fire|graz|road|urban|disease|parasit|infect"
+    r"|photo|image|media|voucher|check|verif|valid|confirm|review|gps|outlier|duplic|fold|test|train|select|extrapol"
+    r"|novel).*"
+)
+
+ABSENT_WORDS = _names(
+    "absent absence absences abs notdetected nondetection undetected notobserved notfound notseen notpresent "
+    "pseudoabs pseudoabsence pseudoabsences background ausente ausencia ausência assente abwesend afwezig"
+)
+PRESENT_WORDS = _names(
+    "present presence presences pres detected detection observed found seen "
+    "presente presencia presença présent présence anwesend aanwezig"
+)
+NO = _names("false f no n non nein não nee falso faux falsch")
+YES = _names("true t yes y oui ja si sí sim verdadero vrai wahr")
+
+# Rows that their source flags.
+
+
+class Flag(NamedTuple):
+    reason: str  # why the row is left out
+    columns: tuple[str, ...]
+    cells: str  # a pattern
+    beside: tuple[str, ...] = ()  # for a column with an everyday name: the table must have one of these too
+    unless: tuple[str, ...] = ()  # columns that have the last word where the table has them
+    metres: float = 0  # how far an obscured row was moved, where that is always the same
+
+
+_TRUE, _FALSE = "|".join([*YES, "1"]), "|".join([*NO, "0"])
+_NOT_WILD, _REJECTED, _MISPLACED = "captive or cultivated", "rejected by its source", "location flagged by its source"
+
+BASIS_FLAGS = (
+    Flag("basis of record: fossil", BASIS_COLUMNS, ".*fossil.*"),
+    # Not the older terms "germplasm" and "living": a seed bank's coordinates are where the seed was collected.
+    Flag("basis of record: living", BASIS_COLUMNS, ".*living.?specimen"),
+)
+FLAGS = (
+    # Darwin Core: GBIF, OBIS and the Living Atlases
+    Flag(
+        _NOT_WILD, _names("degreeofestablishment establishmentmeans"), r"(.*/)?(captive|cultivated|managed|d00[23])\b.*"
+    ),
+    Flag(_NOT_WILD, _names("occurrencestatus"), "captive|cultivated"),
+    Flag(_REJECTED, _names("identificationverificationstatus"), "(not accepted|rejected|incorrect|invalid).*"),
+    # GBIF. It corrects the rows whose coordinates it presumes swapped or negated.
+    Flag(_MISPLACED, _names("hasgeospatialissues hasgeospatialissue"), _TRUE),
+    Flag(
+        _MISPLACED,
+        _names("issue issues"),
+        r".*\b(COUNTRY_COORDINATE_MISMATCH|ZERO_COORDINATE|COORDINATE_INVALID|COORDINATE_OUT_OF_RANGE)\b.*",
+    ),
+    # iNaturalist
+    Flag(
+        _NOT_WILD, _names("captivecultivated captive cultivated iscaptive iscultivated"), f"{_TRUE}|captive|cultivated"
+    ),
+    Flag("casual grade", _names("qualitygrade"), "casual"),
+    # eBird
+    Flag("escaped from captivity", _names("exoticcode exoticcategory"), "X"),
+    Flag(_REJECTED, _names("approved"), _FALSE, beside=_names("reviewed samplingeventidentifier observationcount")),
+    Flag(_REJECTED, _names("obsvalid"), _FALSE),
+    # OBIS. Its flag ON_LAND is on many good records from shores.
+    Flag(_REJECTED, _names("dropped"), _TRUE, beside=_names("aphiaid absence flags marine decimallatitude")),
+    # The Living Atlases
+    Flag(_MISPLACED, _names("spatiallyvalid geospatialkosher"), _FALSE),
+    # Movebank
+    Flag(
+        "marked as an outlier",
+        _names("visible"),
+        _FALSE,
+        beside=_names("locationlong individuallocalidentifier taglocalidentifier"),
+    ),
+    Flag(
+        "marked as an outlier",
+        _names("manuallymarkedoutlier algorithmmarkedoutlier importmarkedoutlier"),
+        _TRUE,
+        unless=_names("visible"),
+    ),
+)
+
+_INATURALIST_M = 22_000  # it moves a record to anywhere in its cell of 0.2°
+_OBSCURED_COLUMNS = _names("coordinatesobscured obscured")
+OBSCURED = (
+    Flag("obscured", _OBSCURED_COLUMNS, _TRUE, metres=_INATURALIST_M),
+    Flag(
+        "obscured",
+        _names("geoprivacy taxongeoprivacy"),
+        "obscured|private",
+        unless=_OBSCURED_COLUMNS,
+        metres=_INATURALIST_M,
+    ),
+    Flag("obscured", _names("informationwithheld"), "coordinate uncertainty increased.*", metres=_INATURALIST_M),
+    # The Living Atlases and others say how far in the text, or in the row's uncertainty.
+    Flag(
+        "obscured",
+        _names("datageneralizations datageneralisations informationwithheld"),
+        r"(?!not? |date).*(generali[sz]ed|obscured|blurred|fuzzed|rounded).*",
+    ),
+    Flag("obscured", _names("sensitive sensitivity"), "(already ?)?generalised", unless=_names("datageneralizations")),
+)
+USUAL_OBSCURING_M = 10_000  # where a row does not say
+TRUE_COORDINATES_NAME = r"private.*|.*accesscontrolled"  # which those with permission get beside the obscured ones
+
+# The polygons of IUCN and BirdLife, and IUCN's points.
+
+_PRESENCE, _SEASON = _names("presence presenc"), _names("seasonal seasonl seasonality")
+RANGE_SIGNS = _SEASON  # what shows that a table of points has these codes
+RANGE_FLAGS = (
+    Flag("absent", _PRESENCE, "0|absent|false"),
+    Flag("possibly extant", _PRESENCE, "3|7|possibly extant|expected additional range"),
+    Flag("possibly extinct", _PRESENCE, "4|possibly extinct"),
+    Flag("extinct", _PRESENCE, "5|extinct.*"),
+    Flag("presence uncertain", _PRESENCE, "6|(presence )?uncertain"),
+    Flag("vagrant", _names("origin"), "4|vagrant", beside=(*_PRESENCE, *_SEASON)),
+    Flag("passage", _SEASON, "4|passage"),
+    *(
+        Flag(words, _names("legend"), f".*{words}.*")
+        for words in ("possibly extant", "possibly extinct", "extinct", "presence uncertain", "vagrant", "passage")
+    ),
+)
+# The species does live there, so a model keeps these. A Red List assessment does not.
+INTRODUCED_FLAGS = (
+    Flag("introduced", _names("origin"), "3|introduced", beside=(*_PRESENCE, *_SEASON)),
+    Flag("introduced", _names("legend"), r".*\bintroduced.*"),
+)

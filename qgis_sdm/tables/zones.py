@@ -1,0 +1,144 @@
+"""Coordinates whose CRS is in a column, as a UTM zone or an EPSG code, and may differ from row to row."""
+
+from __future__ import annotations
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from ..core.arrays import Array
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
+from ..geo.crs import WGS84, crs_name, is_geographic, spatial_reference, transform
+from . import vocabulary as known
+from .columns import by_text, columns_named, plain
+from .coordinates import axis_of
+
+_CODE = re.compile(r"(?:epsg\D{0,2})?(\d{4,5})")
+_ZONE = re.compile(r"(?:utm|zone|\s)*(\d\d?)[ -]?(north|south|[c-hj-np-x])?")
+_BAND_S = (3_540_000, 4_440_000)  # the northings of 32° to 40° north
+_LOWEST_VAGUE_ZONE = 7  # a reserve counts its zones from 1, and UTM's first zones are nearly all sea
+
+
+def by_row(
+    table: pd.DataFrame, name: str, xy: Array, crs: str | None, feedback: Feedback
+) -> tuple[Array, str | None, Array]:
+    """The coordinates in one CRS, that CRS, and the rows that do not state theirs. `crs` is the user's, if any."""
+    unchanged = xy, crs, np.zeros(len(xy), bool)
+    if any(column.endswith("_input") and axis_of(column.removesuffix("_input")) for column in table):
+        return unchanged  # we have converted these already
+    placed = np.isfinite(xy).all(axis=1)
+    degrees = (np.abs(xy[:, 0]) <= 360) & (np.abs(xy[:, 1]) <= 90)
+    found = _codes(table, degrees) or _zones(table, name, xy, placed & ~degrees, crs)
+    if found is None:
+        return unchanged
+    column, systems = found
+    systems[degrees & (systems == "")] = crs if crs and is_geographic(crs) else WGS84
+    stated = [system for system in pd.unique(systems[placed & xy.any(axis=1)]) if system]
+    if not stated or (len(stated) == 1 and crs):
+        return unchanged
+    if len(stated) == 1:
+        feedback.note(
+            f"{name}: column “{column}” gives the CRS, {'WGS 84' if stated == [WGS84] else crs_name(stated[0])}."
+        )
+        return xy, stated[0], unchanged[2]
+    lonlat = np.where(xy.any(axis=1, keepdims=True), np.nan, xy)
+    for system in stated:
+        rows = (systems == system) & xy.any(axis=1)
+        lonlat[rows] = transform(xy[rows], system, WGS84)
+    feedback.note(
+        f"{name}: column “{column}” gives {len(stated)} coordinate systems. Each row was converted from its own."
+    )
+    return lonlat, WGS84, placed & (systems == "")
+
+
+def _codes(table: pd.DataFrame, degrees: Array) -> tuple[str, Array] | None:
+    """The column of EPSG codes, and each row's CRS or "". Beside degrees, a projected CRS is the original's."""
+    for column in [] if columns_named(table, ["gbifid"]) else columns_named(table, known.CRS_COLUMNS):
+        systems = by_text(table[column], _epsg).astype(object)
+        for system in filter(None, pd.unique(systems)):
+            systems[(systems == system) & (degrees != is_geographic(system))] = ""
+        if (systems != "").any():
+            return column, systems
+    return None
+
+
+def _epsg(text: str) -> str:
+    found = _CODE.fullmatch(plain(text))
+    if found is None:
+        return ""
+    try:
+        is_geographic(f"EPSG:{found[1]}")
+    except SdmError:
+        return ""
+    return f"EPSG:{found[1]}"
+
+
+def _zones(table: pd.DataFrame, name: str, xy: Array, metric: Array, crs: str | None) -> tuple[str, Array] | None:
+    """The column of UTM zones, and each row's CRS or "". A UTM `crs` lends its datum, and its hemisphere if need be."""
+    columns = columns_named(table, known.UTM_ZONE_COLUMNS + known.VAGUE_ZONE_COLUMNS)
+    fits = metric & (xy[:, 0] > 100_000) & (xy[:, 0] < 900_000) & (xy[:, 1] >= 0) & (xy[:, 1] <= 10_000_000)
+    if not columns or fits.sum() <= 0.9 * metric.sum():
+        return None
+    own_zone = spatial_reference(crs).GetUTMZone() if crs else 0
+    if crs and not own_zone and not is_geographic(crs):
+        return None
+    for column in columns:
+        parts = by_text(table[column], lambda text: m.groups("") if (m := _ZONE.fullmatch(plain(text))) else ("0", ""))
+        zone, letter = parts[:, 0].astype(int), parts[:, 1]
+        rows = fits & (zone >= 1) & (zone <= 60)
+        vague = column in columns_named(table, known.VAGUE_ZONE_COLUMNS)
+        if 2 * rows.sum() <= fits.sum() or (vague and not _could_be_utm(zone[rows], own_zone)):
+            continue
+        side = _hemispheres(table, letter, xy[:, 1], rows)
+        if (unknown := rows & (side == 0)).any():
+            sides = {int(np.sign(own_zone))} if own_zone else set(side[rows & ~unknown])
+            if len(sides) != 1 and len(set(zone[rows])) == 1:
+                return None  # one zone, which is taken to be the rasters'
+            if len(sides) != 1:
+                raise SdmError(
+                    f"{name}: column “{column}” has several UTM zones, but does not show whether they are north or "
+                    "south of the equator. Set POINTS_CRS to any one of them, or add a column “hemisphere” of N or S."
+                )
+            side[unknown] = sides.pop()
+        systems = np.full(len(zone), "", object)
+        for signed in np.unique((zone * side)[rows]).tolist():
+            systems[rows & (zone * side == signed)] = _utm(signed, crs)
+        return column, systems
+    return None
+
+
+def _could_be_utm(zones: Array, own_zone: int) -> bool:
+    """For a column that is called just "zone"."""
+    distinct = np.unique(zones)
+    if own_zone:
+        return abs(own_zone) in distinct and distinct[0] > 1
+    return bool(distinct[0] >= _LOWEST_VAGUE_ZONE and (np.diff(distinct) <= 2).all())
+
+
+def _hemispheres(table: pd.DataFrame, letter: Array, northing: Array, rows: Array) -> Array:
+    """1 for north, -1 for south and 0 where unknown. "S" is the south to some, and a band of the north to others."""
+    for column in columns_named(table, known.BAND_COLUMNS):
+        letter = np.where(
+            letter == "", by_text(table[column], lambda t: plain(t) if len(plain(t)) == 1 else ""), letter
+        )
+    side = np.select([letter == "south", letter >= "n", letter >= "c"], [-1, 1, -1], 0)
+    s = rows & (letter == "s")
+    if ((northing[s] < _BAND_S[0]) | (northing[s] > _BAND_S[1])).any():
+        side[s] = -1
+    elif not np.isin(letter[rows], list("pqrtuvwx")).any():
+        side[s] = 0
+    for column in columns_named(table, known.HEMISPHERE_COLUMNS):
+        stated = by_text(table[column], lambda text: {"n": 1, "s": -1}.get(plain(text)[:1], 0))
+        side = np.where(stated != 0, stated, side)
+    return side
+
+
+def _utm(signed_zone: int, like: str | None) -> str:
+    """The zone, negative in the south, on the datum of another CRS or else on WGS 84."""
+    if like is None:
+        return f"EPSG:{(32600 if signed_zone > 0 else 32700) + abs(signed_zone)}"
+    reference = spatial_reference(like).CloneGeogCS()
+    reference.SetUTM(abs(signed_zone), signed_zone > 0)
+    return str(reference.ExportToWkt())
