@@ -21,8 +21,8 @@ class ImportOccurrences(Algorithm):
     about = (
         "Turns a spreadsheet, a text file or a GBIF download into a point layer of usable records.\n\n"
         "The separator, encoding, decimal mark and coordinate columns are found from the file. Rows without usable "
-        "coordinates, rows marked ABSENT, fossils, and rows outside the limits that you set are left out, and the log "
-        "counts them by reason. Every column is kept.\n\n"
+        "coordinates, absences, rows that their source flags (such as fossils and zoo animals), and rows outside the "
+        "limits that you set are left out, and the log counts them by reason. Every column is kept.\n\n"
         "So are records whose place looks wrong: well outside their stated country, at the centre of a country or "
         "province, or far from all others with a coordinate of 0 or the same number twice.\n\n"
         "The other algorithms read the same files directly: use this one to set limits, or to see the records first."
@@ -30,7 +30,7 @@ class ImportOccurrences(Algorithm):
     keywords = ("gbif", "csv", "excel", "darwin core", "clean", "records")
 
     def definitions(self) -> list[Definition]:
-        year = "From the column 'year', or else a date such as 'eventDate'. A span of dates must lie wholly within."
+        year = "From a column of years or dates, which the log names. A span of dates must lie wholly within."
         return [
             p.file("INPUT", "File", "CSV, TXT, XLSX, or the ZIP file from GBIF, simple or Darwin Core.", _TABLES),
             *common.coordinates(None),
@@ -47,8 +47,8 @@ class ImportOccurrences(Algorithm):
                 "EXCLUDE_BASIS",
                 "Bases of record to leave out",
                 "Separated by commas: fossil, living (zoos, gardens and seed banks), specimen, observation, machine, "
-                "sample, literature, unknown; or GBIF's own terms, such as HUMAN_OBSERVATION; or 'none'.",
-                "fossil",
+                "sample, literature, unknown; or GBIF's own terms, such as HUMAN_OBSERVATION; or 'none'. "
+                "If empty, fossils and living specimens are left out, as in a fit.",
             ),
             p.flag(
                 "KEEP_UNKNOWN",

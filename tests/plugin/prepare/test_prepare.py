@@ -55,21 +55,23 @@ def test_import_limits(run, download):
     limits = {"MAX_UNCERTAINTY_M": 1000, "MIN_YEAR": 2000, "MAX_YEAR": 2010}
     done = run("importoccurrences", **download, **limits)
     rows, xy, crs = layer_rows(done["OUTPUT"])
-    assert (done["READ"], done["KEPT"], crs) == (11, 4, "EPSG:4326")
-    assert (rows.gbifID.tolist(), xy[:, 0].tolist()) == ([1, 3, 6, 8], [10, 12, 15, 17])
+    assert (done["READ"], done["KEPT"], crs) == (11, 3, "EPSG:4326")
+    assert (rows.gbifID.tolist(), xy[:, 0].tolist()) == ([1, 3, 6], [10, 12, 15])
     assert table(done["OUTPUT_DROPPED"]).set_index("gbifID").reason.to_dict() == {
         2: "uncertainty over 1,000 m",
         4: "before 2000",
         5: "after 2010",
         7: "basis of record: fossil",
+        8: "basis of record: living",
         9: "recorded as absent",
         10: "no coordinates",
         11: "unreadable date",
     }
-    assert all(words in done.warnings for words in ("1 living", "state no year", "line 12: “03/04/05”"))
+    assert all(words in done.warnings for words in ("state no year", "line 12: “03/04/05”"))
     assert (
         run("importoccurrences", **download, **limits, KEEP_UNKNOWN=False, EXCLUDE_BASIS="living,fossil")["KEPT"] == 1
     )
+    assert "1 living" in run("importoccurrences", **download, EXCLUDE_BASIS="fossil").warnings
     assert run("importoccurrences", **download, EXCLUDE_BASIS="none")["KEPT"] == 9
     assert run("importoccurrences", **download, EXCLUDE_BASIS="HUMAN_OBSERVATION")["KEPT"] == 4
 
