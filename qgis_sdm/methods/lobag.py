@@ -10,12 +10,12 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.feedback import Feedback
 from ..core.linalg import matmul
+from ..core.packages import require
 from ..core.storing import stored
 from ..core.threads import threaded
 from .base import Method, TrainingData
 from .columns import Standardiser, continuous_columns
 from .densities.kernels import FLOOR, TILE
-from .learners.forest import require_scikit_learn
 from .settings import Setting, Settings
 from .votes import VOTES, Vote
 
@@ -115,7 +115,7 @@ def fit_machine(
 
 
 def _fit(training: TrainingData, settings: Settings, feedback: Feedback) -> LobagFit:
-    require_scikit_learn("LOBAG-OC")
+    require("LOBAG-OC", "sklearn")
     standardiser = Standardiser.of(training.presences, continuous_columns(training.variables, "LOBAG-OC", feedback))
     records, gamma = standardiser(training.presences), settings["GAMMA"]
     shared = len(records) >= SHARED_FROM  # a map then needs each record's kernel once, rather than once for each voter

@@ -9,17 +9,16 @@ import numpy as np
 from ...core.arrays import Array, log_sum_exp
 from ...core.feedback import Feedback
 from ...core.storing import stored
-from ..base import Borrowed, Community, Fit, Method, TrainingData
+from ..base import Borrowed, Fit, Method, TrainingData
 from ..learners.boosting import BOOSTED_TREES
 from ..learners.cases import CANCELS_PRIORS
-from ..learners.forest import RANDOM_FOREST, require_scikit_learn
+from ..learners.forest import RANDOM_FOREST
 from ..matching import Matching
 from ..maxent import MAXENT
 from ..settings import Settings
 from .community import share_network
 from .process import fit_process
 
-LABEL = "Automatic ensemble"
 FOREST = {"SPLITS": "random", "NODE_SIZE": 10}
 # Trees on many records are large and costly, but agree closely, so fewer of them are enough.
 LEAST_TREES, MOST_TREES, RECORDS_IN_ALL_TREES = 150, 300, 300_000
@@ -59,7 +58,6 @@ class AutoFit(Fit):
 
 
 def _fit(training: TrainingData, settings: Settings, feedback: Feedback) -> AutoFit:
-    require_scikit_learn(f"The {LABEL.lower()}")
     trees = min(max(RECORDS_IN_ALL_TREES // len(training.presences), LEAST_TREES), MOST_TREES)
     forest = RANDOM_FOREST.fit(training, RANDOM_FOREST.resolve(FOREST | {"TREES": trees}), feedback.part(0, 0.6))
     parts = [Part(forest, FOREST_WEIGHT), Part(fit_process(training, feedback), PROCESS_WEIGHT)]
@@ -85,24 +83,19 @@ def _borrow(training: TrainingData, borrowed: Borrowed, feedback: Feedback) -> l
     return [Part(borrowed.fit, NETWORK_WEIGHT, matching=Matching.of(training.variables, borrowed.variables))]
 
 
-def _share(community: Community, feedback: Feedback) -> list[Borrowed | None]:
-    require_scikit_learn(f"The {LABEL.lower()}")
-    return share_network(community, feedback)
-
-
 AUTO = Method(
     id="auto",
-    label=LABEL,
+    label="Automatic ensemble",
     help="The most accurate recipe that we know, with nothing to set. It blends Maxent (with absences, boosted trees), "
     "a forest of extremely randomised trees and a Gaussian process. Among many species it adds a neural network that "
     "they all share, which helps the rare ones most. Its suitability is on Maxent's cloglog scale, or with "
-    "absences the probability of presence. Needs scikit-learn." + CANCELS_PRIORS,
+    "absences the probability of presence." + CANCELS_PRIORS,
     citation="Phillips et al. (2017) Ecography 40: 887–893; Geurts et al. (2006) Machine Learning 63: 3–42; Rasmussen "
     "& Williams (2006) Gaussian Processes for Machine Learning. MIT Press; Ryckewaert et al. (2025) arXiv:2412.19217",
     transform="cloglog",
     transform_with_absences="odds",
     fit=_fit,
-    share=_share,
+    share=share_network,
     guide=MAXENT,
     tags=("ensemble", "best", "default", "one click"),
 )

@@ -58,8 +58,10 @@ class CommunityFit(Fit):
 
 def _forward(inputs: Array, layers: Sequence[Array]) -> tuple[Array, Array, Array]:
     first, second, output = layers
-    lower = np.maximum(matmul(inputs, first), 0)
-    upper = np.maximum(matmul(lower, second[:-1]) + second[-1], 0)
+    lower = matmul(inputs, first)
+    upper = matmul(lower.clip(0, np.inf, out=lower), second[:-1])
+    upper += second[-1]
+    upper.clip(0, np.inf, out=upper)
     return lower, upper, matmul(upper, output[:-1]) + output[-1]
 
 

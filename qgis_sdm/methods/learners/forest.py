@@ -1,4 +1,4 @@
-"""Random forests (Breiman 2001) and extremely randomised trees (Geurts et al. 2006), grown by scikit-learn."""
+"""Random forests (Breiman 2001), grown by scikit-learn, and forests of extremely randomised trees."""
 
 from __future__ import annotations
 
@@ -18,15 +18,17 @@ from ...core.threads import threaded
 from ..base import Fit, Method, SweepResult, TrainingData
 from ..settings import Setting, Settings, runs_of
 from .cases import CANCELS_PRIORS, cases_of
+from .extra_trees import Nodes, grow_extra_trees
 from .regions import Region
-from .splits import Splits, binned
+from .splits import Binned, Splits, binned
 from .trees import NodeArrays, Trees, running_totals
 
 LEAST_CUTS, MOST_CUTS, CUTS_IN_ALL = 63, 255, 2040  # a map tests every cell against every cut
 FULL_ROWS = 1000  # per tree, beyond which a classic forest draws only a share of the records
 QUICK_TREES, QUICK_ROWS = 100, 100_000  # a quick fit stops when it has this many trees, and rows in all of them
 MOST_ROWS = 10_000  # per tree, which bounds a tree's size and so the cost of maps
-BATCH = 20  # trees that share a thread and a random stream
+BATCH = 20  # classic trees that share a thread and a random stream
+VALUES_AT_ONCE = 400_000  # that a batch of extremely randomised trees tries in one level
 GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -58,7 +60,7 @@ def _log_odds(votes: Array, count: int) -> Array:
 
 
 class _FullForest(NamedTuple):
-    """Trees grown to the end, from which any NODE_SIZE is had by pruning."""
+    """Trees from which any larger NODE_SIZE is had by pruning."""
 
     grown: NodeArrays
     splits: Splits
@@ -72,33 +74,27 @@ class _FullForest(NamedTuple):
         return ForestFit(Trees.of(grown, self.votes, self.splits))
 
 
-def require_scikit_learn(needed_by: str) -> None:
-    require(needed_by, "sklearn")
-
-
 def _tree_count(training: TrainingData, settings: Settings) -> int:
     rows = len(training.background) if training.absences else 2 * len(training.presences)
     return min(settings["TREES"], max(QUICK_TREES, QUICK_ROWS // rows)) if training.quick else settings["TREES"]
 
 
 def _grow(training: TrainingData, settings: Settings, feedback: Feedback) -> _FullForest:
-    require_scikit_learn("The random forest")
-    from sklearn import config_context
-    from sklearn.tree import DecisionTreeRegressor  # on 0 and 1 it splits as Gini does, with less checking per tree
-
+    if classic := settings["SPLITS"] == "best":
+        require("The random forest", "sklearn")
     cases, count = cases_of(training), _tree_count(training, settings)
     predictors = len(training.variables)
-    bins, first, splits = binned(cases, training.variables, min(max(CUTS_IN_ALL // predictors, LEAST_CUTS), MOST_CUTS))
+    data = binned(cases, training.variables, min(max(CUTS_IN_ALL // predictors, LEAST_CUTS), MOST_CUTS))
     tried = settings["VARIABLES_PER_SPLIT"] or isqrt(predictors)
     feedback.chosen["VARIABLES_PER_SPLIT"] = min(tried, predictors)
     if tried > predictors:
         feedback.note(f"VARIABLES_PER_SPLIT is {tried}, but there are {predictors} predictors: all were tried.")
     # A predictor's classes are columns of their own, which must not crowd out the other predictors.
-    columns = round(min(1, tried / predictors) * bins.shape[1])
+    columns = round(min(1, tried / predictors) * data.bins.shape[1])
     # Rows are drawn by weight, each class along its own stretch of the summed weights, so every tree has both.
     edges = np.cumsum(cases.weights)
     size = round(edges[-1])
-    if settings["SPLITS"] == "best" and not training.absences:
+    if classic and not training.absences:
         # Such trees overfit many records. Smaller draws make them less alike, and cheaper (Probst et al. 2019).
         size = min(size, isqrt(size * FULL_ROWS))
     size = min(size, MOST_ROWS)
@@ -106,30 +102,50 @@ def _grow(training: TrainingData, settings: Settings, feedback: Feedback) -> _Fu
     presences = int(np.clip(round(size * cases.presence_count / edges[-1]), 1, size - 1))
     low, high = np.repeat(sides, [presences, size - presences], axis=0).T
 
-    def batch(start: int) -> list[tuple[Array, ...]]:
-        rng = np.random.RandomState(np.random.PCG64([training.seed, start]))
-        trees: list[tuple[Array, ...]] = []
-        with config_context(skip_parameter_validation=True, assume_finite=True):
-            for number in range(start, min(start + BATCH, count)):
+    step = BATCH if classic else max(1, VALUES_AT_ONCE // (size * columns))
+
+    def batch(start: int) -> Nodes:
+        rng, trees = np.random.RandomState(np.random.PCG64([training.seed, start])), min(step, count - start)
+
+        def draws() -> Iterator[tuple[Array, Array]]:
+            for _ in range(trees):
                 feedback.check()
                 spots = np.sort(low + (high - low) * rng.random_sample(size))
-                rows, copies = np.unique(edges[:-1].searchsorted(spots, "right"), return_counts=True)
-                grower = DecisionTreeRegressor(splitter=settings["SPLITS"], max_features=columns, random_state=rng)
-                grower.fit(bins[rows].astype(np.float32), cases.present[rows], copies.astype(float), check_input=False)
-                tree = grower.tree_
-                split = np.where(tree.feature < 0, -1, first[tree.feature.clip(0)] + tree.threshold.astype(int))
-                # A leaf votes 1 if its share of presences beats a cut-off that is uniform over the trees: no bias.
-                votes = tree.value[:, 0, 0] > (0.5 + number * GOLDEN) % 1
-                children = np.column_stack([tree.children_left, tree.children_right]).astype(np.int32)
-                whole = (part.astype(np.int32) for part in (split, tree.weighted_n_node_samples))
-                trees.append((children, votes, *whole))
-        return trees
+                yield np.unique(edges[:-1].searchsorted(spots, "right"), return_counts=True)
 
-    trees = [tree for some in threaded(batch, range(0, count, BATCH), feedback) for tree in some]
-    children, votes, split, rows = map(np.concatenate, zip(*trees, strict=True))
-    sizes = [len(tree[0]) for tree in trees]
-    roots = np.cumsum(sizes) - sizes
-    return _FullForest(NodeArrays(roots, children + np.repeat(roots, sizes)[:, None], split), splits, rows, votes)
+        if classic:
+            return _joined([_classic_tree(data, cases.present, *draw, columns, rng) for draw in draws()])
+        keys = rng.randint(2**63, size=step, dtype=np.uint64)[:trees]
+        return grow_extra_trees(data, cases.present, list(draws()), keys, columns, settings["NODE_SIZE"])
+
+    nodes = _joined(list(threaded(batch, range(0, count, step), feedback)))
+    roots = np.unique(nodes.tree, return_index=True)[1]
+    # A leaf votes 1 if its share of presences beats a cut-off that is uniform over the trees: no bias.
+    votes = nodes.share > ((0.5 + np.arange(count) * GOLDEN) % 1)[nodes.tree]
+    return _FullForest(NodeArrays(roots, nodes.children, nodes.split), data.splits, nodes.rows, votes)
+
+
+def _classic_tree(
+    data: Binned, present: Array, rows: Array, copies: Array, tried: int, rng: np.random.RandomState
+) -> Nodes:
+    from sklearn import config_context
+    from sklearn.tree import DecisionTreeRegressor  # on 0 and 1 it splits as Gini does, with less checking per tree
+
+    grower = DecisionTreeRegressor(max_features=tried, random_state=rng)
+    with config_context(skip_parameter_validation=True, assume_finite=True):
+        tree = grower.fit(data.bins[rows].astype(np.float32), present[rows], copies.astype(float), False).tree_
+    split = np.where(tree.feature < 0, -1, data.first[tree.feature.clip(0)] + tree.threshold.astype(int))
+    children = np.column_stack([tree.children_left, tree.children_right])
+    whole = (part.astype(np.int32) for part in (np.zeros(len(split)), children, split, tree.weighted_n_node_samples))
+    return Nodes._make([*whole, tree.value[:, 0, 0].copy()])
+
+
+def _joined(parts: Sequence[Nodes]) -> Nodes:
+    renumbered, trees, nodes = [], 0, 0
+    for part in parts:
+        renumbered.append(part._replace(tree=part.tree + trees, children=part.children + nodes))
+        trees, nodes = trees + int(part.tree.max()) + 1, nodes + len(part.tree)
+    return Nodes(*map(np.concatenate, zip(*renumbered, strict=True)))
 
 
 def _fit(training: TrainingData, settings: Settings, feedback: Feedback) -> ForestFit:
@@ -141,8 +157,9 @@ def _sweep(
 ) -> Iterator[SweepResult]:
     for run in runs_of(candidates, "TREES", "NODE_SIZE"):
         longest = max(run.values(), key=lambda settings: settings["TREES"])
-        forest = _grow(training, longest, feedback.quiet())
-        for node_size in {settings["NODE_SIZE"] for settings in run.values()}:
+        node_sizes = {settings["NODE_SIZE"] for settings in run.values()}
+        forest = _grow(training, {**longest, "NODE_SIZE": min(node_sizes)}, feedback.quiet())
+        for node_size in node_sizes:
             feedback.check()
             counts = {at: _tree_count(training, each) for at, each in run.items() if each["NODE_SIZE"] == node_size}
             scores = forest.pruned(node_size).staged_log_odds(values, list(counts.values()))
@@ -153,8 +170,8 @@ RANDOM_FOREST = Method(
     id="randomforest",
     label="Random forest",
     help="Lets hundreds of decision trees vote, each grown on a random draw of the records and as many background "
-    "points. It finds thresholds and interactions by itself and needs little tuning. Needs scikit-learn."
-    + CANCELS_PRIORS,
+    "points. It finds thresholds and interactions by itself and needs little tuning. Needs scikit-learn, unless "
+    "the cuts are random." + CANCELS_PRIORS,
     citation="Breiman (2001) Machine Learning 45: 5–32; Valavi et al. (2021) Ecography 44: 1731–1742",
     transform="odds",
     fit=_fit,

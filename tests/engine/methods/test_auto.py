@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from qgis_sdm.core.errors import Cancelled, SdmError
+from qgis_sdm.core.errors import Cancelled
 from qgis_sdm.core.feedback import Feedback
 from qgis_sdm.core.samples import Samples, Variable
 from qgis_sdm.methods.auto import AUTO
@@ -136,9 +136,8 @@ def test_sharing_can_be_cancelled(community):
         AUTO.share(community[0], Feedback(is_cancelled=lambda: next(answers, True)))
 
 
-def test_says_when_scikit_learn_is_missing(community, monkeypatch):
+def test_needs_no_scikit_learn(monkeypatch):
     monkeypatch.setitem(sys.modules, "sklearn", None)
-    with pytest.raises(SdmError, match="automatic ensemble needs scikit-learn"):
-        AUTO.fit(training(LAND[-20:], BACKGROUND, VARIABLES), {}, Feedback())
-    with pytest.raises(SdmError, match="automatic ensemble needs scikit-learn"):
-        AUTO.share(community[0], Feedback())
+    records = LAND[LAND[:, 1] > 2]
+    fit = AUTO.fit(training(records[:20], BACKGROUND, VARIABLES), {}, Feedback())
+    assert np.median(fit.log_ratio(records[20:])) > np.quantile(fit.log_ratio(BACKGROUND), 0.9)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from sklearn.ensemble import ExtraTreesRegressor
 
 from qgis_sdm.core.feedback import Feedback
 from qgis_sdm.core.samples import UNSEEN
@@ -12,7 +13,9 @@ from qgis_sdm.methods import lobag
 from qgis_sdm.methods.densities import kde
 from qgis_sdm.methods.densities.kernels import KernelSum
 from qgis_sdm.methods.densities.reduction import KEPT, KernelSumByClass, quickened
+from qgis_sdm.methods.learners.extra_trees import grow_extra_trees
 from qgis_sdm.methods.learners.forest import RANDOM_FOREST
+from qgis_sdm.methods.learners.splits import Binned, Splits
 from qgis_sdm.model.metrics import auc
 from support import training
 
@@ -80,3 +83,20 @@ def test_a_quick_forest_scores_new_records_as_the_whole_forest_does():
     scores = [auc(fit.log_ratio(records[500:]), fit.log_ratio(land[-5000:]), None) for fit in (whole, quick)]
     assert (whole.voting_trees, quick.voting_trees) == (300, 100)
     assert scores[1] == pytest.approx(scores[0], abs=0.003)
+
+
+def test_extremely_randomised_trees_are_those_of_scikit_learn():
+    rng = np.random.default_rng(6)
+    bins = np.c_[rng.integers(40, size=(600, 3)), rng.random((600, 5)) < 0.03].astype(np.uint8)
+    bins[500:] = bins[400:500]  # twins, which no split can part
+    present = 1.0 * (rng.random(600) < np.where(bins[:, 0] > 20, 0.8, 0.1))
+    splits = Splits(np.tile(np.arange(40, dtype=np.float32) + 0.5, 8), np.full(8, 40), np.zeros(8, bool))
+    draws, keys = [(np.arange(600), np.ones(600, int))] * 200, rng.integers(2**63, size=200).astype(np.uint64)
+    ours = grow_extra_trees(Binned(bins, 40 * np.arange(8), splits), present, draws, keys, 2, 10)
+    theirs = ExtraTreesRegressor(200, max_features=2, min_samples_split=11, random_state=0).fit(bins, present)
+    places, at = np.c_[rng.integers(40, size=(300, 3)), np.zeros((300, 5))], np.tile(np.arange(200), (300, 1))
+    while (inner := ours.split[at] >= 0).any():
+        column, cut = np.divmod(ours.split[at], 40)
+        at = np.where(inner, ours.children[at, 1 * (np.take_along_axis(places, column, axis=1) > cut)], at)
+    assert len(ours.tree) == pytest.approx(sum(tree.tree_.node_count for tree in theirs), rel=0.03)
+    assert np.std(ours.share[at].mean(axis=1) - theirs.predict(places)) < 0.025

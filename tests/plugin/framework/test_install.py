@@ -53,7 +53,7 @@ def test_from_the_zip_in_a_clean_profile_without_scikit_learn(archive, qgis_proc
     )
     np.testing.assert_allclose(read_raster(tmp_path / "map.tif"), expected, atol=1e-4)
     assert "Avis exemplaris" in (tmp_path / "report.html").read_text(encoding="utf-8")
-    refused = qgis_process("sdm:auto", check=False, env=env, **island(example), OUTPUT=tmp_path / "auto.tif")
+    refused = qgis_process("sdm:lobag", check=False, env=env, **island(example), OUTPUT=tmp_path / "lobag.tif")
     assert refused.returncode == 1
     assert "scikit-learn" in refused.stderr
     assert "Traceback" not in refused.stderr
