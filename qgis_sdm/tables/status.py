@@ -84,6 +84,11 @@ def found_marks(
     pairs = [marks for name in free if (marks := _two_sided(table[name]))]
     worded = [marks for marks in pairs if all(name_key(value) in _WORDS for value in marks.values)]
     if len(worded) == 1:
+        if not is_named(worded[0].column, known.VAGUE_STATUS_NAME) and columns_named(table, known.SPECIES_COLUMNS):
+            feedback.warn(
+                f"{table_name}: column “{worded[0].column}” was taken to say where the species is absent. If it is "
+                "about something else, set PRESENCE_FIELD to 'none'."
+            )
         return worded
     if titled := [marks for marks in pairs if _is_title(marks.column, table_name)]:
         return titled

@@ -21,7 +21,12 @@ AXES = {
     "y": "y|northing",
 }
 AXIS_QUALIFIERS = "dwc|decimal|dec|dd|dms|degrees|deg|wgs84|wgs|gps|utm|point|coordinates?|coords?|location|site|geo|m"
-CRS_COLUMNS = _names("epsg epsgcode srid crs srs crscode coordinatesystem projection geodeticdatum")
+DATUM_COLUMNS = _names("geodeticdatum")
+CRS_COLUMNS = _names("epsg epsgcode srid crs srs crscode coordinatesystem projection") + DATUM_COLUMNS
+CRS_NAMES = {  # and their EPSG codes
+    **{"wgs84": 4326, "nad27": 4267, "nad83": 4269, "ed50": 4230, "etrs89": 4258, "osgb36": 4277},
+    **{"agd66": 4202, "agd84": 4203, "gda94": 4283, "sad69": 4618, "psad56": 4248, "nzgd49": 4272},
+}
 UTM_ZONE_COLUMNS = _names("utmzone zoneutm zonautm utmzona utmz utm gridzone mgazone huso husoutm fuso fuseau")
 VAGUE_ZONE_COLUMNS = _names("zone zona zonenumber")  # which may be a reserve's zones
 BAND_COLUMNS = _names("band latitudeband latband utmband zoneletter")
@@ -77,13 +82,16 @@ WORD_NAME = r"occurren\d+|(presence|detection|record)?status|species"
 COUNT_COLUMNS = _names("individualcount observationcount organismquantity")
 VAGUE_COUNT_COLUMNS = _names("count abundance individuals")
 # With two values, these may mark absences even beside a species' name.
-VAGUE_STATUS_NAME = r"status|class|label|target|outcome|result|obs|observation|.*(presen[ct]|absen[ct]).*"
-# These describe the individual, the site or the record, and so do not mark absences.
+VAGUE_STATUS_NAME = (
+    r"status|class|label|target|outcome|result|obs|observation|det|detect.*|sighted|recorded|vorkommen|nachweis"
+    r"|(pa|pres|occ)(flag|code|status|bin|binary|01)|.*(presen[ct]|absen[ct]).*"
+)
+# These describe the individual, the site or the record. The whole name must match: Testudo is no "test".
 TRAIT_NAME = (
-    r"(is|has)?(age|sex|(fe)?male|juv|adult|young|immature|larva|egg|chick|breed|nest|flower|fruit|seed|dead|alive"
-    r"|native|invasive|introduced|protected|forest|canopy|water|snow|burn|fire|graz|road|urban|disease|parasit|infect"
-    r"|photo|image|media|voucher|check|verif|valid|confirm|review|gps|outlier|duplic|fold|test|train|select|extrapol"
-    r"|novel).*"
+    r"(is|has|in)?(age|sex|(fe)?male|juv(enile)?|(sub)?adult|young|(im)?mature|larvae?|egg|chick|breed|nest|flower|fruit"
+    r"|seed|dead|alive|native|invasive|introduced|protected|forest|canopy|water|snow|burnt?|fire|graz|road|urban"
+    r"|disease|parasite|infect|photo|image|media|voucher|check|verified|valid(ated)?|confirm|review|gps|outlier"
+    r"|duplicate|fold|test|train|select|extrapolated|novel)(s|e?d|ing)?(present|presence|status|class|flag|code)?"
 )
 
 ABSENT_WORDS = _names(

@@ -13,9 +13,11 @@ from ..core.feedback import Feedback
 from ..geo.crs import WGS84, crs_name, is_geographic, spatial_reference, transform
 from . import vocabulary as known
 from .columns import by_text, columns_named, plain
-from .coordinates import axis_of
+from .coordinates import axis_of, name_key
+from .numerals import MISSING
 
-_CODE = re.compile(r"(?:epsg\D{0,2})?(\d{4,5})")
+_CODE = re.compile(r"(?:epsg)?(\d{4,5})")
+_UTM_NAME = re.compile(r"(?:wgs(?:19)?84)?utm(?:zone)?([0-5]?\d|60)([ns])")
 _ZONE = re.compile(r"(?:utm|zone|\s)*(\d\d?)[ -]?(north|south|[c-hj-np-x])?")
 _BAND_S = (3_540_000, 4_440_000)  # the northings of 32° to 40° north
 _LOWEST_VAGUE_ZONE = 7  # a reserve counts its zones from 1, and UTM's first zones are nearly all sea
@@ -30,7 +32,7 @@ def by_row(
         return unchanged  # we have converted these already
     placed = np.isfinite(xy).all(axis=1)
     degrees = (np.abs(xy[:, 0]) <= 360) & (np.abs(xy[:, 1]) <= 90)
-    found = _codes(table, degrees) or _zones(table, name, xy, placed & ~degrees, crs)
+    found = _codes(table, name, degrees, placed & ~degrees) or _zones(table, name, xy, placed & ~degrees, crs)
     if found is None:
         return unchanged
     column, systems = found
@@ -53,10 +55,17 @@ def by_row(
     return lonlat, WGS84, placed & (systems == "")
 
 
-def _codes(table: pd.DataFrame, degrees: Array) -> tuple[str, Array] | None:
-    """The column of EPSG codes, and each row's CRS or "". Beside degrees, a projected CRS is the original's."""
+def _codes(table: pd.DataFrame, name: str, degrees: Array, metric: Array) -> tuple[str, Array] | None:
+    """The column that names the CRS, and each row's CRS or "". Beside degrees, a projected CRS is the original's."""
     for column in [] if columns_named(table, ["gbifid"]) else columns_named(table, known.CRS_COLUMNS):
         systems = by_text(table[column], _epsg).astype(object)
+        if column not in columns_named(table, known.DATUM_COLUMNS) and (metric & (systems == "")).any():
+            texts = sorted(set(map(plain, table[column][metric].dropna().unique())) - MISSING)
+            if len(texts) > 1 and (unknown := [text for text in texts if not _epsg(text)]):
+                raise SdmError(
+                    f"{name}: column “{column}” has several coordinate systems, and “{unknown[0][:60]}” is not one "
+                    "that we know. Write each as its EPSG code, such as EPSG:32633."
+                )
         for system in filter(None, pd.unique(systems)):
             systems[(systems == system) & (degrees != is_geographic(system))] = ""
         if (systems != "").any():
@@ -65,14 +74,17 @@ def _codes(table: pd.DataFrame, degrees: Array) -> tuple[str, Array] | None:
 
 
 def _epsg(text: str) -> str:
-    found = _CODE.fullmatch(plain(text))
-    if found is None:
+    """Such as "EPSG:32633", from that, 32633, "WGS 84 / UTM zone 33N" or a datum's name; else ""."""
+    key = name_key(plain(text))
+    if found := _UTM_NAME.fullmatch(key):
+        return _utm(int(found[1]) * (1 if found[2] == "n" else -1), None)
+    if not (code := found[1] if (found := _CODE.fullmatch(key)) else known.CRS_NAMES.get(key)):
         return ""
     try:
-        is_geographic(f"EPSG:{found[1]}")
+        is_geographic(f"EPSG:{code}")
     except SdmError:
         return ""
-    return f"EPSG:{found[1]}"
+    return f"EPSG:{code}"
 
 
 def _zones(table: pd.DataFrame, name: str, xy: Array, metric: Array, crs: str | None) -> tuple[str, Array] | None:

@@ -67,6 +67,7 @@ def test_absences_under_any_name(read, columns):
     ("columns", "field"),
     [
         ({"Ursus": (1, 0)}, "ursus"),
+        ({"Testudo_graeca": (1, 0)}, "testudo_graeca"),
         ({"z": (True, False)}, "z"),
         ({"label": (1, 0), **NAMED}, "label"),
         ({"Lynx.lynx": ("yes", "no"), **NAMED}, "Lynx.lynx"),
@@ -98,6 +99,7 @@ def test_other_tables_need_not_have_the_presence_field(read):
         {"juvenile": (1, 0), **NAMED},
         {"collared": (True, False), **NAMED},
         {"juvenile": (1, 0), "sex": ("F", "M"), "outlier": (1, 0)},
+        {"chicks_present": (1, 0), **NAMED},
         {"flowers": ("present", "absent"), **NAMED},
         {"visible": (True, False), "approved": (0, 1), "dropped": (1, 0), **NAMED},
         {"establishmentMeans": ("introduced", "native"), "degreeOfEstablishment": ("invasive", "unmanaged")},
@@ -214,6 +216,7 @@ ALPS, ANDES, SPAIN = [(11.5, 47), (12.5, 46)], [(-72.5, -13), (-71.5, -14)], [(-
         (ALPS, (32632, 32633), {"Zone": ["32 N", "33 N"]}, None),
         (ALPS, (23032, 23033), {"zone": [32, 33]}, "EPSG:23033"),
         (ALPS, (3035, 4326), {"EPSG": [3035, 4326]}, None),
+        (ALPS, (4230, 32633), {"crs": ["ED50", "WGS 84 / UTM zone 33N"]}, None),
         (ANDES, (32718, 32719), {"zone": ["18S", "19S"]}, None),
         (ANDES, (32718, 32719), {"zone": [18, 19], "band": ["L", "L"]}, None),
         (SPAIN, (32629, 32630), {"huso": ["29S", "30S"], "hemisphere": ["N", "N"]}, None),
@@ -234,6 +237,12 @@ def test_each_row_is_converted_from_its_own_crs(lonlat, codes, columns, crs):
 def test_zones_of_an_unknown_hemisphere_are_refused(zones):
     table = pd.DataFrame(projected(SPAIN, (32629, 32630)), columns=["x", "y"]).assign(utm_zone=zones)
     with pytest.raises(SdmError, match=r"north or south.*POINTS_CRS"):
+        read_points(PointSource("a", table=table), Feedback())
+
+
+def test_a_crs_that_we_do_not_know_is_refused():
+    table = pd.DataFrame({"x": 600_000, "y": [2_400_000, 6_800_000], "crs": ["Lambert II", "EPSG:2154"]})
+    with pytest.raises(SdmError, match=r"“lambert ii”.*EPSG code"):
         read_points(PointSource("a", table=table), Feedback())
 
 
