@@ -18,16 +18,14 @@ from ..rasters.predictors import open_predictors
 from ..rasters.regions import region_stack
 from ..rasters.sites import DUPLICATE, Sites, given_crs, sites_on
 from ..rasters.stack import Stack
-from ..tables.misplaced import drop_misplaced
 from ..tables.numerals import distinct_texts, tidy
 from ..tables.points import SPECIES_COLUMNS, Points, binomial, read_points, species_names
 from .limits import Limits, apply_limits
 
 
 def import_occurrences(source: PointSource, limits: Limits, feedback: Feedback) -> Points:
-    points = _with_crs(read_points(source, feedback, any_basis=bool(limits.excluded_bases)), feedback)
-    if not source.keep_doubtful:
-        drop_misplaced(points, points.find(SPECIES_COLUMNS), source.world_map, feedback)
+    points = read_points(source, feedback, any_basis=bool(limits.excluded_bases), check_places=True)
+    points = _with_crs(points, feedback)
     if points.crs is None:
         feedback.warn(f"{points.name}: the coordinates are not degrees, so the output has no CRS. Set POINTS_CRS.")
     if len(names := species_names(points)) > 1:
@@ -124,7 +122,7 @@ def _read_records(source: PointSource, feedback: Feedback) -> Points:
     """Read presences, dropping any absences among them. A table of only absences is kept whole."""
     points = read_points(source, feedback)
     if not (points.reason == "").any():
-        points.reason[np.isfinite(points.x)] = ""
+        points.reason[np.isfinite(points.x) & np.char.endswith(points.reason.astype(str), "as absent")] = ""
     return points
 
 

@@ -6,6 +6,7 @@ Each test asks for more than a coincidence, since a true record at the edge of a
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,16 +17,15 @@ from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..geo.borders import COUNTRIES, PROVINCES
 from ..geo.countries import NO_STATE, Countries, countries_in
-from ..geo.crs import WGS84, fits_degrees, in_wgs84, is_geographic
+from ..geo.crs import in_wgs84, is_geographic
 from ..geo.distances import chord, in_space
+from .columns import columns_named
 from .numerals import MISSING, distinct_texts, tidy
+from .vocabulary import COUNTRY_COLUMNS, SPECIES_COLUMNS
 
 if TYPE_CHECKING:
     from scipy.spatial import KDTree
 
-    from .points import Points
-
-COUNTRY_COLUMNS = ("countrycode", "country", "countryname", "placecountryname", "iso2", "iso3", "pais", "país", "pays")
 OUTSIDE, ZERO, TWICE = "outside the stated country", "a coordinate of exactly 0", "the same number twice"
 CENTRES = {COUNTRIES: "at the centre of a country", PROVINCES: "at the centre of a province"}
 
@@ -45,70 +45,69 @@ _SLIPS = {  # each with the matrix that undoes it
 }
 
 
-def drop_misplaced(points: Points, species: str | None, world_map: str | None, feedback: Feedback) -> None:
-    """Give the reason to each usable row whose place looks wrong. `species` is the column that names it."""
-    crs = points.crs or (WGS84 if fits_degrees(points.x, points.y) else None)
-    if crs is None:
-        feedback.note(f"{points.name}: the places were not checked for errors, as their CRS is not known.")
-        return
-    lonlat = in_wgs84(np.column_stack([points.x, points.y]), crs)
-    rows = np.flatnonzero((points.reason == "") & np.isfinite(lonlat[:, 0]))
+def misplaced(
+    name: str, table: pd.DataFrame, xy: Array, crs: str, world_map: str | None, feedback: Feedback
+) -> Iterator[tuple[Array, str]]:
+    """The numbers of the rows whose place looks wrong, for each reason. `xy` is NaN in rows to pass over."""
+    lonlat = in_wgs84(xy, crs)
+    rows = np.flatnonzero(np.isfinite(lonlat[:, 0]))
     if not len(rows):
         return
-    lonlat, reason = lonlat[rows], np.zeros(len(rows), object)
-    x, y = (points.x[rows], points.y[rows]) if is_geographic(crs) else lonlat.T
+    lonlat, (x, y) = lonlat[rows], (xy if is_geographic(crs) else lonlat)[rows].T
     zero, doubtful = (x == 0) | (y == 0), np.zeros(len(rows), bool)
 
-    def drop(wrong: Array, why: str) -> None:
+    def drop(wrong: Array, why: str) -> tuple[Array, str]:
         feedback.check()
-        reason[wrong & ~doubtful] = why
+        new = rows[wrong & ~doubtful]
         doubtful[wrong] = True
+        return new, why
 
     unchecked = np.ones(len(rows), bool)
     if world_map and os.path.isfile(world_map):
-        countries = countries_in(world_map)
-        taxa = distinct_texts(points.table[species])[0][rows] + 1 if species else np.zeros(len(rows), int)
-        stated = _stated(points, rows, countries, feedback)
+        countries, species = countries_in(world_map), _filled(table, SPECIES_COLUMNS)
+        taxa = distinct_texts(table[species[0]])[0][rows] + 1 if species else np.zeros(len(rows), int)
+        stated = _stated(name, table, rows, countries, feedback)
         outside, slip = _outside(lonlat, stated, taxa, zero, countries)
-        if _rows_are_to_blame(points.name, outside, slip, (stated != NO_STATE).sum(), feedback):
+        if _rows_are_to_blame(name, outside, slip, (stated != NO_STATE).sum(), feedback):
             unchecked = stated == NO_STATE
-            drop(outside & zero, ZERO)
-            for number, name in enumerate(_SLIPS, 1):
-                drop(outside & (slip == number), f"{OUTSIDE}, but inside with {name}")
-            drop(outside, OUTSIDE)
+            yield drop(outside & zero, ZERO)
+            for number, fault in enumerate(_SLIPS, 1):
+                yield drop(outside & (slip == number), f"{OUTSIDE}, but inside with {fault}")
+            yield drop(outside, OUTSIDE)
         box = (*lonlat.min(axis=0), *lonlat.max(axis=0))
         for layer, why in CENTRES.items():
-            drop(_at_centres(lonlat, taxa, countries.centres(layer, box)), why)
+            yield drop(_at_centres(lonlat, taxa, countries.centres(layer, box)), why)
     else:
         feedback.warn(
-            f"{points.name}: QGIS's borders (world_map.gpkg) were not found, so the records were not checked against "
+            f"{name}: QGIS's borders (world_map.gpkg) were not found, so the records were not checked against "
             "their countries, or for lying at the centre of a country or province."
         )
     twice = np.abs(x) == np.abs(y)
     alone = _alone(lonlat, (twice | (zero & unchecked)) & ~doubtful, ~doubtful)
-    drop(alone & zero, ZERO)
-    drop(alone, TWICE)
-    points.reason[rows[doubtful]] = reason[doubtful]
-    if doubtful.any():
-        first = rows[doubtful.argmax()]
-        feedback.warn(
-            f"{points.name}: left out {doubtful.sum():,} of {len(rows):,} records whose place looks wrong. The first "
-            f"is {points.where(first)}: {points.reason[first]}. Correct them, or set KEEP_DOUBTFUL to keep them."
-        )
+    yield drop(alone & zero, ZERO)
+    yield drop(alone, TWICE)
 
 
-def _stated(points: Points, rows: Array, countries: Countries, feedback: Feedback) -> Array:
+def country_columns(table: pd.DataFrame) -> list[str]:
+    return _filled(table, COUNTRY_COLUMNS)
+
+
+def _filled(table: pd.DataFrame, keys: tuple[str, ...]) -> list[str]:
+    return [name for name in columns_named(table, keys) if table[name].notna().any()]
+
+
+def _stated(name: str, table: pd.DataFrame, rows: Array, countries: Countries, feedback: Feedback) -> Array:
     """The state that each row names, in the first column that names a known one."""
     stated, unknown = np.full(len(rows), NO_STATE, "U3"), []
-    for column in filter(None, (points.find([key]) for key in COUNTRY_COLUMNS)):
-        codes, texts = distinct_texts(points.table[column])
+    for column in country_columns(table):
+        codes, texts = distinct_texts(table[column])
         states = np.array([countries.state_named(text) for text in texts])[codes[rows]]
         stated = np.where(stated == NO_STATE, states, stated)
         unknown.append((codes[rows], texts))
     names = {tidy(texts[code]) for codes, texts in unknown for code in np.unique(codes[stated == NO_STATE])}
-    if listed := sorted(name[:40] for name in names if name.lower() not in MISSING):
+    if listed := sorted(text[:40] for text in names if text.lower() not in MISSING):
         feedback.note(
-            f"{points.name}: records were not checked against these countries, which the borders do not have: "
+            f"{name}: records were not checked against these countries, which the borders do not have: "
             f"{', '.join(listed[:10])}{', and more' * (len(listed) > 10)}."
         )
     return stated

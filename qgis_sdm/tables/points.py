@@ -14,7 +14,7 @@ from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.sources import PointSource
-from ..geo.crs import WGS84, is_geographic
+from ..geo.crs import WGS84, fits_degrees, is_geographic
 from . import vocabulary as known
 from .columns import columns_named, is_named
 from .coordinates import (
@@ -28,6 +28,7 @@ from .coordinates import (
 )
 from .files import read_table
 from .flags import flagged, obscuring
+from .misplaced import country_columns, misplaced
 from .numerals import MISSING, Numbers, decimal_mark, distinct_texts, parse_numbers, tidy, with_numbers
 from .status import found_marks, given_marks
 from .vocabulary import SPECIES_COLUMNS as SPECIES_COLUMNS
@@ -115,13 +116,20 @@ class Points:
 
 
 def read_points(
-    source: PointSource, feedback: Feedback, *, located: bool = True, role: Role = "presence", any_basis: bool = False
+    source: PointSource,
+    feedback: Feedback,
+    *,
+    located: bool = True,
+    role: Role = "presence",
+    any_basis: bool = False,
+    check_places: bool = False,
 ) -> Points:
     """Read a table or layer of points, and give each unusable row its reason.
 
     With `located=False` (samples with data) coordinates are optional. The role "presence" drops rows marked absent,
     "absence" drops those marked present, and "background" neither. All three drop the rows that their source flags,
-    though not fossils and living specimens with `any_basis`. The role "site" keeps every row that has a place.
+    though not fossils and living specimens with `any_basis`. They also drop rows whose place looks wrong,
+    with `check_places` or where the table names countries. The role "site" keeps every row that has a place.
     """
     points = _read_rows(source, feedback)
     if source.x is not None and source.y is not None:
@@ -139,6 +147,8 @@ def read_points(
         _drop_marked(points, source, "absent" if role == "presence" else "present", located, feedback)
     if not source.keep_doubtful:
         _drop_flagged(points, known.FLAGS if any_basis else known.BASIS_FLAGS + known.FLAGS, feedback)
+        if check_places or country_columns(points.table):
+            _drop_misplaced(points, source.world_map, feedback)
     exact = is_named(source.x_field, known.TRUE_COORDINATES_NAME)
     obscured_m = None if exact else obscuring(points.table, points.decimal)
     return replace(points, obscured_m=obscured_m, keep_doubtful=source.keep_doubtful)
@@ -335,6 +345,22 @@ def _drop_flagged(points: Points, flags: tuple[known.Flag, ...], feedback: Feedb
         raise SdmError(f"{points.name}: no record is left, as the source flags them all {listed}")
     say = feedback.warn if 2 * kept.sum() < usable else feedback.note
     say(f"{points.name}: rows that their source flags were left out {listed}")
+
+
+def _drop_misplaced(points: Points, world_map: str | None, feedback: Feedback) -> None:
+    if points.crs is None and not fits_degrees(points.x, points.y):
+        feedback.note(f"{points.name}: the places were not checked for errors, as their CRS is not known.")
+        return
+    xy, dropped = np.column_stack([points.x, points.y]), []
+    xy[points.reason != ""] = np.nan
+    for rows, why in misplaced(points.name, points.table, xy, points.crs or WGS84, world_map, feedback):
+        points.reason[rows] = why
+        dropped += rows.tolist()
+    if dropped:
+        feedback.warn(
+            f"{points.name}: records were left out because their place looks wrong ({len(dropped):,}). The first is "
+            f"{points.where(min(dropped))}: {points.reason[min(dropped)]}. Correct them, or set KEEP_DOUBTFUL."
+        )
 
 
 def _listed(names: Iterable[str]) -> str:

@@ -34,6 +34,7 @@ HEMISPHERE_COLUMNS = _names("hemisphere hemisferio hemi utmhemisphere ns")
 
 # Other columns, each in the order of preference.
 
+COUNTRY_COLUMNS = ("countrycode", "country", "countryname", "placecountryname", "iso2", "iso3", "pais", "país", "pays")
 SPECIES_COLUMNS = _names(
     "species scientificname speciesname taxon taxonname spid sp especie sciname binomial individualtaxoncanonicalname "
     "scientific speciesnam"  # as a shapefile cuts them

@@ -411,7 +411,7 @@ def test_species_names(read):
 
 def test_a_real_download_agrees_with_pandas():
     path = shared("data/americas/acaule.csv")
-    points = read_points(PointSource("acaule", str(path)), Feedback())
+    points = read_points(PointSource("acaule", str(path), keep_doubtful=True), Feedback())
     truth = exact_csv(path)
     np.testing.assert_array_equal(points.x, truth.lon.where(truth.lat.notna()))
     assert pd.Series(points.reason).value_counts().to_dict() == {"": 1082, "no coordinates": 284}

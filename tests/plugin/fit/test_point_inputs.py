@@ -145,7 +145,7 @@ def test_unusable_rows_are_counted_before_folds_are_made(fit, records, clean):
 def test_the_ledger_accounts_for_a_real_download(fit, tmp_path):
     path, rasters = shared("data/americas/acaule.csv"), sloth(["bio1", "bio12"])["PREDICTORS"]
     done = fit(path, PREDICTORS=rasters, OUTPUT_SAMPLES=tmp_path / "samples.csv")
-    rows = pd.read_csv(path).dropna(subset=["lon", "lat"])
+    rows = pd.read_csv(path).query("lon < -60 and lat > -60")  # without its errors of place
     left, dx, _, top, _, dy = gdal.Open(str(rasters[0])).GetGeoTransform()
     valid = np.isfinite(read_raster(rasters[0]) + read_raster(rasters[1]))
     cells = np.floor([(rows.lat - top) / dy, (rows.lon - left) / dx]).astype(int).T
@@ -153,8 +153,12 @@ def test_the_ledger_accounts_for_a_real_download(fit, tmp_path):
     on_land = on_grid[valid[tuple(on_grid.T)]]
     used = len(np.unique(on_land, axis=0))
     assert (done.count.read, done.count.used, done["OCCURRENCES_USED"]) == (1366, used, used)
-    assert {"on NoData": 0} | done.count.dropped == {
+    assert {"on NoData": 0, "off the grid": 0} | done.count.dropped == {
         "no coordinates": 284,
+        "outside the stated country": 2,
+        "outside the stated country, but inside with both signs flipped": 9,
+        "a coordinate of exactly 0": 6,
+        "the same number twice": 1,
         "off the grid": len(cells) - len(on_grid),
         "on NoData": len(on_grid) - len(on_land),
         "duplicate in its cell": len(on_land) - used,

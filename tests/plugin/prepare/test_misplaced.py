@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 from qgis.core import QgsProcessingException
 
-from support import shared
+import qgis_sdm as sdm
+from support import shared, write_raster
 
 OUTSIDE = "outside the stated country"
 ANDES = [("PE", *place) for place in np.random.default_rng(0).uniform((-73, -15), (-71, -13), (30, 2)).round(4)]
@@ -94,3 +95,47 @@ def test_real_downloads_lose_only_their_errors(run, tmp_path):
     assert kept > 1000
     kept, wrong = dropped("myrcia/occ_data_noclean.csv")
     assert (kept, len(wrong)) == (59, 0)
+
+
+@pytest.fixture
+def andes(tmp_path):
+    """Rasters of the whole tropics, and Peruvian records of which the last lost its sign and fell in India."""
+    random = np.random.default_rng(0)
+    rasters = [
+        write_raster(tmp_path / f"{n}.tif", random.random((40, 160)), transform=(-80, 1, 0, 20, 0, -1)) for n in "ab"
+    ]
+    rows = [*ANDES, ("PE", 75.2, 13.5)]
+    table = pd.DataFrame(rows, columns=["country", "lon", "lat"]).assign(species="herb")
+    table.to_csv(tmp_path / "herb.csv", index=False)
+    return table, rasters
+
+
+def test_fits_check_places_where_the_table_names_countries(run, andes, tmp_path):
+    given = {
+        "OCCURRENCES": tmp_path / "herb.csv",
+        "PREDICTORS": andes[1],
+        "KEEP_DUPLICATES": True,
+        "VALIDATION": "none",
+    }
+    why = f"{OUTSIDE}, but inside with both signs flipped"
+    assert f"1 dropped: {why}; 30 used" in run("maxent", **given, OUTPUT_REPORT=tmp_path / "a.html").log
+    assert f"{why}: 1" in (tmp_path / "a.html").read_text(encoding="utf-8")
+    assert "31 used" in run("maxent", **given, KEEP_DOUBTFUL=True).log
+    run("manyspecies", **given, METHOD="maxent", OUTPUT_FOLDER=tmp_path / "many")
+    assert pd.read_csv(tmp_path / "many/summary.csv").occurrences_used.tolist() == [30]
+    area = run("studyarea", OCCURRENCES=given["OCCURRENCES"], SHAPE="hull", BUFFER_KM=0, OUTPUT=tmp_path / "a.gpkg")
+    assert area["AREA_KM2"] < 50_000  # two degrees square
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_python_says_what_it_cannot_check_without_borders(qgis_app, andes):
+    from sdm_toolbox.algorithms.layers.inputs import world_map
+
+    def ledger(table, **more):
+        return sdm.fit(table, predictors=andes[1], keep_duplicates=True, validation="none", **more).ledger
+
+    blind = ledger(andes[0])
+    assert blind.records[0].used == 31
+    assert any("not checked against their countries" in warning for warning in blind.warnings)
+    assert ledger(andes[0], world_map=world_map()).records[0].used == 30
+    assert not any("borders" in warning for warning in ledger(andes[0].drop(columns="country")).warnings)
