@@ -16,6 +16,7 @@ from .evaluate.report import Report
 from .evaluate.responsecurves import ResponseCurves
 from .exchange.exportmodel import ExportModel
 from .exchange.importlambdas import ImportLambdas
+from .fit.addsurveys import AddSurveys
 from .fit.fit import FitAlgorithm
 from .framework.base import icon
 from .layers.vectorfiles import vector_formats
@@ -59,6 +60,7 @@ ALGORITHMS = (
     SamplingBias,
     ExpertMap,
     Dispersal,
+    AddSurveys,
     Evaluate,
     VariableImportance,
     ResponseCurves,

@@ -73,7 +73,7 @@ def write_model_report(run: Run, model: Model, summary: MapSummary | None, feedb
     from ...qgis_sdm.report.model import model_page, unscored_page
     from ...qgis_sdm.review.review import library_versions, review
 
-    if model.samples is None:  # a fit to records alone must not fail for its report
+    if not model.can_be_scored:  # such as a fit to records alone, which must not fail for its report
         write_report(run, lambda: unscored_page(model.name, model.ledger.with_messages(feedback)))
         return
     found = review(model, feedback, summary, run.get("BIAS", ()), run["SHOW_RECORDS"], world_map())

@@ -21,7 +21,8 @@ class ExportModel(Algorithm):
         "again. Its thresholds are rounded down by up to 1%, as an exact one is the score of one record.\n\n"
         "Kernel densities, uLSIF, LOBAG-OC and range bagging, and ensembles with them, cannot predict without the "
         "predictor values of their records, from which anyone with the same rasters can find the records' cells. They "
-        "are refused, unless you say that the records may be revealed.\n\n"
+        "are refused, unless you say that the records may be revealed. Unless you say so, the copy also leaves "
+        "out any effect of place, from SPATIAL or from surveys.\n\n"
         "A Maxent model without a prior can also be saved as a .lambdas file, which Java Maxent projects to the same "
         "map with clamping on."
     )
@@ -57,4 +58,4 @@ class ExportModel(Algorithm):
         if path := run.outputs.file("OUTPUT_LAMBDAS"):
             path.write_text(lambdas_text(model, run.feedback), encoding="utf-8")
         if run.outputs.wanted("OUTPUT_MODEL"):
-            run.outputs.model(exported(model, run.feedback))
+            run.outputs.model(exported(model, run.feedback, run["REVEAL_RECORDS"]))

@@ -8,6 +8,11 @@ from ..framework import common
 from ..framework import parameters as p
 from ..framework.parameters import Parameter
 
+_SPATIAL = (
+    "Add an effect of place, so that far-away places with a like climate but no records go dark. It needs a sampling "
+    "bias, a target group or absences, or it maps where people looked. It stays the same under another climate."
+)
+
 
 def study_parameters(offsets: bool = True) -> list[Parameter]:
     return [
@@ -15,7 +20,7 @@ def study_parameters(offsets: bool = True) -> list[Parameter]:
         *common.predictors(optional=True),
         *common.fields("OCCURRENCES"),
         *(_offsets() if offsets else []),
-        *p.advanced(*_background(), *_validation()),
+        *p.advanced(p.flag("SPATIAL", "Also learn where the species is", _SPATIAL), *_background(), *_validation()),
         *common.seed(),
     ]
 

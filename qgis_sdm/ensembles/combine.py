@@ -125,7 +125,7 @@ def _samples(
         )
     needs_prior = any(model.priors for model in models)
     for source in models:
-        if source.samples is None or (needs_prior and not source.priors):
+        if source.samples is None or not source.can_be_scored or (needs_prior and not source.priors):
             continue
         others = [model.samples for model in models if model.samples is not None]
         if (joined := _joined(source.samples, others, variables)) is None:
@@ -139,6 +139,7 @@ def _samples(
                 f"{(~samples.presence).sum():,} other points from the samples of its {source.method.label} model."
             )
             samples = replace(samples, fold=np.full_like(samples.fold, SHARED))
+        samples = replace(samples, spatial=any(model.estimator.surfaces for model in models))
         rates = source.priors.at_samples
         return replace(
             source, priors=replace(source.priors, at_samples=None if rates is None else rates[kept])

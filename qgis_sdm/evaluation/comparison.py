@@ -142,7 +142,7 @@ def _common_samples(models: Mapping[str, Model], feedback: Feedback) -> tuple[Sa
             common[label] = replace(samples, fold=reference.fold)
         elif _can_refit_on(samples, reference):
             feedback.note(f"'{label}' was refitted on the background and folds of '{first}'.")
-            common[label] = replace(reference.keeping(samples.names), bias=None, prior=None)
+            common[label] = replace(reference.keeping(samples.names), bias=None, prior=None, spatial=samples.spatial)
         else:
             raise SdmError(
                 f"'{label}' and '{first}' were fitted to different rows, so their scores cannot be compared; fit them "

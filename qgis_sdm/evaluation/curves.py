@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -58,7 +58,7 @@ class Curve:
 
 
 def response_curves(model: Model, feedback: Feedback, folds_alone: bool = True) -> list[Curve]:
-    """A curve for each predictor that the fit uses, without any prior.
+    """A curve for each predictor that the fit uses, without any prior or effect of place.
 
     Without `folds_alone`, single-predictor curves get no spread, which saves a fit per predictor and fold.
     """
@@ -88,7 +88,7 @@ def response_curves(model: Model, feedback: Feedback, folds_alone: bool = True) 
         marginal = _response(
             [_suitability(estimator, rows) for estimator in (model.estimator, *(fit.estimator for fit in fold_fits))]
         )
-        single = samples.keeping([variable.name])
+        single = replace(samples.keeping([variable.name]), spatial=False)
         by_itself = _response([alone(single, mask, values) for mask in masks])
         return Curve(variable, values, marginal, by_itself, records[:, j], others[:, j], closest.get(j))
 

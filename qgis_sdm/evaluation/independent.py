@@ -84,8 +84,9 @@ def evaluate_independent(model: Model, data: IndependentData, inputs: Projection
 
 def _on_rasters(projection: Projection, points: Points, feedback: Feedback) -> tuple[_Scored, Array]:
     sites = sites_on(points, projection.stack, feedback)
-    score = projection.score_rows(np.array(sites.columns, np.float32)[:, sites.usable], feedback)
     cells = projection.stack.grid.cells(sites.xy[sites.usable])
+    at = projection.locate(projection.stack.grid, cells)
+    score = projection.score_rows(np.array(sites.columns, np.float32)[:, sites.usable], at, feedback)
     return _Scored(score, np.ones(len(score)), cells, projection.prior), sites.reason
 
 
@@ -99,9 +100,9 @@ def _in_columns(model: Model, points: Points, inputs: ProjectionInputs, feedback
 def _drawn(projection: Projection, data: IndependentData, feedback: Feedback) -> _Scored:
     draw = draw_background(projection.stack, data.background_size, data.seed, feedback)
     feedback.note(f"The records were scored against {len(draw.cells):,} background cells drawn from the rasters.")
-    area = projection.stack.grid.areas(*draw.cells.T)
+    area, at = projection.stack.grid.areas(*draw.cells.T), projection.locate(projection.stack.grid, draw.cells)
     return _Scored(
-        projection.score_rows(draw.values.T.astype(np.float32), feedback), area, draw.cells, projection.prior
+        projection.score_rows(draw.values.T.astype(np.float32), at, feedback), area, draw.cells, projection.prior
     )
 
 
@@ -153,7 +154,7 @@ def _repeated(
 def _check_independence(
     model: Model, points: Points, presences: _Scored, projection: Projection | None, feedback: Feedback
 ) -> None:
-    repeated = None if model.samples is None else _repeated(model, points, presences, projection, feedback)
+    repeated = None if not model.can_be_scored else _repeated(model, points, presences, projection, feedback)
     if repeated is None:
         feedback.note("Whether the model was trained on any of these records could not be checked.")
         return

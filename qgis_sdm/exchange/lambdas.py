@@ -155,6 +155,8 @@ def lambdas_text(model: Model, feedback: Feedback) -> str:
         raise SdmError(
             f"Only a Maxent model has a .lambdas file, and this is: {model.method.label}. Leave OUTPUT_LAMBDAS empty."
         )
+    if model.estimator.place is not None:
+        feedback.warn("A .lambdas file cannot hold the effect of place, so Java will map the predictors' part alone.")
     if model.priors:
         raise SdmError(
             "A .lambdas file cannot hold the model's prior or expert map, so Java would draw another map; leave "

@@ -13,8 +13,9 @@ from ..core.ledger import Ledger, OffsetEntry, RecordCount
 from ..methods.densities.gaussian import Gaussian
 from ..methods.learners.splits import Splits
 from ..model.file import fingerprint
+from ..model.folds import MIN_RECORDS
 from ..model.maptags import SCORE_STEP, round_scores
-from ..model.model import Model, Priors, Step
+from ..model.model import Model, Priors, Step, assessed
 from ..model.scales import Scaling
 from ..model.training import Estimator
 from ..offsets.matching import self_weighted_mean
@@ -58,8 +59,25 @@ def _parts(value: object) -> Iterator[object]:
         yield from _parts(tuple(getattr(value, field.name) for field in fields(value)))
 
 
-def exported(model: Model, feedback: Feedback) -> Model:
+def _without_place(model: Model, feedback: Feedback) -> Model:
+    """A surface peaks at the records or the surveyed sites, and smoothing it would only blur what can be sharpened."""
+    feedback.warn(
+        "The model's effect of place shows where its records or surveys are, so the copy leaves it out: its maps "
+        "differ from the model's, and follow the predictors alone. If the sites are not sensitive, set REVEAL_RECORDS."
+    )
+    samples = model.samples and replace(model.samples, spatial=False)
+    bare = replace(model, estimator=model.estimator.without_place(), samples=samples, original="")
+    if samples is None or np.bincount(samples.presence, minlength=2).min() < MIN_RECORDS:
+        return bare
+    return assessed(replace(bare, cached_thresholds={}, cached_thresholds_without_prior={}), feedback.quiet())
+
+
+def exported(model: Model, feedback: Feedback, reveal: bool = False) -> Model:
     """A copy built from the fields that are known to be safe, so that a field added later is left out."""
+    if model.estimator.surfaces and reveal:
+        feedback.warn("The copy keeps the model's effect of place, which shows where its records or surveys are.")
+    elif model.estimator.surfaces:
+        model = _without_place(model, feedback)
     if model.original:
         return model
     rounding = SCORE_STEP * (not any(getattr(part, "keeps_records", False) for part in _parts(model.estimator)))

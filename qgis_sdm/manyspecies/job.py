@@ -65,6 +65,7 @@ class LoadedJob:
             [(offset.role, offset.origin, offset.tags and offset.tags.metadata()) for offset in environment.offsets],
             [inputs.added_weight, environment.expert_levels, study.inflation or environment.cell_count],
             None if self._absence_rows else _content(study, study.others),
+            *["spatial"] * inputs.spatial,
             # Each species then draws its own background, from cells that the shared one may have missed.
             *([inputs.buffer_km, rasters] if inputs.buffer_km else []),
         )

@@ -152,7 +152,7 @@ def novelty_map(
     def measure(window: Window, block: Array) -> tuple[Array, Array, Array, Array]:
         least, distance = np.full((2, window.height * window.width), np.nan, np.float32)
         which = np.full(len(least), CLASS_NODATA, np.uint8)
-        for where, values, _ in projection.runs(block, _RUN):
+        for where, values, _, _ in projection.runs(block, None, _RUN):
             feedback.check()
             projection.extrapolation.count(values)
             least[where], which[where] = _mess(similarities, values)

@@ -11,6 +11,7 @@ from ..core.arrays import Array
 from ..core.samples import Samples
 from ..geo.crs import is_geographic
 from ..geo.distances import in_space
+from .place import excess_of_records, locations
 from .validation import EvaluationSet, defined_mean
 
 _MOST_SITES = 400  # to measure distances to; more would cost time, and outline the same places
@@ -45,10 +46,19 @@ def _by_location(samples: Samples, xy: Array) -> list[Predictor]:
         return 2 * places @ places[samples.presence & samples.without(fold)].mean(axis=0) - lengths
 
     predictors: list[Predictor] = [lambda fold: -to_record(fold), near_centre]
+    if samples.spatial:  # the model has this smoother, so beating the others would not show that predictors matter
+        predictors.append(lambda fold: _place_alone(samples, samples.without(fold)))
     if samples.absences:
         to_absence = _nearest(samples, ~samples.presence, places, lengths)
         predictors.append(lambda fold: np.arctan2(to_absence(fold), to_record(fold)))  # their ratio, safe at 0
     return predictors
+
+
+def _place_alone(samples: Samples, rows: Array) -> Array:
+    sites, (landscape, area) = locations(samples), samples.landscape(rows)
+    records, rates = np.flatnonzero(rows & samples.presence), area * samples.offset(landscape)
+    surface = sites and excess_of_records(sites, records, landscape, rates)
+    return surface(sites) if sites and surface else np.zeros(len(rows))
 
 
 def _nearest(samples: Samples, sites: Array, places: Array, lengths: Array) -> Predictor:

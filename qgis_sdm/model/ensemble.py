@@ -13,7 +13,7 @@ from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.samples import Samples, Variable
 from ..core.storing import stored
-from ..methods import method_named
+from ..geo.locations import Locations
 from ..methods.base import Method, TrainingData
 from ..methods.matching import Matching
 from ..methods.settings import Settings
@@ -50,26 +50,23 @@ class Ensemble(Composite):
     def _has_prior(self) -> bool:
         return any(member.has_prior for member in self.members)
 
-    def log_ratio(self, values: Array) -> Array:
-        return self.score(values, None)
-
-    def score(self, values: Array, log_prior: Array | None) -> Array:
-        each = self.suitabilities(values, None if log_prior is None else np.exp(log_prior))
+    def score(self, values: Array, log_prior: Array | None, at: Locations | None = None) -> Array:
+        each = self.suitabilities(values, None if log_prior is None else np.exp(log_prior), at)
         with np.errstate(divide="ignore"):
             score = np.log(np.average(each, axis=0, weights=[member.weight for member in self.members]))
         # A prior that no member was fitted with multiplies the result, as it does for any model.
         return score if log_prior is None or self._has_prior else score + log_prior
 
-    def suitabilities(self, values: Array, prior: Array | None) -> Array:
+    def suitabilities(self, values: Array, prior: Array | None, at: Locations | None) -> Array:
         pairs = zip(self.members, self.matchings, strict=True)
-        return np.array([member.suitability(matching(values), prior, self.clamp) for member, matching in pairs])
+        return np.array([member.suitability(matching(values), prior, self.clamp, at) for member, matching in pairs])
 
     def unclamped(self) -> Ensemble:
         return replace(self, clamp=False)
 
     @property
     def method(self) -> Method:
-        methods = [method_named(member.method_id) for member in self.members]
+        methods = [member.method for member in self.members]
         labels = ", ".join(dict.fromkeys(method.label for method in methods))
         return Method(
             id="ensemble",

@@ -125,12 +125,23 @@ class Model:
                 f"This model holds no records and background, which {purpose} needs; use the file that a fit wrote "
                 "from both, rather than an exported or imported one."
             )
+        if not self.can_be_scored:
+            raise SdmError(
+                f"The surveys found the species at {'every' if self.samples.presence.any() else 'no'} site, and "
+                f"{purpose} needs sites of both kinds; use the model of the records for that."
+            )
         return self.samples
+
+    @property
+    def can_be_scored(self) -> bool:
+        """It has samples; and if they are surveys, these both found and missed the species."""
+        samples = self.samples
+        return samples is not None and (not samples.absences or 0 < samples.presence.mean() < 1)
 
     @property
     def training_rows(self) -> Array:
         """A mask of the samples that `estimator` was fitted to."""
-        samples = self.require_samples("this")
+        samples = self.samples or self.require_samples("this")
         return samples.usable | (not self.without_test)
 
     def test_fit(self, feedback: Feedback) -> FoldFit | None:

@@ -11,8 +11,10 @@ from ..core.arrays import Array, log_sum_exp
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.samples import Samples
+from ..geo.locations import Locations
 from .model import Model
 from .scales import Scaling, calibrate
+from .surveyed import Surveyed
 from .training import Estimator, train
 from .validation import FoldFit
 
@@ -27,14 +29,18 @@ class StandardError:
     """The error of the 0 to 1 suitability, from k refits that each leave out a fold (Efron & Tibshirani 1993).
 
     The variance is (k − 1) × var(refits), and the bias is (k − 1) × (mean(refits) − fit). Added to these are the
-    squared change that recalibration would make, and for an ensemble the variance of its members.
+    squared change that recalibration would make, and for an ensemble the variance of its members. A model with
+    surveys has a posterior, which gives the error instead.
     """
 
     def __init__(self, model: Model, without_prior: bool, feedback: Feedback) -> None:
         self._model, self._fits, self._slope = model, list[FoldFit](), 1.0
         self._share = 1.0  # of the refits' variance, that fits as large as the model would have
         self._calibrated: Scaling | None = None
-        if model.samples is not None:
+        self._posterior = None
+        if model.samples is not None and isinstance(model.estimator.fit, Surveyed):
+            self._posterior = model.estimator.fit.standard_error(model.samples)
+        elif model.samples is not None:
             samples, self._fits = model.resampled(feedback)
             if len(self._fits) < 2:
                 raise SdmError(
@@ -53,13 +59,23 @@ class StandardError:
         else:
             feedback.warn("The ensemble holds no records, so its uncertainty is only how far its models disagree.")
 
-    def __call__(self, values: Array, prior: Array | None, score: Array, clamp: bool, feedback: Feedback) -> Array:
+    def __call__(
+        self,
+        values: Array,
+        prior: Array | None,
+        score: Array,
+        clamp: bool,
+        feedback: Feedback,
+        at: Locations | None = None,
+    ) -> Array:
         """(n,) from (n, p) values, and the model's (n,) score at them. Safe on any thread."""
+        if self._posterior:
+            return self._posterior(values, prior, at, score)
         estimator, variance, refits = self._model.estimator, np.zeros(len(values)), []
         suitability = estimator.scale(prior)(score)
         for fit in self._fits:
             feedback.check()
-            refits.append(fit.estimator.scale(prior)(fit.estimator.score(values, prior, clamp)))
+            refits.append(fit.estimator.scale(prior)(fit.estimator.score(values, prior, clamp, at)))
         if refits:
             spread = (len(refits) - 1) * np.var(refits, axis=0)
             bias = (len(refits) - 1) * (np.mean(refits, axis=0) - suitability)
@@ -69,7 +85,7 @@ class StandardError:
             variance += np.square(self._calibrated.apply(self._slope * score) - suitability)
         elif estimator.scaling.transform == "rank":
             variance += _RANK_ERROR**2
-        return np.sqrt(variance + estimator.disagreement(values, prior, clamp))
+        return np.sqrt(variance + estimator.disagreement(values, prior, clamp, at))
 
 
 def _share_without_chance(model: Model, samples: Samples, fits: Sequence[FoldFit], feedback: Feedback) -> float:

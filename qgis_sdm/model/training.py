@@ -15,9 +15,12 @@ from ..core.feedback import Feedback
 from ..core.samples import Samples, Variable
 from ..core.storing import stored
 from ..core.threads import threaded
+from ..geo.locations import Locations
 from ..methods import method_named
 from ..methods.base import Borrowed, Fit, Method, Scale, TrainingData, WarmStart
+from ..methods.maxent import MAXENT
 from ..methods.settings import Settings
+from .place import Surface, excess_of_records, locations
 from .scales import Scaling, calibrate
 
 _MIN_EFFECTIVE_ROWS = 100
@@ -53,11 +56,29 @@ class Estimator:
     scaling: Scaling
     scaling_without_prior: Scaling | None = None  # where there was a prior
     chosen: Settings = field(default_factory=dict)  # what the automatic settings came to
+    place: Surface | None = None
 
-    def score(self, values: Array, prior: Array | None = None, clamp: bool = True) -> Array:
-        """(n,) log ratio + log prior, from (n, p) values. The (n,) `prior` must be on its training scale."""
-        fit, selected = self._applied(values, clamp)
-        return fit.score(selected, None if prior is None else np.log(prior))
+    def score(
+        self, values: Array, prior: Array | None = None, clamp: bool = True, at: Locations | None = None
+    ) -> Array:
+        """(n,) log ratio + log prior + the effect of place, from (n, p) values.
+
+        The (n,) `prior` must be on its training scale. Without locations, place is left out.
+        """
+        (fit, selected), log_prior = self._applied(values, clamp), None if prior is None else np.log(prior)
+        score = fit.score(selected, log_prior, at) if isinstance(fit, Composite) else fit.score(selected, log_prior)
+        return score if self.place is None or at is None else score + self.place(at)
+
+    @property
+    def surfaces(self) -> list[Surface]:
+        """Its own effect of place, and its members'. Without any, it needs no locations."""
+        own = [] if self.place is None else [self.place]
+        return own + [surface for member in self.members for surface in member.estimator.surfaces]
+
+    def without_place(self) -> Estimator:
+        """Nothing of any effect of place remains in it."""
+        bare = self.with_members(lambda member: replace(member, estimator=member.estimator.without_place()))
+        return replace(bare, fit=bare.fit.without_place() if isinstance(bare.fit, Composite) else bare.fit, place=None)
 
     @property
     def members(self) -> tuple[Member, ...]:
@@ -68,12 +89,15 @@ class Estimator:
         """With each member changed, such as by renaming its predictors."""
         return replace(self, fit=replace(self.fit, members=tuple(map(change, self.members)))) if self.members else self  # type: ignore[type-var]
 
-    def disagreement(self, values: Array, prior: Array | None, clamp: bool) -> Array | float:
+    def disagreement(
+        self, values: Array, prior: Array | None, clamp: bool, at: Locations | None = None
+    ) -> Array | float:
         """The variance of the members' suitabilities, where there are several."""
         if len(self.members) < 2:
             return 0.0
         fit, selected = self._applied(values, clamp)
-        each, weights = cast(Composite, fit).suitabilities(selected, prior), [member.weight for member in self.members]
+        each = cast(Composite, fit).suitabilities(selected, prior, at)
+        weights = [member.weight for member in self.members]
         squares = np.square(each - np.average(each, axis=0, weights=weights))
         return np.average(squares, axis=0, weights=weights) * len(each) / (len(each) - 1)
 
@@ -93,8 +117,9 @@ class Estimator:
         self, samples: Samples, rows: Array | slice = slice(None), feedback: Feedback | None = None
     ) -> Array:
         values, prior = samples.values[rows], None if samples.prior is None else samples.prior[rows]
+        at = sites[rows] if self.surfaces and (sites := locations(samples)) else None
         return _in_runs(
-            lambda run: self.score(values[run], None if prior is None else prior[run]),
+            lambda run: self.score(values[run], None if prior is None else prior[run], at=at and at[run]),
             len(values),
             feedback or Feedback(),
         )
@@ -117,20 +142,26 @@ class Member:
     def has_prior(self) -> bool:
         return self.estimator.scaling_without_prior is not None
 
+    @property
+    def method(self) -> Method:
+        fit = self.estimator.fit
+        return fit.method if isinstance(fit, Composite) else method_named(self.method_id)
+
     def refitted(self, samples: Samples, names: Sequence[str], rows: Array, feedback: Feedback, quick: bool) -> Member:
         """On these predictors, and with only the offsets that it had."""
         own = replace(
             samples.keeping(names),
             bias=samples.bias if self.biased else None,
             prior=samples.prior if self.has_prior else None,
+            spatial=self.estimator.place is not None,
         )
-        method = method_named(self.method_id)
+        method = self.method
         estimator = train(own, rows, method, method.resolve(self.settings), self.seed, feedback, quick)
         return replace(self, estimator=estimator, variables=own.variables)
 
-    def suitability(self, values: Array, prior: Array | None, clamp: bool) -> Array:
+    def suitability(self, values: Array, prior: Array | None, clamp: bool, at: Locations | None) -> Array:
         prior = prior if self.has_prior else None
-        return self.estimator.scale(prior)(self.estimator.score(values, prior, clamp).astype(float))
+        return self.estimator.scale(prior)(self.estimator.score(values, prior, clamp, at).astype(float))
 
 
 class Composite(Fit):
@@ -150,8 +181,19 @@ class Composite(Fit):
         """With the training range and the scale that follow from the members'."""
 
     @abstractmethod
-    def suitabilities(self, values: Array, prior: Array | None) -> Array:
-        """(members, n): what each member gives at the (n, p) values."""
+    def score(self, values: Array, log_prior: Array | None, at: Locations | None = None) -> Array:
+        """The locations are for the members that have an effect of place."""
+
+    def log_ratio(self, values: Array) -> Array:
+        return self.score(values, None)
+
+    def suitabilities(self, values: Array, prior: Array | None, at: Locations | None) -> Array:
+        """(members, n): what each member gives at the (n, p) values. Needed only where there are several."""
+        raise NotImplementedError
+
+    def without_place(self) -> Composite:
+        """Without what it holds for an effect of place of its own."""
+        return self
 
     @property
     def uses_background(self) -> bool:
@@ -215,6 +257,11 @@ class Problem:
         transform, log_ratio = method.transform_for(samples.absences), np.zeros(len(self.landscape))
         if transform in ("cloglog", "rank"):
             log_ratio = _in_runs(lambda run: fit.log_ratio(self.training.background[run]), len(log_ratio), feedback)
+        place, sites = None, locations(samples)
+        if samples.spatial and sites and (place := self._place(sites, fit if method is MAXENT else None, feedback)):
+            if transform == "share":  # which must not pass 1
+                place = replace(place, heights=place.heights.clip(max=0))
+            log_ratio = log_ratio + place(sites[self.landscape])
         plain = None if samples.prior is None else calibrate(transform, log_ratio, self.area, None, None)
         scaling = self.scaling(method, log_ratio)
         if transform == "rank" and fit.uses_background and samples.saturation is not None:
@@ -222,7 +269,14 @@ class Problem:
             at_records, around = samples.saturation[self.rows & samples.presence], samples.saturation[self.landscape]
             excess = np.mean(1 / at_records) / np.average(1 / around, weights=self.training.weights)
             scaling, plain = scaling.divided(excess), plain and plain.divided(excess)
-        return Estimator(fit, self.domain, scaling, plain, feedback.chosen)
+        return Estimator(fit, self.domain, scaling, plain, feedback.chosen, place)
+
+    def _place(self, sites: Locations, maxent: Fit | None, feedback: Feedback) -> Surface | None:
+        """Maxent says how many records to expect, as a more flexible method would explain its own records away."""
+        maxent = maxent or MAXENT.fit(self.training, MAXENT.resolve({}), feedback.quiet())
+        log_rate = maxent.log_ratio(self.training.background)
+        rates = self.training.weights * np.exp(log_rate - log_rate.max())
+        return excess_of_records(sites, np.flatnonzero(self.rows & self.samples.presence), self.landscape, rates)
 
     def scaling(self, method: Method, log_ratio: Array) -> Scaling:
         """From a fit's log ratio at `training.background`."""

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from threading import Lock
+from typing import cast
 
 import numpy as np
 
 from ..core.arrays import Array, cell_keys, common_rows, scramble
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
-from ..core.samples import UNSEEN
+from ..core.samples import UNSEEN, Samples
+from ..geo.locations import Locations
 from ..model.model import Model
 from ..model.units import temperature_units_differ, units_differ
 from ..rasters.names import is_temperature
@@ -80,7 +82,7 @@ def _refuse(problems: list[str], what: str) -> None:
 
 def _changed_units(model: Model, rows: Array, values: Array, tolerance: float) -> list[str]:
     """With a tolerance below 1, this also lists what only deserves a closer look."""
-    domain, then_all = model.estimator.domain, model.require_samples("checking units").values[rows]
+    domain, then_all = model.estimator.domain, cast(Samples, model.samples).values[rows]
     problems = []
     for j, span in zip(domain.columns, domain.upper - domain.lower, strict=True):
         if model.variables[j].categorical:
@@ -96,7 +98,8 @@ def _changed_units(model: Model, rows: Array, values: Array, tolerance: float) -
 
 
 class Extrapolation:
-    """Counts, from any thread, the values outside the training range and the classes that training never saw.
+    """Counts, from any thread, the values outside the training range and the classes that training never saw;
+    and the rows that an effect of place does not reach.
 
     If the units could not be checked earlier, it refuses temperatures that cannot be in the model's units.
     """
@@ -110,8 +113,10 @@ class Extrapolation:
         self._units_known, self._lowest, self._highest = units_known, np.array(np.inf), np.array(-np.inf)
         self._clamped = clamp and model.estimator.fit.uses_background
         self._outside, self.total, self._lock = np.zeros(len(domain.columns), np.int64), 0, Lock()
+        self._meshes, self._unplaced = [surface.mesh for surface in model.estimator.surfaces], 0
 
-    def count(self, values: Array) -> None:
+    def count(self, values: Array, at: Locations | None = None) -> None:
+        placed = np.any([mesh.holds(mesh.positions(at)) for mesh in self._meshes], axis=0).sum() if at else 0
         outside = np.zeros_like(self._outside)
         lower, upper = self._lower.astype(values.dtype), self._upper.astype(values.dtype)
         lowest, highest = values.min(axis=0)[self._columns], values.max(axis=0)[self._columns]
@@ -122,6 +127,7 @@ class Extrapolation:
             self._outside += outside
             self._lowest, self._highest = np.fmin(self._lowest, lowest), np.fmax(self._highest, highest)
             self.total += len(values)
+            self._unplaced += len(values) - int(placed)
 
     def _check_temperatures(self) -> None:
         ranges = zip(np.c_[self._lower, self._upper], np.c_[self._lowest, self._highest], strict=True)
@@ -136,6 +142,11 @@ class Extrapolation:
     def report(self, feedback: Feedback, unit: str = "cells", predicted: bool = True) -> None:
         if self.total and not self._units_known:
             self._check_temperatures()
+        if self._meshes and self._unplaced and predicted:
+            (feedback.warn if 2 * self._unplaced > self.total else feedback.info)(
+                f"The model's effect of place was left out in {self._unplaced:,} of {self.total:,} {unit}, which are "
+                "far from the sites that it was learnt at, or have no coordinates. There the predictors alone decide."
+            )
         for variable, count in zip(self._variables, self._outside.tolist(), strict=True):
             if not count:
                 continue

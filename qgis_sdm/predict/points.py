@@ -9,6 +9,7 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
+from ..geo.locations import Locations
 from ..model.classes import Coder
 from ..model.model import Model
 from ..offsets.matching import MatchedPrior, check_priors, match_prior_columns
@@ -55,6 +56,13 @@ def predict_points(
 
 
 def score_columns(model: Model, points: Points, inputs: ProjectionInputs, feedback: Feedback) -> PointScores:
+    return _scored(*match_columns(model, points, inputs, feedback), feedback)
+
+
+def match_columns(
+    model: Model, points: Points, inputs: ProjectionInputs, feedback: Feedback
+) -> tuple[Prediction, Array, Sites]:
+    """The model with its prior, the (bands, n) values that it takes from the points' own columns, and the sites."""
     if inputs.prior or inputs.expert_map or inputs.study_area:
         raise SdmError(
             "PRIOR and EXPERT_MAP need PREDICTORS rasters; where the predictors are columns, use PRIOR_FIELD."
@@ -80,11 +88,19 @@ def score_columns(model: Model, points: Points, inputs: ProjectionInputs, feedba
     prior = match_prior_columns(model, inputs.prior_field, rates, sites.xy[rows], values, inputs.trust_units, feedback)
     table = np.full((len(sites.columns), len(sites.reason)), np.nan)
     table[:, rows] = np.array([*values.T, *rates])
-    return _scored(Prediction(model, prior, inputs.clamp, units_known), table, sites, feedback)
+    return Prediction(model, prior, inputs.clamp, units_known), table, sites
+
+
+def site_locations(prediction: Prediction, sites: Sites) -> Locations | None:
+    """On rasters a site has the value of its cell, so that it agrees with the map."""
+    if isinstance(prediction, Projection) and sites.cell is not None:
+        return prediction.locate(prediction.stack.grid, sites.cell)
+    return Locations(sites.xy, sites.crs) if prediction.model.estimator.surfaces else None
 
 
 def _scored(prediction: Prediction, values: Array, sites: Sites, feedback: Feedback) -> PointScores:
-    scores, name = PointScores(prediction.score_rows(values, feedback), sites.reason, prediction.prior), sites.name
+    score = prediction.score_rows(values, site_locations(prediction, sites), feedback)
+    scores, name = PointScores(score, sites.reason, prediction.prior), sites.name
     empty = np.isnan(scores.score)
     reasons, counts = np.unique(scores.reason[empty].astype(str), return_counts=True)
     why = "; ".join(f"{count:,} {reason}" for reason, count in zip(reasons, counts, strict=True))

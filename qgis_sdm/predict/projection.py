@@ -84,7 +84,7 @@ class Projection(Prediction):
     @classmethod
     def of_fit(cls, model: Model, study: Study, clamp: bool) -> Projection:
         """On the rasters that the model was fitted to."""
-        environment, cells = study.environment, model.require_samples("a map").cell
+        environment, cells = study.environment, None if model.samples is None else model.samples.cell
         if not isinstance(environment, RasterEnvironment) or cells is None:
             raise SdmError("With FIELDS there are no rasters to map; map the model with Predict.")
         offsets = [offset for offset in environment.offsets if offset.role == "prior"]
@@ -115,10 +115,10 @@ class Projection(Prediction):
                 f"No cell has a value in all of these, so the map would be empty; check that they overlap: {sources}."
             )
 
-    def score_window(self, window: Window | None, block: Array, feedback: Feedback) -> Runs:
+    def score_window(self, window: Window, block: Array, feedback: Feedback) -> Runs:
         """Score a block and pass the result to the observer, so that a report need not read the rasters again."""
-        runs = list(self.score(block, feedback))
-        if self.observer and window:
+        runs = list(self.score(block, self.locate(self.stack.grid, window), feedback))
+        if self.observer:
             self.observer(window, block, runs)
         return runs
 

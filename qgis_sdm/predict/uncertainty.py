@@ -38,8 +38,9 @@ def predict_with_uncertainty(
 
     def predict(window: Window, block: Array) -> tuple[tuple[Array, float] | None, Array]:
         runs, errors = projection.score_window(window, block, feedback), np.full(block[0].size, np.nan, np.float32)
-        for (where, values, prior), (_, score) in zip(projection.runs(block), runs, strict=True):
-            errors[where] = standard_error(values, prior, score, projection.clamp, feedback)
+        inputs = projection.runs(block, projection.locate(stack.grid, window))
+        for (where, values, prior, at), (_, score) in zip(inputs, runs, strict=True):
+            errors[where] = standard_error(values, prior, score, projection.clamp, feedback, at)
         return maker.convert(runs, window) if maker else None, errors
 
     with maker or nullcontext(), MapWriter(error_path, stack.grid, ["standard error of suitability"]) as writer:

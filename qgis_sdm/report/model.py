@@ -6,9 +6,11 @@ import math
 from collections.abc import Mapping
 
 from ..core.ledger import Ledger
+from ..model.surveyed import SURVEYS
 from ..model.verdict import UNPROVEN
 from ..review.review import Review
 from .commands import Script, command_blocks
+from .evidence import evidence_blocks, place_figures
 from .history import history_blocks
 from .maps import map_figures
 from .page import Block, Bullets, Caution, Heading, Page, Section, Table
@@ -48,8 +50,12 @@ def model_page(review: Review, software: Mapping[str, str]) -> Page:
 
 
 def unscored_page(name: str, ledger: Ledger) -> Page:
-    """All that can be said of a fit that had no background."""
-    verdict: list[Block] = ["For scores, a map and response curves, fit the model with PREDICTORS or a BACKGROUND."]
+    """All that can be said of a fit that had no background, or of surveys that all had the same result."""
+    verdict: list[Block] = [
+        "Scores, a map and response curves need surveys that both found and missed the species."
+        if any(count.role == SURVEYS for count in ledger.records)
+        else "For scores, a map and response curves, fit the model with PREDICTORS or a BACKGROUND."
+    ]
     verdict += map(Caution, ledger.warnings)
     entries = Bullets([*ledger.lines(), *ledger.notes])
     shortened = Folders([]).in_blocks
@@ -59,12 +65,14 @@ def unscored_page(name: str, ledger: Ledger) -> Page:
 def _map(review: Review) -> list[Block]:
     if review.maps is None:
         return ["There is no map: no rasters were given, and the model's rows have no coordinates."]
-    return [*map_figures(review.maps, review.model.partition.scheme not in UNBLOCKED)]
+    figures = map_figures(review.maps, review.model.partition.scheme not in UNBLOCKED)
+    return [*figures, *place_figures(review.maps.frame, review.place)]
 
 
 def _scores(review: Review) -> list[Block]:
     evaluation, ranges = review.evaluation, review.ranges
     blocks: list[Block] = [
+        *evidence_blocks(review.evidence),
         score_table(evaluation),
         roc_figure(evaluation),
         confusion_table(evaluation, evaluation.summaries[-1]),

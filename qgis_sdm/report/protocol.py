@@ -12,11 +12,11 @@ from ..core.samples import Samples
 from ..core.wording import listed, show
 from ..evaluation.performance import Outcome, flattered
 from ..geo.crs import crs_name
-from ..methods import method_named
 from ..methods.base import Method
 from ..methods.maxent.terms import MaxentFit
 from ..methods.settings import Settings
 from ..model.file import HOLDS_LOCATIONS
+from ..model.surveyed import Surveyed
 from ..model.training import Estimator, Member
 from ..review.review import Review
 from .page import Block, Bullets, Heading, Table
@@ -49,6 +49,10 @@ _REFERENCES = {
     "Vignali et al. 2020": "Vignali et al. (2020) Ecology and Evolution 10: 11488–11506",
     "Zurell et al. 2020": "Zurell et al. (2020) Ecography 43: 1261–1277",
 }
+_SPATIAL = (
+    "An effect of place was added to the log rate: the log of the records near each place over the number that Maxent "
+    "expected there, averaged over exponential kernels of three widths."
+)
 _EARLIER = (
     "An earlier version saved this model. It did not record selections or the steps before the fit, and some of its "
     "defaults were different: use that version to get the same map."
@@ -116,6 +120,8 @@ def _data(review: Review) -> list[str]:
     species = "[name of the species]" if model.name == count.source else model.name  # it had only a file's name
     rows = model.training_rows
     records, contrast = int((rows & samples.presence).sum()), _contrast(samples, rows)
+    if isinstance(model.estimator.fit, Surveyed):
+        records, contrast = count.used, f"{len(rows):,} surveyed sites, where it was found at {records:,}"
     sentences = [
         f"We modelled the distribution of {species} from {records:,} occurrence records and {contrast}.",
         *preparation(model.history, ["OCCURRENCES"]),
@@ -180,13 +186,29 @@ def _fitting(review: Review) -> list[str]:
     sentences += [f"We {step.summary[0].lower()}{step.summary[1:]}" for step in model.history if step.table]
     if any(step.chose_on_folds and step.algorithm != "ensemble" for step in model.history):
         sentences.append("Such choices were made on fixed folds (Vignali et al. 2020).")
+    if isinstance(fit := model.estimator.fit, Surveyed):
+        return [*sentences, *_surveys(fit, model.estimator.place is not None)]
+    sentences += [_SPATIAL] * bool(model.estimator.surfaces)
     if len(members := model.estimator.members) > 1:
         return [*sentences, f"Suitability, from 0 to 1, is the weighted mean of {listed(map(_member, members))}."]
     return [*sentences, f"Suitability, from 0 to 1, is {_TRANSFORMS[model.estimator.scaling.transform]}."]
 
 
+def _surveys(fit: Surveyed, placed: bool) -> list[str]:
+    records = fit.members[0]
+    settings = "; ".join(_settings(records.method, records.settings, records.estimator))
+    return [
+        f"The records were fitted first, with {records.method.label}{settings and f' ({settings})'}.",
+        *[_SPATIAL] * bool(records.estimator.surfaces),
+        "The map is the probability of presence at a survey. Its log odds are an intercept, plus a slope times the "
+        f"records model's log rate, plus a Gaussian process on the predictors{' and one on location' * placed}.",
+        f"These were fitted to the surveys as the posterior mode. The slope came to {fit.slope:.2f}, from a prior of "
+        "1 ± 0.5. Validation held out surveys, and kept the records model as it was.",
+    ]
+
+
 def _member(member: Member) -> str:
-    method = method_named(member.method_id)
+    method = member.method
     details = [f"weight: {member.weight:.0%}", *_settings(method, member.settings, member.estimator)]
     return f"{method.label} ({'; '.join(details)})"
 

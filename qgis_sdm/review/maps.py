@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import cast
 
 import numpy as np
 
@@ -14,9 +15,13 @@ from ..core.samples import SHARED, Samples
 from ..core.sources import RasterSource
 from ..geo.crs import spatial_reference
 from ..geo.grid import Grid
+from ..geo.locations import Locations
 from ..maps.threshold import cell_thresholds
 from ..model.model import Model
+from ..model.place import Surface
 from ..model.scales import Scaling
+from ..model.surveyed import Surveyed
+from ..model.training import Estimator
 from ..offsets.rates import open_offsets, product_at
 from ..rasters.sites import on_grid
 from .coverage import beyond_points
@@ -159,6 +164,20 @@ def background_maps(model: Model) -> tuple[ModelMaps | None, Ranges | None]:
     prior = None if samples.prior is None else samples.prior[others]
     maps = _rasterized(rasterizer, score, model.estimator.scaling, cuts, prior, area)
     return _with_samples(maps, samples, samples.xy), ranges
+
+
+def place_maps(estimator: Estimator, maps: ModelMaps) -> dict[str, Array]:
+    """The log₂ of the effect of place that came from the 'records', and from the 'surveys', where there is one."""
+    surveyed, grid = isinstance(estimator.fit, Surveyed), maps.frame.grid
+    from_records = (estimator.members[0].estimator if surveyed else estimator).surfaces
+    surfaces = {"records": next(iter(from_records), None), "surveys": estimator.place if surveyed else None}
+    land = ~np.isnan(maps.suitability)
+    found = {source: np.full(land.shape, np.nan) for source, surface in surfaces.items() if surface}
+    for source, values in found.items():
+        values[land] = cast(Surface, surfaces[source])(Locations(grid.centres(np.argwhere(land)), grid.crs)) / math.log(
+            2
+        )
+    return found
 
 
 def _map_grid(grid: Grid, overview: Overview) -> Grid:

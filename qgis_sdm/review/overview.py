@@ -130,11 +130,12 @@ class MapSummary:
 
         total = sum(area for _, area in projection.stack.scan(thin, feedback.part(0, 0.5)))
         cells, values = self._lattice.gathered()
-        parts = np.array_split(values, 1 + len(cells) // RUN, axis=1)
 
-        score = np.concatenate(
-            list(threaded(lambda part: projection.score_rows(part, feedback), parts, feedback.part(0.5, 1)))
-        )
+        def scored(part: Array) -> Array:
+            return projection.score_rows(values[:, part], projection.locate(grid, cells[part]), feedback)
+
+        parts = np.array_split(np.arange(len(cells)), 1 + len(cells) // RUN)
+        score = np.concatenate(list(threaded(scored, parts, feedback.part(0.5, 1))))
         projection.extrapolation.report(feedback, "cells" if self._lattice.step == 1 else "sampled cells")
         area = grid.areas(*cells.T)
         ranges = Ranges.of(score, area * (total / area.sum()), self.thresholds, len(cells) * (self._lattice.step > 1))

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.ledger import Ledger
@@ -16,6 +17,7 @@ from ..core.samples import Samples
 from ..core.sources import RasterSource
 from ..evaluation.aicc import model_aicc
 from ..evaluation.curves import Curve, response_curves
+from ..evaluation.evidence import Evidence, weigh_evidence
 from ..evaluation.importance import Importance, model_importance
 from ..evaluation.performance import Evaluation, evaluate_samples
 from ..geo.borders import border_lines
@@ -23,7 +25,7 @@ from ..methods.maxent import MAXENT, automatic_classes
 from ..model.file import fingerprint
 from ..model.model import Model
 from ..model.verdict import Verdict
-from .maps import MapFrame, ModelMaps, background_maps, raster_maps
+from .maps import MapFrame, ModelMaps, background_maps, place_maps, raster_maps
 from .overview import MapSummary, Ranges
 
 
@@ -42,6 +44,8 @@ class Review:
     thresholds: Mapping[str, float]  # those of the ranges, as suitabilities
     shows_records: bool
     verdict: Verdict
+    evidence: Evidence
+    place: Mapping[str, Array]  # on the maps' frame, by what it was learnt from
 
 
 def review(
@@ -87,6 +91,8 @@ def review(
         levels,
         show_records,
         model.verdict,
+        weigh_evidence(model, feedback.part(1, 1)),
+        place_maps(model.estimator, maps) if maps else {},
     )
 
 

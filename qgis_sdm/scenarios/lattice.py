@@ -49,6 +49,11 @@ class Lattice:
         return len(self.rows), len(self.columns)
 
     @property
+    def cells(self) -> Array:
+        """(n, 2) rows and columns of the source, row by row."""
+        return np.reshape(np.meshgrid(self.rows, self.columns, indexing="ij"), (2, -1)).T
+
+    @property
     def areas(self) -> Array:
         return self.source.areas(self.rows[:, None], self.columns)
 

@@ -71,9 +71,10 @@ class _Refits:
         self._areas, self._reach = loaded.lattice.areas.ravel(), reach.ravel()
         self.cuts: list[tuple[Projection, float, Array]] = []  # each fit, its threshold and its range today
         model, whole = load_model(species.path), species.projection
+        self._at = whole.locate(loaded.lattice.source, loaded.lattice.cells)
         score = self._scores(whole, today)
         self._known, inside = ~np.isnan(score), (score >= species.cut) & self._reach
-        if model.samples is None or inside.sum() < (_LEAST_CELLS if loaded.lattice.step > 1 else 1):
+        if not model.can_be_scored or inside.sum() < (_LEAST_CELLS if loaded.lattice.step > 1 else 1):
             return
         try:
             fits = model.resampled(self._feedback)[1]
@@ -88,7 +89,7 @@ class _Refits:
             self.cuts.append((projection, cut, (score >= cut) & self._reach))
 
     def _scores(self, projection: Projection, block: Array) -> Array:
-        return projection.score_rows(block.reshape(len(block), -1), self._feedback)
+        return projection.score_rows(block.reshape(len(block), -1), self._at, self._feedback)
 
     def variance(self, identity: Identity, block: Array) -> float:
         stack, changes = self._loaded.stack(identity, self._feedback), []

@@ -129,9 +129,9 @@ def _predict(
     """A block's suitability, range and novel cells."""
     suitability = np.full(block[0].size, np.nan, np.float32)
     inside, novel = np.zeros((2, block[0].size), bool)
-    for where, values, prior in projection.runs(block):
+    for where, values, prior, at in projection.runs(block, projection.locate(projection.stack.grid, window)):
         feedback.check()
-        score = projection.model.estimator.score(values, prior, projection.clamp)
+        score = projection.model.estimator.score(values, prior, projection.clamp, at)
         suitability[where], inside[where] = species.tags.from_score(score), score >= species.cut
         if novelty:
             novel[where] = species.novelty(values)
@@ -140,7 +140,7 @@ def _predict(
 
 def _check_values(projection: Projection, sample: Array) -> None:
     """Refuse other class codes or units. They show everywhere, so the lattice is enough."""
-    for _, values, *_ in projection.runs(sample):
+    for _, values, *_ in projection.runs(sample, None):
         projection.extrapolation.count(values)
     projection.extrapolation.report(Feedback())
 

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from ..core.arrays import Array
+from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.history import Step
-from ..core.samples import SHARED, TEST
+from ..core.samples import SHARED, TEST, Samples
 from ..methods import method_named
 from ..methods.base import Borrowed
 from ..model.folds import Partition, partition
@@ -18,6 +19,7 @@ from ..model.model import Model, fit_model
 from ..offsets.saturation import allow_for_saturation
 from ..tables.frames import joined
 from ..tables.points import pooled_name
+from .options import Options
 from .own_maps import refuse_own_maps
 from .study import SpeciesData, Study
 
@@ -39,6 +41,7 @@ def fit_species(
     asked = Partition("none") if options.records_alone else options.partition
     samples, made = partition(data.samples, asked, options.seed, feedback, data.groups)
     samples = allow_for_saturation(samples, data.occurrences, options.seed, feedback)
+    samples = _spatial(samples, options, feedback) if options.spatial else samples
     model = fit_model(
         samples,
         method,
@@ -53,6 +56,20 @@ def fit_species(
         history=(replace(step or Step(method.id, ""), summary=f"Fitted with {method.label}."),),
     )
     return model, replace(data, samples=samples)
+
+
+def _spatial(samples: Samples, options: Options, feedback: Feedback) -> Samples:
+    if samples.xy is None:
+        raise SdmError(
+            "SPATIAL needs coordinates for every record and every point that they are compared with; set X_FIELD and "
+            "Y_FIELD, remove the rows that have none, or turn SPATIAL off."
+        )
+    if samples.drawn is not None and samples.bias is None:
+        feedback.warn(
+            "SPATIAL without a BIAS or a target group also learns where people looked: places that were not searched "
+            "go dark. Use it so only if the whole area was searched about evenly."
+        )
+    return replace(samples, spatial=True)
 
 
 def sample_table(data: SpeciesData) -> tuple[pd.DataFrame, Array]:

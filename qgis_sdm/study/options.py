@@ -57,6 +57,8 @@ class Options:
         An expert's range, as a prior.
     expert_share : float
         The share of the occurrences that is expected inside it.
+    spatial : bool
+        Also learn where the species is, beyond what the predictors say.
     keep_duplicates : bool
         Keep several records in one cell.
     add_occurrences : bool
@@ -96,6 +98,7 @@ class Options:
     prior_field: tuple[str, ...] = ()
     expert_map: Region | None = None
     expert_share: float = 0.9
+    spatial: bool = False
     keep_duplicates: bool = False
     add_occurrences: bool = True
     added_weight: float | None = None
@@ -150,6 +153,8 @@ class Options:
             raise SdmError(
                 "BIAS cannot be used with ABSENCES: surveyed absences share the records' sampling effort already."
             )
+        if self.spatial and self.records_alone:
+            raise SdmError("SPATIAL compares the records with the places round them; give BACKGROUND or ABSENCES too.")
         if self.records_alone and not method_named(self.method).presence_only:
             raise SdmError(
                 "With FIELDS there are no rasters to draw from, so give BACKGROUND or ABSENCES points with the same "

@@ -50,7 +50,7 @@ class Trials:
         method, samples, feedback = self._method, self._criterion.samples, self._feedback
         problem, scorer = self._prepared(fold)
         fold_scores: dict[int, Score] = {}
-        if method.sweep is not None:
+        if method.sweep is not None and not samples.spatial:  # a sweep knows nothing of place
             with suppress(SdmError):  # plain fits will tell which of the remaining candidates are at fault
                 for result in method.sweep(problem.training, run, problem.domain.select(samples.values), feedback):
                     feedback.check()

@@ -34,11 +34,11 @@ class ProcessFit(Fit):
     def log_ratio(self, values: Array) -> Array:
         inputs, log_odds = self.scores(values), np.empty(len(values))
         for rows in tiles(len(values), len(self.centres)):
-            log_odds[rows] = matmul(_kernel(inputs[rows], self.centres, values.shape[1]), self.heights)
+            log_odds[rows] = matmul(gaussian_kernel(inputs[rows], self.centres, values.shape[1]), self.heights)
         return log_odds + matmul(inputs, self.slopes)
 
 
-def _kernel(inputs: Array, centres: Array, predictors: int) -> Array:
+def gaussian_kernel(inputs: Array, centres: Array, predictors: int) -> Array:
     """exp(−d² / 2p): two random places are about 1.4 length scales apart, however many predictors there are."""
     exponent = matmul(inputs, centres.T / predictors)
     exponent -= np.square(inputs).sum(axis=1)[:, None] / (2 * predictors)
@@ -51,15 +51,15 @@ def fit_process(training: TrainingData, feedback: Feedback) -> ProcessFit:
     cases = _thinned(cases_of(training), rng)
     scores = NormalScores.of(training.variables, training.background)
     inputs = scores(cases.values)
-    spread = _rounded(np.cov(inputs[:, :-1], rowvar=False, aweights=cases.weights, ddof=0))
+    spread = np.cov(inputs[:, :-1], rowvar=False, aweights=cases.weights, ddof=0)
     sides = np.split(inputs, [cases.presence_count])
-    centres = np.vstack([_random_centres(_rounded(side.mean(axis=0)), spread, rng) for side in sides])
+    centres = np.vstack([random_centres(side.mean(axis=0), spread, CENTRES // 2, rng) for side in sides])
     # In these coordinates the prior is a standard normal, so the mode is a ridge regression.
-    variances, axes = eigh(_kernel(centres, centres, predictors))
+    variances, axes = eigh(gaussian_kernel(centres, centres, predictors))
     curved = AMPLITUDE * axes[:, variances > 1e-3] / np.sqrt(variances[variances > 1e-3])
     linear = np.r_[np.full(inputs.shape[1] - 1, predictors**-0.5), 30]  # the intercept has a nearly flat prior
-    features = np.c_[matmul(_kernel(inputs, centres, predictors), curved), inputs * linear]
-    mode = _ridge_logistic(features, cases, feedback)
+    features = np.c_[matmul(gaussian_kernel(inputs, centres, predictors), curved), inputs * linear]
+    mode = ridge_logistic(features, cases, feedback)
     return ProcessFit(scores, centres, curved @ mode[: -len(linear)], linear * mode[-len(linear) :], False)
 
 
@@ -67,11 +67,11 @@ def _rounded(moments: Array) -> Array:
     return np.rint(moments.astype(float) / MOMENT_STEP) * MOMENT_STEP
 
 
-def _random_centres(mean: Array, covariance: Array, rng: np.random.Generator) -> Array:
-    """Half the centres, drawn from a normal law. Real rows, even with jitter, could reveal the records."""
-    variances, axes = np.linalg.eigh(np.atleast_2d(covariance))
+def random_centres(mean: Array, covariance: Array, count: int, rng: np.random.Generator) -> Array:
+    """Drawn from a normal law. Real rows, even with jitter, could reveal the records."""
+    variances, axes = np.linalg.eigh(np.atleast_2d(_rounded(covariance)))
     root = axes * np.sqrt(variances.clip(MOMENT_STEP / 2)) @ axes.T
-    return mean + np.c_[rng.standard_normal((CENTRES // 2, len(root))) @ root, np.zeros(CENTRES // 2)]
+    return _rounded(mean) + np.c_[rng.standard_normal((count, len(root))) @ root, np.zeros(count)]
 
 
 def _thinned(cases: Cases, rng: np.random.Generator) -> Cases:
@@ -88,17 +88,19 @@ def _thinned(cases: Cases, rng: np.random.Generator) -> Cases:
     return Cases(cases.values[rows], cases.present[rows], np.concatenate(weights), len(kept[0]))
 
 
-def _ridge_logistic(features: Array, cases: Cases, feedback: Feedback) -> Array:
+def ridge_logistic(
+    features: Array, cases: Cases, feedback: Feedback, offset: Array | float = 0.0, start: Array | None = None
+) -> Array:
     """Minimises the weighted log loss plus half the squared coefficients, by damped Newton steps."""
 
     def loss(coefficients: Array) -> float:
-        wrong = (1 - 2 * cases.present) * matmul(features, coefficients)
+        wrong = (1 - 2 * cases.present) * (offset + matmul(features, coefficients))
         return cases.weights @ np.logaddexp(0, wrong) + coefficients @ coefficients / 2
 
-    coefficients = np.zeros(features.shape[1])
+    coefficients = np.zeros(features.shape[1]) if start is None else start.copy()
     for _ in range(50):
         feedback.check()
-        fitted = logistic(matmul(features, coefficients))
+        fitted = logistic(offset + matmul(features, coefficients))
         gradient = matmul(features.T, cases.weights * (fitted - cases.present)) + coefficients
         scaled = features * np.sqrt(cases.weights * fitted * (1 - fitted))[:, None]
         step = solve(matmul(scaled.T, scaled) + np.eye(len(gradient)), gradient)

@@ -1,0 +1,72 @@
+"""What the records and the surveys each bring to a model of both, on surveys that were held out."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..core.feedback import Feedback
+from ..methods.learners.cases import logistic
+from ..model.model import Model
+from ..model.place import locations
+from ..model.surveyed import Surveyed
+from ..model.validation import EvaluationSet, defined_mean, fit_folds
+
+_MOST_BINS, _SITES_PER_BIN = 10, 20
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """Each AUC is a mean over the folds. Brier scores are of all the held-out sites together."""
+
+    both_auc: float = math.nan
+    records_auc: float = math.nan
+    surveys_auc: float = math.nan
+    brier: float = math.nan
+    surveys_brier: float = math.nan
+    prevalence_brier: float = math.nan  # of giving every site the share of the other folds' sites with the species
+    calibration: Array | None = None  # (bins, 3): the mean probability, the detections and the sites
+
+    @property
+    def cautions(self) -> list[str]:
+        doubt = (
+            "On held-out surveys the probabilities were no truer than one figure for every site. Use the map to rank "
+            "places at most, or survey more sites across the area."
+        )
+        return [doubt] if self.brier >= self.prevalence_brier else []
+
+    def __str__(self) -> str:
+        return (
+            f"On held-out surveys the AUC is {self.records_auc:.3f} for the records alone, {self.surveys_auc:.3f} for "
+            f"the surveys alone and {self.both_auc:.3f} for both. The Brier score is {self.brier:.4f}, and "
+            f"{self.prevalence_brier:.4f} for the prevalence alone; lower is better."
+        )
+
+
+def weigh_evidence(model: Model, feedback: Feedback) -> Evidence:
+    """All NaN unless the model has surveys and was validated."""
+    fit, samples = model.estimator.fit, model.samples
+    if not isinstance(fit, Surveyed) or samples is None or not samples.folds:
+        return Evidence()
+    both = model.fold_fits(feedback.part(0, 0.3))
+    method = replace(fit, uses_records=False, coefficients=None).method
+    alone = fit_folds(samples, method, {}, model.seed, feedback.quiet(), [each.fold for each in both])
+    own = fit.matching(fit.domain.select(samples.values, clamp=False))
+    records = fit.members[0].estimator.score(own, samples.prior, at=locations(samples))
+    aucs, chances = [], np.full((3, len(records)), np.nan)
+    for joint, single in zip(both, alone, strict=True):
+        contrast, held = EvaluationSet.held_out(samples, joint.fold), samples.fold == joint.fold
+        aucs.append([contrast.metric("auc", score) for score in (joint.score, records, single.score)])
+        chances[:2, held] = logistic(joint.score[held]), logistic(single.score[held])
+        chances[2, held] = samples.presence[~held].mean()
+    scored = ~np.isnan(chances[0])
+    if not scored.any():
+        return Evidence()
+    found, chances = samples.presence[scored], chances[:, scored]
+    bins = np.array_split(np.argsort(chances[0]), int(np.clip(len(found) // _SITES_PER_BIN, 2, _MOST_BINS)))
+    calibration = np.array([(chances[0, rows].mean(), found[rows].sum(), len(rows)) for rows in bins])
+    scores = [*map(defined_mean, zip(*aucs, strict=True)), *np.square(chances - found).mean(axis=1).tolist()]
+    return replace(Evidence(*scores), calibration=calibration)

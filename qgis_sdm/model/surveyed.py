@@ -1,0 +1,273 @@
+"""A records model with surveys added: logit P(present) = a + b·f + g(predictors) + s(place).
+
+f is the records model's log rate, and g and s are Gaussian processes. The records enter only through f, so thousands
+of biased ones cannot outvote the surveys; and with few surveys the priors keep the map near the records model's.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import cast
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
+from ..core.linalg import eigh, matmul
+from ..core.samples import Samples, Variable
+from ..core.storing import stored
+from ..geo.locations import Locations
+from ..methods.auto.process import ProcessFit, gaussian_kernel, random_centres, ridge_logistic
+from ..methods.auto.scores import NormalScores
+from ..methods.base import Method, TrainingData
+from ..methods.learners.cases import Cases, logistic
+from ..methods.matching import Matching
+from ..methods.settings import Settings
+from .ensemble import Ensemble
+from .place import Mesh, Surface, locations
+from .scales import Scaling
+from .training import Composite, Domain, Estimator, Member
+
+# Prior standard deviations, in log odds. Those of g's curved part and of s are 1.
+SLOPE_SD, LINEAR_SD, INTERCEPT_SD = 0.5, 0.5, 3.0
+USUAL_LOG_ODDS = -1.0  # the prior mean of a; that of b is 1
+REACHES = (0.1, 0.5)  # of s's two exponential kernels, in radii of the survey sites
+CENTRES, KNOTS = 200, 300
+SURVEYS = "surveys"  # their role in a ledger
+_MARGIN, _NODES = 1.0, 144
+_LEAST_LOG_RATE = -8.0  # one detection in an impossible place must not decide b
+_JITTER = 1e-3
+_RUN = 1024  # rows whose features fit the cache
+CITATION = (
+    "Fithian et al. (2015) Methods in Ecology and Evolution 6: 424–438; Rasmussen & Williams (2006) Gaussian Processes "
+    "for Machine Learning. MIT Press"
+)
+
+
+def _inverse_root(matrix: Array) -> Array:
+    """The symmetric one, which unlike the eigenvectors is the same on every computer."""
+    variances, axes = eigh(matrix.astype(float))
+    return matmul(axes / np.sqrt(variances.clip(0) + _JITTER), axes.T).astype(np.float32)
+
+
+@stored("survey-basis")
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """Features whose coefficients have a standard normal prior, for a + g and then for s (Nyström's approximation)."""
+
+    scores: NormalScores
+    predictors: int
+    centres: Array  # (k, inputs)
+    mesh: Mesh | None = None
+    knots: Array | None = None  # (m, 2) survey sites, as positions on the mesh
+
+    @classmethod
+    def of(cls, variables: tuple[Variable, ...], values: Array, sites: Locations | None, seed: int) -> Basis:
+        """From (n, p) values that span the landscape, and the surveys' sites. It sees none of their results."""
+        scores = NormalScores.of(variables, values)
+        inputs, rng = scores(values), np.random.default_rng([seed, 6])
+        spread = np.cov(inputs[:, :-1], rowvar=False, ddof=0)
+        basis = cls(scores, len(variables), random_centres(inputs.mean(axis=0), spread, CENTRES, rng))
+        if sites is None or (mesh := Mesh.over(sites, _MARGIN, _NODES)) is None:
+            return basis
+        return replace(basis, mesh=mesh, knots=_spread_out(mesh.positions(sites)).astype(np.float32))
+
+    def features(self, values: Array, at: Locations | None) -> Array:
+        inputs = self.scores(values)
+        kernel = gaussian_kernel(inputs, self.centres.astype(np.float32), self.predictors)
+        features = [matmul(kernel, self._curved), inputs * self._linear]
+        if self.mesh is not None:
+            positions = np.full((len(values), 2), np.nan) if at is None else self.mesh.positions(at)
+            held = self.mesh.holds(positions)[:, None]
+            near = self._nearness(np.where(held, positions, 0)) - self._usual_nearness
+            features.append(matmul(near * held, self._ground))
+        return np.hstack(features)
+
+    def process(self, coefficients: Array) -> ProcessFit:
+        """a + g."""
+        curved, linear = np.split(coefficients[: self.size_without_place], [len(self.centres)])
+        return ProcessFit(self.scores, self.centres, matmul(self._curved, curved), self._linear * linear, False)
+
+    def surface(self, coefficients: Array) -> Surface | None:
+        """s. Its mean at the knots is 0, so the probabilities keep their level where it is left out."""
+        if self.mesh is None:
+            return None
+        weights = matmul(self._ground, coefficients[self.size_without_place :].astype(np.float32))
+        heights = matmul(self._at_nodes, weights) - self._usual_nearness @ weights
+        return self.mesh.surface(heights.reshape(self.mesh.shape))
+
+    @property
+    def size_without_place(self) -> int:
+        return sum(self.centres.shape)
+
+    @cached_property
+    def _curved(self) -> Array:
+        return _inverse_root(gaussian_kernel(self.centres, self.centres, self.predictors))
+
+    @cached_property
+    def _linear(self) -> Array:
+        slopes = np.full(self.centres.shape[1] - 1, LINEAR_SD / np.sqrt(self.predictors))
+        return np.r_[slopes, INTERCEPT_SD].astype(np.float32)
+
+    @cached_property
+    def _ground(self) -> Array:
+        return _inverse_root(self._nearness(cast(Array, self.knots)))
+
+    @cached_property
+    def _usual_nearness(self) -> Array:
+        return self._nearness(cast(Array, self.knots)).mean(axis=0)
+
+    @cached_property
+    def _at_nodes(self) -> Array:
+        nodes = np.indices(cast(Mesh, self.mesh).shape).reshape(2, -1).T
+        return np.vstack([self._nearness(run) for run in np.split(nodes, range(_RUN, len(nodes), _RUN))])
+
+    def _nearness(self, positions: Array) -> Array:
+        """(n, knots): the covariance of s."""
+        (x, y), knots = positions.astype(np.float32).T[:, :, None], cast(Array, self.knots).T
+        distance = np.sqrt(np.square(x - knots[0]) + np.square(y - knots[1]))
+        step = cast(Mesh, self.mesh).step
+        return sum(np.exp(distance * (-step / reach)) for reach in REACHES) / len(REACHES)
+
+
+def _spread_out(positions: Array) -> Array:
+    """Up to KNOTS of them, each the farthest from those before it."""
+    (x, y), chosen, gap = positions.T.copy(), [0], np.full(len(positions), np.inf)
+    while len(chosen) < KNOTS:
+        gap = np.minimum(gap, np.square(x - x[chosen[-1]]) + np.square(y - y[chosen[-1]]))
+        if gap.max() < 0.25:  # half a step, below which the mesh shows nothing
+            break
+        chosen.append(int(gap.argmax()))
+    return positions[chosen]
+
+
+@stored("surveyed")
+@dataclass(frozen=True, eq=False)
+class Surveyed(Composite):
+    """Its score is the log odds but for s, which its estimator holds. Refits keep the records model as it is."""
+
+    members: tuple[Member, ...]  # the records model alone
+    matching: Matching  # from the columns of the domain to the records model's
+    domain: Domain
+    basis: Basis
+    uses_records: bool = True  # False for the surveys alone
+    centre: float = 0.0  # of f, at the survey sites
+    coefficients: Array | None = None  # b's, then the basis's: the posterior mode, less the prior mean
+    clamp: bool = True
+
+    @classmethod
+    def unfitted(cls, records: Member, variables: tuple[Variable, ...], basis: Basis) -> Surveyed:
+        matched = Ensemble.of([records], variables)
+        return cls(matched.members, matched.matchings[0], matched.domain, basis)
+
+    def fitted(self, samples: Samples, rows: Array | slice, feedback: Feedback) -> Surveyed:
+        """To these rows of the surveys, starting from any earlier fit."""
+        log_rate, features = self._design(samples, rows)
+        fit, found = replace(self, centre=float(log_rate.mean())), samples.presence[rows]
+        offset, features = fit._with_records(log_rate, features)
+        cases = Cases(features, found.astype(float), np.ones(len(found)), int(found.sum()))
+        return replace(fit, coefficients=ridge_logistic(features, cases, feedback, offset, self.coefficients))
+
+    def estimator(self) -> Estimator:
+        scaling, place = Scaling("odds", 0.0), self.basis.surface(self._mode[1:])
+        return Estimator(self, self.domain, scaling, scaling if self.members[0].has_prior else None, place=place)
+
+    def score(self, values: Array, log_prior: Array | None, at: Locations | None = None) -> Array:
+        own, had_prior = self.matching(values), self.members[0].has_prior
+        log_odds = USUAL_LOG_ODDS + self._process.log_ratio(self._used(own))
+        if self.uses_records:
+            log_rate = self.log_rate(own, None if log_prior is None else np.exp(log_prior), at)
+            log_odds += self.slope * (log_rate - self.centre)
+        return log_odds if log_prior is None or had_prior else log_odds + log_prior
+
+    @property
+    def slope(self) -> float:
+        """b: how far the surveys bear the records model out."""
+        return float(1 + SLOPE_SD * self._mode[0]) * self.uses_records
+
+    def log_rate(self, own: Array, prior: Array | None, at: Locations | None) -> Array:
+        """f, from the (n, p) values of the records model's own variables."""
+        records = self.members[0]
+        prior = prior if records.has_prior else None
+        scaling = records.estimator.scaling_for(without_prior=prior is None)
+        score = records.estimator.score(own, prior, self.clamp, at).astype(float)
+        return np.logaddexp(np.minimum(score - scaling.log_normaliser + scaling.entropy, 20), _LEAST_LOG_RATE)
+
+    def standard_error(self, samples: Samples) -> Callable[[Array, Array | None, Locations | None, Array], Array]:
+        """By Laplace's approximation: a function of the model's (n, p) values, the prior, the locations and the score.
+
+        The interval of ± 2 standard errors in log odds is lopsided as a probability, so this is half its longer side.
+        """
+        offset, features = self._with_records(*self._design(samples, slice(None)))
+        chance = logistic(offset + matmul(features, self._mode.astype(np.float32)))
+        scaled = features * np.sqrt(chance * (1 - chance))[:, None]
+        root = _inverse_root(matmul(scaled.T, scaled) + np.eye(len(self._mode)))
+
+        def error(values: Array, prior: Array | None, at: Locations | None, score: Array) -> Array:
+            own = self.matching(self.domain.select(values, clamp=False))
+            log_rate, used, spread = self.log_rate(own, prior, at), self._used(own), np.empty(len(own))
+            for start in range(0, len(own), _RUN):
+                run = slice(start, start + _RUN)
+                _, features = self._with_records(log_rate[run], self.basis.features(used[run], at and at[run]))
+                spread[run] = np.linalg.norm(matmul(features, root), axis=1)
+            middle = -np.abs(score)  # the longer side is that towards a half
+            return (logistic(middle + 2 * spread) - logistic(middle)) / 2
+
+        return error
+
+    def unclamped(self) -> Surveyed:
+        return replace(self, clamp=False)
+
+    def without_place(self) -> Surveyed:
+        basis = replace(self.basis, mesh=None, knots=None)
+        return replace(self, basis=basis, coefficients=self._mode[: 1 + basis.size_without_place])
+
+    @property
+    def method(self) -> Method:
+        records = self.members[0].method
+        return Method(
+            id="addsurveys",
+            label=f"{records.label} with surveys",
+            help="The probability of presence, from a model of the records and from surveyed sites.",
+            citation="; ".join(dict.fromkeys(f"{records.citation}; {CITATION}".split("; "))),
+            transform="odds",
+            fit=self._refit,
+        )
+
+    def _refit(self, training: TrainingData, settings: Settings, feedback: Feedback) -> Surveyed:
+        samples, rows = cast(tuple[Samples, Array], training.origin)
+        if {variable.name for variable in self.members[0].variables} - set(samples.names):
+            raise SdmError(
+                "A model with surveys cannot do without a predictor of its records model; choose the predictors "
+                "first, and add the surveys last."
+            )
+        matched = self.unfitted(self.members[0], samples.variables, self.basis)
+        fit = replace(self, matching=matched.matching, domain=matched.domain)
+        # In an ensemble the rows may be another member's records and background, which say nothing of probability.
+        return fit.fitted(samples, rows, feedback) if samples.absences else fit
+
+    @property
+    def _mode(self) -> Array:
+        return cast(Array, self.coefficients)
+
+    @cached_property
+    def _process(self) -> ProcessFit:
+        return self.basis.process(self._mode[1:])
+
+    def _used(self, own: Array) -> Array:
+        return self.members[0].estimator.domain.select(own, clamp=False)
+
+    def _design(self, samples: Samples, rows: Array | slice) -> tuple[Array, Array]:
+        """f and the basis's features, at these rows."""
+        own, sites = self.matching(self.domain.select(samples.values[rows], clamp=False)), locations(samples)
+        prior, at = None if samples.prior is None else samples.prior[rows], sites and sites[rows]
+        log_rate = self.log_rate(own, prior, at) if self.uses_records else np.zeros(len(own))
+        return log_rate, self.basis.features(self._used(own), at)
+
+    def _with_records(self, log_rate: Array, features: Array) -> tuple[Array, Array]:
+        """The prior mean of the log odds, and the features with b's before them."""
+        centred = ((log_rate - self.centre) * self.uses_records).astype(np.float32)
+        return USUAL_LOG_ODDS + centred, np.c_[SLOPE_SD * centred, features]

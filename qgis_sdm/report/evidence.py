@@ -1,0 +1,71 @@
+"""The parts of a report on place and on surveys: what each adds, and whether the probabilities are true."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..evaluation.evidence import Evidence
+from ..review.maps import MapFrame
+from .charts import BLUE, DIVERGING, REFERENCE_LINE, points
+from .figures import Figure
+from .maps import value_map
+from .page import Block, Caution, Table
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def place_figures(frame: MapFrame, place: Mapping[str, Array]) -> list[Figure]:
+    """`place` has the log₂ of each effect, by what it was learnt from."""
+    style = {"limits": (-3, 3), "colours": DIVERGING, "ticks": ("÷8", "same", "×8")}
+    labels = {"records": "Factor on the rate", "surveys": "Factor on the odds"}
+    panels = [
+        partial(value_map, frame=frame, values=log2, title=f"Place, from the {source}", label=labels[source], **style)  # type: ignore[arg-type]
+        for source, log2 in place.items()
+    ]
+    caption = (
+        "The effect of place: where the species is more common (red) or less common (blue) than the predictors say. It "
+        "is part of the map, stays the same under another climate, and is left out in other regions. Like the map "
+        "itself, it shows roughly where the species was found."
+    )
+    return [Figure("place", caption, panels, len(panels), height=2.9)] if panels else []
+
+
+def evidence_blocks(evidence: Evidence) -> list[Block]:
+    if evidence.calibration is None:
+        return []
+    rows = [
+        ["Records alone", evidence.records_auc, None],
+        ["Surveys alone", evidence.surveys_auc, evidence.surveys_brier],
+        ["Records and surveys", evidence.both_auc, evidence.brier],
+        ["The surveys' prevalence", 0.5, evidence.prevalence_brier],
+    ]
+    caption = (
+        "On surveys that were held out, block by block. A higher AUC ranks sites better. A lower Brier score, the mean "
+        "squared error, has truer probabilities. Records alone give no probability."
+    )
+    table = Table(["Model", "AUC", "Brier score"], rows, caption, {"AUC": ".3f", "Brier score": ".4f"}, [2])
+    caption = (
+        "Calibration. Held-out sites are grouped by their predicted probability. Where it is true, a group lies on the "
+        "dashed line, within its 95% interval."
+    )
+    figure = Figure("calibration", caption, [partial(_calibration, bins=evidence.calibration)], height=2.6)
+    return [table, *map(Caution, evidence.cautions), figure]
+
+
+def _calibration(ax: Axes, bins: Array) -> None:
+    predicted, found, sites = bins.T
+    # Wilson's interval, which has a width even where nothing was found.
+    middle, half = (found + 2) / (sites + 4), 2 * np.sqrt(found * (1 - found / sites) + 1) / (sites + 4)
+    top = min(1, 1.05 * max(predicted.max(), (middle + half).max()))
+    ax.plot([0, top], [0, top], **REFERENCE_LINE)
+    ax.vlines(predicted, middle - half, middle + half, color=BLUE, linewidth=0.9)
+    points(ax, predicted, found / sites, "", BLUE, [f"{k:.0f} of {n:.0f} sites" for k, n in bins[:, 1:]])
+    limits = (-0.02 * top, 1.02 * top)
+    ax.set(xlabel="Predicted probability", ylabel="Share of sites with the species", xlim=limits, ylim=limits)
+    ax.set_box_aspect(1)

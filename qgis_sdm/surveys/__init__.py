@@ -1,0 +1,1 @@
+"""Surveyed sites added to a model of records."""
