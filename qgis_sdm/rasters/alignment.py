@@ -105,10 +105,16 @@ class _Resampled(Layer):
 
     def _warp(self, tile: Window, out: Array) -> None:
         target = self._grid.part(tile)
-        if (box := self._box(target)) is None:
+        lattice = self._lattice(target)
+        placed = lattice[~np.isnan(lattice[:, 0])]
+        if not len(placed):
             return
-        footprints = self._footprints(*box)
-        polar = self._native.geographic and not target.geographic and box[2] - box[0] > _WIDEST
+        # Where the tile runs off the globe, its true edge lies up to a lattice step beyond the last point placed.
+        on_globe = len(placed) == len(lattice)
+        slack = 0 if same_crs(target.crs, self._native.crs) else (0.01 if on_globe else 0.5) * np.ptp(placed, axis=0)
+        footprints = self._footprints(*(placed.min(axis=0) - slack), *(placed.max(axis=0) + slack))
+        wide = self._native.geographic and not target.geographic and np.ptp(placed[:, 0]) > _WIDEST
+        polar = wide and (on_globe or max(tile.shape) > _TILE // 4)  # a world map's rim is wide however it is cut
         large = any(needed.height * needed.width * len(self.bands) > _SOURCE_VALUES for _, needed in footprints)
         if footprints and (polar or large) and max(tile.shape) > 1:
             for part in tile.tiles((tile.height + 1) // 2, (tile.width + 1) // 2):
@@ -133,22 +139,17 @@ class _Resampled(Layer):
             done += part.width
         return source
 
-    def _box(self, target: Grid) -> tuple[float, float, float, float] | None:
-        """West, south, east and north of a tile, in the source's CRS. Over the date line, east is beyond 180°."""
+    def _lattice(self, target: Grid) -> Array:
+        """Points across a tile, in the source's CRS. Over the date line, longitudes run on beyond 180°."""
         x, y = np.meshgrid(np.linspace(0, target.width * target.dx, 17), np.linspace(0, target.height * target.dy, 17))
-        lattice = np.column_stack([target.left + x.ravel(), target.top - y.ravel()])
-        points = transform(lattice, target.crs, self._native.crs)
-        placed = points[~np.isnan(points[:, 0])]
-        if not len(placed):
-            return None
-        same = same_crs(target.crs, self._native.crs)
-        if self._native.geographic and not same and np.ptp(placed[:, 0] % 360) < np.ptp(placed[:, 0]) - 90:
-            placed[:, 0] %= 360
-        # Where the tile runs off the globe, its true edge lies up to a lattice step beyond the last point placed.
-        share = 0.01 if len(placed) == len(points) else 0.5
-        slack = 0 if same else share * np.ptp(placed, axis=0)
-        (west, south), (east, north) = placed.min(axis=0) - slack, placed.max(axis=0) + slack
-        return west, south, east, north
+        points = transform(
+            np.column_stack([target.left + x.ravel(), target.top - y.ravel()]), target.crs, self._native.crs
+        )
+        east = points[~np.isnan(points[:, 0]), 0]
+        wraps = self._native.geographic and not same_crs(target.crs, self._native.crs)
+        if wraps and len(east) and np.ptp(east % 360) < np.ptp(east) - 90:
+            points[:, 0] %= 360
+        return points
 
     def _footprints(self, west: float, south: float, east: float, north: float) -> list[tuple[Grid, Window]]:
         """The source cells in a box, with a margin for the resampling kernel."""

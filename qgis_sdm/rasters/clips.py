@@ -10,7 +10,7 @@ import numpy as np
 from ..core.arrays import Array
 from ..geo.grid import Grid, Window
 from .files import Band, Raster
-from .products import NEVER_ZERO, PATCHY, mentions
+from .products import GRADUAL, NEVER_ZERO, PATCHY, mentions
 
 _DECODED = 2**22  # about the most values that are decoded to judge one file
 _FEWEST_ROWS, _MOST_ROWS = 6, 64
@@ -54,11 +54,21 @@ def with_clips(bands: Sequence[Band]) -> list[Band]:
         second = min(others, key=lambda other: other.zeros.sum(), default=None)
         values = suspect.rows[np.abs(suspect.rows) > 0]
         clear = values.min() > 0.1 * np.ptp(values)
-        witness = None if clear or second is None else second.band
+        witness = None if clear else second.band if second else _masked_alike(suspect, bands)
         clipped[suspect.band] = replace(suspect.band, clipped=True, witness=witness)
         for other in others:
             clipped.setdefault(other.band, replace(other.band, clipped=True, witness=suspect.band))
     return [clipped.get(band, band) for band in bands]
+
+
+def _masked_alike(suspect: _Suspect, bands: Sequence[Band]) -> Band | None:
+    """A band of the same grid that has NoData where the suspect has its outer zeros."""
+    for band in bands:
+        if band.raster and suspect.grid.placed(band.raster.grid) == suspect.grid.whole:
+            (rows,) = _read(band.raster, [band], _rows(suspect.grid))
+            if np.isnan(rows[suspect.outer]).sum() > 0.9 * suspect.outer.sum():
+                return band
+    return None
 
 
 def _is_clipped(suspect: _Suspect, unanimous: bool) -> bool:
@@ -77,29 +87,44 @@ def _is_clipped(suspect: _Suspect, unanimous: bool) -> bool:
     if unanimous:
         sizes = np.abs(suspect.rows)
         return bool(cliff or np.median(edges) > 0.5 * np.median(sizes[sizes > 0]))
-    surrounded = suspect.corners >= 3 and suspect.outer.sum() >= 0.8 * suspect.zeros.sum()
     classes = not (steps % 1).any() and 4 * len(steps) < np.count_nonzero(suspect.rows)  # of which 0 may be one
-    return bool(cliff and (never_zero or (surrounded and not classes)))
+    gradual = suspect.corners >= 3 and mentions(GRADUAL, band.wording)
+    return bool(cliff and (never_zero or gradual or (not classes and _is_surrounded(suspect))))
+
+
+def _is_surrounded(suspect: _Suspect) -> bool:
+    """Whether the values make one large piece, with zeros round it and few within."""
+    from scipy.ndimage import label
+
+    filled = ~suspect.zeros
+    if suspect.corners < 3 or suspect.outer.sum() < 0.8 * suspect.zeros.sum() or filled.mean() < 0.2:
+        return False
+    pieces = np.bincount(label(filled, np.ones((3, 3)))[0][filled])
+    return bool(pieces.max() >= 0.9 * pieces.sum() and np.r_[filled[:, 0], filled[:, -1]].mean() < 0.4)
 
 
 def _suspects(raster: Raster, bands: Sequence[Band]) -> list[_Suspect]:
     """Most files declare their NoData and are not read at all. Of most others, only the corners are."""
-    grid, decoder = raster.grid, raster.decoder
-    bands = [band for band in bands if band.number in decoder.zeros]
-    if not bands:
+    grid = raster.grid
+    if not (bands := [band for band in bands if band.number in raster.decoder.zeros]):
         return []
-
-    def read(chosen: Sequence[Band], windows: Sequence[Window]) -> Array:
-        values = np.empty((len(chosen), len(windows), 1, windows[0].width), np.float32)
-        for j, window in enumerate(windows):
-            raster.read(window, chosen, list(values[:, j]), stored=True)
-        return np.where(np.abs(values) < 1e20, values, np.nan)[:, :, 0]
-
     corners = [Window(row, column, 1, 1) for row in (0, grid.height - 1) for column in (0, grid.width - 1)]
-    counts = {band: int((values == 0).sum()) for band, values in zip(bands, read(bands, corners), strict=True)}
+    counts = dict(zip(bands, (_read(raster, bands, corners) == 0).sum(axis=(1, 2)).tolist(), strict=True))
     if not (bands := [band for band in bands if counts[band]]):
         return []
-    # By the grid alone, so that files of one grid are read at the same rows. A tile is usually 256 rows high.
+    sampled = zip(bands, _read(raster, bands, _rows(grid)), strict=True)
+    return [_Suspect(band, grid, counts[band], rows) for band, rows in sampled]
+
+
+def _rows(grid: Grid) -> list[Window]:
+    """They follow from the grid alone, so that files can be compared. A tile is usually 256 rows high."""
     count = min(grid.height, int(np.clip(_DECODED // (256 * grid.width), _FEWEST_ROWS, _MOST_ROWS)))
-    rows = [Window(int((j + 0.5) * grid.height / count), 0, 1, grid.width) for j in range(count)]
-    return [_Suspect(band, grid, counts[band], values) for band, values in zip(bands, read(bands, rows), strict=True)]
+    return [Window(int((j + 0.5) * grid.height / count), 0, 1, grid.width) for j in range(count)]
+
+
+def _read(raster: Raster, bands: Sequence[Band], windows: Sequence[Window]) -> Array:
+    """The stored (bands, windows, columns) values of windows that are one row high."""
+    values = np.empty((len(bands), len(windows), 1, windows[0].width), np.float32)
+    for j, window in enumerate(windows):
+        raster.read(window, bands, list(values[:, j]), stored=True)
+    return np.where(np.abs(values) < 1e20, values, np.nan)[:, :, 0]

@@ -47,7 +47,7 @@ class Band:
     title: str = ""  # what its file says that it measures
     date: str = ""
     clipped: bool = False  # its zeros lie outside a clip, and are NoData
-    witness: Band | None = None  # if given, they do so only where this band of the same grid is zero too
+    witness: Band | None = None  # if given, they do so only where this band of the same grid is zero or missing too
 
     @property
     def wording(self) -> str:
@@ -162,7 +162,7 @@ class Raster:
             if (witness := band.witness) and witness.raster:
                 if witness not in witnessed:
                     witness.raster.read(window, [witness], [other := np.empty(window.shape, np.float32)], stored=True)
-                    witnessed[witness] = other == 0
+                    witnessed[witness] = ~(np.abs(other) > 0)
                 outside &= witnessed[witness]
             np.copyto(values, np.nan, where=outside)
             self.decoder.record(band, "the zeros round it were taken as NoData, left by a clip")

@@ -34,6 +34,7 @@ DIRECTIONS = r"\w*aspect|asp|exposure|exposition|orientation|azimuth|bearing|hea
 NOT_DIRECTIONS = r"sine?|cos(ine)?|northness|eastness|sd|std"
 TEMPERATURES = r"temp(erature)?|t(min|max|mean|avg)|tas(min|max)?|mat|sst|lst|thetao|bio(clim)? (1|5|6|8|9|10|11)"
 NEVER_ZERO = rf"{TEMPERATURES}|bio(clim)? (2|3|4|7)|ph|pressure"  # over a whole region
+GRADUAL = r"rain(fall)?|pr|ppt|prec\w*|bio(clim)? 1\d|elev\w*|alt(itude)?|dem|srad|salinity"  # reach 0 by degrees
 PATCHY = (
     r"\w*(forest|tree|wood|canopy|shrub|grass|crop|cover|urban|built|water|wetland|mangrove|snow|burn|fire)\w*|"
     r"biomass|agb|height|ice|peat|lai|pop(ulation)?|density|lights?|roads?|fraction|frac|percent|pct|share|count"

@@ -76,11 +76,18 @@ def test_zeros_outside_a_clip_are_missing_and_those_inside_stay(write, inside):
     same(read(write("stack", np.nan_to_num(expected))), expected)
 
 
+def test_a_layer_with_nodata_tells_a_desert_from_the_outside(write):
+    expected = np.where(ISLAND, [HEAT, 50 * np.maximum(np.hypot(ROWS - 24, COLUMNS - 30) - 4, 0)], np.nan)
+    same(read(write("heat", expected[0], nodata=-9999), write("rain", np.nan_to_num(expected[1]))), expected)
+
+
 def test_one_clipped_layer_among_whole_ones_is_masked_before_it_is_resampled(write):
     fine = np.kron(RAIN * ISLAND, np.ones((2, 2)))
     fine[::2, ::2] *= ROWS > 9
     rain = write("rain", fine, transform=(0, 0.05, 0, 10, 0, -0.05))
     same(read(write("heat", HEAT), rain), [HEAT, np.where(ISLAND, RAIN, np.nan)])
+    pieces = ISLAND & (np.abs(COLUMNS - 30) > 2)
+    same(read(write("heat", HEAT), write("precip", RAIN * pieces))[1], np.where(pieces, RAIN, np.nan))
     stored = np.round(10 * HEAT + 2731) * (COLUMNS > 9)
     kelvin = write("bio1", stored, scale=0.1, offset=-273.1, dtype="uint16")
     same(read(kelvin)[0], np.where(COLUMNS > 9, stored / 10 - 273.1, np.nan))
@@ -278,9 +285,10 @@ def field(longitude, latitude):
         Grid(2e6, 1e6, 1e5, 1e5, 20, 30, "EPSG:3832"),
         Grid(2.5e6, 4e6, 1e5, 1e5, 20, 30, "EPSG:3035"),
         Grid(-180, 30, 0.75, 0.75, 20, 480, "EPSG:4326"),
+        Grid(-1.6e7, 4e6, 1e5, 1e5, 40, 320, "+proj=moll +lon_0=150 +datum=WGS84"),
         Grid(170.1, 30, 0.7, 0.7, 20, 30, "EPSG:4326"),
     ],
-    ids=["arctic", "antarctic", "pacific", "europe", "world", "date-line"],
+    ids=["arctic", "antarctic", "pacific", "europe", "world", "mollweide", "date-line"],
 )
 def test_a_layer_round_the_globe_has_no_seam(write, grid, size):
     results = []

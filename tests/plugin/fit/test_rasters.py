@@ -424,3 +424,24 @@ def test_a_grid_that_counts_longitude_on_past_the_records_gives_the_same_folds(f
     assert fit(*turned, VALIDATION="spatial")["VALIDATION_AUC"] == pytest.approx(
         fit(VALIDATION="spatial")["VALIDATION_AUC"], abs=0.002
     )
+
+
+def test_rasters_clipped_without_nodata_give_the_masked_map_in_the_fit_and_later(run, fit, expected, tmp_path):
+    paths = [
+        write_raster(tmp_path / f"{name}.tif", np.nan_to_num(values), transform=PLACE, nodata=None)
+        for name, values in (("heat", HEAT), ("rain", RAIN), ("cover", COVER))
+    ]
+    result = fit(*paths, OUTPUT_MODEL=tmp_path / "m.sdm")
+    same(result.map, expected)
+    assert "left by a clip" in result.log
+    run("predict", MODEL=tmp_path / "m.sdm", PREDICTORS=paths, OUTPUT=tmp_path / "p.tif")
+    same(read_raster(tmp_path / "p.tif"), expected)
+
+
+def test_a_model_predicts_on_its_own_rasters_though_one_was_given_twice(run, fit, clean, tmp_path):
+    files = [str(clean / f"{name}.tif") for name in ("heat", "rain", "cover")]
+    gdal.BuildVRT(str(tmp_path / "all.vrt"), files, separate=True).FlushCache()
+    rasters = [tmp_path / "all.vrt", clean / "rain.tif"]
+    fitted = fit(*rasters, OUTPUT_MODEL=tmp_path / "m.sdm").map
+    run("predict", MODEL=tmp_path / "m.sdm", PREDICTORS=rasters, OUTPUT=tmp_path / "p.tif")
+    same(read_raster(tmp_path / "p.tif"), fitted)
