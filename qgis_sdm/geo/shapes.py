@@ -41,8 +41,8 @@ def union(shapes: Iterable[ogr.Geometry]) -> ogr.Geometry:
 
 def ring_polygon(ring: Array, turn: float = 0) -> ogr.Geometry:
     """The polygon of an (n, 2) ring, with longitudes past 180°. A ring round the globe is closed at its pole."""
-    lon, lat = ring.T
-    lon = lon - 360 * np.cumsum(np.round(np.diff(lon, prepend=lon[0]) / 360))  # np.unwrap's rounding opens the ring
+    lon, lat = np.round(ring[:, 0] * 2**30) / 2**30, ring[:, 1]  # so that adding 360° is exact, and leaves no seam
+    lon -= 360 * np.cumsum(np.round(np.diff(lon, prepend=lon[0]) / 360))
     lon += turn - 360 * np.floor((lon.min() + 180) / 360)
     if abs(lon[-1] - lon[0]) > 180:
         pole = np.copysign(90, lat.min() + lat.max())

@@ -40,6 +40,7 @@ def test_a_hull_has_its_geodesic_area(name, km):
     assert area_km2(hull) == pytest.approx(area + widened, rel=2e-3)  # Steiner's formula on a sphere
     west, east, _, _ = hull.GetEnvelope()
     assert hull.IsValid()
+    assert hull.GetGeometryCount() == 1 or name in ("date line", "beside the pole")
     assert -180 <= west < east <= 180
 
 
