@@ -63,6 +63,7 @@ class ExpertMap(Algorithm):
                     -20_000,
                     20_000,
                 ),
+                p.text("SPECIES_NAME", "Species", "If the expert map has several species: the one that is meant."),
             ),
             p.map_output(
                 "OUTPUT", "Prior", "A relative rate that sums to 1 over the map. Give it to a fit as PRIOR.", False
@@ -74,12 +75,14 @@ class ExpertMap(Algorithm):
         from ...qgis_sdm.offsets.expert import Decay
         from ...qgis_sdm.offsets.expertmap import write_expert_prior
         from ...qgis_sdm.offsets.template import open_template
+        from ...qgis_sdm.tables.ranges import present_range
         from ..layers.styles import Ramp
 
         decay = Decay(run["RATE"], run["SKEW"], run["SHIFT"])
         if run["EDGE"] == "sharp" and decay != Decay():
             run.feedback.warn("RATE, SKEW and SHIFT have no effect, as EDGE is 'sharp'; set it to 'decay' to use them.")
         template, region = open_template(footprint(run), run.feedback), cast(Region, run.region("EXPERT_MAP"))
+        region = present_range(region, [run["SPECIES_NAME"] or ""], run.feedback)
         path = cast(Path, run.outputs.map("OUTPUT", "Expert map prior", Ramp()))
         fading = decay if run["EDGE"] == "decay" else None
         return {"OUTSIDE_RATIO": write_expert_prior(template, region, run["EXPERT_SHARE"], fading, path, run.feedback)}

@@ -16,7 +16,6 @@ from ..rasters.alignment import Layer
 from ..rasters.regions import region_stack
 from ..rasters.stack import Stack, complete
 from ..rasters.writer import MapWriter
-from ..tables.ranges import present_range
 from .expert import Decay, ExpertRate, area_sums, far_level
 from .rates import ORIGIN_TAG
 from .template import no_cells
@@ -26,7 +25,7 @@ def write_expert_prior(
     template: Stack, region: Region, share: float, decay: Decay | None, path: Path, feedback: Feedback
 ) -> float:
     """A rate per unit area that sums to 1 over the cells. Returns the level far outside over that deep inside."""
-    grid, region = template.grid, present_range(region, (), feedback)
+    grid = template.grid
     expert = region_stack(region, grid, feedback, outside=0)
     closeness_at = _closeness(region, grid, decay, feedback.part(0, 0.1))
 

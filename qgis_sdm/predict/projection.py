@@ -25,6 +25,7 @@ from ..rasters.stack import Stack
 from ..study.environment import RasterEnvironment
 from ..study.own_maps import records_metadata
 from ..study.study import Study
+from ..tables.ranges import present_range
 from .extrapolation import check_units
 from .matching import matched_predictors
 from .scoring import Prediction
@@ -57,7 +58,7 @@ class Projection(Prediction):
 
     @classmethod
     def open(cls, model: Model, inputs: ProjectionInputs, feedback: Feedback) -> Projection:
-        region = inputs.expert_map
+        region = present_range(inputs.expert_map, [model.name], feedback)
         rate = None if region is None else expert_rate(model)
         given = len(inputs.prior) + (rate is not None)
         check_priors(model, given, region is not None and rate is None, inputs.without_prior, inputs.prior_field)

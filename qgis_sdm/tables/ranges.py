@@ -67,7 +67,9 @@ def _of_other_species(
         return np.zeros(len(table), bool)
     if len(wanted) == 1 and wanted <= set(mapped):
         return names != wanted.pop()
-    used_for = f"is used for {_some(sorted(wanted))}" if wanted else "nothing says which is meant"
+    used_for = (
+        f"is used for {_some(sorted(wanted))}" if wanted else "no SPECIES_NAME or species column says which is meant"
+    )
     raise SdmError(
         f"'{name}' has the ranges of {len(mapped):,} species ({_some(mapped)}), and {used_for}. Filter the layer to "
         "one species, or save its polygons as a file of their own."

@@ -3,12 +3,13 @@
 from .builder import ASK, Ask, Chain, Step
 
 _COLUMN = Ask(help="For tables: its name in all of them. Leave it empty unless that is unusual.", of="OCCURRENCES")
-_POINTS = {"X_FIELD": _COLUMN, "Y_FIELD": _COLUMN, "POINTS_CRS": ASK}
+_POINTS = {"X_FIELD": _COLUMN, "Y_FIELD": _COLUMN, "POINTS_CRS": ASK, "KEEP_DOUBTFUL": ASK}
 _RASTERS = {"PREDICTORS": ASK, "CATEGORICAL": ASK, "NAMES": ASK, "STUDY_AREA": ASK}
 _TEMPLATE = {"TEMPLATE": Ask("PREDICTORS"), "STUDY_AREA": ASK}
 _FIT = {
     "OCCURRENCES": ASK,
     **_POINTS,
+    "PRESENCE_FIELD": ASK,
     **_RASTERS,
     "BIAS": ASK,
     "KEEP_DUPLICATES": ASK,
@@ -170,7 +171,7 @@ def expert_map() -> Chain:
         "records supply the detail. The result is a realised distribution, so do not project it to another place or "
         "time.",
     )
-    asked = dict.fromkeys(["EXPERT_MAP", "EXPERT_SHARE", "EDGE", "RATE", "SKEW", "SHIFT"], ASK)
+    asked = dict.fromkeys(["EXPERT_MAP", "EXPERT_SHARE", "EDGE", "RATE", "SKEW", "SHIFT", "SPECIES_NAME"], ASK)
     prior = chain.step("expertmap", "Make the range a prior", **asked, **_TEMPLATE)
     prior.output("OUTPUT_PRIOR", "Expert map prior", "The expert map as a rate.", "OUTPUT")
     _final_fit(

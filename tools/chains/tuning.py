@@ -29,12 +29,16 @@ def tuning() -> Chain:
         X_FIELD=ASK,
         Y_FIELD=ASK,
         POINTS_CRS=ASK,
+        PRESENCE_FIELD=ASK,
+        KEEP_DOUBTFUL=ASK,
         **_RASTERS,
     )
     fit = chain.step(
         "maxent",
         "2 Fit",
         OCCURRENCES=records["OUTPUT"],
+        PRESENCE_FIELD=ASK,
+        KEEP_DOUBTFUL=ASK,
         **_RASTERS,
         BIAS=ASK,
         BACKGROUND_SIZE=ASK,
