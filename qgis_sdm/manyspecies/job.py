@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import hashlib
 import json
+import os
+import shutil
 from copy import copy
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -24,6 +27,7 @@ from ..rasters.buffers import buffer_stack
 from ..rasters.sites import DUPLICATE, Sites
 from ..study.options import Options
 from ..study.study import Study
+from ..tables.misplaced import country_columns
 from .species import absence_rows, species_rows
 
 
@@ -110,6 +114,15 @@ class LoadedJob:
         block = np.concatenate([shared, shared[:1]])
         projection.stack.layers[-1].fill(window, [block[-1]])
         return block
+
+    def share_borders(self, folder: Path) -> None:
+        """A cluster's workers have no QGIS, and need its borders to leave out the same records."""
+        for role in ("occurrences", "background", "absences"):
+            points = (self.study.occurrences if role == "occurrences" else self.study.others).points
+            source = getattr(self.job.inputs, role)
+            if source and os.path.isfile(source.world_map or "") and points and country_columns(points.table):
+                shared = replace(source, world_map=str(shutil.copyfile(source.world_map, folder / "world_map.gpkg")))
+                self.job = replace(self.job, inputs=replace(self.job.inputs, **{role: shared}))
 
     def species_feedback(self, feedback: Feedback) -> Feedback:
         """A silent feedback for one species. It starts with the shared inputs' messages, for the model's ledger."""

@@ -68,6 +68,7 @@ def model_many(
         folder = stack.enter_context(open_folder(Path(path).resolve(), _input_files(job, sites), feedback))
         if cluster:
             cluster.share(_input_files(job, None), folder.scratch)
+            loaded.share_borders(folder.scratch)
         if not rasters_changed:
             require_same_rasters(folder, loaded.study.environment, feedback.part(0.03, 0.03))
         tasks = plan.tasks(folder)

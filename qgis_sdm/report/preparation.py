@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from ..core.history import EDITED, SELECTED, Source, Step, with_parsed_sources
 from ..core.wording import listed
+from ..tables.misplaced import CENTRES, OUTSIDE, TWICE, ZERO
 
 _ROLES = {
     "OCCURRENCES": "records",
@@ -47,6 +48,12 @@ def _area(source: Source) -> str:
     if step.facts["SHAPE"] == "hull":
         return f"the convex hull of {records}" + f", widened by {km:g} km" * bool(km)
     return f"the area within {km:g} km of {records}"
+
+
+def place_tests(dropped: Mapping[str, int]) -> list[str]:
+    """The sentence on where the tests of coordinates come from, if they left a record out."""
+    used = any(reason.startswith((OUTSIDE, ZERO, TWICE, *CENTRES.values())) for reason in dropped)
+    return ["The tests of the coordinates follow CoordinateCleaner (Zizka et al. 2019)."] * used
 
 
 def dropped_text(dropped: Mapping[str, int]) -> str:
@@ -96,7 +103,7 @@ def _outliers(step: Step, output: str) -> str:
 
 
 _WORDING: dict[str, Callable[[Step, str], str]] = {
-    "importoccurrences": lambda step, _: f"Import {_kept(step)}.",
+    "importoccurrences": lambda step, _: " ".join([f"Import {_kept(step)}.", *place_tests(step.facts["DROPPED"])]),
     "thin": _thin,
     "outliers": _outliers,
     "samples": lambda step, _: f"Reading the predictors' values at the points {_kept(step)}.",

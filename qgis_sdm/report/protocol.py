@@ -20,7 +20,7 @@ from ..model.surveyed import Surveyed
 from ..model.training import Estimator, Member
 from ..review.review import Review
 from .page import Block, Bullets, Heading, Table
-from .preparation import dropped_text, preparation, study_area
+from .preparation import dropped_text, place_tests, preparation, study_area
 from .scores import others_name
 
 _SCHEMES = {
@@ -47,6 +47,7 @@ _REFERENCES = {
     "Merow et al. 2016": "Merow et al. (2016) Global Ecology and Biogeography 25: 1022–1036",
     "Muscarella et al. 2014": "Muscarella et al. (2014) Methods in Ecology and Evolution 5: 1198–1205",
     "Vignali et al. 2020": "Vignali et al. (2020) Ecology and Evolution 10: 11488–11506",
+    "Zizka et al. 2019": "Zizka et al. (2019) Methods in Ecology and Evolution 10: 744–751",
     "Zurell et al. 2020": "Zurell et al. (2020) Ecography 43: 1261–1277",
 }
 _SPATIAL = (
@@ -131,6 +132,7 @@ def _data(review: Review) -> list[str]:
             if count.dropped
             else " and kept all."
         ),
+        *place_tests(count.dropped),
         *preparation(model.history, ["ABSENCES", "BACKGROUND"]),
         f"The model was given {len(used)} predictor{'s' * (len(used) > 1)}: {names}.",
         *preparation(model.history, ["PREDICTORS"]),

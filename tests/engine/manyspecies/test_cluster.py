@@ -18,6 +18,7 @@ from qgis_sdm.core.errors import Cancelled
 from qgis_sdm.core.feedback import Feedback
 from qgis_sdm.manyspecies import cluster as engine
 from qgis_sdm.manyspecies import workers
+from qgis_sdm.manyspecies.cluster import Cluster
 from qgis_sdm.manyspecies.job import Job
 from qgis_sdm.manyspecies.run import model_many
 from qgis_sdm.study.given import described
@@ -88,6 +89,20 @@ def test_tables_in_memory_and_a_shared_network_reach_the_workers(client, tmp_pat
     sdm.fit_many(records, tmp_path / "dask", scheduler=client.scheduler.address, sites=records, **options)
     sdm.fit_many(records, tmp_path / "threads", sites=records, **options)
     assert contents(tmp_path / "dask") == contents(tmp_path / "threads")
+
+
+def test_workers_get_the_borders_that_only_qgis_has(qgis_app, client, tmp_path, monkeypatch):
+    from sdm_toolbox.algorithms.layers.inputs import world_map
+
+    private, run_tasks = tmp_path / "private.gpkg", Cluster.run_tasks
+    private.symlink_to(world_map())
+    monkeypatch.setattr(Cluster, "run_tasks", lambda *given: private.unlink() or run_tasks(*given))
+    heat = np.random.default_rng(0).normal(size=20)
+    records = pd.DataFrame({"species": "herb", "country": "Peru", "lon": -72 + heat / 9, "lat": -14.1, "heat": heat})
+    records.loc[0, "lon"] = 20.5
+    options = {"fields": "heat", "method": "mahalanobis", "world_map": private}
+    sdm.fit_many(records, tmp_path / "dask", scheduler=client.scheduler.address, **options)
+    assert sdm.load(tmp_path / "dask/herb.sdm").ledger.records[0].dropped == {"outside the stated country": 1}
 
 
 def job_of(inputs, occurrences=None):

@@ -119,7 +119,10 @@ def test_fits_check_places_where_the_table_names_countries(run, andes, tmp_path)
     }
     why = f"{OUTSIDE}, but inside with both signs flipped"
     assert f"1 dropped: {why}; 30 used" in run("maxent", **given, OUTPUT_REPORT=tmp_path / "a.html").log
-    assert f"{why}: 1" in (tmp_path / "a.html").read_text(encoding="utf-8")
+    page = (tmp_path / "a.html").read_text(encoding="utf-8")
+    assert f"{why}: 1" in page
+    assert "follow CoordinateCleaner" in page
+    assert "Zizka et al. (2019) Methods" in page
     assert "31 used" in run("maxent", **given, KEEP_DOUBTFUL=True).log
     run("manyspecies", **given, METHOD="maxent", OUTPUT_FOLDER=tmp_path / "many")
     assert pd.read_csv(tmp_path / "many/summary.csv").occurrences_used.tolist() == [30]
