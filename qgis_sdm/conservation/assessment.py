@@ -138,7 +138,7 @@ def _with_range(result: RangeAssessment, inputs: AssessmentInputs, feedback: Fee
         range_km2=area.km2 if inputs.range else None,
         habitat_km2=found.habitat if habitat else None,
         protected_km2=found.protected_habitat if protected else None,
-        protected_percent=100 * found.protected_habitat / found.habitat if protected and found.habitat else None,
+        protected_percent=100 * (found.protected_habitat / found.habitat) if protected and found.habitat else None,
         overlay=found,
         notes=tuple(notes),
         cautions=tuple(cautions),

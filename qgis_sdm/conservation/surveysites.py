@@ -96,7 +96,7 @@ def _candidates(
     stack: Stack, square: int, taken: KDTree, used: Array, reach: float, feedback: Feedback
 ) -> tuple[Array, Array, Array]:
     """The best cells that are still free, in order: their (n, 2) rows and columns, values and (n, 3) positions."""
-    held = np.empty((0, 2), int), np.empty(0, np.float32), np.empty((0, 3))
+    held: tuple[Array, Array, Array] = np.empty((0, 2), int), np.empty(0, np.float32), np.empty((0, 3))
 
     def best_of(window: Window, block: Array) -> tuple[Array, Array]:
         return _best_in_squares(window, np.where(complete(block), block[0], 0), square)

@@ -36,9 +36,9 @@ def import_occurrences(source: PointSource, limits: Limits, feedback: Feedback) 
     return with_reasons(points, apply_limits(points, limits, feedback), feedback)
 
 
-def places_on_earth(source: PointSource, feedback: Feedback) -> tuple[Points, Array]:
-    """The records, and their (n, 2) WGS 84 coordinates."""
-    points = _with_crs(_read_records(source, feedback), feedback)
+def places_on_earth(source: PointSource, feedback: Feedback, or_absences: bool = False) -> tuple[Points, Array]:
+    """The records, and their (n, 2) WGS 84 coordinates. With `or_absences`, a table of only those is kept whole."""
+    points = _with_crs(_read_records(source, feedback) if or_absences else read_points(source, feedback), feedback)
     if points.crs is None:
         raise SdmError(f"{points.name} has no CRS, so distances are unknown. Set POINTS_CRS.")
     lonlat = in_wgs84(np.column_stack([points.x, points.y]), points.crs)
@@ -52,7 +52,7 @@ def thin_by_distance(
     """No two kept records of a species are closer than `km`. `species` is the column that names it, if unusual."""
     from .spacing import spaced
 
-    points, lonlat = places_on_earth(source, feedback)
+    points, lonlat = places_on_earth(source, feedback, or_absences=True)
     (lon, lat), reason = lonlat.T, points.reason.copy()
     rows = np.flatnonzero(reason == "")
     reason[rows] = f"within {km:g} km of a kept record"

@@ -16,6 +16,7 @@ from ..core.threads import threaded
 from ..geo.grid import Window
 from ..maps.threshold import cell_thresholds
 from ..predict.mapping import scan_scores
+from ..predict.novel import Novelty
 from ..predict.projection import Projection, Runs
 from ..predict.scoring import RUN
 from ..rasters.areas import areas_km2
@@ -23,6 +24,8 @@ from ..rasters.stack import complete
 
 MOST_KEPT = 2**19  # cells
 MOST_COUNTED = 2**22  # cells of a grid that a slow method predicts in full for a report alone
+_NOVELTY_CELLS = 2**18  # of a grid, that are checked for novel conditions
+_WORTH_A_WARNING = 0.01  # of the range; a drawn background always misses a few extreme cells
 
 
 @dataclass(frozen=True)
@@ -95,6 +98,7 @@ class MapSummary:
         self.projection = projection
         self.thresholds = cell_thresholds(model, projection.prior.state)
         self._lattice, self._areas = Lattice(), dict[Window, Array]()
+        self._novelty, self._novel = Novelty(model), dict[Window, Array]()
         projection.observer = self._observe
 
     def overview(self, feedback: Feedback) -> Overview:
@@ -107,6 +111,7 @@ class MapSummary:
             for _ in scan_scores(projection, np.zeros_like, feedback):
                 pass
             projection.extrapolation.report(feedback)
+        self._warn_of_novelty(feedback)
         cells, (score, *priors) = self._lattice.gathered()
         total, *above = map(math.fsum, zip(*self._areas.values(), strict=True))
         ranges = Ranges(total, dict(zip(self.thresholds, above, strict=True)))
@@ -119,6 +124,26 @@ class MapSummary:
         masks = (score >= threshold for threshold in (-np.inf, *self.thresholds.values()))
         self._areas[window] = areas_km2(self.projection.stack.grid, window, masks)
         self._lattice.add(window, score, *block[len(self.projection.model.variables) :])
+        grid = self.projection.stack.grid
+        step = math.ceil(math.sqrt(grid.size / _NOVELTY_CELLS))
+        some = np.s_[..., -window.row % step :: step, -window.column % step :: step]
+        rows, columns = (np.arange(start, start + size) for start, size in zip(window[:2], window.shape, strict=True))
+        area = grid.areas(rows[some[1], None], columns[some[2]])
+        self._novel[window] = self._novel_km2(block[some], score[some], area)
+
+    def _novel_km2(self, values: Array, score: Array, area: Array) -> Array:
+        """Of these cells: the area of the range where conditions are novel, and its whole area."""
+        present = score >= next(iter(self.thresholds.values()))
+        area, runs = area[present], self.projection.runs(values[:, present], None) if present.any() else ()
+        return np.array([sum(area[where] @ self._novelty(rows) for where, rows, *_ in runs), area.sum()])
+
+    def _warn_of_novelty(self, feedback: Feedback) -> None:
+        novel, whole = map(math.fsum, zip(*self._novel.values(), strict=True))
+        if novel > _WORTH_A_WARNING * whole:
+            feedback.warn(
+                f"About {novel / whole:.0%} of the range has values, or combinations of them, that training never saw. "
+                "The map is a guess there; Map novel conditions shows where."
+            )
 
     def _estimated(self, feedback: Feedback) -> Overview:
         """Predict the lattice alone, and scale its areas up to the true area of all valid cells."""
@@ -138,6 +163,8 @@ class MapSummary:
         score = np.concatenate(list(threaded(scored, parts, feedback.part(0.5, 1))))
         projection.extrapolation.report(feedback, "cells" if self._lattice.step == 1 else "sampled cells")
         area = grid.areas(*cells.T)
+        self._novel[grid.whole] = self._novel_km2(values, score, area)
+        self._warn_of_novelty(feedback)
         ranges = Ranges.of(score, area * (total / area.sum()), self.thresholds, len(cells) * (self._lattice.step > 1))
         prior = projection.prior.product(values[len(projection.model.variables) :])
         return Overview(cells, self._lattice.step, score, prior, ranges)

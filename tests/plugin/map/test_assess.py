@@ -113,6 +113,12 @@ def test_two_places_have_the_extent_of_their_cells_and_tell_nothing(run, tmp_pat
     assert (tmp_path / "report.html").read_text("utf-8").count("too few records to tell") == 6
 
 
+def test_absences_are_no_range(run, tmp_path):
+    (tmp_path / "none.csv").write_text("lon,lat,presence\n10.5,50.5,absent\n11.5,50.5,absent\n11.2,51.5,absent\n")
+    with pytest.raises(QgsProcessingException, match="absent"):
+        run("assess", OCCURRENCES=tmp_path / "none.csv")
+
+
 def test_records_round_the_world_still_have_an_occupancy(run, tmp_path):
     results = run("assess", OCCURRENCES=records(tmp_path, [[1.5, 40.1], [121.5, 5.2], [-119.5, 5.3], [3.5, -60.4]]))
     assert (results["EOO_KM2"], results["AOO_KM2"]) == (None, 16)

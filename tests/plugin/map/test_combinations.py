@@ -1,5 +1,7 @@
 """New combinations of familiar values."""
 
+import re
+
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
@@ -62,6 +64,15 @@ def test_the_measure_is_the_mahalanobis_distance_over_the_greatest_in_training(r
     own, new = (cdist(x, [rows.mean(0)], "mahalanobis", VI=np.linalg.inv(np.cov(rows.T))) ** 2 for x in (rows, cells))
     assert read_raster(tmp_path / "new.tif").ravel() == pytest.approx(new.ravel() / own.max(), rel=1e-3, abs=1e-5)
     assert results["COMBINATIONS_KM2"] > results["NOVEL_KM2"] == 0
+
+
+def test_a_report_says_how_much_of_the_range_is_novel(run, today, tmp_path):
+    given = {"MODEL": tmp_path / "model.sdm", "OUTPUT_REPORT": tmp_path / "report.html"}
+    assert "of the range has" not in run("report", **given, PREDICTORS=sorted(tmp_path.glob("now/*.tif"))).warnings
+    span = today["span"] + 15 * (np.arange(50) < 25) * np.where(today["span"] > 0, -1, 1)  # half no longer adds up
+    run("report", **given, PREDICTORS=layers(tmp_path / "then", **today | {"span": span}))
+    share = re.search(r"About (\d+)% of the range has", given["OUTPUT_REPORT"].read_text("utf-8"))
+    assert 45 <= int(share[1]) <= 55
 
 
 def test_an_exported_model_gives_no_combinations_and_says_why(run, today, tmp_path):
