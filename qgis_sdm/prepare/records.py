@@ -13,6 +13,7 @@ from ..core.feedback import Feedback
 from ..core.ledger import RecordCount
 from ..core.sources import PointSource, Predictors, RasterSource, Region
 from ..geo.crs import WGS84, fits_degrees, in_wgs84
+from ..rasters.clips import with_clips
 from ..rasters.files import open_bands
 from ..rasters.predictors import open_predictors
 from ..rasters.regions import region_stack
@@ -72,7 +73,7 @@ def thin_by_cells(
 ) -> Points:
     """The first record of each species in each cell, as a fit would choose."""
     points, sites = _locate(
-        _read_records(source, feedback), Stack.of(open_bands(template)[:1], feedback), area, feedback
+        _read_records(source, feedback), Stack.of(with_clips(open_bands(template))[:1], feedback), area, feedback
     )
     keys = pd.DataFrame(sites.cell).assign(group=_species_codes(points, species, pool, feedback), usable=sites.usable)
     return with_reasons(points, sites.dropping(keys.duplicated().to_numpy(), DUPLICATE).reason, feedback)
