@@ -1,6 +1,7 @@
-"""Every algorithm with its defaults through qgis_process, on the example data and on ten times its cells and records.
+"""Every algorithm with its defaults through qgis_process, on a study of 2,000 records, 19 predictors and 3.6M cells.
 
-Arguments: `small` for the example data alone, and ids to run only those (with the ones that make their inputs).
+Each tool that takes a model is run on Maxent, `auto` and the forest. Arguments: `large` adds a study with ten times the
+cells and records, `small` takes a thirtieth of them instead, and ids run only those (with what makes their inputs).
 """
 
 import sys
@@ -14,7 +15,8 @@ from harness import WORK, clean_profile, gdal, linked_plugin, process, sdm, tabl
 from qgis_sdm.methods import METHODS
 from support import read_raster
 
-MAKERS = ("exampledata", "maxent", "mahalanobis", "predict", "threshold", "exportmodel")
+MODELS = ("maxent", "auto", "randomforest")
+MAKERS = ("exampledata", *MODELS, "mahalanobis", "predict", "threshold", "exportmodel")
 
 
 def draw_records(folder, name, rate, count, species=1):
@@ -27,19 +29,52 @@ def draw_records(folder, name, rate, count, species=1):
     pd.DataFrame({"species": names, "x": x, "y": y, "year": years}).to_csv(folder / f"{name}.csv", index=False)
 
 
+def mixed_layers(folder, count):
+    """Further predictors, which mix three of the island's with noise, as climate variables do."""
+    fields = [read_raster(folder / f"{name}.tif") for name in ("temperature", "rainfall", "seasonality")]
+    fields = [((field - np.nanmean(field)) / np.nanstd(field)).astype(np.float32) for field in fields]
+    random, paths = np.random.default_rng(0), [folder / f"mix{number}.tif" for number in range(count)]
+    for path in paths:
+        values = sum(random.standard_normal(dtype=np.float32) * field for field in fields)
+        values += 0.3 * random.standard_normal(values.shape, np.float32)
+        raster = gdal.Translate("", str(folder / "truth.tif"), format="MEM", noData=-9999)
+        raster.GetRasterBand(1).WriteArray(np.nan_to_num(values.round(3), nan=-9999))
+        gdal.Translate(str(path), raster, creationOptions=["TILED=YES", "COMPRESS=DEFLATE", "ZLEVEL=1"])
+    return paths
+
+
+def with_each_model(name, parameters):
+    """The run with its label, and for a tool that takes a model, the same on the other models."""
+    yield f"`{name}`", parameters
+    for method in MODELS[1:] if {"MODEL", "MODELS"} & set(parameters) or name == "manyspecies" else ():
+        own = {"METHOD": method} if name == "manyspecies" else {}
+        for key, value in parameters.items():
+            if key == "MODELS":
+                own[key] = [value[0].with_stem(method), *value[1:]]
+            elif key == "MODEL":
+                own[key] = value.with_stem(method)
+            elif key.startswith("OUTPUT") or (name, key) == ("threshold", "INPUT"):  # that input is predict's output
+                own[key] = value.with_stem(f"{value.stem}-{method}")
+            else:
+                own[key] = value
+        own.pop("OUTPUT_LAMBDAS", None)
+        yield f"`{name}`, {method}", own
+
+
 def runs(folder, scale):
     """Each algorithm's id and parameters, in an order in which its inputs exist."""
-    yield "exampledata", {"SIZE": round(400 * scale**0.5), "OUTPUT_FOLDER": folder}
+    yield "exampledata", {"SIZE": round(2200 * scale**0.5), "OUTPUT_FOLDER": folder}
     truth, effort = read_raster(folder / "truth.tif"), read_raster(folder / "effort.tif")
     for name, rate, count, species in (
-        ("records", truth * effort, 400 * scale, 1),
-        ("others", truth, 300 * scale, 1),
+        ("records", truth * effort, 2000 * scale, 1),
+        ("others", truth, 1500 * scale, 1),
         ("group", effort, 4000 * scale, 8),
         ("sources", truth, 3, 1),
     ):
-        draw_records(folder, name, rate, count, species)
+        draw_records(folder, name, rate, round(count), species)
     records, others, group = (folder / f"{name}.csv" for name in ("records", "others", "group"))
     rasters = [folder / f"{name}.tif" for name in ("temperature", "rainfall", "seasonality", "landcover")]
+    rasters += mixed_layers(folder, 15)
     future = [folder / "future/temperature.tif", folder / "future/rainfall.tif", *rasters[2:]]
     stack, template = {"PREDICTORS": rasters}, {"TEMPLATE": rasters[:1]}
     fit, model = stack | {"OCCURRENCES": records}, {"MODEL": folder / "maxent.sdm"}
@@ -110,16 +145,17 @@ def start_up():
     return np.min([[process(command, profile).seconds for profile in profiles] for _ in range(7)], axis=0)
 
 
-chosen = set(sys.argv[1:]) - {"small"}
+SIZES = {"small": 1 / 30} if "small" in sys.argv else {"ordinary": 1} | ({"× 10": 10} if "large" in sys.argv else {})
+chosen = set(sys.argv[1:]) - {"small", "large"}
 if not chosen:
     without, loaded = start_up()
     table(["QGIS alone (s)", "with the plugin (s)", "added (s)"], [[without, loaded, loaded - without]])
 costs = {}
-for scale in (1,) if "small" in sys.argv else (1, 10):
+for size, scale in SIZES.items():
     with tempfile.TemporaryDirectory() as scratch:
-        for name, parameters in runs(Path(scratch), scale):
-            if not chosen or name in chosen or name in MAKERS:
-                costs.setdefault(name, []).extend(sdm(name, **parameters)[:2])
-                print(name, scale, *np.round(costs[name][-2:], 1), file=sys.stderr)
-header = ["algorithm", "example (s)", "example (MB)", "× 10 (s)", "× 10 (MB)"]
-table(header[: 1 + len(costs["maxent"])], [[f"`{name}`", *cost] for name, cost in costs.items()])
+        for name, first in runs(Path(scratch), scale):
+            for label, parameters in with_each_model(name, first) if not chosen or name in {*chosen, *MAKERS} else ():
+                costs.setdefault(label, []).extend(sdm(name, **parameters)[:2])
+                print(label, size, *np.round(costs[label][-2:], 1), file=sys.stderr)
+header = ["algorithm", *(f"{size} ({unit})" for size in SIZES for unit in ("s", "MB"))]
+table(header, [[label, *cost] for label, cost in costs.items()])

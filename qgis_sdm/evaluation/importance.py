@@ -111,11 +111,16 @@ def _auc_losses(
                 return 0.0
             rest = score - part.log_ratio(columns[used].T)
         relevant, total = columns if part is fit else columns[used], 0.0
-        for scored, donors, weights in trials:
+        for start in range(0, shuffles, SHUFFLES):  # several at once, as a forest is slow on few rows
             feedback.check()
+            parts, donor_parts, weights = zip(*trials[start : start + SHUFFLES], strict=True)
+            scored, donors = np.concatenate(parts), np.concatenate(donor_parts)
             values = relevant.take(scored, axis=1)
             values[used.searchsorted(column)] = columns[column, donors]
-            total += trial_auc(part.score(values.T, rest[scored]), weights)
+            scores = np.split(
+                part.score(values.T, rest[scored]), np.cumsum([len(each) for each in parts[:-1]], dtype=int)
+            )
+            total += sum(map(trial_auc, scores, weights))
         return (unshuffled - total) / shuffles
 
     unshuffled = 0.0

@@ -48,7 +48,9 @@ class LeastSquares:
     @classmethod
     def of(cls, to_records: Array, to_background: Array, weights: Array, sigma: float) -> LeastSquares:
         """From the squared distances between the rows and the centres."""
-        records, background = (np.exp((d / (-2 * sigma**2)).clip(-200, 0)) for d in (to_records, to_background))
+        records, background = to_records / (-2 * sigma**2), to_background / (-2 * sigma**2)
+        for exponents in (records, background):
+            np.exp(exponents.clip(-200, 0, out=exponents), out=exponents)
         penalty = np.diag(matmul(weights, background) / background.sum(axis=0))
         background *= np.sqrt(weights)[:, None]
         return cls(matmul(background.T, background) / len(background), records, background, weights, penalty)
@@ -76,7 +78,10 @@ def _dots(a: Array, b: Array) -> Array:
 
 
 def squared_distances(rows: Array, centres: Array) -> Array:
-    return _dots(rows, rows)[:, None] - matmul(2 * rows, centres.T) + _dots(centres, centres)
+    squares = matmul(rows, -2 * centres.T)
+    squares += _dots(rows, rows)[:, None]
+    squares += _dots(centres, centres)
+    return squares
 
 
 def _widths(records: Array) -> tuple[float, ...]:
@@ -115,6 +120,7 @@ def _fit(training: TrainingData, settings: Settings, feedback: Feedback) -> Ulsi
             for shrinkage in ridges:
                 feedback.check()
                 scores.append((problem.leave_one_out(shrinkage, left_out), width, shrinkage))
+            del problem  # before the next is made, as each is large
         _, sigma, ridge = min(scores)
         feedback.chosen.update(SIGMA=float(sigma), LAMBDA=float(ridge))
         feedback.note(f"uLSIF's leave-one-out choice: SIGMA = {sigma:.3g}, LAMBDA = {ridge:.3g}.")

@@ -22,6 +22,7 @@ from .scales import Scaling
 from .training import Estimator, train
 
 POOLED = ("tss", "boyce")  # undefined for one record, whose own best threshold would make its TSS equal its AUC
+_VALUES_AT_ONCE = 2_000_000  # in the samples of all the fits under way, each of which takes some 100 bytes a value
 _MOST_BACKGROUNDS = 25  # to pool; more add little, as all folds give the background nearly the same scores
 
 
@@ -92,8 +93,8 @@ def fit_folds(
             return error, []
         return FoldFit(fold, estimator, estimator.score_samples(samples, feedback=quiet)), quiet.warnings
 
-    fits = []
-    for fold, (result, warnings) in zip(folds, list(threaded(fit, folds, feedback)), strict=True):
+    fits, at_once = [], max(1, _VALUES_AT_ONCE // samples.values.size)
+    for fold, (result, warnings) in zip(folds, list(threaded(fit, folds, feedback, at_once)), strict=True):
         if isinstance(result, SdmError):
             which = "The test" if fold == TEST else f"Fold {fold}"
             feedback.warn(f"{which} could not be fitted, and is left out of the validation scores. {result}")

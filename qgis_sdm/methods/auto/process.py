@@ -40,10 +40,11 @@ class ProcessFit(Fit):
 
 def gaussian_kernel(inputs: Array, centres: Array, predictors: int) -> Array:
     """exp(−d² / 2p): two random places are about 1.4 length scales apart, however many predictors there are."""
-    exponent = matmul(inputs, centres.T / predictors)
-    exponent -= np.square(inputs).sum(axis=1)[:, None] / (2 * predictors)
-    exponent -= np.square(centres).sum(axis=1) / (2 * predictors)
-    return np.exp(exponent, out=exponent)
+    terms = np.c_[centres, -np.square(centres).sum(axis=1) / 2, np.full(len(centres), -0.5)] / predictors
+    rows = inputs.T.astype(np.result_type(inputs, centres))
+    features = np.vstack([rows, np.ones(len(inputs), rows.dtype), np.square(rows).sum(axis=0)])
+    exponent = matmul(terms.astype(rows.dtype), features)
+    return np.exp(exponent, out=exponent).T
 
 
 def fit_process(training: TrainingData, feedback: Feedback) -> ProcessFit:

@@ -8,7 +8,7 @@ from ...core.arrays import Array
 from ...core.linalg import matmul
 from .design import Design
 
-_CACHED = 8  # columns that are centred together, while they are in the processor's cache
+_CACHED = 8  # columns that are made or centred together, while they are in the processor's cache
 
 
 class WorkingSet:
@@ -84,7 +84,8 @@ class WorkingSet:
             room = min(2 * stop + 128, len(self._slot))  # memory that is never written costs nothing
             self._columns = _enlarged(self._columns, start, room)
             self._centred = _enlarged(self._centred, len(self._covariance), room)
-        self._design.features(new, self._columns[start:stop])
+        for first in range(0, len(new), _CACHED):
+            self._design.features(new[first : first + _CACHED], self._columns[start:stop][first : first + _CACHED])
         self._held, self._slot[new] = np.concatenate([self._held, new]), np.arange(start, stop)
 
 
