@@ -17,9 +17,9 @@ import pandas as pd
 
 from .core.arrays import Array
 from .core.feedback import Feedback
+from .core.running import running
 from .core.sources import Predictors, RasterSource
 from .core.staging import Staging
-from .core.threads import single_threaded_blas
 from .evaluation.findings import log_verdict
 from .manyspecies.job import Job
 from .manyspecies.run import model_many
@@ -257,7 +257,7 @@ def _running() -> Iterator[Feedback]:
     """Steps go to the log. Reasons for doubt become Python warnings, at the caller's line."""
     feedback = Feedback(on_info=logging.getLogger("qgis_sdm").info)
     try:
-        with single_threaded_blas():
+        with running():
             yield feedback
     finally:
         for message in feedback.warnings:

@@ -20,7 +20,6 @@ from qgis.PyQt.QtGui import QIcon
 
 from ...qgis_sdm.core.errors import Cancelled, SdmError
 from ...qgis_sdm.core.packages import explained_imports, require
-from ...qgis_sdm.core.process import fewer_collections
 
 if TYPE_CHECKING:
     from .run import Run
@@ -129,14 +128,13 @@ class Algorithm(QgsProcessingAlgorithm):
     def processAlgorithm(
         self, parameters: dict[str, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> dict[str, Any]:
-        from ...qgis_sdm.core.threads import single_threaded_blas
+        from ...qgis_sdm.core.running import running
         from .run import Run
 
         arguments, self._arguments = self._arguments, {}
         with (
             _user_errors(),
-            single_threaded_blas(),
-            fewer_collections(),
+            running(),
             Run(self, arguments, parameters, context, feedback, self._files, self._provenance) as run,
         ):
             if run.outputs.wanted("OUTPUT_REPORT"):

@@ -16,6 +16,7 @@ from typing import IO
 
 from .errors import SdmError, Unwritable
 from .history import HISTORY_SUFFIX
+from .running import close_readers
 
 SIDECARS = (".aux.xml", ".ovr", ".msk")  # GDAL would show these statistics and overviews for the next map of the name
 _WITH_PRJ = (".shp", ".asc", ".bil", ".sdat")  # formats that keep their CRS in a file named for their stem
@@ -40,6 +41,7 @@ class Staging:
         return self
 
     def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
+        close_readers()  # of outputs that the run read back
         with self._cleanup:
             if error is None:
                 self._commit()

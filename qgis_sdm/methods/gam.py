@@ -15,6 +15,7 @@ import numpy as np
 
 from ..core.arrays import Array, log_sum_exp
 from ..core.feedback import Feedback
+from ..core.linalg import matmul, solve
 from ..core.samples import Variable
 from ..core.storing import stored
 from .base import Fit, Method, TrainingData
@@ -103,15 +104,15 @@ def _point_process(records: Array, background: Array, weights: Array) -> Callabl
     count, totals = len(records), records.sum(axis=0)
 
     def likelihood(beta: Array) -> _Likelihood:
-        linear = background @ beta
+        linear = matmul(background, beta)
         log_total = log_sum_exp(linear, weights)
         shares = weights * np.exp(linear - log_total)
-        mean = shares @ background
+        mean = matmul(shares, background)
 
         def information() -> Array:
             rows = np.flatnonzero(shares > 1e-9 / len(shares))
             scaled = (background[rows] - mean) * np.sqrt(count * shares[rows])[:, None]
-            return scaled.T @ scaled
+            return matmul(scaled.T, scaled)
 
         return _Likelihood(totals @ beta - count * log_total, totals - count * mean, information)
 
@@ -120,12 +121,12 @@ def _point_process(records: Array, background: Array, weights: Array) -> Callabl
 
 def _bernoulli(design: Array, present: Array, weights: Array) -> Callable[[Array], _Likelihood]:
     def likelihood(beta: Array) -> _Likelihood:
-        linear = design @ beta
+        linear = matmul(design, beta)
         fitted = logistic(linear)
         return _Likelihood(
             -weights @ np.logaddexp(0, (1 - 2 * present) * linear),
-            design.T @ (weights * (present - fitted)),
-            lambda: design.T @ (design * (weights * fitted * (1 - fitted))[:, None]),
+            matmul(design.T, weights * (present - fitted)),
+            lambda: matmul(design.T, design * (weights * fitted * (1 - fitted))[:, None]),
         )
 
     return likelihood
@@ -144,7 +145,7 @@ def _maximised(
     for _ in range(_MOST_ROUNDS):
         feedback.check()
         ridge = penalties[group]
-        covariance = np.linalg.inv(current.information() + np.diag(ridge))
+        covariance = solve(current.information() + np.diag(ridge), np.eye(len(ridge)))
         gradient, before = current.gradient - ridge * beta, current.value - ridge @ beta**2 / 2
         step = covariance @ gradient
         gain = step @ gradient

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ..core.arrays import Array
+from ..core.linalg import matmul
 from ..model.model import Model
 
 # Of standardised predictors. Where one is a sum of others, as bio7 is, rounding alone would otherwise look novel.
@@ -36,7 +37,7 @@ class Novelty:
             continuous = rows[:, self._columns].astype(np.float64)
             mean, spread = continuous.mean(axis=0), continuous.std(axis=0)
             standard = (continuous - mean) / spread
-            variances, axes = np.linalg.eigh(standard.T @ standard / len(standard))
+            variances, axes = np.linalg.eigh(matmul(standard.T, standard) / len(standard))
             self._mean = mean.astype(np.float32)[:, None]
             self._whitening = ((axes / np.sqrt(variances.clip(_LEAST_VARIANCE))).T / spread).astype(np.float32)
             self._whitening /= np.sqrt(self.combinations(rows).max() * (1 + _ROUNDING))
@@ -54,7 +55,7 @@ class Novelty:
         """NT2 (Mesgaran et al. 2014): the squared Mahalanobis distance, over the greatest among the training rows."""
         centred = values.T[self._columns]
         centred -= self._mean
-        whitened = self._whitening @ centred
+        whitened = matmul(self._whitening, centred)
         return np.einsum("ij,ij->j", whitened, whitened)
 
     def __call__(self, values: Array) -> Array:

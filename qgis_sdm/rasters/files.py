@@ -14,6 +14,7 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.errors import SdmError
+from ..core.running import close_after_runs
 from ..core.sources import RasterSource
 from ..geo.crs import spatial_reference
 from ..geo.grid import Grid, Window
@@ -66,6 +67,7 @@ class Raster:
         # netCDF puts a prefix before the keys that GDAL wrote.
         self.metadata = {key.removeprefix("NC_GLOBAL#GDAL_"): text for key, text in dataset.GetMetadata().items()}
         self._handles, self._readers = [dataset], Semaphore(_READERS)
+        close_after_runs(self)
         self._driver = dataset.GetDriver().ShortName
         self._table = self.metadata.get("IDENTIFIER", "") if self._driver == "GPKG" else ""
         left, dx, turn, top, skew, dy = dataset.GetGeoTransform()

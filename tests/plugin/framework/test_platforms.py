@@ -1,11 +1,17 @@
 """Computers that lack what the toolbox needs, and files that Windows would keep locked."""
 
 import ast
+import gc
 import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
+import pytest
+from qgis.core import QgsProcessingException
+
+import qgis_sdm as sdm
 from support import ROOT, island
 
 
@@ -64,3 +70,42 @@ print(json.dumps(finished), flush=True)
     for message, (module, name) in zip(messages, packages.items(), strict=True):
         assert f"needs {name or module}, which Python cannot find; " in message
         assert f"pip install {name or module} numpy==" in message and ". " not in message
+
+
+@pytest.fixture
+def still_open(example, tmp_path):
+    """Lists the open files among the inputs and outputs, while garbage is not collected."""
+    if not Path("/proc/self/fd").is_dir():
+        pytest.skip("needs Linux's list of open files")
+    gc.collect()
+    gc.disable()
+
+    def files():
+        found = [link.resolve() for link in Path("/proc/self/fd").iterdir()]
+        return {path.name for path in found if path.is_relative_to(example) or path.is_relative_to(tmp_path)}
+
+    before = files()  # the layers of other tests
+    yield lambda: files() - before
+    gc.enable()
+
+
+def test_a_run_leaves_no_file_open(run, example, tmp_path, still_open):
+    inputs, model = island(example), tmp_path / "model.sdm"
+    run("maxent", **inputs, OUTPUT=tmp_path / "map.tif", OUTPUT_MODEL=model, OUTPUT_REPORT=tmp_path / "report.html")
+    assert not still_open()
+    future = [example / "future" / Path(path).name for path in inputs["PREDICTORS"]]
+    future = [new if new.exists() else old for new, old in zip(future, inputs["PREDICTORS"], strict=True)]
+    run(
+        "futurechain", MODEL=model, PREDICTORS=inputs["PREDICTORS"], FUTURE_PREDICTORS=future, OUTPUT=tmp_path / "c.tif"
+    )
+    assert not still_open()
+    with pytest.raises(QgsProcessingException):
+        run("predict", MODEL=model, PREDICTORS=inputs["PREDICTORS"][:1], OUTPUT=tmp_path / "none.tif")
+    assert not still_open()
+
+
+def test_nor_does_a_script_that_keeps_its_error(example, tmp_path, still_open):
+    inputs = island(example)
+    with pytest.raises(sdm.SdmError, match="BACKGROUND_SIZE") as kept:
+        sdm.fit(inputs["OCCURRENCES"], predictors=inputs["PREDICTORS"], background_size=0)
+    assert kept.traceback and not still_open()
