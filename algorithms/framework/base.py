@@ -144,7 +144,8 @@ class Algorithm(QgsProcessingAlgorithm):
             results = self.execute(run) or {}
             run.feedback.check()
             run.record_outputs(results)
-        return {name: _plain(value) for name, value in (run.outputs.results | results).items()}
+            outputs = run.outputs
+        return {name: _plain(value) for name, value in (outputs.results | results).items()}
 
 
 @contextmanager

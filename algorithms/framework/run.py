@@ -58,13 +58,16 @@ class Run:
         return self
 
     def __exit__(self, *error: Any) -> None:
-        if error[0] is not None:
-            self._cleanup.__exit__(*error)
-            return
-        with self._cleanup:
-            self.outputs.save_styles()
-            self._open_files.around(self._cleanup.close)
-        self.outputs.load()
+        try:
+            if error[0] is not None:
+                self._cleanup.__exit__(*error)
+                return
+            with self._cleanup:
+                self.outputs.save_styles()
+                self._open_files.around(self._cleanup.close)
+            self.outputs.load()
+        finally:
+            vars(self).clear()  # reference cycles hold a run, which would hold QGIS's context and its open layers
 
     def __getitem__(self, name: str) -> Any:
         return self._arguments[name]
