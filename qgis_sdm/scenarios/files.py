@@ -24,6 +24,7 @@ from ..rasters.names import locate, offered_names, split_list
 from ..rasters.predictors import named_bands
 from ..tables.coordinates import name_key
 from ..tables.files import read_table
+from ..tables.numerals import tidy
 from .naming import Identity, dates, from_paths, published, spelt, year_of
 
 PRESENT = "present"
@@ -72,8 +73,8 @@ def find_scenarios(
     """Each scenario's bands. `wanted` are the model's predictors."""
     if not (given.scenarios or given.scenario_folder or given.scenario_table):
         raise SdmError("There is nothing to project to; give the other dates as SCENARIOS or as a SCENARIO_FOLDER.")
-    todays = {_path(source) for source in present.rasters}
-    found = [source for source in _rasters_in(given.scenario_folder) if _path(source) not in todays]
+    todays = {_path(source).resolve() for source in present.rasters}
+    found = [source for source in _rasters_in(given.scenario_folder) if _path(source).resolve() not in todays]
     sources = list(dict.fromkeys([*given.scenarios, *found]))
     tabled = _read_table(given.scenario_table, sources, feedback) if given.scenario_table else {}
     if given.scenario_table and (left := [_path(source).name for source in sources if source not in tabled]):
@@ -147,11 +148,11 @@ def _some(names: Sequence[str]) -> str:
 
 
 def _rasters_in(folder: str | None) -> list[RasterSource]:
-    """At any depth, but not among hidden files or the results of our own runs."""
+    """At any depth, but not among hidden files, the results of our own runs, or a folder of the present."""
     found: list[str] = []
     for parent, folders, names in os.walk(folder) if folder else ():
         ours = STATE in folders
-        folders[:] = [name for name in folders if not (ours or name.startswith("."))]
+        folders[:] = [name for name in folders if not (ours or name.startswith(".") or name.lower() == PRESENT)]
         rasters = (name for name in names if Path(name).suffix.lower() in _SUFFIXES and not name.startswith("."))
         found += [] if ours else [os.path.join(parent, name) for name in rasters]
     return [RasterSource(path) for path in sorted(found)]
@@ -185,7 +186,7 @@ def _read_table(path: str, sources: Sequence[RasterSource], feedback: Feedback) 
     identities: dict[RasterSource, Identity] = {}
     for line, *cells in table[keys].astype(object).fillna("").itertuples():
         file, *others = (label(cell) for cell in cells)
-        identity = spelt(*others)
+        identity = spelt(*map(tidy, others))
         if not file or not identity.label:
             raise SdmError(f"{name}, line {line}, needs a file and at least one of {listed(COLUMNS)}; fill them in.")
         if not (named := _files_named(file.replace("\\", "/"), sources, Path(path).parent)):
@@ -197,9 +198,10 @@ def _read_table(path: str, sources: Sequence[RasterSource], feedback: Feedback) 
 
 
 def _files_named(file: str, sources: Sequence[RasterSource], home: Path) -> list[RasterSource]:
-    parts = Path(file).parts
+    parts = Path(tidy(file)).parts
 
     def named(path: Path) -> bool:
+        path = Path(tidy(path))
         return any(each.parts[-len(parts) :] == parts for each in (path, path.with_suffix(""), path.parent))
 
     if found := [source for source in sources if named(_path(source))]:

@@ -45,7 +45,7 @@ def test_names_say_what_a_file_is(tmp_path, pattern, identity):
 @pytest.mark.parametrize(
     ("names", "expected"),
     [
-        (["a/bio1", "b/bio1", "notes/depth"], [("", "a", ""), ("", "b", "")]),
+        (["a/bio1", "b/bio1", "notes/depth", "present/bio1"], [("", "a", ""), ("", "b", "")]),
         (["bio1 mild", "bio1 hot"], [("", "bio1 hot", ""), ("", "bio1 mild", "")]),
         (["x/A/ssp126/bio1", "x/B/ssp126/bio1"], [("A", "ssp126", ""), ("B", "ssp126", "")]),
         (["ssp126/A/bio1", "ssp126/B/bio1"], [("A", "ssp126", ""), ("B", "ssp126", "")]),
@@ -57,9 +57,14 @@ def test_files_of_one_predictor_are_never_one_scenario(tmp_path, names, expected
 
 def test_a_table_names_files_or_folders_as_users_type_them(tmp_path):
     table = tmp_path / "table.csv"
-    rows = ["File;Climate model;Pathway;Period", "a\\bio1.tif;A;SSP1-2.6;2050", "a/bio12;A;ssp126;2050", "b;B;low;2050"]
+    rows = [
+        "File;Climate model;Pathway;Period",
+        "a\\bio1.tif;A;SSP1-2.6;2050",
+        "a/bio12;A;ssp126;2050",
+        "e\u0301;B;low;2050",
+    ]
     table.write_text("\r\n".join(rows), encoding="utf-8-sig")
-    names = ["a/bio1", "a/bio12", "b/bio1", "b/bio12"]
+    names = ["a/bio1", "a/bio12", "é/bio1", "é/bio12"]
     assert scenarios(tmp_path, names, scenario_table=str(table)) == {
         ("A", "ssp126", "2050"): 2,
         ("B", "low", "2050"): 2,

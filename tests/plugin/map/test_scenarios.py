@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 from qgis.core import QgsDistanceArea, QgsPointXY, QgsProcessingException, QgsRasterLayer
 
-from support import ROOT, read_raster, shared, write_raster
+from support import ROOT, island, read_raster, shared, write_raster
 
 AREAS = ["lost_km2", "kept_km2", "gained_km2", "change_percent"]
 
@@ -256,3 +256,40 @@ def test_the_report_of_many_species_has_its_figures(run, world, tmp_path):
     run("scenarios", **world.many, OUTPUT_FOLDER=tmp_path)
     figures = re.findall(r'<figure id="(\w+)"', (tmp_path / "report.html").read_text(encoding="utf-8"))
     assert figures == ["today", "richness", "losses", "gains", "turnover", "novelty", "range_over_time", "spread"]
+
+
+@pytest.mark.parametrize("kind", ["place", "surveys", "expert", "prior", "ensemble", "exported"])
+def test_any_kind_of_model_gives_what_the_single_steps_give(run, example, project, tmp_path, kind):
+    today, model = island(example, ("temperature", "rainfall", "landcover")), tmp_path / "model.sdm"
+    priors = {"expert": {"EXPERT_MAP": example / "expert_range.gpkg"}, "prior": {"PRIOR": example / "effort.tif"}}
+    prior, fit, plain = priors.get(kind, {}), today | {"BACKGROUND_SIZE": 500, "FOLDS": 2}, tmp_path / "plain.sdm"
+    run("maxent", **fit, **prior, FEATURES="lq", SPATIAL=kind == "place", OUTPUT_MODEL=plain)
+    if kind == "surveys":
+        run("addsurveys", MODEL=plain, SURVEYS=example / "survey.csv", PREDICTORS=fit["PREDICTORS"], OUTPUT_MODEL=model)
+    elif kind == "ensemble":
+        run("rangebagging", **fit, OUTPUT_MODEL=tmp_path / "other.sdm")
+        run("ensemble", MODELS=[plain, tmp_path / "other.sdm"], OUTPUT_MODEL=model)
+    elif kind == "exported":
+        run("exportmodel", MODEL=plain, OUTPUT_MODEL=model)
+    else:
+        model = plain
+    rasters, future = today["PREDICTORS"], [example / "future/temperature.tif", example / "future/rainfall.tif"]
+    (row,) = project(MODEL=model, PREDICTORS=rasters, SCENARIOS=future, **prior).itertuples()
+    before = by_hand(run, model, tmp_path, "today", PREDICTORS=rasters, **prior)[1]
+    later, after = by_hand(run, model, tmp_path, "later", PREDICTORS=future, PRESENT_PREDICTORS=rasters, **prior)
+    change = run("rangechange", BEFORE=before, AFTER=after)
+    assert [getattr(row, name) for name in AREAS] == pytest.approx([change[name.upper()] for name in AREAS])
+    np.testing.assert_allclose(read_raster(tmp_path / "out/future/mean.tif"), read_raster(later), atol=1e-6)
+
+
+def test_a_past_with_more_land_maps_it_but_does_not_count_it(world, project, tmp_path):
+    raster(tmp_path / "in/cclgmbi1.tif", TEMPERATURE + 8)
+    raster(tmp_path / "in/cclgmbi12.tif", np.nan_to_num(RAIN, nan=950))
+    project(
+        **world.one | {"SCENARIO_FOLDER": tmp_path / "in"}, OUTPUT_FIGURES=tmp_path / "figures", FIGURE_FORMAT="svg"
+    )
+    assert read_raster(tmp_path / "out/past_22_ka/agreement.tif")[:2, :2].all()
+    assert np.isnan(read_raster(tmp_path / "out/past_22_ka/change.tif")[:2, :2]).all()
+    assert "neither lost nor gained" in project.results.warnings
+    chart = (tmp_path / "figures/range_over_time.svg").read_text(encoding="utf-8")
+    assert chart.index("22 ka") < chart.index("Today")
