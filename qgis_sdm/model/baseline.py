@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ..core.arrays import Array
+from ..core.linalg import matmul
 from ..core.samples import Samples
 from ..geo.crs import is_geographic
 from ..geo.distances import in_space
@@ -74,7 +75,7 @@ def _nearest(samples: Samples, sites: Array, places: Array, lengths: Array) -> P
         own = rng.permutation(sites[samples.fold[sites] == fold])[::step]
         ends, offsets = -2 * places[own], lengths[own, None]
         runs = np.split(places, range(_RUN, len(places), _RUN))
-        distance = lengths + np.concatenate([(ends @ run.T + offsets).min(axis=0) for run in runs])
+        distance = lengths + np.concatenate([(matmul(ends, run.T) + offsets).min(axis=0) for run in runs])
         owner[distance < first] = fold
         first, second = np.minimum(first, distance), np.minimum(second, np.maximum(first, distance))
     return lambda fold: np.where(owner == fold, second, first)
