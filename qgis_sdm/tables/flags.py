@@ -38,14 +38,14 @@ def obscuring(table: pd.DataFrame, decimal: str) -> Array | None:
     """The metres by which each row's source moved it to hide the place; 0 for most. None if it moved none."""
     metres = np.zeros(len(table))
     for flag, name, rows in flagged(table, OBSCURED):
-        rows = rows & (metres == 0)
-        if flag.metres:
-            metres[rows] = flag.metres
-            continue
-        far = by_text(table[name][rows], _distance)
+        stated = np.full(len(table), np.nan)
         for column in columns_named(table, UNCERTAINTY_COLUMNS):
-            far = np.where(far > 0, far, parse_numbers(table[column][rows], decimal).values)
-        metres[rows] = np.where(far > 0, far, USUAL_OBSCURING_M)
+            stated = np.where(stated > 0, stated, parse_numbers(table[column], decimal).values)
+        rows = rows & (metres == 0)
+        if flag.uncertainty:
+            rows &= (stated >= flag.uncertainty[0]) & (stated <= flag.uncertainty[1])
+        far = flag.metres or by_text(table[name][rows], _distance)
+        metres[rows] = np.where(far > 0, far, np.where(stated[rows] > 0, stated[rows], USUAL_OBSCURING_M))
     return metres if metres.any() else None
 
 

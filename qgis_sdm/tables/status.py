@@ -21,6 +21,7 @@ _WORDS = dict.fromkeys(known.ABSENT_WORDS, "absent") | dict.fromkeys(known.PRESE
 _FLAGS = dict.fromkeys([*known.NO, "a", "0"], "absent") | dict.fromkeys([*known.YES, "p", "x", "1"], "present")
 _OPPOSITE = {"absent": "present", "present": "absent", "": ""}
 _COUNT = re.compile(r"\d+([.,]\d+)?")
+_STRAY_CELLS = 3  # such as a total or a slip of the pen
 _FEW_ROWS = 5  # in fewer, any column may have two values by chance
 _EXPLAINED = {name for flag in (*known.FLAGS, *known.OBSCURED) for name in (*flag.columns, *flag.beside)}
 
@@ -44,6 +45,10 @@ class Marks(NamedTuple):
     @property
     def has_both(self) -> bool:
         return {"absent", "present"} <= set(self.statuses)
+
+    @property
+    def in_words(self) -> bool:
+        return {"absent", "present"} <= set(map(_word, self.texts))
 
     @property
     def values(self) -> list[str]:
@@ -82,7 +87,7 @@ def found_marks(
     if with_data:
         free = [name for name in free if is_named(name, known.VAGUE_STATUS_NAME) or _is_title(name, table_name)]
     pairs = [marks for name in free if (marks := _two_sided(table[name]))]
-    worded = [marks for marks in pairs if all(name_key(value) in _WORDS for value in marks.values)]
+    worded = [marks for marks in pairs if marks.in_words]
     if len(worded) == 1:
         if not is_named(worded[0].column, known.VAGUE_STATUS_NAME) and columns_named(table, known.SPECIES_COLUMNS):
             feedback.warn(
@@ -90,7 +95,7 @@ def found_marks(
                 "about something else, set PRESENCE_FIELD to 'none'."
             )
         return worded
-    if titled := [marks for marks in pairs if _is_title(marks.column, table_name)]:
+    if titled := [marks for marks in pairs if marks.has_both and _is_title(marks.column, table_name)]:
         return titled
     counts = columns_named(table, known.COUNT_COLUMNS + (() if with_data else known.VAGUE_COUNT_COLUMNS))
     if counted := [marks for name in counts if (marks := _trusted(table[name], counts=True)).has_both]:
@@ -109,7 +114,9 @@ def _ask(
     suspects = worded or [
         marks
         for marks in pairs
-        if not species or is_named(marks.column, known.VAGUE_STATUS_NAME) or name_key(marks.column) in names
+        if not species
+        or is_named(marks.column, f"{known.VAGUE_STATUS_NAME}|{known.FLAG_NAME}")
+        or name_key(marks.column) in names
     ]
     if not columns_named(table, known.RANGE_SIGNS):
         unclear = (_marks(table[column]) for column in free if is_named(column, known.PRESENCE_NAME))
@@ -117,7 +124,7 @@ def _ask(
     if suspects:
         first, others = suspects[0], ", ".join(f"“{marks.column}”" for marks in suspects[1:10])
         raise SdmError(
-            f"{name}: column “{first.column}” holds only {' and '.join(first.values[:4])}, so it may tell presences "
+            f"{name}: column “{first.column}” holds {', '.join(first.values[:4])}, so it may tell presences "
             f"from absences{f', as may {others}' if others else ''}. {_say_which(first)}; or, if every row is a "
             "record of the species, set PRESENCE_FIELD to 'none'."
         )
@@ -157,11 +164,16 @@ def _trusted(column: pd.Series, counts: bool) -> Marks:
 
 
 def _two_sided(column: pd.Series) -> Marks | None:
-    """Its marks, if it has nothing but words or flags, of both kinds."""
-    if not all(_word(text) or text in _FLAGS or text in MISSING or text == "-1" for text in some_cells(column)):
+    """Its marks, if it has both kinds and few stray cells; or two values, of which one is a word such as "absent"."""
+    cells = set(some_cells(column)) - MISSING
+    if sum(not (_word(text) or text in _FLAGS) for text in cells) > _STRAY_CELLS:
         return None
     marks = _marks(column, flags=True)
-    return marks if marks.has_both and not marks.unread.any() else None
+    if marks.has_both:
+        strays = marks.unread[marks.codes]
+        return marks if strays.mean() <= 0.1 and (marks.in_words or strays.sum() <= _STRAY_CELLS) else None
+    telling = [text for text in marks.values if _word(text) == "absent" or is_named(text, known.PRESENCE_NAME)]
+    return marks if len(marks.values) == 2 and len(telling) == 1 else None
 
 
 def _marks(column: pd.Series, flags: bool = False, counts: bool = False) -> Marks:

@@ -116,6 +116,7 @@ class Flag(NamedTuple):
     beside: tuple[str, ...] = ()  # for a column with an everyday name: the table must have one of these too
     unless: tuple[str, ...] = ()  # columns that have the last word where the table has them
     metres: float = 0  # how far an obscured row was moved, where that is always the same
+    uncertainty: tuple[float, float] | None = None  # a row is obscured only if it states a value within these
 
 
 _TRUE, _FALSE = "|".join([*YES, "1"]), "|".join([*NO, "0"])
@@ -180,6 +181,8 @@ OBSCURED = (
         metres=_INATURALIST_M,
     ),
     Flag("obscured", _names("informationwithheld"), "coordinate uncertainty increased.*", metres=_INATURALIST_M),
+    # In GBIF's simple format, the only sign is an uncertainty as long as that cell's diagonal.
+    Flag("obscured", _names("institutioncode"), "inaturalist", metres=_INATURALIST_M, uncertainty=(22_000, 32_000)),
     # The Living Atlases and others say how far in the text, or in the row's uncertainty.
     Flag(
         "obscured",

@@ -68,6 +68,7 @@ def test_absences_under_any_name(read, columns):
     [
         ({"Ursus": (1, 0)}, "ursus"),
         ({"Testudo_graeca": (1, 0)}, "testudo_graeca"),
+        ({"class": ("presence", "random"), **NAMED}, "class=presence"),
         ({"z": (True, False)}, "z"),
         ({"label": (1, 0), **NAMED}, "label"),
         ({"Lynx.lynx": ("yes", "no"), **NAMED}, "Lynx.lynx"),
@@ -89,6 +90,15 @@ def test_a_wrong_presence_field_is_refused(read, field, message):
         read({"how": ("camera", "track")}, presence_field=field)
 
 
+def test_a_stray_cell_hides_no_absences():
+    table = pd.DataFrame(
+        {"x": np.arange(1.0, 41), "y": 5.0, "kind": ["presense", *["presence"] * 9, *["absence"] * 30]}
+    )
+    assert used(read_points(PointSource("a", table=table), Feedback())) == [True] * 10 + [False] * 30
+    with pytest.raises(SdmError, match="PRESENCE_FIELD"):
+        read_points(PointSource("a", table=table.assign(kind=["l", *"1" * 9, *"0" * 30])), Feedback())
+
+
 def test_other_tables_need_not_have_the_presence_field(read):
     assert all(used(read({}, role="absence", presence_field="result")))
 
@@ -100,6 +110,7 @@ def test_other_tables_need_not_have_the_presence_field(read):
         {"collared": (True, False), **NAMED},
         {"juvenile": (1, 0), "sex": ("F", "M"), "outlier": (1, 0)},
         {"chicks_present": (1, 0), **NAMED},
+        {"observation": ("seen", "heard")},
         {"flowers": ("present", "absent"), **NAMED},
         {"visible": (True, False), "approved": (0, 1), "dropped": (1, 0), **NAMED},
         {"establishmentMeans": ("introduced", "native"), "degreeOfEstablishment": ("invasive", "unmanaged")},
@@ -159,6 +170,7 @@ def test_a_table_of_nothing_but_flagged_rows_is_refused(read):
     ("columns", "metres"),
     [
         ({"coordinates_obscured": (False, True), "taxon_geoprivacy": "obscured", "positional_accuracy": 8}, 22_000),
+        ({"institutionCode": "iNaturalist", "coordinateUncertaintyInMeters": (12, 27_443)}, 22_000),
         ({"geoprivacy": ("open", "obscured")}, 22_000),
         ({"informationWithheld": ("", "Coordinate uncertainty increased to 27443m to protect a taxon")}, 22_000),
         ({"dataGeneralizations": ("", "Location in NSW generalised to 0.1 degrees.")}, 11_100),
