@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ..core.arrays import Array
-from .borders import COUNTRIES, PROVINCES, Box, territories
+from .borders import PROVINCES, Box, territories
 from .crs import WGS84
 from .distances import in_space
 from .grid import Grid
@@ -50,11 +50,11 @@ _FORM_OF_STATE = re.compile(r"[,(].*\b(republic|states?)\b.*")  # as in "Bolivia
 class Countries:
     def __init__(self, path: str) -> None:
         self._path = path
-        provinces = self._rows(f"SELECT DISTINCT iso_a2, admin, sov_a3 FROM {PROVINCES}")
+        provinces = self._rows("SELECT DISTINCT iso_a2, admin, sov_a3 FROM states_provinces")
         state = {code: sovereign for code, _, sovereign in provinces if code != "-1"}
         self._joined = {state[second]: state[first] for first, second in _JOINED if {first, second} <= state.keys()}
         state = {code: self._joined.get(sovereign, sovereign) for code, sovereign in state.items()}
-        countries = self._rows(f"SELECT iso_a2, name, iso_a3, rowid + 0 FROM {COUNTRIES}")
+        countries = self._rows("SELECT iso_a2, name, iso_a3, rowid + 0 FROM countries")
         named = [(code, name) for code, *names, _ in (*provinces, *countries) for name in (code, *names) if name]
         named += [(code, name) for code, names in _OTHER_NAMES.items() for name in names.split(", ")]
         self._states = {_key(name): state[code] for code, name in named if code in state}
@@ -105,7 +105,7 @@ class Countries:
             outputBounds=(-180, -90, 180, 90),
             width=_GRID.width,
             height=_GRID.height,
-            SQLStatement=f"SELECT *, rowid + 0 AS number FROM {COUNTRIES}",
+            SQLStatement="SELECT *, rowid + 0 AS number FROM countries",
             attribute="number",
         )
         return raster.ReadAsArray()
