@@ -1,6 +1,7 @@
 """Accuracy on the NCEAS benchmark (Elith et al. 2020), through sdm:manyspecies: fitted to records, scored on surveys.
 
-Each taxon group is its own input, so that it is its own target group. The arguments name methods (maxent and auto).
+Each taxon group is its own input, so that it is its own target group. The arguments name methods (maxent and auto),
+and protocols (records, spatial and surveys); without any, all are run. A number is the draws of survey sites (4).
 """
 
 import sys
@@ -17,40 +18,80 @@ from support import NCEAS_CATEGORICAL
 
 DATA = SHARED / "data/nceas"
 REGIONS = ("AWT", "NZ", "SWI")
+PROTOCOLS = ("records", "spatial", "surveys")
+TARGET_GROUP = {"TARGET_GROUP_BACKGROUND": "true"}
 
 
-def score(region, records, method, background):
-    """Each species' AUC, and the seconds that the whole process took."""
-    (sites, found), fields = nceas_survey(region, records["spid"].iloc[0]), list(records.columns[6:])
+def predict(records, method, sites, surveys=None, **options):
+    """Each species' column of predictions at the sites, and the seconds that the whole process took."""
+    fields = list(records.columns[6:])
     with tempfile.TemporaryDirectory() as folder:
-        records.to_csv(f"{folder}/records.csv", index=False)
+        for name, given in (("OCCURRENCES", records), ("SITES", sites), ("SURVEYS", surveys)):
+            if given is not None:
+                options[name] = f"{folder}/{name.lower()}.csv"
+                given.to_csv(options[name], index=False)
         cost = sdm(
             "manyspecies",
-            OCCURRENCES=f"{folder}/records.csv",
             SPECIES_FIELD="spid",
             FIELDS=fields,
             CATEGORICAL=",".join(name for name in fields if name in NCEAS_CATEGORICAL),
             METHOD=method,
             VALIDATION="none",
-            SITES=sites,
             OUTPUT_FOLDER=f"{folder}/out",
-            **background,
+            **options,
         )
-        predicted = pd.read_csv(Path(folder, "out/sites.csv"))
-    return [roc_auc_score(found[name], predicted[name]) for name in records["spid"].unique()], cost.seconds
+        return pd.read_csv(Path(folder, "out/sites.csv")), cost.seconds
 
 
-rows = []
-for kind in ("random", "target group"):
-    for method in sys.argv[1:] or ("maxent", "auto"):
-        aucs, seconds = defaultdict(list), 0.0
-        for region in REGIONS:
-            random, target = {"BACKGROUND": DATA / f"{region}train_bg.csv"}, {"TARGET_GROUP_BACKGROUND": "true"}
-            for _, records in pd.read_csv(DATA / f"{region}train_po.csv").groupby("group"):
-                each, taken = score(region, records, method, random if kind == "random" else target)
-                aucs[region] += each
-                seconds += taken
-        means = [np.mean(aucs[region]) for region in REGIONS]
-        species = sum(map(len, aucs.values()))
-        rows.append([kind, method, *(f"{auc:.4f}" for auc in (*means, np.mean(means))), species, seconds])
-table(["background", "method", *REGIONS, "mean AUC", "species", "seconds"], rows)
+def groups():
+    """For each taxon group: its region, its records, its survey sites, and each species' results there."""
+    for region in REGIONS:
+        for _, records in pd.read_csv(DATA / f"{region}train_po.csv").groupby("group"):
+            sites, found = nceas_survey(region, records["spid"].iloc[0])
+            yield region, records, pd.read_csv(sites), found[records["spid"].unique()]
+
+
+def by_region(scores):
+    means = [np.mean(scores[region]) for region in REGIONS]
+    return [f"{mean:.4f}" for mean in (*means, np.mean(means))]
+
+
+def from_records(kind, method):
+    aucs, seconds = defaultdict(list), 0.0
+    for region, records, sites, found in groups():
+        options = {"BACKGROUND": DATA / f"{region}train_bg.csv"} if kind == "random" else TARGET_GROUP
+        predicted, taken = predict(records, method, sites, **options, SPATIAL=str("SPATIAL" in kind).lower())
+        aucs[region] += [roc_auc_score(found[name], predicted[name]) for name in found]
+        seconds += taken
+    return [kind, method, *by_region(aucs), sum(map(len, aucs.values())), seconds]
+
+
+def with_surveys(count, method, draws):
+    """Sites are drawn from one colour of an 8 × 8 checkerboard, and the other colour is scored."""
+    scores = defaultdict(lambda: defaultdict(list))
+    for region, records, sites, found in groups():
+        colour = sum(np.searchsorted(sites[axis].quantile(np.arange(1, 8) / 8), sites[axis]) for axis in "xy") % 2
+        for draw in range(draws):
+            learnt = np.random.default_rng([count, draw]).permutation(np.flatnonzero(colour == draw % 2))[:count]
+            scored = colour != draw % 2
+            predicted, _ = predict(records, method, sites[scored], sites.join(found).iloc[learnt], **TARGET_GROUP)
+            for name, truth in found[scored].loc[:, found[scored].sum() >= 3].items():
+                scores["AUC"][region].append(roc_auc_score(truth, predicted[name]))
+                scores["Brier score"][region].append(np.mean((truth.to_numpy() - predicted[name]) ** 2))
+                scores["Brier score of the prevalence"][region].append(
+                    np.mean((truth - found[name][learnt].mean()) ** 2)
+                )
+    return [[count, method, name, *by_region(each)] for name, each in scores.items()]
+
+
+asked = sys.argv[1:]
+methods = [name for name in asked if name not in PROTOCOLS and not name.isdigit()] or ["maxent", "auto"]
+protocols = [name for name in asked if name in PROTOCOLS] or PROTOCOLS
+kinds = ["random", "target group"] * ("records" in protocols) + ["target group, SPATIAL"] * ("spatial" in protocols)
+if kinds:
+    rows = [from_records(kind, method) for kind in kinds for method in methods]
+    table(["background", "method", *REGIONS, "mean AUC", "species", "seconds"], rows)
+if "surveys" in protocols:
+    draws = int(next(filter(str.isdigit, asked), 4))
+    rows = [row for count in (50, 200) for method in methods for row in with_surveys(count, method, draws)]
+    table(["sites", "method", "score", *REGIONS, "mean"], rows)

@@ -7,13 +7,14 @@ from .core.errors import SdmError
 from .core.version import VERSION as __version__
 
 if TYPE_CHECKING:
-    from .api import Model, Options, fit, fit_many, load, predict_raster, predict_table, save
+    from .api import Model, Options, add_surveys, fit, fit_many, load, predict_raster, predict_table, save
 
 __all__ = [
     "Model",
     "Options",
     "SdmError",
     "__version__",
+    "add_surveys",
     "fit",
     "fit_many",
     "load",

@@ -34,6 +34,7 @@ from .study.fitting import fit_species
 from .study.given import POINT_OPTIONS, FilePath, Paths, Table, described, table_source
 from .study.options import Options
 from .study.study import Study
+from .surveys import adding
 from .tables.points import read_points
 
 
@@ -66,12 +67,50 @@ def fit(occurrences: Table, **options: Any) -> Model:
         return model
 
 
+def add_surveys(
+    model: Model, surveys: Table, *, species_name: str | None = None, seed: int = 0, **options: Any
+) -> Model:
+    """Turn a model of records into a model of the probability of presence.
+
+    Parameters
+    ----------
+    model : Model
+    surveys : path or DataFrame
+        A row for each site, with a column that says whether the species was found.
+    species_name : str, optional
+        For a table of several species: its name for this one, if that is not the model's.
+    seed : int
+    **options
+        ``predictors`` and the priors, as in `predict_table`; without rasters, the table's own columns are used.
+        ``presence_field`` and the coordinates, as in `Options`.
+
+    Returns
+    -------
+    Model
+        Its ``assessment`` is on held-out surveys.
+
+    Examples
+    --------
+    >>> rasters = ["temperature.tif", "rainfall.tif"]
+    >>> both = add_surveys(fit("occurrences.csv", predictors=rasters), "survey.csv", predictors=rasters)
+    >>> both.assessment.validation.auc > 0.7
+    True
+    """
+    reading = {name: options.pop(name) for name in POINT_OPTIONS if name in options}
+    source, inputs = table_source(surveys, "surveys", (), **reading), described(ProjectionInputs, **options)
+    with _running() as feedback:
+        both = adding.add_surveys(model, source, inputs, feedback, None, species_name, seed)
+        log_verdict(both.verdict, feedback)
+        return both
+
+
 def fit_many(
     occurrences: Table,
     output_folder: FilePath,
     *,
     species_field: str | None = None,
     sites: Table | None = None,
+    surveys: Table | None = None,
     scale: str = "suitability",
     prevalence: float | None = None,
     clamp: bool = True,
@@ -91,6 +130,8 @@ def fit_many(
         The column that names each record's species. Found from its name if left out.
     sites : path, DataFrame or array, optional
         Places to predict at. ``sites.csv`` gets a column for each species.
+    surveys : path or DataFrame, optional
+        With a column for each species, or a row for each site and species. Maps are then probabilities of presence.
     scale, prevalence, clamp
         As in `predict_raster`.
     scheduler : str, optional
@@ -114,7 +155,8 @@ def fit_many(
     inputs = described(Options, occurrences=occurrences, **options)
     reading = {name: options[name] for name in POINT_OPTIONS if name in options}
     source = None if sites is None else table_source(sites, "sites", inputs.fields, **reading)
-    job = Job(inputs, None, species_field, scale, prevalence, clamp)
+    surveyed = None if surveys is None else table_source(surveys, "surveys", (), **reading)
+    job = Job(inputs, None, species_field, scale, prevalence, clamp, surveyed)
     with _running() as feedback:
         return model_many(
             job, output_folder, feedback, source, scheduler, None, rasters_changed, write_run_report

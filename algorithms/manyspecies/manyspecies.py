@@ -65,6 +65,15 @@ class ManySpecies(Algorithm):
                 "Points, or a table with the predictor columns. sites.csv gets its rows, and a column per species.",
                 optional=True,
             ),
+            *p.advanced(
+                p.points(
+                    "SURVEYS",
+                    "Surveys",
+                    "Sites where the species were sought, with a column of 1 and 0 for each, or a row for each site "
+                    "and species. Each surveyed species' map is then its probability of presence.",
+                    optional=True,
+                )
+            ),
             *common.scale(ALL_SCALES),
             *common.clamp(),
             *common.scheduler(),

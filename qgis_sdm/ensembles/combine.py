@@ -110,8 +110,7 @@ def _members(model: Model, weight: float) -> list[Member]:
         members = model.estimator.members
         total = sum(member.weight for member in members)
         return [replace(member, weight=weight * member.weight / total) for member in members]
-    biased = model.samples is not None and model.samples.bias is not None
-    return [Member(model.estimator, model.variables, weight, model.method_id, model.settings, model.seed, biased)]
+    return [model.as_member(weight)]
 
 
 def _samples(

@@ -52,7 +52,7 @@ def weigh_evidence(model: Model, feedback: Feedback) -> Evidence:
     if not isinstance(fit, Surveyed) or samples is None or not samples.folds:
         return Evidence()
     both = model.fold_fits(feedback.part(0, 0.3))
-    method = replace(fit, uses_records=False, coefficients=None).method
+    method = replace(fit, uses_records=False).method
     alone = fit_folds(samples, method, {}, model.seed, feedback.quiet(), [each.fold for each in both])
     own = fit.matching(fit.domain.select(samples.values, clamp=False))
     records = fit.members[0].estimator.score(own, samples.prior, at=locations(samples))

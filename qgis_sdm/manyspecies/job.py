@@ -16,6 +16,7 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.feedback import Feedback
 from ..core.history import Step
+from ..core.sources import PointSource
 from ..core.storing import encode
 from ..core.version import VERSION
 from ..geo.grid import Window
@@ -29,6 +30,7 @@ from ..study.options import Options
 from ..study.study import Study
 from ..tables.misplaced import country_columns
 from .species import absence_rows, species_rows
+from .surveys import SpeciesSurveys
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class Job:
     scale: str = "suitability"
     prevalence: float | None = None
     clamp: bool = True
+    surveys: PointSource | None = None
 
     @property
     def method(self) -> Method:
@@ -58,6 +61,10 @@ class LoadedJob:
         self._absence_rows = (
             absence_rows(others, job.species_field, self.species, feedback) if inputs.absences and others else None
         )
+        self.surveys = None
+        if job.surveys is not None:
+            self.surveys = SpeciesSurveys(job.surveys, study, self.species, job.species_field, feedback.part(0.6, 0.6))
+            self.warnings = list(feedback.warnings)
         self._notes = list(feedback.notes)
         environment = study.environment
         self.stack = environment.mapped
@@ -70,6 +77,7 @@ class LoadedJob:
             [inputs.added_weight, environment.expert_levels, study.inflation or environment.cell_count],
             None if self._absence_rows else _content(study, study.others),
             *["spatial"] * inputs.spatial,
+            *([self.surveys.content] if self.surveys else []),
             # Each species then draws its own background, from cells that the shared one may have missed.
             *([inputs.buffer_km, rasters] if inputs.buffer_km else []),
         )

@@ -36,6 +36,8 @@ def write_richness(models: Sequence[Path], loaded: LoadedJob, stack: Stack, path
     transforms: dict[Path, Scale | None] = dict.fromkeys(models)
     description = "probability" if scale == "probability" else "suitability"
     transform = loaded.job.method.transform_for(absences := loaded.job.inputs.absences is not None)
+    if loaded.surveys:
+        description, transform = "probability", "cloglog"  # whatever the method, the maps add up as they are
     if scale != "probability" and (transform == "rank" or (transform == "odds" and not absences)):
         made = threaded(lambda model: _occupancy(load_model(model)), models, feedback.part(0, 0.2))
         transforms = dict(zip(models, made, strict=True))

@@ -36,6 +36,7 @@ _COLUMNS = (
     *("validation_auc", "validation_tss", "validation_boyce", "test_auc", "baseline_auc", "verdict"),
     *("range_km2", "model", "map", "warnings"),
 )
+_SURVEY_COLUMNS = ("surveys", "detections", "records_alone_auc", "surveys_alone_auc", "brier")
 
 Styler = Callable[[Path, str, Path], None]  # given a map and its scale or "richness", writes its QGIS style to a path
 Reporter = Callable[[RunOverview, Path], None]  # writes the report to the path
@@ -79,6 +80,9 @@ def model_many(
         if plan.shared and any(task.model is None for task in tasks):
             borrowed = borrow(loaded, feedback.part(0.03, 0.1))
             tasks = [task if task.model else replace(task, borrowed=borrowed.get(task.species)) for task in tasks]
+        if loaded.surveys and any(task.model is None for task in tasks):
+            shared = loaded.surveys.share(feedback.part(0.1, 0.1))
+            tasks = [task if task.model else replace(task, shared=shared) for task in tasks]
         results = (cluster.run_tasks if cluster else run_tasks)(loaded, tasks, folder.scratch, feedback)
         with closing(results):
             plan.collect(results, tasks, folder, feedback.part(0.1, 0.9))
@@ -103,6 +107,8 @@ def _check(job: Job, feedback: Feedback) -> None:
     scales = SCALES[method.transform_for(inputs.absences is not None)]
     if job.scale not in scales:
         raise SdmError(f"{method.label} has no '{job.scale}' scale; set SCALE to one of: {', '.join(scales)}.")
+    if job.surveys and job.scale != "suitability":
+        raise SdmError("With SURVEYS each map is the probability of presence; leave SCALE at 'suitability'.")
     check_prevalence(job.scale, job.prevalence)
     inputs.partition.check(inputs.fold_field is not None)
     if not method.presence_only:
@@ -118,7 +124,7 @@ def _check(job: Job, feedback: Feedback) -> None:
 
 def _input_files(job: Job, sites: PointSource | None) -> list[str]:
     given = job.inputs
-    tables = (given.occurrences, given.background, given.absences, sites)
+    tables = (given.occurrences, given.background, given.absences, job.surveys, sites)
     rasters = (*given.predictors.rasters, *given.bias, *given.prior, given.expert_map, given.study_area)
     return [path for source in (*tables, *rasters) if (path := getattr(source, "path", None))]
 
@@ -144,7 +150,7 @@ class _Plan:
             if reason := _refusal(records, count, inputs.study_area is not None):
                 self.failures[name] = reason
         self.viable = {name: file_stem(name) for name in loaded.species if name not in self.failures}
-        community_key = loaded.all_records_key if self.shared else None
+        community_key = loaded.all_records_key if self.shared or loaded.surveys else None
         crs = loaded.study.occurrences.crs  # correcting it changes no value, but the files state it
         self._keys = {}
         for name, stem in self.viable.items():
@@ -176,19 +182,22 @@ class _Plan:
     def summarise(self, folder: Folder, styler: Styler | None, feedback: Feedback) -> pd.DataFrame:
         keys, stack = self._overall_keys(), self._loaded.stack
         models = {name: folder.path / f"{stem}.sdm" for name, stem in self.viable.items() if name not in self.failures}
-        if stack and models and not folder.has(RICHNESS, keys[RICHNESS]):
+        surveys = self._loaded.surveys
+        summed = [path for name, path in models.items() if not surveys or name in surveys.results]
+        if stack and summed and not folder.has(RICHNESS, keys[RICHNESS]):
             path = folder.scratch / "richness.tiff"
-            meaning = write_richness(list(models.values()), self._loaded, stack, path, feedback.part(0, 0.5))
+            meaning = write_richness(summed, self._loaded, stack, path, feedback.part(0, 0.5))
             folder.add(path, RICHNESS, keys[RICHNESS], {"meaning": meaning})
         if self._sites and models and not folder.has(SITES, keys[SITES]):
             path = folder.scratch / "sites.part"
             folder.add(path, SITES, keys[SITES], self._sites.write(models, path, feedback.part(0.5, 1)))
         if stack and models and styler:
-            for name in ("richness.qml", *(f"{self.viable[name]}.qml" for name in models)):
+            for name in (*["richness.qml"] * bool(summed), *(f"{self.viable[name]}.qml" for name in models)):
                 self._style(folder, name, keys.get(name) or self._keys[name], styler)
                 feedback.check()
         at_sites = folder.details(SITES)
-        summary = pd.DataFrame([self._row(name, folder, at_sites) for name in self._counts], columns=_COLUMNS)
+        columns = [*_COLUMNS[:5], *_SURVEY_COLUMNS * bool(surveys), *_COLUMNS[5:]]
+        summary = pd.DataFrame([self._row(name, folder, at_sites) for name in self._counts], columns=columns)
         if not folder.has(SUMMARY, keys[SUMMARY]):
             write_table(summary, folder.scratch / "summary.part")
             folder.add(folder.scratch / "summary.part", SUMMARY, keys[SUMMARY])
@@ -197,7 +206,9 @@ class _Plan:
     def report(self, folder: Folder, summary: pd.DataFrame, reporter: Reporter | None) -> RunOverview:
         key, meaning = self._overall_keys()[REPORT], folder.details(RICHNESS).get("meaning", "")
         richness = folder.path / RICHNESS if meaning else None
-        overview = RunOverview(summary, self._loaded.job.method.label, richness, meaning)
+        overview = RunOverview(
+            summary, self._loaded.job.method.label + " with surveys" * bool(self._loaded.surveys), richness, meaning
+        )
         if reporter and not folder.has(REPORT, key):
             reporter(overview, folder.scratch / "report.part")
             folder.add(folder.scratch / "report.part", REPORT, key)

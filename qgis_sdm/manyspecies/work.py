@@ -7,15 +7,17 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from ..core.arrays import Array
 from ..core.errors import SdmError, Unwritable
 from ..core.feedback import Feedback
+from ..core.samples import Samples
 from ..core.storing import stored
 from ..core.threads import threaded
+from ..evaluation.evidence import weigh_evidence
 from ..evaluation.findings import log_verdict
 from ..geo.grid import Window
 from ..maps.threshold import cell_thresholds, default_threshold
@@ -28,8 +30,10 @@ from ..predict.projection import Projection
 from ..rasters.areas import areas_km2
 from ..rasters.stack import Stack
 from ..study.fitting import fit_species
+from ..surveys.adding import Shared
 from .job import Job, LoadedJob
 from .species import file_stem
+from .surveys import NO_SURVEYS, unvalidated
 
 BATCH = 32  # maps that are open at once, and share each block that is read
 _OPEN_CELLS = 2**26  # 256 MB
@@ -43,6 +47,7 @@ class Task:
     species: str
     model: str | None = None  # its file, where only the map is missing
     borrowed: Borrowed | None = None
+    shared: Shared | None = None  # from the surveys
 
 
 @stored("species-result")
@@ -91,14 +96,20 @@ def _fit(
         if task.model is None:
             rows, quiet = loaded.species[name], loaded.species_feedback(feedback)
             study = loaded.study_of(name).around(rows, quiet)
-            model = fit_species(study, quiet, job.step, rows, name, task.borrowed)[0]
+            surveys = loaded.surveys if loaded.surveys and name in loaded.surveys.results else None
+            model = fit_species(unvalidated(study) if surveys else study, quiet, job.step, rows, name, task.borrowed)[0]
+            if surveys:
+                model = surveys.add(model, study, task.shared, quiet)
+            elif loaded.surveys:
+                quiet.warn(NO_SURVEYS)
+            details = _scores(model) | (_survey_scores(model, quiet) if surveys else {"surveys": 0})
             if loaded.stack:  # for its range; the file keeps them, so that nothing need fit them again
                 model.range_thresholds(quiet.quiet())
             path = scratch / f"{file_stem(name)}.part"
             save_model(model, path)
             log_verdict(model.verdict, quiet)
             warnings = [warning for warning in quiet.warnings if warning not in loaded.warnings]
-            result = TaskResult(name, ".sdm", str(path), _scores(model) | {"warnings": warnings})
+            result = TaskResult(name, ".sdm", str(path), details | {"warnings": warnings})
         else:
             model = load_model(task.model)
         return result, loaded.projection(model) if loaded.stack else None
@@ -118,6 +129,19 @@ def _scores(model: Model) -> dict[str, Any]:
         "test_auc": scores.test and scores.test.auc,
         "baseline_auc": verdict.baseline_auc,
         "verdict": verdict.grade,
+    }
+
+
+def _survey_scores(model: Model, feedback: Feedback) -> dict[str, Any]:
+    evidence, found = weigh_evidence(model, feedback), cast(Samples, model.samples).presence
+    for caution in evidence.cautions:
+        feedback.warn(caution)
+    return {
+        "surveys": len(found),
+        "detections": int(found.sum()),
+        "records_alone_auc": evidence.records_auc,
+        "surveys_alone_auc": evidence.surveys_auc,
+        "brier": evidence.brier,
     }
 
 

@@ -87,8 +87,7 @@ def _from_classes(count: int, seen: Array) -> Similarity:
 
 def _similarities(model: Model, feedback: Feedback) -> dict[int, Similarity]:
     """For each predictor that the fit used, by position: its similarity to all the training rows."""
-    domain, samples = model.estimator.domain, model.samples
-    rows = None if samples is None else samples.values[model.training_rows]
+    domain, rows = model.estimator.domain, model.training_values
     if rows is None:
         feedback.warn(
             "This model holds only the range of each predictor, not its training rows. Negative values are exact, "

@@ -20,7 +20,7 @@ from ..methods.base import Borrowed, Method
 from ..methods.settings import Settings
 from .folds import Partition
 from .resampling import enough_folds, out_of_fold_thresholds, resampling_folds
-from .training import Composite, Estimator, Problem
+from .training import Composite, Estimator, Member, Problem
 from .validation import EvaluationSet, FoldFit, Scores, fit_folds, validate
 from .verdict import Assessment, Verdict, verdict_from
 
@@ -98,6 +98,7 @@ class Model:
     original: str = ""  # in an exported copy, the fingerprint of the model that it stands for
     fingerprint: str = ""  # set only for a model from a version 1 file, whose maps carry it
     without_test: bool = False  # version 1 files: the fit itself left out the records that were held apart
+    records: Samples | None = None  # where `samples` are surveys: those of the records model
     _fold_fits: list[FoldFit] = field(default_factory=list, init=False, repr=False)
 
     @property
@@ -144,6 +145,18 @@ class Model:
         samples = self.samples or self.require_samples("this")
         return samples.usable | (not self.without_test)
 
+    @property
+    def training_values(self) -> Array | None:
+        """The (n, p) conditions that it has learnt from, if it holds them."""
+        if self.samples is None:
+            return None
+        own = self.samples.values[self.training_rows]
+        return own if self.records is None else np.r_[self.records.values, own]
+
+    def as_member(self, weight: float) -> Member:
+        biased = self.samples is not None and self.samples.bias is not None
+        return Member(self.estimator, self.variables, weight, self.method_id, self.settings, self.seed, biased)
+
     def test_fit(self, feedback: Feedback) -> FoldFit | None:
         """The fit without the records that were held apart, if there are any."""
         samples = self.require_samples("testing")
@@ -188,6 +201,7 @@ class Model:
             partition=self.partition,
             priors=self.priors,
             ledger=self.ledger,
+            records=self.records,
             history=(*self.history, step),
         )
 

@@ -77,7 +77,7 @@ class Basis:
 
     def features(self, values: Array, at: Locations | None) -> Array:
         inputs = self.scores(values)
-        kernel = gaussian_kernel(inputs, self.centres.astype(np.float32), self.predictors)
+        kernel = gaussian_kernel(inputs, self.centres, self.predictors).astype(np.float32)
         features = [matmul(kernel, self._curved), inputs * self._linear]
         if self.mesh is not None:
             positions = np.full((len(values), 2), np.nan) if at is None else self.mesh.positions(at)
@@ -98,6 +98,10 @@ class Basis:
         weights = matmul(self._ground, coefficients[self.size_without_place :].astype(np.float32))
         heights = matmul(self._at_nodes, weights) - self._usual_nearness @ weights
         return self.mesh.surface(heights.reshape(self.mesh.shape))
+
+    @property
+    def size(self) -> int:
+        return self.size_without_place + (0 if self.knots is None else len(self.knots))
 
     @property
     def size_without_place(self) -> int:
@@ -155,7 +159,7 @@ class Surveyed(Composite):
     basis: Basis
     uses_records: bool = True  # False for the surveys alone
     centre: float = 0.0  # of f, at the survey sites
-    coefficients: Array | None = None  # b's, then the basis's: the posterior mode, less the prior mean
+    coefficients: Array | None = None  # b's, then the basis's: the posterior mode
     clamp: bool = True
 
     @classmethod
@@ -163,13 +167,15 @@ class Surveyed(Composite):
         matched = Ensemble.of([records], variables)
         return cls(matched.members, matched.matchings[0], matched.domain, basis)
 
-    def fitted(self, samples: Samples, rows: Array | slice, feedback: Feedback) -> Surveyed:
-        """To these rows of the surveys, starting from any earlier fit."""
+    def fitted(self, samples: Samples, rows: Array | slice, feedback: Feedback, mean: Array | None = None) -> Surveyed:
+        """To these rows of the surveys, starting from any earlier fit. `mean` is the coefficients' prior mean."""
         log_rate, features = self._design(samples, rows)
         fit, found = replace(self, centre=float(log_rate.mean())), samples.presence[rows]
         offset, features = fit._with_records(log_rate, features)
         cases = Cases(features, found.astype(float), np.ones(len(found)), int(found.sum()))
-        return replace(fit, coefficients=ridge_logistic(features, cases, feedback, offset, self.coefficients))
+        mean = np.zeros(features.shape[1]) if mean is None else mean
+        offset += matmul(features, mean.astype(np.float32))
+        return replace(fit, coefficients=mean + ridge_logistic(features, cases, feedback, offset, self.coefficients))
 
     def estimator(self) -> Estimator:
         scaling, place = Scaling("odds", 0.0), self.basis.surface(self._mode[1:])
@@ -199,7 +205,7 @@ class Surveyed(Composite):
     def standard_error(self, samples: Samples) -> Callable[[Array, Array | None, Locations | None, Array], Array]:
         """By Laplace's approximation: a function of the model's (n, p) values, the prior, the locations and the score.
 
-        The interval of ± 2 standard errors in log odds is lopsided as a probability, so this is half its longer side.
+        It is a quarter of the width, as a probability, of ± 2 standard errors in log odds.
         """
         offset, features = self._with_records(*self._design(samples, slice(None)))
         chance = logistic(offset + matmul(features, self._mode.astype(np.float32)))
@@ -213,8 +219,7 @@ class Surveyed(Composite):
                 run = slice(start, start + _RUN)
                 _, features = self._with_records(log_rate[run], self.basis.features(used[run], at and at[run]))
                 spread[run] = np.linalg.norm(matmul(features, root), axis=1)
-            middle = -np.abs(score)  # the longer side is that towards a half
-            return (logistic(middle + 2 * spread) - logistic(middle)) / 2
+            return (logistic(score + 2 * spread) - logistic(score - 2 * spread)) / 4
 
         return error
 

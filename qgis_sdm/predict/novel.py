@@ -21,8 +21,8 @@ class Novelty:
     """
 
     def __init__(self, model: Model) -> None:
-        domain, samples = model.estimator.domain, model.samples
-        rows = None if samples is None else samples.values[model.training_rows].astype(np.float32)
+        domain, values = model.estimator.domain, model.training_values
+        rows = None if values is None else values.astype(np.float32)
         self._ranges: dict[int, Array] = {}
         self._unseen: dict[int, Array] = {}  # by class code; the last is for UNSEEN
         for j, bounds in zip(domain.columns.tolist(), np.c_[domain.lower, domain.upper], strict=True):

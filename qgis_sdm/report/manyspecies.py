@@ -26,6 +26,7 @@ _MOST_ROWS = 1000
 _COLUMNS = {
     "species": "Species",
     "occurrences_used": "Records used",
+    "surveys": "Surveyed sites",
     "validation_auc": "Held-out AUC",
     "baseline_auc": "Baseline AUC",
     "validation_boyce": "Boyce index",
@@ -76,7 +77,9 @@ def _richness(overview: RunOverview, world_map: str | None) -> list[Block]:
     frame, values = found
     limits = (0, float(np.nanmax(values)) or 1)
     panel = partial(value_map, frame=frame, values=values, label="Richness", limits=limits)
-    caption = f"The {overview.meaning}, whatever their verdicts. Without absences, it is an index for comparing places."
+    caption = f"The {overview.meaning}, whatever their verdicts. "
+    counted = "It is the number of them that a survey is expected to find."
+    caption += counted if "surveys" in overview.summary else "Without absences, it is an index for comparing places."
     return [Figure("richness", caption, [panel], height=4.2)]
 
 
@@ -112,7 +115,7 @@ def _ranges(ax: Axes, made: pd.DataFrame) -> None:
 
 
 def _species_table(made: pd.DataFrame) -> Table:
-    table = made[list(_COLUMNS)].head(_MOST_ROWS).dropna(axis=1, how="all").rename(columns=_COLUMNS)
+    table = made.filter(list(_COLUMNS)).head(_MOST_ROWS).dropna(axis=1, how="all").rename(columns=_COLUMNS)
     caption = "The modelled species."
     if made["range_km2"].notna().any():
         caption += (

@@ -83,9 +83,11 @@ def _base_map(ax: Axes, frame: MapFrame, title: str) -> None:
         ax.annotate(f"{show(km)} km", (start, y), (0, 4), textcoords="offset points", fontsize=7, bbox=box)
 
 
-def map_figures(maps: ModelMaps, mapped_folds: bool) -> list[Figure]:
+def map_figures(maps: ModelMaps, mapped_folds: bool, probability: bool = False) -> list[Figure]:
     frame, grid = maps.frame, maps.frame.grid
     caption = "Predicted suitability. It ranks places; without true absences it is not a probability of presence."
+    if probability:
+        caption = "The probability that a survey finds the species. This report's 'suitability' is that probability."
     if maps.records is None:
         caption += " The records' locations are not shown."
     if maps.source is None:

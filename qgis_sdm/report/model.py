@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping
 
 from ..core.ledger import Ledger
-from ..model.surveyed import SURVEYS
+from ..model.surveyed import SURVEYS, Surveyed
 from ..model.verdict import UNPROVEN
 from ..review.review import Review
 from .commands import Script, command_blocks
@@ -65,7 +65,9 @@ def unscored_page(name: str, ledger: Ledger) -> Page:
 def _map(review: Review) -> list[Block]:
     if review.maps is None:
         return ["There is no map: no rasters were given, and the model's rows have no coordinates."]
-    figures = map_figures(review.maps, review.model.partition.scheme not in UNBLOCKED)
+    figures = map_figures(
+        review.maps, review.model.partition.scheme not in UNBLOCKED, isinstance(review.model.estimator.fit, Surveyed)
+    )
     return [*figures, *place_figures(review.maps.frame, review.place)]
 
 

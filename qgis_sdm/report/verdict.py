@@ -5,6 +5,7 @@ from __future__ import annotations
 from ..core.wording import listed, show
 from ..evaluation.findings import cautions, comparison
 from ..evaluation.performance import OPTIMISM, Outcome, flattered
+from ..model.surveyed import Surveyed
 from ..model.verdict import UNPROVEN
 from ..review.review import Review
 from .page import Block, Caution, Facts
@@ -18,7 +19,13 @@ _LEADING_SHARE = 10  # percent
 
 def verdict_blocks(review: Review) -> list[Block]:
     best, samples = review.evaluation.summaries[-1], review.samples
-    facts = [(show(int(samples.presence.sum())), "records used"), *headline(best)]
+    facts = [
+        (
+            show(int(samples.presence.sum())),
+            "surveys with the species" if isinstance(review.model.estimator.fit, Surveyed) else "records used",
+        ),
+        *headline(best),
+    ]
     if review.ranges and review.ranges.above:
         rule = next(iter(review.ranges.above))
         facts.append(

@@ -116,6 +116,11 @@ class LoadedScenarios:
             rule, cut = rule_score(model, prior.state, self.job.rule, feedback)
         except SdmError as error:
             raise SdmError(f"'{path.name}': {error}") from error
+        if model.estimator.surfaces:
+            feedback.note(
+                "The effect of place was held as it is today, so the species stays rare where it is missing now. Far "
+                "from the sites that it was learnt at, it was left out."
+            )
         projection = Projection(model, self.present, prior, opened.clamp).without_samples()
         name, buffer = model.name or path.stem, self._buffer(model, feedback)
         return Species(name, path, projection, tags, rule, cut, Novelty(model), model.verdict.grade, buffer)
@@ -123,7 +128,7 @@ class LoadedScenarios:
     def _buffer(self, model: Model, feedback: Feedback) -> Stack | None:
         """Beyond the area of its fit, a species would be counted as present wherever the climate is alike."""
         fitted = {name: value for step in model.history for name, value in step.parameters.items() if value}
-        samples, grid = model.samples, self.present.grid
+        samples, grid = model.records or model.samples, self.present.grid
         if self.many and "BUFFER_KM" in fitted and samples is not None and samples.xy is not None:
             later = " and later" if self.job.dispersal_km is None else ""
             feedback.note(f"Each species was kept within the BUFFER_KM of its fit, today{later}.")

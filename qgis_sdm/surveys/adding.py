@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from ..core.arrays import Array
+from ..core.arrays import Array, row_keys
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.history import Step
 from ..core.ledger import RecordCount
-from ..core.samples import SHARED, UNSEEN, Samples
+from ..core.samples import SHARED, UNSEEN, Samples, Variable
 from ..core.sources import PointSource
+from ..core.storing import stored
 from ..geo.locations import Locations
 from ..model.folds import MIN_RECORDS, Partition, blocks, partition
 from ..model.model import Model, Priors, assessed
@@ -30,8 +32,28 @@ from .table import Results, SurveyTable
 
 MIN_SITES, MAX_SITES = 10, 200_000  # the most take about 1.5 GB
 _FOLDS = 4
+_SAME_SITES = 0.8
 _EXPECTED = 200  # presences that stand for the model's probabilities
 _OTHER_CLASS = "(other)"
+
+
+class SurveyedSites(NamedTuple):
+    prediction: Prediction  # of the records model
+    values: Array  # (bands, n) that it takes, at every row of the table
+    sites: Sites
+    results: Results
+
+
+@stored("shared-surveys")
+@dataclass(frozen=True, eq=False)
+class Shared:
+    """A basis for the species of one survey, and the prior mean of their coefficients."""
+
+    variables: tuple[Variable, ...]
+    sites: Array  # keys of their coordinates
+    basis: Basis
+    mean: Array
+    species: int = 0  # how many it was learnt from
 
 
 def add_surveys(
@@ -56,21 +78,19 @@ def add_surveys(
         prediction, values = projection, np.array(sites.columns, np.float32)
     else:
         prediction, values, sites = match_columns(model, table.points, inputs, feedback)
-    return with_surveys(prediction, values, sites, results, feedback.part(0.1, 1), step, seed)
+    return with_surveys(SurveyedSites(prediction, values, sites, results), feedback.part(0.1, 1), step, seed)
 
 
 def with_surveys(
-    prediction: Prediction,
-    values: Array,
-    sites: Sites,
-    results: Results,
+    surveys: SurveyedSites,
     feedback: Feedback,
     step: Step | None,
     seed: int,
     validated: bool = True,
+    shared: Shared | None = None,
 ) -> Model:
-    """From the records model's `prediction`, and its (bands, n) `values` at all the table's `sites`."""
-    model = prediction.model
+    """What is `shared` has seen every site, so the folds are fitted without it."""
+    prediction, model = surveys.prediction, surveys.prediction.model
     if isinstance(model.estimator.fit, Surveyed):
         raise SdmError(
             "The model has surveys already; put all the surveys in one table, and add it to the first model."
@@ -78,19 +98,24 @@ def with_surveys(
     if prediction.prior.state == "without" or (prediction.prior.state != "none") != bool(model.priors):
         raise SdmError("Surveys are added to the model as it was fitted; give its priors and no others.")
     prediction.prior.tags(model, "suitability")  # which refuses a prior of unknown scale
-    samples, priors, count = _samples(prediction, values, sites, results, feedback)
+    samples, priors, count = _samples(*surveys, feedback)
     found = int(samples.presence.sum())
     feedback.info(f"{count}. The species was found at {found:,}.")
     rarer = min(found, count.used - found)
     samples, made = _in_folds(samples, seed, feedback) if validated and rarer >= MIN_RECORDS else (samples, None)
     records, uses_records = _records_model(model, samples, feedback.part(0, 0.2))
     landscape = _landscape(model, samples)
-    domain = records.estimator.domain
-    variables = tuple(model.variables[j] for j in domain.columns)
-    basis = Basis.of(variables, domain.select(landscape.values, clamp=False), locations(samples), seed)
-    fit = replace(Surveyed.unfitted(records, samples.variables, basis), uses_records=uses_records)
-    estimator = fit.fitted(samples, slice(None), feedback).estimator()
-    summary = f"Added {count.used:,} surveyed sites, with the species found at {found:,}."
+    start = _start(records, samples, landscape, shared, seed)
+    if start.species:
+        feedback.note(
+            f"The model starts from the mean correction that the surveys make to {start.species:,} species. Having "
+            "seen every site, that is left out of validation."
+        )
+    fit = replace(Surveyed.unfitted(records, samples.variables, start.basis), uses_records=uses_records)
+    estimator = fit.fitted(samples, slice(None), feedback, start.mean * uses_records).estimator()
+    summary = (
+        f"{step.summary if step else ''} Added {count.used:,} surveyed sites, with the species found at {found:,}."
+    )
     surveyed = Model(
         "addsurveys",
         {},
@@ -101,8 +126,9 @@ def with_surveys(
         samples=samples,
         partition=made or Partition("none", 0),
         priors=priors,
+        records=model.samples,
         ledger=replace(model.ledger, records=(*model.ledger.records, count)),
-        history=(*model.history, replace(step or Step("addsurveys", ""), summary=summary)),
+        history=(*model.history, replace(step or Step("addsurveys", ""), summary=summary.strip())),
     )
     if rarer < MIN_RECORDS:
         feedback.warn(
@@ -118,6 +144,25 @@ def with_surveys(
             surveyed, assessment=Assessment(verdict=Verdict()), ledger=surveyed.ledger.with_messages(feedback)
         )
     return assessed(surveyed, feedback.part(0.3, 1))
+
+
+def own_correction(surveys: SurveyedSites, shared: Shared | None, seed: int, feedback: Feedback) -> Shared:
+    """One species' coefficients, as a mean; on the basis that is `shared`, if that suits it."""
+    model, samples = surveys.prediction.model, _samples(*surveys, feedback)[0]
+    start = _start(records := model.as_member(1.0), samples, _landscape(model, samples), shared, seed)
+    fit = Surveyed.unfitted(records, samples.variables, start.basis).fitted(samples, slice(None), feedback)
+    return replace(start, mean=cast(Array, fit.coefficients))
+
+
+def _start(records: Member, surveys: Samples, landscape: Samples, shared: Shared | None, seed: int) -> Shared:
+    """What is `shared`, if it has the same predictors and much the same sites; or else a basis of the species' own."""
+    domain, sites = records.estimator.domain, locations(surveys)
+    variables = tuple(records.variables[j] for j in domain.columns)
+    keys = row_keys(surveys.values if sites is None else sites.xy)
+    if shared and shared.variables == variables and np.isin(keys, shared.sites).mean() >= _SAME_SITES:
+        return shared
+    basis = Basis.of(variables, domain.select(landscape.values, clamp=False), sites, seed)
+    return Shared(variables, keys, basis, np.zeros(1 + basis.size))
 
 
 def _samples(
@@ -167,9 +212,7 @@ def _in_folds(samples: Samples, seed: int, feedback: Feedback) -> tuple[Samples,
 
 def _records_model(model: Model, surveys: Samples, feedback: Feedback) -> tuple[Member, bool]:
     """Without any records that are these surveys; and whether enough others are left for it to be used."""
-    samples = model.samples
-    biased = samples is not None and samples.bias is not None
-    member = Member(model.estimator, model.variables, 1.0, model.method_id, model.settings, model.seed, biased)
+    samples, member = model.samples, model.as_member(1.0)
     if samples is None or (repeated := repeated_rows(samples, surveys)) is None:
         feedback.warn(
             "Whether these surveys are also among the model's records could not be checked. If they are, they count "

@@ -47,7 +47,7 @@ class SurveyTable:
         field = tidy(source.presence_field or "")
         self._field = "" if field.lower() == "none" else field
         self._species_column = points.find([name_key(species_field or "species"), *SPECIES_COLUMNS])
-        self._columns = {_key(name): name for name in points.table}
+        self._columns = {_key(name): name for name in points.table if points.table[name].notna().any()}
 
     def of_species(self, name: str) -> Results | None:
         """None if the table does not name it."""
@@ -112,6 +112,7 @@ class SurveyTable:
 
     @cached_property
     def _all(self) -> Results:
+        self._feedback.note(f"{self.points.name}: column “{self._marks[0].column}” holds the surveys' results.")
         return self._marked(self._marks)
 
     def _marked(self, columns: list[Marks]) -> Results:
@@ -123,7 +124,6 @@ class SurveyTable:
                 f"{self.points.name}: column “{columns[0].column}” marks no absence. An empty cell means that the "
                 "species was not sought; write 0 where it was sought and not found."
             )
-        self._feedback.info(f"{self.points.name}: the results are in column “{columns[0].column}”.")
         return Results(np.arange(len(absent)), np.where(absent, 0, np.where(present, 1, np.nan)))
 
     def _from_lists(self, rows: Array) -> Results:

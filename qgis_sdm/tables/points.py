@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -56,6 +56,11 @@ class Points:
     decimal: str = ""  # the table's decimal mark, where it shows one
     obscured_m: Array | None = None  # (n,) how far each row's source moved it to hide the place; 0 for most
     keep_doubtful: bool = False
+
+    def take(self, rows: Array) -> Points:
+        """The rows with these numbers."""
+        arrays: dict[str, Any] = {name: each[rows] for name, each in vars(self).items() if isinstance(each, np.ndarray)}
+        return replace(self, table=self.table.iloc[rows].reset_index(drop=True), **arrays)
 
     def where(self, row: int) -> str:
         """A row as the user would look it up."""

@@ -93,17 +93,18 @@ def ridge_logistic(
     features: Array, cases: Cases, feedback: Feedback, offset: Array | float = 0.0, start: Array | None = None
 ) -> Array:
     """Minimises the weighted log loss plus half the squared coefficients, by damped Newton steps."""
+    real = features.dtype  # products keep to it, as single precision is twice as fast
 
     def loss(coefficients: Array) -> float:
-        wrong = (1 - 2 * cases.present) * (offset + matmul(features, coefficients))
+        wrong = (1 - 2 * cases.present) * (offset + matmul(features, coefficients.astype(real)))
         return cases.weights @ np.logaddexp(0, wrong) + coefficients @ coefficients / 2
 
     coefficients = np.zeros(features.shape[1]) if start is None else start.copy()
     for _ in range(50):
         feedback.check()
-        fitted = logistic(offset + matmul(features, coefficients))
-        gradient = matmul(features.T, cases.weights * (fitted - cases.present)) + coefficients
-        scaled = features * np.sqrt(cases.weights * fitted * (1 - fitted))[:, None]
+        fitted = logistic(offset + matmul(features, coefficients.astype(real)))
+        gradient = matmul(features.T, (cases.weights * (fitted - cases.present)).astype(real)) + coefficients
+        scaled = features * np.sqrt(cases.weights * fitted * (1 - fitted)).astype(real)[:, None]
         step = solve(matmul(scaled.T, scaled) + np.eye(len(gradient)), gradient)
         if step @ gradient < 1e-3:
             break
