@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -198,9 +199,7 @@ class _Plan:
         at_sites = folder.details(SITES)
         columns = [*_COLUMNS[:5], *_SURVEY_COLUMNS * bool(surveys), *_COLUMNS[5:]]
         summary = pd.DataFrame([self._row(name, folder, at_sites) for name in self._counts], columns=columns)
-        if not folder.has(SUMMARY, keys[SUMMARY]):
-            write_table(summary, folder.scratch / "summary.part")
-            folder.add(folder.scratch / "summary.part", SUMMARY, keys[SUMMARY])
+        folder.make(SUMMARY, keys[SUMMARY], partial(write_table, summary))
         return summary
 
     def report(self, folder: Folder, summary: pd.DataFrame, reporter: Reporter | None) -> RunOverview:
@@ -209,16 +208,15 @@ class _Plan:
         overview = RunOverview(
             summary, self._loaded.job.method.label + " with surveys" * bool(self._loaded.surveys), richness, meaning
         )
-        if reporter and not folder.has(REPORT, key):
-            reporter(overview, folder.scratch / "report.part")
-            folder.add(folder.scratch / "report.part", REPORT, key)
+        if reporter:
+            folder.make(REPORT, key, partial(reporter, overview))
         return overview
 
     def _style(self, folder: Folder, name: str, key: str, styler: Styler) -> None:
-        if not folder.has(name, key) and not (folder.path / name).exists():
-            raster, path = (folder.path / name).with_suffix(".tif"), folder.scratch / "style.part"
-            styler(raster, "richness" if raster.name == RICHNESS else self._loaded.job.scale, path)
-            folder.add(path, name, key)
+        raster = (folder.path / name).with_suffix(".tif")
+        folder.make(
+            name, key, partial(styler, raster, "richness" if raster.name == RICHNESS else self._loaded.job.scale)
+        )
 
     def _overall_keys(self) -> dict[str, str]:
         """For the files that all species share, given the failures so far."""
