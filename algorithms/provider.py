@@ -33,6 +33,8 @@ from .map.threshold import Threshold
 from .prepare.background import Background
 from .prepare.correlation import Correlation
 from .prepare.exampledata import ExampleData
+from .prepare.getclimate import GetClimate
+from .prepare.getoccurrences import GetOccurrences
 from .prepare.importoccurrences import ImportOccurrences
 from .prepare.outliers import Outliers
 from .prepare.samples import Samples
@@ -49,6 +51,8 @@ from .tune.tune import Tune
 
 ALGORITHMS = (
     ExampleData,
+    GetOccurrences,
+    GetClimate,
     ImportOccurrences,
     Thin,
     StudyArea,

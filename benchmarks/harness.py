@@ -15,8 +15,11 @@ from osgeo import gdal
 ROOT = Path(__file__).resolve().parent.parent
 sys.path[:0] = [str(ROOT), str(ROOT / "tests")]
 
+from services import OFFLINE  # noqa: E402
+
 from tools.qgis_process import WORK, clean_profile, linked_plugin  # noqa: E402
 
+os.environ.update(OFFLINE)
 gdal.UseExceptions()
 
 SHARED = ROOT.parent / "shared"

@@ -6,8 +6,11 @@ import subprocess
 import sys
 
 import pytest
+from services import OFFLINE, StandIn
 
 from tools.qgis_process import clean_profile, linked_plugin
+
+os.environ.update(OFFLINE)
 
 
 def pytest_addoption(parser):
@@ -49,6 +52,16 @@ def qgis_app(profile):
     app.plugin.initProcessing()
     sys.modules[__name__].app = app  # QGIS crashes if it is collected before its layers
     return app
+
+
+@pytest.fixture
+def services(monkeypatch, tmp_path):
+    """Stand-ins for the online services, and an empty cache. For qgis_process: `env=profile | services.environment`."""
+    server = StandIn(tmp_path / "cache")
+    for name, value in server.environment.items():
+        monkeypatch.setenv(name, value)
+    yield server
+    server.stop()
 
 
 class Results(dict):

@@ -1,0 +1,1 @@
+"""Records from GBIF, and climate from CHELSA and WorldClim."""
