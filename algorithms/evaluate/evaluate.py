@@ -89,12 +89,12 @@ class Evaluate(Algorithm):
         feedback.info(
             f"{label.capitalize()}: AUC {scores.auc:.3f}, TSS {scores.tss:.3f}, Boyce index {scores.boyce:.3f}."
         )
-        aicc = math.nan if model.samples is None else model_aicc(model, feedback)
+        aicc = model_aicc(model, feedback) if model.can_be_scored else math.nan
         if report_wanted(run) or outputs.wanted("OUTPUT_TABLE") or outputs.wanted("OUTPUT_THRESHOLDS"):
             from ...qgis_sdm.evaluation.tables import score_rows, threshold_rows
             from ...qgis_sdm.report.evaluation import evaluation_page
 
-            own = Evaluation() if model.samples is None else evaluate_samples(model, feedback)
+            own = evaluate_samples(model, feedback) if model.can_be_scored else Evaluation()
             evaluation = replace(own, independent=independent)
             outputs.layer("OUTPUT_TABLE", f"{model.name}: scores", score_rows(evaluation))
             outputs.layer("OUTPUT_THRESHOLDS", f"{model.name}: thresholds", threshold_rows(evaluation))

@@ -16,136 +16,29 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
-from ..core.linalg import eigh, matmul
+from ..core.linalg import matmul
 from ..core.samples import Samples, Variable
 from ..core.storing import stored
 from ..geo.locations import Locations
-from ..methods.auto.process import ProcessFit, gaussian_kernel, random_centres, ridge_logistic
-from ..methods.auto.scores import NormalScores
+from ..methods.auto.process import ProcessFit, ridge_logistic
 from ..methods.base import Method, TrainingData
 from ..methods.learners.cases import Cases, logistic
 from ..methods.matching import Matching
 from ..methods.settings import Settings
+from .basis import RUN, Basis, inverse_root
 from .ensemble import Ensemble
-from .place import Mesh, Surface, locations
+from .place import locations
 from .scales import Scaling
 from .training import Composite, Domain, Estimator, Member
 
-# Prior standard deviations, in log odds. Those of g's curved part and of s are 1.
-SLOPE_SD, LINEAR_SD, INTERCEPT_SD = 0.5, 0.5, 3.0
+SLOPE_SD = 0.5  # of b's prior
 USUAL_LOG_ODDS = -1.0  # the prior mean of a; that of b is 1
-REACHES = (0.1, 0.5)  # of s's two exponential kernels, in radii of the survey sites
-CENTRES, KNOTS = 200, 300
 SURVEYS = "surveys"  # their role in a ledger
-_MARGIN, _NODES = 1.0, 144
 _LEAST_LOG_RATE = -8.0  # one detection in an impossible place must not decide b
-_JITTER = 1e-3
-_RUN = 1024  # rows whose features fit the cache
 CITATION = (
     "Fithian et al. (2015) Methods in Ecology and Evolution 6: 424–438; Rasmussen & Williams (2006) Gaussian Processes "
     "for Machine Learning. MIT Press"
 )
-
-
-def _inverse_root(matrix: Array) -> Array:
-    """The symmetric one, which unlike the eigenvectors is the same on every computer."""
-    variances, axes = eigh(matrix.astype(float))
-    return matmul(axes / np.sqrt(variances.clip(0) + _JITTER), axes.T).astype(np.float32)
-
-
-@stored("survey-basis")
-@dataclass(frozen=True, eq=False)
-class Basis:
-    """Features whose coefficients have a standard normal prior, for a + g and then for s (Nyström's approximation)."""
-
-    scores: NormalScores
-    predictors: int
-    centres: Array  # (k, inputs)
-    mesh: Mesh | None = None
-    knots: Array | None = None  # (m, 2) survey sites, as positions on the mesh
-
-    @classmethod
-    def of(cls, variables: tuple[Variable, ...], values: Array, sites: Locations | None, seed: int) -> Basis:
-        """From (n, p) values that span the landscape, and the surveys' sites. It sees none of their results."""
-        scores = NormalScores.of(variables, values)
-        inputs, rng = scores(values), np.random.default_rng([seed, 6])
-        spread = np.cov(inputs[:, :-1], rowvar=False, ddof=0)
-        basis = cls(scores, len(variables), random_centres(inputs.mean(axis=0), spread, CENTRES, rng))
-        if sites is None or (mesh := Mesh.over(sites, _MARGIN, _NODES)) is None:
-            return basis
-        return replace(basis, mesh=mesh, knots=_spread_out(mesh.positions(sites)).astype(np.float32))
-
-    def features(self, values: Array, at: Locations | None) -> Array:
-        inputs = self.scores(values)
-        kernel = gaussian_kernel(inputs, self.centres, self.predictors).astype(np.float32)
-        features = [matmul(kernel, self._curved), inputs * self._linear]
-        if self.mesh is not None:
-            positions = np.full((len(values), 2), np.nan) if at is None else self.mesh.positions(at)
-            held = self.mesh.holds(positions)[:, None]
-            near = self._nearness(np.where(held, positions, 0)) - self._usual_nearness
-            features.append(matmul(near * held, self._ground))
-        return np.hstack(features)
-
-    def process(self, coefficients: Array) -> ProcessFit:
-        """a + g."""
-        curved, linear = np.split(coefficients[: self.size_without_place], [len(self.centres)])
-        return ProcessFit(self.scores, self.centres, matmul(self._curved, curved), self._linear * linear, False)
-
-    def surface(self, coefficients: Array) -> Surface | None:
-        """s. Its mean at the knots is 0, so the probabilities keep their level where it is left out."""
-        if self.mesh is None:
-            return None
-        weights = matmul(self._ground, coefficients[self.size_without_place :].astype(np.float32))
-        heights = matmul(self._at_nodes, weights) - self._usual_nearness @ weights
-        return self.mesh.surface(heights.reshape(self.mesh.shape))
-
-    @property
-    def size(self) -> int:
-        return self.size_without_place + (0 if self.knots is None else len(self.knots))
-
-    @property
-    def size_without_place(self) -> int:
-        return sum(self.centres.shape)
-
-    @cached_property
-    def _curved(self) -> Array:
-        return _inverse_root(gaussian_kernel(self.centres, self.centres, self.predictors))
-
-    @cached_property
-    def _linear(self) -> Array:
-        slopes = np.full(self.centres.shape[1] - 1, LINEAR_SD / np.sqrt(self.predictors))
-        return np.r_[slopes, INTERCEPT_SD].astype(np.float32)
-
-    @cached_property
-    def _ground(self) -> Array:
-        return _inverse_root(self._nearness(cast(Array, self.knots)))
-
-    @cached_property
-    def _usual_nearness(self) -> Array:
-        return self._nearness(cast(Array, self.knots)).mean(axis=0)
-
-    @cached_property
-    def _at_nodes(self) -> Array:
-        nodes = np.indices(cast(Mesh, self.mesh).shape).reshape(2, -1).T
-        return np.vstack([self._nearness(run) for run in np.split(nodes, range(_RUN, len(nodes), _RUN))])
-
-    def _nearness(self, positions: Array) -> Array:
-        """(n, knots): the covariance of s."""
-        (x, y), knots = positions.astype(np.float32).T[:, :, None], cast(Array, self.knots).T
-        distance = np.sqrt(np.square(x - knots[0]) + np.square(y - knots[1]))
-        step = cast(Mesh, self.mesh).step
-        return sum(np.exp(distance * (-step / reach)) for reach in REACHES) / len(REACHES)
-
-
-def _spread_out(positions: Array) -> Array:
-    """Up to KNOTS of them, each the farthest from those before it."""
-    (x, y), chosen, gap = positions.T.copy(), [0], np.full(len(positions), np.inf)
-    while len(chosen) < KNOTS:
-        gap = np.minimum(gap, np.square(x - x[chosen[-1]]) + np.square(y - y[chosen[-1]]))
-        if gap.max() < 0.25:  # half a step, below which the mesh shows nothing
-            break
-        chosen.append(int(gap.argmax()))
-    return positions[chosen]
 
 
 @stored("surveyed")
@@ -210,13 +103,13 @@ class Surveyed(Composite):
         offset, features = self._with_records(*self._design(samples, slice(None)))
         chance = logistic(offset + matmul(features, self._mode.astype(np.float32)))
         scaled = features * np.sqrt(chance * (1 - chance))[:, None]
-        root = _inverse_root(matmul(scaled.T, scaled) + np.eye(len(self._mode)))
+        root = inverse_root(matmul(scaled.T, scaled) + np.eye(len(self._mode)))
 
         def error(values: Array, prior: Array | None, at: Locations | None, score: Array) -> Array:
             own = self.matching(self.domain.select(values, clamp=False))
             log_rate, used, spread = self.log_rate(own, prior, at), self._used(own), np.empty(len(own))
-            for start in range(0, len(own), _RUN):
-                run = slice(start, start + _RUN)
+            for start in range(0, len(own), RUN):
+                run = slice(start, start + RUN)
                 _, features = self._with_records(log_rate[run], self.basis.features(used[run], at and at[run]))
                 spread[run] = np.linalg.norm(matmul(features, root), axis=1)
             return (logistic(score + 2 * spread) - logistic(score - 2 * spread)) / 4

@@ -16,10 +16,11 @@ from ..core.samples import SHARED, UNSEEN, Samples, Variable
 from ..core.sources import PointSource
 from ..core.storing import stored
 from ..geo.locations import Locations
+from ..model.basis import Basis
 from ..model.folds import MIN_RECORDS, Partition, blocks, partition
 from ..model.model import Model, Priors, assessed
 from ..model.place import locations
-from ..model.surveyed import SURVEYS, Basis, Surveyed
+from ..model.surveyed import SURVEYS, Surveyed
 from ..model.thresholds import DEFAULT_RULE, error_thresholds, presence_thresholds, range_threshold
 from ..model.training import Estimator, Member, train
 from ..model.verdict import Assessment, Verdict

@@ -55,9 +55,16 @@ class SurveyTable:
             return self._marked([given_marks(self.points.table[column], "", self.points.name)])
         if (rows := _look_up(name, self._rows)) is None:
             return None
-        if any("absent" in marks.statuses for marks in self._marks):
-            return Results(rows, self._all.found[rows])
-        return self._from_lists(rows)
+        if not any("absent" in marks.statuses for marks in self._marks):
+            return self._from_lists(rows)
+        found = self._all.found[rows]
+        if (found == 0).any() or np.isin(self._site_keys, self._site_keys[rows]).all():
+            return Results(rows, found)
+        self._feedback.warn(
+            f"{self.points.name} lists '{name}' only where it was found, so its rows are records and no survey. If it "
+            "was sought at the other sites, give it a row of 0 there."
+        )
+        return None
 
     def of_one_species(self, name: str) -> Results:
         """A table that does not name several species is taken to be of this one."""
@@ -65,17 +72,23 @@ class SurveyTable:
         named = self.of_species(name) if several or (not self._field and _look_up(name, self._columns)) else None
         if named is None and several:
             raise SdmError(
-                f"{self.points.name} has surveys of {', '.join(self.names[:10])}{', …' * (len(self.names) > 10)}, but "
-                f"none of '{name}'. Set SPECIES_NAME to the name that the table has for the species."
+                f"{self.points.name} names {', '.join(self.names[:10])}{', …' * (len(self.names) > 10)}, but "
+                f"has no surveys of '{name}'. Set SPECIES_NAME to the name that the table has for the species."
             )
         if named is None and not self._marks:
             raise SdmError(f"{self.points.name} does not say where '{name}' was sought and not found. {LAYOUTS}")
+        if named is None and len(self.names) == 1 and _look_up(name, self._rows) is None:
+            self._feedback.warn(f"The surveys are of '{self.names[0]}', and were taken to be of '{name}'.")
         return self._all if named is None else named
 
     @cached_property
     def names(self) -> list[str]:
         """Those in the species column."""
         return [name for name in dict.fromkeys(self._spellings[1]) if name.lower() not in MISSING]
+
+    @cached_property
+    def _site_keys(self) -> Array:
+        return row_keys(np.c_[self.points.x, self.points.y])
 
     @cached_property
     def _spellings(self) -> tuple[Array, list[str]]:
@@ -128,14 +141,13 @@ class SurveyTable:
 
     def _from_lists(self, rows: Array) -> Results:
         """Where every row is a detection, a site's rows are the list of all that was found there."""
-        xy = np.c_[self.points.x, self.points.y]
-        if len(self.names) < 2 or not np.isfinite(xy).any():
+        if len(self.names) < 2 or np.isnan(self.points.x).all():
             raise SdmError(f"{self.points.name} does not say where a species was sought and not found. {LAYOUTS}")
         self._feedback.warn(
             f"{self.points.name} marks no absences, so a species was taken to be absent at every site that does not "
             "list it. That holds only if every species was sought at every site."
         )
-        keys = row_keys(xy)
+        keys = self._site_keys
         sites = first_of_each(keys)
         return Results(sites, np.isin(keys[sites], keys[rows]).astype(float))
 

@@ -56,6 +56,16 @@ def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
 
 
+def test_surveys_and_place_give_the_same_files_on_a_cluster(run, client, inputs, example, tmp_path):
+    sites, names = pd.read_csv(example / "survey.csv")[:60], pd.read_csv(inputs["OCCURRENCES"])["species"].unique()
+    found = np.random.default_rng(0).integers(2, size=(len(names), len(sites)))
+    sites.assign(**dict(zip(names[:5], found, strict=False))).to_csv(tmp_path / "surveys.csv", index=False)
+    inputs = inputs | {"SURVEYS": tmp_path / "surveys.csv", "SPATIAL": True, "VALIDATION": "none"}
+    run("manyspecies", **inputs, OUTPUT_FOLDER=tmp_path / "here")
+    run("manyspecies", **inputs, OUTPUT_FOLDER=tmp_path / "there", SCHEDULER=client.scheduler.address)
+    assert contents(tmp_path / "there") == contents(tmp_path / "here")
+
+
 def test_results_equal_the_threaded_runs_though_a_worker_is_killed(run, client, inputs, example, tmp_path):
     assert set(client.run(importlib.util.find_spec, "sdm_toolbox").values()) == {None}
     inputs = inputs | {"STUDY_AREA": example / "expert_range.gpkg", "SITES": example / "survey.csv"}

@@ -113,10 +113,11 @@ def test_few_detections_still_give_a_level(found, run, records, survey, tmp_path
 
 
 def test_tables_that_are_no_surveys_are_refused(run, both, records, survey, tmp_path):
-    place = survey[["longitude", "latitude"]]
+    place, found = survey[["longitude", "latitude"]], survey[survey["present"] == 1]
     for table, message in (
         (place, "does not say where"),
         (place.assign(present=survey["present"].replace(0, np.nan)), "marks no absence"),
+        (pd.concat([survey.assign(species="Ara macao"), found.assign(species="Avis exemplaris")]), "has no surveys of"),
         (survey[:6], "From 10 to"),
         (pd.concat([survey.assign(species="Ara macao"), survey.assign(species="Ara ararauna")]), "SPECIES_NAME"),
     ):

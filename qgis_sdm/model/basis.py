@@ -1,0 +1,126 @@
+"""The two Gaussian processes of a model with surveys, g on the predictors and s on the ground, as fixed features."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import cast
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..core.linalg import eigh, matmul
+from ..core.samples import Variable
+from ..core.storing import stored
+from ..geo.locations import Locations
+from ..methods.auto.process import ProcessFit, gaussian_kernel, random_centres
+from ..methods.auto.scores import NormalScores
+from .place import Mesh, Surface
+
+LINEAR_SD, INTERCEPT_SD = 0.5, 3.0  # of the priors, in log odds; those of g's curved part and of s are 1
+REACHES = (0.1, 0.5)  # of s's two exponential kernels, in radii of the survey sites
+CENTRES, KNOTS = 200, 300
+RUN = 1024  # rows whose features fit the cache
+_MARGIN, _NODES = 1.0, 144
+_JITTER = 1e-3
+
+
+def inverse_root(matrix: Array) -> Array:
+    """The symmetric one, which unlike the eigenvectors is the same on every computer."""
+    variances, axes = eigh(matrix.astype(float))
+    return matmul(axes / np.sqrt(variances.clip(0) + _JITTER), axes.T).astype(np.float32)
+
+
+@stored("survey-basis")
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """Features whose coefficients have a standard normal prior, for a + g and then for s (Nyström's approximation)."""
+
+    scores: NormalScores
+    predictors: int
+    centres: Array  # (k, inputs)
+    mesh: Mesh | None = None
+    knots: Array | None = None  # (m, 2) survey sites, as positions on the mesh
+
+    @classmethod
+    def of(cls, variables: tuple[Variable, ...], values: Array, sites: Locations | None, seed: int) -> Basis:
+        """From (n, p) values that span the landscape, and the surveys' sites. It sees none of their results."""
+        scores = NormalScores.of(variables, values)
+        inputs, rng = scores(values), np.random.default_rng([seed, 6])
+        spread = np.cov(inputs[:, :-1], rowvar=False, ddof=0)
+        basis = cls(scores, len(variables), random_centres(inputs.mean(axis=0), spread, CENTRES, rng))
+        if sites is None or (mesh := Mesh.over(sites, _MARGIN, _NODES)) is None:
+            return basis
+        return replace(basis, mesh=mesh, knots=_spread_out(mesh.positions(sites)).astype(np.float32))
+
+    def features(self, values: Array, at: Locations | None) -> Array:
+        inputs = self.scores(values)
+        kernel = gaussian_kernel(inputs, self.centres, self.predictors).astype(np.float32)
+        features = [matmul(kernel, self._curved), inputs * self._linear]
+        if self.mesh is not None:
+            positions = np.full((len(values), 2), np.nan) if at is None else self.mesh.positions(at)
+            held = self.mesh.holds(positions)[:, None]
+            near = self._nearness(np.where(held, positions, 0)) - self._usual_nearness
+            features.append(matmul(near * held, self._ground))
+        return np.hstack(features)
+
+    def process(self, coefficients: Array) -> ProcessFit:
+        """a + g."""
+        curved, linear = np.split(coefficients[: self.size_without_place], [len(self.centres)])
+        return ProcessFit(self.scores, self.centres, matmul(self._curved, curved), self._linear * linear, False)
+
+    def surface(self, coefficients: Array) -> Surface | None:
+        """s. Its mean at the knots is 0, so the probabilities keep their level where it is left out."""
+        if self.mesh is None:
+            return None
+        weights = matmul(self._ground, coefficients[self.size_without_place :].astype(np.float32))
+        heights = matmul(self._at_nodes, weights) - self._usual_nearness @ weights
+        return self.mesh.surface(heights.reshape(self.mesh.shape))
+
+    @property
+    def size(self) -> int:
+        return self.size_without_place + (0 if self.knots is None else len(self.knots))
+
+    @property
+    def size_without_place(self) -> int:
+        return sum(self.centres.shape)
+
+    @cached_property
+    def _curved(self) -> Array:
+        return inverse_root(gaussian_kernel(self.centres, self.centres, self.predictors))
+
+    @cached_property
+    def _linear(self) -> Array:
+        slopes = np.full(self.centres.shape[1] - 1, LINEAR_SD / np.sqrt(self.predictors))
+        return np.r_[slopes, INTERCEPT_SD].astype(np.float32)
+
+    @cached_property
+    def _ground(self) -> Array:
+        return inverse_root(self._nearness(cast(Array, self.knots)))
+
+    @cached_property
+    def _usual_nearness(self) -> Array:
+        return self._nearness(cast(Array, self.knots)).mean(axis=0)
+
+    @cached_property
+    def _at_nodes(self) -> Array:
+        nodes = np.indices(cast(Mesh, self.mesh).shape).reshape(2, -1).T
+        return np.vstack([self._nearness(run) for run in np.split(nodes, range(RUN, len(nodes), RUN))])
+
+    def _nearness(self, positions: Array) -> Array:
+        """(n, knots): the covariance of s."""
+        (x, y), knots = positions.astype(np.float32).T[:, :, None], cast(Array, self.knots).T
+        distance = np.sqrt(np.square(x - knots[0]) + np.square(y - knots[1]))
+        step = cast(Mesh, self.mesh).step
+        return sum(np.exp(distance * (-step / reach)) for reach in REACHES) / len(REACHES)
+
+
+def _spread_out(positions: Array) -> Array:
+    """Up to KNOTS of them, each the farthest from those before it."""
+    (x, y), chosen, gap = positions.T.copy(), [0], np.full(len(positions), np.inf)
+    while len(chosen) < KNOTS:
+        gap = np.minimum(gap, np.square(x - x[chosen[-1]]) + np.square(y - y[chosen[-1]]))
+        if gap.max() < 0.25:  # half a step, below which the mesh shows nothing
+            break
+        chosen.append(int(gap.argmax()))
+    return positions[chosen]
