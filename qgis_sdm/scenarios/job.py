@@ -79,7 +79,7 @@ class LoadedScenarios:
     def __init__(self, job: ScenarioJob, feedback: Feedback) -> None:
         self.job, self.many = job, job.models_folder is not None
         paths, given = job.model_files(), job.present.predictors
-        today = replace(given, names=applicable(given.names, given.rasters))
+        today = replace(given, names=applicable(given.names, given.rasters), unchanging=())
         self._inputs = replace(job.present, predictors=today)
         self._first = first = load_model(paths[0])
         self._opened = Projection.open(first, self._inputs, feedback.part(0, 0))

@@ -293,3 +293,11 @@ def test_a_past_with_more_land_maps_it_but_does_not_count_it(world, project, tmp
     assert "neither lost nor gained" in project.results.warnings
     chart = (tmp_path / "figures/range_over_time.svg").read_text(encoding="utf-8")
     assert chart.index("22 ka") < chart.index("Today")
+
+
+def test_a_climate_variable_in_unchanging_is_taken_from_the_present(world, project, tmp_path):
+    for name, values in {"alone/a/bio1": TEMPERATURE + 1, "both/a/bio1": TEMPERATURE + 1, "both/a/bio12": RAIN}.items():
+        raster(tmp_path / f"{name}.tif", values)
+    declared = project("declared", **world.one | {"SCENARIO_FOLDER": tmp_path / "alone"}, UNCHANGING="bio12")
+    assert "as unchanging: bio12" in project.results.log
+    pd.testing.assert_frame_equal(declared, project(**world.one | {"SCENARIO_FOLDER": tmp_path / "both"}))
