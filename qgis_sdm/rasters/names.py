@@ -131,6 +131,11 @@ def is_bioclim(name: str) -> bool:
     return any(pattern.search(name.casefold()) for pattern in _BIOCLIM)
 
 
+def without_bioclim(name: str) -> str:
+    """What else a name says: bio12_MIROC6 gives MIROC6."""
+    return re.sub(_BIOCLIM[-1].pattern, "", name, flags=re.IGNORECASE).strip(" _.-")
+
+
 def _fitted_names(offered: Sequence[Sequence[str]]) -> list[str]:
     counts = Counter(aliases[0] for aliases in offered)
     return [aliases[min(counts[aliases[0]] > 1, len(aliases) - 1)] for aliases in offered]

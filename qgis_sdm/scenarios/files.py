@@ -20,7 +20,7 @@ from ..rasters.dates import is_series
 from ..rasters.files import Band, open_bands
 from ..rasters.formats import FORMATS
 from ..rasters.labels import file_behind
-from ..rasters.names import locate, offered_names, split_list
+from ..rasters.names import locate, offered_names, split_list, without_bioclim
 from ..rasters.predictors import named_bands
 from ..tables.coordinates import name_key
 from ..tables.files import read_table
@@ -166,7 +166,7 @@ def _by_folder(held: dict[RasterSource, list[str]], root: str | None) -> dict[Ra
     places: dict[Path, list[RasterSource]] = {}
     for (parent, date), sources in together.items():
         if max(Counter(name for source in sources for name in held[source]).values(), default=0) > 1:
-            places |= {_path(source): [source] for source in sources}
+            places |= _by_name(sources, held)
         elif len(sources) == 1 and not set(held[sources[0]]) & {_path(sources[0]).stem}:
             places[_path(sources[0])] = sources
         else:
@@ -174,6 +174,15 @@ def _by_folder(held: dict[RasterSource, list[str]], root: str | None) -> dict[Ra
     paths = [(place.with_suffix("") if place.is_file() else place).parts for place in places]
     identities = from_paths(paths, len(Path(os.path.abspath(root)).parts) if root else None)
     return {source: identity for identity, own in zip(identities, places.values(), strict=True) for source in own}
+
+
+def _by_name(sources: list[RasterSource], held: dict[RasterSource, list[str]]) -> dict[Path, list[RasterSource]]:
+    """Files whose names differ only in the variable, as bio1_MIROC6 and bio12_MIROC6, are one scenario."""
+    alike = defaultdict(list)
+    for source in sources:
+        path = _path(source)
+        alike[path.parent / without_bioclim(path.stem) if len(held[source]) == 1 else path].append(source)
+    return {place if len(own) > 1 else _path(own[0]): own for place, own in alike.items()}
 
 
 def _read_table(path: str, sources: Sequence[RasterSource], feedback: Feedback) -> dict[RasterSource, Identity]:

@@ -55,6 +55,11 @@ def test_files_of_one_predictor_are_never_one_scenario(tmp_path, names, expected
     assert scenarios(tmp_path, names, ["bio1"]) == dict.fromkeys(expected, 1)
 
 
+def test_climate_models_in_one_folder_are_told_apart_by_the_files_names(tmp_path):
+    names = [f"BIO{number}_{model}_ssp585_2050" for number in (1, 12) for model in ("MIROC6", "ACCESS-CM2")]
+    assert scenarios(tmp_path, names) == {("MIROC6", "ssp585", "2050"): 2, ("ACCESS-CM2", "ssp585", "2050"): 2}
+
+
 def test_a_table_names_files_or_folders_as_users_type_them(tmp_path):
     table = tmp_path / "table.csv"
     rows = [
