@@ -19,7 +19,8 @@ from ..geo.libgdal import ogr
 from ..geo.shapes import area_km2, union
 from ..prepare.records import places_on_earth, with_reasons
 from ..rasters.areas import km2_text
-from ..tables.points import binomial, pooled_name, species_names
+from ..rasters.sites import OBSCURED_CELLS
+from ..tables.points import Points, binomial, pooled_name, species_names
 from ..tables.ranges import present_range
 from .masks import Mask, PolygonMask, RasterMask
 from .occupancy import CELL_KM2, OccupiedCells, occupied_cells
@@ -77,8 +78,9 @@ def assess(inputs: AssessmentInputs, feedback: Feedback) -> RangeAssessment:
     if inputs.habitat_classes and not isinstance(inputs.habitat, RasterSource):
         raise SdmError("HABITAT_CLASSES are values of a raster; give one as HABITAT, or leave them empty.")
     points, lonlat = places_on_earth(inputs.occurrences, feedback)
-    points = with_reasons(points, points.reason, feedback)
-    places, name, cautions = np.unique(lonlat[points.reason == ""], axis=0), pooled_name(points, feedback.quiet()), []
+    reason, cautions = _without_obscured(points)
+    points = with_reasons(points, reason, feedback)
+    places, name = np.unique(lonlat[points.reason == ""], axis=0), pooled_name(points, feedback.quiet())
     if (species := len(set(map(binomial, species_names(points))))) > 1:
         cautions.append(f"The records have {species:,} species names, and all were taken as one species.")
     cells = occupied_cells(places, feedback.part(0, 0.3))
@@ -100,6 +102,24 @@ def assess(inputs: AssessmentInputs, feedback: Feedback) -> RangeAssessment:
     for caution in result.cautions:
         feedback.warn(caution)
     return result
+
+
+def _without_obscured(points: Points) -> tuple[Array, list[str]]:
+    """Each row's reason, and a caution. Obscuring scatters one site over many cells, so both areas would swell."""
+    usable = points.reason == ""
+    km = np.zeros(len(usable)) if points.obscured_m is None else points.obscured_m / 1000
+    if not (rows := usable & (km > OBSCURED_CELLS * math.sqrt(CELL_KM2))).any():
+        return points.reason, []
+    problem = (
+        f"{rows.sum():,} of the {usable.sum():,} records were obscured by their source, by up to "
+        f"{km[rows].max():.3g} km, which can make both areas far too large."
+    )
+    if points.keep_doubtful:
+        return points.reason, [f"{problem} They were kept, so the areas are not lower bounds."]
+    remedy = "Ask the source for the true places, or set KEEP_DOUBTFUL."
+    if rows.sum() == usable.sum():
+        raise SdmError(f"{points.name}: {problem} {remedy}")
+    return np.where(rows, "obscured", points.reason), [f"{problem} They were left out. {remedy}"]
 
 
 def _remote_record(places: Array, km2: float) -> list[str]:

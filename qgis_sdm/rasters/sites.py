@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from ..tables.points import Points
 
 OFF_GRID, NO_DATA, OUTSIDE, DUPLICATE = "off the grid", "on NoData", "outside the study area", "duplicate in its cell"
-_OBSCURED_CELLS = 1.5  # a record that was moved within a square this many cells wide is in its own cell or the next
+OBSCURED_CELLS = 1.5  # a record that was moved within a square this many cells wide is in its own cell or the next
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,9 +136,9 @@ def _without_obscured(sites: Sites, points: Points, grid: Grid, feedback: Feedba
     if points.obscured_m is None or points.keep_doubtful:
         return sites
     km, side = points.obscured_m / 1000, float(cell_sides(grid).max())
-    if not (rows := sites.usable & (km > _OBSCURED_CELLS * side)).any():
+    if not (rows := sites.usable & (km > OBSCURED_CELLS * side)).any():
         return sites
-    serving = math.ceil(km[rows].max() / _OBSCURED_CELLS)
+    serving = math.ceil(km[rows].max() / OBSCURED_CELLS)
     problem = (
         f"{rows.sum():,} of the {sites.usable.sum():,} records in '{points.name}' were obscured by their source, by up "
         f"to {km[rows].max():.3g} km, and cannot be used on cells of {side:.3g} km. Cells of {serving} km "

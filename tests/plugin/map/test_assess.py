@@ -198,3 +198,18 @@ def test_the_common_sloth_is_not_made_to_look_endangered(run, tmp_path):
     assert 400 < results["AOO_KM2"] <= 464
     assert "500 km²: too few records to tell" in page
     assert "area is under it" not in page
+
+
+def test_obscured_records_of_one_site_do_not_swell_the_areas(run, tmp_path):
+    scattered = np.random.default_rng(0).uniform((14.2, 46.4), (14.4, 46.6), (30, 2))
+    rows = ["longitude,latitude,coordinates_obscured", *(f"{x},{y},true" for x, y in scattered)]
+    path = tmp_path / "records.csv"
+    path.write_text("\n".join(rows), encoding="utf-8")
+    with pytest.raises(QgsProcessingException, match=r"30 of the 30 records were obscured.*KEEP_DOUBTFUL"):
+        run("assess", OCCURRENCES=path)
+    path.write_text("\n".join([*rows, "14.31,46.52,false"]), encoding="utf-8")
+    exact, kept = (run("assess", OCCURRENCES=path, KEEP_DOUBTFUL=keep) for keep in (False, True))
+    assert exact["AOO_KM2"] == exact["EOO_KM2"] == 4
+    assert "were left out" in exact.warnings
+    assert kept["AOO_KM2"] > 60
+    assert "not lower bounds" in kept.warnings
