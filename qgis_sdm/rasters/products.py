@@ -30,7 +30,10 @@ LEFTOVERS = (
 )
 
 # The words in a predictor's name that tell what it measures.
-DIRECTIONS = r"\w*aspect|asp|exposure|exposition|orientation|azimuth|bearing|heading|\w*direction|(w|wind)?dir|swd|mwd"
+DIRECTIONS = (
+    r"\w*aspecto?|asp|exposure|exposition|orientation|azimuth|bearing|heading|\w*direction|(w|wind)?dir|swd|mwd|"
+    r"(exposi|orienta|direc?)(ci[oó]n|[cç][aã]o)|esposizione|\w*richtung"
+)
 NOT_DIRECTIONS = r"sine?|cos(ine)?|northness|eastness|sd|std"
 TEMPERATURES = r"temp(erature)?|t(min|max|mean|avg)|tas(min|max)?|mat|sst|lst|thetao|bio(clim)? (1|5|6|8|9|10|11)"
 NEVER_ZERO = rf"{TEMPERATURES}|bio(clim)? (2|3|4|7)|ph|pressure"  # over a whole region

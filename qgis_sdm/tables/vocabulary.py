@@ -27,8 +27,9 @@ CRS_NAMES = {  # and their EPSG codes
     **{"wgs84": 4326, "nad27": 4267, "nad83": 4269, "ed50": 4230, "etrs89": 4258, "osgb36": 4277},
     **{"agd66": 4202, "agd84": 4203, "gda94": 4283, "sad69": 4618, "psad56": 4248, "nzgd49": 4272},
 }
-UTM_ZONE_COLUMNS = _names("utmzone zoneutm zonautm utmzona utmz utm gridzone mgazone huso husoutm fuso fuseau")
-VAGUE_ZONE_COLUMNS = _names("zone zona zonenumber")  # which may be a reserve's zones
+_GRID, _NUMBER = "(utm|mga|wgs(19)?84|nad(27|83)|etrs89|ed50|gda94|sirgas(2000)?)", "(n[or]?|num(ber|[eé]ro)?|id|code)?"
+VAGUE_ZONE_NAME = rf"zon[ae]{_NUMBER}"  # which may be a reserve's zones
+ZONE_NAME = rf"{_GRID}*(zon[ae]|gridzone|huso|fuso|fuseau){_GRID}*{_NUMBER}|utmz?"
 BAND_COLUMNS = _names("band latitudeband latband utmband zoneletter")
 HEMISPHERE_COLUMNS = _names("hemisphere hemisferio hemi utmhemisphere ns")
 
@@ -37,6 +38,8 @@ HEMISPHERE_COLUMNS = _names("hemisphere hemisferio hemi utmhemisphere ns")
 COUNTRY_COLUMNS = ("countrycode", "country", "countryname", "placecountryname", "iso2", "iso3", "pais", "país", "pays")
 SPECIES_COLUMNS = _names(
     "species scientificname speciesname taxon taxonname spid sp especie sciname binomial individualtaxoncanonicalname "
+    "espèce espece espécie nombrecientifico nombrecientífico nomecientifico nomecientífico nomscientifique artname "
+    "wissenschaftlichername latinname "
     "scientific speciesnam"  # as a shapefile cuts them
 )
 UNCERTAINTY_COLUMNS = _names(
@@ -71,7 +74,8 @@ BASES = {  # the first that is part of a record's basis
 # Presences and absences.
 
 PRESENCE_NAME = (
-    r"(is|species|sp)?(pres(en(ce|t|cia|ça|za))?|présence)(ab|abs|absence|absent|ausencia|bg|back(ground)?)?"
+    r"(is|species|sp)?(pres(en(ce|t|cia|ça|za))?|présence|anwesend|aanwezig)"
+    r"(ab|abs|absence|absent|ausencia|bg|back(ground)?)?"
 )
 STATUS_NAME = (  # columns of words, flags or counts
     rf"{PRESENCE_NAME}|occurrencestatus|occ|occurrence|prab|(species)?(observed|detected)|detection"
@@ -81,7 +85,10 @@ ABSENCE_NAME = r"(is)?((pseudo)?abs(en(ce|t|cia))?|ausencia|background|not(found
 # A shapefile cuts occurrenceStatus to "occurren_1". Samples with data have only the species column to say it in.
 WORD_NAME = r"occurren\d+|(presence|detection|record)?status|species"
 COUNT_COLUMNS = _names("individualcount observationcount organismquantity")
-VAGUE_COUNT_COLUMNS = _names("count abundance individuals")
+VAGUE_COUNT_COLUMNS = _names(
+    "count abundance individuals nindividuals noofindividuals numberofindividuals totalcount "
+    "abundancia abundância abondance individuos indivíduos effectif anzahl aantal"
+)
 # With two values, these may mark absences even beside a species' name.
 VAGUE_STATUS_NAME = (
     r"status|class|label|target|outcome|result|obs|observation|det|detect.*|sighted|recorded|vorkommen|nachweis"
@@ -103,8 +110,8 @@ PRESENT_WORDS = _names(
     "present presence presences pres detected detection observed found seen "
     "presente presencia presença présent présence anwesend aanwezig"
 )
-NO = _names("false f no n non nein não nee falso faux falsch")
-YES = _names("true t yes y oui ja si sí sim verdadero vrai wahr")
+NO = _names("false f no n non nein não nee falso faux falsch negative")
+YES = _names("true t yes y oui ja si sí sì sim verdadero vrai wahr positive")
 
 # Rows that their source flags.
 

@@ -12,7 +12,7 @@ from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..geo.crs import WGS84, crs_name, is_geographic, spatial_reference, transform
 from . import vocabulary as known
-from .columns import by_text, columns_named, plain
+from .columns import by_text, columns_named, is_named, plain
 from .coordinates import axis_of, name_key
 from .numerals import MISSING
 
@@ -89,18 +89,17 @@ def _epsg(text: str) -> str:
 
 def _zones(table: pd.DataFrame, name: str, xy: Array, metric: Array, crs: str | None) -> tuple[str, Array] | None:
     """The column of UTM zones, and each row's CRS or "". A UTM `crs` lends its datum, and its hemisphere if need be."""
-    columns = columns_named(table, known.UTM_ZONE_COLUMNS + known.VAGUE_ZONE_COLUMNS)
+    columns = {each: is_named(each, known.VAGUE_ZONE_NAME) for each in table if is_named(each, known.ZONE_NAME)}
     fits = metric & (xy[:, 0] > 100_000) & (xy[:, 0] < 900_000) & (xy[:, 1] >= 0) & (xy[:, 1] <= 10_000_000)
     if not columns or fits.sum() <= 0.9 * metric.sum():
         return None
     own_zone = spatial_reference(crs).GetUTMZone() if crs else 0
     if crs and not own_zone and not is_geographic(crs):
         return None
-    for column in columns:
+    for column, vague in sorted(columns.items(), key=lambda item: item[1]):
         parts = by_text(table[column], lambda text: m.groups("") if (m := _ZONE.fullmatch(plain(text))) else ("0", ""))
         zone, letter = parts[:, 0].astype(int), parts[:, 1]
         rows = fits & (zone >= 1) & (zone <= 60)
-        vague = column in columns_named(table, known.VAGUE_ZONE_COLUMNS)
         if 2 * rows.sum() <= fits.sum() or (vague and not _could_be_utm(zone[rows], own_zone)):
             continue
         side = _hemispheres(table, letter, xy[:, 1], rows)

@@ -253,6 +253,8 @@ def test_a_model_finds_the_very_bands_that_it_was_fitted_to(write, files):
     ("name", "pair", "mean"),
     [
         ("aspect", (355, 5), 0),
+        ("orientación", (355, 5), 0),
+        ("Exposicao_30m", (355, 5), 0),
         ("WindDir10m", (340, 10), 355),
         ("current_direction", (-170, 160), 175),
         ("aspect_rad", (6.2, 0.3), 3.25 - np.pi),
