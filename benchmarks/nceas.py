@@ -1,7 +1,7 @@
 """Accuracy on the NCEAS benchmark (Elith et al. 2020), through sdm:manyspecies: fitted to records, scored on surveys.
 
 Each taxon group is its own input, so that it is its own target group. The arguments name methods (maxent and auto),
-and protocols (records, spatial and surveys); without any, all are run. A number is the draws of survey sites (4).
+and protocols (records, spatial and surveys); without any, all are run. A number is the draws of survey sites (2).
 """
 
 import sys
@@ -92,6 +92,6 @@ if kinds:
     rows = [from_records(kind, method) for kind in kinds for method in methods]
     table(["background", "method", *REGIONS, "mean AUC", "species", "seconds"], rows)
 if "surveys" in protocols:
-    draws = int(next(filter(str.isdigit, asked), 4))
+    draws = int(next(filter(str.isdigit, asked), 2))
     rows = [row for count in (50, 200) for method in methods for row in with_surveys(count, method, draws)]
     table(["sites", "method", "score", *REGIONS, "mean"], rows)
