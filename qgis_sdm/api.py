@@ -10,6 +10,7 @@ import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from itertools import chain
 from typing import Any
 
@@ -156,11 +157,10 @@ def fit_many(
     reading = {name: options[name] for name in POINT_OPTIONS if name in options}
     source = None if sites is None else table_source(sites, "sites", inputs.fields, **reading)
     surveyed = None if surveys is None else table_source(surveys, "surveys", (), **reading)
+    reporter = write_run_report if find_spec("jinja2") else None  # an extra, which tables alone do not need
     job = Job(inputs, None, species_field, scale, prevalence, clamp, surveyed)
     with _running() as feedback:
-        return model_many(
-            job, output_folder, feedback, source, scheduler, None, rasters_changed, write_run_report
-        ).summary
+        return model_many(job, output_folder, feedback, source, scheduler, None, rasters_changed, reporter).summary
 
 
 def predict_raster(
