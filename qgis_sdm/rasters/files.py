@@ -23,7 +23,7 @@ from .dates import band_date
 from .decoding import Decoder
 from .labels import class_table, file_behind, file_name, stacked_file
 from .misreads import check_ascii_grid, check_netcdf_spacing
-from .products import is_leftover
+from .products import is_leftover, worldclim_variable
 from .truncation import check_complete
 
 _READERS = 3  # of one file at once: each handle keeps about 1 MB, and other threads have other files to read
@@ -117,6 +117,8 @@ class Raster:
         files = [self.source.layer_name, stem] if self.source.temporary else [stem, self.source.layer_name]
         description = "" if self._driver in ("GPKG", "GRIB") else band.GetDescription().strip()  # "Height", or a level
         names = [description, stacked, variable and variable + suffix, *(name + suffix for name in files if name)]
+        if bioclim := worldclim_variable(description, stem, band.GetDataset().RasterCount):
+            names = [bioclim, *names[1:], description]
         # A leftover stays as a last alias, since a saved model may know the band by it.
         leftovers = [name for name in (description, variable) if not several and is_leftover(name)]
         meaningful = [name for name in names if not _MEANINGLESS.fullmatch(name) and name not in leftovers]

@@ -53,3 +53,9 @@ def mentions(pattern: str, text: str) -> bool:
 
 def is_leftover(description: str) -> bool:
     return any(re.fullmatch(pattern, description, re.IGNORECASE) for pattern in LEFTOVERS)
+
+
+def worldclim_variable(description: str, file: str, bands: int) -> str:
+    """Many of WorldClim's futures call bio12 "wc2_12". Its files of 12 months may call December that too."""
+    found = re.fullmatch(r"wc2_(\d\d?)", description)
+    return f"bio{found[1]}" if found and (bands == 19 or mentions("bioc", file)) else ""

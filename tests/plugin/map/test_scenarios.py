@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+from osgeo import gdal
 from qgis.core import QgsDistanceArea, QgsPointXY, QgsProcessingException, QgsRasterLayer
 
 from support import ROOT, island, read_raster, shared, write_raster
@@ -301,3 +302,20 @@ def test_a_climate_variable_in_unchanging_is_taken_from_the_present(world, proje
     declared = project("declared", **world.one | {"SCENARIO_FOLDER": tmp_path / "alone"}, UNCHANGING="bio12")
     assert "as unchanging: bio12" in project.results.log
     pd.testing.assert_frame_equal(declared, project(**world.one | {"SCENARIO_FOLDER": tmp_path / "both"}))
+
+
+def test_worldclims_bands_called_wc2_are_bioclimatic_unless_they_are_months(world, project, tmp_path):
+    def stack(name, count):
+        bands = [RAIN + 5 if number == 12 else TEMPERATURE + number for number in range(1, count + 1)]
+        path = raster(tmp_path / f"{name}_A_ssp585_2041-2060.tif", np.array(bands))
+        with gdal.Open(str(path), gdal.GA_Update) as dataset:
+            for number in range(1, count + 1):
+                dataset.GetRasterBand(number).SetDescription(f"wc2_{number}")
+        return world.one | {"SCENARIO_FOLDER": None, "SCENARIOS": [path]}
+
+    expected = project("chelsa", **world.one).loc[0, AREAS].tolist()
+    for name, count in (("wc2.1_10m_bioc", 12), ("clipped", 19)):
+        assert project(name, **stack(name, count)).loc[0, AREAS].tolist() == expected
+    assert project("renamed", **stack("own", 19), SCENARIO_NAMES="wc2_1=bio1").loc[0, AREAS].tolist() == expected
+    with pytest.raises(QgsProcessingException, match="'bio1' is missing"):
+        project(**stack("wc2.1_10m_tmax", 12))
