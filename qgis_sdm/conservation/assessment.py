@@ -20,8 +20,10 @@ from ..geo.shapes import area_km2, union
 from ..prepare.records import places_on_earth, with_reasons
 from ..rasters.areas import km2_text
 from ..rasters.sites import OBSCURED_CELLS
+from ..tables.flags import flagged
 from ..tables.points import Points, binomial, pooled_name, species_names
 from ..tables.ranges import present_range
+from ..tables.vocabulary import INTRODUCED_FLAGS
 from .masks import Mask, PolygonMask, RasterMask
 from .occupancy import CELL_KM2, OccupiedCells, occupied_cells
 from .overlay import Overlay, Range, overlay
@@ -78,6 +80,8 @@ def assess(inputs: AssessmentInputs, feedback: Feedback) -> RangeAssessment:
     if inputs.habitat_classes and not isinstance(inputs.habitat, RasterSource):
         raise SdmError("HABITAT_CLASSES are values of a raster; give one as HABITAT, or leave them empty.")
     points, lonlat = places_on_earth(inputs.occurrences, feedback)
+    for flag, _, rows in () if points.keep_doubtful else flagged(points.table, INTRODUCED_FLAGS):
+        points.reason[rows & (points.reason == "")] = flag.reason
     reason, cautions = _without_obscured(points)
     points = with_reasons(points, reason, feedback)
     places, name = np.unique(lonlat[points.reason == ""], axis=0), pooled_name(points, feedback.quiet())

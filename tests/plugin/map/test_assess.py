@@ -213,3 +213,12 @@ def test_obscured_records_of_one_site_do_not_swell_the_areas(run, tmp_path):
     assert "were left out" in exact.warnings
     assert kept["AOO_KM2"] > 60
     assert "not lower bounds" in kept.warnings
+
+
+def test_points_that_iucn_codes_as_introduced_are_left_out(run, tmp_path):
+    path = tmp_path / "points.csv"
+    path.write_text("lon,lat,presence,origin,seasonal\n14.1,46.2,1,1,1\n14.5,46.3,1,2,1\n3.2,50.6,1,3,1\n")
+    native = run("assess", OCCURRENCES=path)
+    assert native["EOO_KM2"] == native["AOO_KM2"] == 8
+    assert "1 dropped: introduced" in native.log
+    assert run("assess", OCCURRENCES=path, KEEP_DOUBTFUL=True)["AOO_KM2"] == 12
