@@ -17,7 +17,7 @@ def classFactory(iface: object) -> object:
             from .algorithms.plugin import Plugin
     except SdmError as error:
         return _Unavailable(iface, str(error))
-    return Plugin()
+    return Plugin(iface)
 
 
 class _Unavailable:

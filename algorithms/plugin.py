@@ -1,6 +1,9 @@
-"""Adds the provider to Processing, and takes it away again."""
+"""Adds the provider to Processing and the menu to the window, and takes them away again."""
 
 from __future__ import annotations
+
+from contextlib import ExitStack
+from typing import Any
 
 from qgis.core import QgsApplication
 
@@ -8,9 +11,10 @@ from .provider import Provider
 
 
 class Plugin:
-    def __init__(self) -> None:
+    def __init__(self, iface: object) -> None:
+        self._iface: Any = iface
+        self._undo = ExitStack()
         self._provider: Provider | None = None
-        self._actions: list[object] = []
 
     def initProcessing(self) -> None:
         if self._provider is None:
@@ -21,15 +25,20 @@ class Plugin:
         from processing.gui.ProviderActions import ProviderContextMenuActions
 
         from .chains.designer import OpenChain
+        from .desktop.fields import add_fields, remove_fields
+        from .desktop.manual import Manual
+        from .desktop.menu import add_menu
 
         self.initProcessing()
-        self._menus, self._actions = ProviderContextMenuActions, [OpenChain()]
-        self._menus.registerProviderContextMenuActions(self._actions)
+        actions, manual = [OpenChain()], Manual(self._iface.mainWindow())
+        ProviderContextMenuActions.registerProviderContextMenuActions(actions)
+        self._undo.callback(ProviderContextMenuActions.deregisterProviderContextMenuActions, actions)
+        self._undo.callback(manual.close)
+        self._undo.callback(add_menu(self._iface, self._provider, manual).deleteLater)
+        self._undo.callback(remove_fields, add_fields())
 
     def unload(self) -> None:
-        if self._actions:
-            self._menus.deregisterProviderContextMenuActions(self._actions)
-            self._actions = []
+        self._undo.close()
         if self._provider is not None:
             QgsApplication.processingRegistry().removeProvider(self._provider)
             self._provider = None

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 from services import OFFLINE, StandIn
@@ -150,3 +151,17 @@ def example(run, tmp_path_factory):
     folder = tmp_path_factory.mktemp("example")
     run("exampledata", SIZE=160, OUTPUT_FOLDER=folder)
     return folder
+
+
+@pytest.fixture
+def desktop(qgis_app, monkeypatch):
+    """A window with the plugin's menu, manual and fields."""
+    from qgis.PyQt.QtWidgets import QMainWindow
+
+    monkeypatch.syspath_prepend(f"{qgis_app.pkgDataPath()}/python/plugins")
+    window = QMainWindow()
+    menu = window.menuBar().addMenu("Plugins")
+    monkeypatch.setattr(qgis_app.plugin, "_iface", SimpleNamespace(mainWindow=lambda: window, pluginMenu=lambda: menu))
+    qgis_app.plugin.initGui()
+    yield window
+    qgis_app.plugin._undo.close()

@@ -5,6 +5,8 @@ import graphlib
 import re
 import subprocess
 import sys
+from collections import Counter
+from itertools import pairwise
 
 import pytest
 from qgis.core import Qgis
@@ -128,6 +130,40 @@ def test_a_dialog_shows_a_beginner_few_inputs(algorithms):
         assert sum(not parameter.flags() & Qgis.ProcessingParameterFlag.Advanced for parameter in inputs) <= 10, (
             algorithm.id()
         )
+
+
+def test_no_two_fields_of_a_dialog_share_a_label(algorithms):
+    for algorithm in algorithms:
+        labels = Counter(parameter.description().casefold() for parameter in algorithm.parameterDefinitions())
+        assert [label for label, count in labels.items() if count > 1] == [], algorithm.id()
+
+
+def test_a_study_area_is_never_under_advanced(algorithms):
+    areas = [(a.id(), p) for a in algorithms for p in a.parameterDefinitions() if p.name().endswith("STUDY_AREA")]
+    assert len(areas) > 20
+    assert not [key for key, area in areas if area.flags() & Qgis.ProcessingParameterFlag.Advanced]
+
+
+def test_nothing_needed_is_marked_optional(algorithms):
+    """Of two ways to give an input the first is marked as needed, and a dialog left empty shows what it lacks."""
+    for algorithm in algorithms:
+        inputs = [each for each in algorithm.parameterDefinitions() if not each.isDestination()]
+        optional = {each.name() for each in inputs if each.flags() & Qgis.ProcessingParameterFlag.Optional}
+        usual = {first.name() for first, second in pairwise(inputs) if second.description().startswith("Or ")}
+        if algorithm.parameterDefinition("OCCURRENCES") and algorithm.parameterDefinition("FIELDS"):
+            usual |= set() if algorithm.parameterDefinition("MODEL") else {"PREDICTORS"}
+        assert not usual & optional, algorithm.id()
+        needed = [each for each in inputs if each.name() not in optional and each.defaultValue() is None]
+        assert needed or algorithm.name() in ("exampledata", "getclimate"), f"{algorithm.id()}: see `needed_unless`"
+
+
+@pytest.mark.parametrize(("jargon", "meaning"), [("ror", "relative occurrence rate"), ("held apart", "no part")])
+def test_jargon_is_explained_where_it_appears(algorithms, jargon, meaning):
+    for algorithm in algorithms:
+        fields = [*algorithm.parameterDefinitions(), *algorithm.outputDefinitions()]
+        texts = [algorithm.shortHelpString(), *(each.description() for each in fields)]
+        texts += [each.help() for each in algorithm.parameterDefinitions()]
+        assert not [text for text in texts if re.search(rf"\b{jargon}\b", text) and meaning not in text]
 
 
 def test_the_reference_is_up_to_date(algorithms):

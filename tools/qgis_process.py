@@ -18,7 +18,9 @@ SHIPPED = (
     "metadata.txt",
     "LICENSE",
     "README.md",
+    "CHANGELOG.md",
     "algorithms",
+    "docs",
     "qgis_sdm",
     "resources",
 )

@@ -31,16 +31,16 @@ def bundled_chains() -> list[Chain]:
 
 class Chain(Algorithm):
     section = "chains"
-    keywords = ("model", "modeler", "workflow", "example")
 
     def __init__(self, path: Path, listing: dict[str, Any]) -> None:
         super().__init__()
         self.path, self._listing = path, listing
         self._results = listing.get("results", {})
         self.key, self.title, self.about = path.stem, listing["title"], listing["about"]
+        self.keywords = ("model", "modeler", "workflow", "example", *listing.get("keywords", ()))
         self.about += "\n\nTo see or change its steps, right-click it in the toolbox and choose Open in Model Designer."
 
-    def createInstance(self) -> Chain:
+    def another(self) -> Chain:
         return Chain(self.path, self._listing)
 
     def definitions(self) -> list[Definition]:
@@ -67,8 +67,22 @@ class Chain(Algorithm):
                 wanted.append(name)
             elif not output.flags() & Qgis.ProcessingParameterFlag.Optional:  # a later step needs it
                 values[name] = "TEMPORARY_OUTPUT"
-        results, _ = model.run(values, context, feedback, {}, False)
+        for name, skip in self._listing.get("skips", {}).items():
+            if not self._arguments[name]:
+                _leave_out(model, skip["step"])
+                feedback.pushWarning(skip["warning"])
+        with self.running_steps():
+            results, _ = model.run(values, context, feedback, {}, False)
         if feedback.isCanceled():
             raise QgsProcessingException("The run was cancelled.")
         numbers = {name: results["CHILD_RESULTS"][result["step"]][name] for name, result in self._results.items()}
         return {name.upper(): results.get(name) for name in wanted} | numbers
+
+
+def _leave_out(model: QgsProcessingModelAlgorithm, step: str) -> None:
+    """Later steps go on without its outputs. A branch in the model would skip those steps too."""
+    for key in model.childAlgorithms():
+        child = model.childAlgorithm(key)
+        for name, sources in child.parameterSources().items():
+            child.addParameterSources(name, [source for source in sources if source.outputChildId() != step])
+    model.removeChildAlgorithm(step)

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 class Evaluate(Algorithm):
     key, title, section = "evaluate", "Evaluate a model", "evaluate"
     about = (
-        "Scores a model on its folds, on the records that were held apart, or on an independent survey.\n\n"
+        "Scores a model on its folds, on the records kept for a final test, or on an independent survey.\n\n"
         "It gives the AUC, TSS and Boyce index, ROC curves, and at each threshold from the training data the omission "
         "rate, the confusion matrix and a binomial test. Maxent models also get their AICc.\n\n"
         "The results AUC, TSS and BOYCE come from the best evidence: independent occurrences if you give them, "

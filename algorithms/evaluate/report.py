@@ -36,8 +36,8 @@ class Report(Algorithm):
         return [
             common.model(),
             *common.predictors("The rasters to draw the map on, and to measure the range in.", True, fitting=False),
+            common.study_area("Map and measure only the cells inside these polygons."),
             *p.advanced(
-                common.study_area("Map and measure only the cells inside these polygons."),
                 p.rasters("BIAS", "Sampling bias", "The model's bias rasters, to draw them in full detail.", True),
             ),
             *common.model_priors(),

@@ -44,10 +44,8 @@ class AddSurveys(Algorithm):
                 fitting=False,
             ),
             *common.fields("SURVEYS"),
-            *p.advanced(
-                p.text("SPECIES_NAME", "Species name", name),
-                common.study_area("Only sites inside these polygons are used, and only they are mapped."),
-            ),
+            *p.advanced(p.text("SPECIES_NAME", "Species name", name)),
+            common.study_area("Only sites inside these polygons are used, and only they are mapped."),
             *common.model_priors(columns_of="SURVEYS"),
             *common.clamp(),
             *common.seed(),

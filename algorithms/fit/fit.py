@@ -31,9 +31,9 @@ class FitAlgorithm(Algorithm):
         super().__init__()
         self.method = method
         self.key, self.title, self.about = method.id, method.label, f"{method.help}\n\n{_HOW}"
-        self.citation, self.keywords = method.citation, method.tags
+        self.citation, self.keywords = method.citation, ("habitat suitability", *method.tags)
 
-    def createInstance(self) -> FitAlgorithm:
+    def another(self) -> FitAlgorithm:
         return FitAlgorithm(self.method)
 
     def definitions(self) -> list[Definition]:

@@ -17,8 +17,9 @@ _SPATIAL = (
 def study_parameters(offsets: bool = True) -> list[Parameter]:
     return [
         *common.occurrences(),
-        *common.predictors(optional=True),
+        *common.predictors(or_columns=True),
         *common.fields("OCCURRENCES"),
+        common.study_area("Only records and cells inside these polygons are used, and only they are mapped."),
         *(_offsets() if offsets else []),
         *p.advanced(p.flag("SPATIAL", "Also learn where the species is", _SPATIAL), *_background(), *_validation()),
         *common.seed(),
@@ -60,7 +61,6 @@ def _offsets() -> list[Parameter]:
 
 def _background() -> list[Parameter]:
     return [
-        common.study_area("Only records and cells inside these polygons are used, and only they are mapped."),
         p.number(
             "BUFFER_KM",
             "Study area: distance from the records (km)",
@@ -125,8 +125,9 @@ def _validation() -> list[Parameter]:
         ),
         p.number(
             "TEST_FRACTION",
-            "Share held apart for testing",
-            "These records take no part in fitting, selection or tuning, and so give an honest final score.",
+            "Share of records kept for a final test",
+            "These records are held apart: they take no part in fitting, selection or tuning, and so give an honest "
+            "final score.",
             0.0,
             0,
             0.9,

@@ -24,6 +24,8 @@ from qgis.core import (
 from ...qgis_sdm.core.errors import SdmError
 from ...qgis_sdm.methods.settings import Setting
 from ..layers import inputs as layers
+from ..layers.models import model_file
+from . import parameters as p
 
 _TRUTH = dict.fromkeys(["true", "1", "yes"], True) | dict.fromkeys(["false", "0", "no"], False)
 
@@ -41,7 +43,7 @@ def read_arguments(
     for name, definition in definitions.items():
         given = given_values(parameters.get(name), context) or given_values(definition.defaultValue(), context)
         several = definition.type() == "multilayer" or (definition.type() == "field" and definition.allowMultiple())
-        if not given and not definition.flags() & Qgis.ProcessingParameterFlag.Optional:
+        if not given and not p.is_optional(definition) and not p.alternative(definition):
             raise SdmError(f"{name} ({definition.description()}) is needed.")
         if definition.type() == "string" and len(given) > 1:
             given = [",".join(map(str, given))]
@@ -101,6 +103,8 @@ def _read(definition: QgsProcessingParameterDefinition, value: Any, context: Qgs
             if not os.path.isdir(str(value)):
                 raise SdmError(f"{name} is '{value}', which is not a folder that exists.")
             return os.path.abspath(str(value))
+        case "multilayer" | "file" if p.field_kind(definition) == p.MODEL_LIST:
+            return model_file(name, value, context)
         case "multilayer" | "file":
             return layers.existing(name, str(value))
     return str(value)

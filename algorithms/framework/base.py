@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from qgis.core import (
+    QgsApplication,
     QgsProcessingAlgorithm,
     QgsProcessingContext,
     QgsProcessingException,
@@ -20,11 +22,13 @@ from qgis.PyQt.QtGui import QIcon
 
 from ...qgis_sdm.core.errors import Cancelled, SdmError
 from ...qgis_sdm.core.packages import explained_imports, require
+from .labels import labeller
 
 if TYPE_CHECKING:
     from .run import Run
 
 RESOURCES = Path(__file__).resolve().parents[2] / "resources"
+MANUAL_SCHEME = "sdm-manual"
 # Numbered so that the toolbox, which sorts by name, shows them in the order of a study.
 GROUPS = {
     "prepare": "1 Prepare",
@@ -40,6 +44,8 @@ GROUPS = {
 
 Definition: TypeAlias = QgsProcessingParameterDefinition | QgsProcessingOutputDefinition
 
+_within_dialog = ContextVar("within_dialog", default=False)  # tells the steps of a chain how the chain was started
+
 
 def icon(name: str) -> QIcon:
     return QIcon(str(RESOURCES / "icons" / f"{name}.svg"))
@@ -52,6 +58,7 @@ class Algorithm(QgsProcessingAlgorithm):
     about: str  # plain text; a blank line starts a paragraph
     citation = ""
     keywords: tuple[str, ...] = ()
+    _in_dialog = False
 
     def definitions(self) -> Sequence[Definition]:
         """The parameters in the dialog's order, and any further results."""
@@ -61,8 +68,37 @@ class Algorithm(QgsProcessingAlgorithm):
         """Do the work, perhaps on a background thread, and return the results that are not destinations."""
         raise NotImplementedError
 
-    def createInstance(self) -> Algorithm:
+    def arguments(self, parameters: dict[str, Any], context: QgsProcessingContext) -> dict[str, Any]:
+        """The inputs, checked and made plain, on the main thread."""
+        from .arguments import read_arguments
+
+        return read_arguments(self, parameters, context)
+
+    def another(self) -> Algorithm:
         return type(self)()
+
+    def createInstance(self) -> Algorithm:
+        instance = self.another()
+        instance._in_dialog = self._in_dialog
+        return instance
+
+    def preprocessParameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
+        """Dialogs call this on their own copy of the algorithm. So does qgis_process, but scripts do not."""
+        self._in_dialog = QgsApplication.platform() != "qgis_process"
+        return parameters
+
+    def wording(self, parameters: dict[str, Any]) -> Callable[[str], str]:
+        """What words a message for this run's user."""
+        return labeller(self, parameters) if self._in_dialog or _within_dialog.get() else str
+
+    @contextmanager
+    def running_steps(self) -> Iterator[None]:
+        """Algorithms that run within this are worded for the same user."""
+        token = _within_dialog.set(self._in_dialog)
+        try:
+            yield
+        finally:
+            _within_dialog.reset(token)
 
     def name(self) -> str:
         return self.key
@@ -89,18 +125,21 @@ class Algorithm(QgsProcessingAlgorithm):
         """The dialog shows this as HTML, and qgis_process as it stands."""
         return (self.about + (f"\n\nReference: {self.citation}." if self.citation else "")).replace("<", "&lt;")
 
+    def helpUrl(self) -> str:
+        """algorithms/desktop/manual.py opens it."""
+        address = f"{MANUAL_SCHEME}:docs/reference/{self.section}.md#sdm{self.key}"
+        return "" if QgsApplication.platform() == "qgis_process" else address
+
     def initAlgorithm(self, configuration: dict[str, Any] | None = None) -> None:
         for definition in self.definitions():
             (self.addOutput if isinstance(definition, QgsProcessingOutputDefinition) else self.addParameter)(definition)
 
     def checkParameterValues(self, parameters: dict[str, Any], context: QgsProcessingContext) -> tuple[bool, str]:
-        from .arguments import read_arguments
-
         try:
             with explained_imports():
-                read_arguments(self, parameters, context)
+                self.arguments(parameters, context)
         except SdmError as error:
-            return False, str(error)
+            return False, self.wording(parameters)(str(error))
         return True, ""
 
     def prepareAlgorithm(
@@ -108,13 +147,13 @@ class Algorithm(QgsProcessingAlgorithm):
     ) -> bool:
         """On the main thread, the only one that may touch the project's layers."""
         from ..layers.openfiles import layer_files
-        from .arguments import read_arguments
         from .provenance import Provenance
 
-        with _user_errors():
-            self._arguments = read_arguments(self, parameters, context)
+        with _user_errors(self.wording(parameters)):
+            self._arguments = self.arguments(parameters, context)
         self._provenance = Provenance(self, self._arguments, parameters, context)
         self._files = layer_files(context.project())
+        self._models: dict[Path, str] = {}
         return True
 
     def check_destinations(
@@ -122,7 +161,11 @@ class Algorithm(QgsProcessingAlgorithm):
     ) -> None:
         from .run import Run
 
-        with _user_errors(), Run(self, self._arguments, parameters, context, feedback, {}, self._provenance):
+        worded = self.wording(parameters)
+        with (
+            _user_errors(worded),
+            Run(self, self._arguments, parameters, context, feedback, {}, self._provenance, worded),
+        ):
             pass
 
     def processAlgorithm(
@@ -132,10 +175,11 @@ class Algorithm(QgsProcessingAlgorithm):
         from .run import Run
 
         arguments, self._arguments = self._arguments, {}
+        worded = self.wording(parameters)
         with (
-            _user_errors(),
+            _user_errors(worded),
             running(),
-            Run(self, arguments, parameters, context, feedback, self._files, self._provenance) as run,
+            Run(self, arguments, parameters, context, feedback, self._files, self._provenance, worded) as run,
         ):
             if run.outputs.wanted("OUTPUT_REPORT"):
                 require("The report", "matplotlib", "jinja2")
@@ -145,16 +189,25 @@ class Algorithm(QgsProcessingAlgorithm):
             run.feedback.check()
             run.record_outputs(results)
             outputs = run.outputs
+        self._models = outputs.models
         return {name: _plain(value) for name, value in (outputs.results | results).items()}
+
+    def postProcessAlgorithm(self, context: QgsProcessingContext, feedback: QgsProcessingFeedback) -> dict[str, Any]:
+        """On the main thread again."""
+        from ..layers.models import remember
+
+        if self._models and context.project() is not None:
+            remember(context.project(), {path: f"{title} ({self.title})" for path, title in self._models.items()})
+        return {}
 
 
 @contextmanager
-def _user_errors() -> Iterator[None]:
+def _user_errors(worded: Callable[[str], str]) -> Iterator[None]:
     try:
         with explained_imports():
             yield
     except SdmError as error:
-        raise QgsProcessingException(str(error)) from None
+        raise QgsProcessingException(worded(str(error))) from None
     except Cancelled:
         raise QgsProcessingException("The run was cancelled.") from None
     except MemoryError:

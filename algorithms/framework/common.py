@@ -51,14 +51,16 @@ def predictors(
     help: str = "Environmental rasters, of one band or many. The first sets the grid; the others are aligned to it.",
     optional: bool = False,
     fitting: bool = True,
+    or_columns: bool = False,
 ) -> list[Parameter]:
     """When not `fitting`, the model knows which are categorical, so that parameter moves out of the way."""
     categorical = p.text(
         "CATEGORICAL",
         "Categorical predictors",
-        "The names, separated by commas, of predictors whose values are classes, such as land cover. Text columns and "
-        "rasters with a class table count as categorical anyway.",
+        "The predictors whose values are classes, such as land cover. Text columns and rasters with a class table "
+        "count as categorical anyway. In a script, give their names, separated by commas.",
     )
+    p.listed(p.PREDICTOR_LIST, categorical)
     names = p.text(
         "NAMES",
         "Rename predictors",
@@ -66,6 +68,8 @@ def predictors(
         "named by its band description, netCDF variable or file name.",
     )
     rasters = p.rasters("PREDICTORS", "Predictors", help, optional)
+    if or_columns:
+        p.needed_unless("FIELDS", rasters).setHelp(f"{help} Leave it empty only if you give predictor columns.")
     return [rasters, categorical, *p.advanced(names)] if fitting else [rasters, *p.advanced(categorical, names)]
 
 
@@ -136,7 +140,7 @@ def seed() -> list[Parameter]:
 
 _SCALES = {
     "suitability": "from 0 to 1 (cloglog for Maxent)",
-    "ror": "the relative occurrence rate, which sums to 1 over the map",
+    "ror": "the relative occurrence rate: each cell's share of the species' occurrences, so the map sums to 1",
     "raw": "the method's own output",
     "logistic": "Maxent's older 0 to 1 scale",
     "cumulative": "Maxent's 0 to 100 scale",
@@ -155,7 +159,7 @@ def scale(scales: Sequence[str]) -> list[Parameter]:
         1,
     )
     return [
-        p.choice("SCALE", "Output scale", help, scales),
+        p.choice("SCALE", "Output scale (ror: relative occurrence rate)", help, scales),
         *(p.advanced(prevalence) if "probability" in scales else []),
     ]
 
@@ -165,12 +169,13 @@ def clamp() -> list[Parameter]:
     return p.advanced(p.flag("CLAMP", "Clamp predictors", help, True))
 
 
-def model() -> Parameter:
-    return p.file("MODEL", "Model", "A .sdm file from a fit or a later step.", p.MODEL_FILES)
+def model(help: str = "From a fit or a later step.", optional: bool = False) -> Parameter:
+    help += " Give its .sdm file, or a map that it made."
+    return p.listed(p.MODEL_LIST, p.file("MODEL", "Model", help, p.MODELS_OR_MAPS, optional))
 
 
 def models(help: str) -> Parameter:
-    return p.files("MODELS", "Models", help)
+    return p.listed(p.MODEL_LIST, p.files("MODELS", "Models", help))
 
 
 def model_priors(columns_of: str | None = None) -> list[Parameter]:
@@ -199,9 +204,13 @@ def model_priors(columns_of: str | None = None) -> list[Parameter]:
     return p.advanced(*parameters)
 
 
+def load_layers(help: str) -> list[Parameter]:
+    return p.advanced(p.flag("LOAD_LAYERS", "Open the layers", help, True))
+
+
 def model_output(optional: bool = True) -> Parameter:
     help = (
         "The model, for predicting, tuning, evaluating and reporting. It holds the records' locations: before sharing "
         "one of a sensitive species, use Export model."
     )
-    return p.file_output("OUTPUT_MODEL", "Model", help, p.MODEL_FILES, optional)
+    return p.file_output("OUTPUT_MODEL", "Model file", help, p.MODEL_FILES, optional)

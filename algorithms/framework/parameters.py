@@ -36,28 +36,33 @@ Parameter: TypeAlias = QgsProcessingParameterDefinition
 Source = Qgis.ProcessingSourceType
 
 MODEL_FILES, HTML_FILES = "SDM for QGIS models (*.sdm)", "HTML files (*.html)"
+MODELS_OR_MAPS = f"{MODEL_FILES};;Maps that a model made (*.tif *.tiff);;All files (*.*)"
+MODEL_LIST, PREDICTOR_LIST = "sdm_models", "sdm_predictors"  # the fields of algorithms/desktop/fields.py
 
 
-def _unopened(kind: Any) -> Any:
-    """A kind of layer parameter that leaves checking to `arguments`.
+def _lenient(kind: Any) -> Any:
+    """A kind of parameter that leaves checking to `arguments`.
 
     To check a path QGIS opens it as a layer: slow for a large table, and it drops statistics files beside rasters.
     """
 
-    class Unopened(kind):
+    class Lenient(kind):
         def checkValueIsAcceptable(self, value: Any, context: Any = None) -> bool:
-            return super().checkValueIsAcceptable(value, None)
+            return bool(alternative(self) or field_kind(self)) or super().checkValueIsAcceptable(value, None)
 
-    return Unopened
+    return Lenient
 
 
-_Features, _Layer, _Raster, _Layers = map(
-    _unopened,
+_Features, _Layer, _Raster, _Layers, _File, _Number, _Text = map(
+    _lenient,
     (
         QgsProcessingParameterFeatureSource,
         QgsProcessingParameterMapLayer,
         QgsProcessingParameterRasterLayer,
         QgsProcessingParameterMultipleLayers,
+        QgsProcessingParameterFile,
+        QgsProcessingParameterNumber,
+        QgsProcessingParameterString,
     ),
 )
 
@@ -66,6 +71,32 @@ def advanced(*parameters: Parameter) -> list[Parameter]:
     for parameter in parameters:
         parameter.setFlags(parameter.flags() | Qgis.ProcessingParameterFlag.Advanced)
     return list(parameters)
+
+
+def is_optional(parameter: Parameter) -> bool:
+    return bool(parameter.flags() & Qgis.ProcessingParameterFlag.Optional)
+
+
+def needed_unless(other: str, parameter: Parameter) -> Parameter:
+    """The usual one of two ways to give an input. It is not marked optional, but may be empty for the other's sake."""
+    if is_optional(parameter):
+        parameter.setFlags(parameter.flags() ^ Qgis.ProcessingParameterFlag.Optional)
+    parameter.alternative = other  # not metadata, which a chain's copy of the parameter would keep
+    return parameter
+
+
+def alternative(parameter: Parameter) -> str | None:
+    return getattr(parameter, "alternative", None)
+
+
+def listed(kind: str, parameter: Parameter) -> Parameter:
+    """The dialog offers a list for it."""
+    parameter.setMetadata({"widget_wrapper": {"widget_type": kind}})
+    return parameter
+
+
+def field_kind(parameter: Parameter) -> str | None:
+    return parameter.metadata().get("widget_wrapper", {}).get("widget_type")
 
 
 def _helped(parameter: Parameter, help: str) -> Parameter:
@@ -97,7 +128,7 @@ def rasters(name: str, label: str, help: str, optional: bool = False) -> Paramet
 
 
 def file(name: str, label: str, help: str, kinds: str, optional: bool = False) -> Parameter:
-    return _helped(QgsProcessingParameterFile(name, label, optional=optional, fileFilter=kinds), help)
+    return _helped(_File(name, label, optional=optional, fileFilter=kinds), help)
 
 
 def folder(name: str, label: str, help: str) -> Parameter:
@@ -118,7 +149,7 @@ def crs(name: str, label: str, help: str) -> Parameter:
 
 
 def text(name: str, label: str, help: str, default: str | None = None, optional: bool = True) -> Parameter:
-    return _helped(QgsProcessingParameterString(name, label, default, optional=optional), help)
+    return _helped(_Text(name, label, default, optional=optional), help)
 
 
 def flag(name: str, label: str, help: str, default: bool = False) -> Parameter:
@@ -144,7 +175,7 @@ def number(
 ) -> Parameter:
     """Without a default it is optional, unless `required`."""
     kind = Qgis.ProcessingNumberParameterType.Integer if whole else Qgis.ProcessingNumberParameterType.Double
-    parameter = QgsProcessingParameterNumber(name, label, kind, default, optional=default is None and not required)
+    parameter = _Number(name, label, kind, default, optional=default is None and not required)
     if math.isfinite(minimum):
         parameter.setMinimum(minimum)
     if math.isfinite(maximum):

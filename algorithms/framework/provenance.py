@@ -59,7 +59,8 @@ class Provenance:
                 for given, argument in zip(values, values_of(arguments[name]), strict=True)
             ]
             for name in arguments
-            if self._kinds[name] in _INPUTS and (values := given_values(parameters.get(name), context))
+            if self._kinds[name] in _INPUTS
+            and (values := given_values(parameters.get(name), context) or given_values(arguments[name], context))
         }
         self._parameters: dict[str, Any] | None = None
 

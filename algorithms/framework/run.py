@@ -41,11 +41,15 @@ class Run:
         feedback: QgsProcessingFeedback,
         layer_files: dict[str, str],
         provenance: Provenance,
+        worded: Callable[[str], str],
     ) -> None:
         self._algorithm, self._arguments, self._context = algorithm, arguments, context
         self.provenance = provenance
         self.feedback = Feedback(
-            feedback.pushInfo, feedback.pushWarning, lambda done: feedback.setProgress(100 * done), feedback.isCanceled
+            lambda text: feedback.pushInfo(worded(text)),
+            lambda text: feedback.pushWarning(worded(text)),
+            lambda done: feedback.setProgress(100 * done),
+            feedback.isCanceled,
         )
         layers = [value.uri for value in arguments.values() if isinstance(value, Vector)]
         with ExitStack() as stack:
@@ -110,6 +114,7 @@ class Run:
 
         model = load_model(self["MODEL"])
         self.provenance.model_history = model.history
+        self.feedback.info(f"The model is {model.name} ({model.method.label}), in '{self['MODEL']}'.")
         return model
 
     def read(self, kind: type[Inputs], **given: Any) -> Inputs:

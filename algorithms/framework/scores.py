@@ -18,7 +18,7 @@ _LABELS = {
     "VALIDATION_AUC": "Validation AUC",
     "VALIDATION_TSS": "Validation TSS",
     "VALIDATION_BOYCE": "Validation Boyce index",
-    "TEST_AUC": "AUC on the records held apart",
+    "TEST_AUC": "AUC on the records kept for a final test",
     "BASELINE_AUC": "AUC of location alone, or of the prior alone",
 }
 

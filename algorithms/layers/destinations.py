@@ -51,6 +51,7 @@ class Destinations:
     ) -> None:
         self._input_layers = list(input_layers)
         self.results: dict[str, Any] = {}
+        self.models: dict[Path, str] = {}  # the species of each model file, for the list of recent models
         self.input_fields: list[QgsField] = []
         self._algorithm, self._parameters, self._context = algorithm, parameters, context
         self._staging, self._feedback = staging, feedback
@@ -137,6 +138,7 @@ class Destinations:
 
         if path := self.file(name):
             save_model(model, path)
+            self.models[self.results[name]] = model.name
 
     def layer(
         self,

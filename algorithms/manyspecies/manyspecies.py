@@ -59,20 +59,20 @@ class ManySpecies(Algorithm):
                 "Corrects sampling bias, where the species are many and were recorded in the same way: each is "
                 "compared with the places where any was recorded. Not with a bias, background points or absences.",
             ),
-            p.points(
-                "SITES",
-                "Sites to predict at",
-                "Points, or a table with the predictor columns. sites.csv gets its rows, and a column per species.",
-                optional=True,
-            ),
             *p.advanced(
+                p.points(
+                    "SITES",
+                    "Sites to predict at",
+                    "Points, or a table with the predictor columns. sites.csv gets its rows, and a column per species.",
+                    optional=True,
+                ),
                 p.points(
                     "SURVEYS",
                     "Surveys",
                     "Sites where the species were sought, with a column of 1 and 0 for each, or a row for each site "
                     "and species. Each surveyed species' map is then its probability of presence.",
                     optional=True,
-                )
+                ),
             ),
             *common.scale(ALL_SCALES),
             *common.clamp(),

@@ -20,10 +20,10 @@ class Predict(Algorithm):
     about = (
         "Maps a model on rasters of any place or time.\n\n"
         "Predictors are matched to the model's by name, never by order. The run is refused if one is missing, or if "
-        "its units seem to have changed, and it warns of values outside the training range. Every scale but 'ror' was "
-        "fixed in training, so maps of different places and dates can be compared."
+        "its units seem to have changed, and it warns of values outside the training range. Every scale but 'ror' (the "
+        "relative occurrence rate) was fixed in training, so maps of different places and dates can be compared."
     )
-    keywords = ("project", "transfer", "future", "climate change", "suitability")
+    keywords = ("project", "transfer", "future", "climate change", "habitat suitability")
 
     def definitions(self) -> list[Definition]:
         return [

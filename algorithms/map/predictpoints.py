@@ -19,7 +19,7 @@ class PredictPoints(Algorithm):
         "Adds a model's prediction to each row of a point layer or table.\n\n"
         "The predictors come from rasters, and the result is then the map's value at each point; without rasters they "
         "come from the columns of the same names. Every row is kept, in order. One that lacks a value gets an empty "
-        "prediction. Without rasters, 'ror' sums to 1 over the rows."
+        "prediction. Without rasters, 'ror' (the relative occurrence rate) sums to 1 over the rows."
     )
     keywords = ("sites", "table", "score", "samples with data")
 

@@ -38,14 +38,27 @@ class Scenarios(Algorithm):
         "scenario. Each pathway and period gets maps that sum up its climate models, and report.html shows it all.\n\n"
         "Run it again on the same folder to resume after a stop, or to add scenarios."
     )
-    keywords = ("future", "climate change", "past", "cmip6", "ssp", "gcm", "turnover", "refugia", "range shift")
+    keywords = (
+        "future",
+        "climate change",
+        "bioclim",
+        "past",
+        "cmip6",
+        "ssp",
+        "gcm",
+        "turnover",
+        "refugia",
+        "range shift",
+    )
 
     def definitions(self) -> list[Definition]:
         return [
-            p.file("MODEL", "Model", "A .sdm file, for one species.", p.MODEL_FILES, True),
+            p.needed_unless("MODELS_FOLDER", common.model("For one species.")),
             p.folder("MODELS_FOLDER", "Or a folder of models", "From Model many species."),
             *common.predictors("Today's rasters, of all the model's predictors. They set the grid.", fitting=False),
-            p.rasters("SCENARIOS", "Scenarios", "The rasters of the other dates, all together.", True),
+            p.needed_unless(
+                "SCENARIO_FOLDER", p.rasters("SCENARIOS", "Scenarios", "The rasters of the other dates, all together.")
+            ),
             p.folder("SCENARIO_FOLDER", "Or a folder of scenarios", "Its subfolders are searched too."),
             *p.advanced(
                 p.file(
@@ -77,7 +90,7 @@ class Scenarios(Algorithm):
             *common.model_priors(),
             *common.clamp(),
             *common.scheduler(),
-            *p.advanced(p.flag("LOAD_LAYERS", "Open the maps", "In a group for each pathway and period.", True)),
+            *common.load_layers("In a group for each pathway and period."),
             p.folder_output("OUTPUT_FOLDER", "Folder", "A new one, or that of an earlier run to resume or extend it."),
             *reports.figure_outputs(),
             p.page_result("REPORT", "Report"),

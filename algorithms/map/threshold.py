@@ -7,10 +7,13 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from ...qgis_sdm.model.thresholds import RULES
+from ..framework import common
 from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
 
 if TYPE_CHECKING:
+    from qgis.core import QgsProcessingContext
+
     from ..framework.run import Run
 
 
@@ -22,14 +25,12 @@ class Threshold(Algorithm):
         "to the scale that the map says it is on, so the same rule cuts the maps of all dates and scales alike. A map "
         "that another model made is refused."
     )
-    keywords = ("binary", "presence absence", "area", "niche boundary", "polygons")
+    keywords = ("binary", "suitable habitat", "presence absence", "area", "niche boundary", "polygons")
 
     def definitions(self) -> list[Definition]:
         return [
-            p.file(
-                "MODEL", "Model", "The .sdm file that made the map. The rule 'value' needs none.", p.MODEL_FILES, True
-            ),
             p.raster("INPUT", "Map", "A map from a fit or from Predict, on any scale."),
+            common.model("If empty, the map's own is found, in its folder or among the project's recent models.", True),
             p.choice(
                 "RULE",
                 "Rule",
@@ -51,6 +52,14 @@ class Threshold(Algorithm):
             p.number_result("THRESHOLD", "Threshold, on the map's scale"),
             p.number_result("AREA_KM2", "Area of the range (km²)"),
         ]
+
+    def arguments(self, parameters: dict[str, Any], context: QgsProcessingContext) -> dict[str, Any]:
+        from ..layers.models import model_of
+
+        arguments = super().arguments(parameters, context)
+        if not arguments["MODEL"] and arguments["RULE"] != "value":
+            arguments["MODEL"] = model_of(arguments["INPUT"].path, context.project())
+        return arguments
 
     def execute(self, run: Run) -> dict[str, Any]:
         from ...qgis_sdm.maps.threshold import CLASSES, COLOURS, threshold_map

@@ -33,7 +33,7 @@ class Outliers(Algorithm):
     def definitions(self) -> list[Definition]:
         return [
             *common.occurrences(),
-            *common.predictors(optional=True),
+            *common.predictors(or_columns=True),
             *common.fields("OCCURRENCES"),
             p.setting(replace(COVARIANCE, default="mcd")),
             p.setting(SUBSET),

@@ -30,7 +30,7 @@ class Samples(Algorithm):
             p.points("INPUT", "Points", "Occurrences, absences or background: a layer, or a table with coordinates."),
             *common.coordinates("INPUT"),
             *common.predictors(),
-            *p.advanced(common.study_area("Leave out the points whose cell is outside these polygons.")),
+            common.study_area("Leave out the points whose cell is outside these polygons."),
             *record_outputs("Samples", "The points with the predictors' values."),
         ]
 

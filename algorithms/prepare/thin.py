@@ -29,7 +29,12 @@ class Thin(Algorithm):
         return [
             p.points("INPUT", "Occurrences", "A point layer, or a table with coordinate columns."),
             *common.coordinates("INPUT"),
-            p.number("DISTANCE_KM", "Least distance (km)", "Between any two kept records.", None, 0, MAX_DISTANCE_KM),
+            p.needed_unless(
+                "TEMPLATE",
+                p.number(
+                    "DISTANCE_KM", "Least distance (km)", "Between any two kept records.", None, 0, MAX_DISTANCE_KM
+                ),
+            ),
             p.rasters(
                 "TEMPLATE",
                 "Or one per cell of",
@@ -44,7 +49,7 @@ class Thin(Algorithm):
                 "INPUT",
             ),
             *pool_species("Thin all records together, as for synonyms or a target group."),
-            *p.advanced(common.study_area("With a raster: drop the records whose cell is outside these polygons.")),
+            common.study_area("With a raster: drop the records whose cell is outside these polygons."),
             *common.seed(),
             *record_outputs("Thinned occurrences", "The kept records, in their order and with all their columns."),
         ]

@@ -53,7 +53,7 @@ class SamplingBias(Algorithm):
                 )
             ),
             *template_parameters(
-                "It is needed for a kernel density. With access predictors, it keeps the sea out of the model.", True
+                "With access predictors it may be empty, but it keeps the sea out of the model.", unless="PREDICTORS"
             ),
             p.number(
                 "BANDWIDTH_KM",
@@ -68,7 +68,10 @@ class SamplingBias(Algorithm):
             *p.advanced(common.background_size()),
             *common.seed(),
             p.map_output(
-                "OUTPUT", "Sampling effort", "Effort per km², where 1 is the average. Give it to a fit as BIAS.", False
+                "OUTPUT",
+                "Sampling effort",
+                "Effort per km², where 1 is the average. Give it to a fit as its sampling bias.",
+                False,
             ),
             p.number_result("RECORDS_USED", "Records used"),
             p.number_result("BANDWIDTH_KM", "Kernel bandwidth (km)"),

@@ -12,13 +12,14 @@ if TYPE_CHECKING:
     from ..framework.run import Run
 
 
-def template_parameters(help: str = "", optional: bool = False) -> list[p.Parameter]:
+def template_parameters(help: str = "", unless: str = "") -> list[p.Parameter]:
     text = (
         "One or more of the species' predictors. The first sets the grid, and cells count if they have values in all."
     )
+    template = p.rasters("TEMPLATE", "Template rasters", f"{text} {help}".strip())
     return [
-        p.rasters("TEMPLATE", "Template rasters", f"{text} {help}".strip(), optional),
-        *p.advanced(common.study_area("Only cells inside these polygons count. Use the same ones in the fit.")),
+        p.needed_unless(unless, template) if unless else template,
+        common.study_area("Only cells inside these polygons count. Use the same ones in the fit."),
     ]
 
 

@@ -22,7 +22,7 @@ class Tune(Algorithm):
         "Every candidate is scored on the model's own folds, or by AICc. One that cannot be fitted is marked, and the "
         "search goes on. The report can be watched in a browser while the search runs.\n\n"
         "The winner's validation score is optimistic, as the same records chose it. For an honest score, fit the model "
-        "with a share of the records held apart: those play no part in the search."
+        "with a share of the records kept for a final test: those play no part in the search."
     )
     citation = shared.CITATION
     keywords = ("hyperparameter", "grid search", "genetic algorithm", "optimise", "sdmtune", "enmeval", "aicc")

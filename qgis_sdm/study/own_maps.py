@@ -99,25 +99,25 @@ def _sketches(band: Band) -> list[str]:
     return re.findall(r"(?:[0-9a-f]{2})+", _tag(band, RECORDS_TAG))
 
 
-def _model_of(band: Band) -> str:
+def model_fingerprint(band: Band) -> str:
     """The fingerprint in a prediction or a range. Simulated spread carries a word there instead."""
     named = _tag(band, "SDM_MODEL", "SDM_CUT_MODEL")
     return named if re.fullmatch(r"[0-9a-f]{16}", named) else ""
 
 
 def _is_ours(band: Band) -> bool:
-    return bool(_sketches(band) or _model_of(band) or any(map(_SUMMARY.fullmatch, band.aliases)))
+    return bool(_sketches(band) or model_fingerprint(band) or any(map(_SUMMARY.fullmatch, band.aliases)))
 
 
 def _sketches_beside(band: Band) -> list[str]:
     """A map without a sketch has often been saved beside its model, and under the same name."""
-    if band.raster is None or not _model_of(band):
+    if band.raster is None or not model_fingerprint(band):
         return []
     path = Path(band.raster.path)
     for file in sorted(path.parent.glob("*.sdm"), key=lambda file: (file.stem != path.stem, file))[:_MOST_MODELS]:
         with suppress(SdmError):
             model = load_model(file)
-            if fingerprint(model) == _model_of(band) and model.samples is not None:
+            if fingerprint(model) == model_fingerprint(band) and model.samples is not None:
                 return list(records_metadata(model.samples).values())
     return []
 

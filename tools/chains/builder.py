@@ -83,6 +83,8 @@ class Step:
 class Chain:
     def __init__(self, key: str, title: str, about: str) -> None:
         self.key, self.help = key, {"ALG_DESC": about}
+        self.keywords: tuple[str, ...] = ()  # for the toolbox's search
+        self._skips: dict[str, dict[str, str]] = {}
         self._model = QgsProcessingModelAlgorithm(title, "SDM for QGIS")
         self._steps: list[Step] = []
         self._inputs: list[str] = []
@@ -118,6 +120,10 @@ class Chain:
         for name in names:
             label = step.child.algorithm().outputDefinition(name).description()
             self._results[name] = {"step": step[name].step, "label": label}
+
+    def skip_without(self, name: str, step: Step, warning: str) -> None:
+        """In the toolbox this input is optional, and the step is left out where it is empty."""
+        self._skips[name] = {"step": step.child.childId(), "warning": warning}
 
     @staticmethod
     def parameter(child: QgsProcessingModelChildAlgorithm, name: str) -> QgsProcessingParameterDefinition:
@@ -182,7 +188,10 @@ class Chain:
     def listing(self) -> dict[str, Any]:
         """What the toolbox shows. There, outputs are named as in every other algorithm, and only OUTPUT is required."""
         model = self.model()
-        parameters = [model.parameterDefinition(name) for name in self._inputs]
+        parameters = [model.parameterDefinition(name).clone() for name in self._inputs]
+        for parameter in parameters:
+            if parameter.name() in self._skips:
+                parameter.setFlags(parameter.flags() | Flag.Optional)
         for stored in sorted(model.destinationParameterDefinitions(), key=lambda output: output.name()):
             output = stored.clone()
             output.setName(stored.name().upper())
@@ -195,8 +204,9 @@ class Chain:
         return {
             "title": model.name(),
             "about": self.help["ALG_DESC"],
+            "keywords": list(self.keywords),
             "parameters": [each.toVariantMap() for each in parameters],
-        } | ({"results": self._results} if self._results else {})
+        } | {key: value for key, value in (("results", self._results), ("skips", self._skips)) if value}
 
     def write(self, folder: Path) -> Path:
         """Qt writes attributes in an order that changes from run to run, so they are sorted."""

@@ -11,6 +11,7 @@ def future() -> Chain:
         "on extrapolation.\n\nBoth dates are cut by the same training threshold, and the areas are in km². "
         "Distrust the change wherever the novelty map is negative, or that of new combinations is above 1.",
     )
+    chain.keywords = ("climate change",)
     now = {
         "PREDICTORS": Ask("PREDICTORS", "Present predictors", "Today's rasters for each of the model's predictors."),
         "NAMES": Ask("NAMES", "Rename present predictors"),

@@ -35,7 +35,7 @@ def _effort(chain: Chain, title: str, prefix: str = "", of: str = "") -> Step:
         "samplingbias",
         title,
         TARGET_GROUP=Ask(f"{prefix}TARGET_GROUP", f"Target group records{of}"),
-        PREDICTORS=Ask(f"{prefix}ACCESS", f"Access predictors{of}", _ACCESS),
+        PREDICTORS=Ask(f"{prefix}ACCESS", f"Access predictors{of}", _ACCESS, advanced=bool(of)),
         TEMPLATE=Ask(f"{prefix}PREDICTORS"),
         STUDY_AREA=Ask(
             f"{prefix}STUDY_AREA", f"Study area{of}", "Only records and cells inside these polygons are used."
@@ -55,7 +55,7 @@ def _earlier_fit(chain: Chain, title: str, **own: object) -> Step:
 def _final_fit(chain: Chain, title: str, label: str, help: str, **own: object) -> Step:
     settings = {"FEATURES": Ask(advanced=True), "REGULARIZATION": Ask(advanced=True), "SCALE": ASK}
     fit = chain.step("maxent", title, **_FIT | settings | own, FIGURE_FORMAT=ASK)
-    fit.output("OUTPUT", label, help).output("OUTPUT_MODEL", "Model")
+    fit.output("OUTPUT", label, help).output("OUTPUT_MODEL", "Model file")
     return fit.output("OUTPUT_REPORT", "Report").output("OUTPUT_FIGURES", "Figures")
 
 
@@ -91,6 +91,7 @@ def dispersal() -> Chain:
         "for places that do not suit it. One fit gives the realised distribution in the year of the records, the "
         "potential distribution, and a forecast for a later year.",
     )
+    chain.keywords = ("invasive", "alien", "dispersal")
     years = "The year by which the records were made. For a forecast, add a later one: '2020, 2050'."
     asked = dict.fromkeys(
         ["SPREAD_KM", "HABITAT", "KERNEL", "SPREAD_UNCERTAINTY", "JUMPS", "JUMP_KM", "RUNS", "SEED"], ASK
@@ -99,7 +100,7 @@ def dispersal() -> Chain:
         "dispersal",
         "Simulate the spread",
         SOURCES=ASK,
-        YEAR_FIELD=ASK,
+        YEAR_FIELD=Ask(advanced=True),
         YEARS=Ask(label="Year of the records, and of a forecast", help=years),
         **asked,
         **_POINTS,
@@ -128,10 +129,11 @@ def native_range() -> Chain:
         "Start from the native range",
         "Maps an invader, starting from its niche in the native range.\n\n"
         "Maxent is fitted in the native range and projected to the invaded one, where the local records then update "
-        "it. Each range has its own sampling bias, estimated from its own target group. The predictors must have the "
-        "same names and units in both.",
+        "it. Each range has its own sampling bias, estimated from its own target group, if you have one. "
+        "The predictors must have the same names and units in both.",
         " (invaded range)",
     )
+    chain.keywords = ("invasive", "alien", "introduced")
     native = " (native range)"
     effort = _effort(chain, "Effort in the invaded range", of=" (invaded range)")
     chain.ask(
@@ -140,6 +142,8 @@ def native_range() -> Chain:
         PREDICTORS=Ask("NATIVE_PREDICTORS", f"Predictors{native}", optional=False),
     )
     native_effort = _effort(chain, "Effort in the native range", "NATIVE_", native)
+    for name, step, where in (("TARGET_GROUP", effort, "invaded"), ("NATIVE_TARGET_GROUP", native_effort, "native")):
+        chain.skip_without(name, step, f"Effort was not corrected in the {where} range, which has no target group.")
     at_home = {name: Ask(f"NATIVE_{name}") for name in ("OCCURRENCES", "PREDICTORS", "STUDY_AREA")}
     niche = _earlier_fit(chain, "Fit the native range", **at_home, BIAS=native_effort["OUTPUT"])
     prior = _predict(chain, "Project it as a rate", niche, SCALE="raw", TRUST_UNITS=ASK)

@@ -13,7 +13,7 @@ def tuning() -> Chain:
         "tuningchain",
         "Select, tune and test a Maxent model",
         "Goes from records and predictors to a tuned, tested model, its map and its report.\n\n"
-        "It reads the predictors at the records; fits Maxent with some records held apart; removes correlated "
+        "It reads the predictors at the records; fits Maxent but keeps some records for a test; removes correlated "
         "predictors; tunes the feature classes and regularisation; removes unimportant predictors; tests the result on "
         "the held-apart records, which played no part in any choice; and reports.\n\n"
         "For another method, open the chain in the Model Designer and replace the fit.",

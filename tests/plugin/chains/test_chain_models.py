@@ -51,3 +51,16 @@ def test_the_expert_chains_model_predicts_with_the_same_polygon(run, example, tm
     assert "not that of the fit" in run("predict", **given, EXPERT_MAP=world.range_map(200, 390)).warnings
     with pytest.raises(QgsProcessingException, match="fitted with a prior"):
         run("predict", **given)
+
+
+@pytest.mark.parametrize("kept", [(), ("NATIVE_TARGET_GROUP",)])
+def test_the_native_range_chain_runs_without_target_groups(run, example, tmp_path, kept):
+    inputs = virtual.native_range(virtual.World(example, tmp_path, 0)).inputs
+    inputs = {name: value for name, value in inputs.items() if name in kept or "TARGET_GROUP" not in name}
+    files = saved(tmp_path, "OUTPUT", "OUTPUT_MODEL", "OUTPUT_PRIOR", "OUTPUT_PRIOR_MODEL")
+    warnings = run("nativerangechain", **inputs, **QUICK, FEATURES="lq", **files).warnings
+    assert "not corrected in the invaded range" in warnings
+    assert ("not corrected in the native range" in warnings) == (not kept)
+    alone = {"OCCURRENCES": inputs["OCCURRENCES"], "PREDICTORS": inputs["PREDICTORS"], "PRIOR": files["OUTPUT_PRIOR"]}
+    run("maxent", **alone, **QUICK, FEATURES="lq", OUTPUT=tmp_path / "alone.tif")
+    np.testing.assert_allclose(read_raster(files["OUTPUT"]), read_raster(tmp_path / "alone.tif"), atol=1e-4)

@@ -115,15 +115,13 @@ def test_a_chain_runs_in_the_background_and_loads_its_map(qgis_app, inputs):
 
 
 @pytest.mark.parametrize("renamed", [False, True])
-def test_the_toolbox_menu_opens_a_copy_in_the_designer(qgis_app, monkeypatch, renamed):
-    monkeypatch.syspath_prepend(f"{qgis_app.pkgDataPath()}/python/plugins")
+def test_the_toolbox_menu_opens_a_copy_in_the_designer(qgis_app, desktop, monkeypatch, renamed):
     from processing.gui.ProviderActions import ProviderContextMenuActions
     from processing.modeler.ModelerDialog import ModelerDialog
 
     if renamed and hasattr(ModelerDialog, "update_model"):  # as in QGIS 4.4
         monkeypatch.setattr(ModelerDialog, "modelUpdated", ModelerDialog.update_model, raising=False)
         monkeypatch.delattr(ModelerDialog, "update_model")
-    qgis_app.plugin.initGui()
     action, registry = ProviderContextMenuActions.actions[-1], qgis_app.processingRegistry()
     action.setData(registry.algorithmById("sdm:maxent"), None)
     assert not action.isEnabled()

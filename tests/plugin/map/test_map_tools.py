@@ -157,7 +157,7 @@ def test_threshold_refusals(run, example, fitted, tmp_path):
         ("has 2 bands", {"INPUT": bands}),
         ("go together", {"RULE": "value"}),
         ("go together", {"VALUE": 0.5}),
-        ("give MODEL", {"MODEL": None}),
+        ("give MODEL", {"MODEL": None, "INPUT": island(example)["PREDICTORS"][0]}),
     ]:
         with pytest.raises(QgsProcessingException, match=message):
             run("threshold", **{"MODEL": fitted[0], "INPUT": fitted[1]} | inputs, OUTPUT=tmp_path / "range.tif")

@@ -1,0 +1,205 @@
+"""Fields that offer a list where QGIS's own would ask for a path or for typed names.
+
+The parameters stay plain files and text, so scripts, chains and the batch table are as they would be without these.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any, TypeAlias
+
+from qgis.core import QgsProcessingContext, QgsProcessingParameterDefinition, QgsProject
+from qgis.gui import (
+    QgsAbstractProcessingParameterWidgetWrapper,
+    QgsCheckableComboBox,
+    QgsGui,
+    QgsProcessingGui,
+    QgsProcessingParameterWidgetFactoryInterface,
+)
+from qgis.PyQt.QtCore import Qt
+from qgis.PyQt.QtWidgets import QComboBox, QFileDialog, QHBoxLayout, QToolButton, QWidget
+
+from ...qgis_sdm.core.errors import SdmError
+from ...qgis_sdm.core.packages import explained_imports
+from ..framework import parameters as p
+
+Wrapper: TypeAlias = QgsAbstractProcessingParameterWidgetWrapper
+
+_fields: dict[int, Wrapper] = {}
+
+
+class Field(Wrapper):
+    """QGIS 3 hands the dialog a second Python object for a field, and cuts this one off from its C++ half.
+
+    It still calls the methods that are overridden here. So a field is held until QGIS destroys it, and never calls an
+    inherited method or connects a signal to a bound one.
+    """
+
+    def __init__(self, definition: QgsProcessingParameterDefinition, mode: Any) -> None:
+        super().__init__(definition, mode)
+        self._definition = definition
+        _fields[key := id(self)] = self
+        self.destroyed.connect(lambda: _fields.pop(key, None))
+
+
+class ModelField(Field):
+    """The project's recent models and the maps that lead to one, with a button for any other file."""
+
+    def createWidget(self) -> QWidget:
+        from ..layers.models import model_maps, recent_models
+
+        definition, project = self._definition, QgsProject.instance()
+        self._several = definition.type() == "multilayer"
+        self.box = _narrow(QgsCheckableComboBox() if self._several else QComboBox())
+        if not self._several:
+            self.box.addItem("", None)
+        maps = {path: f"The model of the layer “{name}”" for path, name in model_maps(project).items()}
+        for path, title in (recent_models(project) | maps).items():
+            self._add(path, title)
+        if not self._several and not p.is_optional(definition) and self.box.count() > 1:
+            self.box.setCurrentIndex(1)
+        self._button = QToolButton()
+        self._button.setText("…")
+        self._button.clicked.connect(lambda: self._browse())
+        return _row(self.box, self._button)
+
+    def widgetValue(self) -> Any:
+        return self.box.checkedItemsData() if self._several else self.box.currentData()
+
+    def setWidgetValue(self, value: Any, context: QgsProcessingContext) -> None:
+        from ..framework.arguments import given_values
+
+        if paths := [str(path) for path in given_values(value, context)]:  # no value leaves the newest model chosen
+            self._choose(paths)
+
+    def _add(self, path: str, title: str) -> None:
+        if self._several:
+            self.box.addItemWithCheckState(title, Qt.CheckState.Unchecked, path)
+        else:
+            self.box.addItem(title, path)
+        self.box.setItemData(self.box.count() - 1, path, Qt.ItemDataRole.ToolTipRole)
+
+    def _choose(self, paths: list[str]) -> None:
+        for path in paths:
+            if self.box.findData(path) < 0:
+                self._add(path, path)
+        if self._several:
+            self.box.deselectAllOptions()
+            for path in paths:
+                self.box.setItemCheckState(self.box.findData(path), Qt.CheckState.Checked)
+        else:
+            self.box.setCurrentIndex(self.box.findData(paths[0]))
+
+    def _browse(self) -> None:
+        asked = self.box, self._definition.description(), QgsProject.instance().homePath(), p.MODELS_OR_MAPS
+        if self._several:
+            self._choose([*self.widgetValue(), *QFileDialog.getOpenFileNames(*asked)[0]])
+        elif path := QFileDialog.getOpenFileName(*asked)[0]:
+            self._choose([path])
+
+
+class PredictorNamesField(Field):
+    """The names of the predictors that the dialog holds, to tick."""
+
+    def createWidget(self) -> QWidget:
+        self.box = _narrow(QgsCheckableComboBox())
+        self._sources: dict[str, Wrapper] = {}
+        return _row(self.box)
+
+    def postInitialize(self, wrappers: Iterable[Wrapper]) -> None:
+        for wrapper in wrappers:
+            if (name := wrapper.parameterDefinition().name()) in ("PREDICTORS", "NAMES", "FIELDS"):
+                self._sources[name] = wrapper
+                wrapper.widgetValueHasChanged.connect(lambda: self._refresh())
+        self._refresh()
+
+    def widgetValue(self) -> str:
+        return ", ".join(self.box.checkedItems())
+
+    def setWidgetValue(self, value: Any, context: QgsProcessingContext) -> None:
+        from ...qgis_sdm.rasters.names import split_list
+        from ..framework.arguments import given_values
+
+        self._fill(split_list(",".join(map(str, given_values(value, context)))))
+
+    def _refresh(self) -> None:
+        self._fill(self.box.checkedItems())
+
+    def _fill(self, ticked: Iterable[str]) -> None:
+        """A tick outlasts its predictor, so that no class map is taken for numbers unnoticed."""
+        ticked, offered = list(ticked), self._offered()
+        self.box.clear()
+        self.box.addItems(list(dict.fromkeys([*offered, *ticked])))
+        self.box.setDefaultText("None ticked" if offered else "Choose the predictors first")
+        self.box.setCheckedItems(ticked)
+
+    def _offered(self) -> list[str]:
+        from ..framework.arguments import given_values
+
+        context = QgsProcessingContext()
+        context.setProject(QgsProject.instance())
+        given = {name: given_values(wrapper.parameterValue(), context) for name, wrapper in self._sources.items()}
+        names = list(given.get("FIELDS", ()))
+        with suppress(SdmError), explained_imports():  # the run will say what is wrong with them
+            names += _band_names(given.get("PREDICTORS", ()), ",".join(given.get("NAMES", ())), context)
+        return names
+
+
+def _band_names(rasters: Iterable[Any], renaming: str, context: QgsProcessingContext) -> list[str]:
+    from ...qgis_sdm.rasters.files import open_bands
+    from ...qgis_sdm.rasters.names import distinct, renamed
+    from ..layers.inputs import raster
+
+    aliases = []
+    for value in rasters:
+        for band in open_bands(raster("PREDICTORS", value, context)):
+            aliases.append(band.aliases)
+            if band.raster:
+                band.raster.close()
+    return distinct(renamed(aliases, renaming))
+
+
+def _row(*widgets: QWidget) -> QWidget:
+    """The widget that a field gives QGIS is cut off as the field is, but those within it are not."""
+    panel = QWidget()
+    row = QHBoxLayout(panel)
+    row.setContentsMargins(0, 0, 0, 0)
+    for widget in widgets:
+        row.addWidget(widget)
+    return panel
+
+
+def _narrow(box: Any) -> Any:
+    """A long entry must not widen the dialog."""
+    box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+    box.setMinimumContentsLength(20)
+    return box
+
+
+class Factory(QgsProcessingParameterWidgetFactoryInterface):
+    def __init__(self, kind: str, field: type[Field]) -> None:
+        super().__init__()
+        self._kind, self._field = kind, field
+        self._plain: dict[str, QgsProcessingParameterDefinition] = {}  # a field does not own its definition
+
+    def parameterType(self) -> str:
+        return self._kind
+
+    def createWidgetWrapper(self, parameter: QgsProcessingParameterDefinition, mode: Any) -> Wrapper:
+        if mode != QgsProcessingGui.WidgetType.Standard:
+            plain = parameter.clone()
+            plain.setMetadata({})
+            plain = self._plain.setdefault(repr(plain.toVariantMap()), plain)
+            return QgsGui.processingGuiRegistry().createParameterWidgetWrapper(plain, mode)
+        return self._field(parameter, mode)
+
+
+def add_fields() -> list[Factory]:
+    factories = [Factory(p.MODEL_LIST, ModelField), Factory(p.PREDICTOR_LIST, PredictorNamesField)]
+    return [factory for factory in factories if QgsGui.processingGuiRegistry().addParameterWidgetFactory(factory)]
+
+
+def remove_fields(factories: Iterable[Factory]) -> None:
+    for factory in factories:
+        QgsGui.processingGuiRegistry().removeParameterWidgetFactory(factory)

@@ -1,0 +1,35 @@
+"""The plugin's menu: the toolbox's groups in the order of a study, and the manual."""
+
+from __future__ import annotations
+
+from functools import partial
+from itertools import groupby
+from typing import Any
+
+from qgis.core import QgsProcessingProvider
+from qgis.PyQt.QtWidgets import QMenu
+
+from ..framework.base import GROUPS
+from .manual import CONTENTS, Manual
+
+
+def add_menu(iface: Any, provider: QgsProcessingProvider, manual: Manual) -> QMenu:
+    menu, order = QMenu(provider.name(), iface.mainWindow()), list(GROUPS)
+    menu.setIcon(provider.icon())
+    algorithms = sorted(provider.algorithms(), key=lambda each: (order.index(each.groupId()), each.displayName()))
+    for section, grouped in groupby(algorithms, lambda each: each.groupId()):
+        members = list(grouped)
+        within = menu if len(members) == 1 else menu.addMenu(members[0].icon(), GROUPS[section].lstrip("0123456789 "))
+        for each in members:
+            within.addAction(each.icon(), f"{each.displayName()}…", partial(_open_dialog, each.id()))
+    menu.addSeparator()
+    menu.addAction("Tutorial", lambda: manual.show("docs/tutorial.md"))
+    menu.addAction("Manual", lambda: manual.show(CONTENTS))
+    iface.pluginMenu().addMenu(menu)
+    return menu
+
+
+def _open_dialog(algorithm: str) -> None:
+    import processing
+
+    processing.execAlgorithmDialog(algorithm)

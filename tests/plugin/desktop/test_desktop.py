@@ -1,0 +1,194 @@
+"""What a user meets in QGIS's window: the menu, the manual, the search and the dialogs."""
+
+import re
+import shutil
+
+import numpy as np
+import pytest
+from qgis.core import QgsProcessingContext, QgsProcessingException, QgsProcessingFeedback, QgsProject, QgsRasterLayer
+from qgis.gui import QgsGui, QgsProcessingGui, QgsProcessingToolboxProxyModel
+from qgis.PyQt.QtCore import QUrl
+from qgis.PyQt.QtGui import QDesktopServices
+from qgis.PyQt.QtWidgets import QComboBox, QMenu, QTextBrowser
+
+from support import ROOT, island, read_raster
+from tools.qgis_process import SHIPPED
+
+QUICK = {"BACKGROUND_SIZE": 300, "FEATURES": "lq"}
+
+
+@pytest.fixture(autouse=True)
+def project(qgis_app):
+    QgsProject.instance().clear()
+    yield QgsProject.instance()
+    QgsProject.instance().clear()
+
+
+@pytest.fixture
+def fit(run, example, tmp_path):
+    """Fits a model, and saves it and its map in folders of their own, as temporary outputs are."""
+
+    def fit(name, **changed):
+        for folder in ("maps", "models"):
+            (tmp_path / folder).mkdir(exist_ok=True)
+        files = {"OUTPUT": tmp_path / f"maps/{name}.tif", "OUTPUT_MODEL": tmp_path / f"models/{name}.sdm"}
+        return run("maxent", **island(example) | QUICK | changed, **files)
+
+    return fit
+
+
+@pytest.fixture
+def dialog(qgis_app, desktop):
+    from processing.gui.AlgorithmDialog import AlgorithmDialog
+
+    opened = []
+
+    def dialog(name):
+        opened.append(AlgorithmDialog(qgis_app.processingRegistry().createAlgorithmById(f"sdm:{name}")))
+        return opened[-1].mainWidget()
+
+    return dialog
+
+
+def test_the_menu_has_every_tool(qgis_app, desktop):
+    entries = {action.text() for menu in desktop.findChildren(QMenu) for action in menu.actions()}
+    tools = qgis_app.processingRegistry().providerById("sdm").algorithms()
+    assert {f"{tool.displayName()}…" for tool in tools} | {"SDM for QGIS", "Manual", "Tutorial"} <= entries
+
+
+def test_help_opens_the_tools_entry_and_its_links_lead_on(qgis_app, desktop):
+    assert QDesktopServices.openUrl(QUrl(qgis_app.processingRegistry().algorithmById("sdm:threshold").helpUrl()))
+    pages = desktop.findChild(QTextBrowser)
+    assert pages.textCursor().block().text() == "sdm:threshold"
+    assert pages.verticalScrollBar().value() > 0
+    pages.anchorClicked.emit(QUrl("../limits.md#platforms"))
+    assert pages.textCursor().block().text() == "Platforms"
+
+
+def test_every_page_that_the_manual_links_to_is_shipped():
+    for page in [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]:
+        for link in re.findall(r"\]\((?!https?:)([^)#]+\.(?:md|png))", page.read_text(encoding="utf-8")):
+            assert (page.parent / link).resolve().relative_to(ROOT).parts[0] in SHIPPED, (page.name, link)
+
+
+@pytest.mark.parametrize(
+    ("words", "wanted"),
+    [
+        ("habitat", {"maxent", "auto", "predict", "assess"}),
+        ("climate change", {"scenarios", "rangechange", "futurechain"}),
+        ("invasive", {"dispersal", "dispersalchain", "nativerangechain"}),
+        ("Red List", {"assess"}),
+        ("bioclim", {"getclimate", "scenarios"}),
+    ],
+)
+def test_the_toolboxs_search_finds_the_right_tools(qgis_app, words, wanted):
+    tree = QgsProcessingToolboxProxyModel()
+    tree.setFilterString(words)
+
+    def leaves(index):
+        if tool := tree.toolboxModel().algorithmForIndex(tree.mapToSource(index)):
+            yield tool.id()
+        for row in range(tree.rowCount(index)):
+            yield from leaves(tree.index(row, 0, index))
+
+    found = {key[4:] for row in range(tree.rowCount()) for key in leaves(tree.index(row, 0)) if key[:4] == "sdm:"}
+    assert wanted <= found
+    assert not found & {"thin", "importlambdas"}
+
+
+def test_a_map_leads_to_its_own_model_and_holds_no_path(run, fit, example, project, tmp_path):
+    first, _ = fit("first"), fit("second", FEATURES="l")
+    layer = project.addMapLayer(QgsRasterLayer(first["OUTPUT"], "mine"))
+    run("predict", MODEL=layer.id(), PREDICTORS=island(example)["PREDICTORS"], OUTPUT=tmp_path / "again.tif")
+    np.testing.assert_array_equal(read_raster(tmp_path / "again.tif"), read_raster(first["OUTPUT"]))
+    found = run("threshold", INPUT=first["OUTPUT"], OUTPUT="TEMPORARY_OUTPUT")
+    assert found["THRESHOLD"] == run("threshold", INPUT=first["OUTPUT"], MODEL=first["OUTPUT_MODEL"])["THRESHOLD"]
+    assert "first.sdm" in found.log
+    for file in (tmp_path / "maps").iterdir():
+        assert b".sdm" not in file.read_bytes() and tmp_path.name.encode() not in file.read_bytes()
+
+
+def test_outside_its_project_a_map_finds_only_a_model_beside_it(run, fit, project, tmp_path):
+    first, second = fit("first"), fit("second", FEATURES="l")
+    project.clear()
+    shutil.copy(second["OUTPUT_MODEL"], tmp_path / "maps/first.sdm")
+    with pytest.raises(QgsProcessingException, match="neither in its folder nor among"):
+        run("threshold", INPUT=first["OUTPUT"])
+    run("exportmodel", MODEL=first["OUTPUT_MODEL"], OUTPUT_MODEL=tmp_path / "maps/a_copy.sdm")
+    shutil.copy(first["OUTPUT_MODEL"], tmp_path / "maps/renamed.sdm")
+    assert "renamed.sdm" in run("threshold", INPUT=first["OUTPUT"]).log
+
+
+def test_a_saved_project_offers_its_models_with_the_newest_chosen(fit, dialog, project, tmp_path):
+    first, gone, last = fit("first"), fit("gone"), fit("last", FEATURES="l")
+    (tmp_path / "models/gone.sdm").unlink()
+    project.addMapLayer(QgsRasterLayer(gone["OUTPUT"], "mine"))
+    project.write(str(tmp_path / "study.qgz"))
+    project.clear()
+    project.read(str(tmp_path / "study.qgz"))
+    field = dialog("predict").wrappers["MODEL"]
+    box = field.wrappedWidget().findChild(QComboBox)
+    offered = [box.itemData(row) for row in range(1, box.count())]
+    assert offered == [last["OUTPUT_MODEL"], first["OUTPUT_MODEL"], gone["OUTPUT"]]
+    assert field.parameterValue() == last["OUTPUT_MODEL"]
+    assert not dialog("threshold").wrappers["MODEL"].parameterValue()
+    several = dialog("ensemble")
+    several.setParameters({"MODELS": offered[:2]})
+    assert several.createProcessingParameters()["MODELS"] == offered[:2]
+
+
+def test_categorical_predictors_are_ticked_from_those_chosen(dialog, example):
+    panel = dialog("maxent")
+    box = panel.wrappers["CATEGORICAL"].wrappedWidget().findChild(QComboBox)
+    panel.setParameters({"PREDICTORS": list(map(str, island(example)["PREDICTORS"])), "NAMES": "landcover=cover"})
+    assert [box.itemText(row) for row in range(box.count())] == ["temperature", "rainfall", "seasonality", "cover"]
+    box.setCheckedItems(["cover"])
+    assert panel.wrappers["CATEGORICAL"].parameterValue() == "cover"
+
+
+@pytest.mark.parametrize("mode", [QgsProcessingGui.WidgetType.Batch, QgsProcessingGui.WidgetType.Modeler])
+@pytest.mark.parametrize("name", ["MODEL", "CATEGORICAL"])
+def test_the_batch_table_and_the_designer_take_plain_text(qgis_app, desktop, mode, name):
+    definition = qgis_app.processingRegistry().algorithmById("sdm:predict").parameterDefinition(name)
+    field, context = (
+        QgsGui.processingGuiRegistry().createParameterWidgetWrapper(definition, mode),
+        QgsProcessingContext(),
+    )
+    widget = field.createWrappedWidget(context)
+    field.setParameterValue("typed", context)
+    assert (widget.isEnabled(), field.parameterValue()) == (True, "typed")
+
+
+def as_in_a_dialog(qgis_app, name, **parameters):
+    """The refusal, or else the log."""
+    algorithm = qgis_app.processingRegistry().createAlgorithmById(f"sdm:{name}")
+    context, feedback = QgsProcessingContext(), QgsProcessingFeedback()
+    fine, message = algorithm.checkParameterValues(algorithm.preprocessParameters(parameters), context)
+    if fine:
+        algorithm.run(parameters, context, feedback)
+    return message or feedback.textLog()
+
+
+def test_dialogs_name_fields_by_label_and_scripts_by_name(qgis_app, run, qgis_process, example, tmp_path):
+    records = str(example / "occurrences.csv")
+    said = as_in_a_dialog(qgis_app, "maxent", OCCURRENCES=records)
+    assert "“Predictor columns” (under Advanced)" in said and "FIELDS" not in said
+    assert as_in_a_dialog(qgis_app, "maxent") == "“Occurrences” is needed."
+    with pytest.raises(QgsProcessingException, match="FIELDS"):
+        run("maxent", OCCURRENCES=records)
+    assert "FIELDS" in qgis_process("sdm:maxent", check=False, OCCURRENCES=records).stderr
+    inputs = {"PREDICTORS": str(example / "rainfall.tif"), "EXPERT_MAP": str(example / "expert_range.gpkg")}
+    said = as_in_a_dialog(
+        qgis_app, "expertchain", OCCURRENCES=records, **inputs, CATEGORICAL="SEED", OUTPUT=str(tmp_path / "map.tif")
+    )
+    assert "“Categorical predictors” names 'SEED'" in said
+
+
+def test_a_users_own_words_are_not_taken_for_fields(qgis_app):
+    algorithm = qgis_app.processingRegistry().createAlgorithmById("sdm:boostedtrees")
+    worded = algorithm.wording(algorithm.preprocessParameters({"FIELDS": ["DEPTH"]}))
+    theirs = "The model's AUC rests on DEPTH, 'BIAS', BIAS.tif and /data/SEED/a, with REGULARIZATION=2."
+    assert worded(theirs) == theirs
+    assert worded("Run it with KEEP_UNKNOWN=false.") == (
+        "Run it with “Keep records that state no uncertainty or year” unticked."
+    )
