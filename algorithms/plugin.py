@@ -28,6 +28,7 @@ class Plugin:
         from .desktop.fields import add_fields, remove_fields
         from .desktop.manual import Manual
         from .desktop.menu import add_menu
+        from .framework.network import add_settings, remove_settings
 
         self.initProcessing()
         actions, manual = [OpenChain()], Manual(self._iface.mainWindow())
@@ -36,6 +37,8 @@ class Plugin:
         self._undo.callback(manual.close)
         self._undo.callback(add_menu(self._iface, self._provider, manual).deleteLater)
         self._undo.callback(remove_fields, add_fields())
+        add_settings(Provider().name())
+        self._undo.callback(remove_settings)
 
     def unload(self) -> None:
         self._undo.close()

@@ -2,6 +2,7 @@
 
 Each tool that takes a model is run on Maxent, `auto` and the forest. Arguments: `large` adds a study with ten times the
 cells and records, `small` takes a thirtieth of them instead, and ids run only those (with what makes their inputs).
+The downloads are left out, as their time is the server's. The harness gives them no address.
 """
 
 import sys

@@ -73,14 +73,14 @@ def _replies():
     return [json.loads(line) for line in shared("data/gbif/replies.jsonl").read_text(encoding="utf-8").splitlines()]
 
 
-def _recorded_rows():
+def recorded_rows():
     return [row for reply in _replies() if "taxonKey=3118771" in reply["url"] for row in reply["body"]["results"]]
 
 
 def made_up_records(places):
     """Rows with the fields of a recorded one. GBIF gives the newest first, and here they are also the northernmost."""
     dropped = ("classifications", "continent", "stateProvince", "country", "eventDate")
-    like = {name: value for name, value in _recorded_rows()[0].items() if name not in dropped}
+    like = {name: value for name, value in recorded_rows()[0].items() if name not in dropped}
     return [
         like
         | {"key": n, "gbifID": str(n), "species": SPECIES, "scientificName": SPECIES, "countryCode": "BR", "issues": []}
@@ -227,7 +227,7 @@ class StandIn(ThreadingHTTPServer):
         return match | {"usage": usage("39N5S" if name == RECORDED else "FICTA1", name)}
 
     def _search(self, query, geometries):
-        rows = {"FICTA1": self.records, "39N5S": _recorded_rows()}.get(query["taxonKey"], [])
+        rows = {"FICTA1": self.records, "39N5S": recorded_rows()}.get(query["taxonKey"], [])
         if boxes := [ogr.CreateGeometryFromWkt(wkt).GetEnvelope() for wkt in geometries]:
             places = [(row, row["decimalLongitude"], row["decimalLatitude"]) for row in rows]
             rows = [row for row, x, y in places if any(w <= x <= e and s <= y <= n for w, e, s, n in boxes)]

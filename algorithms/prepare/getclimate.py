@@ -63,5 +63,6 @@ class GetClimate(Algorithm):
         from ..framework.network import services
 
         request = run.read(ClimateRequest, area=run.region("AREA"))
-        climate = get_climate(request, run.outputs.folder("OUTPUT_FOLDER"), services(), run.feedback)
+        staged, final = run.outputs.folder("OUTPUT_FOLDER"), run.outputs.final("OUTPUT_FOLDER")
+        climate = get_climate(request, staged, services(), run.feedback, final)
         run.feedback.info(climate.credit.text)

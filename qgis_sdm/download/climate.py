@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from ..geo.borders import territories
 from ..geo.crs import WGS84, spatial_reference
 from ..geo.libgdal import gdal, ogr
 from ..rasters.names import is_temperature
+from ..rasters.regions import memory_store
 from ..scenarios.naming import Identity
 from .area import Box, box_around
 from .catalogue import CELLS_PER_DEGREE, SOURCES, Remote, chosen_futures, variable_numbers
@@ -26,8 +28,9 @@ from .windows import read_box
 USUAL_CELLS, MAX_CELLS = 2_000_000, 100_000_000
 
 _NODATA = -9999
+_ORIGIN = "SDM_CLIMATE"  # a tag of our files
 _COAST_DEGREES = 0.025  # the borders are generalised, so this much of the sea counts as land
-_BORDERS_END = 179.89  # the borders stop short of the date line
+_BORDERS_GAP = 0.11  # the borders stop nearly this many degrees short of the date line
 _CEILING = 6553.5  # the most millimetres that some of CHELSA's files can hold
 
 
@@ -52,8 +55,10 @@ class Climate:
     credit: Credit
 
 
-def get_climate(request: ClimateRequest, folder: Path, services: Services, feedback: Feedback) -> Climate:
-    """Write `present/`, `future/` and `credits.txt`. Give a staged folder: a failure leaves some files."""
+def get_climate(
+    request: ClimateRequest, folder: Path, services: Services, feedback: Feedback, destination: Path | None = None
+) -> Climate:
+    """Write `present/`, `future/` and `credits.txt` in a staged folder, to join the files of `destination`."""
     source, box, numbers = SOURCES[request.source], box_around(request.area), variable_numbers(request.variables)
     service, resolution = services[source.name], _resolution(request.resolution, box)
     per_degree = CELLS_PER_DEGREE[resolution]
@@ -72,10 +77,13 @@ def get_climate(request: ClimateRequest, folder: Path, services: Services, feedb
         None: {path: [number] for path, number in zip(climate.present.values(), numbers, strict=True)}
     }
     dates |= {future: {path: numbers} for future, path in climate.futures.items()}
+    origin = f"{source.name} at {resolution}, {box.west}° to {box.east}° east and {box.south}° to {box.north}° north"
+    if destination:
+        _refuse_mixture(destination, {path.relative_to(folder) for files in dates.values() for path in files}, origin)
     for done, (future, files) in enumerate(dates.items()):
         feedback.info(f"Getting {future.label if future else 'the present'} ({done + 1} of {len(dates)}).")
         told = feedback.part(done / len(dates), (done + 1) / len(dates))
-        _write(files, service, source.files(numbers, resolution, future), box, per_degree, land, told)
+        _write(files, service, source.files(numbers, resolution, future), box, per_degree, land, origin, told)
     (folder / "credits.txt").write_text(source.credit.text + "\n", encoding="utf-8")
     return climate
 
@@ -92,6 +100,20 @@ def _resolution(asked: str, box: Box) -> str:
     return asked
 
 
+def _refuse_mixture(destination: Path, replaced: set[Path], origin: str) -> None:
+    """Beside one source's present, another's future would show their difference as climate change."""
+    for path in (*destination.glob("present/*.tif"), *destination.glob("future/*.tif")):
+        if path.relative_to(destination) not in replaced:
+            other = None
+            with suppress(RuntimeError):
+                other = gdal.Open(str(path)).GetMetadataItem(_ORIGIN)
+            if other != origin:
+                raise SdmError(
+                    f"'{destination}' already holds other climate ({path.name}, from {other or 'an unknown source'}), "
+                    "which must not be mixed with this; choose another folder."
+                )
+
+
 def _write(
     files: Mapping[Path, Sequence[int]],
     service: Service,
@@ -99,6 +121,7 @@ def _write(
     box: Box,
     per_degree: int,
     land: Array | None,
+    origin: str,
     feedback: Feedback,
 ) -> None:
     """One date's files, each with these variables as its bands."""
@@ -108,6 +131,7 @@ def _write(
         for path, numbers in files.items():
             path.parent.mkdir(parents=True, exist_ok=True)
             rasters.append(_blank("GTiff", str(path), box, per_degree, len(numbers), gdal.GDT_Float32))
+            rasters[-1].SetMetadataItem(_ORIGIN, origin)
             for position, number in enumerate(numbers, 1):
                 bands[number] = rasters[-1].GetRasterBand(position)
                 bands[number].SetDescription(f"bio{number}")
@@ -162,7 +186,7 @@ def _land(world_map: str | None, box: Box, per_degree: int) -> Array:
             "CHELSA has values for the sea, and QGIS's world map (world_map.gpkg), which shows where that is, was not "
             "found. Install QGIS's data files, or choose the SOURCE worldclim."
         )
-    store = ogr.GetDriverByName("Memory").CreateDataSource("")
+    store = memory_store()
     layer = store.CreateLayer("land", spatial_reference(WGS84))
     for _, _, shape in territories(world_map, box=box):
         feature = ogr.Feature(layer.GetLayerDefn())
@@ -172,10 +196,11 @@ def _land(world_map: str | None, box: Box, per_degree: int) -> Array:
     for half in box.halves():
         raster = _blank("MEM", "", half, per_degree, 1, gdal.GDT_Byte)
         gdal.RasterizeLayer(raster, [1], layer, burn_values=[1], options=["ALL_TOUCHED=TRUE"])
-        centres = half.west + (np.arange(raster.RasterXSize) + 0.5) / per_degree
-        columns = (np.clip(centres, -_BORDERS_END, _BORDERS_END) - half.west) * per_degree
-        halves.append(raster.ReadAsArray()[:, columns.astype(int)])
-    return maximum_filter(np.hstack(halves), 1 + 2 * round(_COAST_DEGREES * per_degree)) > 0
+        halves.append(raster.ReadAsArray() > 0)
+    land = np.hstack(halves)
+    gap = np.abs((box.west + (np.arange(land.shape[1]) + 0.5) / per_degree) % 360 - 180) < _BORDERS_GAP
+    land[:, gap] = land[:, gap].any(axis=1, keepdims=True)
+    return maximum_filter(land, 1 + 2 * round(_COAST_DEGREES * per_degree))
 
 
 def _blank(driver: str, path: str, box: Box, per_degree: int, bands: int, kind: int) -> gdal.Dataset:

@@ -64,6 +64,10 @@ def get_target_group(
     if table.empty:
         raise SdmError(f"GBIF's maps show no records of the {rank} {name} there; choose a wider GROUP_RANK.")
     feedback.note(f"Target group: {len(table):,} places, {111.2 * pixel:.2g} km wide, with records of {name} ({rank}).")
+    if area is None:
+        feedback.warn(
+            "Without an AREA the target group is coarse, and suits only predictors with cells of 10′ or more."
+        )
     return TargetGroup(name, rank, table, pixel, min(days))
 
 
