@@ -86,9 +86,9 @@ def match_species(name: str, services: Services, feedback: Feedback) -> Taxon:
             "name of one species, and check its spelling."
         )
     if kind != "EXACT":
-        feedback.warn(f"GBIF has no '{name}', and took it for {used['name']}. Check that this is your species.")
+        feedback.warn(f"GBIF has no '{name}', and took it for '{used['name']}'. Check that this is your species.")
     if accepted is not used:
-        feedback.warn(f"GBIF treats {used['name']} as a synonym: the records are all those of {accepted['name']}.")
+        feedback.warn(f"GBIF treats '{used['name']}' as a synonym: the records are all those of '{accepted['name']}'.")
     lineage = {each["rank"].lower(): (each["key"], each["name"]) for each in match.get("classification", ())}
     feedback.info(f"GBIF's name: {accepted['name']} ({', '.join(name for _, name in lineage.values())}).")
     return Taxon(accepted["key"], accepted["canonicalName"], lineage)

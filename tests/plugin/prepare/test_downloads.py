@@ -154,12 +154,11 @@ def test_qgis_proxy_is_used_except_where_it_is_excluded(run, services, area, tmp
         proxy.stop()
 
 
-def test_the_environment_overrides_processings_settings(qgis_app, services, monkeypatch):
+def test_the_environment_overrides_processings_settings(desktop, services, monkeypatch):
     from processing.core.ProcessingConfig import ProcessingConfig
 
     from sdm_toolbox.algorithms.framework import network
 
-    network.add_settings("SDM for QGIS")
     try:
         ProcessingConfig.setSettingValue("SDM_GBIF_URL", f"{services.url}/moved/")
         assert network.services()["GBIF"].address == f"{services.url}/gbif"
@@ -167,7 +166,6 @@ def test_the_environment_overrides_processings_settings(qgis_app, services, monk
         assert network.services()["GBIF"].address == f"{services.url}/moved"
     finally:
         ProcessingConfig.setSettingValue("SDM_GBIF_URL", "")
-        network.remove_settings()
 
 
 def test_without_a_stand_in_no_test_can_download(run, area, tmp_path):
