@@ -207,15 +207,21 @@ class Destinations:
                 asked.destinationName or title, asked.destinationProject, name, hint
             )
             details.forceName = True
-            if name in self._styles:
-                details.setPostProcessor(post_processor(self._xml[name]))
+            details.setPostProcessor(post_processor(self._xml.get(name, "")))
             self._context.addLayerToLoadOnCompletion(str(self.results[name]), details)
 
-    def load_in_group(self, path: Path, title: str, group: str, on_top: bool = False) -> None:
-        """Ask QGIS to load a map of an output folder, in the style that is saved beside it."""
+    def load_in_group(self, path: Path, title: str, group: str, on_top: int = 0, style: str = "") -> None:
+        """Ask QGIS to load a file of an output folder, in the style beside it. A higher `on_top` lies above a lower.
+
+        `style` is for a file that has none yet. A .csv file must have the columns longitude and latitude.
+        """
         if (project := self._context.project()) is None:
             return
-        details = QgsProcessingContext.LayerDetails(title, project, "", QgsProcessingUtils.LayerHint.Raster)
+        hints, qml, source = QgsProcessingUtils.LayerHint, path.with_suffix(".qml"), str(path)
+        if path.suffix == ".csv":
+            source = f"delimitedtext://{path.as_uri()}?type=csv&xField=longitude&yField=latitude&crs=EPSG:4326"
+        hint = hints.Raster if path.suffix == ".tif" else hints.Vector
+        details = QgsProcessingContext.LayerDetails(title, project, "", hint)
         details.forceName, details.groupName, details.layerSortKey = True, group, int(on_top)
-        details.setPostProcessor(post_processor(path.with_suffix(".qml").read_text(encoding="utf-8")))
-        self._context.addLayerToLoadOnCompletion(str(path), details)
+        details.setPostProcessor(post_processor(qml.read_text(encoding="utf-8") if qml.is_file() else style))
+        self._context.addLayerToLoadOnCompletion(source, details)

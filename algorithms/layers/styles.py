@@ -11,6 +11,7 @@ import numpy as np
 from qgis.core import (
     Qgis,
     QgsColorRampShader,
+    QgsFillSymbol,
     QgsGradientColorRamp,
     QgsGradientStop,
     QgsMapLayer,
@@ -21,6 +22,8 @@ from qgis.core import (
     QgsRasterRenderer,
     QgsRasterShader,
     QgsSingleBandPseudoColorRenderer,
+    QgsSingleSymbolRenderer,
+    QgsVectorLayer,
 )
 from qgis.PyQt import sip
 from qgis.PyQt.QtGui import QColor
@@ -140,7 +143,7 @@ def may_overwrite(qml: Path) -> bool:
 
 
 class _StylePostProcessor(QgsProcessingLayerPostProcessorInterface):
-    """Processing itself ignores the .qml beside a result."""
+    """Processing itself ignores the .qml beside a result, and fills polygons so that they hide the map."""
 
     def __init__(self, xml: str) -> None:
         super().__init__()
@@ -149,9 +152,13 @@ class _StylePostProcessor(QgsProcessingLayerPostProcessorInterface):
     def postProcessLayer(
         self, layer: QgsMapLayer, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> None:
-        document = QDomDocument()
-        document.setContent(self._xml)
-        layer.importNamedStyle(document)
+        if self._xml:
+            document = QDomDocument()
+            document.setContent(self._xml)
+            layer.importNamedStyle(document)
+        elif isinstance(layer, QgsVectorLayer) and layer.geometryType() == Qgis.GeometryType.Polygon:
+            outline = {"style": "no", "outline_color": "#d55e00", "outline_width": "0.5"}
+            layer.setRenderer(QgsSingleSymbolRenderer(QgsFillSymbol.createSimple(outline)))
         layer.triggerRepaint()
 
 

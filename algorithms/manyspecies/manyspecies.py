@@ -18,7 +18,11 @@ from ..framework.reports import report_outputs, write_figures
 from ..layers.inputs import world_map
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from ..framework.run import Run
+
+_MOST_LOADED = 30
 
 
 class ManySpecies(Algorithm):
@@ -85,6 +89,7 @@ class ManySpecies(Algorithm):
                     "use Project to climate scenarios for that.",
                 )
             ),
+            *common.load_layers(f"The richness map, and each species' own if there are at most {_MOST_LOADED}."),
             p.folder_output("OUTPUT_FOLDER", "Folder", "A new one, or that of an earlier run to resume or update it."),
             *report_outputs("")[1:],  # the report itself is in the folder
             QgsProcessingOutputHtml("OUTPUT_REPORT", "Report"),
@@ -107,7 +112,7 @@ class ManySpecies(Algorithm):
         recorded = {
             name: value
             for name, value in run.recorded().items()
-            if name not in ("SCHEDULER", "SITES", "RASTERS_CHANGED", "FIGURE_FORMAT")
+            if name not in ("SCHEDULER", "SITES", "RASTERS_CHANGED", "FIGURE_FORMAT", "LOAD_LAYERS")
         }
         job = run.read(Job, inputs=run.read(Options, settings=settings), step=Step(self.key, "", recorded))
         folder, sites = run.outputs.final("OUTPUT_FOLDER") or "", run.optional_points("SITES")
@@ -117,6 +122,8 @@ class ManySpecies(Algorithm):
         )
         if run.outputs.wanted("OUTPUT_FIGURES"):
             write_figures(run, run_page(outcome.overview, world_map()))
+        if run["LOAD_LAYERS"]:
+            _load_maps(run, Path(folder), outcome.summary)
         run.feedback.info(HOLDS_LOCATIONS)
         return {
             "OUTPUT_REPORT": Path(folder, REPORT),
@@ -124,6 +131,18 @@ class ManySpecies(Algorithm):
             "SPECIES_REUSED": outcome.reused,
             "SPECIES_FAILED": len(outcome.summary) - outcome.modelled,
         }
+
+
+def _load_maps(run: Run, folder: Path, summary: pd.DataFrame) -> None:
+    from ...qgis_sdm.manyspecies.run import RICHNESS
+
+    maps = summary.reindex(columns=["species", "map"]).dropna().to_numpy().tolist()
+    if len(maps) > _MOST_LOADED:
+        run.feedback.info(f"The {len(maps):,} species' maps are too many to open; add those you want from the folder.")
+        maps = []
+    for place, (title, file) in enumerate([("Richness", RICHNESS), *maps]):
+        if (folder / file).is_file():
+            run.outputs.load_in_group(folder / file, title, "Many species", -place)
 
 
 def _style(raster: Path, scale: str, to: Path) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..framework import common
@@ -10,6 +11,11 @@ from ..framework.base import Algorithm, Definition
 
 if TYPE_CHECKING:
     from ..framework.run import Run
+
+# From the top of the legend down. The truth and the effort stay out, lest they be taken for predictors.
+_POINTS_AND_SHAPES = ("occurrences.csv", "target_group.csv", "survey.csv", "expert_range.gpkg", "roads.gpkg")
+_RASTERS = ("temperature", "rainfall", "seasonality", "elevation", "landcover", "road_distance")
+_COVER = ("#1b7837", "#a6dba0", "#e7d37a", "#b35806", "#999999")
 
 
 class ExampleData(Algorithm):
@@ -24,9 +30,27 @@ class ExampleData(Algorithm):
     def definitions(self) -> list[Definition]:
         width = "The rasters' width in cells. Their height is three quarters of it."
         size = p.number("SIZE", "Size", width, 400, 20, 20_000, whole=True)
-        return [*p.advanced(size), *common.seed(), p.folder_output("OUTPUT_FOLDER", "Folder", "Where the files go.")]
+        return [
+            *p.advanced(size),
+            *common.seed(),
+            *common.load_layers("In one group."),
+            p.folder_output("OUTPUT_FOLDER", "Folder", "Where the files go."),
+        ]
 
     def execute(self, run: Run) -> None:
         from ...qgis_sdm.example.files import write_example
 
-        write_example(run.outputs.folder("OUTPUT_FOLDER"), run["SIZE"], run["SEED"], run.feedback)
+        write_example(written := run.outputs.folder("OUTPUT_FOLDER"), run["SIZE"], run["SEED"], run.feedback)
+        if run["LOAD_LAYERS"]:
+            _load(run, written)
+
+
+def _load(run: Run, written: Path) -> None:
+    from ...qgis_sdm.example.island import LAND_COVER
+    from ..layers.styles import Classes, Ramp, style_xml
+
+    styles = {f"{name}.tif": Classes.of(LAND_COVER, _COVER) if name == "landcover" else Ramp(None) for name in _RASTERS}
+    for place, file in enumerate([*_POINTS_AND_SHAPES, *styles]):
+        path = run.outputs.results["OUTPUT_FOLDER"] / file
+        style = style_xml(styles[file], written / file) if file in styles else ""
+        run.outputs.load_in_group(path, path.stem, "Example island", -place, style)

@@ -5,9 +5,16 @@ import shutil
 
 import numpy as np
 import pytest
-from qgis.core import QgsProcessingContext, QgsProcessingException, QgsProcessingFeedback, QgsProject, QgsRasterLayer
+from qgis.core import (
+    QgsProcessingContext,
+    QgsProcessingException,
+    QgsProcessingFeedback,
+    QgsProcessingUtils,
+    QgsProject,
+    QgsRasterLayer,
+)
 from qgis.gui import QgsGui, QgsProcessingGui, QgsProcessingToolboxProxyModel
-from qgis.PyQt.QtCore import QUrl
+from qgis.PyQt.QtCore import Qt, QUrl
 from qgis.PyQt.QtGui import QDesktopServices
 from qgis.PyQt.QtWidgets import QComboBox, QMenu, QTextBrowser
 
@@ -192,3 +199,31 @@ def test_a_users_own_words_are_not_taken_for_fields(qgis_app):
     assert worded("Run it with KEEP_UNKNOWN=false.") == (
         "Run it with “Keep records that state no uncertainty or year” unticked."
     )
+
+
+def opened(results):
+    """The layers that Processing would load, styled, from the top down."""
+    layers, context = {}, results.context
+    for source, details in sorted(context.layersToLoadOnCompletion().items(), key=lambda item: -item[1].layerSortKey):
+        layers[details.name] = QgsProcessingUtils.mapLayerFromString(source, context, True, details.layerTypeHint)
+        details.postProcessor().postProcessLayer(layers[details.name], context, None)
+    return layers
+
+
+def test_the_example_opens_ready_to_fit(run, tmp_path):
+    results = run("exampledata", SIZE=100, OUTPUT_FOLDER=tmp_path / "île & co")
+    layers = opened(results)
+    assert next(iter(layers)) == "occurrences" and "truth" not in layers
+    assert layers["occurrences"].isSpatial() and layers["landcover"].renderer().classes()
+    assert layers["expert_range"].renderer().symbol().symbolLayer(0).brushStyle() == Qt.BrushStyle.NoBrush
+    fitted = run("maxent", OCCURRENCES=layers["occurrences"], PREDICTORS=[layers["temperature"]], **QUICK)
+    assert fitted["VALIDATION_AUC"] > 0.6
+    assert not opened(run("exampledata", SIZE=100, LOAD_LAYERS=False, OUTPUT_FOLDER=tmp_path / "closed"))
+
+
+def test_many_species_open_under_their_richness(run, example, tmp_path):
+    inputs = {"OCCURRENCES": example / "target_group.csv", "PREDICTORS": [example / "temperature.tif"]}
+    results = run("manyspecies", **inputs, BACKGROUND_SIZE=200, SETTINGS="FEATURES=l", OUTPUT_FOLDER=tmp_path)
+    layers = opened(results)
+    assert next(iter(layers)) == "Richness" and len(layers) == 1 + results["SPECIES_MODELLED"] > 5
+    assert layers["Avis d"].renderer().type() == "singlebandpseudocolor"
