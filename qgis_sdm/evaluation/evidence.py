@@ -16,6 +16,7 @@ from ..model.surveyed import Surveyed
 from ..model.validation import EvaluationSet, defined_mean, fit_folds
 
 _MOST_BINS, _SITES_PER_BIN = 10, 20
+_CONTRARY_AUC = 0.35  # records that merely know nothing seldom score so far below 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,12 +37,18 @@ class Evidence:
             "On held-out surveys the probabilities were no truer than one figure for every site. Use the map to rank "
             "places at most, or survey more sites across the area."
         )
-        return [doubt] if self.brier >= self.prevalence_brier else []
+        contrary = (
+            f"The surveys contradict the records, whose AUC on them is {self.records_auc:.2f}, so the map follows the "
+            "surveys. Check that both are of one species, and that presence and absence are the right way round."
+        )
+        return [doubt] * (self.brier >= self.prevalence_brier) + [contrary] * (self.records_auc < _CONTRARY_AUC)
 
     def __str__(self) -> str:
+        aucs = f"{self.surveys_auc:.3f} for the surveys alone"
+        if not math.isnan(self.records_auc):
+            aucs = f"{self.records_auc:.3f} for the records alone, {aucs} and {self.both_auc:.3f} for both"
         return (
-            f"On held-out surveys the AUC is {self.records_auc:.3f} for the records alone, {self.surveys_auc:.3f} for "
-            f"the surveys alone and {self.both_auc:.3f} for both. The Brier score is {self.brier:.4f}, and "
+            f"On held-out surveys the AUC is {aucs}. The Brier score is {self.brier:.4f}, and "
             f"{self.prevalence_brier:.4f} for the prevalence alone; lower is better."
         )
 
@@ -69,4 +76,6 @@ def weigh_evidence(model: Model, feedback: Feedback) -> Evidence:
     bins = np.array_split(np.argsort(chances[0]), int(np.clip(len(found) // _SITES_PER_BIN, 2, _MOST_BINS)))
     calibration = np.array([(chances[0, rows].mean(), found[rows].sum(), len(rows)) for rows in bins])
     scores = [*map(defined_mean, zip(*aucs, strict=True)), *np.square(chances - found).mean(axis=1).tolist()]
-    return replace(Evidence(*scores), calibration=calibration)
+    evidence = replace(Evidence(*scores), calibration=calibration)
+    # Records that go unused are these very surveys, so none of the sites was held out from their model.
+    return evidence if fit.uses_records else replace(evidence, records_auc=math.nan)

@@ -23,6 +23,7 @@ _POOR = (
 )
 _CAUTIONS: dict[str, Callable[..., str]] = {
     "few-records": "With only {} records, the map and the scores are uncertain.".format,
+    "few-detections": "With the species found at only {} sites, the map and the scores are uncertain.".format,
     "overfitted": (
         "The AUC falls from {:.2f} on training records to {:.2f} on others: the model is overfitted, or the species "
         "behaves differently from place to place."

@@ -174,6 +174,7 @@ def jackknife(
     """Refit without each predictor, and with it alone."""
     names = samples.names
     subsets = [names, *(names[:j] + names[j + 1 :] for j in range(len(names))), *((name,) for name in names)]
+    failures: list[SdmError] = []
 
     def performance(subset: tuple[str, ...]) -> Performance:
         kept, training, fits = samples.keeping(subset), [], []
@@ -184,6 +185,7 @@ def jackknife(
                 estimator = train(kept, rows, method, settings, seed, feedback.quiet(), quick=True)
             except SdmError as error:
                 feedback.note(f"Some jackknife fits failed, and are left out. {error}")
+                failures.append(error)
                 continue
             score = estimator.score_samples(kept)
             training.append(EvaluationSet.training(kept, rows).metric(metric, score, estimator.scaling))
@@ -192,4 +194,6 @@ def jackknife(
         return Performance(defined_mean(training), getattr(validate(samples, fits, feedback.quiet())[0], metric))
 
     complete, *rest = threaded(performance, subsets, feedback)
+    if failures and all(np.isnan(each.training) for each in rest):
+        raise SdmError(f"No jackknife fit could be made; use permutation importance. {failures[0]}")
     return Jackknife(names, metric, complete, tuple(rest[: len(names)]), tuple(rest[len(names) :]))

@@ -73,7 +73,8 @@ def verdict_from(samples: Samples, scores: Assessment) -> Verdict:
     if scores.test and not math.isnan(scores.test.auc):
         best, held_out = scores.test, held_out or {TEST: scores.test.auc}
     records = int(samples.presence.sum())
-    cautions: dict[str, tuple[float, ...]] = {"few-records": (records,)} if records < _FEW_RECORDS else {}
+    few = "few-detections" if samples.absences else "few-records"
+    cautions: dict[str, tuple[float, ...]] = {few: (records,)} if records < _FEW_RECORDS else {}
     if not held_out:
         return Verdict(cautions=cautions)
 

@@ -92,7 +92,7 @@ def with_surveys(
 ) -> Model:
     """What is `shared` has seen every site, so the folds are fitted without it."""
     prediction, model = surveys.prediction, surveys.prediction.model
-    if isinstance(model.estimator.fit, Surveyed):
+    if _has_surveys(model.estimator):
         raise SdmError(
             "The model has surveys already; put all the surveys in one table, and add it to the first model."
         )
@@ -145,6 +145,11 @@ def with_surveys(
             surveyed, assessment=Assessment(verdict=Verdict()), ledger=surveyed.ledger.with_messages(feedback)
         )
     return assessed(surveyed, feedback.part(0.3, 1))
+
+
+def _has_surveys(estimator: Estimator) -> bool:
+    """Itself, or in any member of an ensemble."""
+    return isinstance(estimator.fit, Surveyed) or any(_has_surveys(member.estimator) for member in estimator.members)
 
 
 def own_correction(surveys: SurveyedSites, shared: Shared | None, seed: int, feedback: Feedback) -> Shared:

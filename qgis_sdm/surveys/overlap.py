@@ -6,7 +6,7 @@ import numpy as np
 
 from ..core.arrays import Array, row_keys
 from ..core.samples import Samples
-from ..geo.crs import is_geographic
+from ..geo.crs import WGS84, is_geographic
 from ..geo.distances import in_space
 from ..geo.locations import Locations
 from ..model.folds import rows_identify_sites
@@ -14,10 +14,11 @@ from ..model.place import locations
 
 _METRES = 15  # coordinates in degrees are often published with four decimals
 _OF_EXTENT = 1e-3  # so that sites stay apart in a small plot, or in units larger than metres
+_DECIMALS = (2, 3)  # of degrees, in records that were rounded by more than _METRES
 
 
 def at_sites(points: Locations, sites: Locations) -> Array:
-    """A mask of the points that lie at one of the sites."""
+    """A mask of the points that lie at one of the sites, or are one with its degrees rounded."""
     from scipy.spatial import KDTree
 
     crs = points.crs or sites.crs
@@ -26,7 +27,15 @@ def at_sites(points: Locations, sites: Locations) -> Array:
     if len(theirs) and known.any():
         reach = min(_METRES, _OF_EXTENT * np.ptp(ours[known], axis=0).max())
         known[known] = KDTree(theirs).query(ours[known])[0] <= reach
+    if points.crs and sites.crs:
+        return known & bool(len(theirs)) | _rounded_from(points.to(WGS84), sites.to(WGS84))
     return known & bool(len(theirs))
+
+
+def _rounded_from(points: Array, sites: Array) -> Array:
+    """Both are (n, 2) degrees. The points are first rid of the noise of any trip through another CRS."""
+    rounded = np.vstack([sites[np.isfinite(sites).all(axis=1)].round(decimals) for decimals in _DECIMALS])
+    return np.isin(row_keys(points.round(6)), row_keys(rounded.round(6)))
 
 
 def repeated_rows(records: Samples, surveys: Samples) -> Array | None:

@@ -90,15 +90,43 @@ def test_every_layout_gives_the_same_map(layout, run, both, records, survey, tmp
     assert ("marks no absences" in result.warnings) == (layout == "lists")
 
 
-def test_surveys_among_the_records_count_once(run, both, records, survey, example, tmp_path):
+@pytest.mark.parametrize("decimals", [4, 3, 2])
+def test_surveys_among_the_records_count_once(decimals, run, both, records, survey, example, tmp_path):
     own = pd.read_csv(example / "occurrences.csv")
-    pd.concat([own, survey[survey["present"] == 1].round(4)])[["longitude", "latitude"]].to_csv(tmp_path / "all.csv")
+    found = survey[survey["present"] == 1].round(decimals)
+    pd.concat([own, found])[["longitude", "latitude"]].to_csv(tmp_path / "all.csv")
     inputs = records | {"MODEL": tmp_path / "all.sdm"}
     fit = {"PREDICTORS": records["PREDICTORS"], "BACKGROUND_SIZE": 2000, "VALIDATION": "none"}
     run("maxent", OCCURRENCES=tmp_path / "all.csv", **fit, OUTPUT_MODEL=inputs["MODEL"])
     result = added(run, inputs, survey, tmp_path)
     assert "fitted again without them" in result.log
     assert result["RECORDS_ALONE_AUC"] == pytest.approx(both["RECORDS_ALONE_AUC"], abs=0.002)
+
+
+def test_records_that_are_all_surveys_get_no_held_out_score(run, records, survey, example, tmp_path):
+    inputs = records | {"MODEL": tmp_path / "same.sdm"}
+    fit = {"PREDICTORS": records["PREDICTORS"], "BACKGROUND_SIZE": 2000, "VALIDATION": "none"}
+    run("maxent", OCCURRENCES=example / "survey.csv", **fit, OUTPUT_MODEL=inputs["MODEL"])
+    result = added(run, inputs, survey, tmp_path, OUTPUT_REPORT=tmp_path / "report.html")
+    assert result["RECORDS_ALONE_AUC"] is None
+    assert result["VALIDATION_AUC"] == pytest.approx(result["SURVEYS_ALONE_AUC"])
+    assert " nan " not in result.log
+
+
+def test_an_ensemble_cannot_take_its_members_surveys_again(run, both, records, survey, tmp_path):
+    run("ensemble", MODELS=[records["MODEL"], both["OUTPUT_MODEL"]], OUTPUT_MODEL=tmp_path / "mean.sdm")
+    with pytest.raises(QgsProcessingException, match="has surveys already"):
+        added(run, records | {"MODEL": tmp_path / "mean.sdm"}, survey, tmp_path)
+
+
+def test_surveys_the_wrong_way_round_are_queried(run, both, records, survey, tmp_path):
+    assert "contradict" in added(run, records, survey.assign(present=1 - survey["present"]), tmp_path).warnings
+    assert "contradict" not in both.warnings
+
+
+def test_a_jackknife_that_can_fit_nothing_is_refused(run, both, tmp_path):
+    with pytest.raises(QgsProcessingException, match="No jackknife fit"):
+        run("importance", MODEL=both["OUTPUT_MODEL"], METHOD="jackknife", OUTPUT_TABLE=tmp_path / "table.csv")
 
 
 @pytest.mark.parametrize("found", [0, 2])
@@ -108,6 +136,7 @@ def test_few_detections_still_give_a_level(found, run, records, survey, tmp_path
     assert np.nanmean(read_raster(result["OUTPUT"])) < 0.05 + 0.05 * found
     assert "cannot test the model" in result.warnings
     assert result["VALIDATION_AUC"] is None
+    assert (f"found at only {found} sites" in (tmp_path / "report.html").read_text("utf-8")) == bool(found)
     inputs = {"INPUT": result["OUTPUT"], "MODEL": result["OUTPUT_MODEL"]}
     assert run("threshold", **inputs, OUTPUT=tmp_path / "range.tif")["AREA_KM2"] > 0
 
