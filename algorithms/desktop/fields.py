@@ -53,7 +53,7 @@ class ModelField(Field):
         self._several = definition.type() == "multilayer"
         self.box = _narrow(QgsCheckableComboBox() if self._several else QComboBox())
         if not self._several:
-            self.box.addItem("", None)
+            self.box.addItem("The map's own" if p.is_optional(definition) else "", None)
         maps = {path: f"The model of the layer “{name}”" for path, name in model_maps(project).items()}
         for path, title in (recent_models(project) | maps).items():
             self._add(path, title)

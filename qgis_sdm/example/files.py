@@ -34,12 +34,13 @@ rainfall.tif          annual total, mm
 seasonality.tif       annual range of temperature, °C; the bird does not mind it
 elevation.tif         m
 landcover.tif         classes: {", ".join(LAND_COVER.values())}
-future/               temperature and rainfall later in the century, and the truth then
+future/               temperature and rainfall later in the century
 
 roads.gpkg            the roads
 road_distance.tif     km to the nearest
 effort.tif            how hard each place was really searched: a bias raster
 truth.tif             the true suitability, from 0 to 1
+future_truth.tif      the same, later in the century
 """
 
 

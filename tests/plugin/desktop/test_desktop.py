@@ -221,6 +221,14 @@ def test_the_example_opens_ready_to_fit(run, tmp_path):
     assert not opened(run("exampledata", SIZE=100, LOAD_LAYERS=False, OUTPUT_FOLDER=tmp_path / "closed"))
 
 
+def test_the_examples_future_folder_is_a_scenario(run, fit, example, tmp_path):
+    inputs = {"MODEL": fit("bird")["OUTPUT"], "PREDICTORS": island(example)["PREDICTORS"]}
+    assert (
+        run("scenarios", **inputs, SCENARIO_FOLDER=example / "future", OUTPUT_FOLDER=tmp_path / "to")["SCENARIO_COUNT"]
+        == 1
+    )
+
+
 def test_many_species_open_under_their_richness(run, example, tmp_path):
     inputs = {"OCCURRENCES": example / "target_group.csv", "PREDICTORS": [example / "temperature.tif"]}
     results = run("manyspecies", **inputs, BACKGROUND_SIZE=200, SETTINGS="FEATURES=l", OUTPUT_FOLDER=tmp_path)
