@@ -44,12 +44,14 @@ from .prepare.virtualspecies import VirtualSpecies
 from .priors.dispersal import Dispersal
 from .priors.expertmap import ExpertMap
 from .priors.samplingbias import SamplingBias
+from .start.study import WholeStudy
 from .tune.ensemble import Ensemble
 from .tune.reducevariables import ReduceVariables
 from .tune.selectvariables import SelectVariables
 from .tune.tune import Tune
 
 ALGORITHMS = (
+    WholeStudy,
     ExampleData,
     GetOccurrences,
     GetClimate,

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from known_truth import Species
 from scipy.spatial.distance import cdist
 
-from known_truth import Species
 from qgis_sdm.geo.crs import WGS84, transform
 
 WRONG = 0.06  # of the records

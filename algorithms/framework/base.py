@@ -31,6 +31,7 @@ RESOURCES = Path(__file__).resolve().parents[2] / "resources"
 MANUAL_SCHEME = "sdm-manual"
 # Numbered so that the toolbox, which sorts by name, shows them in the order of a study.
 GROUPS = {
+    "start": "0 Start here",
     "prepare": "1 Prepare",
     "priors": "2 Priors",
     "fit": "3 Fit",

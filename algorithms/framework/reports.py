@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from . import parameters as p
@@ -43,7 +44,10 @@ def write_figures(run: Run, page: Page) -> None:
         return
     if not page.figures:
         run.feedback.warn("This run has no figures, so OUTPUT_FIGURES gets no files.")
-    folder = run.outputs.folder("OUTPUT_FIGURES")
+    save_figures(run, page, run.outputs.folder("OUTPUT_FIGURES"))
+
+
+def save_figures(run: Run, page: Page, folder: Path) -> None:
     for figure in page.figures:
         run.feedback.check()
         figure.save(folder / f"{figure.name}.{run['FIGURE_FORMAT']}")

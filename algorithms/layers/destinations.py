@@ -154,13 +154,26 @@ class Destinations:
         A spreadsheet has no geometry, so points get columns x and y there, unless the table has them already.
         `more` gives further rows and their polygons, for a layer that is too large to hold at once.
         """
+        if self.wanted(name):
+            self._titles[name] = title
+            self._write_layer(name, self.file(name), table, places, crs, more)
+
+    def save_layer(self, path: Path, table: pd.DataFrame, places: Array | Sequence[bytes], crs: str | None) -> None:
+        """Write a layer into an output folder."""
+        self._write_layer(path.name, path, table, places, crs)
+
+    def _write_layer(
+        self,
+        name: str,
+        path: Path | None,
+        table: pd.DataFrame,
+        places: Array | Sequence[bytes] | None,
+        crs: str | None,
+        more: Iterable[tuple[pd.DataFrame, Sequence[bytes]]] = (),
+    ) -> None:
         from ...qgis_sdm.tables.files import write_table
         from ...qgis_sdm.tables.frames import with_coordinates
 
-        if not self.wanted(name):
-            return
-        self._titles[name] = title
-        path = self.file(name)
         if path and path.suffix.lower() in SHEETS and not isinstance(places, Sequence | None):
             table, places = with_coordinates(table, places, crs), None
         if path and path.suffix.lower() == ".csv" and not more:
@@ -213,7 +226,7 @@ class Destinations:
     def load_in_group(self, path: Path, title: str, group: str, on_top: int = 0, style: str = "") -> None:
         """Ask QGIS to load a file of an output folder, in the style beside it. A higher `on_top` lies above a lower.
 
-        `style` is for a file that has none yet. A .csv file must have the columns longitude and latitude.
+        `style` is for a file that is still staged. A .csv file must have the columns longitude and latitude.
         """
         if (project := self._context.project()) is None:
             return
@@ -223,5 +236,5 @@ class Destinations:
         hint = hints.Raster if path.suffix == ".tif" else hints.Vector
         details = QgsProcessingContext.LayerDetails(title, project, "", hint)
         details.forceName, details.groupName, details.layerSortKey = True, group, int(on_top)
-        details.setPostProcessor(post_processor(qml.read_text(encoding="utf-8") if qml.is_file() else style))
+        details.setPostProcessor(post_processor(style or (qml.read_text(encoding="utf-8") if qml.is_file() else "")))
         self._context.addLayerToLoadOnCompletion(source, details)

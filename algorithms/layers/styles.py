@@ -15,12 +15,14 @@ from qgis.core import (
     QgsGradientColorRamp,
     QgsGradientStop,
     QgsMapLayer,
+    QgsMarkerSymbol,
     QgsPalettedRasterRenderer,
     QgsProcessingContext,
     QgsProcessingFeedback,
     QgsProcessingLayerPostProcessorInterface,
     QgsRasterRenderer,
     QgsRasterShader,
+    QgsReadWriteContext,
     QgsSingleBandPseudoColorRenderer,
     QgsSingleSymbolRenderer,
     QgsVectorLayer,
@@ -116,7 +118,15 @@ class Steps:
         return QgsSingleBandPseudoColorRenderer(None, 1, shader)
 
 
-Style = Ramp | Classes | Steps
+@dataclass(frozen=True)
+class Symbol:
+    """For points or polygons."""
+
+    properties: Mapping[str, str]  # of QGIS's simple marker or simple fill
+    polygons: bool = False
+
+
+Style = Ramp | Classes | Steps | Symbol
 
 
 def _item(value: float, colour: str, label: str) -> QgsColorRampShader.ColorRampItem:
@@ -133,7 +143,11 @@ def style_xml(style: Style, path: Path) -> str:
     root = document.appendChild(document.createElement("qgis")).toElement()
     for name, value in (("version", Qgis.version()), ("styleCategories", "Symbology"), ("writtenBy", _MARK)):
         root.setAttribute(name, value)
-    style.renderer(path).writeXml(document, root.appendChild(document.createElement("pipe")).toElement())
+    if isinstance(style, Symbol):
+        symbol = (QgsFillSymbol if style.polygons else QgsMarkerSymbol).createSimple(dict(style.properties))
+        root.appendChild(QgsSingleSymbolRenderer(symbol).save(document, QgsReadWriteContext()))
+    else:
+        style.renderer(path).writeXml(document, root.appendChild(document.createElement("pipe")).toElement())
     return document.toString()
 
 

@@ -20,6 +20,8 @@ class Background(Algorithm):
         "The background should cover where the species could have been found. Limit it with a study area, with a "
         "distance from the occurrences, or with both. Each point is the centre of a different cell, so a small area "
         "gives fewer than were asked for.\n\n"
+        "With a target group, the background is the cells where that was recorded, which corrects for uneven effort. "
+        "Random cells then make up a fifth of it, or more if it would have under 500 points.\n\n"
         "A fit draws its own background when given none: use this one to share a background between "
         "programs, or to see it first."
     )
@@ -34,6 +36,7 @@ class Background(Algorithm):
             common.study_area("Draw only from cells whose centres are in these polygons."),
             *common.occurrences(optional=True),
             p.number("BUFFER_KM", "Buffer round the occurrences (km)", buffer, None, 0, MAX_DISTANCE_KM),
+            p.points("TARGET_GROUP", "Target group", "Records of species that were collected as yours was.", True),
             *common.seed(),
             p.layer_output("OUTPUT", "Background", output, optional=False),
         ]
@@ -42,5 +45,6 @@ class Background(Algorithm):
         from ...qgis_sdm.prepare.background import even_background
 
         within = run.region("STUDY_AREA"), run.optional_points("OCCURRENCES"), run["BUFFER_KM"]
-        drawn = even_background(run.predictors(), run["BACKGROUND_SIZE"], run["SEED"], run.feedback, *within)
+        group = run.optional_points("TARGET_GROUP")
+        drawn = even_background(run.predictors(), run["BACKGROUND_SIZE"], run["SEED"], run.feedback, *within, group)
         run.outputs.layer("OUTPUT", "Background", *drawn)

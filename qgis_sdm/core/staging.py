@@ -64,7 +64,7 @@ class Staging:
         """Refuse a destination that could not be written, or whose writing would lose data."""
         if path in self._staged:
             raise SdmError(f"{label} and {self._staged[path][0]} are both '{path}'; give each its own name.")
-        if path.exists() and any(path.samefile(source) for source in self._inputs):
+        if self._is_input(path):
             raise SdmError(f"{label} is '{path}', which is also an input; choose another name.")
         if path.exists() and path.is_dir() != folder:
             raise SdmError(f"{label} is '{path}', which is a {'file' if folder else 'folder'}; choose another name.")
@@ -75,6 +75,9 @@ class Staging:
         home = _nearest_existing(path if folder else path.parent)
         if not home.is_dir() or not os.access(home, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
             raise SdmError(f"{label} cannot be written to '{path}'; choose a place that you may write to.")
+
+    def _is_input(self, path: Path) -> bool:
+        return path.exists() and any(path.samefile(source) for source in self._inputs)
 
     def _scratch(self, path: Path, label: str, folder: bool) -> Path:
         # In the destination's folder: files take its group and permissions, and the last step is a rename.
@@ -100,6 +103,9 @@ class Staging:
             for written in sorted(scratch.rglob("*"))
             if written.is_file()
         ]
+        for _, target in moves:  # a folder's files are known only now
+            if self._is_input(target):
+                raise SdmError(f"The results would replace '{target}', which is an input; choose another folder.")
         fresh = {target for _, target in moves}
         ready = [(written, target, target.with_name(f".{uuid.uuid4().hex}.part")) for written, target in moves]
         try:

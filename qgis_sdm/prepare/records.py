@@ -12,7 +12,7 @@ from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.ledger import RecordCount
 from ..core.sources import PointSource, Predictors, RasterSource, Region
-from ..geo.crs import WGS84, fits_degrees, in_wgs84
+from ..geo.crs import WGS84, crs_name, fits_degrees, in_wgs84
 from ..rasters.clips import with_clips
 from ..rasters.files import open_bands
 from ..rasters.predictors import open_predictors
@@ -24,9 +24,13 @@ from ..tables.points import SPECIES_COLUMNS, Points, binomial, read_points, spec
 from .limits import Limits, apply_limits
 
 
-def import_occurrences(source: PointSource, limits: Limits, feedback: Feedback) -> Points:
+def import_occurrences(source: PointSource, limits: Limits, feedback: Feedback, crs: str | None = None) -> Points:
+    """`crs` is assumed where the table has none and is not in degrees."""
     points = read_points(source, feedback, any_basis=bool(limits.excluded_bases), check_places=True)
     points = _with_crs(points, feedback)
+    if points.crs is None and crs:
+        feedback.note(f"The coordinates of '{points.name}' were taken to be in {crs_name(crs)}.")
+        points = replace(points, crs=crs)
     if points.crs is None:
         feedback.warn(f"{points.name}: the coordinates are not degrees, so the output has no CRS. Set POINTS_CRS.")
     if len(names := species_names(points)) > 1:

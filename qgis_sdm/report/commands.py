@@ -13,6 +13,7 @@ from ..core.wording import listed
 from .page import Block, Caution, Code
 from .paths import Folders
 
+MODEL_FILE, MAP_FILE = "repeated.sdm", "repeated.tif"  # what the commands make
 _MAP_PARAMETERS = ("PREDICTORS", "NAMES", "STUDY_AREA", "PRIOR", "EXPERT_MAP", "SCALE", "PREVALENCE", "CLAMP")
 
 
@@ -26,7 +27,7 @@ class Script:
         history = with_parsed_sources(history)
         if not history or not all(step.parameters for step in history):  # some were run from Python
             return
-        model = self._history(history, "repeated")
+        model = self._history(history, PurePath(MODEL_FILE).stem)
         fits = [step for step in history if "OCCURRENCES" in step.parameters]
         if not fits or not all("PREDICTORS" in step.parameters for step in fits):
             return
@@ -35,7 +36,12 @@ class Script:
             rasters = {source.uri(source.path): source for fit in fits for source in fit.sources("PREDICTORS")}
             self._add(Step("predict", "", inputs | {"PREDICTORS": tuple(rasters.values())}), {"MODEL": model})
         if self._runs[-1][0] != "manyspecies":
-            self._runs[-1][2]["OUTPUT"] = "repeated.tif"
+            self._runs[-1][2]["OUTPUT"] = MAP_FILE
+
+    def then(self, step: Step, outputs: dict[str, str]) -> None:
+        """Add a run that follows the model, and may read MODEL_FILE and MAP_FILE."""
+        if self._runs:
+            self._runs[self._add(step, {})][2].update(outputs)
 
     def lines(self, folders: Folders) -> list[str]:
         def text(value: Any) -> str:
@@ -106,6 +112,8 @@ def _is_saved(source: Source) -> bool:
 def _can_remake(source: Source) -> bool:
     if not source.steps or source.change or not all(step.parameters for step in source.steps):
         return False
+    if source.steps[-1].algorithm == "importoccurrences" and "INPUT" not in source.steps[-1].parameters:
+        return False  # a study cleaned a layer, and that tool reads only table files
     last = source.output == "OUTPUT_MODEL"  # each step of a model's history reads the models of those before it
     needed = (each for step in source.steps for each in step.sources() if not (last and each.path.endswith(".sdm")))
     return all(_is_saved(each) or _can_remake(each) for each in needed)

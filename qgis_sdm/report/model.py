@@ -6,6 +6,7 @@ import math
 from collections.abc import Mapping
 
 from ..core.ledger import Ledger
+from ..model.model import Model
 from ..model.surveyed import SURVEYS, Surveyed
 from ..model.verdict import UNPROVEN
 from ..review.review import Review
@@ -28,7 +29,14 @@ def model_page(review: Review, software: Mapping[str, str]) -> Page:
     model = review.model
     script = Script(model.history)
     folders = Folders(source.path for source in script.files)
-    sections: dict[str, list[Block]] = {
+    methods = methods_blocks(review, software, command_blocks(script, folders))
+    return numbered_page(model, model_sections(review) | {"Methods": methods}, folders)
+
+
+def model_sections(review: Review) -> dict[str, list[Block]]:
+    """All but the methods, by title."""
+    model = review.model
+    return {
         "Verdict": verdict_blocks(review),
         "Map": _map(review),
         "Scores and range": _scores(review),
@@ -40,8 +48,10 @@ def model_page(review: Review, software: Mapping[str, str]) -> Page:
         ],
         "History": history_blocks(model),
         "Records and predictors": _ledger(review),
-        "Methods": methods_blocks(review, software, command_blocks(script, folders)),
     }
+
+
+def numbered_page(model: Model, sections: Mapping[str, list[Block]], folders: Folders) -> Page:
     numbered = [
         Section(f"{number}. {title}", folders.in_blocks(blocks))
         for number, (title, blocks) in enumerate(sections.items(), 1)

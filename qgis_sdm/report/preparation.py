@@ -42,12 +42,19 @@ def study_area(history: Sequence[Step]) -> list[str]:
 def _area(source: Source) -> str:
     if not source.steps or source.change or (step := source.steps[-1]).algorithm != "studyarea":
         return f"'{source.name}'"
-    km, records = step.facts["BUFFER_KM"], f"the records of {_origin(step.sources('OCCURRENCES')[0])}"
+    (used,) = step.sources("OCCURRENCES")
+    km, records = step.facts["BUFFER_KM"], f"the {'kept ' * (used.output == 'OUTPUT_KEPT')}records of {_origin(used)}"
     if regions := step.sources("REGIONS"):
         return f"the polygons of '{regions[0].name}' that {f'come within {km:g} km of' if km else 'hold'} {records}"
     if step.facts["SHAPE"] == "hull":
         return f"the convex hull of {records}" + f", widened by {km:g} km" * bool(km)
     return f"the area within {km:g} km of {records}"
+
+
+def has_target_group(history: Sequence[Step]) -> bool:
+    """Whether the background is known to be one."""
+    backgrounds = (source for step in history for source in step.sources("BACKGROUND"))
+    return any(source.steps and source.steps[-1].sources("TARGET_GROUP") for source in backgrounds)
 
 
 def place_tests(dropped: Mapping[str, int]) -> list[str]:
@@ -96,7 +103,8 @@ def _thin(step: Step, _: str) -> str:
 
 def _outliers(step: Step, output: str) -> str:
     facts = step.facts
-    test = f"Mahalanobis distance, {facts['COVARIANCE'].upper()} covariance, level {facts['LEVEL']:g}"
+    kind = "sample" if facts["COVARIANCE"] == "sample" else facts["COVARIANCE"].upper()
+    test = f"Mahalanobis distance, {kind} covariance, level {facts['LEVEL']:g}"
     if output != "OUTPUT_KEPT":
         return f"{facts['OUTLIERS']:,} environmental outliers ({test}) were marked, but not removed."
     return f"Removing environmental outliers ({test}) {_kept(step)}."
@@ -116,6 +124,11 @@ def _background(step: Step) -> str:
         f"within {step.facts['BUFFER_KM']:g} km of the records of {_origin(s)}" for s in step.sources("OCCURRENCES")
     ]
     where = f" {listed(limits)}" if limits else " from all cells that have every predictor"
+    if group := step.sources("TARGET_GROUP"):
+        return (
+            "To correct for sampling effort (Phillips et al. 2009), the background was the cells where a target group "
+            f"was recorded ('{group[0].name}'), with a fifth or more drawn at random{where}."
+        )
     return f"Background points were drawn at random, evenly per km²,{where}."
 
 

@@ -46,6 +46,7 @@ _REFERENCES = {
     "Hirzel et al. 2006": "Hirzel et al. (2006) Ecological Modelling 199: 142–152",
     "Merow et al. 2016": "Merow et al. (2016) Global Ecology and Biogeography 25: 1022–1036",
     "Muscarella et al. 2014": "Muscarella et al. (2014) Methods in Ecology and Evolution 5: 1198–1205",
+    "Phillips et al. 2009": "Phillips et al. (2009) Ecological Applications 19: 181–197",
     "Vignali et al. 2020": "Vignali et al. (2020) Ecology and Evolution 10: 11488–11506",
     "Zizka et al. 2019": "Zizka et al. (2019) Methods in Ecology and Evolution 10: 744–751",
     "Zurell et al. 2020": "Zurell et al. (2020) Ecography 43: 1261–1277",
@@ -65,13 +66,20 @@ _UNKNOWN = (
 )
 
 
-def methods_blocks(review: Review, software: Mapping[str, str], commands: Sequence[Block]) -> list[Block]:
+def methods_blocks(
+    review: Review,
+    software: Mapping[str, str],
+    commands: Sequence[Block],
+    further: Sequence[str] = (),
+    to_add: str = _UNKNOWN,
+) -> list[Block]:
+    """`further` sentences end the paragraph, and `to_add` says what it still lacks."""
     model = review.model
-    paragraph = " ".join([*_data(review), *_fitting(review), *_assessment(review)])
-    references = {entry for key, entry in _REFERENCES.items() if key in paragraph + _UNKNOWN}
+    paragraph = " ".join([*_data(review), *_fitting(review), *_assessment(review), *further])
+    references = {entry for key, entry in _REFERENCES.items() if key in paragraph + to_add}
     references |= set(filter(None, model.method.citation.split("; ")))
     versions = ", ".join(f"{name} {version}" for name, version in software.items())
-    blocks: list[Block] = [paragraph, _UNKNOWN]
+    blocks: list[Block] = [paragraph, to_add]
     if model.settings:
         values = _setting_values(model.settings, model.estimator)
         rows = [[model.method.setting(name).label, name, value] for name, value in values.items()]

@@ -9,6 +9,7 @@ from ..model.surveyed import Surveyed
 from ..model.verdict import UNPROVEN
 from ..review.review import Review
 from .page import Block, Caution, Facts
+from .preparation import has_target_group
 from .scores import headline
 
 _GRADES = {"good": "well", "fair": "fairly well", "poor": "poorly"}
@@ -66,7 +67,9 @@ def _context(review: Review) -> list[str]:
         sentences.append(f"It leans most on {shares}.")
     if review.model.partition.scheme in UNBLOCKED:
         sentences.append("Held-out records were not kept apart in space, which flatters a model of clustered records.")
-    if samples.bias is None and not samples.absences:
+    if has_target_group(review.model.history[-1:]):
+        sentences.append("The background is a target group, which lowers scores: they get no credit for search effort.")
+    elif samples.bias is None and not samples.absences:
         sentences.append(
             "Sampling effort was not allowed for, so places that were searched more may look more suitable."
         )

@@ -1,0 +1,92 @@
+"""The inputs that the user left out, from online sources. They are saved, so that the study can be repeated."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import cast
+
+import pandas as pd
+
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
+from ..core.sources import PointSource, PolygonSource, RasterSource
+from ..download.catalogue import SOURCES, VARIABLES
+from ..download.climate import ClimateRequest, get_climate
+from ..download.effort import get_target_group
+from ..download.gbif import dataset_counts, get_records, match_species
+from ..download.services import Services
+from ..rasters.names import locate
+from ..rasters.predictors import named_bands
+from ..scenarios.files import ScenarioFiles
+from ..tables.files import write_table
+from .plan import DOWNLOADS, Work
+
+# These mix temperature with rainfall, and jump where the wettest or warmest quarter changes (Booth 2022).
+_DISCONTINUOUS = (8, 9, 18, 19)
+
+
+def fetch_records(work: Work, services: Services, feedback: Feedback) -> None:
+    plan = work.plan
+    taxon = match_species(plan.species or "", services, feedback)
+    records = get_records(taxon, cast("PolygonSource | None", plan.study_area), services, feedback, seed=plan.seed)
+    work.update(occurrences=_saved(work, "OCCURRENCES", records.table))
+    write_table(dataset_counts(records.table), work.folder / DOWNLOADS / "datasets.csv")
+    work.credits["OCCURRENCES"] = records.credit
+    for name in ("X_FIELD", "Y_FIELD", "POINTS_CRS", "PRESENCE_FIELD"):  # they described the user's tables
+        work.parameters.pop(name, None)
+
+
+def fetch_target_group(work: Work, services: Services, feedback: Feedback) -> None:
+    """A study can do without one."""
+    try:
+        taxon = match_species(work.plan.species or "", services, feedback)
+        group = get_target_group(taxon, cast(PolygonSource, work.plan.study_area), services, feedback)
+    except SdmError as error:
+        feedback.warn(f"No target group could be downloaded. {error}")
+        return
+    work.update(target_group=_saved(work, "TARGET_GROUP", group.table))
+    work.credits["TARGET_GROUP"] = group.credit
+
+
+def fetch_climate(work: Work, area: PolygonSource, services: Services, feedback: Feedback) -> None:
+    """The present if the plan has no predictors, and the futures if it names a period."""
+    plan = work.plan
+    own, periods = bool(plan.predictors.rasters), () if plan.future == "none" else (plan.future,)
+    source = plan.source
+    if source == "auto":
+        source = next((name for name, each in SOURCES.items() if plan.future in each.periods), "chelsa")
+    elif periods and plan.future not in SOURCES[source].periods:
+        raise SdmError(f"FUTURE is {plan.future}, but that SOURCE has {', '.join(SOURCES[source].periods)}.")
+    names = [f"bio{number}" for number in VARIABLES if own or number not in _DISCONTINUOUS]
+    if own:
+        offered = [(band.name, *band.aliases) for band in named_bands(plan.predictors)]
+        if not (names := [name for name in names if locate([name], offered, "PREDICTORS")]):
+            raise SdmError(
+                "FUTURE downloads bio1 to bio19, and no predictor has such a name. Rename yours with NAMES, or give "
+                "your own SCENARIOS."
+            )
+    request = ClimateRequest(source, area, tuple(names), plan.resolution, plan.climate_models, plan.pathways, periods)
+    climate = get_climate(request, work.folder / DOWNLOADS, services, feedback)
+    if not own:
+        paths = list(climate.present.values())
+        work.update(predictors=replace(plan.predictors, rasters=tuple(RasterSource(str(path)) for path in paths)))
+        work.parameters["PREDICTORS"] = tuple(work.saved(str(path.relative_to(work.folder))) for path in paths)
+        work.credits["PREDICTORS"] = climate.credit
+    if periods:
+        paths = list(climate.futures.values())
+        work.update(scenario_files=ScenarioFiles(tuple(RasterSource(str(path)) for path in paths)))
+        work.parameters["SCENARIOS"] = tuple(work.saved(str(path.relative_to(work.folder))) for path in paths)
+        work.credits["SCENARIOS"] = climate.credit
+    if (own and periods) or plan.has_scenarios:
+        feedback.warn(
+            f"The climate of one date is yours, and that of the other is from {SOURCES[source].name}. Unless yours is "
+            "from there too, part of the change in range is only the difference between the two sources."
+        )
+
+
+def _saved(work: Work, parameter: str, table: pd.DataFrame) -> PointSource:
+    name = f"{DOWNLOADS}/{parameter.lower()}.csv"
+    (path := work.folder / name).parent.mkdir(exist_ok=True)
+    write_table(table, path)
+    work.parameters[parameter] = work.saved(name)
+    return PointSource(path.name, str(path), keep_doubtful=work.plan.keep_doubtful, world_map=work.plan.world_map)

@@ -1,0 +1,159 @@
+"""The steps before the fit. docs/accuracy.md has the measurements behind each choice."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import replace
+from typing import Any, cast
+
+import numpy as np
+import pandas as pd
+
+from ..core.arrays import Array
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
+from ..core.history import Step
+from ..core.sources import PointSource, PolygonSource
+from ..geo.crs import WGS84, same_crs, spatial_reference
+from ..methods.mahalanobis import MAHALANOBIS
+from ..prepare.background import GROUP, SparseGroup, even_background
+from ..prepare.limits import Limits
+from ..prepare.outliers import screen
+from ..prepare.records import import_occurrences
+from ..prepare.studyarea import study_area
+from ..rasters.areas import km2_text
+from ..rasters.predictors import open_predictors
+from ..rasters.regions import region_stack
+from ..rasters.sites import sites_on
+from ..study.options import Options
+from ..tables.frames import joined
+from ..tables.points import Points, read_points
+from .plan import AREA, BACKGROUND, LEFT_OUT, RECORDS, Layer, Work
+
+READING = "PRESENCE_FIELD KEEP_DOUBTFUL"  # the parameters that still matter once the records are a layer
+RASTERS = "PREDICTORS NAMES CATEGORICAL"
+OUTLIER = "environmental outlier"
+# A robust covariance takes the sound edge of a niche for errors too.
+OUTLIER_TEST: dict[str, Any] = {"COVARIANCE": "sample", "LEVEL": 0.999}
+_MOST_OUTLIERS = 0.1  # of the records; more are a population, not errors
+_NOT_CORRECTED = "Sampling effort was not corrected, so places that were searched more may look more suitable."
+
+
+def clean(work: Work, feedback: Feedback) -> Points:
+    """As sdm:importoccurrences. Returns every row, with its reason."""
+    source, predictors = cast(PointSource, work.plan.occurrences), work.plan.predictors
+    grid_crs = open_predictors(predictors, feedback.quiet()).grid.crs if predictors.rasters else None
+    points = import_occurrences(source, Limits(), feedback, grid_crs)
+    given = {"INPUT" if source.path else "OCCURRENCES": work.parameters.get("OCCURRENCES")}
+    if not source.crs and points.crs and points.crs == grid_crs and not same_crs(grid_crs, WGS84):
+        code = spatial_reference(points.crs).GetAuthorityCode(None)
+        given["POINTS_CRS"] = f"{spatial_reference(points.crs).GetAuthorityName(None)}:{code}" if code else points.crs
+    step = work.step("importoccurrences", f"X_FIELD Y_FIELD POINTS_CRS {READING}", _counts(points.reason), **given)
+    _keep(work, points, step, "OUTPUT")
+    work.done["Records"] = f"Read {len(points.x):,} rows of '{points.name}'. {_outcome(points.reason)}"
+    return points
+
+
+def remove_outliers(work: Work, points: Points, feedback: Feedback) -> None:
+    """As sdm:outliers, which also leaves out the records that have no predictor values."""
+    plan, records = work.plan, cast(PointSource, work.plan.occurrences)
+    stack = open_predictors(plan.predictors, feedback)
+    area = region_stack(plan.study_area, stack.grid, feedback)
+    inside = sites_on(read_points(records, feedback.quiet()), stack, feedback, area).usable
+    work.done["Outliers"] = "Not tested, as doubtful records were to be kept."
+    if plan.keep_doubtful:
+        return
+    inputs, level = Options(records, plan.predictors, seed=plan.seed), OUTLIER_TEST["LEVEL"]
+    settings = MAHALANOBIS.resolve({"COVARIANCE": OUTLIER_TEST["COVARIANCE"]})
+    try:
+        found = screen(inputs, settings, level, feedback.quiet(), pool=True)
+    except SdmError as error:
+        work.done["Outliers"] = f"Not tested. {error}"
+        return
+    reason = found.reason.copy()
+    reason[found.rows[found.flagged]] = OUTLIER
+    if (count := (reason[inside] == OUTLIER).sum()) > _MOST_OUTLIERS * inside.sum():
+        feedback.warn(
+            f"{count:,} of {inside.sum():,} records are in conditions far from those of the rest. So many may be a "
+            "population of their own, so they were kept. Look at them with sdm:outliers."
+        )
+        work.done["Outliers"] = f"{count:,} were found. That is too many to be errors, so none was left out."
+        return
+    if count:
+        feedback.note(
+            f"Environmental outliers left out: {count:,}. They are in {LEFT_OUT}. If they are right, set KEEP_DOUBTFUL."
+        )
+    merged = points.reason.copy()
+    merged[points.reason == ""] = reason
+    facts, imported = _counts(reason) | OUTLIER_TEST, work.parameters["OCCURRENCES"]
+    work.parameters["OCCURRENCES"] = replace(imported, name="imported.gpkg", temporary=True)  # no longer what is saved
+    step = work.step("outliers", f"OCCURRENCES {READING} {RASTERS} SEED", facts, **OUTLIER_TEST, POOL_SPECIES=True)
+    _keep(work, replace(points, reason=merged), step, "OUTPUT_KEPT")
+    work.done["Outliers"] = f"Each record's conditions were compared with those of the rest. {_outcome(reason)}"
+
+
+def draw_area(work: Work, feedback: Feedback) -> None:
+    """As sdm:studyarea, unless the plan has an area."""
+    plan = work.plan
+    if isinstance(given := plan.study_area, PolygonSource):
+        work.layers[AREA] = Layer(pd.DataFrame({"name": [given.name] * len(given.wkb)}), given.wkb, given.crs)
+        work.done["Study area"] = f"Given: '{given.name}'."
+        return
+    area = study_area(cast(PointSource, plan.occurrences), feedback, buffer_km=plan.buffer_km)
+    step = work.step("studyarea", f"OCCURRENCES {READING} BUFFER_KM", {"SHAPE": "buffer", "BUFFER_KM": area.buffer_km})
+    work.update(study_area=area.polygons)
+    work.parameters["STUDY_AREA"] = work.saved(AREA, step)
+    table = pd.DataFrame({"buffer_km": [area.buffer_km], "area_km2": area.km2})
+    work.layers[AREA] = Layer(table, area.polygons.wkb, area.polygons.crs)
+    work.done["Study area"] = (
+        f"All within {area.buffer_km:,g} km of a kept record: {km2_text(area.km2)} of land and sea. Of that, the part "
+        "that has predictors is mapped."
+    )
+
+
+def choose_background(work: Work, feedback: Feedback) -> PointSource | None:
+    """As sdm:background with a target group. None leaves the fit to draw its own."""
+    plan = work.plan
+    work.done["Sampling effort"] = "Not corrected: the records were compared with the whole study area."
+    if plan.target_group is None:
+        remedy = "Give a TARGET_GROUP" + ("." if plan.species else ", or a name as SPECIES to get one from GBIF.")
+        feedback.warn(f"{_NOT_CORRECTED} {remedy}")
+        return None
+    try:
+        table, xy, crs = even_background(
+            plan.predictors, plan.background_size, plan.seed, feedback, plan.study_area, group=plan.target_group
+        )
+    except SparseGroup as error:
+        feedback.warn(f"{_NOT_CORRECTED} {error}")
+        return None
+    names = f"{RASTERS} BACKGROUND_SIZE STUDY_AREA TARGET_GROUP X_FIELD Y_FIELD POINTS_CRS KEEP_DOUBTFUL SEED"
+    work.parameters["BACKGROUND"] = work.saved(BACKGROUND, work.step("background", names))
+    work.layers[BACKGROUND] = Layer(table, xy, crs)
+    searched = int((table.iloc[:, 0] == GROUP).sum())
+    work.done["Sampling effort"] = (
+        f"Corrected with a target group: the records were compared with {searched:,} cells where it was recorded, and "
+        f"{len(table) - searched:,} random cells."
+    )
+    return PointSource(BACKGROUND, table=table, x=xy[:, 0], y=xy[:, 1], crs=crs)
+
+
+def _keep(work: Work, points: Points, step: Step, output: str) -> None:
+    """Go on with the rows that have no reason against them."""
+    kept, xy = points.reason == "", np.column_stack([points.x, points.y])
+    table, source = points.table[kept].reset_index(drop=True), cast(PointSource, work.plan.occurrences)
+    layer = {"table": table, "x": points.x[kept], "y": points.y[kept], "crs": points.crs}
+    work.update(occurrences=replace(source, path=None, x_field=None, y_field=None, **layer))
+    work.parameters["OCCURRENCES"] = work.saved(RECORDS, step, output=output)
+    work.layers[RECORDS] = Layer(table, xy[kept], points.crs)
+    work.layers[LEFT_OUT] = Layer(joined(points.table, {"reason": points.reason})[~kept], xy[~kept], points.crs)
+
+
+def _counts(reason: Array) -> dict[str, Any]:
+    dropped = dict(Counter(reason[reason != ""]).most_common())
+    return {"READ": len(reason), "KEPT": int((reason == "").sum()), "DROPPED": dropped}
+
+
+def _outcome(reason: Array) -> str:
+    counts = _counts(reason)
+    dropped = "; ".join(f"{why}: {count:,}" for why, count in counts["DROPPED"].items())
+    return f"Kept {counts['KEPT']:,} (left out, {dropped})." if dropped else "All were kept."
