@@ -15,6 +15,8 @@ from typing import Any
 from qgis.core import QgsProcessingContext, QgsProject, QgsRasterLayer
 
 from ...qgis_sdm.core.errors import SdmError
+from ...qgis_sdm.core.packages import explained_imports
+from ...qgis_sdm.core.sources import RasterSource
 from .inputs import existing, file_of, loaded
 
 _ENTRY = ("sdm", "recent_models")
@@ -39,7 +41,8 @@ def model_maps(project: QgsProject) -> dict[str, str]:
     """The name of each layer that a model made, by its file, from the top of the legend down."""
     layers = [node.layer() for node in project.layerTreeRoot().findLayers()]
     rasters = [layer for layer in layers if isinstance(layer, QgsRasterLayer) and layer.providerType() == "gdal"]
-    return {path: layer.name() for layer in rasters if (path := file_of(layer)) and _fingerprint(path)}
+    files = {path: layer.name() for layer in rasters if (path := file_of(layer)) and Path(path).is_file()}
+    return {path: name for path, name in files.items() if _fingerprint(path)}
 
 
 def model_file(name: str, value: Any, context: QgsProcessingContext) -> str:
@@ -73,11 +76,10 @@ def model_of(map_file: str, project: QgsProject | None) -> str | None:
 
 
 def _fingerprint(path: str) -> str:
-    from ...qgis_sdm.core.sources import RasterSource
-    from ...qgis_sdm.rasters.files import open_bands
-    from ...qgis_sdm.study.own_maps import model_fingerprint
+    with suppress(SdmError), explained_imports():
+        from ...qgis_sdm.rasters.files import open_bands
+        from ...qgis_sdm.study.own_maps import model_fingerprint
 
-    with suppress(SdmError):
         band = open_bands(RasterSource(path))[0]
         if band.raster:
             band.raster.close()
