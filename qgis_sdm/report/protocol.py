@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from ..core.arrays import Array
+from ..core.ledger import RecordCount
 from ..core.samples import Samples
 from ..core.wording import listed, show
 from ..evaluation.performance import Outcome, flattered
@@ -125,27 +126,25 @@ def _data(review: Review) -> list[str]:
     model, samples = review.model, review.samples
     used = [model.variables[j] for j in model.estimator.domain.columns]
     names = listed(variable.name + " (categorical)" * variable.categorical for variable in used)
-    count = next(count for count in review.ledger.records if count.role == "occurrences")
-    species = "[name of the species]" if model.name == count.source else model.name  # it had only a file's name
+    # Surveys may have been added to an imported model, which does not know its records.
+    count = next((count for count in review.ledger.records if count.role == "occurrences"), None)
+    species = model.name if count and model.name != count.source else "[name of the species]"  # not a file's name
     rows = model.training_rows
     records, contrast = int((rows & samples.presence).sum()), _contrast(samples, rows)
-    if isinstance(model.estimator.fit, Surveyed):
-        records, contrast = count.used, f"{len(rows):,} surveyed sites, where it was found at {records:,}"
+    evidence = f"{records:,} occurrence records and {contrast}"
+    if isinstance(fit := model.estimator.fit, Surveyed):
+        evidence = f"{len(rows):,} surveyed sites, where it was found at {records:,}"
+        if fit.uses_records:
+            evidence = f"{f'{count.used:,} occurrence records' if count else 'an imported model'} and {evidence}"
     sentences = [
-        f"We modelled the distribution of {species} from {records:,} occurrence records and {contrast}.",
+        f"We modelled the distribution of {species} from {evidence}.",
         *preparation(model.history, ["OCCURRENCES"]),
-        f"The fit read {count.read:,} records of the species"
-        + (
-            f" and kept {count.used:,} (left out, {dropped_text(count.dropped)})."
-            if count.dropped
-            else " and kept all."
-        ),
-        *place_tests(count.dropped),
+        *(_records_kept(count) if count else ()),
         *preparation(model.history, ["ABSENCES", "BACKGROUND"]),
         f"The model was given {len(used)} predictor{'s' * (len(used) > 1)}: {names}.",
         *preparation(model.history, ["PREDICTORS"]),
     ]
-    if not rows.all():
+    if count and not rows.all():
         sentences.append(
             f"A further {count.used - records:,} records and {(~rows & ~samples.presence).sum():,} other points were "
             "held apart for testing, and are not in this fit."
@@ -156,6 +155,11 @@ def _data(review: Review) -> list[str]:
             f"The map has cells of {grid.dx:.6g} × {grid.dy:.6g} {maps.frame.unit} ({crs_name(grid.crs)})."
         )
     return sentences
+
+
+def _records_kept(count: RecordCount) -> list[str]:
+    kept = f"{count.used:,} (left out, {dropped_text(count.dropped)})" if count.dropped else "all"
+    return [f"The fit read {count.read:,} records of the species and kept {kept}.", *place_tests(count.dropped)]
 
 
 def _contrast(samples: Samples, rows: Array) -> str:
@@ -205,13 +209,18 @@ def _fitting(review: Review) -> list[str]:
 
 
 def _surveys(fit: Surveyed, placed: bool) -> list[str]:
-    records = fit.members[0]
+    records, processes = fit.members[0], f"a Gaussian process on the predictors{' and one on location' * placed}"
+    if not fit.uses_records:
+        return [
+            "Nearly all the records were at the surveyed sites, so the surveys were used alone. The map is the "
+            f"probability of presence at a survey. Its log odds are an intercept, plus {processes}."
+        ]
     settings = "; ".join(_settings(records.method, records.settings, records.estimator))
     return [
         f"The records were fitted first, with {records.method.label}{settings and f' ({settings})'}.",
         *[_SPATIAL] * bool(records.estimator.surfaces),
         "The map is the probability of presence at a survey. Its log odds are an intercept, plus a slope times the "
-        f"records model's log rate, plus a Gaussian process on the predictors{' and one on location' * placed}.",
+        f"records model's log rate, plus {processes}.",
         f"These were fitted to the surveys as the posterior mode. The slope came to {fit.slope:.2f}, from a prior of "
         "1 ± 0.5. Validation held out surveys, and kept the records model as it was.",
     ]

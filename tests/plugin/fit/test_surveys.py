@@ -111,6 +111,16 @@ def test_records_that_are_all_surveys_get_no_held_out_score(run, records, survey
     assert result["RECORDS_ALONE_AUC"] is None
     assert result["VALIDATION_AUC"] == pytest.approx(result["SURVEYS_ALONE_AUC"])
     assert " nan " not in result.log
+    assert "records were fitted first" not in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_an_imported_model_takes_surveys(run, records, survey, tmp_path):
+    lambdas, imported = tmp_path / "java.lambdas", tmp_path / "java.sdm"
+    run("exportmodel", MODEL=records["MODEL"], OUTPUT_MODEL=tmp_path / "copy.sdm", OUTPUT_LAMBDAS=lambdas)
+    run("importlambdas", INPUT=lambdas, OUTPUT_MODEL=imported)
+    result = added(run, records | {"MODEL": imported}, survey, tmp_path, OUTPUT_REPORT=tmp_path / "report.html")
+    assert result["RECORDS_ALONE_AUC"] > 0.7
+    assert f"from an imported model and {len(survey):,} surveyed" in (tmp_path / "report.html").read_text("utf-8")
 
 
 def test_an_ensemble_cannot_take_its_members_surveys_again(run, both, records, survey, tmp_path):
