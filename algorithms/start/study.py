@@ -36,11 +36,14 @@ class WholeStudy(Algorithm):
     def definitions(self) -> list[Definition]:
         climate = {each.name(): each for each in GetClimate().definitions()}
         return [
-            p.text(
-                "SPECIES",
-                "Species name (asks GBIF)",
-                "A scientific name. GBIF then supplies the records and the target group, unless you give your own. "
-                "If empty, GBIF is not asked.",
+            p.needed_unless(
+                "OCCURRENCES",
+                p.text(
+                    "SPECIES",
+                    "Species name (asks GBIF; leave empty to use only your own records)",
+                    "A scientific name. GBIF then supplies the records and the target group, unless you give your own. "
+                    "If empty, GBIF is not asked.",
+                ),
             ),
             *common.occurrences(optional=True),
             *common.predictors("Environmental rasters. If empty, today's climate is downloaded.", optional=True),

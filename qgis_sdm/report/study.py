@@ -20,7 +20,7 @@ from .assessment import assessment_blocks
 from .charts import BLACK, BLUE, RED, points
 from .commands import MAP_FILE, MODEL_FILE, Script, command_blocks
 from .figures import Figure
-from .maps import class_map
+from .maps import class_map, value_map
 from .model import model_sections, numbered_page
 from .page import Block, Caution, Heading, Page, Table
 from .paths import Folders
@@ -55,7 +55,7 @@ def study_page(
     folders, of_model = Folders(source.path for source in script.files), model_sections(review)
     sections: dict[str, list[Block]] = {
         "Verdict": of_model["Verdict"],
-        "Map": [*of_model["Map"][:1], *_range_figure(findings), *of_model["Map"][1:]],
+        "Map": [*of_model["Map"], *_uncertainty_figure(findings)],
         "What was done": [_steps(findings), *_points_figure(findings)],
         **{title: of_model[title] for title in ("Scores and range", "Responses and importance")},
     }
@@ -70,7 +70,10 @@ def study_page(
     commands = command_blocks(script, folders)
     if findings.work.credits:
         commands.insert(1, f"What was downloaded is in the study's folder '{files.DOWNLOADS}'.")
-    sections["Records and predictors"] = of_model["Records and predictors"]
+    sections["Records and predictors"] = [
+        f"The fit read only the records that the earlier steps had kept, which are in {files.RECORDS}.",
+        *of_model["Records and predictors"],
+    ]
     sections["Data credits"] = _credits(findings, given)
     sections["Methods"] = methods_blocks(review, software, commands, _further_methods(findings), _TO_ADD)
     return numbered_page(review.model, sections, folders)
@@ -94,7 +97,7 @@ def _steps(findings: Findings) -> Table:
     count = next(count for count in model.ledger.records if count.role == "occurrences")
     dropped = "; ".join(f"{reason}: {number:,}" for reason, number in count.dropped.items())
     done = work.done | {
-        "Predictors": f"All {len(model.names)} were offered to the method, which gives weight only to those that help.",
+        "Predictors": f"All {len(model.names)} were used. None was dropped for being correlated with another.",
         "Fit": f"{model.history[0].summary} It used {count.used:,} records" + f" (left out, {dropped})" * bool(dropped),
     }
     done["Fit"] += "."
@@ -107,17 +110,15 @@ def _steps(findings: Findings) -> Table:
     return Table(["Step", "Outcome"], list(done.items()), "Every step, in order.")
 
 
-def _range_figure(findings: Findings) -> list[Figure]:
-    if (maps := findings.review.maps) is None:
+def _uncertainty_figure(findings: Findings) -> list[Figure]:
+    if (maps := findings.review.maps) is None or (errors := findings.uncertainty) is None:
         return []
-    classes = [
-        (np.isfinite(maps.suitability), "Rest of the study area", "#e3e3e3"),
-        (maps.suitable >= 0.5, "Range", BLUE),
-    ]
-    caption = (
-        f"The range, as in {files.RANGE}: {km2_text(findings.range_km2)} of suitable area, not all of it occupied."
-    )
-    return [Figure("range", caption, [lambda ax: class_map(ax, maps.frame, classes)], height=3.4)]
+
+    def draw(ax: Axes) -> None:
+        value_map(ax, maps.frame, errors, "", "Standard error", (0, np.nanmax(errors, initial=0.01)), "magma_r")
+
+    caption = "The standard error of the map: how much it could differ with other records of the same kind."
+    return [Figure("uncertainty", caption, [draw], height=3.4)]
 
 
 def _points_figure(findings: Findings) -> list[Figure]:

@@ -50,6 +50,7 @@ def km2(area: float) -> str:
 def _skill(review: Review, best: Outcome) -> str:
     """The AUC in words. An unproven model is not said to do well."""
     others, grade = "true absence" if best.absences else "random background point", review.verdict.grade
+    others = "place that was searched" if has_target_group(review.model.history[-1:]) else others
     tested = "records that were held apart" if best is review.evaluation.test else "held-out records"
     tested = "its own training data" if best is review.evaluation.training else tested
     does = "" if grade == UNPROVEN else f"does {_GRADES[grade]}: it "

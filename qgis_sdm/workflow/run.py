@@ -7,11 +7,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import cast
 
+import numpy as np
+
 from ..conservation.assessment import AssessmentInputs, RangeAssessment, assess
+from ..core.arrays import Array
 from ..core.feedback import Feedback
 from ..core.history import Step
 from ..core.sources import PointSource, PolygonSource, RasterSource
 from ..download.services import Services
+from ..geo.grid import Grid
 from ..maps.threshold import threshold_map
 from ..model.file import save_model
 from ..model.model import Model
@@ -19,6 +23,8 @@ from ..model.thresholds import DEFAULT_RULE
 from ..predict.projection import Projection, ProjectionInputs
 from ..predict.uncertainty import predict_with_uncertainty
 from ..prepare.studyarea import study_area
+from ..rasters.files import open_bands
+from ..rasters.stack import Stack
 from ..review.overview import MapSummary
 from ..review.review import Review, review
 from ..scenarios.job import ScenarioJob
@@ -40,6 +46,7 @@ class Findings:
     review: Review
     threshold: float
     range_km2: float
+    uncertainty: Array | None  # on the frame of the review's maps
     outlook: Outlook | None
     assessment: RangeAssessment | None
     later_steps: dict[str, Step]  # those that start from the model, by the file or folder that each makes
@@ -75,7 +82,15 @@ def run_study(
         inputs = AssessmentInputs(records, mapped, protected_areas=plan.protected_areas)
         assessment = assess(inputs, feedback.part(0.95, 1))
         steps["assessment.html"] = work.step("assess", f"OCCURRENCES {READING} PROTECTED_AREAS PROTECTED_POINTS")
-    return Findings(work, found, threshold, km2, outlook, assessment, steps)
+    errors = _shrunk(folder / UNCERTAINTY, found.maps.frame.grid, feedback.part(1, 1)) if found.maps else None
+    return Findings(work, found, threshold, km2, errors, outlook, assessment, steps)
+
+
+def _shrunk(path: Path, grid: Grid, feedback: Feedback) -> Array:
+    """A map's values at the centres of a coarser grid."""
+    stack = Stack.of(open_bands(RasterSource(str(path))), feedback.quiet())
+    centres = grid.centres(np.argwhere(np.ones(grid.whole.shape)))
+    return stack.sample(stack.grid.cells(centres), feedback).reshape(grid.whole.shape)
 
 
 def study_model(work: Work, services: Services, feedback: Feedback) -> Model:

@@ -101,7 +101,9 @@ def test_every_input_of_the_users_replaces_its_step(run):
     page = report()
     assert page.inert and MARKUP in page.texts and str(Path.cwd()) not in page.text
     assert "of the range is protected" in page.text and "not corrected" not in page.text
-    assert {f"{figure['id']}.pdf" for figure in page.all("figure")} == {p.name for p in Path("out/figures").iterdir()}
+    assert sorted(each["id"] for each in page.all("figure")) == sorted(
+        p.stem for p in Path("out/figures").glob("*.pdf")
+    )
     loading = sorted(results.context.layersToLoadOnCompletion().values(), key=lambda details: -details.layerSortKey)
     assert loading[0].name == "Records" and {details.groupName for details in loading} == {MARKUP}
     assert QgsVectorLayer("out/records.gpkg").renderer().symbol().color().name() == "#ffffff"
@@ -161,7 +163,7 @@ def test_a_layer_loses_its_wrong_records_and_a_sparse_target_group_is_not_used(r
 @pytest.mark.parametrize(
     ("inputs", "message"),
     [
-        ({"OCCURRENCES": None}, "Give a name as SPECIES"),
+        ({"OCCURRENCES": None}, "SPECIES.*OCCURRENCES"),
         ({"OCCURRENCES": None, "SPECIES": "Calopteryx fakeus"}, "no single species"),
         ({"FUTURE": "2041-2070"}, "no predictor has such a name"),
         ({"FUTURE": "2041-2070", "SCENARIO_FOLDER": "future"}, "not both"),
