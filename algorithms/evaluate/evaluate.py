@@ -25,7 +25,7 @@ class Evaluate(Algorithm):
         "It gives the AUC, TSS and Boyce index, ROC curves, and at each threshold from the training data the omission "
         "rate, the confusion matrix and a binomial test. Maxent models also get their AICc.\n\n"
         "The results AUC, TSS and BOYCE come from the best evidence: independent occurrences if you give them, "
-        "else the held-apart records, else the mean over the folds. EVALUATED_ON says which. Independent occurrences "
+        "else those of the final test, else the mean over the folds. EVALUATED_ON says which. Independent occurrences "
         "are compared with your absences or background points; without those, with a background drawn from the "
         "rasters, or else with the model's own. Every row counts, even where several share a cell."
     )

@@ -52,6 +52,7 @@ class Destinations:
         self._input_layers = list(input_layers)
         self.results: dict[str, Any] = {}
         self.models: dict[Path, str] = {}  # the species of each model file, for the list of recent models
+        self.labels: dict[str, str] = {}  # by output: the column to write beside its features on the map
         self.input_fields: list[QgsField] = []
         self._algorithm, self._parameters, self._context = algorithm, parameters, context
         self._staging, self._feedback = staging, feedback
@@ -220,10 +221,12 @@ class Destinations:
                 asked.destinationName or title, asked.destinationProject, name, hint
             )
             details.forceName = True
-            details.setPostProcessor(post_processor(self._xml.get(name, "")))
+            details.setPostProcessor(post_processor(self._xml.get(name, ""), self.labels.get(name, "")))
             self._context.addLayerToLoadOnCompletion(str(self.results[name]), details)
 
-    def load_in_group(self, path: Path, title: str, group: str, on_top: int = 0, style: str = "") -> None:
+    def load_in_group(
+        self, path: Path, title: str, group: str, on_top: int = 0, style: str = "", shown: bool = True
+    ) -> None:
         """Ask QGIS to load a file of an output folder, in the style beside it. A higher `on_top` lies above a lower.
 
         `style` is for a file that is still staged. A .csv file must have the columns longitude and latitude.
@@ -236,5 +239,6 @@ class Destinations:
         hint = hints.Raster if path.suffix == ".tif" else hints.Vector
         details = QgsProcessingContext.LayerDetails(title, project, "", hint)
         details.forceName, details.groupName, details.layerSortKey = True, group, int(on_top)
-        details.setPostProcessor(post_processor(style or (qml.read_text(encoding="utf-8") if qml.is_file() else "")))
+        style = style or (qml.read_text(encoding="utf-8") if qml.is_file() else "")
+        details.setPostProcessor(post_processor(style, shown=shown))
         self._context.addLayerToLoadOnCompletion(source, details)

@@ -17,6 +17,7 @@ from qgis.core import (
     QgsMapLayer,
     QgsMarkerSymbol,
     QgsPalettedRasterRenderer,
+    QgsPalLayerSettings,
     QgsProcessingContext,
     QgsProcessingFeedback,
     QgsProcessingLayerPostProcessorInterface,
@@ -25,7 +26,9 @@ from qgis.core import (
     QgsReadWriteContext,
     QgsSingleBandPseudoColorRenderer,
     QgsSingleSymbolRenderer,
+    QgsTextFormat,
     QgsVectorLayer,
+    QgsVectorLayerSimpleLabeling,
 )
 from qgis.PyQt import sip
 from qgis.PyQt.QtGui import QColor
@@ -56,11 +59,11 @@ class Ramp:
         gradient = QgsGradientColorRamp(colours[0], colours[-1], False, inner)
         ramp = QgsColorRampShader(low, high, gradient, Qgis.ShaderInterpolationMethod.Linear)
         values = [low + stop * (high - low) for stop in stops]
-        ramp.setColorRampItemList(list(map(_item, values, self.colours, (f"{value:.3g}" for value in values))))
+        ramp.setColorRampItemList(list(map(_item, values, self.colours, map(_shown, values))))
         legend = ramp.legendSettings()
         legend = type(legend)(legend)
-        legend.setMinimumLabel(f"{low:.3g}")  # the default, six decimals, shows a rate as 0
-        legend.setMaximumLabel(f"{high:.3g}" + (" or more" if self.high is None else ""))
+        legend.setMinimumLabel(_shown(low) + " or less" * (self.low is None and not self.centred))
+        legend.setMaximumLabel(_shown(high) + " or more" * (self.high is None))
         ramp.setLegendSettings(legend)
         shader = QgsRasterShader(low, high)
         shader.setRasterShaderFunction(ramp)
@@ -129,6 +132,11 @@ class Symbol:
 Style = Ramp | Classes | Steps | Symbol
 
 
+def _shown(value: float) -> str:
+    """Three digits, but 2010 and not 2.01e+03. QGIS's six decimals would show a rate as 0."""
+    return f"{float(f'{value:.3g}'):g}"
+
+
 def _item(value: float, colour: str, label: str) -> QgsColorRampShader.ColorRampItem:
     return QgsColorRampShader.ColorRampItem(value, QColor(colour), label)
 
@@ -159,9 +167,9 @@ def may_overwrite(qml: Path) -> bool:
 class _StylePostProcessor(QgsProcessingLayerPostProcessorInterface):
     """Processing itself ignores the .qml beside a result, and fills polygons so that they hide the map."""
 
-    def __init__(self, xml: str) -> None:
+    def __init__(self, xml: str, label: str, shown: bool) -> None:
         super().__init__()
-        self._xml = xml
+        self._xml, self._label, self._shown = xml, label, shown
 
     def postProcessLayer(
         self, layer: QgsMapLayer, context: QgsProcessingContext, feedback: QgsProcessingFeedback
@@ -173,15 +181,32 @@ class _StylePostProcessor(QgsProcessingLayerPostProcessorInterface):
         elif isinstance(layer, QgsVectorLayer) and layer.geometryType() == Qgis.GeometryType.Polygon:
             outline = {"style": "no", "outline_color": "#d55e00", "outline_width": "0.5"}
             layer.setRenderer(QgsSingleSymbolRenderer(QgsFillSymbol.createSimple(outline)))
+        if self._label and isinstance(layer, QgsVectorLayer):
+            _label(layer, self._label)
+        if not self._shown and layer.project() and (node := layer.project().layerTreeRoot().findLayer(layer)):
+            node.setItemVisibilityChecked(False)
+            node.setExpanded(False)
         layer.triggerRepaint()
+
+
+def _label(layer: QgsVectorLayer, column: str) -> None:
+    """White points and rims, to be seen on dark and light maps."""
+    layer.renderer().symbol().setColor(QColor("white"))
+    text, settings = QgsTextFormat(), QgsPalLayerSettings()
+    text.buffer().setEnabled(True)
+    settings.fieldName, settings.placement, settings.dist = column, Qgis.LabelPlacement.OrderedPositionsAroundPoint, 1.5
+    settings.setFormat(text)
+    layer.setLabeling(QgsVectorLayerSimpleLabeling(settings))
+    layer.setLabelsEnabled(True)
 
 
 _post_processors: list[_StylePostProcessor] = []  # QGIS owns each, but forgets its Python half unless that is held here
 
 
-def post_processor(xml: str) -> QgsProcessingLayerPostProcessorInterface:
+def post_processor(xml: str, label: str = "", shown: bool = True) -> QgsProcessingLayerPostProcessorInterface:
+    """`label` is a column to write beside each feature. A layer that is not `shown` is listed, but unticked."""
     _post_processors[:] = [
         *(processor for processor in _post_processors if not sip.isdeleted(processor)),
-        _StylePostProcessor(xml),
+        _StylePostProcessor(xml, label, shown),
     ]
     return _post_processors[-1]

@@ -142,7 +142,7 @@ def _load_maps(run: Run, folder: Path, summary: pd.DataFrame) -> None:
         maps = []
     for place, (title, file) in enumerate([("Richness", RICHNESS), *maps]):
         if (folder / file).is_file():
-            run.outputs.load_in_group(folder / file, title, "Many species", -place)
+            run.outputs.load_in_group(folder / file, title, "Many species", -place, shown=not place)
 
 
 def _style(raster: Path, scale: str, to: Path) -> None:

@@ -141,7 +141,8 @@ def load_maps(run: Run, outlook: Outlook) -> None:
     for maps in (outlook.present, *outlook.maps):
         for name, path in maps.files.items():
             title = f"{maps.title}: {_TITLES.get(name, name)}"
-            run.outputs.load_in_group(path, title, subject + maps.title, on_top=name in _ON_TOP)
+            shown = name in _ON_TOP and maps is outlook.maps[0]  # any other would cover it
+            run.outputs.load_in_group(path, title, subject + maps.title, name in _ON_TOP, shown=shown)
 
 
 def _style(raster: Path, name: str, to: Path) -> None:

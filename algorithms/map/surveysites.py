@@ -55,5 +55,6 @@ class SurveySites(Algorithm):
         sites = survey_sites(run["INPUT"], records, run["COUNT"], run["DISTANCE_KM"], area, run.feedback)
         ranks = range(1, len(sites.xy) + 1)
         table = pd.DataFrame({"rank": ranks, "value": sites.values, "record_km": sites.nearest_km})
+        run.outputs.labels["OUTPUT"] = "rank"
         run.outputs.layer("OUTPUT", "Survey sites", table, sites.xy, sites.crs)
         return {"SITES": len(ranks), "SPACING_KM": sites.distance_km}

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 # From the top of the legend down. The truth and the effort stay out, lest they be taken for predictors.
 _POINTS_AND_SHAPES = ("occurrences.csv", "target_group.csv", "survey.csv", "expert_range.gpkg", "roads.gpkg")
 _RASTERS = ("temperature", "rainfall", "seasonality", "elevation", "landcover", "road_distance")
+_SHOWN = ("occurrences", "expert_range", "roads", "temperature")
 _COVER = ("#1b7837", "#a6dba0", "#e7d37a", "#b35806", "#999999")
 
 
@@ -53,4 +54,4 @@ def _load(run: Run, written: Path) -> None:
     for place, file in enumerate([*_POINTS_AND_SHAPES, *styles]):
         path = run.outputs.results["OUTPUT_FOLDER"] / file
         style = style_xml(styles[file], written / file) if file in styles else ""
-        run.outputs.load_in_group(path, path.stem, "Example island", -place, style)
+        run.outputs.load_in_group(path, path.stem, "Example island", -place, style, path.stem in _SHOWN)

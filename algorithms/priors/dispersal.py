@@ -110,12 +110,12 @@ class Dispersal(Algorithm):
             *common.seed(),
             p.map_output("OUTPUT", "Chance of having been reached", "From 0 to 1, with a band for each year."),
             p.map_output(
-                "OUTPUT_EARLIEST", "Chance by the earliest year", "That year alone, for a fit's PRIOR.", on=False
+                "OUTPUT_EARLIEST", "Chance by the earliest year", "That year alone, for a fit's prior.", on=False
             ),
             p.map_output(
                 "OUTPUT_LATEST",
                 "Chance by the latest year",
-                "That year alone, for the PRIOR of a forecast with Predict.",
+                "That year alone, for the prior of a forecast with Predict.",
                 on=False,
             ),
         ]

@@ -66,7 +66,7 @@ class ExpertMap(Algorithm):
                 p.text("SPECIES_NAME", "Species", "If the expert map has several species: the one that is meant."),
             ),
             p.map_output(
-                "OUTPUT", "Prior", "A relative rate that sums to 1 over the map. Give it to a fit as PRIOR.", False
+                "OUTPUT", "Prior", "A relative rate that sums to 1 over the map. Give it to a fit as a prior.", False
             ),
             p.number_result("OUTSIDE_RATIO", "Prior far outside, over that deep inside"),
         ]

@@ -48,7 +48,7 @@ def _effort(chain: Chain, title: str, prefix: str = "", of: str = "") -> Step:
 def _earlier_fit(chain: Chain, title: str, **own: object) -> Step:
     """Its map is the next fit's prior, so it is a rate."""
     fit = chain.step("maxent", title, **_FIT | own, SCALE="raw", VALIDATION="none")
-    help = "For another place or time, predict with this first, and give its map as the PRIOR of the final model."
+    help = "For another place or time, predict with this first, and give its map as the prior of the final model."
     return fit.output("OUTPUT_PRIOR_MODEL", "Model of the prior", help, "OUTPUT_MODEL")
 
 
@@ -107,7 +107,7 @@ def dispersal() -> Chain:
         TEMPLATE=Ask("PREDICTORS"),  # and no study area, as fronts may pass outside it
     ).output("OUTPUT_REACHED", "Chance of having been reached", of="OUTPUT")
     fitted = (
-        "The chance of having been reached in the year of the records. To predict with the model, give it as PRIOR."
+        "The chance of having been reached in the year of the records. To predict with the model, give it as the prior."
     )
     reached.output("OUTPUT_PRIOR", "Dispersal prior", fitted, "OUTPUT_EARLIEST")
     realised = "Where the species is in the year of the records: suitable, and reached."

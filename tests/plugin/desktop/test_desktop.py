@@ -9,6 +9,7 @@ from qgis.core import (
     QgsProcessingContext,
     QgsProcessingException,
     QgsProcessingFeedback,
+    QgsProcessingOutputLayerDefinition,
     QgsProcessingUtils,
     QgsProject,
     QgsRasterLayer,
@@ -202,20 +203,23 @@ def test_a_users_own_words_are_not_taken_for_fields(qgis_app):
 
 
 def opened(results):
-    """The layers that Processing would load, styled, from the top down."""
+    """The layers loaded and styled as Processing does it, from the top down."""
     layers, context = {}, results.context
     for source, details in sorted(context.layersToLoadOnCompletion().items(), key=lambda item: -item[1].layerSortKey):
-        layers[details.name] = QgsProcessingUtils.mapLayerFromString(source, context, True, details.layerTypeHint)
+        layer = QgsProcessingUtils.mapLayerFromString(source, context, True, details.layerTypeHint)
+        layers[details.name] = details.project.addMapLayer(context.takeResultLayer(layer.id()))
         details.postProcessor().postProcessLayer(layers[details.name], context, None)
     return layers
 
 
-def test_the_example_opens_ready_to_fit(run, tmp_path):
+def test_the_example_opens_ready_to_fit(run, project, tmp_path):
     results = run("exampledata", SIZE=100, OUTPUT_FOLDER=tmp_path / "île & co")
     layers = opened(results)
     assert next(iter(layers)) == "occurrences" and "truth" not in layers
     assert layers["occurrences"].isSpatial() and layers["landcover"].renderer().classes()
     assert layers["expert_range"].renderer().symbol().symbolLayer(0).brushStyle() == Qt.BrushStyle.NoBrush
+    ticked = [project.layerTreeRoot().findLayer(layers[name]).isVisible() for name in ("occurrences", "target_group")]
+    assert ticked == [True, False]
     fitted = run("maxent", OCCURRENCES=layers["occurrences"], PREDICTORS=[layers["temperature"]], **QUICK)
     assert fitted["VALIDATION_AUC"] > 0.6
     assert not opened(run("exampledata", SIZE=100, LOAD_LAYERS=False, OUTPUT_FOLDER=tmp_path / "closed"))
@@ -227,6 +231,13 @@ def test_the_examples_future_folder_is_a_scenario(run, fit, example, tmp_path):
         run("scenarios", **inputs, SCENARIO_FOLDER=example / "future", OUTPUT_FOLDER=tmp_path / "to")["SCENARIO_COUNT"]
         == 1
     )
+
+
+def test_survey_sites_show_their_rank(run, example, project):
+    loaded = QgsProcessingOutputLayerDefinition("TEMPORARY_OUTPUT", project)
+    results = run("surveysites", INPUT=example / "truth.tif", OUTPUT=loaded)
+    sites = opened(results)["Survey sites"]
+    assert sites.labelsEnabled() and sites.labeling().settings().fieldName == "rank"
 
 
 def test_many_species_open_under_their_richness(run, example, tmp_path):
