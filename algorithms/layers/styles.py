@@ -191,7 +191,7 @@ class _StylePostProcessor(QgsProcessingLayerPostProcessorInterface):
 
 def _label(layer: QgsVectorLayer, column: str) -> None:
     """White points and rims, to be seen on dark and light maps."""
-    layer.renderer().symbol().setColor(QColor("white"))
+    layer.setRenderer(QgsSingleSymbolRenderer(QgsMarkerSymbol.createSimple({"color": "white"})))
     text, settings = QgsTextFormat(), QgsPalLayerSettings()
     text.buffer().setEnabled(True)
     settings.fieldName, settings.placement, settings.dist = column, Qgis.LabelPlacement.OrderedPositionsAroundPoint, 1.5
