@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..core.arrays import Array
+from ..core.errors import SdmError
 from ..geo.grid import Grid, Window
-from .files import Band, Raster
+from .files import STATE_ZEROS, Band, Raster
 from .products import GRADUAL, NEVER_ZERO, PATCHY, mentions
 
 _DECODED = 2**22  # about the most values that are decoded to judge one file
@@ -35,30 +36,62 @@ class _Suspect:
         run = np.logical_and.accumulate
         return run(self.zeros, axis=1) | run(self.zeros[:, ::-1], axis=1)[:, ::-1]
 
+    @property
+    def values(self) -> Array:
+        return self.rows[np.abs(self.rows) > 0]
+
+    @property
+    def far_from_zero(self) -> bool:
+        return bool(self.values.min() > 0.1 * np.ptp(self.values))
+
 
 def with_clips(bands: Sequence[Band]) -> list[Band]:
-    """The bands, of which those that were clipped now read as NoData outside the clip."""
+    """The bands, of which those that were clipped now read as NoData outside the clip.
+
+    Shape alone never shows a clip, as one wood in open country has the same. That takes a telling name or other bands.
+    """
     rasters = [raster for raster in dict.fromkeys(band.raster for band in bands) if raster is not None]
     suspects = [found for raster in rasters for found in _suspects(raster, [b for b in bands if b.raster is raster])]
-    clipped: dict[Band, Band] = {}
+    judged: dict[Band, Band] = {}
+    unexplained = []
     for suspect in sorted(suspects, key=lambda suspect: suspect.zeros.sum()):
-        if suspect.band in clipped:
+        band, outer = suspect.band, suspect.outer
+        if band in judged:
             continue
-        outer = suspect.outer
         alike = [other for other in suspects if suspect.grid.placed(other.grid) == suspect.grid.whole]
         others = [o for o in alike if o is not suspect and (o.zeros & outer).sum() >= 0.9 * outer.sum()]
         unanimous = bool(others) and len(others) + 1 >= sum(not band.categorical for band in bands)
-        if not _is_clipped(suspect, unanimous):
+        if not _ends_abruptly(suspect, unanimous):
             continue
-        # Inside the clip a zero may be real, as 0 °C is. It is outside only if a second band has one there too.
-        second = min(others, key=lambda other: other.zeros.sum(), default=None)
-        values = suspect.rows[np.abs(suspect.rows) > 0]
-        clear = values.min() > 0.1 * np.ptp(values)
-        witness = None if clear else second.band if second else _masked_alike(suspect, bands)
-        clipped[suspect.band] = replace(suspect.band, clipped=True, witness=witness)
+        shared = any(0.9 * other.outer.sum() <= outer.sum() for other in others)
+        gradual = mentions(GRADUAL, band.wording) and (suspect.corners >= 3 or shared or unanimous)
+        if mentions(NEVER_ZERO, band.wording) or gradual or (unanimous and shared and _is_one_piece(suspect)):
+            # Inside the clip a zero may be real, as 0 °C is. It is outside only if a second band has one there too.
+            second = min(others, key=lambda other: other.zeros.sum(), default=None)
+            witness = None if suspect.far_from_zero else second.band if second else _masked_alike(suspect, bands)
+        elif not (unanimous or _is_surrounded(suspect)):
+            continue
+        elif not (witness := _masked_alike(suspect, bands)):
+            unexplained.append((suspect, shared))
+            continue
+        judged[band] = replace(band, clipped=True, witness=witness)
         for other in others:
-            clipped.setdefault(other.band, replace(other.band, clipped=True, witness=suspect.band))
-    return [clipped.get(band, band) for band in bands]
+            judged.setdefault(other.band, replace(other.band, clipped=True, witness=band))
+    for suspect, shared in unexplained:
+        if suspect.band not in judged:
+            judged[suspect.band] = _in_doubt(suspect, shared)
+    return [judged.get(band, band) for band in bands]
+
+
+def _in_doubt(suspect: _Suspect, shared: bool) -> Band:
+    """Its zeros stay if it could be a percentage of cover, or has values near zero. Otherwise the user must say."""
+    band = suspect.band
+    if (suspect.far_from_zero and np.median(suspect.values) > 100) or (shared and _is_one_piece(suspect)):
+        raise SdmError(
+            f"The values of '{band.name}' ({band.source}) end abruptly in zeros, which may be real or may be the "
+            f"outside of a clip. {STATE_ZEROS}"
+        )
+    return replace(band, may_be_clipped=True)
 
 
 def _masked_alike(suspect: _Suspect, bands: Sequence[Band]) -> Band | None:
@@ -71,7 +104,7 @@ def _masked_alike(suspect: _Suspect, bands: Sequence[Band]) -> Band | None:
     return None
 
 
-def _is_clipped(suspect: _Suspect, unanimous: bool) -> bool:
+def _ends_abruptly(suspect: _Suspect, unanimous: bool) -> bool:
     """Real zeros are reached gradually, as rain ends at a desert, or belong to something patchy, such as forest.
 
     It is `unanimous` if every other predictor is zero in the same place.
@@ -83,24 +116,30 @@ def _is_clipped(suspect: _Suspect, unanimous: bool) -> bool:
     never_zero = mentions(NEVER_ZERO, band.wording)
     if band.categorical or not len(edges) or not len(steps) or (mentions(PATCHY, band.wording) and not never_zero):
         return False
-    cliff = np.median(edges) > 4 * np.median(steps)
-    if unanimous:
-        sizes = np.abs(suspect.rows)
-        return bool(cliff or np.median(edges) > 0.5 * np.median(sizes[sizes > 0]))
-    classes = not (steps % 1).any() and 4 * len(steps) < np.count_nonzero(suspect.rows)  # of which 0 may be one
-    gradual = suspect.corners >= 3 and mentions(GRADUAL, band.wording)
-    return bool(cliff and (never_zero or gradual or (not classes and _is_surrounded(suspect))))
+    if unanimous and np.median(edges) > 0.5 * np.median(np.abs(suspect.values)):
+        return True
+    return bool(np.median(edges) > 4 * np.median(steps))
 
 
-def _is_surrounded(suspect: _Suspect) -> bool:
-    """Whether the values make one large piece, with zeros round it and few within."""
+def _is_one_piece(suspect: _Suspect) -> bool:
+    """Whether the values make one large piece, with few zeros within."""
     from scipy.ndimage import label
 
     filled = ~suspect.zeros
-    if suspect.corners < 3 or suspect.outer.sum() < 0.8 * suspect.zeros.sum() or filled.mean() < 0.2:
+    if suspect.outer.sum() < 0.8 * suspect.zeros.sum() or filled.mean() < 0.2:
         return False
     pieces = np.bincount(label(filled, np.ones((3, 3)))[0][filled])
-    return bool(pieces.max() >= 0.9 * pieces.sum() and np.r_[filled[:, 0], filled[:, -1]].mean() < 0.4)
+    return bool(pieces.max() >= 0.9 * pieces.sum())
+
+
+def _is_surrounded(suspect: _Suspect) -> bool:
+    """Whether it is one piece of measurements with zeros all round. Among classes, 0 may be one."""
+    left, right = suspect.rows[:, :-1], suspect.rows[:, 1:]
+    steps = np.count_nonzero((left != right) & (left != 0) & (right != 0))
+    classes = not (suspect.values % 1).any() and 4 * steps < len(suspect.values)
+    return bool(suspect.corners >= 3 and not classes and suspect.zeros[:, [0, -1]].mean() > 0.6) and _is_one_piece(
+        suspect
+    )
 
 
 def _suspects(raster: Raster, bands: Sequence[Band]) -> list[_Suspect]:

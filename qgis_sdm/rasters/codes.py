@@ -24,6 +24,7 @@ def declared_range(dataset: gdal.Dataset, band: gdal.Band) -> tuple[float, float
         if len(both) == 2 and both != ["-inf", "inf"] and float(both[0]) < float(both[1]):
             return float(both[0]), float(both[1])
     name = band.GetDescription() or stacked_file(band) or file_name(dataset.GetDescription())
+    name += f" {gdal.GetDataTypeName(band.DataType)}"
     return next((limits for layer, limits in VALID_RANGES.items() if re.search(layer, name, re.IGNORECASE)), None)
 
 

@@ -23,7 +23,7 @@ from .products import TEMPERATURES, mentions
 _FILLS = (-2147483648.0, -999999.0, -99999.0, -32768.0, -32767.0, -9999.9, -9999.0, -999.9, -999.0)
 _HIGH_FILLS = {
     "Byte": (255,),
-    "Int16": (32767,),
+    "Int16": tuple(range(32761, 32768)),  # the top, and MODIS's codes just under it
     "UInt16": (65535, 32768, 32769, 55537, 64537),  # the top, then −32768, −32767, −9999 and −999 without their signs
     "Int32": (2**31,),
     "UInt32": (2**32 - 1,),

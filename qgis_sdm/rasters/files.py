@@ -28,6 +28,10 @@ from .truncation import check_complete
 
 _READERS = 3  # of one file at once: each handle keeps about 1 MB, and other threads have other files to read
 _MEANINGLESS = re.compile(r"((band|layer|lyr)[ _.]?\d*|gr[ae]y|output|unknown)?", re.IGNORECASE)
+STATE_ZEROS = (
+    "To say which, give the raster a NoData value, as with Translate (convert format): 0 if the zeros are outside, or "
+    "an unused value such as 32767 (255 in a Byte raster) if they are real."
+)
 _REMEDIES = dict.fromkeys([".zip", ".gz", ".tar", ".7z"], "unpack it, and choose the rasters in it") | {
     ".gri": "choose the .grd file beside it",
     ".hdr": "choose the .bil or .flt file beside it",
@@ -49,6 +53,7 @@ class Band:
     date: str = ""
     clipped: bool = False  # its zeros lie outside a clip, and are NoData
     witness: Band | None = None  # if given, they do so only where this band of the same grid is zero or missing too
+    may_be_clipped: bool = False  # its zeros are kept, but look as a clip's would
 
     @property
     def wording(self) -> str:

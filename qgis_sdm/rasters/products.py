@@ -7,13 +7,15 @@ from __future__ import annotations
 
 import re
 
-# The stored values that are measurements, by layer, for copies that have lost their `valid_range`. The codes beyond
-# them mean water, cloud, towns and the like.
+# The stored values that are measurements, for copies that have lost their `valid_range`. The codes beyond them mean
+# water, cloud, towns and the like. The first pattern counts that is found in the layer's name, followed by its type.
 VALID_RANGES = {
     r"(lai|fpar)(stddev)?_(500m|1km)": (0, 100),  # MOD15
     r"percent_(tree_cover|nontree_vegetation|nonvegetated)": (0, 100),  # MOD44B
     r"ndsi_snow_cover(?!_)": (0, 100),  # MOD10
     r"(npp|psnnet)_500m": (-30000, 32700),  # MOD17
+    r"16a3.*_p?et_(500m|1km)|(?<![a-z])p?(et|le)_(500m|1km).* uint16$": (0, 65500),  # MOD16, yearly
+    r"(?<![a-z])p?(et|le)_(500m|1km)": (-32767, 32700),  # MOD16
 }
 
 # Band descriptions that a program wrote by itself. Each must match the whole description.
@@ -35,12 +37,17 @@ DIRECTIONS = (
     r"(exposi|orienta|direc?)(ci[oó]n|[cç][aã]o)|esposizione|\w*richtung"
 )
 NOT_DIRECTIONS = r"sine?|cos(ine)?|northness|eastness|sd|std"
-TEMPERATURES = r"temp(erature)?|t(min|max|mean|avg)|tas(min|max)?|mat|sst|lst|thetao|bio(clim)? (1|5|6|8|9|10|11)"
+TEMPERATURES = (
+    r"temp|temp[eé]ratu+r[ae]?s?|t(min|max|mean|avg|med)|tas(min|max)?|mat|sst|lst|thetao|bio(clim)? (1|5|6|8|9|10|11)"
+)
 NEVER_ZERO = rf"{TEMPERATURES}|bio(clim)? (2|3|4|7)|ph|pressure"  # over a whole region
-GRADUAL = r"rain(fall)?|pr|ppt|prec\w*|bio(clim)? 1\d|elev\w*|alt(itude)?|dem|srad|salinity"  # reach 0 by degrees
+GRADUAL = (  # these reach 0 by degrees
+    r"rain(fall)?|pr|ppt|pr[eé]c\w*|lluvia|chuva|pluie|pioggia|\w*niederschlag|bio(clim)? 1\d|"
+    r"elev\w*|alt(itude?)?|dem|srad|salinity"
+)
 PATCHY = (
     r"\w*(forest|tree|wood|canopy|shrub|grass|crop|cover|urban|built|water|wetland|mangrove|snow|burn|fire)\w*|"
-    r"biomass|agb|height|ice|peat|lai|pop(ulation)?|density|lights?|roads?|fraction|frac|percent|pct|share|count"
+    r"biomass|agb|height|ice|peat|lai|pop(ulation|dens\w*)?|density|lights?|roads?|fraction|frac|percent|pct|share|count"
 )
 
 

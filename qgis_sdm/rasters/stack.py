@@ -15,7 +15,7 @@ from ..core.threads import MAX_THREADS, threaded
 from ..geo.crs import WGS84, crs_name, fits_degrees, is_geographic, spatial_reference
 from ..geo.grid import Grid, Window
 from .alignment import Layer, aligned
-from .files import Band
+from .files import STATE_ZEROS, Band
 
 Result = TypeVar("Result")
 
@@ -47,6 +47,8 @@ class Stack:
             if raster is rasters[0] and grid.crs is None and grid.placed(raster.grid) == grid.whole:
                 grid = replace(grid, crs=raster.grid.crs)
             layers.append(aligned(raster, [band for band in bands if band.raster is raster], grid))
+        if doubtful := ", ".join(f"'{band.name}'" for band in bands if band.may_be_clipped):
+            feedback.warn(f"The zeros round {doubtful} were kept as real, but a clip may have left them. {STATE_ZEROS}")
         return cls(grid, tuple(layers), tuple(bands))
 
     def __add__(self, other: Stack) -> Stack:

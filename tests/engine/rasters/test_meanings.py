@@ -104,11 +104,55 @@ def test_one_clipped_layer_among_whole_ones_is_masked_before_it_is_resampled(wri
         {"elevation": np.maximum(21 - np.hypot(ROWS - 24, COLUMNS - 30), 0) * 40},
         {"tmin": np.round(HEAT / 3 - 2)},
         {"heat": HEAT, "soil": ISLAND * (101 + COLUMNS // 10)},
+        {"heat": HEAT, "habitantes": ISLAND * (RAIN - 500) ** 2 / 100},
+        {"bosque": FOREST, "altura": FOREST / 3},
     ],
-    ids=["desert", "dry-side", "patches", "only-patches", "one-wood", "coast", "freezing", "classes"],
+    ids=["desert", "dry-side", "patches", "only-patches", "one-wood", "coast", "freezing", "classes", "town", "woods"],
 )
 def test_real_zeros_stay(write, layers):
     same(read(*(write(name, values) for name, values in layers.items())), list(layers.values()))
+
+
+def test_one_patch_under_an_unknown_name_keeps_its_zeros_with_a_warning(write):
+    wood, feedback = ISLAND * RAIN / 20, Feedback()
+    stack = open_predictors(given(write("temp", HEAT), write("bosque", wood)), feedback)
+    same(stack.read(stack.grid.whole), [HEAT, wood])
+    assert "zeros round 'bosque' were kept" in feedback.warnings[0]
+
+
+@pytest.mark.parametrize("layers", [{"a": RAIN}, {"bosque": RAIN / 20, "altura": HEAT}], ids=["large", "pair"])
+def test_zeros_that_could_mean_either_are_refused_until_nodata_says(write, layers):
+    def values(nodata):
+        return read(write("temp", HEAT), *(write(name, v * ISLAND, nodata=nodata) for name, v in layers.items()))[1:]
+
+    with pytest.raises(SdmError, match=r"may be real.*NoData"):
+        values(None)
+    same(values(0), np.where(ISLAND, list(layers.values()), np.nan))
+    same(values(-9999), np.where(ISLAND, list(layers.values()), 0))
+
+
+@pytest.mark.parametrize(("name", "values"), [("temperatura", HEAT), ("lluvia", RAIN)])
+def test_a_lone_clipped_climate_is_caught(write, name, values):
+    same(read(write(name, values * ISLAND))[0], np.where(ISLAND, values, np.nan))
+
+
+def test_nodata_in_the_same_cells_shows_a_clip_under_any_name(write):
+    expected = np.where(ISLAND, [HEAT, RAIN], np.nan)
+    same(read(write("a", expected[0], nodata=-9999), write("b", RAIN * ISLAND)), expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype", "top", "factor"),
+    [
+        ("MOD16A2.061_ET_500m", "float32", 32767, 1),
+        ("evaporation", "int16", 32767, 1),
+        ("MOD16A3GF.061_PET_500m", "float32", 65535, 30),
+        ("ET_500m", "uint16", 65535, 30),
+    ],
+)
+def test_the_codes_of_modis_evapotranspiration_are_missing(write, name, dtype, top, factor):
+    real = RAIN.round() * factor
+    same(read(write(name, np.where(LAKE, top - COLUMNS % 7, real), dtype=dtype))[0], np.where(LAKE, np.nan, real))
 
 
 @pytest.mark.parametrize(
