@@ -34,7 +34,8 @@ from .textlayers import coordinate_fields, rows_lost
 from .vectorfiles import layer_names
 
 # The engine reads these itself: OGR takes every column for text, and loses rows at stray quotes.
-_TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods")
+_TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods")
+_LAYER_FILES = ("shp", "gpkg", "geojson", "json", "kml", "kmz", "gpx", "gml", "fgb", "sqlite", "zip", "tif", "tiff")
 _OWN_READING = re.compile(r"[?&](useHeader=No|encoding=(?!UTF-8))")  # the user told QGIS what the engine cannot find
 
 
@@ -128,6 +129,8 @@ def vector(definition: QgsProcessingParameterDefinition, value: Any, context: Qg
         QgsProcessingParameterFeatureSource(name), value if limited else layer or text, context
     )
     if features is None:
+        if path and as_saved and Path(path).suffix[1:].lower() not in _LAYER_FILES and os.path.isfile(path):
+            return Vector(label, path, uri=path)  # text under another ending, such as .dat or .tab
         raise SdmError(f"{name} is '{label}', which is not a vector layer or a table that QGIS can read.")
     return Vector(label, path, crs_text(features.sourceCrs()), features, text)
 

@@ -7,19 +7,16 @@ from typing import TYPE_CHECKING, Any
 from ..framework import common
 from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
-from ..layers.inputs import world_map
 from .records import record_outputs, write_dropped, write_records
 
 if TYPE_CHECKING:
     from ..framework.run import Run
 
-_TABLES = "Tables and GBIF downloads (*.csv *.tsv *.txt *.xlsx *.xls *.ods *.zip);;All files (*.*)"
-
 
 class ImportOccurrences(Algorithm):
     key, title, section = "importoccurrences", "Import occurrences", "prepare"
     about = (
-        "Turns a spreadsheet, a text file or a GBIF download into a point layer of usable records.\n\n"
+        "Turns a spreadsheet, a text file, a GBIF download or a point layer into a layer of usable records.\n\n"
         "The separator, encoding, decimal mark and coordinate columns are found from the file. Rows without usable "
         "coordinates, absences, rows that their source flags (such as fossils and zoo animals), and rows outside the "
         "limits that you set are left out, and the log counts them by reason. Every column is kept.\n\n"
@@ -32,7 +29,7 @@ class ImportOccurrences(Algorithm):
     def definitions(self) -> list[Definition]:
         year = "From a column of years or dates, which the log names. A span of dates must lie wholly within."
         return [
-            p.file("INPUT", "File", "CSV, TXT, XLSX, or the ZIP file from GBIF, simple or Darwin Core.", _TABLES),
+            p.points("INPUT", "Records", "A table (CSV, TXT, XLSX), the ZIP file from GBIF, or a point layer."),
             *common.coordinates(None),
             p.number(
                 "MAX_UNCERTAINTY_M",
@@ -60,26 +57,12 @@ class ImportOccurrences(Algorithm):
         ]
 
     def execute(self, run: Run) -> dict[str, Any]:
-        from pathlib import Path
-
-        from ...qgis_sdm.core.sources import PointSource
         from ...qgis_sdm.prepare.limits import Limits
         from ...qgis_sdm.prepare.records import import_occurrences
 
-        path = run["INPUT"]
-        source = PointSource(
-            Path(path).name,
-            path,
-            crs=run["POINTS_CRS"],
-            x_field=run["X_FIELD"],
-            y_field=run["Y_FIELD"],
-            presence_field=run["PRESENCE_FIELD"],
-            keep_doubtful=run["KEEP_DOUBTFUL"],
-            world_map=world_map(),
-        )
         limits = Limits(
             run["MAX_UNCERTAINTY_M"], run["MIN_YEAR"], run["MAX_YEAR"], run.names("EXCLUDE_BASIS"), run["KEEP_UNKNOWN"]
         )
-        points = import_occurrences(source, limits, run.feedback)
+        points = import_occurrences(run.points("INPUT"), limits, run.feedback)
         write_records(run, "OUTPUT", "occurrences", points, points.reason == "", {})
         return write_dropped(run, points)

@@ -11,7 +11,7 @@ from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..tables import vocabulary as known
 from ..tables.columns import by_text, columns_named
-from ..tables.dates import date_columns, year_span
+from ..tables.dates import date_columns, year_spans
 from ..tables.numerals import parse_numbers
 from ..tables.points import Points
 
@@ -110,7 +110,7 @@ def _years(points: Points, usable: Array, feedback: Feedback) -> tuple[Array, Ar
     spans = np.full((len(usable), 2), np.nan)
     for column in columns:
         if (wanted := np.isnan(spans[:, 0]) & usable).any():
-            spans[wanted] = by_text(points.table[column], year_span)[wanted]
+            spans[wanted] = year_spans(points.table[column])[wanted]
             feedback.note(f"{points.name}: years were read from column “{column}”.")
             if len(unread := np.flatnonzero(wanted & np.isinf(spans[:, 0]))):
                 feedback.warn(
@@ -118,6 +118,6 @@ def _years(points: Points, usable: Array, feedback: Feedback) -> tuple[Array, Ar
                     f"“{column}” has no four-digit year. Write dates in the form 2001-02-03."
                 )
     for column in columns_named(points.table, known.END_DATE_COLUMNS):
-        end = by_text(points.table[column], year_span)[:, 1]
+        end = year_spans(points.table[column])[:, 1]
         spans[:, 1] = np.fmax(spans[:, 1], np.where(np.isfinite(end), end, np.nan))
     return spans[:, 0], spans[:, 1], np.isinf(spans[:, 0])

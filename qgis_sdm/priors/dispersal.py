@@ -22,8 +22,7 @@ from ..offsets.rates import open_offsets
 from ..offsets.template import Blocks, least_side
 from ..rasters.sites import on_grid
 from ..rasters.stack import Stack
-from ..tables.columns import by_text
-from ..tables.dates import date_columns, year_span
+from ..tables.dates import date_columns, year_spans
 from ..tables.points import read_points
 from .kernels import Spread
 from .paths import Paths
@@ -142,7 +141,7 @@ def _introductions(
         raise SdmError(
             f"{points.name} has no column such as “year” or “eventDate” to date the introductions; set YEAR_FIELD."
         )
-    year, located = by_text(points.table[column], year_span)[:, 0], points.reason == ""
+    year, located = year_spans(points.table[column])[:, 0], points.reason == ""
     if (undated := located & ~np.isfinite(year)).any():
         row = int(undated.argmax())
         raise SdmError(

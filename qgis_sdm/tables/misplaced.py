@@ -21,7 +21,7 @@ from ..geo.crs import in_wgs84, is_geographic
 from ..geo.distances import chord, in_space
 from .columns import columns_named
 from .numerals import MISSING, distinct_texts, tidy
-from .vocabulary import COUNTRY_COLUMNS, SPECIES_COLUMNS
+from .vocabulary import ANTARCTIC_CLAIMANTS, COUNTRY_COLUMNS, SPECIES_COLUMNS
 
 if TYPE_CHECKING:
     from scipy.spatial import KDTree
@@ -33,6 +33,7 @@ _BORDER_KM = 25  # for generalised borders and rounded coordinates
 _WATERS_KM = 400  # a state's waters reach 370 km from its land
 _OCEAN_KM = 1000
 _MARINE = 1 / 3  # a species with this share of its records at sea may be found on any sea
+_ANTARCTIC = -60  # the latitude at which the claims begin
 _ALONE_KM = 500
 _CENTRE_KM, _AROUND_KM, _AROUND = 1, 5, 3  # a centre is a true site if the species has this many places round it
 _PATTERN = 10  # records that it takes to blame the table, not its rows
@@ -126,10 +127,11 @@ def _outside(lonlat: Array, stated: Array, taxa: Array, zero: Array, countries: 
             near = np.isfinite(coast.query(in_space(*moved.T), distance_upper_bound=_BORDER_KM)[0])
             fits = (near & (np.abs(moved[:, 1]) <= 90)) | (countries.state_at(moved) == state)
             slip[rows[fits]], rows = number, rows[~fits]
-    at_sea, far = found == NO_STATE, km > _WATERS_KM
-    explained = far & (slip > 0)
-    marine = (np.bincount(taxa, at_sea & ~explained & ~zero) > _MARINE * np.bincount(taxa))[taxa]
-    adrift = (far & zero) | (~marine & (explained | (km > _OCEAN_KM)))
+    at_sea, far, oceanic = found == NO_STATE, km > _WATERS_KM, km > _OCEAN_KM
+    # Near the Greenwich meridian a state's seas mirror its land, so a slip tells only far out in the ocean.
+    marine = (np.bincount(taxa, at_sea & ~(oceanic & (slip > 0)) & ~zero) > _MARINE * np.bincount(taxa))[taxa]
+    claimed = (lonlat[:, 1] < _ANTARCTIC) & np.isin(stated, [countries.state_named(c) for c in ANTARCTIC_CLAIMANTS])
+    adrift = (far & zero) | (~marine & ((far & (slip > 0)) | (oceanic & ~claimed)))
     return np.where(at_sea, adrift, km > _BORDER_KM), slip
 
 
@@ -140,6 +142,11 @@ def _rows_are_to_blame(name: str, outside: Array, slip: Array, checked: int, fee
         raise SdmError(
             f"{name}: {max(slips):,} of {checked:,} records are {OUTSIDE}, but inside with "
             f"{list(_SLIPS)[np.argmax(slips)]}. Correct the coordinates; or if they are right, set KEEP_DOUBTFUL."
+        )
+    if (kept := np.count_nonzero(slip[~outside])) >= max(_PATTERN, 0.9 * checked):
+        feedback.warn(
+            f"{name}: {kept:,} of {checked:,} records are at sea, and were kept. If the species lives on land, they "
+            f"would fit their country with {list(_SLIPS)[np.bincount(slip)[1:].argmax()]}."
         )
     if unexplained < max(_PATTERN, checked / 2):
         return True

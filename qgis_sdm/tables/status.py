@@ -14,7 +14,7 @@ from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from . import vocabulary as known
 from .columns import column_key, columns_named, is_named, plain, some_cells
-from .coordinates import axis_of, name_key
+from .coordinates import axis_of, coordinate_pairs, name_key
 from .numerals import MISSING, distinct_texts
 
 _WORDS = dict.fromkeys(known.ABSENT_WORDS, "absent") | dict.fromkeys(known.PRESENT_WORDS, "present")
@@ -78,7 +78,8 @@ def found_marks(
     Counts come last, as museums write 0 for "not counted". In samples `with_data`, any column may be a predictor, so
     only a telling name counts. `used` are the columns that the user has given another job.
     """
-    stated = [marks for name in table if (marks := _by_name(table[name])) and any(marks.statuses)]
+    placed = {name for pair in coordinate_pairs(table) for name in pair}
+    stated = [m for name in table if name not in placed and (m := _by_name(table[name])) and any(m.statuses)]
     if stated:
         return stated
     taken = columns_named(table, [*_EXPLAINED, *map(column_key, used)], cut=True)
@@ -88,35 +89,55 @@ def found_marks(
         free = [name for name in free if is_named(name, known.VAGUE_STATUS_NAME) or _is_title(name, table_name)]
     pairs = [marks for name in free if (marks := _two_sided(table[name]))]
     worded = [marks for marks in pairs if marks.in_words]
-    if len(worded) == 1:
-        if not is_named(worded[0].column, known.VAGUE_STATUS_NAME) and columns_named(table, known.SPECIES_COLUMNS):
-            feedback.warn(
-                f"{table_name}: column “{worded[0].column}” was taken to say where the species is absent. If it is "
-                "about something else, set PRESENCE_FIELD to 'none'."
-            )
+    species = _species_names(table)
+    if len(worded) == 1 and (not species or _is_of_the_species(worded[0], species)):
         return worded
     if titled := [marks for marks in pairs if marks.has_both and _is_title(marks.column, table_name)]:
         return titled
     counts = columns_named(table, known.COUNT_COLUMNS + (() if with_data else known.VAGUE_COUNT_COLUMNS))
     if counted := [marks for name in counts if (marks := _trusted(table[name], counts=True)).has_both]:
         return counted
-    if len(table) >= _FEW_ROWS:
-        _ask(table, table_name, pairs, worded, free, feedback)
+    covers = [name for name in columns_named(table, known.COVER_COLUMNS) if species and name in free]
+    if counted := [marks for name in covers if (marks := _trusted(table[name], counts=True)).has_both]:
+        feedback.warn(
+            f"{table_name}: a 0 in column “{counted[0].column}” was taken to say that the species is absent. If it is "
+            "the cover of something else, set PRESENCE_FIELD to 'none'."
+        )
+        return counted
+    if worded or len(table) >= _FEW_ROWS:
+        _ask(table, table_name, pairs, worded, free, species, feedback)
     return []
 
 
+def _species_names(table: pd.DataFrame) -> set[str]:
+    """Some of those in the table. Under a heading as vague as "name", they must repeat, as those of sites do not."""
+    vague = columns_named(table, known.VAGUE_SPECIES_COLUMNS)
+    columns = columns_named(table, known.SPECIES_COLUMNS) or [n for n in vague if 2 * table[n].nunique() <= len(table)]
+    return {name_key(cell) for column in columns for cell in some_cells(table[column])}
+
+
+def _is_of_the_species(marks: Marks, species: set[str]) -> bool:
+    """Whether its words are about the species, and not about a predator, say."""
+    modelling = any(is_named(text, known.MODELLING_WORD) for text in marks.values)
+    return modelling or is_named(marks.column, known.RECORD_NAME) or name_key(marks.column) in species
+
+
 def _ask(
-    table: pd.DataFrame, name: str, pairs: list[Marks], worded: list[Marks], free: list[str], feedback: Feedback
+    table: pd.DataFrame,
+    name: str,
+    pairs: list[Marks],
+    worded: list[Marks],
+    free: list[str],
+    species: set[str],
+    feedback: Feedback,
 ) -> None:
     """Refuse a column of two values that may mark absences. Beside a species' name, most describe the individual."""
-    species = columns_named(table, known.SPECIES_COLUMNS)
-    names = {name_key(cell) for column in species for cell in some_cells(table[column])}
     suspects = worded or [
         marks
         for marks in pairs
         if not species
         or is_named(marks.column, f"{known.VAGUE_STATUS_NAME}|{known.FLAG_NAME}")
-        or name_key(marks.column) in names
+        or name_key(marks.column) in species
     ]
     if not columns_named(table, known.RANGE_SIGNS):
         unclear = (_marks(table[column]) for column in free if is_named(column, known.PRESENCE_NAME))
@@ -128,9 +149,19 @@ def _ask(
             f"from absences{f', as may {others}' if others else ''}. {_say_which(first)}; or, if every row is a "
             "record of the species, set PRESENCE_FIELD to 'none'."
         )
-    if pairs:
-        listed = ", ".join(f"“{marks.column}”" for marks in pairs[:10])
-        feedback.info(f"{name}: every row is taken as a record. If {listed} marks absences, set PRESENCE_FIELD to it.")
+    if doubtful := [marks.column for marks in pairs] or [
+        column for column in free if _zero_or_one_value(table[column])
+    ]:
+        listed = " or ".join(f"“{column}”" for column in doubtful[:10])
+        feedback.warn(
+            f"{name}: every row was taken as a record. If column {listed} marks absences, set PRESENCE_FIELD to it; "
+            "if not, 'none' stops this warning."
+        )
+
+
+def _zero_or_one_value(column: pd.Series) -> bool:
+    cells = set(some_cells(column)) - MISSING
+    return len(cells) == 2 and "0" in cells and all(map(_COUNT.fullmatch, cells))
 
 
 def _say_which(marks: Marks) -> str:

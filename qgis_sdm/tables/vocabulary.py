@@ -35,12 +35,20 @@ HEMISPHERE_COLUMNS = _names("hemisphere hemisferio hemi utmhemisphere ns")
 
 # Other columns, each in the order of preference.
 
-COUNTRY_COLUMNS = ("countrycode", "country", "countryname", "placecountryname", "iso2", "iso3", "pais", "país", "pays")
+COUNTRY_COLUMNS = _names(
+    "countrycode country countryname placecountryname countryregion countryorregion countryorarea countryterritory "
+    "countryorterritory iso2 iso3 pais país pays paese"
+)
 SPECIES_COLUMNS = _names(
     "species scientificname speciesname taxon taxonname spid sp especie sciname binomial individualtaxoncanonicalname "
     "espèce espece espécie nombrecientifico nombrecientífico nomecientifico nomecientífico nomscientifique artname "
     "wissenschaftlichername latinname "
     "scientific speciesnam"  # as a shapefile cuts them
+)
+# These may name the species or something else, so records are never grouped by them.
+VAGUE_SPECIES_COLUMNS = _names(
+    "name commonname vernacularname englishname speciescode art arten soort specie nombre nombrecomun nombrecomún nom "
+    "nome nomecomum nomcommun nomvernaculaire deutschername"
 )
 UNCERTAINTY_COLUMNS = _names(
     "coordinateuncertaintyinmeters coordinateuncertaintyinmetres coorduncertaintym coordinateuncertaintym "
@@ -80,7 +88,9 @@ PRESENCE_NAME = (
 STATUS_NAME = (  # columns of words, flags or counts
     rf"{PRESENCE_NAME}|occurrencestatus|occ|occurrence|prab|(species)?(observed|detected)|detection"
 )
-FLAG_NAME = r"pa|pb|resp|response|respvar|occupied|occupancy|occurs|found"  # Pb may be lead, unless it has only flags
+FLAG_NAME = (  # Pb may be lead, unless it has only flags. Studies of movement tell used places from available ones.
+    r"pa|pb|resp|response|respvar(iable)?|responsevar(iable)?|y|yobs|obsy|occupied|occupancy|occurs|found|(is)?used|case"
+)
 ABSENCE_NAME = r"(is)?((pseudo)?abs(en(ce|t|cia))?|ausencia|background|not(found|detected|seen|observed))"  # 1: absent
 # A shapefile cuts occurrenceStatus to "occurren_1". Samples with data have only the species column to say it in.
 WORD_NAME = r"occurren\d+|(presence|detection|record)?status|species"
@@ -89,9 +99,16 @@ VAGUE_COUNT_COLUMNS = _names(
     "count abundance individuals nindividuals noofindividuals numberofindividuals totalcount "
     "abundancia abundância abondance individuos indivíduos effectif anzahl aantal"
 )
+COVER_COLUMNS = _names("cover coverabundance speciescover percentcover coverpercent cobertura deckung recouvrement")
+# Such a name is about the record itself, so "absent" under it is said of the species.
+RECORD_NAME = (
+    r"(species|sp|record|point|data|sample|survey|obs|observation|occ|occurrence|detection|presence|absence|pres|abs|pa"
+    r"|status|state|type|kind|class|category|group|label|target|outcome|result|value|response|code|flag|or"
+    r"|estado|tipo|resultado|registro|ocorr[eê]ncia|ocurrencia|statut|[eé]tat|typ|vorkommen|nachweis)+"
+)
 # With two values, these may mark absences even beside a species' name.
 VAGUE_STATUS_NAME = (
-    r"status|class|label|target|outcome|result|obs|observation|det|detect.*|sighted|recorded|vorkommen|nachweis"
+    r"status|class|label|target|outcome|result|obs|observation|det|detect.*|use|available|sighted|recorded|vorkommen|nachweis"
     r"|(pa|pres|occ)(flag|code|status|bin|binary|01)|.*(presen[ct]|absen[ct]).*"
 )
 # These describe the individual, the site or the record. The whole name must match: Testudo is no "test".
@@ -99,19 +116,24 @@ TRAIT_NAME = (
     r"(is|has|in)?(age|sex|(fe)?male|juv(enile)?|(sub)?adult|young|(im)?mature|larvae?|egg|chick|breed|nest|flower|fruit"
     r"|seed|dead|alive|native|invasive|introduced|protected|forest|canopy|water|snow|burnt?|fire|graz|road|urban"
     r"|disease|parasite|infect|photo|image|media|voucher|check|verified|valid(ated)?|confirm|review|gps|outlier"
-    r"|duplicate|fold|test|train|select|extrapolated|novel)(s|e?d|ing)?(present|presence|status|class|flag|code)?"
+    r"|duplicate|fold|test|train|select|extrapolated|novel|allspeciesreported|repatriated)"
+    r"(s|e?d|ing)?(present|presence|status|class|flag|code)?"
 )
 
 ABSENT_WORDS = _names(
     "absent absence absences abs notdetected nondetection undetected notobserved notfound notseen notpresent "
     "pseudoabs pseudoabsence pseudoabsences background ausente ausencia ausência assente abwesend afwezig"
 )
+MODELLING_WORD = r"pseudoabs.*|background"  # which is said of nothing but the species
 PRESENT_WORDS = _names(
     "present presence presences pres detected detection observed found seen "
     "presente presencia presença présent présence anwesend aanwezig"
 )
 NO = _names("false f no n non nein não nee falso faux falsch negative")
 YES = _names("true t yes y oui ja si sí sì sim verdadero vrai wahr positive")
+
+# The states that claim a part of Antarctica, which the borders give to none.
+ANTARCTIC_CLAIMANTS = _names("AR AU CL FR GB NO NZ")
 
 # Rows that their source flags.
 

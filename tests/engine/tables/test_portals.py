@@ -57,6 +57,12 @@ def used(points):
         {"No. of individuals": (3, 0), **NAMED},
         {"Anzahl": (3, 0), **NAMED},
         {"LynxLynx": (1, 0)},
+        {"used": (1, 0), **NAMED},
+        {"case_": (True, False), **NAMED},
+        {"y_obs": (1, 0), **NAMED},
+        {"y": (1, 0), **NAMED},
+        {"cover": (5, 0), **NAMED},
+        {"record type": ("present", "absent"), **NAMED},
         {"occurrenceStatus": ("detected", "notDetected"), "juvenile": (0, 1)},
     ],
     ids=lambda columns: next(iter(columns)),
@@ -74,6 +80,9 @@ def test_absences_under_any_name(read, columns):
         ({"Testudo_graeca": (1, 0)}, "testudo_graeca"),
         ({"class": ("presence", "random"), **NAMED}, "class=presence"),
         ({"z": (True, False)}, "z"),
+        ({"z": (1, 0), "name": list("abcdef")}, "z"),
+        ({"predator": ("present", "absent"), **NAMED}, "predator"),
+        ({"prey_presence": ("present", "absent"), **NAMED}, "prey_presence"),
         ({"label": (1, 0), **NAMED}, "label"),
         ({"result": ("positive", "negative"), **NAMED}, "result"),
         ({"Lynx.lynx": ("yes", "no"), **NAMED}, "Lynx.lynx"),
@@ -114,6 +123,7 @@ def test_other_tables_need_not_have_the_presence_field(read):
         {"juvenile": (1, 0), **NAMED},
         {"collared": (True, False), **NAMED},
         {"marcado": (1, 0), "Nombre científico": "Lynx lynx"},
+        *({"marked": (1, 0), name: "Luchs"} for name in ("Art", "name", "common_name")),
         {"chytrid": ("positive", "negative"), **NAMED},
         {"juvenile": (1, 0), "sex": ("F", "M"), "outlier": (1, 0)},
         {"chicks_present": (1, 0), **NAMED},
@@ -129,6 +139,15 @@ def test_other_tables_need_not_have_the_presence_field(read):
 )
 def test_ordinary_columns_lose_no_row(read, columns):
     assert all(used(read(columns)))
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "warned"),
+    [("z", (1, 0), True), ("z", (5, 0), True), ("cover", (5, 0), True), ("age", (1, 0), False)],
+)
+def test_a_guess_about_an_unexplained_column_is_a_warning(read, name, values, warned):
+    read({name: values, **NAMED}, feedback=(feedback := Feedback()))
+    assert any(f"“{name}”" in text and "PRESENCE_FIELD" in text for text in feedback.warnings) == warned
 
 
 def test_a_column_with_another_job_marks_no_absences(read):
@@ -201,6 +220,8 @@ def test_obscured_rows_are_that_uncertain(read, columns, metres):
         {"dateIdentified": "2020-01-01", "Survey Yr": (2015, 1960), "day_of_year": 200},
         {"Fecha de colecta": ("01/05/2015", "01/05/1960")},
         {"last_edited": "2024-01-01", "plot": 1999, "when": ("3 May 2015", "3 May 1960")},
+        {"date": (32874, 32873)},  # in a spreadsheet, 1 January 1990 and the day before
+        {"Fecha": (42125.1875, 22037.2001)},
         {"year": "", "Jahr": (2015, 1960)},
     ],
     ids=lambda columns: "-".join(columns),

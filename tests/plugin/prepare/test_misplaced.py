@@ -67,6 +67,21 @@ def test_a_marine_species_may_be_on_any_sea_but_not_inland(reasons):
     assert np.flatnonzero(found).tolist() == [21, len(rows) - 1]
 
 
+@pytest.mark.parametrize(
+    ("country", "lon", "lat"), [("France", -6.6, 44.5), ("Spain", 8.4, 43.3), ("UK", 5.5, 57), ("UK", -14, 53)]
+)
+def test_a_sea_that_mirrors_its_country_is_no_slip(reasons, country, lon, lat):
+    sea = np.random.default_rng(0).normal((lon, lat), 0.15, (30, 2))
+    assert not any(reasons([(country, *place) for place in sea]))
+
+
+def test_a_claimant_keeps_its_antarctic_records(reasons):
+    south = [("France", 140, -66.67), ("AU", 77.97, -68.58), ("NO", 2.53, -72.01), ("NZ", 166.76, -77.85)]
+    wrong = [("Peru", 140, -66.67), ("AR", -24.2, -65.5)]  # no claimant, and a swap
+    found = reasons([*wrong, *south, *ANDES], ("Country/Region", "lon", "lat"))
+    assert np.flatnonzero(found).tolist() == [0, 1]
+
+
 def test_a_centre_with_records_round_it_is_a_true_site(reasons):
     survey = [("US", -107.55 + 0.015 * step, 43.0) for step in range(-3, 4)]
     assert not any(reasons(survey))

@@ -51,6 +51,21 @@ def download(tmp_path):
     return {"INPUT": tmp_path / "occurrence.txt", "OUTPUT": tmp_path / "a.gpkg", "OUTPUT_DROPPED": tmp_path / "b.csv"}
 
 
+@pytest.mark.parametrize("kind", ["shp", "gpkg", "geojson", "kml", "layer", "dat", "tab"])
+def test_import_takes_layers_and_any_text_file(run, tmp_path, kind):
+    text = "lon,lat,year,country\n10.1,50.2,2001,DE\n11.1,50.2,1980,DE\n2.1,47.2,2001,DE\n"
+    (table := tmp_path / "a.csv").write_text(text)
+    given = tmp_path / f"b.{kind.replace('layer', 'gpkg')}"
+    if kind in ("dat", "tab"):
+        given.write_text(text)
+    else:
+        run("importoccurrences", INPUT=table, KEEP_DOUBTFUL=True, OUTPUT=tmp_path / "all.gpkg")
+        gdal.VectorTranslate(str(given), str(tmp_path / "all.gpkg"))
+    given = QgsVectorLayer(str(given)) if kind == "layer" else given
+    done = run("importoccurrences", INPUT=given, MIN_YEAR=1990, OUTPUT=tmp_path / "kept.gpkg")
+    assert (done["READ"], layer_rows(done["OUTPUT"])[1].tolist()) == (3, [[10.1, 50.2]])
+
+
 def test_import_limits(run, download):
     limits = {"MAX_UNCERTAINTY_M": 1000, "MIN_YEAR": 2000, "MAX_YEAR": 2010}
     done = run("importoccurrences", **download, **limits)
