@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 # WorldClim's wc2.1_10m_bio_1 and bioc_<model>_<period>_1, CHELSA's bio10_01 and bio1_1981-2010, and BIO01.
 _BIOCLIM = (
     re.compile(r"chelsa_bio10_0*(\d{1,2})(?!\d)"),
+    re.compile(r"chelsa_bio_mon_.*nc_0*(\d{1,2})_"),  # CHELSA 1.2's futures
     re.compile(r"(?<![a-z])bioc_.*_0*(\d{1,2})$"),
     re.compile(r"^[a-z]{2}(?:\d\dbi[57]0|lgmbi|midbi)(\d{1,2})$"),  # WorldClim 1.4's cc85bi501 and cclgmbi1
     re.compile(r"(?<![a-z])bio(?:clim)?[ _.-]?0*(\d{1,2})(?!\d)"),

@@ -25,7 +25,7 @@ from ..rasters.predictors import named_bands
 from ..tables.coordinates import name_key
 from ..tables.files import read_table
 from ..tables.numerals import tidy
-from .naming import Identity, dates, from_paths, published, spelt, year_of
+from .naming import Identity, dates, from_paths, published, spelt, with_model, year_of
 
 PRESENT = "present"
 COLUMNS = ("climate_model", "pathway", "period")
@@ -173,7 +173,11 @@ def _by_folder(held: dict[RasterSource, list[str]], root: str | None) -> dict[Ra
             places[parent / " ".join(date).strip()] = sources
     paths = [(place.with_suffix("") if place.is_file() else place).parts for place in places]
     identities = from_paths(paths, len(Path(os.path.abspath(root)).parts) if root else None)
-    return {source: identity for identity, own in zip(identities, places.values(), strict=True) for source in own}
+    found: dict[RasterSource, Identity] = {}
+    for identity, own in zip(identities, places.values(), strict=True):
+        names = [without_bioclim(_path(source).stem) for source in own if held[source]]
+        found |= dict.fromkeys(own, with_model(identity, names) if names else identity)
+    return found
 
 
 def _by_name(sources: list[RasterSource], held: dict[RasterSource, list[str]]) -> dict[Path, list[RasterSource]]:

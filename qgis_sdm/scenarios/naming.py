@@ -14,6 +14,7 @@ _PUBLISHED = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
         rf"wc2\.1_[^_]+_[a-z]+_(?P<model>[^_]+)_{_PATHWAY}_{_YEARS}",
+        rf"chelsa_bio_mon_(?P<model>[^_]+)_{_PATHWAY}_.*_{_YEARS}",  # CHELSA 1.2
         rf"chelsa_(?P<model>[^_]+)_{_PATHWAY}_\w+?_{_YEARS}",
         rf"chelsa_\w+?_{_YEARS}_(?P<model>[^_]+)_{_PATHWAY}",
         r"chelsa_(?P<model>trace21k)_[^_]+_(?P<century>-?\d+)_v",
@@ -84,6 +85,15 @@ def from_paths(paths: Sequence[tuple[str, ...]], root: int | None) -> list[Ident
     near = [(j, part) for path in paths for j, part in list(enumerate(path))[-_DEPTH:]]
     start = min([start, *(j for j, part in near if dates(part)[0] or _ANY_PERIOD.fullmatch(part))])
     return after(start if root is None or any(each.climate_model for each in after(start)) else min(start, root))
+
+
+def with_model(identity: Identity, names: Sequence[str]) -> Identity:
+    """Where its folders name no climate model, that is what its files' names share beside the pathway and period."""
+    if identity.climate_model or not dates(identity.pathway)[0] or not any(dates(names[0])):
+        return identity
+    first, *rest = (re.split(r"[_ ]+", _ANY_PERIOD.sub("", _ANY_PATHWAY.sub("", name))) for name in names)
+    shared = [word for word in first if word and all(word in words for words in rest)]
+    return identity._replace(climate_model="_".join(shared).strip("-"))
 
 
 def _own_name(name: str) -> Identity:

@@ -29,6 +29,9 @@ def scenarios(folder, names, wanted=("bio1", "bio12"), **given):
         ("CHELSA_bio{}_2041-2070_gfdl-esm4_ssp126_V.2.1", ("GFDL-ESM4", "ssp126", "2041-2070")),
         ("wc2.1_2.5m_bioc_EC-Earth3-Veg_ssp245_2021-2040_{}", ("EC-Earth3-Veg", "ssp245", "2021-2040")),
         ("CHELSA_TraCE21k_bio{:02}_-190_V1.0", ("TraCE21k", "past", "21 ka")),
+        ("CHELSA_bio_mon_MPI-ESM-LR_rcp45_r1i1p1_g025.nc_{}_2061-2080_V1.2", ("MPI-ESM-LR", "rcp45", "2061-2080")),
+        ("bio{}_MIROC6_ssp585_2050", ("MIROC6", "ssp585", "2050")),
+        ("MIROC6/bio_{}_MIROC6_ssp585_2050", ("MIROC6", "ssp585", "2050")),
         ("cc85bi70{}", ("CC", "rcp85", "2061-2080")),
         ("mrlgmbi{}", ("MR", "past", "22 ka")),
         ("MIROC6/SSP5-8.5/2050/bio{}", ("MIROC6", "ssp585", "2050")),
@@ -58,6 +61,8 @@ def test_files_of_one_predictor_are_never_one_scenario(tmp_path, names, expected
 def test_climate_models_in_one_folder_are_told_apart_by_the_files_names(tmp_path):
     names = [f"BIO{number}_{model}_ssp585_2050" for number in (1, 12) for model in ("MIROC6", "ACCESS-CM2")]
     assert scenarios(tmp_path, names) == {("MIROC6", "ssp585", "2050"): 2, ("ACCESS-CM2", "ssp585", "2050"): 2}
+    alone = scenarios(tmp_path, [f"BIO{number}_MIROC6_ssp126_2050" for number in (1, 12)])
+    assert alone["MIROC6", "ssp126", "2050"] == 2
 
 
 def test_a_table_names_files_or_folders_as_users_type_them(tmp_path):
