@@ -12,11 +12,10 @@ NO_BLAS = .env-no-blas
 
 demo: $(READY)
 	$(SDM) sdm:exampledata -- OUTPUT_FOLDER=demo/data
-	$(SDM) sdm:maxent -- OCCURRENCES=demo/data/occurrences.csv \
+	$(SDM) sdm:study -- OCCURRENCES=demo/data/occurrences.csv TARGET_GROUP=demo/data/target_group.csv \
 		$(foreach name,temperature rainfall seasonality landcover,PREDICTORS=demo/data/$(name).tif) \
-		BIAS=demo/data/effort.tif EXPERT_MAP=demo/data/expert_range.gpkg \
-		OUTPUT=demo/suitability.tif OUTPUT_MODEL=demo/model.sdm
-	@echo "The map is $(CURDIR)/demo/suitability.tif. The model is beside it, and the inputs are in demo/data."
+		$(foreach name,temperature rainfall,SCENARIOS=demo/data/future/$(name).tif) OUTPUT_FOLDER=demo/study
+	@echo "Open $(CURDIR)/demo/study/report.html. The maps are beside it, and the inputs are in demo/data."
 
 test: $(READY)
 	$(RUN) python -m pytest -q -n auto --maxprocesses 4 --dist worksteal $(ARGS)

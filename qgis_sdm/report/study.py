@@ -176,6 +176,7 @@ def _further_methods(findings: Findings) -> list[str]:
     if (result := findings.assessment) and result.protected_percent is not None:
         sentences.append(f"Protected areas cover {result.protected_percent:.1f}% of the range.")
     credits = dict.fromkeys(findings.work.credits.values())
-    return sentences + [
-        f"Data: {credit.source} ({credit.citation.split('. A search')[0].rstrip('.')})." for credit in credits
-    ]
+    sources = "; ".join(
+        f"{credit.source} [{credit.citation.partition('. A search')[0].rstrip('.')}]" for credit in credits
+    )
+    return sentences + [f"Data sources: {sources}."] * bool(sources)

@@ -32,8 +32,7 @@ def fetch_records(work: Work, services: Services, feedback: Feedback) -> None:
     work.update(occurrences=_saved(work, "OCCURRENCES", records.table))
     write_table(dataset_counts(records.table), work.folder / DOWNLOADS / "datasets.csv")
     work.credits["OCCURRENCES"] = records.credit
-    for name in ("X_FIELD", "Y_FIELD", "POINTS_CRS", "PRESENCE_FIELD"):  # they described the user's tables
-        work.parameters.pop(name, None)
+    work.parameters.pop("PRESENCE_FIELD", None)
 
 
 def fetch_target_group(work: Work, services: Services, feedback: Feedback) -> None:

@@ -48,7 +48,7 @@ def clean(work: Work, feedback: Feedback) -> Points:
     if not source.crs and points.crs and points.crs == grid_crs and not same_crs(grid_crs, WGS84):
         code = spatial_reference(points.crs).GetAuthorityCode(None)
         given["POINTS_CRS"] = f"{spatial_reference(points.crs).GetAuthorityName(None)}:{code}" if code else points.crs
-    step = work.step("importoccurrences", f"X_FIELD Y_FIELD POINTS_CRS {READING}", _counts(points.reason), **given)
+    step = work.step("importoccurrences", f"{_columns(work, 'OCCURRENCES')} {READING}", _counts(points.reason), **given)
     _keep(work, points, step, "OUTPUT")
     work.done["Records"] = f"Read {len(points.x):,} rows of '{points.name}'. {_outcome(points.reason)}"
     return points
@@ -80,8 +80,9 @@ def remove_outliers(work: Work, points: Points, feedback: Feedback) -> None:
         work.done["Outliers"] = f"{count:,} were found. That is too many to be errors, so none was left out."
         return
     if count:
-        feedback.note(
-            f"Environmental outliers left out: {count:,}. They are in {LEFT_OUT}. If they are right, set KEEP_DOUBTFUL."
+        feedback.warn(
+            f"Records were left out because their conditions are far from those of the rest ({count:,}). Look at them "
+            f"in {LEFT_OUT}. If they are right, set KEEP_DOUBTFUL."
         )
     merged = points.reason.copy()
     merged[points.reason == ""] = reason
@@ -126,7 +127,7 @@ def choose_background(work: Work, feedback: Feedback) -> PointSource | None:
     except SparseGroup as error:
         feedback.warn(f"{_NOT_CORRECTED} {error}")
         return None
-    names = f"{RASTERS} BACKGROUND_SIZE STUDY_AREA TARGET_GROUP X_FIELD Y_FIELD POINTS_CRS KEEP_DOUBTFUL SEED"
+    names = f"{RASTERS} BACKGROUND_SIZE STUDY_AREA TARGET_GROUP {_columns(work, 'TARGET_GROUP')} KEEP_DOUBTFUL SEED"
     work.parameters["BACKGROUND"] = work.saved(BACKGROUND, work.step("background", names))
     work.layers[BACKGROUND] = Layer(table, xy, crs)
     searched = int((table.iloc[:, 0] == GROUP).sum())
@@ -135,6 +136,11 @@ def choose_background(work: Work, feedback: Feedback) -> PointSource | None:
         f"{len(table) - searched:,} random cells."
     )
     return PointSource(BACKGROUND, table=table, x=xy[:, 0], y=xy[:, 1], crs=crs)
+
+
+def _columns(work: Work, table: str) -> str:
+    """The parameters that place a table's rows. They are for the user's own, not for a download."""
+    return "" if table in work.credits else "X_FIELD Y_FIELD POINTS_CRS"
 
 
 def _keep(work: Work, points: Points, step: Step, output: str) -> None:
