@@ -14,6 +14,7 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.errors import SdmError, Unwritable
 from ..core.feedback import Feedback
+from ..core.reuse import reusing
 from ..core.samples import Samples
 from ..core.storing import stored
 from ..core.threads import threaded
@@ -26,12 +27,13 @@ from ..model.file import load_model, save_model
 from ..model.model import Model
 from ..model.thresholds import DEFAULT_RULE
 from ..predict.mapping import MapMaker
-from ..predict.projection import Projection
+from ..predict.projection import Projection, Runs
+from ..predict.scoring import RUN
 from ..rasters.areas import areas_km2
-from ..rasters.stack import Stack
+from ..rasters.stack import Stack, complete
 from ..study.fitting import fit_species
 from ..surveys.adding import Shared
-from .job import Job, LoadedJob
+from .job import LoadedJob
 from .species import file_stem
 from .surveys import NO_SURVEYS, unvalidated
 
@@ -154,25 +156,42 @@ class _Map:
         self.species, self.projection, self.path = species, projection, scratch / f"{file_stem(species)}.tiff"
         self._feedback, self._failure = feedback.quiet(), ""
         self._km2 = 0.0
+        self._scored: dict[int, Runs] = {}  # of the present window, by the first cell of each part
+
+    def score(self, window: Window, cells: Array, block: Array) -> None:
+        """A part of a window, ahead of `add`: the (bands, n) values at these flat positions. Safe on any thread."""
+        if not self._failure:
+            grid = self.projection.stack.grid.part(window)
+            try:
+                at = self.projection.locate(grid, np.column_stack(np.divmod(cells, window.width)))
+                runs = self.projection.score(block, at, self._feedback)
+                self._scored[cells[0]] = [(cells[where], score) for where, score in runs]
+            except FAILURES as error:
+                self._failure = failure_message(error)
 
     def add(self, loaded: LoadedJob, window: Window, block: Array) -> None:
+        runs = [run for first in sorted(self._scored) for run in self._scored.pop(first)]
         if not self._failure:
             try:
-                predicted = self.maker.predict(loaded.block_for(self.projection, window, block), self._feedback, window)
+                if not runs:
+                    block = loaded.block_for(self.projection, window, block)
+                predicted = self.maker.convert(
+                    runs or self.projection.score_window(window, block, self._feedback), window
+                )
             except FAILURES as error:
                 self._failure = failure_message(error)
             else:
                 self.maker.add(window, *predicted)  # a full disk is no fault of the species, and ends the run
-                self._km2 += self._range_km2(loaded.job, window, *predicted)
+                self._km2 += self._range_km2(window, *predicted)
 
-    def _range_km2(self, job: Job, window: Window, values: Array, log_total: float) -> float:
+    def _range_km2(self, window: Window, values: Array, log_total: float) -> float:
         """As a threshold of the finished map would give. A `ror` map's values are still shares of their window."""
-        model, prior = self.projection.model, self.projection.prior
-        if job.scale == "ror":
+        model, tags = self.projection.model, self.maker.tags
+        if tags.scale == "ror":
             with np.errstate(over="ignore", invalid="ignore"):
-                least = np.exp(cell_thresholds(model, prior.state)[DEFAULT_RULE] - log_total)
+                least = np.exp(cell_thresholds(model, self.projection.prior.state)[DEFAULT_RULE] - log_total)
         else:
-            least = default_threshold(model, prior.tags(model, job.scale, job.prevalence), self._feedback)
+            least = default_threshold(model, tags, self._feedback)
         return areas_km2(self.projection.stack.grid, window, [values.reshape(window.shape) >= least]).item()
 
     def finish(self) -> TaskResult:
@@ -189,6 +208,19 @@ class _Map:
         return TaskResult(self.species, ".tif", str(self.path), details)
 
 
+def _score_in_turn(maps: list[_Map], window: Window, block: Array, feedback: Feedback) -> None:
+    """For models with a part in common: a thread scores a run of cells with them all, and computes that part once."""
+
+    def score(cells: Array) -> None:
+        values = block.reshape(len(block), -1).take(cells, axis=1)
+        with reusing():
+            for each in maps:
+                each.score(window, cells, values)
+
+    if len(cells := np.flatnonzero(complete(block))):
+        list(threaded(score, np.split(cells, range(RUN, len(cells), RUN)), feedback))
+
+
 def _map_together(maps: list[_Map], stack: Stack, loaded: LoadedJob, feedback: Feedback) -> list[TaskResult]:
     """The threads share out the species, so memory holds a few blocks however large the batch."""
     job = loaded.job
@@ -196,5 +228,7 @@ def _map_together(maps: list[_Map], stack: Stack, loaded: LoadedJob, feedback: F
         for each in maps:
             each.maker = open_maps.enter_context(MapMaker(each.projection, each.path, job.scale, job.prevalence))
         for window, block in stack.scan(lambda _, values: values, feedback.quiet()):
+            if job.method.share and not job.inputs.buffer_km:
+                _score_in_turn(maps, window, block, feedback.quiet())
             list(threaded(partial(_Map.add, loaded=loaded, window=window, block=block), maps, feedback.quiet()))
         return list(threaded(_Map.finish, maps, feedback.quiet()))

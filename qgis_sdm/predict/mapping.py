@@ -39,7 +39,7 @@ class MapMaker(ExitStack):
         self, projection: Projection, path: str | os.PathLike[str], scale: str, prevalence: float | None
     ) -> None:
         super().__init__()
-        self._projection, self._tags = projection, projection.prior.tags(projection.model, scale, prevalence)
+        self._projection, self.tags = projection, projection.prior.tags(projection.model, scale, prevalence)
         self._writer = self.enter_context(MapWriter(path, projection.stack.grid))
         # The sum of a `ror` map comes last, so rates wait in a scratch file rather than being predicted twice.
         self._rates = self.enter_context(tempfile.TemporaryFile(dir=Path(path).parent)) if scale == "ror" else None  # noqa: SIM115
@@ -51,7 +51,7 @@ class MapMaker(ExitStack):
 
     def convert(self, runs: Runs, window: Window) -> tuple[Array, float]:
         """The same, from a window's scores."""
-        return _rates(runs, window) if self._rates else (_filled(runs, self._tags.from_score, window), 0.0)
+        return _rates(runs, window) if self._rates else (_filled(runs, self.tags.from_score, window), 0.0)
 
     def add(self, window: Window, values: Array, log_total: float) -> None:
         """Call this for each window in order."""
@@ -63,7 +63,7 @@ class MapMaker(ExitStack):
 
     def finish(self, feedback: Feedback) -> MapTags:
         self._projection.require_cells()
-        tags = self._tags
+        tags = self.tags
         if self._rates:
             tags = normalised(tags, np.array(list(self._log_totals.values())))
             self._rates.seek(0)
@@ -73,7 +73,7 @@ class MapMaker(ExitStack):
                 self._writer.write(window, shares * np.float32(tags.from_score(np.array(log_total))))
         self._writer.metadata = tags.metadata() | self._projection.provenance
         self._projection.extrapolation.report(feedback)
-        self._tags.scaling.audit_probability(self._tags.scale, self._tags.prevalence, feedback)
+        self.tags.scaling.audit_probability(self.tags.scale, self.tags.prevalence, feedback)
         return tags
 
 

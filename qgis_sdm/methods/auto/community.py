@@ -11,6 +11,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -18,6 +19,7 @@ import numpy as np
 from ...core.arrays import Array, row_keys
 from ...core.feedback import Feedback
 from ...core.linalg import matmul
+from ...core.reuse import in_two_steps
 from ...core.samples import Variable
 from ...core.storing import stored
 from ...core.threads import threaded
@@ -30,6 +32,7 @@ from .scores import NormalScores
 LEAST_SPECIES = 3
 NETWORKS = 3  # averaged, as each depends a little on its random start
 UNITS = 96
+ROWS_AT_ONCE = 2**14  # whose upper units are held while mapping
 BATCH = 256
 LEARNING_RATE = 3e-3
 LEAST_STEPS, MOST_STEPS = 1000, 4000
@@ -49,20 +52,37 @@ class CommunityFit(Fit):
     pooled: ProcessFit | None  # None where the sites are the background
 
     def log_ratio(self, values: Array) -> Array:
-        inputs, total = self.scores(values), np.zeros(len(values))
-        for rows in tiles(len(values), self.first.shape[2]):
-            for layers in zip(self.first, self.second, self.output, strict=True):
-                total[rows] += _forward(inputs[rows], layers)[2]
-        return total / len(self.first) + (0 if self.pooled is None else self.pooled.log_ratio(values))
+        total = np.empty(len(values))
+        for start in range(0, len(values), ROWS_AT_ONCE):
+            rows = slice(start, start + ROWS_AT_ONCE)
+            total[rows] = in_two_steps((self._key, start), self._features, self._output, values[rows])
+        return total
+
+    @cached_property
+    def _key(self) -> tuple[bytes, ...]:
+        """The same for all species of a community, even if they were read from separate files."""
+        return self.first.tobytes(), self.second.tobytes(), self.pooled.heights.tobytes() if self.pooled else b""
+
+    def _features(self, values: Array) -> Array:
+        """All that the species share: the networks' upper units, and last the pooled log odds."""
+        inputs, units = self.scores(values), self.first.shape[2]
+        features = np.empty((len(values), len(self.first) * units + 1), np.float32)
+        for rows in tiles(len(values), units):
+            for k, (first, second) in enumerate(zip(self.first, self.second, strict=True)):
+                features[rows, k * units : (k + 1) * units] = _hidden(inputs[rows], first, second)[1]
+        features[:, -1] = 0 if self.pooled is None else self.pooled.log_ratio(values)
+        return features
+
+    def _output(self, features: Array) -> Array:
+        weights = np.append(self.output[:, :-1] / len(self.output), np.float32(1))
+        return matmul(features, weights) + self.output[:, -1].mean()
 
 
-def _forward(inputs: Array, layers: Sequence[Array]) -> tuple[Array, Array, Array]:
-    first, second, output = layers
+def _hidden(inputs: Array, first: Array, second: Array) -> tuple[Array, Array]:
     lower = matmul(inputs, first)
     upper = matmul(lower.clip(0, np.inf, out=lower), second[:-1])
     upper += second[-1]
-    upper.clip(0, np.inf, out=upper)
-    return lower, upper, matmul(upper, output[:-1]) + output[-1]
+    return lower, upper.clip(0, np.inf, out=upper)
 
 
 class _Sites:
@@ -90,7 +110,8 @@ class _Sites:
         """Of the log loss with balanced classes, from one batch."""
         batch = self.cumulative[:-1].searchsorted(rng.random(BATCH) * self.cumulative[-1], "right")
         inputs, presence = self.inputs[batch], self.presence[batch].toarray()
-        lower, upper, log_odds = _forward(inputs, layers)
+        lower, upper = _hidden(inputs, *layers[:2])
+        log_odds = matmul(upper, layers[2][:-1]) + layers[2][-1]
         at_output = (logistic(log_odds) * (self.contrast[batch, None] + presence) - presence) * (2 * self.emphasis)
         at_upper = matmul(at_output, layers[2][:-1].T) * (upper > 0)
         at_lower = matmul(at_upper, layers[1][:-1].T) * (lower > 0)

@@ -33,18 +33,25 @@ class ProcessFit(Fit):
 
     def log_ratio(self, values: Array) -> Array:
         inputs, log_odds = self.scores(values), np.empty(len(values))
-        for rows in tiles(len(values), len(self.centres)):
-            log_odds[rows] = matmul(gaussian_kernel(inputs[rows], self.centres, values.shape[1]), self.heights)
-        return log_odds + matmul(inputs, self.slopes)
+        terms, features = _exponent_factors(inputs, self.centres.astype(np.float32), values.shape[1])
+        heights = self.heights.astype(np.float32)
+        for rows in tiles(len(values), len(self.centres) // 2):
+            exponent = matmul(terms, features[:, rows])
+            log_odds[rows] = matmul(heights, np.exp(exponent, out=exponent))
+        return log_odds + matmul(inputs, self.slopes.astype(np.float32))
 
 
 def gaussian_kernel(inputs: Array, centres: Array, predictors: int) -> Array:
     """exp(−d² / 2p): two random places are about 1.4 length scales apart, however many predictors there are."""
-    terms = np.c_[centres, -np.square(centres).sum(axis=1) / 2, np.full(len(centres), -0.5)] / predictors
-    rows = inputs.T.astype(np.result_type(inputs, centres))
-    features = np.vstack([rows, np.ones(len(inputs), rows.dtype), np.square(rows).sum(axis=0)])
-    exponent = matmul(terms.astype(rows.dtype), features)
+    exponent = matmul(*_exponent_factors(inputs, centres, predictors))
     return np.exp(exponent, out=exponent).T
+
+
+def _exponent_factors(inputs: Array, centres: Array, predictors: int) -> tuple[Array, Array]:
+    """Two matrices whose product is −d² / 2p, (centres, n)."""
+    terms = np.c_[centres, -np.square(centres).sum(axis=1) / 2, np.full(len(centres), -0.5)] / predictors
+    rows = inputs.T.astype(np.result_type(inputs, centres), copy=False)
+    return terms.astype(rows.dtype), np.vstack([rows, np.ones(len(inputs), rows.dtype), np.square(rows).sum(axis=0)])
 
 
 def fit_process(training: TrainingData, feedback: Feedback) -> ProcessFit:

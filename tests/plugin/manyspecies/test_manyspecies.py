@@ -411,6 +411,9 @@ def test_auto_borrows_from_the_other_species(run, land, tmp_path):
     for stem, column in zip(STEMS, (10, 25, 40), strict=True):
         assert "shared by 3 species" in " ".join(sdm.load(tmp_path / "out" / f"{stem}.sdm").ledger.notes)
         assert abs(np.nanmean(read_raster(tmp_path / "out" / f"{stem}.tif"), axis=0).argmax() - column) <= 5
+        model, alone = tmp_path / "out" / f"{stem}.sdm", tmp_path / f"{stem}.tif"
+        run("predict", MODEL=model, PREDICTORS=land["PREDICTORS"], OUTPUT=alone)
+        np.testing.assert_allclose(read_raster(model.with_suffix(".tif")), read_raster(alone), atol=1e-6)
 
 
 @pytest.mark.parametrize("validation", [{}, {"VALIDATION": "field", "FOLD_FIELD": "fold"}])
