@@ -34,13 +34,12 @@ rainfall.tif          annual total, mm
 seasonality.tif       annual range of temperature, °C; the bird does not mind it
 elevation.tif         m
 landcover.tif         classes: {", ".join(LAND_COVER.values())}
-future/               temperature and rainfall later in the century
+future/               temperature and rainfall later in the century, and the truth then
 
 roads.gpkg            the roads
 road_distance.tif     km to the nearest
 effort.tif            how hard each place was really searched: a bias raster
 truth.tif             the true suitability, from 0 to 1
-future_truth.tif      the same, later in the century
 """
 
 
@@ -57,6 +56,8 @@ def write_example(folder: Path, size: int, seed: int, feedback: Feedback) -> Non
                 if name not in writers:
                     classes = LAND_COVER if name == "landcover" else None
                     writers[name] = stack.enter_context(MapWriter(folder / f"{name}.tif", grid, classes=classes))
+                    if name.endswith("truth"):  # so that it is not taken for a misnamed predictor
+                        writers[name].metadata["SDM_TRUTH"] = "yes"
                 writers[name].write(window, values)
 
     coarse = _grid(min(size, 400))

@@ -60,7 +60,7 @@ class Island:
             "truth": _suitability(temperature, rainfall, cover),
             "future/temperature": later[0],
             "future/rainfall": later[1],
-            "future_truth": _suitability(*later, cover),
+            "future/truth": _suitability(*later, cover),
         }
         return {name: np.where(shore > 0, values, np.nan).astype(np.float32) for name, values in fields.items()}
 

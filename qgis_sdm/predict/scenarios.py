@@ -31,7 +31,7 @@ def scenario_bands(
     for label, bands in scenarios.items():
         found = locate(wanted, offered_names(bands, wanted), f"rasters of {label}", unused)
         held[label] = {name: bands[j] for name, j in found.items() if name not in declared}
-        others = (band for j, band in enumerate(bands) if j not in found.values())
+        others = (band for j, band in enumerate(bands) if j not in found.values() and not _is_result(band))
         strays += [f"'{band.name}' in {label}" for band in others if not (is_bioclim(band.name) or band.name in unused)]
     fixed = [name for name in wanted if not any(name in bands for bands in held.values())]
     for name, band in zip(wanted, today, strict=True):
@@ -47,6 +47,11 @@ def scenario_bands(
         label: [bands.get(name, band) for name, band in zip(wanted, today, strict=True)]
         for label, bands in held.items()
     }
+
+
+def _is_result(band: Band) -> bool:
+    """A map that this plugin wrote, which users may keep beside a scenario's rasters."""
+    return band.raster is not None and any(key.startswith("SDM_") for key in band.raster.metadata)
 
 
 def _check_namesake(name: str, band: Band, present: Sequence[Band], scenarios: Mapping[str, Sequence[Band]]) -> None:

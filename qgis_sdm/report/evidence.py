@@ -30,8 +30,8 @@ def place_figures(frame: MapFrame, place: Mapping[str, Array]) -> list[Figure]:
     ]
     caption = (
         "The effect of place: where the species is more common (red) or less common (blue) than the predictors say. It "
-        "is part of the map, stays the same under another climate, and is left out in other regions. Like the map "
-        "itself, it shows roughly where the species was found."
+        "is part of the map, stays the same under another climate, and is left out in other regions. It is drawn in "
+        "coarse blocks unless the records are shown, since it is highest where the species was found."
     )
     return [Figure("place", caption, panels, len(panels), height=2.9)] if panels else []
 

@@ -27,6 +27,7 @@ from ..rasters.sites import on_grid
 from .coverage import beyond_points
 from .overview import MapSummary, Overview, Ranges
 
+_PLACE_BLOCKS = 20
 MOST_PIXELS = 900  # along a side
 OVERRULED = 2.0  # the factor by which the data must change the prior's rate
 _ROWS_PER_PIXEL = 5  # of a map from the background: enough to leave few holes, and to hide where any one row lies
@@ -166,17 +167,18 @@ def background_maps(model: Model) -> tuple[ModelMaps | None, Ranges | None]:
     return _with_samples(maps, samples, samples.xy), ranges
 
 
-def place_maps(estimator: Estimator, maps: ModelMaps) -> dict[str, Array]:
+def place_maps(estimator: Estimator, maps: ModelMaps, show_records: bool) -> dict[str, Array]:
     """The log₂ of the effect of place that came from the 'records', and from the 'surveys', where there is one."""
     surveyed, grid = isinstance(estimator.fit, Surveyed), maps.frame.grid
     from_records = (estimator.members[0].estimator if surveyed else estimator).surfaces
     surfaces = {"records": next(iter(from_records), None), "surveys": estimator.place if surveyed else None}
     land = ~np.isnan(maps.suitability)
+    # A lone record makes a spot, so the picture is in coarse blocks unless the records may be shown.
+    block = 1 if show_records else -(-max(land.shape) // _PLACE_BLOCKS)
+    centres = Locations(grid.centres(np.argwhere(land) // block * block + block // 2), grid.crs)
     found = {source: np.full(land.shape, np.nan) for source, surface in surfaces.items() if surface}
     for source, values in found.items():
-        values[land] = cast(Surface, surfaces[source])(Locations(grid.centres(np.argwhere(land)), grid.crs)) / math.log(
-            2
-        )
+        values[land] = cast(Surface, surfaces[source])(centres) / math.log(2)
     return found
 
 

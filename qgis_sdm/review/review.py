@@ -92,7 +92,7 @@ def review(
         show_records,
         model.verdict,
         weigh_evidence(model, feedback.part(1, 1)),
-        place_maps(model.estimator, maps) if maps else {},
+        place_maps(model.estimator, maps, show_records) if maps else {},
     )
 
 

@@ -21,7 +21,7 @@ from ..model.folds import MIN_RECORDS, Partition, blocks, partition
 from ..model.model import Model, Priors, assessed
 from ..model.place import locations
 from ..model.surveyed import SURVEYS, Surveyed
-from ..model.thresholds import DEFAULT_RULE, error_thresholds, presence_thresholds, range_threshold
+from ..model.thresholds import DEFAULT_RULE, RULES, error_thresholds, presence_thresholds, range_threshold
 from ..model.training import Estimator, Member, train
 from ..model.verdict import Assessment, Verdict
 from ..predict.points import match_columns, site_locations
@@ -136,10 +136,10 @@ def with_surveys(
             f"The surveys found the species at {found:,} of {count.used:,} sites. That shows about how common it is, "
             "but cannot test the model: the pattern of the map comes from the records, and there is no validation."
         )
-        surveyed.cached_thresholds.update(_expected_thresholds(estimator, landscape))
+        surveyed.cached_thresholds.update(_expected_thresholds(estimator, landscape, found))
         if priors:
             plain = replace(landscape, prior=None)
-            surveyed.cached_thresholds_without_prior.update(_expected_thresholds(estimator, plain))
+            surveyed.cached_thresholds_without_prior.update(_expected_thresholds(estimator, plain, found))
     if not rarer:
         return replace(
             surveyed, assessment=Assessment(verdict=Verdict()), ledger=surveyed.ledger.with_messages(feedback)
@@ -246,8 +246,14 @@ def _landscape(model: Model, surveys: Samples) -> Samples:
     return surveys
 
 
-def _expected_thresholds(estimator: Estimator, landscape: Samples) -> dict[str, float]:
-    """Where the surveys are too few to set them: from the presences and absences that the probabilities imply."""
+def _expected_thresholds(estimator: Estimator, landscape: Samples, detections: int) -> dict[str, float]:
+    """Where the surveys are too few to set them: from the presences and absences that the probabilities imply.
+
+    The rules only rank places, so they would give a range to a species that was never found. It gets the places where
+    it is more likely present than absent.
+    """
+    if not detections:
+        return dict.fromkeys(RULES, estimator.scaling.log_normaliser)
     score = np.sort(estimator.score_samples(landscape))
     chance = estimator.scaling.apply(score)
     shares = (np.arange(_EXPECTED) + 0.5) / _EXPECTED

@@ -148,7 +148,7 @@ def test_few_detections_still_give_a_level(found, run, records, survey, tmp_path
     assert result["VALIDATION_AUC"] is None
     assert (f"found at only {found} sites" in (tmp_path / "report.html").read_text("utf-8")) == bool(found)
     inputs = {"INPUT": result["OUTPUT"], "MODEL": result["OUTPUT_MODEL"]}
-    assert run("threshold", **inputs, OUTPUT=tmp_path / "range.tif")["AREA_KM2"] > 0
+    assert (run("threshold", **inputs, OUTPUT=tmp_path / "range.tif")["AREA_KM2"] > 0) == bool(found)
 
 
 def test_tables_that_are_no_surveys_are_refused(run, both, records, survey, tmp_path):

@@ -367,7 +367,7 @@ def test_the_future_chain_follows_the_true_range_uphill(run, example, fitted, fu
     outputs = {"OUTPUT": tmp_path / "change.tif", "OUTPUT_NOVELTY": tmp_path / "mess.tif"}
     run("futurechain", MODEL=fitted[0], PREDICTORS=island(example)["PREDICTORS"], FUTURE_PREDICTORS=future, **outputs)
     change, mess = map(read_raster, outputs.values())
-    truth = read_raster(example / "future_truth.tif") - read_raster(example / "truth.tif")
+    truth = read_raster(example / "future/truth.tif") - read_raster(example / "truth.tif")
     assert truth[change == 1].mean() < 0 < truth[change == 3].mean()
     assert (mess[read_raster(future[0]) > np.nanmax(read_raster(example / "temperature.tif"))] < 0).all()
     assert legend(outputs["OUTPUT"]) == ["Absent", "Lost", "Kept", "Gained"]

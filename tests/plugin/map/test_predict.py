@@ -136,7 +136,7 @@ def test_climate_change_passes_with_the_share_out_of_range(predict, fitted, exam
         f"'temperature' is outside its training range in {(later > domain.upper[0]).sum():,} of "
         f"{np.isfinite(later).sum():,} cells" in result.warnings
     )
-    assert correlation(result.map, read_raster(example / "future_truth.tif")) > 0.8
+    assert correlation(result.map, read_raster(example / "future/truth.tif")) > 0.8
 
 
 def test_an_unseen_class_has_no_effect_and_is_counted(predict, changed, fitted, example):
