@@ -40,7 +40,7 @@ class WholeStudy(Algorithm):
                 "OCCURRENCES",
                 p.text(
                     "SPECIES",
-                    "Species name (asks GBIF; leave empty to use only your own records)",
+                    "Species name (asks GBIF; may be empty)",
                     "A scientific name. GBIF then supplies the records and the target group, unless you give your own. "
                     "If empty, GBIF is not asked.",
                 ),
