@@ -85,7 +85,8 @@ class StandardError:
             variance += np.square(self._calibrated.apply(self._slope * score) - suitability)
         elif estimator.scaling.transform == "rank":
             variance += _RANK_ERROR**2
-        return np.sqrt(variance + estimator.disagreement(values, prior, clamp, at))
+        # At a half, ± 2 standard errors span the whole scale already.
+        return np.minimum(np.sqrt(variance + estimator.disagreement(values, prior, clamp, at)), 0.5)
 
 
 def _share_without_chance(model: Model, samples: Samples, fits: Sequence[FoldFit], feedback: Feedback) -> float:
