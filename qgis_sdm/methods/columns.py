@@ -91,6 +91,12 @@ def moments(values: Array, weights: Array | None = None) -> tuple[Array, Array]:
     return mean, matmul(centred.T * shares, centred) / max(1 - shares @ shares, 1e-12)
 
 
+def squared_distances(rows: Array, centres: Array, factor: float) -> Array:
+    """`factor` times the (n, k) squared distances, as one product."""
+    left = np.vstack([rows.T, np.einsum("ij,ij->i", rows, rows), np.ones(len(rows))]).T
+    return matmul(left, factor * np.c_[-2 * centres, np.ones(len(centres)), np.square(centres).sum(axis=1)].T)
+
+
 def drawn_by_weight(weights: Array, size: int, rng: np.random.Generator) -> Array:
     """Systematic resampling: `size` row numbers, each within one of its expected count, in random order."""
     order = rng.permutation(len(weights))

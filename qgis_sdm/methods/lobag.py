@@ -14,7 +14,7 @@ from ..core.packages import require
 from ..core.storing import stored
 from ..core.threads import threaded
 from .base import Method, TrainingData
-from .columns import Standardiser, continuous_columns
+from .columns import Standardiser, continuous_columns, squared_distances
 from .densities.kernels import FLOOR, TILE
 from .settings import Setting, Settings
 from .votes import VOTES, Vote
@@ -92,24 +92,24 @@ def automatic_gamma(rows: Array) -> float:
 
 
 def fit_machine(
-    sample: Array, nu: float, gamma: float | None, out_of_bag: Array | None = None, spread_of: Array | None = None
+    distinct: Array, counts: Array, standardise: Standardiser, nu: float, gamma: float, out_of_bag: Array
 ) -> OneClassSvm:
-    """A one-class SVM (Schölkopf et al. 2001) of an (m, q) sample, standardised by its own spread or these rows'.
+    """A one-class SVM (Schölkopf et al. 2001) of a sample that has so many copies of each of the (m, q) rows.
 
     An outline hugs its own sample, and with few records misses most new ones. So it is widened until it leaves out no
     more than a tenth (or `nu`) of the records that the sample did not draw.
     """
+    from sklearn import config_context
     from sklearn.svm import OneClassSVM
 
-    standardise = Standardiser.of(sample if spread_of is None else spread_of, range(sample.shape[1]))
-    gamma = gamma or automatic_gamma(standardise(sample))
-    distinct, counts = np.unique(sample, axis=0, return_counts=True)
-    slack = TOLERANCE * nu * len(sample)
-    svm = OneClassSVM(nu=nu, gamma=gamma, tol=slack).fit(standardise(distinct), sample_weight=counts)
+    slack = TOLERANCE * nu * counts.sum()
+    with config_context(skip_parameter_validation=True, assume_finite=True):
+        svm = OneClassSVM(nu=nu, gamma=gamma, tol=slack).fit(standardise(distinct), sample_weight=counts)
     # Support vectors lie on the boundary, to within the solver's tolerance. The boundary is inside.
     level = max(svm.offset_[0] - slack, svm.offset_[0] / 2)
-    if out_of_bag is not None and len(out_of_bag):
-        reached = np.quantile(svm.score_samples(standardise(out_of_bag)), max(nu, MOST_MISSED), method="lower")
+    if len(out_of_bag):
+        kernels = np.exp(squared_distances(standardise(out_of_bag), svm.support_vectors_, -gamma))
+        reached = np.quantile(matmul(kernels, svm.dual_coef_[0]), max(nu, MOST_MISSED), method="lower")
         level = np.clip(reached * (1 - TOLERANCE), level * LEAST_LEVEL, level)
     return OneClassSvm(distinct[svm.support_], svm.dual_coef_[0] / level, gamma / standardise.sd**2)
 
@@ -122,11 +122,18 @@ def _fit(training: TrainingData, settings: Settings, feedback: Feedback) -> Loba
     if shared and not gamma:
         rng = np.random.default_rng(training.seed)
         gamma = float(np.mean([automatic_gamma(rng.choice(records, WIDTH_ROWS)) for _ in range(20)]))
+    distinct, site = np.unique(records, axis=0, return_inverse=True)
+    of_all = Standardiser.of(records, range(records.shape[1]))
 
     def member(number: int) -> OneClassSvm:
         drawn = np.random.default_rng([training.seed, number]).integers(len(records), size=len(records))
-        out_of_bag = np.delete(records, drawn, axis=0)
-        return fit_machine(records[drawn], settings["NU"], gamma, out_of_bag, records if shared else None)
+        counts, out_of_bag = (
+            np.bincount(site.ravel()[drawn], minlength=len(distinct)),
+            np.delete(records, drawn, axis=0),
+        )
+        standardise = of_all if shared else Standardiser.of(records[drawn], range(records.shape[1]))
+        own = gamma or automatic_gamma(standardise(records[drawn]))
+        return fit_machine(distinct[counts > 0], counts[counts > 0], standardise, settings["NU"], own, out_of_bag)
 
     return LobagFit(standardiser, tuple(threaded(member, range(settings["VOTES"]), feedback)))
 

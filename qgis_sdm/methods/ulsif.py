@@ -13,7 +13,7 @@ from ..core.feedback import Feedback
 from ..core.linalg import matmul, solve
 from ..core.storing import stored
 from .base import Fit, Method, TrainingData
-from .columns import ALTERNATIVES, Standardiser, continuous_columns, drawn_by_weight
+from .columns import ALTERNATIVES, Standardiser, continuous_columns, drawn_by_weight, squared_distances
 from .densities.kernels import KernelSum
 from .densities.robust import without_repeats
 from .learners.cases import CANCELS_PRIORS
@@ -46,9 +46,9 @@ class LeastSquares:
     penalty: Array  # (b, b): each kernel's mean weight. An even penalty would shrink the ratio where effort is low
 
     @classmethod
-    def of(cls, to_records: Array, to_background: Array, weights: Array, sigma: float) -> LeastSquares:
-        """From the squared distances between the rows and the centres."""
-        records, background = to_records / (-2 * sigma**2), to_background / (-2 * sigma**2)
+    def of(cls, records: Array, background: Array, centres: Array, weights: Array, sigma: float) -> LeastSquares:
+        """From the rows. Their distances to the centres are not kept for the next width, as they take much memory."""
+        records, background = (squared_distances(rows, centres, -1 / (2 * sigma**2)) for rows in (records, background))
         for exponents in (records, background):
             np.exp(exponents.clip(-200, 0, out=exponents), out=exponents)
         penalty = np.diag(matmul(weights, background) / background.sum(axis=0))
@@ -77,13 +77,6 @@ def _dots(a: Array, b: Array) -> Array:
     return np.einsum("ij,ij->i", a, b)
 
 
-def squared_distances(rows: Array, centres: Array) -> Array:
-    squares = matmul(rows, -2 * centres.T)
-    squares += _dots(rows, rows)[:, None]
-    squares += _dots(centres, centres)
-    return squares
-
-
 def _widths(records: Array) -> tuple[float, ...]:
     """The kernel widths to try: those from about half the normal-reference width up.
 
@@ -107,7 +100,6 @@ def _fit(training: TrainingData, settings: Settings, feedback: Feedback) -> Ulsi
     if not np.ptp(records, axis=0).any():
         raise SdmError(f"uLSIF needs at least 2 records with different values. Use {ALTERNATIVES}.")
     centres = records[rng.permutation(len(records))[: settings["CENTRES"]]]
-    distances = squared_distances(records, centres), squared_distances(background, centres)
     sigmas = (settings["SIGMA"],) if settings["SIGMA"] else _widths(records)
     ridges = (settings["LAMBDA"],) if settings["LAMBDA"] else GRID
     sigma, ridge = sigmas[0], ridges[0]
@@ -116,7 +108,7 @@ def _fit(training: TrainingData, settings: Settings, feedback: Feedback) -> Ulsi
         left_out = drawn_by_weight(training.weights, max(len(records), min(len(background), PAIRS)), rng)
         scores = []
         for width in sigmas:
-            problem = LeastSquares.of(*distances, training.weights, width)
+            problem = LeastSquares.of(records, background, centres, training.weights, width)
             for shrinkage in ridges:
                 feedback.check()
                 scores.append((problem.leave_one_out(shrinkage, left_out), width, shrinkage))
@@ -127,7 +119,7 @@ def _fit(training: TrainingData, settings: Settings, feedback: Feedback) -> Ulsi
         for name, value, tried in (("SIGMA", sigma, sigmas), ("LAMBDA", ridge, ridges)):
             if len(tried) > 1 and value in (GRID[0], GRID[-1]):
                 feedback.warn(f"{name} = {value:g} is on the edge of the values tried; one beyond it may do better.")
-    coefficients = LeastSquares.of(*distances, training.weights, sigma).coefficients(ridge)
+    coefficients = LeastSquares.of(records, background, centres, training.weights, sigma).coefficients(ridge)
     volume = (sigma * math.sqrt(2 * math.pi)) ** len(columns)  # a KernelSum divides by it
     return UlsifFit(standardiser, KernelSum(centres, coefficients[None] * volume, np.full((1, len(columns)), sigma)))
 

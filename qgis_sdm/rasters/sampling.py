@@ -89,16 +89,19 @@ def _reservoir_sample(stack: Stack, size: int, seed: int, feedback: Feedback) ->
     def candidates(window: Window, values: Array) -> tuple[int, tuple[Array, ...]]:
         rows, columns = np.nonzero(complete(values))
         numbers = (rows + window.row) * stack.grid.width + columns + window.column
-        keys, rows, columns = lowest(scramble(numbers.astype(np.uint64) + salt), rows, columns)
+        keys = scramble(numbers.astype(np.uint64) + salt)
+        hopeful = keys <= limit  # a thread may see an earlier limit, which only keeps more
+        keys, rows, columns = lowest(keys[hopeful], rows[hopeful], columns[hopeful])
         cells = np.column_stack([rows + window.row, columns + window.column])
         return len(numbers), (keys, cells, values[:, rows, columns].T)
 
-    total, kept = 0, []
+    total, kept, limit = 0, [], ~np.uint64(0)
     for _, (count, parts) in stack.scan(candidates, feedback):
         total += count
         kept.append(parts)
-        if sum(len(keys) for keys, *_ in kept) > 2 * size:
+        if sum(len(keys) for keys, *_ in kept) > 1.25 * size:
             kept = [lowest(*map(np.concatenate, zip(*kept, strict=True)))]
+            limit = kept[0][0].max()
     keys, cells, values = lowest(*map(np.concatenate, zip(*kept, strict=True)))
     order = np.argsort(keys)
     return Draw(cells[order].astype(np.int32), values[order], total)

@@ -20,6 +20,7 @@ HINGE_START = np.r_[np.arange(KNOTS - 1), np.zeros(KNOTS - 1, int)]
 HINGE_END = np.r_[np.full(KNOTS - 1, KNOTS - 1), np.arange(1, KNOTS)]
 _HINGES = np.clip((np.arange(KNOTS)[:, None] - HINGE_START) / (HINGE_END - HINGE_START), 0, 1)  # knots × hinges
 _STEPS = np.tri(KNOTS, KNOTS - 1, -1)  # bins × thresholds
+_ROWS_AT_ONCE = 2048  # of the basis, so that making it needs no copy of it
 _HELD_VALUES = 5_000_000  # of squares and products, at most
 
 
@@ -39,28 +40,30 @@ class Design:
 
     def _build_basis(self) -> None:
         terms, (_, rows) = self.terms, self.columns.shape
-        entries: list[tuple[Array, Array | float]] = []  # per row: a column of the basis, and the value there
-        width = 0
-        for hinge in range(self._hinges.start, self._hinges.stop, len(HINGE_START)):
-            position = (self.columns[terms.first[hinge]] - terms.lower[hinge]) * ((KNOTS - 1) / self._span[hinge])
+        hinges = range(self._hinges.start, self._hinges.stop, len(HINGE_START))
+        steps = range(self._steps.start, self._steps.stop, KNOTS - 1)
+        variables, levels = np.unique(terms.first[self._classes], return_counts=True)
+        entries = 2 * len(hinges) + len(steps) + len(variables)  # per row: a column of the basis, and the value there
+        indices, data = np.empty((rows, entries), np.int32), np.ones((rows, entries))
+        self._tents = slice(0, KNOTS * len(hinges))
+        self._bins = slice(self._tents.stop, self._tents.stop + KNOTS * len(steps))
+        firsts = self._bins.stop + np.r_[0, np.cumsum(levels)]
+        for start in range(0, rows, _ROWS_AT_ONCE):
+            some = slice(start, start + _ROWS_AT_ONCE)
+            columns, index, value = self.columns[:, some], indices[some].T, data[some].T
+            position = columns[terms.first[hinges]] - terms.lower[hinges, None]
+            position *= (KNOTS - 1) / self._span[hinges, None]
             knot = np.minimum(position.astype(np.int32), KNOTS - 2)
             position -= knot
-            entries += [(width + knot, 1 - position), (width + 1 + knot, position)]
-            width += KNOTS
-        self._tents = slice(0, width)
-        for step in range(self._steps.start, self._steps.stop, KNOTS - 1):
-            cuts = terms.lower[step : step + KNOTS - 1]
-            entries.append((width + cuts.searchsorted(self.columns[terms.first[step]], "right"), 1.0))
-            width += KNOTS
-        self._bins = slice(self._tents.stop, width)
-        for variable, levels in zip(*np.unique(terms.first[self._classes], return_counts=True), strict=True):
-            entries.append((width + self.columns[variable], 1.0))
-            width += levels
-        indices, data = np.empty((len(entries), rows), np.int32), np.empty((len(entries), rows))
-        for entry, (column, value) in enumerate(entries):
-            indices[entry], data[entry] = column, value
-        starts = np.arange(rows + 1, dtype=np.int32) * len(entries)
-        self._basis = sparse.csr_matrix((data.T.ravel(), indices.T.ravel(), starts), shape=(rows, width))
+            knot += KNOTS * np.arange(len(hinges), dtype=np.int32)[:, None]
+            left, right = (slice(side, 2 * len(hinges), 2) for side in (0, 1))
+            index[left], value[left], index[right], value[right] = knot, 1 - position, knot + 1, position
+            for k, step in enumerate(steps):
+                passed = terms.lower[step : step + KNOTS - 1].searchsorted(columns[terms.first[step]], "right")
+                index[2 * len(hinges) + k] = self._bins.start + KNOTS * k + passed
+            index[entries - len(variables) :] = firsts[:-1, None] + columns[variables]
+        starts = np.arange(rows + 1, dtype=np.int32) * entries
+        self._basis = sparse.csr_matrix((data.ravel(), indices.ravel(), starts), shape=(rows, firsts[-1]))
 
     def mean(self, shares: Array) -> Array:
         """Each feature's mean, (..., features), with (..., n) row weights that sum to 1."""

@@ -20,6 +20,7 @@ TOLERANCE = 1e-4  # on the optimality condition, as a share of each feature's pe
 _UNPENALISED_TOLERANCE = 1e-11
 _MOST_ENTERING = 40  # new features per step
 _MOST_ENTERING_BLOCK = 16  # fewer, as a block starts near its optima and each costs once per fit
+_MANY_ROWS = 50_000  # with more, as few enter a single fit, since each takes 12 bytes a row
 _STALE = 0.2  # the Hessian is renewed after a step that leaves more than this share of the violation
 _FAST_STEPS = 25  # with a float32 Hessian; a fit that needs more is ill-conditioned and goes on in float64
 _MAX_STEPS = 300
@@ -83,7 +84,8 @@ class Solver:
                 )
                 if step:
                     logs, shares, mean = logs[~done], shares[~done], mean[~done]
-            wanted = ~inactive.all(axis=0) | _entering(excess, inactive, design.terms.kind)
+            most = _MOST_ENTERING if len(excess) == 1 and logs.shape[1] <= _MANY_ROWS else _MOST_ENTERING_BLOCK
+            wanted = ~inactive.all(axis=0) | _entering(excess, inactive, design.terms.kind, most)
             if stale:
                 middle = len(shares) // 2
                 working.refresh(wanted, shares[middle], mean[middle], np.float32 if step < _FAST_STEPS else np.float64)
@@ -96,7 +98,7 @@ class Solver:
         raise SdmError(NO_OPTIMUM)
 
 
-def _entering(excess: Array, inactive: Array, kind: Array) -> Array:
+def _entering(excess: Array, inactive: Array, kind: Array, most: int) -> Array:
     """A mask of the features that most violate the KKT conditions. Among neighbouring knots, only local maxima."""
     peak = (excess > 1) & inactive
     first, last = kind.searchsorted([HINGE, THRESHOLD + 1])
@@ -108,7 +110,7 @@ def _entering(excess: Array, inactive: Array, kind: Array) -> Array:
         peak[:, first + 1 : last] &= rising
         peak[:, first : last - 1] &= ~rising
     worst = (excess * peak).max(axis=0)
-    chosen, most = worst > 0, _MOST_ENTERING if len(excess) == 1 else _MOST_ENTERING_BLOCK
+    chosen = worst > 0
     if np.count_nonzero(chosen) > most:
         chosen[np.argsort(-worst, kind="stable")[most:]] = False
     return chosen

@@ -11,7 +11,7 @@ from qgis_sdm.core.samples import UNSEEN, Variable
 from qgis_sdm.methods.densities import ESTIMATORS, PLUG_AND_PLAY, kde
 from qgis_sdm.methods.densities.gaussian import shrunk_moments
 from qgis_sdm.methods.densities.kernels import KernelSum
-from qgis_sdm.methods.ulsif import GRID, ULSIF, LeastSquares, squared_distances
+from qgis_sdm.methods.ulsif import GRID, ULSIF, LeastSquares
 from support import CONTINUOUS, reference, shared, training
 
 
@@ -216,10 +216,10 @@ def test_ulsif_matches_densratio(sloth):
     _, values, scaled, present = sloth
     expected = reference("ulsif.json")
     records = scaled[np.sort(np.unique(scaled[present], axis=0, return_index=True)[1])]
-    distances = squared_distances(records, records), squared_distances(scaled[~present], records)
+    rows = records, scaled[~present], records
 
     def score(sigma, ridge):
-        return LeastSquares.of(*distances, np.ones(1000), sigma).leave_one_out(ridge, np.arange(len(records)))
+        return LeastSquares.of(*rows, np.ones(1000), sigma).leave_one_out(ridge, np.arange(len(records)))
 
     for case in expected["loocv"]:
         assert score(case["sigma"], case["lambda"]) == pytest.approx(case["score"], rel=1e-8)
