@@ -1,12 +1,13 @@
 """The slowest jobs on an ordinary study: 2,000 records, and 19 predictors of 3.6M cells. Whole runs, in CPU seconds.
 
 With --against, or SDM_AGAINST, each job is also run by that other checkout, such as the last release. Words choose the
-rows whose names hold any of them: `ordinary.py map forest`. All rows take some minutes, and far longer with a release.
+rows whose names hold any of them: `ordinary.py map forest`. All rows take about half an hour, and far longer with a release.
 """
 
 import argparse
 import os
 import resource
+import shutil
 import tempfile
 from functools import cache
 from pathlib import Path
@@ -15,6 +16,7 @@ import numpy as np
 import pandas as pd
 from harness import DATA, ROOT, clean_profile, gdal, landscape, process, table
 
+from qgis_sdm.methods import METHODS
 from support import read_raster
 from tools.qgis_process import PLUGIN, SHIPPED
 
@@ -47,6 +49,15 @@ def write_classes(path, like, count):
     return path
 
 
+def write_futures(folder, paths, count):
+    """A folder for each climate model. Their values are the present ones, which take as long as any."""
+    for number in range(count):
+        (climate := folder / f"model{number}_ssp245_2050").mkdir(parents=True)
+        for path in paths:
+            shutil.copy(path, climate)
+    return folder
+
+
 def jobs(folder):
     """Each row's name, algorithm and parameters. MODEL is the method of a default fit."""
     paths, _ = landscape(19, 1800, 2000)
@@ -59,19 +70,25 @@ def jobs(folder):
     large = fit | {"BACKGROUND_SIZE": 100_000}
     classes = {"PREDICTORS": [*paths, write_classes(folder / "soil.tif", paths[0], 200)], "CATEGORICAL": "soil"}
 
-    for method in ("maxent", "auto", "randomforest", "plugandplay", "lobag"):
+    for method in METHODS:
+        model, refit = {"MODEL": method}, results | {"OUTPUT_MODEL": "model.sdm"}
         yield f"fit, {method}", method, fit
-        yield f"map, {method}", "predict", stack | a_map | {"MODEL": method}
-    for method in ("auto", "randomforest"):
-        model = {"MODEL": method}
+        yield f"map, {method}", "predict", model | stack | a_map
         yield f"uncertainty, {method}", "predict", model | stack | a_map | {"OUTPUT_UNCERTAINTY": "error.tif"}
         yield f"importance, {method}", "importance", model | results
+        yield f"jackknife, {method}", "importance", model | results | {"METHOD": "jackknife"}
+        yield f"responsecurves, {method}", "responsecurves", model | results
         yield f"report, {method}", "report", model | stack | {"OUTPUT_REPORT": "page.html"}
-        for algorithm in ("selectvariables", "reducevariables"):
-            yield f"{algorithm}, {method}", algorithm, model | results | {"OUTPUT_MODEL": "model.sdm"}
+        for algorithm in ("selectvariables", "reducevariables", *["tune"] * bool(METHODS[method].settings)):
+            yield f"{algorithm}, {method}", algorithm, model | refit
+    yield "tuningchain", "tuningchain", fit | a_map | {"OUTPUT_REPORT": "page.html"}
+    surveys = {"SURVEYS": DATA / "island/survey.csv", "OUTPUT_MODEL": "model.sdm", "OUTPUT_REPORT": "page.html"}
+    yield "addsurveys, auto", "addsurveys", {"MODEL": "auto"} | stack | a_map | surveys
+    futures = {"SCENARIO_FOLDER": write_futures(folder / "futures", paths, 4), "OUTPUT_FOLDER": "outlook"}
+    yield "scenarios, auto, 4 climates", "scenarios", {"MODEL": "auto"} | stack | futures
     community = study | {"OCCURRENCES": many, "METHOD": "auto", "OUTPUT_FOLDER": "many"}
     yield "manyspecies, auto, 10 species of 200 records", "manyspecies", community
-    for method in ("maxent", "auto", "ulsif", "neuralnetwork", "plugandplay"):
+    for method in METHODS:
         yield f"100,000 background, {method}", method, large
     for method in ("neuralnetwork", "plugandplay"):
         yield f"100,000 background and 200 classes, {method}", method, large | classes
