@@ -50,11 +50,13 @@ def write_classes(path, like, count):
 
 
 def write_futures(folder, paths, count):
-    """A folder for each climate model. Their values are the present ones, which take as long as any."""
+    """A folder for each climate model. Their values are the present ones, a little raised."""
     for number in range(count):
         (climate := folder / f"model{number}_ssp245_2050").mkdir(parents=True)
         for path in paths:
-            shutil.copy(path, climate)
+            copy = gdal.Open(shutil.copy(path, climate), gdal.GA_Update)
+            copy.GetRasterBand(1).SetScale(1.01 + number / 100)
+            copy.FlushCache()
     return folder
 
 
