@@ -25,7 +25,7 @@ from qgis_sdm.core.sources import Footprint, PointSource, Predictors, RasterSour
 from qgis_sdm.example.files import write_example
 from qgis_sdm.geo.crs import WGS84
 from qgis_sdm.methods.mahalanobis import MAHALANOBIS
-from qgis_sdm.prepare.outliers import screen
+from qgis_sdm.prepare.outliers import isolated, screen
 from qgis_sdm.prepare.records import thin_by_distance
 from qgis_sdm.priors.effort import write_smoothed_effort
 from qgis_sdm.rasters.predictors import open_predictors
@@ -66,11 +66,11 @@ def uncorrelated(values):
     return kept
 
 
-def without_outliers(options, covariance):
-    """The numbers of the rows that are kept."""
+def without_outliers(options, covariance, spared=()):
+    """The numbers of the rows that are kept. The `spared` always are."""
     settings = MAHALANOBIS.resolve({"COVARIANCE": covariance})
     try:
-        return screen(options, settings, OUTLIER_TEST["LEVEL"], Feedback()).kept
+        return np.union1d(screen(options, settings, OUTLIER_TEST["LEVEL"], Feedback()).kept, spared).astype(int)
     except SdmError:  # too few records to judge
         return slice(None)
 
@@ -143,7 +143,9 @@ def nceas(region, folder):
             pd.concat([group, even[: len(group) // 4]]),
             Options(points(own[measured], None), fields=(*measured,)),
         )
-        kept, robust = (own.iloc[without_outliers(alone, kind)] for kind in (OUTLIER_TEST["COVARIANCE"], "mcd"))
+        sites, same = np.unique(own[["x", "y"]], axis=0, return_inverse=True)
+        kept = own.iloc[without_outliers(alone, OUTLIER_TEST["COVARIANCE"], np.flatnonzero(~isolated(sites)[same]))]
+        robust = own.iloc[without_outliers(alone, "mcd")]
         variants = {
             RAW: (own, even, {}),
             "the study, with auto": (kept, mixed, {"method": "auto"}),

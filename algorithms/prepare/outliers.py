@@ -38,6 +38,14 @@ class Outliers(Algorithm):
             p.setting(replace(COVARIANCE, default="mcd")),
             p.setting(SUBSET),
             p.number("LEVEL", "Level", "A record is an outlier if its probability is above this.", 0.975, 0.5, 1),
+            *p.advanced(
+                p.flag(
+                    "ISOLATED_ONLY",
+                    "Flag only isolated records",
+                    "An outlier must also be far from the other records on the ground. This spares most true records "
+                    "at the edge of the niche, but misses errors that come in groups.",
+                )
+            ),
             *pool_species("For synonyms. Otherwise records of several species are refused."),
             *common.seed(),
             p.layer_output(
@@ -59,7 +67,7 @@ class Outliers(Algorithm):
 
         inputs = run.read(Options)
         settings = MAHALANOBIS.resolve({name: run[name] for name in ("COVARIANCE", "SUBSET")})
-        screening = screen(inputs, settings, run["LEVEL"], run.feedback, run["POOL_SPECIES"])
+        screening = screen(inputs, settings, run["LEVEL"], run.feedback, run["POOL_SPECIES"], run["ISOLATED_ONLY"])
         for name, title, kept_only in (("OUTPUT", "outliers marked", False), ("OUTPUT_KEPT", "without outliers", True)):
             if run.outputs.wanted(name):
                 run.outputs.layer(name, f"{screening.points.name}: {title}", *screening.table(kept_only), screening.crs)

@@ -56,7 +56,8 @@ def write_folder(run: Run, findings: Findings, page: Page) -> None:
 
 def _warn_of_leftovers(run: Run, folder: Path, destination: Path) -> None:
     """They are not deleted, as the user may have put them there."""
-    patterns = (files.BACKGROUND, f"{files.FIGURES}/*", f"{files.SCENARIOS}/[!.]*")
+    patterns: tuple[str, ...] = (files.BACKGROUND, f"{files.FIGURES}/*", f"{files.SCENARIOS}/[!.]*")
+    patterns += (f"{files.DOWNLOADS}/[!.]*", f"{files.DOWNLOADS}/*/*.tif")
     earlier = (path.relative_to(destination) for pattern in patterns for path in sorted(destination.glob(pattern)))
     if stale := [path.as_posix() for path in earlier if not (folder / path).exists()]:
         run.feedback.warn(f"The folder also holds files that this study did not make: {listed(stale)}.")

@@ -13,6 +13,7 @@ from ..framework.scores import score_definitions, score_results
 from ..map.assess import protected_areas, protected_parameters
 from ..map.scenarios import page_of, project
 from ..prepare.getclimate import GetClimate
+from ..prepare.records import pool_species
 
 if TYPE_CHECKING:
     from ..framework.run import Run
@@ -107,6 +108,7 @@ class WholeStudy(Algorithm):
                     "Leave it off for a sensitive species if you will share the report.",
                 ),
             ),
+            *pool_species("For synonyms. Otherwise records of several species are refused."),
             *common.load_layers("As one group, with the records on top."),
             *common.seed(),
             p.folder_output("OUTPUT_FOLDER", "Folder", "For the maps, the model, the records and the report."),

@@ -62,7 +62,9 @@ def get_target_group(
     table = pd.DataFrame({"longitude": column * pixel - 180, "latitude": 90 - row * pixel, "records": records})
     table = table[inside(area, table.to_numpy(float))].reset_index(drop=True)
     if table.empty:
-        raise SdmError(f"GBIF's maps show no records of the {rank} {name} there; choose a wider GROUP_RANK.")
+        raise SdmError(
+            f"GBIF's maps show no records of the {rank} {name} there; choose a wider GROUP_RANK in sdm:getoccurrences."
+        )
     feedback.note(f"Target group: {len(table):,} places, {111.2 * pixel:.2g} km wide, with records of {name} ({rank}).")
     if area is None:
         feedback.warn(

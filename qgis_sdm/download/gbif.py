@@ -140,7 +140,7 @@ def get_records(
     if sample == "first":
         feedback.warn(
             f"These are the first {share}, mostly the newest, and not a fair sample: GBIF did not shuffle them. Raise "
-            "MAX_RECORDS, or download them all at gbif.org."
+            "MAX_RECORDS in sdm:getoccurrences, or download them all at gbif.org."
         )
     else:
         feedback.note(f"A random sample of {share}." if sample == "random" else f"All {available:,} records in GBIF.")

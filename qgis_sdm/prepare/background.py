@@ -38,11 +38,13 @@ def even_background(
     occurrences: PointSource | None = None,
     buffer_km: float | None = None,
     group: PointSource | None = None,
+    exported: bool = True,
 ) -> tuple[pd.DataFrame, Array, str | None]:
     """Distinct cells that have every predictor, each with a chance in proportion to its true area.
 
     With a target `group`, the cells where it was recorded come first, and the even ones only fill in.
-    Returns them as samples with data, with their (n, 2) centres and their CRS.
+    Returns them as samples with data, with their (n, 2) centres and their CRS. Unless `exported`, nobody will fit
+    from its columns.
     """
     if (occurrences is None) != (not buffer_km):
         raise SdmError("A buffer needs both OCCURRENCES and a BUFFER_KM above 0; give both or neither.")
@@ -73,7 +75,8 @@ def even_background(
             f"There are {len(chosen):,} background points, not {size:,}: about {draw.valid_cells:,.0f} cells can be "
             f"used, each only once{uneven}."
         )
-    remind_of_classes(stack, feedback)
+    if exported:
+        remind_of_classes(stack, feedback)
     cells, columns = draw.cells[chosen], draw.values[chosen].T[: len(stack.names)].astype(np.float64)
     species = np.full(len(cells), "background", object)
     if searched is not None:

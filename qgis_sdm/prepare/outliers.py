@@ -13,6 +13,8 @@ from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.ledger import RecordCount
 from ..core.samples import Variable
+from ..geo.grid import Grid
+from ..geo.ground import places
 from ..methods.columns import moments
 from ..methods.outliers import Outliers, find_outliers
 from ..methods.settings import Settings
@@ -22,6 +24,8 @@ from ..study.environment import TableEnvironment
 from ..study.options import Options
 from ..tables.frames import with_results
 from ..tables.points import Points, binomial, read_points, species_names
+
+ISOLATION = 4  # times the usual distance to a second neighbour; a second, as errors can come in pairs
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,10 +42,11 @@ class Screening:
     probabilities: Array
     level: float
     found: Outliers
+    spared: Array  # near other records, where only isolated ones count
 
     @property
     def flagged(self) -> Array:
-        return self.probabilities > self.level
+        return (self.probabilities > self.level) & ~self.spared
 
     @property
     def kept(self) -> Array:
@@ -79,18 +84,24 @@ class Screening:
         return table, xy
 
 
-def screen(inputs: Options, settings: Settings, level: float, feedback: Feedback, pool: bool = False) -> Screening:
+def screen(
+    inputs: Options,
+    settings: Settings,
+    level: float,
+    feedback: Feedback,
+    pool: bool = False,
+    isolated_only: bool = False,
+) -> Screening:
     """Of `inputs`, only the occurrences, predictors, fields and seed count."""
     if not 0.5 <= level < 1:
         raise SdmError(f"LEVEL is {level:g}, but must be at least 0.5 and under 1, such as 0.975.")
     inputs.check_predictors()
+    if isolated_only and inputs.fields:
+        raise SdmError("ISOLATED_ONLY measures distances between raster cells; give PREDICTORS, not FIELDS.")
     points = read_points(inputs.occurrences, feedback, located=not inputs.fields)
-    if not pool and len(species := sorted(set(map(binomial, species_names(points))))) > 1:
-        raise SdmError(
-            f"{points.name} has {len(species):,} species ({', '.join(species[:5])}), and the records of a rare one "
-            "would pass for outliers of the others. Select one species, or set POOL_SPECIES if the names are synonyms."
-        )
-    sites, variables, crs = _sample_environment(points, inputs, feedback)
+    if not pool:
+        require_one_species(points, "the records of a rare one would pass for outliers of the others")
+    sites, variables, crs, grid = _sample_environment(points, inputs, feedback)
     count = RecordCount.of("occurrences", points.name, sites.reason)
     (feedback.warn if count.dropped else feedback.note)(f"{count}.")
     rows = np.flatnonzero(sites.usable)
@@ -108,13 +119,27 @@ def screen(inputs: Options, settings: Settings, level: float, feedback: Feedback
     found = find_outliers(values[first], variables, settings, inputs.seed, feedback)
     names = tuple(variables[j].name for j in found.columns)
     distances, probabilities = found.squared_distances[same], found.probabilities[same]
+    spared = np.zeros(len(first), bool)
+    if isolated_only and grid and sites.cell is not None:
+        spared = ~isolated(places(grid, *sites.cell[rows[first]].T))
+        feedback.note("Only records that are also far from the others on the ground count as outliers.")
     screening = Screening(
-        points, crs, sites.reason, rows, names, values[:, found.columns], distances, probabilities, level, found
+        points,
+        crs,
+        sites.reason,
+        rows,
+        names,
+        values[:, found.columns],
+        distances,
+        probabilities,
+        level,
+        found,
+        spared[same],
     )
     feedback.info(
         f"{screening.flagged.sum():,} of {len(rows):,} records are outliers; chance alone flags {1 - level:.1%}."
     )
-    if (share := np.mean(found.probabilities > level)) > 0.1 + 2 * (1 - level):
+    if (share := screening.flagged[first].mean()) > 0.1 + 2 * (1 - level):
         feedback.warn(
             f"{share:.0%} of the sites are flagged. So many suggest a skewed or divided niche, not errors: look "
             "at them before you discard them, and try fewer predictors or a larger SUBSET."
@@ -122,17 +147,34 @@ def screen(inputs: Options, settings: Settings, level: float, feedback: Feedback
     return screening
 
 
+def isolated(positions: Array) -> Array:
+    """Which of some distinct places are far from the others. The true edge of a niche mostly has neighbours."""
+    from scipy.spatial import KDTree
+
+    second = KDTree(positions).query(positions, 3)[0][:, 2]
+    return second > ISOLATION * np.median(second)
+
+
+def require_one_species(points: Points, harm: str) -> None:
+    if len(species := sorted(set(map(binomial, species_names(points))))) > 1:
+        raise SdmError(
+            f"{points.name} has {len(species):,} species ({', '.join(species[:5])}), and {harm}. Select one species, "
+            "or set POOL_SPECIES if the names are synonyms."
+        )
+
+
 def _sample_environment(
     points: Points, inputs: Options, feedback: Feedback
-) -> tuple[Sites, list[Variable], str | None]:
+) -> tuple[Sites, list[Variable], str | None, Grid | None]:
     if inputs.fields:
         table = TableEnvironment(inputs, feedback)
-        sites, bands, crs = table.at(points, feedback), table.bands, points.crs
+        sites, bands, crs, grid = table.at(points, feedback), table.bands, points.crs, None
     else:
         stack = open_predictors(inputs.predictors, feedback)
         sites, bands, crs = sites_on(points, stack, feedback), stack.bands, given_crs(points, stack.grid)
+        grid = stack.grid
     variables = [
         Variable(band.name, () if band.categorical or column.dtype == object else None)
         for band, column in zip(bands, sites.columns, strict=True)
     ]
-    return sites, variables, crs
+    return sites, variables, crs, grid

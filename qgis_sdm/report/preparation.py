@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from ..core.history import EDITED, SELECTED, Source, Step, with_parsed_sources
 from ..core.wording import listed
+from ..prepare.outliers import ISOLATION
 from ..tables.misplaced import CENTRES, OUTSIDE, TWICE, ZERO
 
 _ROLES = {
@@ -105,6 +106,8 @@ def _outliers(step: Step, output: str) -> str:
     facts = step.facts
     kind = "sample" if facts["COVARIANCE"] == "sample" else facts["COVARIANCE"].upper()
     test = f"Mahalanobis distance, {kind} covariance, level {facts['LEVEL']:g}"
+    if facts.get("ISOLATED_ONLY"):
+        test += f"; only records over {ISOLATION} times the median distance from their second nearest neighbour"
     if output != "OUTPUT_KEPT":
         return f"{facts['OUTLIERS']:,} environmental outliers ({test}) were marked, but not removed."
     return f"Removing environmental outliers ({test}) {_kept(step)}."

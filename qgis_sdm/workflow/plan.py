@@ -45,6 +45,7 @@ class Plan:
     background_size: int = 10_000
     species_name: str | None = None
     keep_doubtful: bool = False
+    pool_species: bool = False
     world_map: str | None = None
     seed: int = 0
 

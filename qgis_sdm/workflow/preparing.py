@@ -18,7 +18,7 @@ from ..geo.crs import WGS84, same_crs, spatial_reference
 from ..methods.mahalanobis import MAHALANOBIS
 from ..prepare.background import GROUP, SparseGroup, even_background
 from ..prepare.limits import Limits
-from ..prepare.outliers import screen
+from ..prepare.outliers import require_one_species, screen
 from ..prepare.records import import_occurrences
 from ..prepare.studyarea import study_area
 from ..rasters.areas import km2_text
@@ -34,7 +34,7 @@ READING = "PRESENCE_FIELD KEEP_DOUBTFUL"  # the parameters that still matter onc
 RASTERS = "PREDICTORS NAMES CATEGORICAL"
 OUTLIER = "environmental outlier"
 # A robust covariance takes the sound edge of a niche for errors too.
-OUTLIER_TEST: dict[str, Any] = {"COVARIANCE": "sample", "LEVEL": 0.999}
+OUTLIER_TEST: dict[str, Any] = {"COVARIANCE": "sample", "LEVEL": 0.999, "ISOLATED_ONLY": True}
 _MOST_OUTLIERS = 0.1  # of the records; more are a population, not errors
 _NOT_CORRECTED = "Sampling effort was not corrected, so places that were searched more may look more suitable."
 
@@ -44,6 +44,8 @@ def clean(work: Work, feedback: Feedback) -> Points:
     source, predictors = cast(PointSource, work.plan.occurrences), work.plan.predictors
     grid_crs = open_predictors(predictors, feedback.quiet()).grid.crs if predictors.rasters else None
     points = import_occurrences(source, Limits(), feedback, grid_crs)
+    if not work.plan.pool_species:
+        require_one_species(points, "a study maps one")
     given = {"INPUT" if source.path else "OCCURRENCES": work.parameters.get("OCCURRENCES")}
     if not source.crs and points.crs and points.crs == grid_crs and not same_crs(grid_crs, WGS84):
         code = spatial_reference(points.crs).GetAuthorityCode(None)
@@ -66,7 +68,9 @@ def remove_outliers(work: Work, points: Points, feedback: Feedback) -> None:
     inputs, level = Options(records, plan.predictors, seed=plan.seed), OUTLIER_TEST["LEVEL"]
     settings = MAHALANOBIS.resolve({"COVARIANCE": OUTLIER_TEST["COVARIANCE"]})
     try:
-        found = screen(inputs, settings, level, feedback.quiet(), pool=True)
+        found = screen(
+            inputs, settings, level, feedback.quiet(), pool=True, isolated_only=OUTLIER_TEST["ISOLATED_ONLY"]
+        )
     except SdmError as error:
         work.done["Outliers"] = f"Not tested. {error}"
         return
@@ -81,8 +85,8 @@ def remove_outliers(work: Work, points: Points, feedback: Feedback) -> None:
         return
     if count:
         feedback.warn(
-            f"Records were left out because their conditions are far from those of the rest ({count:,}). Look at them "
-            f"in {LEFT_OUT}. If they are right, set KEEP_DOUBTFUL."
+            f"Records were left out because both their places and their conditions are far from the rest ({count:,}). "
+            f"Look at them in {LEFT_OUT}. If they are right, set KEEP_DOUBTFUL."
         )
     merged = points.reason.copy()
     merged[points.reason == ""] = reason
@@ -90,7 +94,9 @@ def remove_outliers(work: Work, points: Points, feedback: Feedback) -> None:
     work.parameters["OCCURRENCES"] = replace(imported, name="imported.gpkg", temporary=True)  # no longer what is saved
     step = work.step("outliers", f"OCCURRENCES {READING} {RASTERS} SEED", facts, **OUTLIER_TEST, POOL_SPECIES=True)
     _keep(work, replace(points, reason=merged), step, "OUTPUT_KEPT")
-    work.done["Outliers"] = f"Each record's conditions were compared with those of the rest. {_outcome(reason)}"
+    work.done["Outliers"] = (
+        f"Each record's place and conditions were compared with those of the rest. {_outcome(reason)}"
+    )
 
 
 def draw_area(work: Work, feedback: Feedback) -> None:
@@ -122,7 +128,13 @@ def choose_background(work: Work, feedback: Feedback) -> PointSource | None:
         return None
     try:
         table, xy, crs = even_background(
-            plan.predictors, plan.background_size, plan.seed, feedback, plan.study_area, group=plan.target_group
+            plan.predictors,
+            plan.background_size,
+            plan.seed,
+            feedback,
+            plan.study_area,
+            group=plan.target_group,
+            exported=False,
         )
     except SparseGroup as error:
         feedback.warn(f"{_NOT_CORRECTED} {error}")

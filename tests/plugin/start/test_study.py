@@ -160,6 +160,29 @@ def test_a_layer_loses_its_wrong_records_and_a_sparse_target_group_is_not_used(r
     assert Path("out/records.gpkg").read_bytes() == before
 
 
+def test_the_true_edge_of_a_range_stays_and_the_log_speaks_only_of_the_study(run):
+    folder = shared("data/americas")
+    inputs = {"OCCURRENCES": folder / "bradypus.csv", "PREDICTORS": sorted(folder.glob("bio*.tif"))}
+    inputs["CATEGORICAL"] = "biome"
+    assert run("outliers", **inputs, COVARIANCE="sample", LEVEL=0.999)["OUTLIERS"] > 2
+    Path("out/downloads").mkdir(parents=True)
+    Path("out/downloads/datasets.csv").touch()  # of an earlier study
+    results = run("study", **inputs, TARGET_GROUP=folder / "virtual_background.csv", **QUICK)
+    assert "environmental outlier" not in column("out/left_out.gpkg", "reason")
+    assert "times the median distance" in report().text and "Corrected with a target group" in report().text
+    assert "Class codes" not in results.log and "did not make: downloads/datasets.csv" in results.warnings
+
+
+def test_several_species_are_mapped_as_one_only_on_request(run):
+    table = pd.read_csv("occurrences.csv")[:60]
+    table.iloc[::2, 0] = "Avis altera"
+    table.to_csv("two.csv", index=False)
+    inputs = {"OCCURRENCES": "two.csv", "PREDICTORS": RASTERS, "KEEP_DOUBTFUL": True, **QUICK}
+    with pytest.raises(QgsProcessingException, match=r"2 species .*POOL_SPECIES"):
+        run("study", **inputs)
+    assert "pooled as one species" in run("study", **inputs, POOL_SPECIES=True).warnings
+
+
 @pytest.mark.parametrize(
     ("inputs", "message"),
     [
