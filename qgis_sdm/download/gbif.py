@@ -55,8 +55,10 @@ class Records:
 
     @property
     def credit(self) -> Credit:
+        part = {"random": "a random sample of", "first": "not a fair sample, but the first of"}.get(self.sample)
         return Credit(
-            f"Records of {self.taxon.name} from {self.table['datasetKey'].nunique():,} data sets in GBIF",
+            f"Records of {self.taxon.name} from {self.table['datasetKey'].nunique():,} data sets in GBIF"
+            + (f" ({part} {self.available:,})" if part else ""),
             "each record's own (CC0, CC BY or CC BY-NC), in its column 'license'",
             f"GBIF.org, occurrence search, accessed {self.accessed}. A search has no DOI: get one by registering the "
             "count per data set at https://www.gbif.org/derived-dataset.",

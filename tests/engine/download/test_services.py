@@ -58,6 +58,7 @@ def test_a_capped_download_is_a_fair_sample_or_says_that_it_is_not(services, tax
         assert (len(records.table), records.available) == (100, 400)
         assert (error < 3) == (records.sample == "random") == services.shuffles
         assert ("not a fair sample" in "".join(told.warnings)) != services.shuffles
+        assert ("(a random sample of 400)" if services.shuffles else "not a fair sample") in records.credit.source
 
 
 def test_a_busy_server_is_asked_again_and_a_redirect_is_followed(services, taxon):
