@@ -22,7 +22,18 @@ from qgis_sdm.model.file import FORMAT_VERSION
 MODELS = Path(__file__).resolve().parent.parent / "tests" / "models"
 
 _SMALL = {"TREES": 5, "BAGS": 3, "SIZE": 2}
-_MAPPED = ("drawn", "offsets", "tuned", "gaussian", "ensemble", "exported", "imported", "borrowed")
+_MAPPED = (
+    "drawn",
+    "offsets",
+    "tuned",
+    "gaussian",
+    "ensemble",
+    "exported",
+    "imported",
+    "borrowed",
+    "spatial",
+    "surveyed",
+)
 
 
 def schema() -> dict[str, list[str]]:
@@ -81,6 +92,9 @@ def write_mapped(folder: Path) -> None:
         run("plugandplay", *study, "NUMERATOR=gaussian", "DENOMINATOR=gaussian", "OUTPUT_MODEL=gaussian.sdm")
         run("randomforest", *study, "TREES=5", "OUTPUT_MODEL=forest.sdm")
         run("ensemble", "MODELS=drawn.sdm", "MODELS=forest.sdm", "OUTPUT_MODEL=ensemble.sdm")
+        run("maxent", *study, "SPATIAL=true", "OUTPUT_MODEL=spatial.sdm")
+        pd.read_csv(work / "survey.csv")[:100].to_csv(work / "surveys.csv", index=False)
+        run("addsurveys", "MODEL=drawn.sdm", "SURVEYS=surveys.csv", *rasters, "OUTPUT_MODEL=surveyed.sdm")
         run("exportmodel", "MODEL=drawn.sdm", "OUTPUT_MODEL=exported.sdm", "OUTPUT_LAMBDAS=java.lambdas")
         run("importlambdas", "INPUT=java.lambdas", "OUTPUT_MODEL=imported.sdm")
         run("manyspecies", "OCCURRENCES=three.csv", *study[1:], "METHOD=auto", "OUTPUT_FOLDER=many")

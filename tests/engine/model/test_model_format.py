@@ -8,6 +8,7 @@ import pytest
 
 import qgis_sdm
 from qgis_sdm.core.feedback import Feedback
+from qgis_sdm.model.file import FORMAT_VERSION
 from support import read_raster
 from tools.models import MODELS, schema
 
@@ -24,7 +25,7 @@ def test_a_stored_model_opens_whole(path):
 
 
 def test_the_stored_classes_are_those_of_this_format_version():
-    expected = json.loads((max(MODELS.glob("v*")) / "expected.json").read_text())["fields"]
+    expected = json.loads((MODELS / f"v{FORMAT_VERSION}" / "expected.json").read_text())["fields"]
     assert all(set(names) <= set(schema()[tag]) for tag, names in expected.items()), (
         "see 'Changing the format' in docs/model-format.md"
     )
@@ -50,7 +51,9 @@ def test_a_stored_model_gives_its_stored_map_and_range(path, run, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "path", [path for path in MAPPED if path.stem in ("drawn", "offsets", "tuned")], ids=lambda path: path.stem
+    "path",
+    [path for path in MAPPED if path.stem in ("drawn", "offsets", "tuned")],
+    ids=lambda path: f"{path.parts[-3]}-{path.stem}",
 )
 def test_a_stored_model_can_be_tuned(path, run, tmp_path):
     run("tune", MODEL=path, METRIC="auc", GRID="REGULARIZATION=3,4", OUTPUT_MODEL=tmp_path / "tuned.sdm")
