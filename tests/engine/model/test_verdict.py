@@ -100,7 +100,12 @@ def test_the_baseline_is_the_better_of_two_plain_distances(isle, scheme, seed):
     for fold in samples.folds:
         known, held = xy[samples.presence & (samples.fold != fold)], samples.presence & (samples.fold == fold)
         distances = cdist(xy, known).min(axis=1), cdist(xy, [known.mean(axis=0)])[:, 0]
-        aucs.append([mannwhitneyu(d[~samples.presence], d[held]).statistic / (2000 * held.sum()) for d in distances])
+        aucs.append(
+            [
+                mannwhitneyu(d[~samples.presence], d[held], method="asymptotic").statistic / (2000 * held.sum())
+                for d in distances
+            ]
+        )
     found = baseline_aucs(replace(samples, xy=xy + 5e6), samples.folds)
     assert found == {"location": pytest.approx(np.mean(aucs, axis=0).max())}
 
