@@ -25,6 +25,7 @@ from .settings import Setting, Settings
 
 _LEAST_PENALTY, _MOST_PENALTY = 1e-5, 1e6  # the least only keeps collinear or separating terms finite
 _MOST_ROUNDS = 100
+_ROWS_AT_ONCE = 4096  # so that the design matrix is never copied whole
 _SETTLED = 0.02  # the largest change of a term's degrees of freedom in a round
 
 
@@ -110,9 +111,11 @@ def _point_process(records: Array, background: Array, weights: Array) -> Callabl
         mean = matmul(shares, background)
 
         def information() -> Array:
-            rows = np.flatnonzero(shares > 1e-9 / len(shares))
-            scaled = (background[rows] - mean) * np.sqrt(count * shares[rows])[:, None]
-            return matmul(scaled.T, scaled)
+            relevant, total = np.flatnonzero(shares > 1e-9 / len(shares)), np.zeros((len(beta), len(beta)))
+            for rows in np.split(relevant, range(_ROWS_AT_ONCE, len(relevant), _ROWS_AT_ONCE)):
+                scaled = (background[rows] - mean) * np.sqrt(count * shares[rows])[:, None]
+                total += matmul(scaled.T, scaled)
+            return total
 
         return _Likelihood(totals @ beta - count * log_total, totals - count * mean, information)
 
@@ -166,7 +169,11 @@ def _fit(training: TrainingData, settings: Settings, feedback: Feedback) -> GamF
     bases, sizes = zip(*(_basis(*each, settings) for each in columns), strict=True)
 
     def design(values: Array) -> Array:
-        return np.column_stack([np.ones(len(values)), *(basis(x) for basis, x in zip(bases, values.T, strict=True))])
+        matrix = np.ones((len(values), 1 + sum(map(sum, sizes))))
+        for start in range(0, len(values), _ROWS_AT_ONCE):
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            matrix[rows, 1:] = np.column_stack([basis(x) for basis, x in zip(bases, values[rows].T, strict=True)])
+        return matrix
 
     if training.absences:
         cases = cases_of(training)
