@@ -9,6 +9,7 @@ dependencies:
   - r-maxnet
   - r-mgcv
   - r-biomod2
+  - r-r.utils  # biomod2 loads it without depending on it
   - r-mass
   - r-gbm
   - r-randomforest
