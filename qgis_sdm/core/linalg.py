@@ -9,7 +9,7 @@ from __future__ import annotations
 import ctypes
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -110,4 +110,4 @@ def scipy_eigh(a: Array) -> tuple[Array, Array]:
 
 matmul: Callable[..., Array] = np.matmul if NUMPY_HAS_BLAS else scipy_matmul
 solve: Callable[[Array, Array], Array] = np.linalg.solve if NUMPY_HAS_BLAS else scipy_solve
-eigh: Callable[[Array], tuple[Array, Array]] = np.linalg.eigh if NUMPY_HAS_BLAS else scipy_eigh
+eigh = cast(Callable[[Array], tuple[Array, Array]], np.linalg.eigh if NUMPY_HAS_BLAS else scipy_eigh)

@@ -117,7 +117,7 @@ def _point_process(records: Array, background: Array, weights: Array) -> Callabl
                 total += matmul(scaled.T, scaled)
             return total
 
-        return _Likelihood(totals @ beta - count * log_total, totals - count * mean, information)
+        return _Likelihood(float(totals @ beta) - count * log_total, totals - count * mean, information)
 
     return likelihood
 

@@ -137,7 +137,7 @@ class Model:
     def can_be_scored(self) -> bool:
         """It has samples; and if they are surveys, these both found and missed the species."""
         samples = self.samples
-        return samples is not None and (not samples.absences or 0 < samples.presence.mean() < 1)
+        return samples is not None and (not samples.absences or 0 < float(samples.presence.mean()) < 1)
 
     @property
     def training_rows(self) -> Array:

@@ -96,5 +96,5 @@ def _weighted_cdf(column: Array, weights: Array) -> tuple[Array, Array]:
     order = np.argsort(column)
     ordered, below = column[order], np.r_[0, np.cumsum(weights[order])]
     knots = round_quantiles(ordered, _SHARES)
-    reached = sum(below[ordered.searchsorted(knots, side)] for side in ("left", "right")) / 2
+    reached = (below[ordered.searchsorted(knots, "left")] + below[ordered.searchsorted(knots, "right")]) / 2
     return knots, np.r_[0, reached[1:-1], below[-1]][: len(knots)]
