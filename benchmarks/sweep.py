@@ -48,6 +48,8 @@ def with_each_model(name, parameters):
     """The run with its label, and for a tool that takes a model, the same on the other models."""
     yield f"`{name}`", parameters
     for method in MODELS[1:] if {"MODEL", "MODELS"} & set(parameters) or name == "manyspecies" else ():
+        if name == "tune" and not METHODS[method].settings:
+            continue
         own = {"METHOD": method} if name == "manyspecies" else {}
         for key, value in parameters.items():
             if key == "MODELS":
@@ -119,6 +121,9 @@ def runs(folder, scale):
         "surveysites": points | {"INPUT": folder / "later.tif", "OCCURRENCES": records},
         "manyspecies": stack | {"OCCURRENCES": group, "OUTPUT_FOLDER": folder / "many"},
         "scenarios": model | stack | {"SCENARIOS": future[:2], "OUTPUT_FOLDER": folder / "outlook"},
+        "studyarea": points | {"OCCURRENCES": records, "POINTS_CRS": "EPSG:32728"},
+        "addsurveys": model | stack | a_map | a_model | {"SURVEYS": folder / "survey.csv"},
+        "study": fit | {"TARGET_GROUP": group, "OUTPUT_FOLDER": folder / "study"},
         "exportmodel": model | a_model | {"OUTPUT_LAMBDAS": folder / "maxent.lambdas"},
         "importlambdas": a_model | {"INPUT": folder / "maxent.lambdas"},
         "biaschain": fit | a_map | {"TARGET_GROUP": group},

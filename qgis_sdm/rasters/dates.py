@@ -33,7 +33,7 @@ def band_date(band: gdal.Band, metadata: Mapping[str, str], description: str) ->
                 days = float(text) * _DAYS[unit] * _YEAR / year
                 # A step that is not in true days is only near its date, and must not slip into the month before.
                 exact = year == _YEAR and unit not in ("month", "year")
-                day = _day(*since.groups()[1:]) + int(np.floor(days + (1e-6 if exact else 3)))
+                day = _day(*since.groups()[1:]) + np.timedelta64(int(np.floor(days + (1e-6 if exact else 3))), "D")
                 return str(day if exact else day.astype("datetime64[M]"))
             if re.fullmatch(r"time|years?|decade", axis, re.IGNORECASE) and 1800 <= float(text) <= 2300:
                 return str(int(float(text)))
