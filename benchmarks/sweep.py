@@ -117,6 +117,7 @@ def runs(folder, scale):
         "rangechange": a_map | {"BEFORE": folder / "range.tif", "AFTER": folder / "range.tif"},
         "overlap": a_map | {"MAPS": [folder / "maxent.tif", folder / "later.tif"], "OUTPUT_TABLE": folder / "out.csv"},
         "assess": page
+        | {"POINTS_CRS": "EPSG:32728"}
         | {"OCCURRENCES": records, "RANGE": folder / "range.tif", "PROTECTED_AREAS": folder / "expert_range.gpkg"},
         "surveysites": points | {"INPUT": folder / "later.tif", "OCCURRENCES": records},
         "manyspecies": stack | {"OCCURRENCES": group, "OUTPUT_FOLDER": folder / "many"},
