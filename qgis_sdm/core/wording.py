@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from numbers import Integral, Real
 from typing import Any
 
@@ -28,3 +28,8 @@ def listed(names: Iterable[str]) -> str:
     """'a, b and c'."""
     *first, last = list(names) or ["none"]
     return f"{', '.join(first)} and {last}" if first else last
+
+
+def first_few(names: Sequence[str], most: int) -> str:
+    """'a, b, …'."""
+    return ", ".join(names[:most]) + ", …" * (len(names) > most)

@@ -68,10 +68,9 @@ def write_richness(models: Sequence[Path], loaded: LoadedJob, stack: Stack, path
     with MapWriter(path, grid, [description]) as writer:
         writer.metadata = inherited_metadata(map_beside(model).bands[0] for model in models)
         for number, strip in enumerate(strips):
-            term = (
-                partial(mapped, strip=strip) if as_mapped else partial(predicted, strip=strip, block=stack.read(strip))
-            )
-            total = np.where(complete(stack.read(strip)), 0, np.nan) if buffered else np.zeros(strip.shape)
+            block = stack.read(strip) if buffered or not as_mapped else np.empty(0)
+            term = partial(mapped, strip=strip) if as_mapped else partial(predicted, strip=strip, block=block)
+            total = np.where(complete(block), 0, np.nan) if buffered else np.zeros(strip.shape)
             terms = threaded(term, models, summing.part(number / len(strips), (number + 1) / len(strips)))
             for found, model in zip(terms, models, strict=True):
                 values = np.heaviside(found - cuts[model], 1) if cuts else found

@@ -11,6 +11,7 @@ from ..core.arrays import Array, first_of_each, row_keys
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.sources import PointSource
+from ..core.wording import first_few
 from ..study.study import read_further_points
 from ..tables.columns import is_named
 from ..tables.coordinates import name_key
@@ -72,7 +73,7 @@ class SurveyTable:
         named = self.of_species(name) if several or (not self._field and _look_up(name, self._columns)) else None
         if named is None and several:
             raise SdmError(
-                f"{self.points.name} names {', '.join(self.names[:10])}{', …' * (len(self.names) > 10)}, but "
+                f"{self.points.name} names {first_few(self.names, 10)}, but "
                 f"has no surveys of '{name}'. Set SPECIES_NAME to the name that the table has for the species."
             )
         if named is None and not self._marks:

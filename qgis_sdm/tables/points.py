@@ -14,6 +14,7 @@ from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.sources import PointSource
+from ..core.wording import first_few
 from ..geo.crs import WGS84, fits_degrees, is_geographic
 from . import vocabulary as known
 from .columns import columns_named, is_named
@@ -369,5 +370,4 @@ def _drop_misplaced(points: Points, world_map: str | None, feedback: Feedback) -
 
 
 def _listed(names: Iterable[str]) -> str:
-    shown = [name[:40] for name in names]
-    return ", ".join(shown[:60]) + (", …" if len(shown) > 60 else "")
+    return first_few([name[:40] for name in names], 60)

@@ -15,6 +15,7 @@ from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.sources import PolygonSource, Region
+from ..core.wording import first_few
 from .columns import by_text, columns_named
 from .flags import flagged
 from .numerals import MISSING, tidy
@@ -63,21 +64,19 @@ def _of_other_species(
         wanted = wanted.intersection(mapped) or wanted  # the other names are then synonyms
     if len(mapped) < 2:
         if mapped and " " in mapped[0] and (others := sorted(each for each in wanted - set(mapped) if " " in each)):
-            feedback.warn(f"'{name}' is the range of {mapped[0]}, but is used for {_some(others)}.")
+            feedback.warn(f"'{name}' is the range of {mapped[0]}, but is used for {first_few(others, 5)}.")
         return np.zeros(len(table), bool)
     if len(wanted) == 1 and wanted <= set(mapped):
         return names != wanted.pop()
     used_for = (
-        f"is used for {_some(sorted(wanted))}" if wanted else "no SPECIES_NAME or species column says which is meant"
+        f"is used for {first_few(sorted(wanted), 5)}"
+        if wanted
+        else "no SPECIES_NAME or species column says which is meant"
     )
     raise SdmError(
-        f"'{name}' has the ranges of {len(mapped):,} species ({_some(mapped)}), and {used_for}. Filter the layer to "
-        "one species, or save its polygons as a file of their own."
+        f"'{name}' has the ranges of {len(mapped):,} species ({first_few(mapped, 5)}), and {used_for}. Filter the "
+        "layer to one species, or save its polygons as a file of their own."
     )
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:5]) + (", …" if len(names) > 5 else "")
 
 
 def _species(name: str) -> str:

@@ -37,7 +37,8 @@ def by_row(
         return unchanged
     column, systems = found
     systems[degrees & (systems == "")] = crs if crs and is_geographic(crs) else WGS84
-    stated = [system for system in pd.unique(systems[placed & xy.any(axis=1)]) if system]
+    nonzero = xy.any(axis=1)
+    stated = [system for system in pd.unique(systems[placed & nonzero]) if system]
     if not stated or (len(stated) == 1 and crs):
         return unchanged
     if len(stated) == 1:
@@ -45,9 +46,9 @@ def by_row(
             f"{name}: column “{column}” gives the CRS, {'WGS 84' if stated == [WGS84] else crs_name(stated[0])}."
         )
         return xy, stated[0], unchanged[2]
-    lonlat = np.where(xy.any(axis=1, keepdims=True), np.nan, xy)
+    lonlat = np.where(np.expand_dims(nonzero, 1), np.nan, xy)
     for system in stated:
-        rows = (systems == system) & xy.any(axis=1)
+        rows = (systems == system) & nonzero
         lonlat[rows] = transform(xy[rows], system, WGS84)
     feedback.note(
         f"{name}: column “{column}” gives {len(stated)} coordinate systems. Each row was converted from its own."

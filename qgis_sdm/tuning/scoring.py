@@ -100,6 +100,10 @@ class Criterion:
         """The value signed so that higher is better. NaN becomes −inf."""
         return -math.inf if math.isnan(value) else -value if self.lower_is_better else value
 
+    def worse(self, value: float, than: float) -> bool:
+        """Whether it is worse by more than noise."""
+        return self.utility(value) < self.utility(than) - self.noise
+
     @property
     def name(self) -> str:
         return self.label if self.by_aicc else f"validation {self.label}"

@@ -264,7 +264,7 @@ class Search:
 
     def _check_winner(self, best: Trial) -> None:
         feedback, criterion, start = self._feedback, self.criterion, self.start.score.value
-        if criterion.utility(best.score.value) < criterion.utility(start) - criterion.noise:
+        if criterion.worse(best.score.value, start):
             feedback.warn(
                 f"The best candidate's {criterion.label}, {best.score.value:.4f}, is worse than that of the "
                 f"model before tuning, {start:.4f}; keep that model, or add its settings to GRID."

@@ -42,9 +42,7 @@ class ImportanceSelection(Selection):
             return None
         for name in self._candidates(importance):
             (subset,) = self.without_each([name])
-            worse = (
-                self._jackknife and criterion.utility(subset.score.value) < criterion.utility(start) - criterion.noise
-            )
+            worse = self._jackknife and criterion.worse(subset.score.value, start)
             removed = not (worse or subset.score.failure)
             self.record(name, subset.score, removed, "Worse than the starting model" if worse else "Unimportant")
             if removed:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from dataclasses import replace
 from typing import Any, cast
 
@@ -13,6 +12,7 @@ from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.history import Step
+from ..core.ledger import RecordCount
 from ..core.sources import PointSource, PolygonSource
 from ..geo.crs import WGS84, same_crs, spatial_reference
 from ..methods.mahalanobis import MAHALANOBIS
@@ -167,8 +167,8 @@ def _keep(work: Work, points: Points, step: Step, output: str) -> None:
 
 
 def _counts(reason: Array) -> dict[str, Any]:
-    dropped = dict(Counter(reason[reason != ""]).most_common())
-    return {"READ": len(reason), "KEPT": int((reason == "").sum()), "DROPPED": dropped}
+    count = RecordCount.of("records", "", reason)
+    return {"READ": count.read, "KEPT": count.used, "DROPPED": count.dropped}
 
 
 def _outcome(reason: Array) -> str:
