@@ -16,7 +16,6 @@ from ..core.ledger import RecordCount
 from ..core.sources import PointSource, PolygonSource
 from ..geo.crs import WGS84, same_crs, spatial_reference
 from ..methods.mahalanobis import MAHALANOBIS
-from ..prepare.background import GROUP, SparseGroup, even_background
 from ..prepare.limits import Limits
 from ..prepare.outliers import require_one_species, screen
 from ..prepare.records import import_occurrences
@@ -28,7 +27,7 @@ from ..rasters.sites import sites_on
 from ..study.options import Options
 from ..tables.frames import joined
 from ..tables.points import Points, read_points
-from .plan import AREA, BACKGROUND, LEFT_OUT, RECORDS, Layer, Work
+from .plan import AREA, LEFT_OUT, RECORDS, Layer, Work
 
 READING = "PRESENCE_FIELD KEEP_DOUBTFUL"  # the parameters that still matter once the records are a layer
 RASTERS = "PREDICTORS NAMES CATEGORICAL"
@@ -36,7 +35,6 @@ OUTLIER = "environmental outlier"
 # A robust covariance takes the sound edge of a niche for errors too.
 OUTLIER_TEST: dict[str, Any] = {"COVARIANCE": "sample", "LEVEL": 0.999, "ISOLATED_ONLY": True}
 _MOST_OUTLIERS = 0.1  # of the records; more are a population, not errors
-_NOT_CORRECTED = "Sampling effort was not corrected, so places that were searched more may look more suitable."
 
 
 def clean(work: Work, feedback: Feedback) -> Points:
@@ -50,7 +48,7 @@ def clean(work: Work, feedback: Feedback) -> Points:
     if not source.crs and points.crs and points.crs == grid_crs and not same_crs(grid_crs, WGS84):
         code = spatial_reference(points.crs).GetAuthorityCode(None)
         given["POINTS_CRS"] = f"{spatial_reference(points.crs).GetAuthorityName(None)}:{code}" if code else points.crs
-    step = work.step("importoccurrences", f"{_columns(work, 'OCCURRENCES')} {READING}", _counts(points.reason), **given)
+    step = work.step("importoccurrences", f"{placing(work, 'OCCURRENCES')} {READING}", _counts(points.reason), **given)
     _keep(work, points, step, "OUTPUT")
     work.done["Records"] = f"Read {len(points.x):,} rows of '{points.name}'. {_outcome(points.reason)}"
     return points
@@ -118,39 +116,7 @@ def draw_area(work: Work, feedback: Feedback) -> None:
     )
 
 
-def choose_background(work: Work, feedback: Feedback) -> PointSource | None:
-    """As sdm:background with a target group. None leaves the fit to draw its own."""
-    plan = work.plan
-    work.done["Sampling effort"] = "Not corrected: the records were compared with the whole study area."
-    if plan.target_group is None:
-        remedy = "Give a TARGET_GROUP" + ("." if plan.species else ", or a name as SPECIES to get one from GBIF.")
-        feedback.warn(f"{_NOT_CORRECTED} {remedy}")
-        return None
-    try:
-        table, xy, crs = even_background(
-            plan.predictors,
-            plan.background_size,
-            plan.seed,
-            feedback,
-            plan.study_area,
-            group=plan.target_group,
-            exported=False,
-        )
-    except SparseGroup as error:
-        feedback.warn(f"{_NOT_CORRECTED} {error}")
-        return None
-    names = f"{RASTERS} BACKGROUND_SIZE STUDY_AREA TARGET_GROUP {_columns(work, 'TARGET_GROUP')} KEEP_DOUBTFUL SEED"
-    work.parameters["BACKGROUND"] = work.saved(BACKGROUND, work.step("background", names))
-    work.layers[BACKGROUND] = Layer(table, xy, crs)
-    searched = int((table.iloc[:, 0] == GROUP).sum())
-    work.done["Sampling effort"] = (
-        f"Corrected with a target group: the records were compared with {searched:,} cells where it was recorded, and "
-        f"{len(table) - searched:,} random cells."
-    )
-    return PointSource(BACKGROUND, table=table, x=xy[:, 0], y=xy[:, 1], crs=crs)
-
-
-def _columns(work: Work, table: str) -> str:
+def placing(work: Work, table: str) -> str:
     """The parameters that place a table's rows. They are for the user's own, not for a download."""
     return "" if table in work.credits else "X_FIELD Y_FIELD POINTS_CRS"
 

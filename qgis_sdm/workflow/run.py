@@ -33,9 +33,10 @@ from ..study.fitting import fit_species
 from ..study.options import Options
 from ..study.study import Study
 from ..surveys.adding import add_surveys
+from .effort import choose_background
 from .fetching import fetch_climate, fetch_records, fetch_target_group
 from .plan import MODEL, RANGE, SCENARIOS, SUITABILITY, UNCERTAINTY, Work
-from .preparing import RASTERS, READING, choose_background, clean, draw_area, remove_outliers
+from .preparing import RASTERS, READING, clean, draw_area, remove_outliers
 
 _MAPPING = f"{RASTERS} STUDY_AREA EXPERT_MAP"
 
