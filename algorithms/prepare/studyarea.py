@@ -39,8 +39,9 @@ class StudyArea(Algorithm):
             p.number(
                 "BUFFER_KM",
                 "Distance (km)",
-                "How far the species could have spread. If empty, the median distance between two records, but from 50 "
-                "to 1,000 km. With regions, a distance adds those that come this near to a record.",
+                "How far the species could have spread. If empty, about the radius of its range, but from 50 to "
+                "1,000 km. It is measured from the centres of coarse squares that hold records, so that the edge gives "
+                "no record away. With regions, a distance adds those that come this near to a record.",
                 None,
                 0,
                 MAX_DISTANCE_KM,

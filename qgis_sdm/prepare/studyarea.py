@@ -12,19 +12,16 @@ from ..core.feedback import Feedback
 from ..core.sources import PointSource, PolygonSource
 from ..geo.buffers import buffer
 from ..geo.crs import WGS84
-from ..geo.distances import in_space
 from ..geo.grid import Grid
-from ..geo.ground import along_ground
 from ..geo.hull import convex_hull
 from ..geo.libgdal import ogr
+from ..geo.reach import generalised, reach_km
 from ..geo.shapes import area_km2, contains, parts, union, within_180
 from ..rasters.areas import km2_text
 from ..rasters.polygons import geometries
 from ..tables.points import pooled_name
 from .records import places_on_earth, with_reasons
 
-_LEAST_KM, _MOST_KM = 50, 1000  # of a buffer that we choose
-_COMPARED = 1000  # places, at most, whose distances choose it
 _WORLD = Grid(-180, 90, 1, 1, 180, 360, WGS84)
 
 
@@ -42,7 +39,7 @@ def study_area(
     buffer_km: float | None = None,
     regions: PolygonSource | None = None,
 ) -> StudyArea:
-    """`shape` is "buffer", "hull" or "regions". Without `buffer_km`, the first two get `default_buffer_km`."""
+    """`shape` is "buffer", "hull" or "regions". Without `buffer_km`, the first two get `reach_km`."""
     if (shape == "regions") != (regions is not None):
         raise SdmError("REGIONS and the SHAPE 'regions' go together; give both or neither.")
     if shape == "buffer" and buffer_km == 0:
@@ -51,31 +48,19 @@ def study_area(
     points = with_reasons(points, points.reason, feedback)
     lonlat = np.unique(lonlat[points.reason == ""], axis=0)
     if buffer_km is None and regions is None:
-        buffer_km = default_buffer_km(lonlat)
+        buffer_km = reach_km(lonlat)
         feedback.info(f"BUFFER_KM is empty, so {buffer_km:g} km was chosen from the spread of the records.")
     km = buffer_km or 0.0
     if regions is not None:
         outline = _regions_holding(lonlat, km, regions, feedback)
     else:
-        outline = convex_hull(lonlat, km) if shape == "hull" else buffer(lonlat, km, feedback)
+        places = generalised(lonlat, km) if km else lonlat
+        outline = convex_hull(places, km) if shape == "hull" else buffer(places, km, feedback)
     if outline.IsEmpty():
         raise SdmError(f"The records of {points.name} lie on one line, so their hull has no area; give a BUFFER_KM.")
     km2, name = area_km2(outline), f"{pooled_name(points, feedback)}: study area"
     feedback.info(f"The study area covers {km2_text(km2)}, land and sea together.")
     return StudyArea(PolygonSource(name, (bytes(outline.ExportToWkb()),), WGS84), km2, km)
-
-
-def default_buffer_km(lonlat: Array) -> float:
-    """The median distance between two places, which is about the radius of a compact range, within limits.
-
-    A species has shown that it can travel that far. Its range then fills about a quarter of the area, which leaves
-    places to contrast it with. A median is not moved by a few stray records.
-    """
-    from scipy.spatial.distance import pdist
-
-    some = lonlat[np.random.default_rng(0).permutation(len(lonlat))[:_COMPARED]]
-    apart = along_ground(_WORLD, pdist(in_space(*some.T))) if len(some) > 1 else 0
-    return float(f"{np.clip(np.median(apart), _LEAST_KM, _MOST_KM):.2g}")
 
 
 def _regions_holding(lonlat: Array, km: float, regions: PolygonSource, feedback: Feedback) -> ogr.Geometry:

@@ -1,4 +1,4 @@
-"""The cells within a true distance of some records, as one band on a grid."""
+"""The cells within a true distance of the squares that hold some records, as one band on a grid."""
 
 from __future__ import annotations
 
@@ -6,11 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..core.arrays import Array, first_of_each, row_keys
+from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..geo.crs import WGS84, transform
 from ..geo.distances import chord, in_space
 from ..geo.grid import Grid, Window
+from ..geo.reach import generalised
 from .alignment import Layer
 from .files import Band
 from .sites import Sites
@@ -33,8 +34,13 @@ def buffer_round(xy: Array, km: float, grid: Grid, name: str) -> Stack:
     return Stack(grid, (layer,), layer.bands)
 
 
+def _placed(xy: Array, grid: Grid) -> Array:
+    """In WGS 84. A grid without a CRS is a plane in metres, and its places are in km."""
+    return transform(xy, grid.crs, WGS84) if grid.crs else xy / 1000
+
+
 class _Buffer(Layer):
-    """1 where a cell's centre is within a true distance of any point."""
+    """1 where a cell's centre is within a true distance of the centre of any point's square."""
 
     def __init__(self, xy: Array, km: float, grid: Grid, name: str) -> None:
         from scipy.spatial import KDTree
@@ -43,7 +49,8 @@ class _Buffer(Layer):
             raise SdmError(f"{name} has no usable coordinates to draw a buffer round.")
         self.bands, self.block = (Band("buffer", source=f"the {km:g} km buffer round {name}"),), (256, 256)
         self._grid, self._reach = grid, chord(km) if grid.crs else km
-        self._tree = KDTree(self._places(xy[first_of_each(row_keys(xy))]))
+        centres = generalised(_placed(xy, grid), km, bool(grid.crs))
+        self._tree = KDTree(in_space(*centres.T) if grid.crs else centres)
 
     def fill(self, window: Window, out: Sequence[Array]) -> None:
         down, across = (-(-side // _PATCH) + 1 for side in window.shape)
@@ -63,8 +70,9 @@ class _Buffer(Layer):
         return self._grid.centres(np.column_stack([rows + window.row, columns + window.column]))
 
     def _places(self, xy: Array) -> Array:
-        """In km. A grid without a CRS is a plane in metres."""
-        return in_space(*transform(xy, self._grid.crs, WGS84).T) if self._grid.crs else xy / 1000
+        """In km."""
+        placed = _placed(xy, self._grid)
+        return in_space(*placed.T) if self._grid.crs else placed
 
     def _distance(self, places: Array, limit: float) -> Array:
         """To the nearest point: infinite beyond the limit, and NaN off the globe."""

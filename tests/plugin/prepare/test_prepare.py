@@ -8,6 +8,7 @@ from pages import MARKUP, Parsed
 from pyproj import Geod, Transformer
 from qgis.core import QgsProcessingException, QgsVectorLayer
 
+from qgis_sdm.geo.reach import generalised
 from support import CONTINUOUS, exact_csv, read_raster, reference, shared, sloth, write_polygon, write_raster
 
 GEOD = Geod(ellps="WGS84")
@@ -202,8 +203,9 @@ def test_a_buffer_holds_just_the_cells_within_its_true_distance(run, tmp_path, c
     rows, columns = np.indices((200, 200)).reshape(2, -1) + 0.5
     to_degrees = Transformer.from_crs(crs, 4326, always_xy=True).transform
     cells = np.column_stack(to_degrees(transform[0] + columns * transform[1], transform[3] + rows * transform[5]))
-    within = (km_between(cells, np.array(centres)).min(axis=1) <= 90).sum()
-    assert km_between(np.column_stack(to_degrees(drawn.x, drawn.y)), np.array(centres)).min(axis=1).max() <= 90.0001
+    centres = generalised(np.array(centres), 90)
+    within = (km_between(cells, centres).min(axis=1) <= 90).sum()
+    assert km_between(np.column_stack(to_degrees(drawn.x, drawn.y)), centres).min(axis=1).max() <= 90.0001
     assert len(drawn) == pytest.approx(within, abs=2)
     with pytest.raises(QgsProcessingException, match="BUFFER_KM"):
         run("background", **inputs)

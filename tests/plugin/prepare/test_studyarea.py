@@ -10,6 +10,7 @@ from osgeo import ogr
 from qgis.core import QgsProcessingException
 
 import qgis_sdm as sdm
+from qgis_sdm.geo.reach import generalised
 from support import read_raster, write_raster
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -54,7 +55,7 @@ def test_a_buffer_holds_just_what_is_within_the_distance(draw, middle, spread):
     records = records[km_to_nearest(records, records[[np.abs(records - middle).sum(axis=1).argmin()]]) > 150]
     probes = np.clip(middle + spread * random.uniform(-1.3, 1.3, (500, 2)), (-999, -90), (999, 90))
     probes[:, 0] = (probes[:, 0] + 180) % 360 - 180
-    km = km_to_nearest(probes, records)
+    km = km_to_nearest(probes, generalised(records, 60))
     clear = np.abs(km - 60) > 0.6
     assert (holds(draw(records, BUFFER_KM=60)[1], probes) == (km < 60))[clear].all()
     assert 50 < (km < 60).sum() < 450
@@ -64,7 +65,7 @@ def test_the_default_distance_follows_the_range_and_not_a_stray(draw):
     square = np.random.default_rng(0).uniform(0, 5, (300, 2))  # the median distance in a square is 0.512 of its side
     for records, km in ((square, 285), (np.vstack([square, (100, 40)]), 285), (square / 100, 50), (square * 15, 1000)):
         _, shape = draw(records, SHAPE="buffer")
-        assert (records[:, 1].min() - shape.GetEnvelope()[2]) * 110.6 == pytest.approx(km, rel=0.05)
+        assert (records[:, 1].min() - shape.GetEnvelope()[2]) * 110.6 == pytest.approx(km, rel=0.2)
 
 
 def test_a_hull_fills_the_space_between_records(draw):
@@ -93,7 +94,7 @@ def test_regions_are_taken_whole(draw, tmp_path):
 
 @pytest.fixture
 def pacific(tmp_path):
-    """Rasters across the date line, a table of two species that live apart, and each cell's km from each species."""
+    """Rasters across the date line, a table of two species that live apart, and each cell's km from their squares."""
     random = np.random.default_rng(0)
     rows, columns = np.mgrid[:50, :100]
     layers = {"heat": np.where(rows < 2, np.nan, np.sin(rows / 4)), "rain": np.cos(columns / 4)}
@@ -104,7 +105,9 @@ def pacific(tmp_path):
     table.to_csv(tmp_path / "both.csv", index=False)
     table[table.species == "middle"].to_csv(tmp_path / "middle.csv", index=False)
     cells = np.column_stack([170.1 + 0.2 * columns.ravel(), 64.9 - 0.2 * rows.ravel()])
-    return rasters, {name: km_to_nearest(cells, xy).reshape(rows.shape) for name, xy in places.items()}
+    return rasters, {
+        name: km_to_nearest(cells, generalised(xy, 150)).reshape(rows.shape) for name, xy in places.items()
+    }
 
 
 def test_a_fit_in_a_buffer_is_a_fit_in_that_study_area(run, pacific, tmp_path):

@@ -1,0 +1,69 @@
+"""The land that a species can have reached: all within some distance of the coarse squares that hold its records.
+
+The centre of a circle is easily found from its edge. So buffers are drawn round the centres of squares that are fixed
+on the globe, and tell no more of a record than its square. One record more or fewer seldom changes the squares.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from ..core.arrays import Array, first_of_each, row_keys
+from .crs import WGS84
+from .distances import in_space
+from .grid import Grid
+from .ground import along_ground
+
+_LEAST_KM, _MOST_KM = 50, 1000  # of a distance that we choose
+_LARGEST_SIDE = 400  # km; it and its halves divide the way from the equator to a pole
+_TO_POLE_KM = 10_000
+_MANY = 500  # squares, which cannot lie within a few sides of one another
+_WORLD = Grid(-180, 90, 1, 1, 180, 360, WGS84)
+
+
+def square_km(km: float) -> float:
+    """The side of the squares for a buffer of this distance: from a quarter to a half of it, up to 400 km."""
+    return _LARGEST_SIDE * 2.0 ** min(0, math.floor(math.log2(km / (2 * _LARGEST_SIDE))))
+
+
+def generalised(xy: Array, km: float, on_earth: bool = True) -> Array:
+    """The centres of the squares that hold (n, 2) places, each once: in WGS 84 degrees, or in km on a plane."""
+    side = square_km(km)
+    if on_earth:
+        height = 90 * side / _TO_POLE_KM
+        lat = np.round(xy[:, 1] / height) * height
+        # With an even number in each row, 0° and 180° are centres, and rounding cannot move a record there to another.
+        half = np.maximum(1, np.round(180 * np.cos(np.radians(lat)) / height))
+        centres = np.column_stack([(np.round(xy[:, 0] / 180 * half) + half) % (2 * half) * 180 / half - 180, lat])
+    else:
+        centres = np.round(xy / side) * side
+    centres += 0.0  # no negative zero
+    return np.unique(centres[first_of_each(row_keys(centres))], axis=0)
+
+
+def reach_km(xy: Array, on_earth: bool = True) -> float:
+    """The typical distance between two squares that hold records, which is about the radius of a compact range.
+
+    A species has shown that it can travel that far. Its range then fills about a quarter of the buffer, which leaves
+    places to contrast it with. A square counts once however often it was searched, so a hot spot of recording does not
+    shrink the distance. The squares double until they are those of the distance that they give.
+    """
+    least = _LEAST_KM
+    while True:
+        km = _spread(generalised(xy, least, on_earth), on_earth)
+        if km < 2 * least or 2 * least > _MOST_KM:
+            return float(math.floor(min(max(km, least), _MOST_KM)))
+        least *= 2
+
+
+def _spread(centres: Array, on_earth: bool) -> float:
+    """The geometric mean of the middle half of the distances. It ignores strays, yet jumps less than a median."""
+    from scipy.spatial.distance import pdist
+
+    if not 1 < len(centres) < _MANY:
+        return 0 if len(centres) < _MANY else math.inf
+    apart = np.sort(along_ground(_WORLD, pdist(in_space(*centres.T))) if on_earth else pdist(centres))
+    quarter = len(apart) // 4
+    return float(np.exp(np.log(np.maximum(apart[quarter : len(apart) - quarter], 1)).mean()))
