@@ -12,6 +12,7 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
+from ..core.reasons import Reason
 from ..core.sources import PointSource, Predictors
 from ..geo.locations import Locations
 from ..model.folds import MIN_RECORDS
@@ -30,7 +31,6 @@ NO_SURVEYS = (
     f"It has no surveys, or under {MIN_SITES} sites, so it keeps its records model: its map is no probability, and is "
     "left out of the richness."
 )
-_AT_SURVEY = "at a surveyed site"
 _MOST_TEACHERS = 60  # species; more hardly change their mean
 
 
@@ -66,8 +66,9 @@ class SpeciesSurveys:
             own, surveyed = records.take(species[name]), self._xy[rows[usable[rows] & ~np.isnan(found)]]
             same = at_sites(Locations(own.xy, own.crs), surveyed)
             # With too few others the species is fitted to them all, and then modelled from its surveys alone.
-            repeated[species[name]] = same & (own.dropping(same, _AT_SURVEY).one_per_cell().usable.sum() >= MIN_RECORDS)
-        study.occurrences = records.dropping(repeated, _AT_SURVEY)
+            others = own.dropping(same, Reason.AT_SURVEY).one_per_cell()
+            repeated[species[name]] = same & (others.usable.sum() >= MIN_RECORDS)
+        study.occurrences = records.dropping(repeated, Reason.AT_SURVEY)
 
     @property
     def content(self) -> Any:

@@ -9,6 +9,7 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
+from ..core.reasons import Reason
 from ..tables import vocabulary as known
 from ..tables.columns import by_text, columns_named
 from ..tables.dates import date_columns, year_spans
@@ -35,9 +36,9 @@ def apply_limits(points: Points, limits: Limits, feedback: Feedback) -> Array:
         reason[rows & kept] = why
         kept[rows] = False
 
-    def unknown(rows: Array, what: str) -> None:
+    def unknown(rows: Array, what: str, why: Reason) -> None:
         if not limits.keep_unknown:
-            drop(rows, f"no {what}")
+            drop(rows, why)
         elif count := (rows & kept).sum():
             feedback.warn(f"{points.name}: {count:,} records state no {what} and were kept. KEEP_UNKNOWN decides this.")
 
@@ -49,7 +50,7 @@ def apply_limits(points: Points, limits: Limits, feedback: Feedback) -> Array:
     if limits.excluded_bases and (column := points.find(known.BASIS_COLUMNS)):
         bases = by_text(points.table[column], _basis)
         for basis in excluded.values():
-            drop(bases == basis, f"basis of record: {basis}")
+            drop(bases == basis, Reason.BASIS.format(basis))
         if count := ((bases == "living") & kept).sum():
             feedback.warn(
                 f"{points.name}: {count:,} living specimens were kept, which may be in zoos or gardens. "
@@ -63,10 +64,10 @@ def apply_limits(points: Points, limits: Limits, feedback: Feedback) -> Array:
         if first > last:
             raise SdmError(f"MIN_YEAR ({first}) is after MAX_YEAR ({last}). Exchange them.")
         earliest, latest, unread = _years(points, kept, feedback)
-        drop(unread, "unreadable date")
-        drop(earliest < first, f"before {first}")
-        drop(latest > last, f"after {last}")
-        unknown(np.isnan(earliest), "year")
+        drop(unread, Reason.UNREADABLE_DATE)
+        drop(earliest < first, Reason.BEFORE.format(first))
+        drop(latest > last, Reason.AFTER.format(last))
+        unknown(np.isnan(earliest), "year", Reason.NO_YEAR)
 
     obscured = np.zeros(len(kept)) if points.obscured_m is None else points.obscured_m
     if limits.uncertainty_m is not None:
@@ -75,17 +76,17 @@ def apply_limits(points: Points, limits: Limits, feedback: Feedback) -> Array:
         )
         if not names and points.obscured_m is None:
             raise _no_column(points, "coordinateUncertaintyInMeters", "MAX_UNCERTAINTY_M")
-        drop(obscured > limits.uncertainty_m, f"obscured by over {limits.uncertainty_m:,.10g} m")
+        drop(obscured > limits.uncertainty_m, Reason.TOO_OBSCURED.format(limits.uncertainty_m))
         stated = obscured > 0
         for name in names[:1]:
             metres = parse_numbers(points.table[name], points.decimal)
             if (unread := metres.unread & kept).any():
                 remedy = "Give it in metres, with no unit."
                 feedback.warn(points.not_a_number(points.table[name], metres, unread, remedy))
-            drop(unread, "unreadable uncertainty")
-            drop(metres.values > limits.uncertainty_m, f"uncertainty over {limits.uncertainty_m:,.10g} m")
+            drop(unread, Reason.UNREADABLE_UNCERTAINTY)
+            drop(metres.values > limits.uncertainty_m, Reason.TOO_UNCERTAIN.format(limits.uncertainty_m))
             stated |= metres.values >= 0
-        unknown(~stated, "coordinate uncertainty")
+        unknown(~stated, "coordinate uncertainty", Reason.NO_UNCERTAINTY)
     elif obscured[kept].any():
         feedback.warn(
             f"{points.name}: {(obscured[kept] > 0).sum():,} records were obscured by their source, by up to "

@@ -11,6 +11,7 @@ from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.ledger import RecordCount
+from ..core.reasons import Reason
 from ..core.sources import PointSource, Predictors, RasterSource, Region
 from ..geo.crs import WGS84, crs_name, fits_degrees, in_wgs84
 from ..rasters.clips import with_clips
@@ -47,7 +48,7 @@ def places_on_earth(source: PointSource, feedback: Feedback, or_absences: bool =
     if points.crs is None:
         raise SdmError(f"{points.name} has no CRS, so distances are unknown. Set POINTS_CRS.")
     lonlat = in_wgs84(np.column_stack([points.x, points.y]), points.crs)
-    points.reason[(points.reason == "") & np.isnan(lonlat[:, 0])] = "impossible coordinates"
+    points.reason[(points.reason == "") & np.isnan(lonlat[:, 0])] = Reason.IMPOSSIBLE_COORDINATES
     return points, lonlat
 
 
@@ -60,7 +61,7 @@ def thin_by_distance(
     points, lonlat = places_on_earth(source, feedback, or_absences=True)
     (lon, lat), reason = lonlat.T, points.reason.copy()
     rows = np.flatnonzero(reason == "")
-    reason[rows] = f"within {km:g} km of a kept record"
+    reason[rows] = Reason.THINNED.format(km)
     reason[
         rows[spaced(lon[rows], lat[rows], km, seed, feedback, _species_codes(points, species, pool, feedback)[rows])]
     ] = ""
@@ -92,7 +93,7 @@ def sample_predictors(
     """
     stack, points = open_predictors(predictors, feedback), _read_records(source, feedback)
     species = _row_species(points)
-    absent = (points.reason == "marked as absent") & np.isfinite(points.x)
+    absent = _absences(points)
     species[absent], points.reason[absent] = "absent", ""
     points, sites = _locate(points, stack, area, feedback)
     remind_of_classes(stack, feedback)
@@ -127,8 +128,12 @@ def _read_records(source: PointSource, feedback: Feedback) -> Points:
     """Read presences, dropping any absences among them. A table of only absences is kept whole."""
     points = read_points(source, feedback)
     if not (points.reason == "").any():
-        points.reason[np.isfinite(points.x) & np.char.endswith(points.reason.astype(str), "as absent")] = ""
+        points.reason[_absences(points)] = ""
     return points
+
+
+def _absences(points: Points) -> Array:
+    return np.isfinite(points.x) & ((points.reason == Reason.MARKED_ABSENT) | (points.reason == Reason.RECORDED_ABSENT))
 
 
 def _locate(points: Points, stack: Stack, area: Region | None, feedback: Feedback) -> tuple[Points, Sites]:

@@ -12,6 +12,7 @@ import numpy as np
 from ..core.arrays import Array, cell_keys, first_of_each, row_keys
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
+from ..core.reasons import Reason
 from ..geo.crs import WGS84, crs_name, fits_degrees, same_crs, transform
 from ..geo.grid import Grid
 from ..geo.ground import cell_sides
@@ -20,7 +21,7 @@ from .stack import Stack, complete
 if TYPE_CHECKING:
     from ..tables.points import Points
 
-OFF_GRID, NO_DATA, OUTSIDE, DUPLICATE = "off the grid", "on NoData", "outside the study area", "duplicate in its cell"
+OFF_GRID, NO_DATA, OUTSIDE, DUPLICATE = Reason.OFF_GRID, Reason.NO_DATA, Reason.OUTSIDE_AREA, Reason.DUPLICATE
 OBSCURED_CELLS = 1.5  # a record that was moved within a square this many cells wide is in its own cell or the next
 
 
@@ -147,7 +148,7 @@ def _without_obscured(sites: Sites, points: Points, grid: Grid, feedback: Feedba
     if rows.sum() == sites.usable.sum() and not may_miss:
         raise SdmError(problem)
     feedback.warn(problem)
-    return sites.dropping(rows, f"obscured, and needs cells of {serving} km")
+    return sites.dropping(rows, Reason.CELLS_TOO_SMALL.format(serving))
 
 
 def _explain_misses(sites: Sites, given: Array, values: Array, stack: Stack, feedback: Feedback) -> tuple[str, bool]:
@@ -175,5 +176,5 @@ def sites_with_columns(points: Points, fields: Sequence[str], categorical: Seque
     columns = [points.values(name, categorical=declared) for name, declared in zip(fields, categorical, strict=True)]
     sites = Sites(points.name, columns, points.reason, np.column_stack([points.x, points.y]), points.crs, points=points)
     for name, column in zip(fields, columns, strict=True):
-        sites = sites.dropping(missing(column), f"no value of {name}")
+        sites = sites.dropping(missing(column), Reason.NO_VALUE.format(name))
     return sites

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from ..core.arrays import Array
+from . import vocabulary as known
 from .columns import by_text, columns_named, plain
 from .numerals import parse_numbers
-from .vocabulary import OBSCURED, UNCERTAINTY_COLUMNS, USUAL_OBSCURING_M, Flag
+from .vocabulary import Flag
 
-_DISTANCE = re.compile(r"(\d[\d,]*(?:\.\d+)?) ?(km|kilomet|m\b|met|degree|°)")
-_METRES = {"k": 1000, "m": 1, "d": 111_000, "°": 111_000}  # by the unit's first letter
+_METRES = {"km": 1000, "m": 1, "degree": 111_000}
 
 
 def flagged(table: pd.DataFrame, flags: Iterable[Flag]) -> Iterator[tuple[Flag, str, Array]]:
@@ -29,6 +29,18 @@ def flagged(table: pd.DataFrame, flags: Iterable[Flag]) -> Iterator[tuple[Flag, 
                     yield flag, name, rows
 
 
+def has_iucn_codes(table: pd.DataFrame) -> bool:
+    return any(flagged(table, known.IUCN_SIGNS))
+
+
+def not_native(table: pd.DataFrame) -> Array:
+    """Each row's `Reason` if a standard marks it as introduced, vagrant or extinct there; empty for the rest."""
+    reason = np.full(len(table), "", object)
+    for flag, _, rows in flagged(table, known.INTRODUCED_FLAGS + (known.RANGE_FLAGS if has_iucn_codes(table) else ())):
+        reason[rows & (reason == "")] = flag.reason
+    return reason
+
+
 def _matcher(pattern: str) -> Callable[[str], bool]:
     compiled = re.compile(pattern, re.IGNORECASE)
     return lambda text: compiled.fullmatch(plain(text)) is not None
@@ -37,22 +49,22 @@ def _matcher(pattern: str) -> Callable[[str], bool]:
 def obscuring(table: pd.DataFrame, decimal: str) -> Array | None:
     """The metres by which each row's source moved it to hide the place; 0 for most. None if it moved none."""
     metres = np.zeros(len(table))
-    for flag, name, rows in flagged(table, OBSCURED):
+    for flag, name, rows in flagged(table, known.OBSCURED):
         stated = np.full(len(table), np.nan)
-        for column in columns_named(table, UNCERTAINTY_COLUMNS):
+        for column in columns_named(table, known.UNCERTAINTY_COLUMNS):
             stated = np.where(stated > 0, stated, parse_numbers(table[column], decimal).values)
         rows = rows & (metres == 0)
         if flag.uncertainty:
             rows &= (stated >= flag.uncertainty[0]) & (stated <= flag.uncertainty[1])
         far = flag.metres or by_text(table[name][rows], _distance)
-        metres[rows] = np.where(far > 0, far, np.where(stated[rows] > 0, stated[rows], USUAL_OBSCURING_M))
+        metres[rows] = np.where(far > 0, far, np.where(stated[rows] > 0, stated[rows], known.USUAL_OBSCURING_M))
     return metres if metres.any() else None
 
 
 def _distance(text: str) -> float:
     """The metres in a remark such as "Generalised to 10km", or 0."""
-    found = _DISTANCE.search(text.lower())
+    found = re.search(known.GENERALISED, plain(text))
     if found is None:
         return 0.0
     number = re.sub(r",(?=\d{3})", "", found[1]).replace(",", ".")
-    return float(number) * _METRES[found[2][0]] if number.count(".") < 2 else 0.0
+    return float(number) * _METRES[found[2]] if number.count(".") < 2 else 0.0

@@ -15,6 +15,7 @@ import pandas as pd
 from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
+from ..core.reasons import Reason
 from ..geo.borders import COUNTRIES, PROVINCES
 from ..geo.countries import NO_STATE, Countries, countries_in
 from ..geo.crs import in_wgs84, is_geographic
@@ -26,9 +27,8 @@ from .vocabulary import ANTARCTIC_CLAIMANTS, COUNTRY_COLUMNS, SPECIES_COLUMNS
 if TYPE_CHECKING:
     from scipy.spatial import KDTree
 
-OUTSIDE, ZERO, TWICE = "outside the stated country", "a coordinate of exactly 0", "the same number twice"
-CENTRES = {COUNTRIES: "at the centre of a country", PROVINCES: "at the centre of a province"}
-
+OUTSIDE, ZERO, TWICE = Reason.OTHER_COUNTRY, Reason.ZERO, Reason.TWICE
+CENTRES = {COUNTRIES: Reason.COUNTRY_CENTRE, PROVINCES: Reason.PROVINCE_CENTRE}
 _BORDER_KM = 25  # for generalised borders and rounded coordinates
 _WATERS_KM = 400  # a state's waters reach 370 km from its land
 _OCEAN_KM = 1000
@@ -38,17 +38,17 @@ _ALONE_KM = 500
 _CENTRE_KM, _AROUND_KM, _AROUND = 1, 5, 3  # a centre is a true site if the species has this many places round it
 _PATTERN = 10  # records that it takes to blame the table, not its rows
 _SLIPS = {  # each with the matrix that undoes it
-    "the longitude's sign flipped": [[-1, 0], [0, 1]],
-    "the latitude's sign flipped": [[1, 0], [0, -1]],
-    "both signs flipped": [[-1, 0], [0, -1]],
-    "longitude and latitude swapped": [[0, 1], [1, 0]],
-    "longitude and latitude swapped, and both signs flipped": [[0, -1], [-1, 0]],
+    Reason.LONGITUDE_FLIPPED: [[-1, 0], [0, 1]],
+    Reason.LATITUDE_FLIPPED: [[1, 0], [0, -1]],
+    Reason.BOTH_FLIPPED: [[-1, 0], [0, -1]],
+    Reason.SWAPPED: [[0, 1], [1, 0]],
+    Reason.SWAPPED_AND_FLIPPED: [[0, -1], [-1, 0]],
 }
 
 
 def misplaced(
     name: str, table: pd.DataFrame, xy: Array, crs: str, world_map: str | None, feedback: Feedback
-) -> Iterator[tuple[Array, str]]:
+) -> Iterator[tuple[Array, Reason]]:
     """The numbers of the rows whose place looks wrong, for each reason. `xy` is NaN in rows to pass over."""
     lonlat = in_wgs84(xy, crs)
     rows = np.flatnonzero(np.isfinite(lonlat[:, 0]))
@@ -57,7 +57,7 @@ def misplaced(
     lonlat, (x, y) = lonlat[rows], (xy if is_geographic(crs) else lonlat)[rows].T
     zero, doubtful = (x == 0) | (y == 0), np.zeros(len(rows), bool)
 
-    def drop(wrong: Array, why: str) -> tuple[Array, str]:
+    def drop(wrong: Array, why: Reason) -> tuple[Array, Reason]:
         feedback.check()
         new = rows[wrong & ~doubtful]
         doubtful[wrong] = True
@@ -71,10 +71,10 @@ def misplaced(
         outside, slip = _outside(lonlat, stated, taxa, zero, countries)
         if _rows_are_to_blame(name, outside, slip, (stated != NO_STATE).sum(), feedback):
             unchecked = stated == NO_STATE
-            yield drop(outside & zero, ZERO)
+            yield drop(outside & zero, Reason.ZERO)
             for number, fault in enumerate(_SLIPS, 1):
-                yield drop(outside & (slip == number), f"{OUTSIDE}, but inside with {fault}")
-            yield drop(outside, OUTSIDE)
+                yield drop(outside & (slip == number), fault)
+            yield drop(outside, Reason.OTHER_COUNTRY)
         box = (*lonlat.min(axis=0), *lonlat.max(axis=0))
         for layer, why in CENTRES.items():
             yield drop(_at_centres(lonlat, taxa, countries.centres(layer, box)), why)
@@ -85,8 +85,8 @@ def misplaced(
         )
     twice = np.abs(x) == np.abs(y)
     alone = _alone(lonlat, (twice | (zero & unchecked)) & ~doubtful, ~doubtful)
-    yield drop(alone & zero, ZERO)
-    yield drop(alone, TWICE)
+    yield drop(alone & zero, Reason.ZERO)
+    yield drop(alone, Reason.TWICE)
 
 
 def country_columns(table: pd.DataFrame) -> list[str]:
@@ -140,19 +140,19 @@ def _rows_are_to_blame(name: str, outside: Array, slip: Array, checked: int, fee
     unexplained, *slips = np.bincount(slip[outside], minlength=len(_SLIPS) + 1)
     if max(slips) >= max(_PATTERN, 0.9 * checked):
         raise SdmError(
-            f"{name}: {max(slips):,} of {checked:,} records are {OUTSIDE}, but inside with "
-            f"{list(_SLIPS)[np.argmax(slips)]}. Correct the coordinates; or if they are right, set KEEP_DOUBTFUL."
+            f"{name}: {max(slips):,} of {checked:,} records are {list(_SLIPS)[np.argmax(slips)]}. "
+            "Correct the coordinates; or if they are right, set KEEP_DOUBTFUL."
         )
     if (kept := np.count_nonzero(slip[~outside])) >= max(_PATTERN, 0.9 * checked):
         feedback.warn(
             f"{name}: {kept:,} of {checked:,} records are at sea, and were kept. If the species lives on land, they "
-            f"would fit their country with {list(_SLIPS)[np.bincount(slip)[1:].argmax()]}."
+            f"are {list(_SLIPS)[np.bincount(slip)[1:].argmax()]}."
         )
     if unexplained < max(_PATTERN, checked / 2):
         return True
     feedback.warn(
-        f"{name}: {outside.sum():,} of {checked:,} records are {OUTSIDE}. That is too many to be slips, so they were "
-        "kept. Check the CRS, and what the column of countries means."
+        f"{name}: {outside.sum():,} of {checked:,} records are {Reason.OTHER_COUNTRY}. That is too many to be slips, "
+        "so they were kept. Check the CRS, and what the column of countries means."
     )
     return False
 

@@ -13,11 +13,12 @@ import pandas as pd
 from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
+from ..core.reasons import Reason
 from ..core.sources import PointSource
 from ..core.wording import first_few
 from ..geo.crs import WGS84, fits_degrees, is_geographic
 from . import vocabulary as known
-from .columns import columns_named, is_named
+from .columns import is_named
 from .coordinates import (
     axis_of,
     coordinate_pairs,
@@ -28,7 +29,7 @@ from .coordinates import (
     west_or_south,
 )
 from .files import read_table
-from .flags import flagged, obscuring
+from .flags import flagged, has_iucn_codes, obscuring
 from .misplaced import country_columns, misplaced
 from .numerals import MISSING, Numbers, decimal_mark, distinct_texts, parse_numbers, tidy, with_numbers
 from .status import found_marks, given_marks
@@ -52,7 +53,7 @@ class Points:
     x: Array  # (n,) float64 easting or longitude; NaN where a row has no usable coordinates
     y: Array
     crs: str | None  # None where neither the source nor the column names say
-    reason: Array  # (n,) object: "" for a usable row, else a short lower-case phrase such as "no coordinates"
+    reason: Array  # (n,) object: "" for a usable row, else its `Reason`
     lines: Array | None = None  # (n,) each row's line in its file
     decimal: str = ""  # the table's decimal mark, where it shows one
     obscured_m: Array | None = None  # (n,) how far each row's source moved it to hide the place; 0 for most
@@ -204,7 +205,7 @@ def _read_rows(source: PointSource, feedback: Feedback) -> Points:
     reason[:] = ""  # many times quicker than np.full
     first = next((cell for cell in table.iloc[-1] if not pd.isna(cell)), None)
     if source.x is None and _TOTAL.fullmatch(tidy(first)) and not (table.iloc[:-1][-50:] == first).any(axis=None):
-        reason[-1] = "a row of totals"
+        reason[-1] = Reason.TOTALS
     nowhere = np.full(count, np.nan)
     return Points(source.name, table, nowhere, nowhere.copy(), source.crs, reason, lines, decimal_mark(table))
 
@@ -242,7 +243,7 @@ def _read_coordinates(points: Points, source: PointSource, feedback: Feedback, l
 
 def _check_readable(points: Points, column: pd.Series, numbers: Numbers, feedback: Feedback, located: bool) -> None:
     """Drop a few rows with unreadable coordinates. Refuse many, as losing them would bias the map."""
-    unread = numbers.unread & (points.reason != "a row of totals")
+    unread = numbers.unread & (points.reason != Reason.TOTALS)
     if not unread.any():
         return
     _, texts = distinct_texts(column[unread])
@@ -258,7 +259,7 @@ def _check_readable(points: Points, column: pd.Series, numbers: Numbers, feedbac
         raise SdmError(points.not_a_number(column, numbers, figures if figures.any() else unread, remedy))
     feedback.warn(points.not_a_number(column, numbers, unread, remedy) + f" Rows like this: {unread.sum():,}.")
     if located:
-        points.reason[unread] = "unreadable coordinates"
+        points.reason[unread] = Reason.UNREADABLE_COORDINATES
 
 
 def _check_coordinates(points: Points, feedback: Feedback, *, degrees: bool, located: bool) -> Points:
@@ -291,7 +292,8 @@ def _check_coordinates(points: Points, feedback: Feedback, *, degrees: bool, loc
                 f"{points.name}: its CRS is in degrees, but most coordinates are not, such as {x[row]:.10g}, "
                 f"{y[row]:.10g} on {points.where(row)}. Set POINTS_CRS, or the layer's CRS, to the one they are in."
             )
-    for rows, why in ((missing, "no coordinates"), (zero, "coordinates 0, 0"), (impossible, "impossible coordinates")):
+    reasons = Reason.NO_COORDINATES, Reason.ZERO_ZERO, Reason.IMPOSSIBLE_COORDINATES
+    for rows, why in zip((missing, zero, impossible), reasons, strict=True):
         x[rows] = y[rows] = np.nan
         if located:
             points.reason[rows & (points.reason == "")] = why
@@ -311,7 +313,7 @@ def _placed_by_columns(points: Points) -> bool:
 def _in_one_crs(points: Points, feedback: Feedback, located: bool) -> Points:
     xy, crs, unstated = by_row(points.table, points.name, np.column_stack([points.x, points.y]), points.crs, feedback)
     if located:
-        points.reason[unstated & (points.x != NO_DATA)] = "no UTM zone or CRS"
+        points.reason[unstated & (points.x != NO_DATA)] = Reason.NO_CRS
     return replace(points, x=xy[:, 0].copy(), y=xy[:, 1].copy(), crs=crs)
 
 
@@ -331,12 +333,13 @@ def _drop_marked(points: Points, source: PointSource, status: str, located: bool
                 f"{points.name}: column “{marks.column}” was taken to say which rows are presences and which absences."
             )
             recorded = name_key(marks.column) == "occurrencestatus"
-            points.reason[rows] = f"{'recorded' if recorded else 'marked'} as {status}"
+            absent = Reason.RECORDED_ABSENT if recorded else Reason.MARKED_ABSENT
+            present = Reason.RECORDED_PRESENT if recorded else Reason.MARKED_PRESENT
+            points.reason[rows] = absent if status == "absent" else present
 
 
 def _drop_flagged(points: Points, flags: tuple[known.Flag, ...], feedback: Feedback) -> None:
-    if columns_named(points.table, known.RANGE_SIGNS) and columns_named(points.table, ["origin"]):
-        flags += known.RANGE_FLAGS
+    flags += known.RANGE_FLAGS if has_iucn_codes(points.table) else ()
     kept = points.reason == ""
     usable, found = kept.sum(), []
     for flag, column, rows in flagged(points.table, flags):

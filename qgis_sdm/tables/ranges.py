@@ -14,6 +14,7 @@ import pandas as pd
 from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
+from ..core.reasons import Reason
 from ..core.sources import PolygonSource, Region
 from ..core.wording import first_few
 from .columns import by_text, columns_named
@@ -37,9 +38,9 @@ def present_range(
         return region
     table = pd.DataFrame(dict(region.columns), dtype=object)
     reason = np.where(
-        _of_other_species(table, region.name, species, separately, feedback), "another species", ""
+        _of_other_species(table, region.name, species, separately, feedback), Reason.OTHER_SPECIES, ""
     ).astype(object)
-    for flag, _, rows in flagged(table, RANGE_FLAGS + INTRODUCED_FLAGS * native):
+    for flag, _, rows in flagged(table, RANGE_FLAGS + INTRODUCED_FLAGS if native else RANGE_FLAGS):
         reason[rows & (reason == "")] = flag.reason
     if counts := "; ".join(f"{why}: {count:,}" for why, count in Counter(reason).items() if why):
         if not (reason == "").any():

@@ -15,6 +15,7 @@ from ..core.feedback import Feedback
 from . import vocabulary as known
 from .columns import column_key, columns_named, is_named, plain, some_cells
 from .coordinates import axis_of, coordinate_pairs, name_key
+from .flags import has_iucn_codes
 from .numerals import MISSING, distinct_texts
 
 _WORDS = dict.fromkeys(known.ABSENT_WORDS, "absent") | dict.fromkeys(known.PRESENT_WORDS, "present")
@@ -139,7 +140,7 @@ def _ask(
         or is_named(marks.column, f"{known.VAGUE_STATUS_NAME}|{known.FLAG_NAME}")
         or name_key(marks.column) in species
     ]
-    if not columns_named(table, known.RANGE_SIGNS):
+    if not has_iucn_codes(table):
         unclear = (_marks(table[column]) for column in free if is_named(column, known.PRESENCE_NAME))
         suspects += [marks for marks in unclear if len(marks.values) == 2]
     if suspects:

@@ -7,6 +7,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from ..core.reasons import Reason
+
 
 def _names(text: str) -> tuple[str, ...]:
     return tuple(text.split())
@@ -139,7 +141,7 @@ ANTARCTIC_CLAIMANTS = _names("AR AU CL FR GB NO NZ")
 
 
 class Flag(NamedTuple):
-    reason: str  # why the row is left out
+    reason: Reason
     columns: tuple[str, ...]
     cells: str  # a pattern
     beside: tuple[str, ...] = ()  # for a column with an everyday name: the table must have one of these too
@@ -149,99 +151,104 @@ class Flag(NamedTuple):
 
 
 _TRUE, _FALSE = "|".join([*YES, "1"]), "|".join([*NO, "0"])
-_NOT_WILD, _REJECTED, _MISPLACED = "captive or cultivated", "rejected by its source", "location flagged by its source"
+_MEANS, _DEGREE = _names("establishmentmeans"), _names("degreeofestablishment")
+_TERM = r"(.*/)?({})( \(.*\))?"  # Darwin Core's term, its address, or its label, such as "captive (category B1)"
+_EXOTIC, _INATURALIST = _names("exoticcode exoticcategory"), _names("qualitygrade geoprivacy taxongeoprivacy")
+_GBIF_ISSUES = r".*\b(COUNTRY_COORDINATE_MISMATCH|ZERO_COORDINATE|COORDINATE_INVALID|COORDINATE_OUT_OF_RANGE)\b.*"
+_OUTLIERS = _names("manuallymarkedoutlier algorithmmarkedoutlier importmarkedoutlier")
 
 BASIS_FLAGS = (
-    Flag("basis of record: fossil", BASIS_COLUMNS, ".*fossil.*"),
+    Flag(Reason.FOSSIL, BASIS_COLUMNS, ".*fossil.*"),
     # Not the older terms "germplasm" and "living": a seed bank's coordinates are where the seed was collected.
-    Flag("basis of record: living", BASIS_COLUMNS, ".*living.?specimen"),
+    Flag(Reason.LIVING, BASIS_COLUMNS, ".*living.?specimen"),
 )
 FLAGS = (
     # Darwin Core: GBIF, OBIS and the Living Atlases
-    Flag(
-        _NOT_WILD, _names("degreeofestablishment establishmentmeans"), r"(.*/)?(captive|cultivated|managed|d00[23])\b.*"
-    ),
-    Flag(_NOT_WILD, _names("occurrencestatus"), "captive|cultivated"),
-    Flag(_REJECTED, _names("identificationverificationstatus"), "(not accepted|rejected|incorrect|invalid).*"),
+    Flag(Reason.NOT_WILD, (*_DEGREE, *_MEANS, "occurrencestatus"), _TERM.format("captive|cultivated|managed|d00[23]")),
+    Flag(Reason.REJECTED, _names("identificationverificationstatus"), "not accepted.*|rejected|incorrect|invalid"),
     # GBIF. It corrects the rows whose coordinates it presumes swapped or negated.
-    Flag(_MISPLACED, _names("hasgeospatialissues hasgeospatialissue"), _TRUE),
-    Flag(
-        _MISPLACED,
-        _names("issue issues"),
-        r".*\b(COUNTRY_COORDINATE_MISMATCH|ZERO_COORDINATE|COORDINATE_INVALID|COORDINATE_OUT_OF_RANGE)\b.*",
-    ),
+    Flag(Reason.FLAGGED_PLACE, _names("hasgeospatialissues hasgeospatialissue"), _TRUE),
+    Flag(Reason.FLAGGED_PLACE, _names("issue issues"), _GBIF_ISSUES),
     # iNaturalist
-    Flag(
-        _NOT_WILD, _names("captivecultivated captive cultivated iscaptive iscultivated"), f"{_TRUE}|captive|cultivated"
-    ),
-    Flag("casual grade", _names("qualitygrade"), "casual"),
+    Flag(Reason.NOT_WILD, _names("captivecultivated captive iscaptive"), f"{_TRUE}|captive|cultivated"),
+    Flag(Reason.CASUAL, _names("qualitygrade"), "casual"),
+    # BIEN
+    Flag(Reason.NOT_WILD, _names("iscultivatedobservation islocationcultivated"), _TRUE),
+    Flag(Reason.FLAGGED_PLACE, _names("isgeovalid"), _FALSE),
+    Flag(Reason.FLAGGED_PLACE, _names("iscentroid"), _TRUE, beside=_names("scrubbedspeciesbinomial")),
     # eBird
-    Flag("escaped from captivity", _names("exoticcode exoticcategory"), "X"),
-    Flag(_REJECTED, _names("approved"), _FALSE, beside=_names("reviewed samplingeventidentifier observationcount")),
-    Flag(_REJECTED, _names("obsvalid"), _FALSE),
+    Flag(Reason.ESCAPED, _EXOTIC, "X"),
+    Flag(Reason.REJECTED, ("approved",), _FALSE, beside=_names("reviewed samplingeventidentifier observationcount")),
+    Flag(Reason.REJECTED, _names("obsvalid"), _FALSE),
     # OBIS. Its flag ON_LAND is on many good records from shores.
-    Flag(_REJECTED, _names("dropped"), _TRUE, beside=_names("aphiaid absence flags marine decimallatitude")),
+    Flag(Reason.REJECTED, _names("dropped"), _TRUE, beside=_names("aphiaid absence flags marine")),
     # The Living Atlases
-    Flag(_MISPLACED, _names("spatiallyvalid geospatialkosher"), _FALSE),
+    Flag(Reason.FLAGGED_PLACE, _names("spatiallyvalid geospatialkosher"), _FALSE),
     # Movebank
     Flag(
-        "marked as an outlier",
-        _names("visible"),
+        Reason.FLAGGED_OUTLIER,
+        ("visible",),
         _FALSE,
-        beside=_names("locationlong individuallocalidentifier taglocalidentifier"),
+        _names("locationlong individuallocalidentifier taglocalidentifier"),
     ),
-    Flag(
-        "marked as an outlier",
-        _names("manuallymarkedoutlier algorithmmarkedoutlier importmarkedoutlier"),
-        _TRUE,
-        unless=_names("visible"),
-    ),
+    Flag(Reason.FLAGGED_OUTLIER, _OUTLIERS, _TRUE, unless=_names("visible")),
 )
 
-_INATURALIST_M = 22_000  # it moves a record to anywhere in its cell of 0.2°
-_OBSCURED_COLUMNS = _names("coordinatesobscured obscured")
+_CELL_M = 22_000  # iNaturalist moves a record to anywhere in its cell of 0.2°
+_HIDDEN = _names("coordinatesobscured obscured")
+REMARK_COLUMNS = _names("datageneralizations datageneralisations informationwithheld")
+GENERALISED = (
+    r"(?:^|\. |(?:location|coordinates)\b[^.]*)(?<!not )generali[sz]ed to (\d[\d,]*(?:\.\d+)?) ?(km|m\b|degree)"
+)
 OBSCURED = (
-    Flag("obscured", _OBSCURED_COLUMNS, _TRUE, metres=_INATURALIST_M),
-    Flag(
-        "obscured",
-        _names("geoprivacy taxongeoprivacy"),
-        "obscured|private",
-        unless=_OBSCURED_COLUMNS,
-        metres=_INATURALIST_M,
-    ),
-    Flag("obscured", _names("informationwithheld"), "coordinate uncertainty increased.*", metres=_INATURALIST_M),
+    Flag(Reason.OBSCURED, _HIDDEN, _TRUE, beside=(_HIDDEN[0], *_INATURALIST), metres=_CELL_M),
+    Flag(Reason.OBSCURED, _INATURALIST[1:], "obscured|private", unless=_HIDDEN, metres=_CELL_M),
+    Flag(Reason.OBSCURED, _names("informationwithheld"), "coordinate uncertainty increased.*", metres=_CELL_M),
     # In GBIF's simple format, the only sign is an uncertainty as long as that cell's diagonal.
-    Flag("obscured", _names("institutioncode"), "inaturalist", metres=_INATURALIST_M, uncertainty=(22_000, 32_000)),
-    # The Living Atlases and others say how far in the text, or in the row's uncertainty.
-    Flag(
-        "obscured",
-        _names("datageneralizations datageneralisations informationwithheld"),
-        r"(?!not? |date).*(generali[sz]ed|obscured|blurred|fuzzed|rounded).*",
-    ),
-    Flag("obscured", _names("sensitive sensitivity"), "(already ?)?generalised", unless=_names("datageneralizations")),
+    Flag(Reason.OBSCURED, _names("institutioncode"), "inaturalist", metres=_CELL_M, uncertainty=(22_000, 32_000)),
+    # The Living Atlases say how far in a set phrase, or in the row's uncertainty.
+    Flag(Reason.OBSCURED, REMARK_COLUMNS, f".*{GENERALISED}.*"),
+    Flag(Reason.OBSCURED, _names("sensitive sensitivity"), "(already ?)?generalised"),
 )
 USUAL_OBSCURING_M = 10_000  # where a row does not say
 TRUE_COORDINATES_NAME = r"private.*|.*accesscontrolled"  # which those with permission get beside the obscured ones
 
 # The polygons of IUCN and BirdLife, and IUCN's points.
 
-_PRESENCE, _SEASON = _names("presence presenc"), _names("seasonal seasonl seasonality")
-RANGE_SIGNS = _SEASON  # what shows that a table of points has these codes
+IUCN_PRESENCE, _SEASON = _names("presence presenc"), _names("seasonal seasonl seasonality")
+IUCN_SIGNS = (  # any of these shows that a table's `presence` holds their codes
+    Flag(Reason.UNCERTAIN, ("origin", *_SEASON), "[1-6]|native|(re)?introduced|vagrant|resident", IUCN_PRESENCE),
+    Flag(Reason.UNCERTAIN, (*IUCN_PRESENCE, "legend"), "(possibly )?(extant|extinct).*"),
+    Flag(Reason.UNCERTAIN, _names("yrcompiled declat"), ".+", beside=_names("compiler")),
+)
 RANGE_FLAGS = (
-    Flag("absent", _PRESENCE, "0|absent|false"),
-    Flag("possibly extant", _PRESENCE, "3|7|possibly extant|expected additional range"),
-    Flag("possibly extinct", _PRESENCE, "4|possibly extinct"),
-    Flag("extinct", _PRESENCE, "5|extinct.*"),
-    Flag("presence uncertain", _PRESENCE, "6|(presence )?uncertain"),
-    Flag("vagrant", _names("origin"), "4|vagrant", beside=(*_PRESENCE, *_SEASON)),
-    Flag("passage", _SEASON, "4|passage"),
-    *(
-        Flag(words, _names("legend"), f".*{words}.*")
-        for words in ("possibly extant", "possibly extinct", "extinct", "presence uncertain", "vagrant", "passage")
+    Flag(Reason.ABSENT, IUCN_PRESENCE, "0|absent|false"),
+    Flag(Reason.POSSIBLY_EXTANT, IUCN_PRESENCE, "3|7|possibly extant|expected additional range"),
+    Flag(Reason.POSSIBLY_EXTINCT, IUCN_PRESENCE, "4|possibly extinct"),
+    Flag(Reason.EXTINCT, IUCN_PRESENCE, "5|extinct.*"),
+    Flag(Reason.UNCERTAIN, IUCN_PRESENCE, "6|(presence )?uncertain"),
+    Flag(Reason.VAGRANT, _names("origin"), "4|vagrant", beside=(*IUCN_PRESENCE, *_SEASON)),
+    Flag(Reason.PASSAGE, _SEASON, "4|passage"),
+    *(  # a legend reads "Presence & Origin (season)"
+        Flag(why, _names("legend"), rf"(.*[&(] ?)?{why}( ?[&()].*)?")
+        for why in (
+            Reason.POSSIBLY_EXTANT,
+            Reason.POSSIBLY_EXTINCT,
+            Reason.EXTINCT,
+            Reason.UNCERTAIN,
+            Reason.VAGRANT,
+            Reason.PASSAGE,
+        )
     ),
 )
-# The species does live there, so a model keeps these. A Red List assessment does not.
+# A model keeps these, as the species does live there. A Red List assessment does not, though it counts
+# reintroductions and assisted colonisation.
 INTRODUCED_FLAGS = (
-    Flag("introduced", _names("origin"), "3|introduced", beside=(*_PRESENCE, *_SEASON)),
-    Flag("introduced", _names("legend"), r".*\bintroduced.*"),
+    Flag(Reason.INTRODUCED, _names("origin"), "3|introduced", beside=(*IUCN_PRESENCE, *_SEASON)),
+    Flag(Reason.INTRODUCED, _names("legend"), r".*& ?introduced.*"),
+    Flag(Reason.INTRODUCED, _MEANS, _TERM.format("introduced|naturali[sz]ed|invasive|e003")),
+    Flag(Reason.VAGRANT, _MEANS, _TERM.format("vagrant|e005")),
+    Flag(Reason.INTRODUCED, _DEGREE, _TERM.format("casual|colonising|(widespread ?)?invasive")),
+    Flag(Reason.INTRODUCED, _EXOTIC, "N|P"),
+    Flag(Reason.INTRODUCED, _names("isintroduced"), _TRUE),
 )
