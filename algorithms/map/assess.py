@@ -83,7 +83,7 @@ class Assess(Algorithm):
 def protected_parameters() -> list[p.Parameter]:
     help = (
         "Polygons, or a map of 0 and 1. Overlaps count once. In a WDPA layer, proposed sites, those of unreported "
-        "status and UNESCO biosphere reserves are left out."
+        "status, other conserved areas (OECMs) and UNESCO biosphere reserves are left out."
     )
     points = "The WDPA's layer of sites without a boundary. Each counts as a circle of its REP_AREA, in km²."
     return [

@@ -12,8 +12,8 @@ from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.ledger import RecordCount
 from ..core.sources import PointSource, PolygonSource, RasterSource
+from ..core.wording import first_few
 from ..geo.crs import WGS84
-from ..geo.distances import in_space
 from ..geo.hull import convex_hull
 from ..geo.libgdal import ogr
 from ..geo.shapes import area_km2, union
@@ -28,10 +28,10 @@ from .masks import Mask, PolygonMask, RasterMask
 from .occupancy import CELL_KM2, OccupiedCells, occupied_cells
 from .overlay import Overlay, Range, overlay
 from .protected import protected_polygons
+from .strays import Strays, find_strays
 
 # Criterion B's size thresholds in km², for Critically Endangered, Endangered and Vulnerable.
 EXTENT_THRESHOLDS, OCCUPANCY_THRESHOLDS = (100, 5_000, 20_000), (10, 500, 2_000)
-_ENOUGH_FOR_OUTLIERS = 10  # places; with fewer, any one of them holds up much of the hull
 _WORTH_A_CAUTION = 0.01  # of the range
 
 Layer = PolygonSource | RasterSource
@@ -42,7 +42,7 @@ class AssessmentInputs:
     occurrences: PointSource
     range: Layer | None = None  # without it, habitat and protection are measured in the extent of occurrence
     habitat: Layer | None = None
-    habitat_classes: tuple[str, ...] = ()
+    habitat_classes: str | None = None  # as typed
     protected_areas: tuple[Layer, ...] = ()  # one raster, or layers of polygons and points: see `ProtectedAreas`
 
 
@@ -61,6 +61,8 @@ class RangeAssessment:
     protected_km2: float | None = None  # of the habitat, or else of the range, or else of the hull
     protected_percent: float | None = None
     hull_km2: float = 0.0
+    strays: Strays | None = None  # where a few records decide the extent
+    species: tuple[str, ...] = ()
     overlay: Overlay | None = None
     notes: tuple[str, ...] = ()
     cautions: tuple[str, ...] = ()  # neither these nor the notes name any place
@@ -79,15 +81,29 @@ class RangeAssessment:
 def assess(inputs: AssessmentInputs, feedback: Feedback) -> RangeAssessment:
     if inputs.habitat_classes and not isinstance(inputs.habitat, RasterSource):
         raise SdmError("HABITAT_CLASSES are values of a raster; give one as HABITAT, or leave them empty.")
-    points, lonlat = places_on_earth(inputs.occurrences, feedback)
+    result = measure_records(inputs.occurrences, feedback.part(0, 0.3))
+    if inputs.range or inputs.habitat or inputs.protected_areas:
+        inputs = replace(inputs, range=present_range(inputs.range, result.species, feedback, native=True))
+        warned, result = len(result.cautions), _with_range(result, inputs, feedback.part(0.3, 1))
+        for note in result.notes:
+            feedback.info(note)
+        for caution in result.cautions[warned:]:
+            feedback.warn(caution)
+    return result
+
+
+def measure_records(occurrences: PointSource, feedback: Feedback) -> RangeAssessment:
+    """The extent of occurrence and the area of occupancy of all valid records. It reads no raster."""
+    points, lonlat = places_on_earth(occurrences, feedback)
     for flag, _, rows in () if points.keep_doubtful else flagged(points.table, INTRODUCED_FLAGS):
         points.reason[rows & (points.reason == "")] = flag.reason
     reason, cautions = _without_obscured(points)
     points = with_reasons(points, reason, feedback)
-    places, name = np.unique(lonlat[points.reason == ""], axis=0), pooled_name(points, feedback.quiet())
-    if (species := len(set(map(binomial, species_names(points))))) > 1:
+    rows, names = np.flatnonzero(points.reason == ""), tuple(species_names(points))
+    places, place_of = np.unique(lonlat[rows], axis=0, return_inverse=True)
+    if (species := len(set(map(binomial, names)))) > 1:
         cautions.append(f"The records have {species:,} species names, and all were taken as one species.")
-    cells = occupied_cells(places, feedback.part(0, 0.3))
+    cells = occupied_cells(places, feedback)
     try:
         hull = convex_hull(places)
     except SdmError as too_wide:
@@ -95,17 +111,15 @@ def assess(inputs: AssessmentInputs, feedback: Feedback) -> RangeAssessment:
         cautions.append(str(too_wide))
     else:
         hull_km2 = area_km2(hull)
-        cautions += _remote_record(places, hull_km2)
-    records, extent = RecordCount.of("records", points.name, points.reason), float(np.maximum(hull_km2, cells.km2))
-    result = RangeAssessment(name, records, places, hull, cells, extent, hull_km2=hull_km2, cautions=tuple(cautions))
-    if inputs.range or inputs.habitat or inputs.protected_areas:
-        inputs = replace(inputs, range=present_range(inputs.range, species_names(points), feedback, native=True))
-        result = _with_range(result, inputs, feedback.part(0.3, 1))
-    for note in result.notes:
-        feedback.info(note)
-    for caution in result.cautions:
+    extent = float(np.maximum(hull_km2, cells.km2))
+    if strays := find_strays(places, extent, cells.km2, EXTENT_THRESHOLDS):
+        remote = rows[np.isin(place_of.ravel(), strays.places)]
+        cautions.append(_both_ways(extent, strays, [points.where(row) for row in remote]))
+    for caution in cautions:
         feedback.warn(caution)
-    return result
+    name, records = pooled_name(points, feedback.quiet()), RecordCount.of("records", points.name, points.reason)
+    result = RangeAssessment(name, records, places, hull, cells, extent, hull_km2=hull_km2, cautions=tuple(cautions))
+    return replace(result, strays=strays, species=names)
 
 
 def _without_obscured(points: Points) -> tuple[Array, list[str]]:
@@ -126,16 +140,14 @@ def _without_obscured(points: Points) -> tuple[Array, list[str]]:
     return np.where(rows, "obscured", points.reason), [f"{problem} They were left out. {remedy}"]
 
 
-def _remote_record(places: Array, km2: float) -> list[str]:
-    """One wrong record is the usual cause of an extent that is far too large."""
-    if len(places) < _ENOUGH_FOR_OUTLIERS:
-        return []
-    positions = in_space(*places.T)
-    remotest = np.linalg.norm(positions - positions.mean(axis=0), axis=1).argmax()
-    rest = area_km2(convex_hull(np.delete(places, remotest, axis=0)))
-    if rest >= km2 / 2:
-        return []
-    return [f"Without its remotest place the extent of occurrence would be {km2_text(rest)}. Check that record."]
+def _both_ways(eoo_km2: float, strays: Strays, rows: list[str]) -> str:
+    subject, them = ("record", "it") if len(rows) == 1 else (f"{len(rows):,} records", "them")
+    whole = "cannot be measured" if math.isnan(eoo_km2) else f"is {km2_text(eoo_km2)}"
+    sign = f" A lost or added minus sign would explain {them}." if strays.mirrored else ""
+    return (
+        f"The extent of occurrence {whole} with the remotest {subject}, and is {km2_text(strays.eoo_km2)} without "
+        f"{them}.{sign} Check {first_few(rows, 10)}."
+    )
 
 
 def _with_range(result: RangeAssessment, inputs: AssessmentInputs, feedback: Feedback) -> RangeAssessment:
@@ -171,7 +183,7 @@ def _with_range(result: RangeAssessment, inputs: AssessmentInputs, feedback: Fee
 
 def _habitat(inputs: AssessmentInputs, area: Range, feedback: Feedback) -> Mask | None:
     if isinstance(inputs.habitat, RasterSource):
-        return RasterMask(inputs.habitat, "HABITAT", feedback, inputs.habitat_classes)
+        return RasterMask(inputs.habitat, "HABITAT", feedback, inputs.habitat_classes or "")
     return PolygonMask([inputs.habitat], area.grid) if inputs.habitat else None
 
 

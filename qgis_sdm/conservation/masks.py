@@ -14,11 +14,15 @@ from ..core.feedback import Feedback
 from ..core.sources import PolygonSource, RasterSource
 from ..geo.grid import Grid
 from ..rasters.files import only_band
+from ..rasters.names import split_list
 from ..rasters.polygons import geometries
 from ..rasters.regions import region_stack
 from ..rasters.stack import Stack
 
 _SPAN = re.compile(r"(-?\d+(?:\.\d+)?)(?:\s*(?:-|–|to)\s*(-?\d+(?:\.\d+)?))?")
+_THOUSANDS = re.compile(r"(?<![\d.,])[1-9]\d{0,2}([,.]\d{3})+(?!\d)")
+_DECIMAL_COMMA = re.compile(r"(?<![\d.,])(\d+),(\d+)(?![\d.]|,\d)")
+_MOST_CLASSES = 100
 
 
 class PolygonMask:
@@ -42,11 +46,28 @@ class PolygonMask:
 class RasterMask:
     """The cells of value 1, or those of the `classes`: codes, spans such as '50-62', or names from a class table."""
 
-    def __init__(self, source: RasterSource, parameter: str, feedback: Feedback, classes: Sequence[str] = ()) -> None:
+    def __init__(self, source: RasterSource, parameter: str, feedback: Feedback, classes: str = "") -> None:
         self._band, self._parameter = replace(only_band(source, parameter), categorical=True), parameter
         self.stack = Stack.of([self._band], feedback)
-        self._spans = {text: self._span(text) for text in classes}
-        self.unseen = set(classes)  # those that no cell has had so far
+        self._refuse_two_readings(classes)
+        self._spans = {text: self._span(text) for text in split_list(classes)}
+        self.unseen = set(self._spans)  # those that no cell has had so far
+
+    def _refuse_two_readings(self, typed: str) -> None:
+        """A comma between digits may part two classes, or be inside one number: 600-1,900 or 0,5-0,8."""
+        if not (self._band.raster and re.search(r"\d[,.]\d", typed)):
+            return
+        values = np.unique(self._band.raster.sample(replace(self._band, categorical=False)))
+        whole = not (values % 1).any()
+        if whole and len(values) <= _MOST_CLASSES and (values < 1000).all():
+            return
+        thousands = _THOUSANDS.sub(lambda number: re.sub("[,.]", "", number[0]), typed)
+        for other in (thousands, typed if whole else _DECIMAL_COMMA.sub(r"\1.\2", typed)):
+            if any(_in_reach(item, values) for item in set(split_list(other)) - set(split_list(typed))):
+                raise SdmError(
+                    f"HABITAT_CLASSES '{typed}' could mean '{', '.join(split_list(other))}' or "
+                    f"'{', '.join(split_list(typed))}'. Type numbers as 1900 or 0.5, and a space after each comma."
+                )
 
     def _span(self, text: str) -> list[np.float32]:
         codes = {name.casefold(): str(code) for code, name in self._band.class_names.items()}
@@ -79,6 +100,12 @@ class RasterMask:
                 f"and 1; {remedy}."
             )
         return values == 1
+
+
+def _in_reach(text: str, values: Array) -> bool:
+    """Whether it is a code or a span of the size of these values. They are a sample, which may miss the highest."""
+    span = _SPAN.fullmatch(text)
+    return bool(span and (abs(float(span[1])) <= 10 * np.abs(values)).any())
 
 
 Mask = PolygonMask | RasterMask

@@ -18,7 +18,7 @@ from ..geo.crs import WGS84, transform
 from ..geo.hull import convex_hull
 from ..geo.libgdal import ogr
 
-FIELDS = ("STATUS", "DESIG_ENG", "REP_AREA")
+FIELDS = ("STATUS", "DESIG_ENG", "REP_AREA", "PA_DEF", "SITE_TYPE")
 _NOT_IN_FORCE = {"proposed": "only proposed", "not reported": "of unreported status"}
 _LARGEST_KM2 = 1e7
 
@@ -61,6 +61,9 @@ def protected_polygons(layers: Sequence[PolygonSource], feedback: Feedback) -> t
 def _reason_to_leave_out(shape: ogr.Geometry, site: Mapping[str, Any]) -> str:
     if reason := _NOT_IN_FORCE.get(str(site.get("STATUS")).strip().lower()):
         return reason
+    # The WDPA's older files have PA_DEF, as text or a number. Its newer ones have SITE_TYPE.
+    if site.get("PA_DEF") in (0, "0") or str(site.get("SITE_TYPE")).strip().upper() == "OECM":
+        return "listed as other conserved areas (OECMs)"
     if "unesco-mab" in str(site.get("DESIG_ENG")).lower():  # their outer zones are not protected
         return "designated as UNESCO biosphere reserves"
     if shape.GetDimension() == 2 or (shape.GetDimension() == 0 and 0 < _reported_km2(site) < _LARGEST_KM2):

@@ -44,6 +44,9 @@ def assessment_blocks(result: RangeAssessment, show_records: bool = False, world
         ("B2, area of occupancy", result.aoo_km2, result.most_km2[1], OCCUPANCY_THRESHOLDS),
     ]
     rows = [[name, *(_compared(km2, most, limit) for limit in limits)] for name, km2, most, limits in measures]
+    if result.strays:
+        without = (_compared(result.strays.eoo_km2, math.inf, limit) for limit in EXTENT_THRESHOLDS)
+        rows.insert(1, ["B1, without the remotest records", *without])
     header = ["Criterion", *(f"Threshold for {name}" for name in ("Critically Endangered", "Endangered", "Vulnerable"))]
     panels = [partial(_scale, title=name, km2=km2, most=most, limits=limits) for name, km2, most, limits in measures]
     caption = "The records' areas among the size thresholds, on a log scale. The true areas may lie further right."
@@ -62,8 +65,10 @@ def _within(result: RangeAssessment) -> str:
 
 
 def _facts(result: RangeAssessment) -> list[tuple[str, str]]:
-    areas = {
-        "at least: extent of occurrence": result.eoo_km2,
+    extents = {"at least: extent of occurrence": result.eoo_km2}
+    if strays := result.strays:
+        extents = {"extent of occurrence, with all records": result.eoo_km2, "without the remotest": strays.eoo_km2}
+    areas = extents | {
         "at least: area of occupancy": result.aoo_km2,
         "of mapped range": result.range_km2,
         f"of habitat in the {_within(result)}": result.habitat_km2,

@@ -129,7 +129,7 @@ def test_a_record_that_multiplies_the_extent_is_pointed_out(run, tmp_path):
     km = np.random.default_rng(3).uniform(-20, 20, (30, 2))
     assert not run("assess", OCCURRENCES=records(tmp_path, round_about(25, -5, km))).warnings
     results = run("assess", OCCURRENCES=records(tmp_path, round_about(25, -5, np.r_[km, [[300, 0]]])))
-    assert "remotest" in results.warnings
+    assert "remotest record," in results.warnings
 
 
 def test_habitat_and_the_union_of_sites_in_force(run, region):
