@@ -8,7 +8,7 @@ SDM = $(RUN) python tools/qgis_process.py run
 READY = $(ENV)/.ready
 NO_BLAS = .env-no-blas
 
-.PHONY: demo test test-qgis-3.40 test-oldest test-no-blas lint types zip docs benchmark
+.PHONY: demo test test-qgis-3.40 test-oldest test-no-blas test-windows lint types zip docs benchmark
 
 demo: $(READY)
 	$(SDM) sdm:exampledata -- OUTPUT_FOLDER=demo/data
@@ -28,6 +28,10 @@ test-oldest:
 
 test-no-blas: $(NO_BLAS)/.ready
 	$(RUN) PYTHONPATH="$(CURDIR)/$(NO_BLAS)" python -m pytest -q -n auto --maxprocesses 4 --engine-only $(ARGS)
+
+# It needs Wine.
+test-windows:
+	CONDA="$(CONDA)" tools/windows.sh -m pytest -q -rfEs --engine-only $(or $(ARGS),tests/engine)
 
 zip:
 	python3 -m tools.package
