@@ -11,7 +11,8 @@ from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..geo.grid import Grid, Window
 from .files import STATE_ZEROS, Band, Raster
-from .products import GRADUAL, NEVER_ZERO, PATCHY, mentions
+from .names import is_variable
+from .products import GRADUAL, NEVER_ZERO, TEMPERATURES, mentions
 
 _DECODED = 2**22  # about the most values that are decoded to judge one file
 _FEWEST_ROWS, _MOST_ROWS = 6, 64
@@ -40,15 +41,12 @@ class _Suspect:
     def values(self) -> Array:
         return self.rows[np.abs(self.rows) > 0]
 
-    @property
-    def far_from_zero(self) -> bool:
-        return bool(self.values.min() > 0.1 * np.ptp(self.values))
-
 
 def with_clips(bands: Sequence[Band]) -> list[Band]:
     """The bands, of which those that were clipped now read as NoData outside the clip.
 
-    Shape alone never shows a clip, as one wood in open country has the same. That takes a telling name or other bands.
+    Shape alone never shows a clip, as one wood in open country has the same. It takes other bands, or a known
+    variable. A word in a free name may raise the question, but never drops a cell.
     """
     rasters = [raster for raster in dict.fromkeys(band.raster for band in bands) if raster is not None]
     suspects = [found for raster in rasters for found in _suspects(raster, [b for b in bands if b.raster is raster])]
@@ -63,30 +61,30 @@ def with_clips(bands: Sequence[Band]) -> list[Band]:
         unanimous = bool(others) and len(others) + 1 >= sum(not band.categorical for band in bands)
         if not _ends_abruptly(suspect, unanimous):
             continue
-        shared = any(0.9 * other.outer.sum() <= outer.sum() for other in others)
-        gradual = mentions(GRADUAL, band.wording) and (suspect.corners >= 3 or shared or unanimous)
-        if mentions(NEVER_ZERO, band.wording) or gradual or (unanimous and shared and _is_one_piece(suspect)):
+        shared = any(0.9 * o.outer.sum() <= outer.sum() and len(np.unique(o.values)) > 1 for o in others)
+        names, one_piece = (band.name, *band.titles), _is_one_piece(suspect)
+        gradual = is_variable(GRADUAL, names) and (suspect.corners >= 3 or shared or unanimous)
+        if is_variable(NEVER_ZERO, names) or gradual or (unanimous and shared and one_piece):
             # Inside the clip a zero may be real, as 0 °C is. It is outside only if a second band has one there too.
             second = min(others, key=lambda other: other.zeros.sum(), default=None)
-            witness = None if suspect.far_from_zero else second.band if second else _masked_alike(suspect, bands)
-        elif not (unanimous or _is_surrounded(suspect)):
+            far_from_zero = suspect.values.min() > 0.1 * np.ptp(suspect.values)
+            witness = None if far_from_zero else second.band if second else _masked_alike(suspect, bands)
+        elif not (unanimous or (one_piece and _is_surrounded(suspect)) or mentions(TEMPERATURES, band.wording)):
             continue
         elif not (witness := _masked_alike(suspect, bands)):
-            unexplained.append((suspect, shared))
+            unexplained.append((suspect, shared and one_piece))
             continue
         judged[band] = replace(band, clipped=True, witness=witness)
         for other in others:
             judged.setdefault(other.band, replace(other.band, clipped=True, witness=band))
-    for suspect, shared in unexplained:
-        if suspect.band not in judged:
-            judged[suspect.band] = _in_doubt(suspect, shared)
+    judged |= {each.band: _in_doubt(each, shared) for each, shared in unexplained if each.band not in judged}
     return [judged.get(band, band) for band in bands]
 
 
 def _in_doubt(suspect: _Suspect, shared: bool) -> Band:
-    """Its zeros stay if it could be a percentage of cover, or has values near zero. Otherwise the user must say."""
-    band = suspect.band
-    if (suspect.far_from_zero and np.median(suspect.values) > 100) or (shared and _is_one_piece(suspect)):
+    """Its zeros stay if it could be a percentage of cover, or a density that falls to zero. Else the user must say."""
+    band, values = suspect.band, suspect.values
+    if shared or 100 < np.median(values) < 50 * values.min() or mentions(TEMPERATURES, band.wording):
         raise SdmError(
             f"The values of '{band.name}' ({band.source}) end abruptly in zeros, which may be real or may be the "
             f"outside of a clip. {STATE_ZEROS}"
@@ -105,16 +103,12 @@ def _masked_alike(suspect: _Suspect, bands: Sequence[Band]) -> Band | None:
 
 
 def _ends_abruptly(suspect: _Suspect, unanimous: bool) -> bool:
-    """Real zeros are reached gradually, as rain ends at a desert, or belong to something patchy, such as forest.
-
-    It is `unanimous` if every other predictor is zero in the same place.
-    """
-    band, left, right = suspect.band, suspect.rows[:, :-1], suspect.rows[:, 1:]
+    """Rain fades into a desert, but jumps at a clip. It is `unanimous` if all other predictors are zero there too."""
+    left, right = suspect.rows[:, :-1], suspect.rows[:, 1:]
     edges = np.abs(left + right)[(left == 0) != (right == 0)]
     steps = np.abs(left - right)[(left != 0) & (right != 0)]
     edges, steps = edges[edges > 0], steps[steps > 0]
-    never_zero = mentions(NEVER_ZERO, band.wording)
-    if band.categorical or not len(edges) or not len(steps) or (mentions(PATCHY, band.wording) and not never_zero):
+    if suspect.band.categorical or not len(edges) or not len(steps):
         return False
     if unanimous and np.median(edges) > 0.5 * np.median(np.abs(suspect.values)):
         return True
@@ -133,13 +127,11 @@ def _is_one_piece(suspect: _Suspect) -> bool:
 
 
 def _is_surrounded(suspect: _Suspect) -> bool:
-    """Whether it is one piece of measurements with zeros all round. Among classes, 0 may be one."""
+    """Whether it is measurements with zeros all round. Among classes, 0 may be one."""
     left, right = suspect.rows[:, :-1], suspect.rows[:, 1:]
     steps = np.count_nonzero((left != right) & (left != 0) & (right != 0))
     classes = not (suspect.values % 1).any() and 4 * steps < len(suspect.values)
-    return bool(suspect.corners >= 3 and not classes and suspect.zeros[:, [0, -1]].mean() > 0.6) and _is_one_piece(
-        suspect
-    )
+    return bool(suspect.corners >= 3 and not classes and suspect.zeros[:, [0, -1]].mean() > 0.6)
 
 
 def _suspects(raster: Raster, bands: Sequence[Band]) -> list[_Suspect]:

@@ -49,7 +49,7 @@ class Band:
     categorical: bool = False
     class_names: dict[int, str] = field(default_factory=dict)
     paletted: bool = False
-    title: str = ""  # what its file says that it measures
+    titles: tuple[str, ...] = ()  # what its file says that it measures
     date: str = ""
     clipped: bool = False  # its zeros lie outside a clip, and are NoData
     witness: Band | None = None  # if given, they do so only where this band of the same grid is zero or missing too
@@ -58,7 +58,7 @@ class Band:
     @property
     def wording(self) -> str:
         """All that may tell what it measures."""
-        return f"{self.name} {self.title}"
+        return " ".join([self.name, *self.titles])
 
 
 class Raster:
@@ -140,7 +140,7 @@ class Raster:
             categorical=bool(classes),
             class_names=classes,
             paletted=band.GetColorTable() is not None,
-            title=" ".join(filter(None, [*(aliases[:1] if several else meaningful), *titles])),
+            titles=tuple(filter(None, [*(aliases[:1] if several else meaningful), *titles])),
             date=band_date(band, self.metadata, description if description in meaningful else "") if several else "",
         )
 

@@ -128,6 +128,12 @@ def is_temperature(name: str) -> bool:
     return bool(re.fullmatch(pattern, _bioclim_key(name)))
 
 
+def is_variable(pattern: str, names: Sequence[str]) -> bool:
+    """Whether a whole name is one of these variables, but for a month or a year and WorldClim's or CHELSA's prefix."""
+    whole = rf"(wc 2 1 [\d ]+[ms] |chelsa )?({pattern})( \d+)*( v 2 1)?"
+    return any(re.fullmatch(whole, _bioclim_key(name)) for name in names)
+
+
 def is_bioclim(name: str) -> bool:
     return any(pattern.search(name.casefold()) for pattern in _BIOCLIM)
 
@@ -144,7 +150,7 @@ def _fitted_names(offered: Sequence[Sequence[str]]) -> list[str]:
 
 def _candidates(name: str, offered: Sequence[Sequence[str]]) -> list[int]:
     """The positions that match by the strictest rule that finds any. Own names come before aliases."""
-    rules: tuple[Callable[[str], str], ...] = (str, _normalised, _bioclim_key)
+    rules: tuple[Callable[[str], str], ...] = (str, normalised, _bioclim_key)
     for rule in rules:
         key = rule(name)
         own = [position for position, aliases in enumerate(offered) if rule(aliases[0]) == key]
@@ -154,18 +160,18 @@ def _candidates(name: str, offered: Sequence[Sequence[str]]) -> list[int]:
     return []
 
 
-def _normalised(name: str) -> str:
+def normalised(name: str) -> str:
     """Without case, punctuation and leading zeros; but 1_2 is not 12."""
     return " ".join(part.lstrip("0") or "0" for part in re.findall(r"\d+|[^\W\d_]+", name.casefold())) or name
 
 
 def _undated(name: str) -> str:
-    return " ".join(_DATE.sub("", _normalised(name)).split())
+    return " ".join(_DATE.sub("", normalised(name)).split())
 
 
 def _bioclim_key(name: str) -> str:
     number = next((found[1] for pattern in _BIOCLIM if (found := pattern.search(name.casefold()))), None)
-    return f"bio {number}" if number else _normalised(name)
+    return f"bio {number}" if number else normalised(name)
 
 
 def _listed(offered: Sequence[Sequence[str]]) -> str:

@@ -32,6 +32,11 @@ def open_predictors(predictors: Predictors, feedback: Feedback) -> Stack:
 
 def named_bands(predictors: Predictors, fitted: Sequence[PredictorEntry] = ()) -> list[Band]:
     """`fitted` is what a model was fitted to, if the bands are for one."""
+    return with_clips(stored_bands(predictors, fitted))
+
+
+def stored_bands(predictors: Predictors, fitted: Sequence[PredictorEntry] = ()) -> list[Band]:
+    """The named bands, before their zeros are judged. That takes all the bands of one date."""
     if not predictors.rasters:
         raise SdmError("PREDICTORS is empty; choose at least one raster.")
     bands = [band for source in predictors.rasters for band in open_bands(source)]
@@ -43,7 +48,7 @@ def named_bands(predictors: Predictors, fitted: Sequence[PredictorEntry] = ()) -
         for old, new in zip(bands, named, strict=True)
         if new.aliases != old.aliases or (new.name, new.source) in known
     }
-    return with_clips(_of_chosen_dates(named, chosen))
+    return _of_chosen_dates(named, chosen)
 
 
 def _of_chosen_dates(bands: list[Band], chosen: set[Band]) -> list[Band]:

@@ -40,15 +40,12 @@ NOT_DIRECTIONS = r"sine?|cos(ine)?|northness|eastness|sd|std"
 TEMPERATURES = (
     r"temp|temp[eé]ratu+r[ae]?s?|t(min|max|mean|avg|med)|tas(min|max)?|mat|sst|lst|thetao|bio(clim)? (1|5|6|8|9|10|11)"
 )
-NEVER_ZERO = rf"{TEMPERATURES}|bio(clim)? (2|3|4|7)|ph|pressure"  # over a whole region
-GRADUAL = (  # these reach 0 by degrees
-    r"rain(fall)?|pr|ppt|pr[eé]c\w*|lluvia|chuva|pluie|pioggia|\w*niederschlag|bio(clim)? 1\d|"
-    r"elev\w*|alt(itude?)?|dem|srad|salinity"
+
+# Whole names: CF's standard names, the variables of CMIP, WorldClim and CHELSA, and a quantity's own plain name.
+NEVER_ZERO = (  # over a whole region
+    r"bio ([1-9]|1[01])|tas(min|max)?|tos|thetao|t(min|max|avg)|((air|sea surface|sea water) )?temperatur[ae]"
 )
-PATCHY = (
-    r"\w*(forest|tree|wood|canopy|shrub|grass|crop|cover|urban|built|water|wetland|mangrove|snow|burn|fire)\w*|"
-    r"biomass|agb|height|ice|peat|lai|pop(ulation|dens\w*)?|density|lights?|roads?|fraction|frac|percent|pct|share|count"
-)
+GRADUAL = r"bio 1\d|pr|prec(ip(itation( flux| amount)?)?)?|rain(fall)?|lluvia|elev(ation)?|orog|surface altitude|srad"
 
 
 def mentions(pattern: str, text: str) -> bool:

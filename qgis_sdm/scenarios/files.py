@@ -6,7 +6,8 @@ import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import combinations
 from pathlib import Path
 
 from ..core.errors import SdmError
@@ -16,16 +17,18 @@ from ..core.wording import listed
 from ..manyspecies.folder import STATE
 from ..manyspecies.species import file_stem
 from ..model.classes import label
+from ..rasters.clips import with_clips
 from ..rasters.dates import is_series
 from ..rasters.files import Band, open_bands
 from ..rasters.formats import FORMATS
 from ..rasters.labels import file_behind
-from ..rasters.names import locate, offered_names, split_list, without_bioclim
-from ..rasters.predictors import named_bands
+from ..rasters.names import locate, offered_names, split_list
+from ..rasters.predictors import stored_bands
 from ..tables.coordinates import name_key
 from ..tables.files import read_table
 from ..tables.numerals import tidy
-from .naming import Identity, dates, from_paths, published, spelt, with_model, year_of
+from .dated import beside, dated_names
+from .naming import Identity, dates, from_paths, published, spelt, year_of
 
 PRESENT = "present"
 COLUMNS = ("climate_model", "pathway", "period")
@@ -81,26 +84,77 @@ def find_scenarios(
         feedback.warn(f"Left out, as SCENARIO_TABLE does not list them: {_some(left)}.")
     renaming = given.scenario_names or _inherited(present)
     bands = {source: _bands(source, renaming) for source in tabled or sources}
-    held = {
-        source: locate(wanted, offered_names(own, wanted), f"bands of {_path(source).name}")
-        for source, own in bands.items()
-    }
-    identities = {source: said for source in bands if (said := tabled.get(source) or published(_path(source).stem))}
-    unnamed = {source: list(held[source]) for source in bands if source not in identities}
-    identities |= _by_folder(unnamed, given.scenario_folder)
+    bands = _undated(bands, wanted, feedback)
+    held = {source: _held(source, own, wanted) for source, own in bands.items()}
+    said = {source: each for source in bands if (each := tabled.get(source) or published(_path(source).stem))}
+    holding = {_batch(source) for source in bands if held[source]}
+    # A file that the user chose, with no predictor in it or beside it, stays a scenario: it is refused later.
+    strays = [s for s in bands if not (held[s] or s in said) and (s in found or _batch(s) in holding)]
+    inferred = _by_folder({s: held[s] for s in bands if s not in said and s not in strays}, given.scenario_folder)
     files: dict[Identity, list[RasterSource]] = defaultdict(list)
-    for source, identity in identities.items():
+    for source, identity in (said | inferred).items():
         files[identity].append(source)
-    for identity, own in list(files.items()):
-        if all(source in found and source in unnamed and not held[source] for source in own):
-            feedback.warn(f"Left out, as no predictor is in them: {_some([_path(source).name for source in own])}.")
-            del files[identity]
     if not files:
         raise SdmError(
             f"SCENARIO_FOLDER '{given.scenario_folder}' holds no other rasters of the model's predictors "
             f"({', '.join(wanted)}); unpack any archives, or name the bands with SCENARIO_NAMES."
         )
-    return {identity: [band for source in own for band in bands[source]] for identity, own in files.items()}
+    _refuse_two_readings(files, held, set(inferred.values()))
+    scenarios = {identity: _together([band for s in own for band in bands[s]]) for identity, own in files.items()}
+    if set(wanted).difference(*held.values()):
+        # A stray may be the missing predictor under another name. `scenario_bands` asks, so it must see them.
+        for stray in strays:
+            shared = {each: len(os.path.commonprefix([_path(stray), _path(own[0])])) for each, own in files.items()}
+            scenarios[max(shared, key=shared.__getitem__)] += bands[stray]
+    if left := [_path(source).name for source in strays if _batch(source) not in holding]:
+        feedback.warn(f"Left out, as no predictor is in them: {_some(left)}.")
+    if undated := [each.label for each in dict.fromkeys(inferred.values()) if not each.period]:
+        feedback.note(f"No period is named, so these are not averaged: {_some(undated)}. SCENARIO_TABLE can give one.")
+    return scenarios
+
+
+def _held(source: RasterSource, bands: Sequence[Band], wanted: Sequence[str]) -> dict[str, int]:
+    return locate(wanted, offered_names(bands, wanted), f"bands of {_path(source).name}")
+
+
+def _undated(
+    bands: dict[RasterSource, list[Band]], wanted: Sequence[str], feedback: Feedback
+) -> dict[RasterSource, list[Band]]:
+    """With each band that is a predictor at another date under that predictor's name."""
+    free = []
+    for source, own in bands.items():
+        taken = _held(source, own, wanted).values()
+        free += [band for j, band in enumerate(own) if j not in taken]
+    names = dated_names([band.name for band in free], wanted)
+    for name, example in {name: old for old, name in names.items()}.items():
+        feedback.note(f"Rasters named like '{example}' were taken for '{name}' at another date.")
+    new = {band: replace(band, name=name, aliases=(name,)) for band in free if (name := names.get(band.name))}
+    return {source: [new.get(band, band) for band in own] for source, own in bands.items()}
+
+
+def _refuse_two_readings(
+    files: dict[Identity, list[RasterSource]], held: dict[RasterSource, dict[str, int]], inferred: set[Identity]
+) -> None:
+    for identity, own in files.items():
+        for first, second in combinations(own, 2):
+            if both := held[first].keys() & held[second].keys():
+                raise SdmError(
+                    f"'{_path(first)}' and '{_path(second)}' both hold {min(both)} for the scenario "
+                    f"'{identity.label}'. They may be copies or two scenarios: choose one as SCENARIOS, or tell them "
+                    "apart in SCENARIO_TABLE."
+                )
+        if identity in inferred and identity.climate_model and (plain := identity._replace(climate_model="")) in files:
+            raise SdmError(
+                f"'{identity.climate_model}' in '{_path(own[0])}' may be a climate model, to be averaged with "
+                f"'{_path(files[plain][0])}', or another version of it. Say which files to use in SCENARIO_TABLE."
+            )
+
+
+def _together(bands: Sequence[Band]) -> list[Band]:
+    """A clip shows in what one date's bands share."""
+    judged = with_clips(bands)
+    close(judged)
+    return judged
 
 
 def grouped(identities: Sequence[Identity]) -> list[Group]:
@@ -128,7 +182,7 @@ def _inherited(present: Predictors) -> str:
 
 def _bands(source: RasterSource, renaming: str) -> list[Band]:
     """The file is closed again, as there may be more files than can be open at once."""
-    bands = named_bands(Predictors((source,), applicable(renaming, [source])))
+    bands = stored_bands(Predictors((source,), applicable(renaming, [source])))
     close(bands)
     return bands
 
@@ -141,6 +195,11 @@ def close(bands: Sequence[Band]) -> None:
 
 def _path(source: RasterSource) -> Path:
     return Path(os.path.abspath(file_behind(source.path)))
+
+
+def _batch(source: RasterSource) -> tuple[Path, tuple[str, str]]:
+    """Its folder, and the pathway and period in its name."""
+    return _path(source).parent, dates(_path(source).stem)
 
 
 def _some(names: Sequence[str]) -> str:
@@ -158,35 +217,27 @@ def _rasters_in(folder: str | None) -> list[RasterSource]:
     return [RasterSource(path) for path in sorted(found)]
 
 
-def _by_folder(held: dict[RasterSource, list[str]], root: str | None) -> dict[RasterSource, Identity]:
+def _by_folder(held: dict[RasterSource, dict[str, int]], root: str | None) -> dict[RasterSource, Identity]:
     """Files of one folder and date make one scenario, unless two of them hold the same predictor."""
     together = defaultdict(list)
     for source in held:
-        together[_path(source).parent, dates(_path(source).stem)].append(source)
-    places: dict[Path, list[RasterSource]] = {}
+        together[_batch(source)].append(source)
+    places: dict[Path, list[RasterSource]] = defaultdict(list)
     for (parent, date), sources in together.items():
-        if max(Counter(name for source in sources for name in held[source]).values(), default=0) > 1:
-            places |= _by_name(sources, held)
-        elif len(sources) == 1 and not set(held[sources[0]]) & {_path(sources[0]).stem}:
-            places[_path(sources[0])] = sources
-        else:
-            places[parent / " ".join(date).strip()] = sources
-    paths = [(place.with_suffix("") if place.is_file() else place).parts for place in places]
-    identities = from_paths(paths, len(Path(os.path.abspath(root)).parts) if root else None)
-    found: dict[RasterSource, Identity] = {}
-    for identity, own in zip(identities, places.values(), strict=True):
-        names = [without_bioclim(_path(source).stem) for source in own if held[source]]
-        found |= dict.fromkeys(own, with_model(identity, names) if names else identity)
-    return found
-
-
-def _by_name(sources: list[RasterSource], held: dict[RasterSource, list[str]]) -> dict[Path, list[RasterSource]]:
-    """Files whose names differ only in the variable, as bio1_MIROC6 and bio12_MIROC6, are one scenario."""
-    alike = defaultdict(list)
-    for source in sources:
-        path = _path(source)
-        alike[path.parent / without_bioclim(path.stem) if len(held[source]) == 1 else path].append(source)
-    return {place if len(own) > 1 else _path(own[0]): own for place, own in alike.items()}
+        stems = {source: _path(source).stem for source in sources}
+        labels = {s: beside(stem, *held[s]) if len(held[s]) == 1 else stem for s, stem in stems.items()}
+        overlap = max(Counter(name for source in sources for name in held[source]).values(), default=0) > 1
+        uses = Counter(labels.values())
+        for source, own in labels.items():
+            if overlap:  # bio1_MIROC6 goes with bio12_MIROC6
+                name = own if uses[own] > 1 or any(date) else stems[source]
+            elif len(uses) == 1 and (own == stems[source] or (any(date) and dates(f"{parent}/{own}")[0])):
+                name = own
+            else:
+                name = " ".join(date).strip()
+            places[parent / name].append(source)
+    identities = from_paths([place.parts for place in places], len(Path(os.path.abspath(root)).parts) if root else None)
+    return {source: identity for identity, own in zip(identities, places.values(), strict=True) for source in own}
 
 
 def _read_table(path: str, sources: Sequence[RasterSource], feedback: Feedback) -> dict[RasterSource, Identity]:

@@ -23,9 +23,10 @@ _PUBLISHED = [
     )
 ]
 _DEPTH = 4  # climate model, pathway, period and file
+_SOONEST = 2030  # a folder above the scenarios with an earlier year tells when the work was done
 _AGES = {"lgm": 22, "mid": 6}  # thousands of years ago
 _ANY_PATHWAY = re.compile(r"(?<![a-z])(ssp|rcp)[ _-]?(\d[ _-]?\d\.\d|\d\.\d|\d{2,3})(?!\d)", re.IGNORECASE)
-_ANY_PERIOD = re.compile(r"(?<![^\W_])(19\d\d|2[0-3]\d\d)(?:\s*[-–_]\s*(2[0-3]\d\d))?(?![^\W_])")
+_ANY_PERIOD = re.compile(r"(?<![^\W_])(19\d\d|2[0-3]\d\d)(?:\s*[-–_]\s*(19\d\d|2[0-3]\d\d)|-(\d\d)|(s))?(?![^\W_])")
 
 
 class Identity(NamedTuple):
@@ -58,8 +59,14 @@ def published(name: str) -> Identity | None:
 def dates(text: str) -> tuple[str, str]:
     """The pathway and the period in any text, in our spelling; empty where it names none, or several."""
     pathways = {(kind + re.sub(r"\D", "", number)).lower() for kind, number in _ANY_PATHWAY.findall(text)}
-    periods = {"-".join(filter(None, years)) for years in _ANY_PERIOD.findall(text)}
+    periods = {f"{a}-{b or a[:2] + c}" if b or c else a + s for a, b, c, s in _ANY_PERIOD.findall(text)}
     return pathways.pop() if len(pathways) == 1 else "", periods.pop() if len(periods) == 1 else ""
+
+
+def around_dates(text: str) -> list[str]:
+    """The pieces that are left of a name without its pathways and periods."""
+    pieces = _ANY_PERIOD.sub("/", _ANY_PATHWAY.sub("/", text)).split("/")
+    return [stripped for piece in pieces if (stripped := piece.strip(" _.-"))]
 
 
 def spelt(climate_model: str, pathway: str, period: str) -> Identity:
@@ -83,31 +90,22 @@ def from_paths(paths: Sequence[tuple[str, ...]], root: int | None) -> list[Ident
     if not all(dates("/".join(path[-_DEPTH:]))[0] for path in paths):
         return after(start)
     near = [(j, part) for path in paths for j, part in list(enumerate(path))[-_DEPTH:]]
-    start = min([start, *(j for j, part in near if dates(part)[0] or _ANY_PERIOD.fullmatch(part))])
-    return after(start if root is None or any(each.climate_model for each in after(start)) else min(start, root))
-
-
-def with_model(identity: Identity, names: Sequence[str]) -> Identity:
-    """Where its folders name no climate model, that is what its files' names share beside the pathway and period."""
-    if identity.climate_model or not dates(identity.pathway)[0] or not any(dates(names[0])):
-        return identity
-    first, *rest = (re.split(r"[_ ]+", _ANY_PERIOD.sub("", _ANY_PATHWAY.sub("", name))) for name in names)
-    shared = [word for word in first if word and all(word in words for words in rest)]
-    return identity._replace(climate_model="_".join(shared).strip("-"))
+    start = min([start, *(j for j, part in near if dates(part)[0] or (year_of(part) or 0) >= _SOONEST)])
+    lack_model = all(each.period and not each.climate_model for each in after(start))
+    return after(min(start, root) if lack_model and root is not None else start)
 
 
 def _own_name(name: str) -> Identity:
-    """A name such as MIROC6/ssp585/2050 is taken apart. One without a pathway is averaged with no other."""
+    """Beside a pathway and a period, the rest is the climate model. Otherwise it may be a date, so is not averaged."""
     pathway, period = dates(name)
-    if not pathway:
-        return Identity("", "", period) if _ANY_PERIOD.fullmatch(name) else Identity("", name, "")
-    rest = _ANY_PERIOD.sub("", _ANY_PATHWAY.sub("", name)) if period else _ANY_PATHWAY.sub("", name)
-    return Identity(re.sub(r"[/_ ]+", "_", rest).strip("_-"), pathway, period)
+    if pathway and period:
+        return Identity("_".join(dict.fromkeys(around_dates(name))).replace(" ", "_"), pathway, period)
+    return Identity("", "", period) if _ANY_PERIOD.fullmatch(name) else spelt("", name, "")
 
 
 def year_of(period: str) -> float | None:
     """The middle of a period, if it is a date."""
     if ago := re.fullmatch(r"(\d+(\.\d+)?) ?ka", period):
         return 1950 - 1000 * float(ago[1])
-    years = _ANY_PERIOD.fullmatch(period)
-    return (int(years[1]) + int(years[2] or years[1])) / 2 if years else None
+    years = re.findall(r"\d+", dates(period)[1]) if _ANY_PERIOD.fullmatch(period) else []
+    return sum(map(int, years)) / len(years) if years else None

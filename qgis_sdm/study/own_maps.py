@@ -30,8 +30,6 @@ _BITS_PER_RECORD, _MOST_BITS = 8, 4096  # far fewer than it takes to write the r
 _MOST_RECORDS, _MOST_SKETCHES, _MOST_MODELS = 1000, 500, 20
 _SHARED = 4.5  # standard errors of agreement, which unrelated records pass 3 times in a million
 _REPRODUCED = 0.5  # standard errors; a fresh sample of the very same niche is typically 1.4 off
-# The band names of the maps that name no model.
-_SUMMARY = re.compile(r"(sd|standard error) of suitability|sum of .+ [\d,]+ species")
 
 
 def records_metadata(samples: Samples | None) -> dict[str, str]:
@@ -54,7 +52,7 @@ def merged_metadata(each: Iterable[dict[str, str]]) -> dict[str, str]:
 
 def refuse_own_maps(bands: Sequence[Band], samples: Samples, feedback: Feedback) -> None:
     """`bands` are the samples' predictors. Such a map has seen the held-out records, so every score would be false."""
-    maps = [j for j, band in enumerate(bands) if _is_ours(band)]
+    maps = [j for j, band in enumerate(bands) if _sketches(band) or model_fingerprint(band)]
     for j in maps:
         band = bands[j]
         sketches = _sketches(band) or _sketches_beside(band)
@@ -103,10 +101,6 @@ def model_fingerprint(band: Band) -> str:
     """The fingerprint in a prediction or a range. Simulated spread carries a word there instead."""
     named = _tag(band, "SDM_MODEL", "SDM_CUT_MODEL")
     return named if re.fullmatch(r"[0-9a-f]{16}", named) else ""
-
-
-def _is_ours(band: Band) -> bool:
-    return bool(_sketches(band) or model_fingerprint(band) or any(map(_SUMMARY.fullmatch, band.aliases)))
 
 
 def _sketches_beside(band: Band) -> list[str]:

@@ -136,6 +136,38 @@ def test_a_lone_clipped_climate_is_caught(write, name, values):
     same(read(write(name, values * ISLAND))[0], np.where(ISLAND, values, np.nan))
 
 
+@pytest.mark.parametrize("name", ["hunting_pressure", "ph_lime_added", "rain_gardens", "dem_quarries", "alt_crops"])
+@pytest.mark.parametrize("inside", [ISLAND, ROWS + COLUMNS > 30], ids=["all-round", "one-corner"])
+def test_a_word_in_a_free_name_drops_no_cell(write, name, inside):
+    same(read(write("heat", HEAT), write(name, RAIN / 20 * inside)), [HEAT, RAIN / 20 * inside])
+
+
+@pytest.mark.parametrize(("name", "values"), [("mean_temp_summer", HEAT), ("dem_30m", 4 * RAIN - 1800)])
+def test_a_likely_clip_under_a_free_name_is_asked_about(write, name, values):
+    with pytest.raises(SdmError, match=r"may be real.*NoData"):
+        read(write("heat", HEAT), write(name, values * ISLAND))
+
+
+@pytest.mark.parametrize(
+    ("name", "declared"),
+    [
+        ("wc2.1_2.5m_tmax_07", {}),
+        ("wc2.1_30s_elev", {}),
+        ("CHELSA_pr_01_1981-2010_V.2.1", {}),
+        ("export", {"standard_name": "sea_surface_temperature"}),
+    ],
+)
+def test_a_published_variable_shows_a_clip(write, name, declared):
+    same(read(write(name, HEAT * ISLAND, on_band=declared))[0], np.where(ISLAND, HEAT, np.nan))
+
+
+def test_a_scenarios_files_show_their_clip_together(write, tmp_path):
+    write("a_2050", HEAT * ISLAND), write("b_2050", RAIN * ISLAND)
+    (bands,) = find_scenarios(ScenarioFiles((), str(tmp_path)), Predictors(), ["a", "b"], Feedback()).values()
+    stack = Stack.of(bands, Feedback())
+    same(stack.read(stack.grid.whole), np.where(ISLAND, [HEAT, RAIN], np.nan))
+
+
 def test_nodata_in_the_same_cells_shows_a_clip_under_any_name(write):
     expected = np.where(ISLAND, [HEAT, RAIN], np.nan)
     same(read(write("a", expected[0], nodata=-9999), write("b", RAIN * ISLAND)), expected)

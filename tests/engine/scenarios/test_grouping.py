@@ -50,8 +50,10 @@ def test_names_say_what_a_file_is(tmp_path, pattern, identity):
     [
         (["a/bio1", "b/bio1", "notes/depth", "present/bio1"], [("", "a", ""), ("", "b", "")]),
         (["bio1 mild", "bio1 hot"], [("", "bio1 hot", ""), ("", "bio1 mild", "")]),
-        (["x/A/ssp126/bio1", "x/B/ssp126/bio1"], [("A", "ssp126", ""), ("B", "ssp126", "")]),
-        (["ssp126/A/bio1", "ssp126/B/bio1"], [("A", "ssp126", ""), ("B", "ssp126", "")]),
+        (["x/A/ssp126/bio1", "x/B/ssp126/bio1"], [("", "x/A/ssp126", ""), ("", "x/B/ssp126", "")]),
+        (["x/A/ssp126/2050/bio1", "x/B/ssp126/2050/bio1"], [("A", "ssp126", "2050"), ("B", "ssp126", "2050")]),
+        (["ssp126/A/bio1", "ssp126/B/bio1"], [("", "ssp126/A", ""), ("", "ssp126/B", "")]),
+        (["2050/ssp126/A/bio1", "2050/ssp126/B/bio1"], [("A", "ssp126", "2050"), ("B", "ssp126", "2050")]),
     ],
 )
 def test_files_of_one_predictor_are_never_one_scenario(tmp_path, names, expected):
@@ -63,6 +65,51 @@ def test_climate_models_in_one_folder_are_told_apart_by_the_files_names(tmp_path
     assert scenarios(tmp_path, names) == {("MIROC6", "ssp585", "2050"): 2, ("ACCESS-CM2", "ssp585", "2050"): 2}
     alone = scenarios(tmp_path, [f"BIO{number}_MIROC6_ssp126_2050" for number in (1, 12)])
     assert alone["MIROC6", "ssp126", "2050"] == 2
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        ("ssp585_mid/bio1", "ssp585_late/bio1"),
+        ("MIROC6_ssp585_2041-60/bio1", "MIROC6_ssp585_2041-70/bio1"),
+        ("2025/rcp85/near/bio1", "2025/rcp85/far/bio1"),
+        ("bio1_ssp245_50", "bio1_ssp245_70"),
+        ("ssp370_1981-2010_2050/bio1", "ssp370_1981-2010_2090/bio1"),
+    ],
+)
+def test_two_dates_are_never_averaged_however_they_are_written(tmp_path, pair):
+    found = scenarios(tmp_path, pair, ["bio1"])
+    assert [len(group.members) for group in grouped([Identity(*each) for each in found])] == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("wanted", "names", "expected"),
+    [
+        (["temp", "rain"], ["ssp126_2070/temp", "ssp126_2070/Rain ssp126"], [("", "ssp126", "2070")]),
+        (["temp", "rain"], ["A/ssp126/2070/2070_temp", "A/ssp126/2070/rain"], [("A", "ssp126", "2070")]),
+        (["t_2000", "p_2000"], ["t_2050", "p_2050", "t_2080", "p_2080"], [("", "", "2050"), ("", "", "2080")]),
+        (
+            ["base_1961_1990_tmean", "base_1961_1990_ppt", "soil"],
+            [f"{model}_ssp370_2071_2100_{name}" for model in ("MIROC6", "UKESM1-0-LL") for name in ("tmean", "ppt")],
+            [("MIROC6", "ssp370", "2071-2100"), ("UKESM1-0-LL", "ssp370", "2071-2100")],
+        ),
+        (["temp", "rain"], ["temp_rcp45_2050s_CCSM4", "rain_rcp45_2050s_CCSM4"], [("CCSM4", "rcp45", "2050s")]),
+    ],
+)
+def test_a_predictor_is_known_under_another_date(tmp_path, wanted, names, expected):
+    assert scenarios(tmp_path, names, wanted) == dict.fromkeys(expected, 2)
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [
+        (["ssp585_2050/temp", "ssp585_2050/rain", "ssp585_2050/rain_2050"], r"rain\.tif' and .*rain_2050\.tif' both"),
+        ([f"{name}_ssp585_2050{end}" for name in ("temp", "rain") for end in ("", "_sd")], "'sd' .* may be a climate"),
+    ],
+)
+def test_files_with_two_readings_are_refused(tmp_path, names, message):
+    with pytest.raises(SdmError, match=f"{message}.*SCENARIO_TABLE"):
+        scenarios(tmp_path, names, ["temp", "rain"])
 
 
 def test_a_table_names_files_or_folders_as_users_type_them(tmp_path):
