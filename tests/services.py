@@ -1,11 +1,15 @@
 """Stand-ins for GBIF, CHELSA and WorldClim on 127.0.0.1. The `services` fixture starts one and points the tools at it.
 
-They answer with GBIF's recorded replies, and know a made-up plant, SPECIES, in a made-up global climate. It lives in
-south-eastern Brazil as `suitability` says, and it and its relatives were recorded as `effort` says.
+The shape of every reply is from a recording or from published source code, which is named beside it. A request that
+neither shows gets 404. Only the values are made up, so that the truth is known: a plant, SPECIES, in a global climate.
+It lives in south-eastern Brazil as `suitability` says, and it and its relatives were recorded as `effort` says.
+
+"Recorded" means ../shared/data/gbif. "geodata" is R/worldclim.R of rspatial/geodata, the client by WorldClim's keeper.
 """
 
 import json
 import re
+import ssl
 import struct
 import tempfile
 import threading
@@ -18,7 +22,7 @@ from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 import numpy as np
-from osgeo import gdal, ogr
+from osgeo import gdal
 
 from support import shared, write_raster
 
@@ -31,10 +35,22 @@ CHECKLIST = "7ddf754f-d193-4cc9-b351-99906754a03b"
 CELL = 0.5  # degrees, of every climate file, whatever its name says
 TEMPERATURES = (1, 5, 6, 8, 9, 10, 11)
 
-_LINEAGE = {"KINGDOM": "Plantae", "PHYLUM": "Tracheophyta", "CLASS": "Magnoliopsida", "ORDER": "Fictales"}
-_LINEAGE |= {"FAMILY": "Fictaceae", "GENUS": "Ficta"}
+# geodata's `.cmods`
+_WORLDCLIM_MODELS = (
+    *MODELS,
+    *("ACCESS-CM2", "ACCESS-ESM1-5", "AWI-CM-1-1-MR", "BCC-CSM2-MR", "CanESM5", "CanESM5-CanOE", "CMCC-ESM2"),
+    *("CNRM-CM6-1", "CNRM-CM6-1-HR", "CNRM-ESM2-1", "EC-Earth3-Veg", "EC-Earth3-Veg-LR", "FIO-ESM-2-0", "GISS-E2-1-G"),
+    *("GISS-E2-1-H", "HadGEM3-GC31-LL", "INM-CM4-8", "INM-CM5-0", "MIROC-ES2L", "MIROC6", "MPI-ESM1-2-LR"),
+)
+# geodata: "some combinations do not exist". Which ones are missing here is our choice.
+_WORLDCLIM_FUTURES = [
+    (model, ssp, f"{year + 1}-{year + 20}")
+    for model, ssp, year in product(_WORLDCLIM_MODELS, ("ssp126", "ssp245", "ssp370", "ssp585"), range(2020, 2100, 20))
+    if (model, ssp) != ("GFDL-ESM4", "ssp245")
+]
+_SEARCH_PARAMETERS = {"taxonKey", "checklistKey", "hasCoordinate", "hasGeospatialIssue", "occurrenceStatus"}
+_SEARCH_PARAMETERS |= {"decimalLongitude", "decimalLatitude", "limit", "offset", "shuffle"}
 _TOWNS = np.array([(-46.6, -23.5), (-44, -20), (-49.3, -25.4), (-48, -16), (-54.6, -20.5)])
-_TILES = {"2480528": "taxon-2480528", "FJ": "country-FJ"}  # the taxon keys that get the recorded tiles
 
 
 def climate(number, lon, lat, warming=0.0):
@@ -57,7 +73,7 @@ def effort(lon, lat):
 
 
 def warming_of(model, pathway, period):
-    return (int(period[-4:]) - 2000) / 100 * int(pathway[3]) * (0.7 + 0.1 * MODELS.index(model))
+    return (int(period[-4:]) - 2000) / 100 * int(pathway[3]) * (0.7 + 0.1 * (_WORLDCLIM_MODELS.index(model) % 5))
 
 
 def _drawn(rate, count, seed, box=HOME):
@@ -73,12 +89,35 @@ def _replies():
     return [json.loads(line) for line in shared("data/gbif/replies.jsonl").read_text(encoding="utf-8").splitlines()]
 
 
+@cache
 def recorded_rows():
     return [row for reply in _replies() if "taxonKey=3118771" in reply["url"] for row in reply["body"]["results"]]
 
 
+def _recorded_match(name):
+    asked = ((parse_qs(urlsplit(reply["url"]).query).get("scientificName"), reply["body"]) for reply in _replies())
+    return next((body for given, body in asked if given == [name]), None)
+
+
+def _match(name):
+    """A recorded reply. For our plants, it is a recorded one with other names, and the lineage of a recorded row."""
+    if name not in (SPECIES, SYNONYM, RECORDED):
+        return _recorded_match(name) or _recorded_match("Calopteryx fakeus")
+    like = _recorded_match("Anastrophyllum minutum" if name == SYNONYM else "Helianthus annuus")
+
+    def usage(role, key, name):
+        names = {"name": f"{name} L.", "canonicalName": name, "authorship": "L.", "formattedName": f"<i>{name}</i> L."}
+        parts = dict(zip(("genericName", "specificEpithet"), name.split(), strict=True))
+        return {role: like[role] | {"key": key} | names | parts}
+
+    match = like | {"classification": recorded_rows()[0]["classifications"][CHECKLIST]["classification"]}
+    if name == SYNONYM:
+        return match | usage("usage", "OLD", name) | usage("acceptedUsage", "FICTA1", SPECIES)
+    return match | usage("usage", "39N5S" if name == RECORDED else "FICTA1", name)
+
+
 def made_up_records(places):
-    """Rows with the fields of a recorded one. GBIF gives the newest first, and here they are also the northernmost."""
+    """Rows with the fields of a recorded one, the newest first as recorded. Here they are also the northernmost."""
     dropped = ("classifications", "continent", "stateProvince", "country", "eventDate")
     like = {name: value for name, value in recorded_rows()[0].items() if name not in dropped}
     return [
@@ -88,6 +127,10 @@ def made_up_records(places):
         | {"datasetKey": f"00000000-0000-0000-0000-00000000000{n % 3}"}
         for n, (lon, lat) in enumerate(sorted(np.asarray(places).tolist(), key=lambda place: -place[1]))
     ]
+
+
+def _places(rows):
+    return np.array([(row.get("decimalLongitude"), row.get("decimalLatitude")) for row in rows], float).reshape(-1, 2)
 
 
 def _field(number, payload):
@@ -102,7 +145,7 @@ def _varint(value):
 
 
 def _tile(places, zoom, x, y):
-    """A vector tile as GBIF makes them: each place at the nearest pixel, with a margin. Empty, it has no bytes."""
+    """As the recorded tiles: the layer `occurrence`, 512 pixels wide with a margin, of points with a `total`."""
     pixels = np.round((places * (1, -1) + (180, 90)) / 180 * 2**zoom * 512).astype(int) - (512 * x, 512 * y)
     counts = Counter(map(tuple, pixels[((pixels >= -64) & (pixels < 576)).all(axis=1)].tolist()))
     totals = sorted(set(counts.values()))
@@ -146,48 +189,67 @@ def _zipped(resolution):
         return file.read()
 
 
-def _climate_file(path):
-    if found := re.fullmatch(r"/chelsa/bioclim/(bio(\d\d))/1981-2010/CHELSA_\1_1981-2010_V\.2\.1\.tif", path):
+def _tile_box(number):
+    """geodata: the cells of a world grid of 30°, by row from 1."""
+    row, column = divmod(int(number) - 1, 12)
+    return 30 * column - 180, 60 - 30 * row, 30 * column - 150, 90 - 30 * row
+
+
+def _chelsa(path):
+    """The paths, and the present's scale and offset, are those in scripts that read the server."""
+    if found := re.fullmatch(r"/bioclim/(bio(\d\d))/1981-2010/CHELSA_\1_1981-2010_V\.2\.1\.tif", path):
         return tiff([int(found[2])], 0, 0.1, -273.15 * (int(found[2]) in TEMPERATURES))
-    found = re.fullmatch(r"/chelsa/bioclim/(bio(\d\d))/(.+)/(.+)/(.+)/CHELSA_(.+)_\5_\1_\3_V\.2\.1\.tif", path)
-    if found and found[4] in MODELS and found[6] == found[4].lower():  # on another scale than the present's
+    period, ssp = "2011-2040|2041-2070|2071-2100", "ssp126|ssp370|ssp585"
+    found = re.fullmatch(rf"/bioclim/(bio(\d\d))/({period})/(.+)/({ssp})/CHELSA_(.+)_\5_\1_\3_V\.2\.1\.tif", path)
+    if found and found[4] in MODELS and found[6] == found[4].lower():  # copies differ in scale, so these do
         return tiff([int(found[2])], warming_of(found[4], found[5], found[3]), 0.05, -100)
-    if found := re.fullmatch(r"/worldclim/climate/worldclim/2_1/base/wc2\.1_(10m|5m|2\.5m)_bio\.zip", path):
+    return None
+
+
+def _worldclim(path):
+    # geodata's worldclim_global() and worldclim_tile()
+    if found := re.fullmatch(r"/climate/worldclim/2_1/base/wc2\.1_(10m|5m|2\.5m)_bio\.zip", path):
         return _zipped(found[1])
-    if found := re.fullmatch(r"/worldclim/climate/worldclim/2_1/tiles/tile/tile_(\d+)_wc2\.1_30s_bio\.tif", path):
-        row, column = divmod(int(found[1]) - 1, 12)
-        return tiff(range(1, 20), box=(30 * column - 180, 60 - 30 * row, 30 * column - 150, 90 - 30 * row))
-    periods = [f"{year + 1}-{year + 20}" for year in range(2020, 2100, 20)]
-    futures = {
-        f"/cmip6/{size}/{model}/{ssp}/wc2.1_{size}_bioc_{model}_{ssp}_{period}.tif": (model, ssp, period)
-        for size, model, period in product(("10m", "5m", "2.5m", "30s"), MODELS, periods)
-        for ssp in ("ssp126", "ssp245", "ssp370", "ssp585")
-        if (model, ssp) != ("GFDL-ESM4", "ssp245")
-    }
-    if path == "/worldclim/cmip6/files.txt":
-        return "\n".join(futures).encode()
-    future = futures.get(path.removeprefix("/worldclim"))
-    return future and tiff(range(1, 20), warming_of(*future))
+    if found := re.fullmatch(r"/climate/worldclim/2_1/tiles/tile/tile_(\d+)_wc2\.1_30s_bio\.tif", path):
+        return tiff(range(1, 20), box=_tile_box(found[1]))
+    # geodata's .check_cmip6(), which quotes the command that makes it: the 30s files' names less "wc2.1_30s_"
+    if path == "/cmip6/files.txt":
+        names = product(("bioc", "prec", "tmax", "tmin"), _WORLDCLIM_FUTURES)
+        return "".join(f"{kind}_{'_'.join(future)}.tif\n" for kind, future in names).encode()
+    # geodata's cmip6_world() and cmip6_tile()
+    name = r"(?P<model>.+)/(?P<ssp>.+)/wc2\.1_{}_bioc_(?P=model)_(?P=ssp)_(?P<period>[\d-]+)"
+    whole = re.fullmatch(r"/cmip6/(10m|5m|2\.5m|30s)/" + name.format(r"\1") + r"\.tif", path)
+    found = whole or re.fullmatch("/cmip6/tiles/" + name.format("30s") + r"_tile-(?P<tile>\d+)\.tif", path)
+    if found and (future := found.group("model", "ssp", "period")) in _WORLDCLIM_FUTURES:
+        return tiff(range(1, 20), warming_of(*future), **({} if whole else {"box": _tile_box(found["tile"])}))
+    return None
 
 
 class StandIn(ThreadingHTTPServer):
-    """Change its attributes to change what it serves."""
+    """Change its attributes to change what it serves. With a `certificate` (a PEM file with its key), it is HTTPS."""
 
-    def __init__(self, cache):
+    def __init__(self, cache, certificate=None):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        if certificate:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(certificate)
+            self.socket = context.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
+        self.url = f"{'https' if certificate else 'http'}://127.0.0.1:{self.server_port}"
         self.environment = {f"SDM_{name.upper()}_URL": f"{self.url}/{name}" for name in ("gbif", "chelsa", "worldclim")}
         self.environment |= {"SDM_CACHE": str(cache), "no_proxy": "127.0.0.1"}
         self.requests, self.sent = [], 0  # each request's path and query; the bytes of all bodies
         self.records = made_up_records(_drawn(lambda *at: suitability(*at) * effort(*at), 400, 1))
-        self.group = _drawn(effort, 5000, 2, (-66, -34, -38, -6))
+        self.group = _drawn(effort, 5000, 2, (-66, -34, -38, -6))  # the places of any wider taxon
         self.files = {}  # bytes by path, filled when first asked for
-        self.ranges = self.shuffles = True
-        # fault(path and query) gives None, "short" to hang up halfway, or a reply: (status, headers, body).
+        self.ranges = True
+        # fault(path and query) gives None; a reply, (status, headers, body); "short" to hang up halfway; "hang up" to
+        # do so at once; "stall" to say nothing; or "trickle" to send a byte at a time.
         self.fault = lambda path: None
+        self.stopped, self._indexed = threading.Event(), (None, None, None)
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
     def stop(self):
+        self.stopped.set()
         self.shutdown()
         self.server_close()
 
@@ -195,47 +257,54 @@ class StandIn(ThreadingHTTPServer):
         """A client may hang up."""
 
     def answer(self, path, query):
-        """A body, or None where there is no such page."""
-        one = {name: values[0] for name, values in query.items()}
-        if path.startswith("/gbif") and one.get("checklistKey") != CHECKLIST:
+        """A reply, as `fault` gives one; or a file's bytes; or None where there is no such page."""
+        service, rest = re.fullmatch(r"/?([^/]*)(.*)", path).groups()
+        if service == "gbif":
+            return self._gbif(rest, {name: values[0] for name, values in query.items()})
+        if path not in self.files and service in ("chelsa", "worldclim"):
+            self.files[path] = (_chelsa if service == "chelsa" else _worldclim)(rest)
+        return self.files.get(path)
+
+    def _gbif(self, path, query):
+        if query.get("checklistKey") != CHECKLIST:  # our keys are the Catalogue of Life's, not the backbone's
             return None
-        if path == "/gbif/v2/species/match":
-            return json.dumps(self._match(one["scientificName"])).encode()
-        if path == "/gbif/v1/occurrence/search":
-            return json.dumps(self._search(one, query.get("geometry", []))).encode()
-        if found := re.fullmatch(r"/gbif/v2/map/occurrence/density/(\d+)/(\d+)/(\d+)\.mvt", path):
-            if one["taxonKey"] in _TILES:
-                return shared(f"data/gbif/tile-{_TILES[one['taxonKey']]}-{'-'.join(found.groups())}.mvt").read_bytes()
-            return _tile(self.group, *map(int, found.groups()))
-        if path not in self.files:
-            self.files[path] = _climate_file(path)
-        return self.files[path]
+        if path == "/v2/species/match":
+            return 200, {}, json.dumps(_match(query["scientificName"])).encode()
+        if path == "/v1/occurrence/search" and query.keys() <= _SEARCH_PARAMETERS:
+            return self._search(query)
+        if found := re.fullmatch(r"/v2/map/occurrence/density/(\d+)/(\d+)/(\d+)\.mvt", path):
+            tile = _tile(self.group, *map(int, found.groups()))
+            return 200 if tile else 204, {}, tile  # 204 as in NoContentResponseFilter of gbif/maps
+        return None
 
-    def _match(self, name):
-        def usage(key, name):
-            return {"key": key, "name": f"{name} L.", "canonicalName": name, "rank": "SPECIES"}
-
-        if name not in (SPECIES, SYNONYM, RECORDED):
-            asked = [(parse_qs(urlsplit(reply["url"]).query).get("scientificName"), reply) for reply in _replies()]
-            return next(
-                reply["body"] for wanted in (name, "Calopteryx fakeus") for it, reply in asked if it == [wanted]
-            )
-        lineage = [{"key": title.upper(), "name": title, "rank": rank} for rank, title in _LINEAGE.items()]
-        match = {"classification": lineage, "diagnostics": {"matchType": "EXACT"}, "synonym": name == SYNONYM}
-        if name == SYNONYM:
-            return match | {"usage": usage("OLD", name), "acceptedUsage": usage("FICTA1", SPECIES)}
-        return match | {"usage": usage("39N5S" if name == RECORDED else "FICTA1", name)}
-
-    def _search(self, query, geometries):
-        rows = {"FICTA1": self.records, "39N5S": recorded_rows()}.get(query["taxonKey"], [])
-        if boxes := [ogr.CreateGeometryFromWkt(wkt).GetEnvelope() for wkt in geometries]:
-            places = [(row, row["decimalLongitude"], row["decimalLatitude"]) for row in rows]
-            rows = [row for row, x, y in places if any(w <= x <= e and s <= y <= n for w, e, s, n in boxes)]
-        if "shuffle" in query and self.shuffles:
-            rows = [rows[j] for j in np.random.default_rng(list(query["shuffle"].encode())).permutation(len(rows))]
+    def _search(self, query):
+        """The envelope is the recorded one."""
         start, limit = int(query["offset"]), min(300, int(query["limit"]))
-        page = {"offset": start, "limit": limit, "endOfRecords": start + limit >= len(rows), "count": len(rows)}
-        return page | {"results": rows[start : start + limit]}
+        if start + limit > 10_000:  # as several clients report
+            return "stall"
+        rows, places = self._index(query["taxonKey"])
+        chosen = np.ones(len(rows), bool)
+        # rgbif's occ_search(): a range is "smaller,larger". The refusal is the recorded one.
+        for values, name, most in zip(places.T, ("Longitude", "Latitude"), (180, 90), strict=True):
+            if f"decimal{name}" in query:
+                low, high = map(float, query[f"decimal{name}"].split(","))
+                if (far := max(low, high, key=abs)) and abs(far) > most:
+                    reason = f"{far:g} is not valid value, {name.lower()} must be between -{most} and {most}."
+                    return 400, {}, reason.encode()
+                chosen &= (low <= values) & (values <= high)
+        found = np.flatnonzero(chosen)
+        if "shuffle" in query:  # gbif/occurrence's development branch only rotates the order
+            found = np.roll(found, sum(query["shuffle"].encode()))
+        page = {"offset": start, "limit": limit, "endOfRecords": start + limit >= len(found), "count": len(found)}
+        return 200, {}, json.dumps(page | {"results": [rows[j] for j in found[start:][:limit]], "facets": []}).encode()
+
+    def _index(self, key):
+        """A taxon's rows and their places."""
+        source = self.records if key == "FICTA1" else recorded_rows() if key == "39N5S" else self.group
+        if self._indexed[0] is not source or len(self._indexed[1]) != len(source):
+            rows = made_up_records(source) if source is self.group else list(source)
+            self._indexed = source, rows, _places(rows)
+        return self._indexed[1:]
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -243,22 +312,30 @@ class _Handler(BaseHTTPRequestHandler):
         server, address = self.server, urlsplit(self.path)  # as a proxy, it is given whole addresses
         server.requests.append(self.path)
         fault = server.fault(self.path)
-        status, headers, body = fault if isinstance(fault, tuple) else self._reply(address)
+        reply = fault if isinstance(fault, tuple) or fault in ("stall", "hang up") else self._reply(address)
+        if isinstance(reply, str):
+            server.stopped.wait(60 if reply == "stall" else 0)
+            return
+        status, headers, body = reply
         self.send_response(status)
         for name, value in {"Content-Length": len(body), **headers}.items():
             self.send_header(name, str(value))
         self.end_headers()
-        if self.command == "GET":
-            body = body[: len(body) // 2] if fault == "short" else body
-            server.sent += len(body)
+        body = body[: len(body) // 2] if fault == "short" else body
+        server.sent += len(body)
+        if fault != "trickle":
             self.wfile.write(body)
-
-    do_HEAD = do_GET
+            return
+        for at in range(len(body)):
+            if server.stopped.wait(0.02):
+                return
+            self.wfile.write(body[at : at + 1])
 
     def _reply(self, address):
+        """Ranges are as RFC 9110 defines them."""
         body = self.server.answer(address.path, parse_qs(address.query))
-        if body is None:
-            return 404, {}, b"Not found"
+        if not isinstance(body, bytes):
+            return body or (404, {}, b"")
         span = re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", ""))
         if not span or not self.server.ranges:
             return 200, {"Accept-Ranges": "bytes"} if self.server.ranges else {}, body

@@ -1,19 +1,20 @@
-"""The provider's settings for downloads, and QGIS's proxy."""
+"""The provider's settings for downloads, and QGIS's way to the network."""
 
 from __future__ import annotations
 
 import os
-from urllib.parse import quote
+from collections.abc import Mapping
 
 from qgis.core import QgsApplication, QgsNetworkAccessManager, QgsSettings
-from qgis.PyQt.QtCore import QUrl
-from qgis.PyQt.QtNetwork import QNetworkProxy, QNetworkProxyQuery
+from qgis.PyQt.QtCore import QEventLoop, QTimer, QUrl
+from qgis.PyQt.QtNetwork import QNetworkReply, QNetworkRequest
 
-from ...qgis_sdm.core.errors import SdmError
 from ...qgis_sdm.download.services import ADDRESSES, Services, variable
+from ...qgis_sdm.download.transport import TICK, Broken, Fault, Head, Transfer
 from ..layers.inputs import world_map
 
 _CACHE = "SDM_CACHE"
+_ERRORS = QNetworkReply.NetworkError
 
 
 def add_settings(group: str) -> None:
@@ -42,22 +43,52 @@ def services() -> Services:
         return str(QgsSettings().value(f"Processing/Configuration/{name}") or "")
 
     addresses = {name: setting(variable(name)) for name in ADDRESSES}
-    return Services(addresses, setting(_CACHE) or _usual_cache(), _proxy_for, world_map())
+    return Services(addresses, setting(_CACHE) or _usual_cache(), qgis_transport, world_map())
 
 
 def _usual_cache() -> str:
     return os.path.join(QgsApplication.qgisSettingsDirPath(), "sdm_downloads")
 
 
-def _proxy_for(address: str) -> str | None:
-    """The proxy that QGIS itself would use for this address."""
-    if not QgsSettings().value("proxy/proxyEnabled", False, bool):
-        return None
-    factory = QgsNetworkAccessManager.instance().proxyFactory()
-    proxy, kinds = factory.queryProxy(QNetworkProxyQuery(QUrl(address)))[0], QNetworkProxy.ProxyType
-    if proxy.type() == kinds.Socks5Proxy:
-        raise SdmError("Downloads cannot use a SOCKS proxy; choose an HTTP proxy under Settings > Options > Network.")
-    if proxy.type() == kinds.NoProxy or not proxy.hostName():
-        return ""
-    login = f"{quote(proxy.user(), safe='')}:{quote(proxy.password(), safe='')}@" if proxy.user() else ""
-    return f"http://{login}{proxy.hostName()}:{proxy.port()}"
+def qgis_transport(url: str, headers: Mapping[str, str]) -> Transfer:
+    """A request as QGIS makes its own: with its proxy, its certificates and its exceptions to both."""
+    request, attributes = QNetworkRequest(QUrl(url)), QNetworkRequest.Attribute
+    for name, value in headers.items():
+        request.setRawHeader(name.encode(), value.encode())
+    request.setAttribute(attributes.RedirectPolicyAttribute, QNetworkRequest.RedirectPolicy.NoLessSafeRedirectPolicy)
+    request.setAttribute(attributes.CacheLoadControlAttribute, QNetworkRequest.CacheLoadControl.AlwaysNetwork)
+    request.setAttribute(attributes.CacheSaveControlAttribute, False)
+    reply, loop, clock = QgsNetworkAccessManager.instance().get(request), QEventLoop(), QTimer()
+    for signal in (reply.readyRead, reply.finished, clock.timeout):
+        signal.connect(loop.quit)
+    clock.start(round(1000 * TICK))
+    status = None
+    try:
+        while True:
+            ended, part = reply.isFinished(), bytes(reply.readAll())
+            code = reply.attribute(attributes.HttpStatusCodeAttribute)
+            if ended and reply.error() != _ERRORS.NoError and (code or 0) < 400:
+                raise _broken(reply.error(), reply.errorString())
+            if status is None and code and (ended or (part and code // 100 != 3)):  # a redirect's head is not the last
+                status = code
+                pairs = ((bytes(name), bytes(value)) for name, value in reply.rawHeaderPairs())
+                yield Head(code, {name.decode("latin-1").lower(): value.decode("latin-1") for name, value in pairs})
+            yield part if status else b""
+            if ended:
+                return
+            loop.exec(QEventLoop.ProcessEventsFlag.ExcludeUserInputEvents)
+    finally:
+        clock.stop()
+        reply.abort()
+        reply.deleteLater()
+
+
+def _broken(error: QNetworkReply.NetworkError, detail: str) -> Broken:
+    faults = {
+        _ERRORS.RemoteHostClosedError: Fault.CUT,
+        _ERRORS.SslHandshakeFailedError: Fault.UNTRUSTED,
+        _ERRORS.OperationCanceledError: Fault.SLOW,  # by QGIS's own time limit
+    }
+    if error == _ERRORS.InsecureRedirectError:
+        detail = "the request was sent on to an address that is not secure, perhaps a page to sign in"
+    return Broken(faults.get(error, Fault.UNREACHABLE), detail)

@@ -8,16 +8,19 @@ from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
 
-from ..core.errors import SdmError
+from ..core.errors import SdmError, Unwritable
 from ..core.feedback import Feedback
 from ..scenarios.naming import Identity, spelt
 from .area import WORLD, Box
-from .services import Credit, Service
+from .relay import FIRST_BYTE
+from .services import Credit, Missing, Service
 
 CELLS_PER_DEGREE = {"30s": 120, "2.5m": 24, "5m": 12, "10m": 6}
 VARIABLES = tuple(range(1, 20))
 MODELS = ("GFDL-ESM4", "IPSL-CM6A-LR", "MPI-ESM1-2-HR", "MRI-ESM2-0", "UKESM1-0-LL")  # both sources have these
 USUAL_PATHWAYS = ("ssp126", "ssp370")
+
+_LEAST_LISTED = 1000  # lines. WorldClim's own client takes a shorter list for a broken one
 
 
 class Remote(NamedTuple):
@@ -41,16 +44,15 @@ def _chelsa(variables: Sequence[int], _resolution: str, future: Identity | None)
 
 def _worldclim(variables: Sequence[int], resolution: str, future: Identity | None) -> list[Remote]:
     stacked, base = {number: number for number in variables}, "/climate/worldclim/2_1"
+    tiles = enumerate((Box(x, y - 30, x + 30, y) for y in range(90, -90, -30) for x in range(-180, 180, 30)), 1)
     if future:
         model, ssp, period = future
-        return [
-            Remote(f"/cmip6/{resolution}/{model}/{ssp}/wc2.1_{resolution}_bioc_{model}_{ssp}_{period}.tif", stacked)
-        ]
+        name = f"{model}/{ssp}/wc2.1_{resolution}_bioc_{model}_{ssp}_{period}"
+        if resolution == "30s":
+            return [Remote(f"/cmip6/tiles/{name}_tile-{n}.tif", stacked, "", at) for n, at in tiles]
+        return [Remote(f"/cmip6/{resolution}/{name}.tif", stacked)]
     if resolution == "30s":
-        tiles = [Box(x, y - 30, x + 30, y) for y in range(90, -90, -30) for x in range(-180, 180, 30)]
-        return [
-            Remote(f"{base}/tiles/tile/tile_{n}_wc2.1_30s_bio.tif", stacked, "", at) for n, at in enumerate(tiles, 1)
-        ]
+        return [Remote(f"{base}/tiles/tile/tile_{n}_wc2.1_30s_bio.tif", stacked, "", at) for n, at in tiles]
     stem = f"wc2.1_{resolution}_bio"
     return [Remote(f"{base}/base/{stem}.zip", {number: 1}, f"{stem}_{number}.tif") for number in variables]
 
@@ -113,7 +115,6 @@ def variable_numbers(names: Sequence[str]) -> list[int]:
 def chosen_futures(
     source: Source,
     service: Service,
-    resolution: str,
     models: Sequence[str],
     pathways: Sequence[str],
     periods: Sequence[str],
@@ -132,9 +133,15 @@ def chosen_futures(
 
     pathways = among("PATHWAYS", [spelt("", each, "").pathway for each in pathways], source.pathways) or USUAL_PATHWAYS
     periods = among("PERIODS", [spelt("", "", each).period for each in periods], source.periods) or source.periods[1:2]
-    existing = _listed(source, service, resolution, feedback)
-    models = among("CLIMATE_MODELS", models, sorted({each.climate_model for each in existing})) or MODELS
+    existing = _listed(source, service, feedback)
+    offered = {*MODELS, *(each.climate_model for each in existing or ())}
+    if existing is None:  # any name may then be a model's
+        known = {each.casefold() for each in offered}
+        offered |= {each for each in models if each.casefold() not in known and re.fullmatch(r"[A-Za-z0-9-]+", each)}
+    models = among("CLIMATE_MODELS", models, sorted(offered)) or MODELS
     wanted = [Identity(*each) for each in product(models, pathways, periods)]
+    if existing is None:
+        existing = {each for each in wanted if _exists(source, service, each, feedback)}
     missing = ", ".join(each.label for each in wanted if each not in existing)
     if not existing.intersection(wanted):
         raise SdmError(f"{source.name} does not have {missing}; choose other CLIMATE_MODELS or PATHWAYS.")
@@ -143,15 +150,29 @@ def chosen_futures(
     return [each for each in wanted if each in existing]
 
 
-def _listed(source: Source, service: Service, resolution: str, feedback: Feedback) -> set[Identity]:
+def _listed(source: Source, service: Service, feedback: Feedback) -> set[Identity] | None:
+    """The futures that exist. None if the list of them cannot be read."""
     if not source.listing:
         return {Identity(*each) for each in product(MODELS, source.pathways, source.periods)}
-    pattern = re.compile(rf"_{resolution}_bioc_([\w-]+?)_(ssp\d+)_(\d{{4}}-\d{{4}})\.tif")
 
-    def checked() -> bytes:
-        if not pattern.search((text := service.read(source.listing, feedback)).decode(errors="replace")):
-            raise service.unexpected(f"lists no futures at {resolution}")
-        return text
+    def parse(data: bytes) -> set[Identity]:
+        text = data.decode("ascii", "replace")
+        found = re.findall(r"^bioc_([A-Za-z0-9-]+)_(ssp\d+)_(\d{4}-\d{4})\.tif", text, re.MULTILINE)
+        if not found or text.count("\n") <= _LEAST_LISTED:
+            raise ValueError("not the whole list")
+        return {Identity(*each) for each in found}
 
-    file = service.cached((source.listing, resolution), lambda part: part.write_bytes(checked()), days=90)
-    return {Identity(*each) for each in pattern.findall(file.read_text("utf-8", "replace"))}
+    try:
+        return service.cache.get(source.listing, lambda: service.read(source.listing, bytes, feedback), parse, 90)[0]
+    except Unwritable:
+        raise
+    except (SdmError, ValueError):
+        feedback.info(f"{source.name}'s list of futures cannot be read, so each future is asked for.")
+        return None
+
+
+def _exists(source: Source, service: Service, future: Identity, feedback: Feedback) -> bool:
+    try:
+        return service.ask(source.files([1], "10m", future)[0].path, lambda *_: True, feedback, FIRST_BYTE)
+    except Missing:
+        return False

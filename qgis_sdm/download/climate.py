@@ -60,11 +60,9 @@ def get_climate(
 ) -> Climate:
     """Write `present/`, `future/` and `credits.txt` in a staged folder, to join the files of `destination`."""
     source, box, numbers = SOURCES[request.source], box_around(request.area), variable_numbers(request.variables)
-    service, resolution = services[source.name], _resolution(request.resolution, box)
+    service, resolution = services[source.name], resolution_for(request.resolution, box)
     per_degree = CELLS_PER_DEGREE[resolution]
-    futures = chosen_futures(
-        source, service, resolution, request.climate_models, request.pathways, request.periods, feedback
-    )
+    futures = chosen_futures(source, service, request.climate_models, request.pathways, request.periods, feedback)
     land = _land(services.world_map, box, per_degree) if source.has_sea else None
     feedback.note(f"{source.credit.source}, in cells of {resolution} (about {111.2 / per_degree:.0f} km).")
     climate = Climate(
@@ -88,7 +86,7 @@ def get_climate(
     return climate
 
 
-def _resolution(asked: str, box: Box) -> str:
+def resolution_for(asked: str, box: Box) -> str:
     cells = {name: box.width * box.height * count**2 for name, count in CELLS_PER_DEGREE.items()}
     if asked == "auto":
         return next((name for name, count in cells.items() if count <= USUAL_CELLS), "10m")

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+import uuid
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
+from io import BytesIO
 from itertools import product
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -18,8 +20,10 @@ from ..core.sources import PointSource, PolygonSource
 from ..geo.crs import WGS84
 from ..geo.libgdal import gdal
 from .area import Box, box_around, inside
-from .gbif import CHECKLIST, FRESH_DAYS, Taxon
-from .services import Credit, Service, Services
+from .gbif import CHECKLIST, FRESH_DAYS, Search, Taxon, X, Y
+from .sampling import PAGE, Extent
+from .services import Credit, Service, Services, Spoilt
+from .transport import Head
 
 _SIDE = 512  # pixels
 _FINEST = 7  # the last zoom whose tiles are wider than a degree, and so tell no more than the box does
@@ -54,9 +58,9 @@ def get_target_group(
     zoom = min(_FINEST, int(math.log(_PIXELS / (bounds.width * bounds.height * (_SIDE / 180) ** 2), 4)))
     tiles, found, days = _tiles(bounds, zoom), [], []
     for done, (x, y) in enumerate(tiles, 1):
-        file = _tile(service, key, zoom, x, y, feedback)
-        found.append(np.load(file) + np.array([x, y, 0]) * _SIDE)
-        days.append(date.fromtimestamp(file.stat().st_mtime))
+        pixels, day = _tile(service, key, zoom, x, y, feedback)
+        found.append(pixels + np.array([x, y, 0]) * _SIDE)
+        days.append(day)
         feedback.progress(done / len(tiles))
     (column, row, records), pixel = np.concatenate(found).T, 180 / 2**zoom / _SIDE
     table = pd.DataFrame({"longitude": column * pixel - 180, "latitude": 90 - row * pixel, "records": records})
@@ -89,29 +93,44 @@ def _tiles(bounds: Box, zoom: int) -> list[tuple[int, int]]:
     return list(product(sorted(columns), span(90 - bounds.north, 90 - bounds.south)))
 
 
-def _tile(service: Service, key: str, zoom: int, x: int, y: int, feedback: Feedback) -> Path:
+def _tile(service: Service, key: str, zoom: int, x: int, y: int, feedback: Feedback) -> tuple[Array, date]:
     path = f"/v2/map/occurrence/density/{zoom}/{x}/{y}.mvt?srs=EPSG:4326&taxonKey={key}&checklistKey={CHECKLIST}"
+    side = 180 / 2**zoom
+    west, north, pixel = x * side - 180, 90 - y * side, side / _SIDE
 
-    def write(file: Path) -> None:
-        size = file.write_bytes(service.read(path, feedback))
-        try:
-            pixels = _pixels(file) if size else np.empty((0, 3), int)
-        except (RuntimeError, KeyError) as error:
-            raise service.unexpected("sent something other than a map tile, or only a part of one") from error
-        with file.open("wb") as saved:
-            np.save(saved, pixels)
+    def take(_: Head, body: Iterator[bytes]) -> Array:
+        if len(pixels := _pixels(b"".join(body))):
+            return pixels
+        # A map that fails can be empty too, so the search must agree. A pixel at the edge may be a neighbour's.
+        search = Search(service, key, feedback, {"hasGeospatialIssue": "false"})
+        page = search.page(Extent(west + pixel, north - side + pixel, west + side - pixel, north - pixel), 0, PAGE)
+        if page["count"] > PAGE:
+            raise Spoilt(f"its map is empty where it has {page['count']:,} records")
+        places = np.array([(row[X] - west, north - row[Y]) for row in page["results"]]).reshape(-1, 2)
+        return np.column_stack(np.unique(np.round(places / pixel).astype(int), return_counts=True, axis=0))
 
-    return service.cached(path, write, FRESH_DAYS)
+    def fetch() -> bytes:
+        np.savez(saved := BytesIO(), pixels=service.ask(path, take, feedback))
+        return saved.getvalue()
+
+    return service.cache.get(("checked", path), fetch, lambda data: np.load(BytesIO(data))["pixels"], FRESH_DAYS)
 
 
-def _pixels(file: Path) -> Array:
+def _pixels(data: bytes) -> Array:
     """The column, row and count of a tile's points, without the margin that repeats its neighbours."""
-    tile = gdal.OpenEx(f"MVT:{file}", gdal.OF_VECTOR, ["MVT"], ["CLIP=NO", "METADATA_FILE="])
-    found = []
-    for layer in map(tile.GetLayer, range(tile.GetLayerCount())):
-        for feature in layer:
-            shape, total = feature.GetGeometryRef(), feature.GetField("total")
-            for point in shape if shape.GetGeometryCount() else [shape]:
-                found.append((point.GetX(), _SIDE - point.GetY(), total))  # GDAL counts rows upwards
+    found, file = [], f"/vsimem/{uuid.uuid4().hex}"
+    if data:
+        gdal.FileFromMemBuffer(file, data)
+        try:
+            tile = gdal.OpenEx(f"MVT:{file}", gdal.OF_VECTOR, ["MVT"], ["CLIP=NO", "METADATA_FILE="])
+            for layer in map(tile.GetLayer, range(tile.GetLayerCount())):
+                for feature in layer:
+                    shape, total = feature.GetGeometryRef(), feature.GetField("total")
+                    for point in shape if shape.GetGeometryCount() else [shape]:
+                        found.append((point.GetX(), _SIDE - point.GetY(), total))  # GDAL counts rows upwards
+        except (RuntimeError, KeyError) as error:
+            raise ValueError("not a map tile") from error
+        finally:
+            gdal.Unlink(file)
     pixels = np.array(found, int).reshape(-1, 3)
     return pixels[((pixels[:, :2] >= 0) & (pixels[:, :2] < _SIDE)).all(axis=1)]

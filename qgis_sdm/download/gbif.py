@@ -4,27 +4,26 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
-from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
+import numpy as np
 import pandas as pd
 
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.sources import PointSource, PolygonSource
 from ..geo.crs import WGS84
-from ..geo.shapes import box
-from .area import WORLD, box_around, inside
+from .area import box_around, inside
+from .sampling import DEEPEST, Extent, draw_pages, sample_sizes
 from .services import Credit, Service, Services
 
 CHECKLIST = "7ddf754f-d193-4cc9-b351-99906754a03b"  # the Catalogue of Life, which GBIF's own pages use
 FRESH_DAYS = 7
 X, Y = "decimalLongitude", "decimalLatitude"
 
-_PAGE, _DEEPEST = 300, 100_000  # GBIF's limits
 _SPECIES_OR_BELOW = ("SPECIES", "SUBSPECIES", "VARIETY", "SUBVARIETY", "FORM", "SUBFORM", "INFRASPECIFIC_NAME")
 _COLUMNS = (
     *("gbifID", "species", "scientificName", X, Y, "coordinateUncertaintyInMeters", "countryCode", "year", "eventDate"),
@@ -45,7 +44,6 @@ class Records:
     taxon: Taxon
     table: pd.DataFrame  # under GBIF's own column names
     available: int  # if the download was capped, in the whole box round the area
-    sample: str  # "all", "random", or "first" where GBIF would not shuffle them
     accessed: date
 
     def points(self, world_map: str | None = None, keep_doubtful: bool = False) -> PointSource:
@@ -55,10 +53,9 @@ class Records:
 
     @property
     def credit(self) -> Credit:
-        part = {"random": "a random sample of", "first": "not a fair sample, but the first of"}.get(self.sample)
         return Credit(
             f"Records of {self.taxon.name} from {self.table['datasetKey'].nunique():,} data sets in GBIF"
-            + (f" ({part} {self.available:,})" if part else ""),
+            + (f" (a random sample of {self.available:,})" if self.available > len(self.table) else ""),
             "each record's own (CC0, CC BY or CC BY-NC), in its column 'license'",
             f"GBIF.org, occurrence search, accessed {self.accessed}. A search has no DOI: get one by registering the "
             "count per data set at https://www.gbif.org/derived-dataset.",
@@ -74,7 +71,7 @@ def match_species(name: str, services: Services, feedback: Feedback) -> Taxon:
     """The accepted species, or lower taxon, of a name. Never a genus."""
     name = " ".join(name.replace("_", " ").split())
     query = {"scientificName": name[:1].upper() + name[1:]}
-    match, _ = _ask(services["GBIF"], "/v2/species/match", query, "diagnostics", feedback)
+    match, _ = _ask(services["GBIF"], "/v2/species/match", query, feedback, _checked_match)
     kind, used = match["diagnostics"].get("matchType"), match.get("usage")
     if kind == "NONE" or not used:
         raise SdmError(
@@ -96,6 +93,10 @@ def match_species(name: str, services: Services, feedback: Feedback) -> Taxon:
     return Taxon(accepted["key"], accepted["canonicalName"], lineage)
 
 
+def _checked_match(reply: dict[str, Any]) -> dict[str, Any]:
+    return reply | {"diagnostics": reply["diagnostics"]}
+
+
 def get_records(
     taxon: Taxon,
     area: PolygonSource | None,
@@ -105,48 +106,65 @@ def get_records(
     seed: int = 0,
 ) -> Records:
     """Its presences with coordinates, uncleaned: all of them, or a random sample of `max_records`."""
-    service, bounds = services["GBIF"], box_around(area)
-    query: dict[str, Any] = {"taxonKey": taxon.key, "hasCoordinate": "true", "occurrenceStatus": "PRESENT"}
-    if bounds != WORLD:
-        query["geometry"] = [box(*half).ExportToWkt() for half in bounds.halves()]
-
-    def page(offset: int, **more: Any) -> tuple[dict[str, Any], date]:
-        paging = {"limit": min(_PAGE, _DEEPEST - offset), "offset": offset}
-        return _ask(service, "/v1/occurrence/search", query | paging | more, "results", feedback, _trimmed)
-
-    first, accessed = page(0)
-    total = first["count"]
-    order = {"shuffle": f"sdm{seed}"} if total > max_records else {}
+    search, random = Search(services["GBIF"], taxon.key, feedback), np.random.default_rng(seed)
+    parts = [(extent, search.count(extent)) for extent in (Extent(*half) for half in box_around(area).halves())]
+    total = sum(count for _, count in parts)
     rows: dict[str, dict[str, Any]] = {}
     seen: set[str] = set()
-    offset, ended, shuffled = 0, False, False
-    while not ended and len(rows) < max_records and offset < _DEEPEST:
-        reply, _ = page(offset, **order)
-        found = reply["results"]
-        shuffled = shuffled or (not offset and found != first["results"])  # the option is experimental
-        within = inside(area, pd.DataFrame(found, columns=[X, Y]).to_numpy(float))
-        rows |= {row["gbifID"]: row for row, wanted in zip(found, within, strict=True) if wanted}
-        seen |= {row["gbifID"] for row in found}
-        offset, ended = offset + len(found), reply["endOfRecords"] or not found
-        feedback.progress(min(1, max(len(rows) / max_records, offset / max(1, min(total, _DEEPEST)))))
+    # GBIF is told only the box. Where the area holds a part of its records, further samples make up the number.
+    for turn, size in enumerate(sample_sizes(max_records, total)):
+        pages = draw_pages(parts, size, search.count, random)
+        for done, page in enumerate(pages, 1):
+            found = search.page(*page)["results"]
+            within = inside(area, np.array([(row[X], row[Y]) for row in found], float).reshape(-1, 2))
+            rows |= {row["gbifID"]: row for row, wanted in zip(found, within, strict=True) if wanted}
+            seen |= {row["gbifID"] for row in found}
+            feedback.progress(1 - 0.3**turn * (1 - 0.7 * done / len(pages)))
+            if turn and size < total and len(rows) >= max_records:
+                break
+        if len(rows) >= max_records:
+            break
     if not rows:
         where = f" in '{area.name}'" if area else ""
-        raise SdmError(f"GBIF gave no records of {taxon.name} with coordinates{where}.")
-    if ended and len(seen) < total:
-        feedback.warn(f"GBIF counts {total:,} records but gave {len(seen):,}: its index may have changed meanwhile.")
-    table = pd.DataFrame(list(rows.values())[:max_records], columns=_COLUMNS)
-    table = table.assign(species=taxon.name, year=table["year"].astype("Int64"))
-    available = len(rows) if ended else total
-    sample = "all" if available == len(table) else "random" if shuffled else "first"
-    share = f"{len(table):,} of GBIF's {available:,} records" + (" in and near the area" if area and not ended else "")
-    if sample == "first":
+        tried = f"among {len(seen):,} of its {total:,} nearby; choose a smaller AREA" if size < total else ""
+        raise SdmError(f"GBIF gave no records of {taxon.name} with coordinates{where} {tried}".strip() + ".")
+    if size == total and len(seen) < total:
         feedback.warn(
-            f"These are the first {share}, mostly the newest, and not a fair sample: GBIF did not shuffle them. Raise "
-            "MAX_RECORDS in sdm:getoccurrences, or download them all at gbif.org."
+            f"GBIF counts {total:,} records but gave {len(seen):,}. Its index may have changed meanwhile, or one place "
+            f"has more than the {DEEPEST:,} that a search can reach."
         )
+    table = pd.DataFrame(list(rows.values()), columns=_COLUMNS)
+    table = table.iloc[np.sort(random.permutation(len(table))[:max_records])].reset_index(drop=True)
+    table = table.assign(species=taxon.name, year=table["year"].astype("Int64"))
+    available = len(rows) if size == total else total
+    if available == len(table):
+        feedback.note(f"All {available:,} records in GBIF.")
     else:
-        feedback.note(f"A random sample of {share}." if sample == "random" else f"All {available:,} records in GBIF.")
-    return Records(taxon, table, available, sample, accessed)
+        near = " in and near the area" if area and size < total else ""
+        feedback.note(f"A random sample of {len(table):,} of GBIF's {available:,} records{near}.")
+    return Records(taxon, table, available, search.accessed)
+
+
+@dataclass
+class Search:
+    """A taxon's presences with coordinates."""
+
+    service: Service
+    key: str
+    feedback: Feedback
+    filters: Mapping[str, str] = field(default_factory=dict)
+    accessed: date = field(default_factory=date.today)  # of the oldest reply
+
+    def count(self, extent: Extent) -> int:
+        return self.page(extent, 0, 0)["count"]
+
+    def page(self, extent: Extent, offset: int, limit: int) -> dict[str, Any]:
+        query = {"taxonKey": self.key, "hasCoordinate": "true", "occurrenceStatus": "PRESENT", **self.filters}
+        query |= {X: f"{extent.west:.7f},{extent.east:.7f}", Y: f"{extent.south:.7f},{extent.north:.7f}"}
+        query |= {"limit": str(limit), "offset": str(offset)}
+        reply, day = _ask(self.service, "/v1/occurrence/search", query, self.feedback, _trimmed)
+        self.accessed = min(self.accessed, day)
+        return reply
 
 
 def _trimmed(page: dict[str, Any]) -> dict[str, Any]:
@@ -156,27 +174,19 @@ def _trimmed(page: dict[str, Any]) -> dict[str, Any]:
         return ";".join(value) or None if isinstance(value, list) else value
 
     rows = ({"gbifID": str(row["key"])} | row for row in page["results"])
-    return page | {"results": [{name: cell(row.get(name)) for name in _COLUMNS} for row in rows]}
+    return {"count": page["count"], "results": [{name: cell(row.get(name)) for name in _COLUMNS} for row in rows]}
 
 
 def _ask(
-    service: Service,
-    path: str,
-    query: Mapping[str, Any],
-    expected: str,
-    feedback: Feedback,
-    keep: Callable[[Any], Any] = dict,
+    service: Service, path: str, query: Mapping[str, str], feedback: Feedback, keep: Callable[[Any], dict[str, Any]]
 ) -> tuple[dict[str, Any], date]:
-    """A reply that has the `expected` key, and the day on which it came."""
-    address = f"{path}?{urlencode({**query, 'checklistKey': CHECKLIST}, doseq=True)}"
+    """What is kept of a reply, and the day on which it came."""
+    address = f"{path}?{urlencode({**query, 'checklistKey': CHECKLIST})}"
 
-    def write(file: Path) -> None:
+    def parse(data: bytes) -> bytes:
         try:
-            reply = json.loads(service.read(address, feedback))
-            reply[expected]
-        except (ValueError, KeyError, TypeError) as error:
-            raise service.unexpected("sent something other than GBIF's data, or only a part of it") from error
-        file.write_text(json.dumps(keep(reply)))
+            return json.dumps(keep(json.loads(data))).encode()
+        except (KeyError, TypeError) as error:
+            raise ValueError("not GBIF's data") from error
 
-    file = service.cached(address, write, FRESH_DAYS)
-    return json.loads(file.read_text()), date.fromtimestamp(file.stat().st_mtime)
+    return service.cache.get(address, lambda: service.read(address, parse, feedback), json.loads, FRESH_DAYS)

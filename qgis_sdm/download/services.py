@@ -1,34 +1,40 @@
-"""Where the services are, how one is asked, and the cache of what they sent."""
+"""Where the services are, and how one is asked: the time limit, further tries, and what a failure means."""
 
 from __future__ import annotations
 
-import hashlib
 import os
 import time
-import uuid
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import closing
 from dataclasses import dataclass, field
-from http.client import HTTPException, HTTPResponse
 from pathlib import Path
-from urllib.error import HTTPError
-from urllib.request import ProxyHandler, Request, build_opener
+from typing import TypeVar, cast
 
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
-from ..core.version import VERSION
+from .cache import Cache
+from .transport import TICK, TIMEOUT, Broken, Fault, Head, Transfer, Transport, python_transport
+
+T = TypeVar("T")
 
 ADDRESSES = {
     "GBIF": "https://api.gbif.org",
     "CHELSA": "https://os.unil.cloud.switch.ch/chelsa02/chelsa/global",
     "WorldClim": "https://geodata.ucdavis.edu",
 }
-USER_AGENT = f"SDM-for-QGIS/{VERSION}"
-TIMEOUT = 60  # seconds of silence
 
-_BUSY = (429, 502, 503, 504)
-_WAITS = (2, 8, 30)  # seconds before each further try, where a busy server names none
+_LEAST_BYTES = 100_000  # that a reply must bring in each TIMEOUT, until it ends
+_PASSING = (408, 429, 500, 502, 503, 504)
+_WAITS = (2, 8, 30)  # seconds before each further try, where the server names none
 _LONGEST_WAIT = 120
+
+
+class Missing(SdmError):
+    """The server has no such file."""
+
+
+class Spoilt(ValueError):
+    """A reply that came whole, but is wrong in a way that the user should be told."""
 
 
 def variable(service: str) -> str:
@@ -40,76 +46,109 @@ def variable(service: str) -> str:
 class Service:
     name: str
     address: str
-    cache: Path
-    proxy: str | None = field(default=None, repr=False)  # None: the system's; empty: none. It may hold a password
+    cache: Cache
+    transport: Transport
 
-    def failure(self, cause: object) -> SdmError:
-        return SdmError(
-            f"The download from {self.name} ({self.address}) failed: {str(cause).rstrip('.')}. Check your connection "
-            "and proxy, or try again later: it will go on from where it stopped."
-        )
-
-    def unexpected(self, cause: str) -> SdmError:
-        return SdmError(
-            f"{self.name} ({self.address}) {cause}. Its address may have moved: enter the new one under Settings > "
-            f"Options > Processing > Providers > SDM for QGIS, or in {variable(self.name)}."
-        )
-
-    @contextmanager
-    def open(self, path: str, feedback: Feedback, headers: Mapping[str, str] | None = None) -> Iterator[HTTPResponse]:
-        """The reply, after any waits that the server asks for."""
-        proxies = None if self.proxy is None else dict.fromkeys(("http", "https") if self.proxy else (), self.proxy)
-        request = Request(self.address + path, headers={"User-Agent": USER_AGENT, **(headers or {})})
-        for usual in (*_WAITS, None):
+    def ask(
+        self,
+        path: str,
+        take: Callable[[Head, Iterator[bytes]], T],
+        feedback: Feedback,
+        headers: Mapping[str, str] | None = None,
+    ) -> T:
+        """What `take` makes of a good reply. It raises ValueError if the body is spoilt, and gets another."""
+        waits = list(_WAITS)
+        while True:
             feedback.check()
+            asked = ""
             try:
-                with build_opener(ProxyHandler(proxies)).open(request, timeout=TIMEOUT) as reply:
-                    yield reply
-                return
-            except HTTPError as error:
-                with error:
-                    asked = error.headers.get("Retry-After", "")
-                    wait = int(asked) if asked.isdecimal() else usual or 0
-                    if error.code not in _BUSY or usual is None or wait > _LONGEST_WAIT:
-                        raise self._refusal(error, path) from error
-            except HTTPException as error:
-                raise self.failure("its reply was cut short") from error
-            except OSError as error:
-                raise self.failure(f"it could not be reached ({getattr(error, 'reason', error)})") from error
-            feedback.info(f"{self.name} is busy. Waiting {wait} s.")
-            for _ in range(10 * wait):
+                with closing(self.transport(self.address + path, headers or {})) as transfer:
+                    parts = _watched(transfer, feedback)
+                    head, body = cast(Head, next(parts)), cast("Iterator[bytes]", parts)
+                    if head.status < 300 and not _is_page(head):
+                        return take(head, body)
+                    error, passing = self._refusal(head, body, path), head.status in _PASSING
+                    asked = head.headers.get("retry-after", "")
+            except Broken as broken:
+                error, passing = self._breakage(broken), broken.fault is Fault.CUT
+            except ValueError as flaw:
+                cause = (
+                    str(flaw) if isinstance(flaw, Spoilt) else "its reply was cut short, or is not the expected data"
+                )
+                error, passing = self.failure(cause), True
+            if not passing or not waits or (asked.isdecimal() and int(asked) > _LONGEST_WAIT):
+                raise error
+            usual = waits.pop(0)
+            wait = int(asked) if asked.isdecimal() else usual
+            feedback.info(f"{self.name} gave no good reply. Trying again in {wait} s.")
+            for _ in range(round(wait / TICK)):
                 feedback.check()
-                time.sleep(0.1)
+                time.sleep(TICK)
 
-    def read(self, path: str, feedback: Feedback) -> bytes:
-        with self.open(path, feedback) as reply:
-            return reply.read()
+    def read(self, path: str, parse: Callable[[bytes], T], feedback: Feedback) -> T:
+        return self.ask(path, lambda _, body: parse(b"".join(body)), feedback)
 
-    def cached(self, key: object, write: Callable[[Path], object], days: float = float("inf")) -> Path:
-        """The file that `write` makes, now or in the last `days`. Only whole files enter the cache."""
-        path = self.cache / hashlib.sha256(f"{self.address} {key}".encode()).hexdigest()[:32]
-        with suppress(FileNotFoundError):
-            if time.time() - path.stat().st_mtime < days * 86_400:
-                return path
-        path.parent.mkdir(parents=True, exist_ok=True)
-        part = path.with_suffix(f".{uuid.uuid4().hex}.part")
-        try:
-            write(part)
-            os.replace(part, path)
-        finally:
-            part.unlink(missing_ok=True)
-        return path
+    def failure(self, cause: str, remedy: str = "Try again later") -> SdmError:
+        return SdmError(
+            f"The download from {self.name} ({self.address}) failed: {cause}. {remedy}. The next run will go on from "
+            "where this one stopped."
+        )
 
-    def _refusal(self, error: HTTPError, path: str) -> SdmError:
-        if error.code == 429:
+    def _breakage(self, broken: Broken) -> SdmError:
+        detail = str(broken.detail).rstrip(".")
+        if broken.fault is Fault.UNTRUSTED:
+            return self.failure(
+                f"the certificate that came is not trusted ({detail})",
+                "If this network wants you to sign in, do that in a browser. If your employer inspects connections, "
+                "add its certificate under Settings > Options > Authentication",
+            )
+        causes = {
+            Fault.UNREACHABLE: f"it could not be reached ({detail})",
+            Fault.CUT: "its reply was cut short",
+            Fault.SLOW: f"it sent almost nothing for {TIMEOUT} s",
+        }
+        return self.failure(causes[broken.fault], "Check your connection and proxy, or try again later")
+
+    def _refusal(self, head: Head, body: Iterator[bytes], path: str) -> SdmError:
+        code = head.status
+        if code == 511 or (_is_page(head) and (code < 300 or code in (401, 403))):
+            return self.failure(
+                "a web page came in place of the data",
+                "This network may want you to sign in, or may block the address: open it in a browser to see",
+            )
+        if code == 429:
             return self.failure("it has had too many requests (HTTP 429)")
-        if error.code >= 500:
-            return self.failure(f"it is out of service (HTTP {error.code})")
-        if error.code == 400:
-            return SdmError(f"{self.name} refused the request (HTTP 400): {error.read(300).decode(errors='replace')}")
-        if error.code == 407:
-            return self.failure("the proxy wants a user name and a password (HTTP 407)")
-        return self.unexpected(f"does not give {path.partition('?')[0]} (HTTP {error.code})")
+        if code >= 500 or code == 408:
+            return self.failure(f"it is out of service (HTTP {code})")
+        if code == 407:
+            remedy = "Enter them under Settings > Options > Network"
+            return self.failure("the proxy wants a user name and a password (HTTP 407)", remedy)
+        if code == 400:
+            reason = next(body, b"")[:300].decode(errors="replace")
+            return SdmError(f"{self.name} refused the request (HTTP 400): {reason}")
+        return Missing(
+            f"{self.name} ({self.address}) does not give {path.partition('?')[0]} (HTTP {code}). Its address may have "
+            "moved: enter the new one under Settings > Options > Processing > Providers > SDM for QGIS, or in "
+            f"{variable(self.name)}."
+        )
+
+
+def _is_page(head: Head) -> bool:
+    return head.headers.get("content-type", "").lower().startswith("text/html")
+
+
+def _watched(transfer: Transfer, feedback: Feedback) -> Iterator[Head | bytes]:
+    """Its head and parts, while the user has not cancelled and it comes faster than a trickle."""
+    deadline, size = time.monotonic() + TIMEOUT, 0
+    for part in transfer:
+        feedback.check()
+        size += len(part) if isinstance(part, bytes) else 0
+        if size >= _LEAST_BYTES:
+            deadline, size = time.monotonic() + TIMEOUT, 0
+        if time.monotonic() > deadline:
+            raise Broken(Fault.SLOW)
+        if part:
+            yield part
 
 
 @dataclass(frozen=True)
@@ -118,7 +157,7 @@ class Services:
 
     addresses: Mapping[str, str] = field(default_factory=dict)
     cache: str = ""
-    proxy_for: Callable[[str], str | None] = lambda _: None
+    transport: Transport = python_transport
     world_map: str | None = None  # the path of QGIS's borders, which tell land from sea
 
     def __getitem__(self, name: str) -> Service:
@@ -126,7 +165,7 @@ class Services:
         if not address.startswith(("http://", "https://")):
             raise SdmError(f"The address of {name} is '{address}', but must start with https:// or http://.")
         cache = os.environ.get("SDM_CACHE") or self.cache or Path.home() / ".cache" / "qgis_sdm"
-        return Service(name, address, Path(cache) / name.lower(), self.proxy_for(address))
+        return Service(name, address, Cache(Path(cache) / name.lower(), address), self.transport)
 
 
 @dataclass(frozen=True)

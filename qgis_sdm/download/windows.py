@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from functools import partial
+from contextlib import ExitStack
+from functools import cache, partial
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
 
 from ..core.arrays import Array
-from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..geo.libgdal import gdal
 from .area import Box
 from .catalogue import Remote
-from .services import TIMEOUT, USER_AGENT, Service
+from .relay import Relay
+from .services import Service
 
 _PIECE_VALUES, _PIECE_DEGREES = 20_000_000, 10  # at most
 
@@ -27,78 +28,36 @@ def read_box(
     step = int(np.clip(_PIECE_VALUES // (box.width * per_degree**2 * len(remote.bands)), 1, _PIECE_DEGREES))
     tops = range(box.north, box.south, -step)
     with ExitStack() as stack:
-        opened: list[gdal.Dataset] = []  # only once a piece is not in the cache
 
-        def write(piece: Box, told: Feedback, file: Path) -> None:
+        @cache
+        def opened() -> tuple[Relay, gdal.Dataset]:
+            """Only once a piece is not in the cache."""
+            relay = stack.enter_context(Relay(service, remote.path, told))
+            stack.callback(opened.cache_clear)
+            path = f"/vsizip/{{{relay.path}}}/{remote.member}" if remote.member else relay.path
+            return relay, relay.run(partial(gdal.OpenEx, path, gdal.OF_RASTER, ["GTiff"]))
+
+        def fetch(piece: Box) -> bytes:
             try:
-                if not opened:
-                    opened.append(stack.enter_context(_opened(service, remote, told)))
-                    stack.callback(opened.clear)
-                values = _resampled(opened[0], list(remote.bands.values()), piece, per_degree, told)
+                relay, raster = opened()
+                values = relay.run(partial(_resampled, raster, list(remote.bands.values()), piece, per_degree, told))
             except RuntimeError as error:
                 feedback.check()
                 name = remote.member or Path(remote.path).name
-                raise service.failure(f"{name} was cut short, or is not the expected raster ({error})") from error
-            with file.open("wb") as saved:
-                np.savez_compressed(saved, values=values)
+                raise service.failure(f"{name} was cut short, or is not the expected raster") from error
+            np.savez_compressed(saved := BytesIO(), values=values)
+            return saved.getvalue()
 
         for done, north in enumerate(tops):
             piece = box._replace(north=north, south=max(box.south, north - step))
             told = feedback.part(done / len(tops), (done + 1) / len(tops))
-            with np.load(service.cached((remote, piece, per_degree), partial(write, piece, told))) as saved:
-                values = saved["values"]
+            values, _ = service.cache.get((remote, piece, per_degree), partial(fetch, piece), _unpacked)
             told.progress(1)
             yield piece, values
 
 
-@contextmanager
-def _opened(service: Service, remote: Remote, feedback: Feedback) -> Iterator[gdal.Dataset]:
-    url = service.address + remote.path
-    options = {
-        "GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR",
-        "GDAL_HTTP_USERAGENT": USER_AGENT,
-        "GDAL_HTTP_MAX_RETRY": "3",
-        "GDAL_HTTP_RETRY_DELAY": "1",
-        "GDAL_HTTP_CONNECTTIMEOUT": str(TIMEOUT),
-        "GDAL_HTTP_LOW_SPEED_TIME": str(TIMEOUT),
-        "GDAL_HTTP_LOW_SPEED_LIMIT": "1",
-        "GDAL_HTTP_MULTIRANGE": "SERIAL",  # WorldClim asks for no parallel downloads
-        "GTIFF_IGNORE_READ_ERRORS": "NO",
-    }
-    if service.proxy is not None:
-        options |= dict.fromkeys(("GDAL_HTTP_PROXY", "GDAL_HTTPS_PROXY"), service.proxy)
-    with service.open(remote.path, feedback, {"Range": "bytes=0-0"}) as reply:
-        ranged = reply.status == 206
-        if reply.headers.get_content_type() == "text/html":
-            raise service.unexpected(f"sent a web page in place of {remote.path}")
-    path = f"/vsicurl/{url}" if ranged else _whole(service, remote, feedback)
-    try:
-        for option, value in options.items():
-            gdal.SetThreadLocalConfigOption(option, value)
-        inner = f"/vsizip/{{{path}}}/{remote.member}" if remote.member else str(path)
-        yield gdal.OpenEx(inner, gdal.OF_RASTER, ["GTiff"])
-    except BaseException as error:
-        if not ranged and isinstance(error, RuntimeError | SdmError):
-            Path(path).unlink(missing_ok=True)
-        raise
-    finally:
-        for option in options:
-            gdal.SetThreadLocalConfigOption(option, None)
-        gdal.VSICurlPartialClearCache(f"/vsicurl/{url}")  # GDAL would remember a failure until QGIS closes
-
-
-def _whole(service: Service, remote: Remote, feedback: Feedback) -> Path:
-    def write(file: Path) -> None:
-        feedback.info(f"{service.name} does not send parts of {Path(remote.path).name}, so all of it is fetched.")
-        with file.open("wb") as saved, service.open(remote.path, feedback) as reply:
-            size = reply.length
-            while chunk := reply.read(2**18):
-                saved.write(chunk)
-                feedback.progress(saved.tell() / size if size else 0)
-            if reply.length:
-                raise service.failure(f"{Path(remote.path).name} was cut short")
-
-    return service.cached(remote.path, write)
+def _unpacked(data: bytes) -> Array:
+    return np.load(BytesIO(data))["values"]
 
 
 def _resampled(raster: gdal.Dataset, bands: list[int], box: Box, per_degree: int, feedback: Feedback) -> Array:

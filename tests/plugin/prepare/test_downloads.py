@@ -14,6 +14,11 @@ from qgis.core import QgsNetworkAccessManager, QgsProcessingException, QgsSettin
 from support import read_raster, write_polygon
 
 
+@pytest.fixture(autouse=True)
+def no_waits(qgis_app, monkeypatch):
+    monkeypatch.setattr("sdm_toolbox.qgis_sdm.download.services._WAITS", (0, 0, 0))
+
+
 @pytest.fixture
 def area(tmp_path):
     return write_polygon(
@@ -65,7 +70,7 @@ def download(run, tool, area, folder, **more):
     return run("getclimate", **usual | more)
 
 
-PAGE = 200, {"Content-Type": "text/html"}, b"<html>We have moved</html>"
+PAGE = 200, {"Content-Type": "text/html"}, b"<html>Welcome to our Wi-Fi</html>"
 LATE = {"gbif": "density", "chelsa": "bio12", "worldclim": "ssp370"}  # asked for when most of the work is done
 
 
@@ -73,10 +78,11 @@ LATE = {"gbif": "density", "chelsa": "bio12", "worldclim": "ssp370"}  # asked fo
 @pytest.mark.parametrize(
     ("fault", "message"),
     [
-        ((503, {"Retry-After": 0}, b""), r"out of service \(HTTP 503\).*try again later"),
-        ((429, {"Retry-After": 3600}, b""), "too many requests.*try again later"),
+        ((503, {"Retry-After": 0}, b""), r"out of service \(HTTP 503\).*Try again later"),
+        ((429, {"Retry-After": 3600}, b""), "too many requests.*Try again later"),
         ((404, {}, b""), "may have moved.*SDM_[A-Z]+_URL"),
-        (PAGE, "may have moved"),
+        (PAGE, "web page came.*sign in"),
+        ((511, {}, b""), "sign in"),
         ("short", "cut short"),
     ],
 )
@@ -89,7 +95,9 @@ def test_a_late_failure_is_explained_and_leaves_nothing(run, services, area, tmp
     services.fault, services.requests = lambda path: None, []
     download(run, tool, area, tmp_path / "out", **more)
     assert services.requests
-    assert all(LATE[tool] in path for path in services.requests), "the rest was in the cache"
+    assert all(LATE[tool] in path or "hasGeospatialIssue" in path for path in services.requests), (
+        "the rest was in the cache"
+    )
 
 
 @pytest.mark.parametrize("tool", LATE)
@@ -113,7 +121,7 @@ def test_only_a_species_is_downloaded(run, services, area, tmp_path, name, messa
 
 def test_real_records_keep_their_data_sets_and_licences(run, services, tmp_path):
     got = download(run, "gbif", None, tmp_path, SPECIES=" encelia_californica ")
-    rows = pd.DataFrame(made_up.recorded_rows()).drop_duplicates("gbifID")
+    rows = pd.DataFrame(made_up.recorded_rows()).dropna(subset="decimalLatitude")
     records, counts = pd.read_csv(got["OUTPUT"]), pd.read_csv(got["OUTPUT_DATASETS"])
     for column in ("datasetKey", "license", "decimalLatitude"):
         assert records[column].equals(rows[column].reset_index(drop=True))
