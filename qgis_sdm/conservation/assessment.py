@@ -11,6 +11,7 @@ from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.ledger import RecordCount
+from ..core.reasons import Reason
 from ..core.sources import PointSource, PolygonSource, RasterSource
 from ..core.wording import first_few
 from ..geo.crs import WGS84
@@ -20,10 +21,9 @@ from ..geo.shapes import area_km2, union
 from ..prepare.records import places_on_earth, with_reasons
 from ..rasters.areas import km2_text
 from ..rasters.sites import OBSCURED_CELLS
-from ..tables.flags import flagged
+from ..tables.flags import not_native
 from ..tables.points import Points, binomial, pooled_name, species_names
 from ..tables.ranges import present_range
-from ..tables.vocabulary import INTRODUCED_FLAGS
 from .masks import Mask, PolygonMask, RasterMask
 from .occupancy import CELL_KM2, OccupiedCells, occupied_cells
 from .overlay import Overlay, Range, overlay
@@ -95,8 +95,8 @@ def assess(inputs: AssessmentInputs, feedback: Feedback) -> RangeAssessment:
 def measure_records(occurrences: PointSource, feedback: Feedback) -> RangeAssessment:
     """The extent of occurrence and the area of occupancy of all valid records. It reads no raster."""
     points, lonlat = places_on_earth(occurrences, feedback)
-    for flag, _, rows in () if points.keep_doubtful else flagged(points.table, INTRODUCED_FLAGS):
-        points.reason[rows & (points.reason == "")] = flag.reason
+    if not points.keep_doubtful:
+        points = replace(points, reason=np.where(points.reason == "", not_native(points.table), points.reason))
     reason, cautions = _without_obscured(points)
     points = with_reasons(points, reason, feedback)
     rows, names = np.flatnonzero(points.reason == ""), tuple(species_names(points))
@@ -137,7 +137,9 @@ def _without_obscured(points: Points) -> tuple[Array, list[str]]:
     remedy = "Ask the source for the true places, or set KEEP_DOUBTFUL."
     if rows.sum() == usable.sum():
         raise SdmError(f"{points.name}: {problem} {remedy}")
-    return np.where(rows, "obscured", points.reason), [f"{problem} They were left out. {remedy}"]
+    reason = points.reason.copy()
+    reason[rows] = Reason.OBSCURED
+    return reason, [f"{problem} They were left out. {remedy}"]
 
 
 def _both_ways(eoo_km2: float, strays: Strays, rows: list[str]) -> str:

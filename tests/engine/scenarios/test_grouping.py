@@ -50,7 +50,7 @@ def test_names_say_what_a_file_is(tmp_path, pattern, identity):
     [
         (["a/bio1", "b/bio1", "notes/depth", "present/bio1"], [("", "a", ""), ("", "b", "")]),
         (["bio1 mild", "bio1 hot"], [("", "bio1 hot", ""), ("", "bio1 mild", "")]),
-        (["x/A/ssp126/bio1", "x/B/ssp126/bio1"], [("", "x/A/ssp126", ""), ("", "x/B/ssp126", "")]),
+        (["x/A/ssp126/bio1", "x/B/ssp126/bio1"], [("", "A/ssp126", ""), ("", "B/ssp126", "")]),
         (["x/A/ssp126/2050/bio1", "x/B/ssp126/2050/bio1"], [("A", "ssp126", "2050"), ("B", "ssp126", "2050")]),
         (["ssp126/A/bio1", "ssp126/B/bio1"], [("", "ssp126/A", ""), ("", "ssp126/B", "")]),
         (["2050/ssp126/A/bio1", "2050/ssp126/B/bio1"], [("A", "ssp126", "2050"), ("B", "ssp126", "2050")]),

@@ -65,6 +65,22 @@ def test_a_record_that_only_crosses_a_threshold_is_named(run, tmp_path):
     assert (results["EOO_KM2"], without(results.warnings)) == pytest.approx((hull_km2(both), hull_km2(wider)), 0.002)
 
 
+def test_introduced_records_are_no_part_of_the_extent(qgis_process):
+    done = qgis_process("sdm:assess", OCCURRENCES=shared("cases/redlist-introduced/records.csv"))
+    assert round(done.results["EOO_KM2"]) == 988
+
+
+@pytest.mark.parametrize(
+    ("column", "native", "other"),
+    [("establishmentMeans", "nativeReintroduced", "vagrant"), ("is_introduced", 0, 1)],
+)
+def test_other_marks_of_records_outside_the_native_range(run, tmp_path, column, native, other):
+    given = table(tmp_path / "r.csv", np.vstack([CLOUD, CLOUD[:30] + 3]), **{column: [native] * 60 + [other] * 30})
+    results = run("assess", OCCURRENCES=given)
+    assert results["EOO_KM2"] == pytest.approx(hull_km2(CLOUD), rel=0.002)
+    assert "30 dropped" in results.log
+
+
 def test_thousands_in_a_span_are_refused(qgis_process):
     case = shared("cases/thousands-in-span")
     given = {"OCCURRENCES": case / "records.csv", "HABITAT": case / "dem.tif"}
