@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from ..core.history import EDITED, SELECTED, Source, Step, with_parsed_sources
+from ..core.reasons import MISPLACED
 from ..core.wording import listed
 from ..prepare.outliers import ISOLATION
-from ..tables.misplaced import CENTRES, OUTSIDE, TWICE, ZERO
 
 _ROLES = {
     "OCCURRENCES": "records",
@@ -60,7 +60,7 @@ def has_target_group(history: Sequence[Step]) -> bool:
 
 def place_tests(dropped: Mapping[str, int]) -> list[str]:
     """The sentence on where the tests of coordinates come from, if they left a record out."""
-    used = any(reason.startswith((OUTSIDE, ZERO, TWICE, *CENTRES.values())) for reason in dropped)
+    used = not MISPLACED.isdisjoint(dropped)
     return ["The tests of the coordinates follow CoordinateCleaner (Zizka et al. 2019)."] * used
 
 
