@@ -29,8 +29,9 @@ class ManySpecies(Algorithm):
     key, title, section = "manyspecies", "Model many species", "manyspecies"
     about = (
         "Fits, validates and maps every species in a table of records.\n\n"
-        "The folder gets a model and a map for each species; richness.tif, their sum; report.html; and "
-        "summary.csv, with each species' scores, range and warnings, or why it could not be modelled. With the "
+        "The folder gets a model, a map and a range for each species; richness.tif, their sum; report.html; and "
+        "summary.csv, with each species' scores, range and warnings, or why it could not be modelled. Ranges and "
+        "richness count only land that a species can have reached, unless BUFFER_KM is 0. With the "
         "method 'auto' the species also learn from each other, which helps the rare ones most.\n\n"
         "Run it again on the same folder to resume after a stop or to take in new records: only what is missing or out "
         "of date is made again."

@@ -44,6 +44,12 @@ class Job:
     surveys: PointSource | None = None
 
     @property
+    def recorded(self) -> Step:
+        """With BUFFER_KM even from a script, as a species' reach is read from its history."""
+        km = self.inputs.buffer_km
+        return self.step or Step(self.inputs.method, "", {} if km is None else {"BUFFER_KM": km})
+
+    @property
     def method(self) -> Method:
         return method_named(self.inputs.method)
 
@@ -79,11 +85,11 @@ class LoadedJob:
             *["spatial"] * inputs.spatial,
             *([self.surveys.content] if self.surveys else []),
             # Each species then draws its own background, from cells that the shared one may have missed.
-            *([inputs.buffer_km, rasters] if inputs.buffer_km else []),
+            *([inputs.buffer_km, "squares", rasters] if inputs.buffer_km is not None else []),
         )
         self.records_keys = {name: self._records_key(rows, name, feedback) for name, rows in self.species.items()}
         self.all_records_key = digest(self.records_keys)
-        self.prediction_key = digest(job.scale, job.prevalence, job.clamp, rasters)
+        self.prediction_key = digest(job.scale, job.prevalence, job.clamp, rasters, "within reach")
 
     def _records_key(self, rows: Array, name: str, feedback: Feedback) -> str:
         feedback.check()

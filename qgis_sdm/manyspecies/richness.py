@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
@@ -20,6 +20,7 @@ from ..model.model import Model
 from ..model.scales import Scaling, calibrate
 from ..offsets.matching import MatchedPrior
 from ..predict.mapping import block_scores
+from ..rasters.buffers import Buffer
 from ..rasters.files import open_bands
 from ..rasters.stack import Stack, complete
 from ..rasters.writer import MapWriter
@@ -30,21 +31,27 @@ _STRIP_CELLS, _STRIP_VALUES = 2**20, 2**25  # each file is opened once for a str
 _CAP = 0.995  # quantile of the background's scores: a few extreme ratios would set the scale for all
 
 
-def write_richness(models: Sequence[Path], loaded: LoadedJob, stack: Stack, path: Path, feedback: Feedback) -> str:
-    """Returns what it holds. Rates do not add up across species, so where the maps hold those, it predicts anew."""
+def write_richness(
+    models: Mapping[Path, Buffer | None], loaded: LoadedJob, stack: Stack, path: Path, feedback: Feedback
+) -> str:
+    """Each model counts only within its reach. Returns what the map holds.
+
+    Rates do not add up across species, so where the maps hold those, it predicts anew.
+    """
     scale, grid = loaded.job.scale, stack.grid
+    as_mapped = scale in ("suitability", "probability")
     transforms: dict[Path, Scale | None] = dict.fromkeys(models)
     description = "probability" if scale == "probability" else "suitability"
     transform = loaded.job.method.transform_for(absences := loaded.job.inputs.absences is not None)
     if loaded.surveys:
         description, transform = "probability", "cloglog"  # whatever the method, the maps add up as they are
     if scale != "probability" and (transform == "rank" or (transform == "odds" and not absences)):
-        made = threaded(lambda model: _occupancy(load_model(model)), models, feedback.part(0, 0.2))
+        made = threaded(lambda model: _occupancy(load_model(model)), list(models), feedback.part(0, 0.2))
         transforms = dict(zip(models, made, strict=True))
         description = "probability" if absences else "cloglog suitability"
     cuts: dict[Path, np.float32] = {}
     if transform == "share":  # votes and tail probabilities are no rates, and their sum is far from any richness
-        cuts = dict(zip(models, threaded(_range_cut, models, feedback.part(0, 0.2)), strict=True))
+        cuts = dict(zip(models, threaded(_range_cut, list(models), feedback.part(0, 0.2)), strict=True))
         description = "ranges"
     description = f"sum of the {description} of {len(models):,} species"
     rows = min(_STRIP_CELLS, _STRIP_VALUES // len(stack.bands)) // grid.width
@@ -63,18 +70,23 @@ def write_richness(models: Sequence[Path], loaded: LoadedJob, stack: Stack, path
         to_occupancy = transforms[model] or projection.prior.tags(projection.model, "suitability").from_score
         return block_scores(projection, to_occupancy, loaded.block_for(projection, strip, block), feedback, strip)
 
-    as_mapped, summing = scale in ("suitability", "probability"), feedback.part(0.2, 1)
-    buffered = bool(loaded.job.inputs.buffer_km)  # a species then counts 0 beyond its own map
+    def term(model: Path, strip: Window, block: Array) -> Array | float:
+        reached = reach.holds(strip) if (reach := models[model]) else np.True_
+        if not reached.any():
+            return 0.0
+        values = mapped(model, strip) if as_mapped else predicted(model, strip, block)
+        return np.fmax(np.heaviside(values - cuts[model], 1) if cuts else values, 0) * reached  # NaN counts 0
+
+    summing = feedback.part(0.2, 1)
+    # Any one map shows which cells have values, unless it was cut to a buffer.
+    land = map_beside(next(iter(models))) if as_mapped and not loaded.job.inputs.buffer_km else stack
     with MapWriter(path, grid, [description]) as writer:
         writer.metadata = inherited_metadata(map_beside(model).bands[0] for model in models)
         for number, strip in enumerate(strips):
-            block = stack.read(strip) if buffered or not as_mapped else np.empty(0)
-            term = partial(mapped, strip=strip) if as_mapped else partial(predicted, strip=strip, block=block)
-            total = np.where(complete(block), 0, np.nan) if buffered else np.zeros(strip.shape)
-            terms = threaded(term, models, summing.part(number / len(strips), (number + 1) / len(strips)))
-            for found, model in zip(terms, models, strict=True):
-                values = np.heaviside(found - cuts[model], 1) if cuts else found
-                total += np.nan_to_num(values) if buffered else values
+            block, part = land.read(strip), summing.part(number / len(strips), (number + 1) / len(strips))
+            total = np.where(complete(block), 0, np.nan)
+            for values in threaded(partial(term, strip=strip, block=block), list(models), part):
+                total += values
             writer.write(strip, total.astype(np.float32))
     feedback.info(f"richness.tif is the {description}.")
     return description

@@ -10,14 +10,17 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.ledger import RecordCount
 from ..core.sources import PointSource
+from ..geo.grid import Grid
 from ..model.folds import MIN_RECORDS
 from ..model.scales import SCALES, check_prevalence
+from ..rasters.buffers import Buffer
 from ..rasters.sites import DUPLICATE, Sites
 from ..tables.files import write_table
 from .cluster import connected
@@ -29,13 +32,13 @@ from .rerun import require_same_rasters
 from .richness import write_richness
 from .sitetable import SiteTable
 from .species import file_stem
-from .work import Task, TaskResult, run_tasks
+from .work import MAP, MODEL, RANGE, Task, TaskResult, run_tasks
 
 SUMMARY, SITES, RICHNESS, REPORT = "summary.csv", "sites.csv", "richness.tif", "report.html"
 _COLUMNS = (
     *("species", "status", "reason", "records", "occurrences_used", "validation", "folds", "train_auc"),
     *("validation_auc", "validation_tss", "validation_boyce", "test_auc", "baseline_auc", "verdict"),
-    *("range_km2", "model", "map", "warnings"),
+    *("range_km2", "suitable_km2", "reach_km", "model", "map", "range", "warnings"),
 )
 _SURVEY_COLUMNS = ("surveys", "detections", "records_alone_auc", "surveys_alone_auc", "brier")
 
@@ -155,25 +158,25 @@ class _Plan:
         crs = loaded.study.occurrences.crs  # correcting it changes no value, but the files state it
         self._keys = {}
         for name, stem in self.viable.items():
-            key = self._keys[f"{stem}.sdm"] = digest(loaded.fit_key, crs, loaded.records_keys[name], community_key)
+            key = self._keys[MODEL.format(stem)] = digest(loaded.fit_key, crs, loaded.records_keys[name], community_key)
             if loaded.stack:
-                self._keys[f"{stem}.tif"] = self._keys[f"{stem}.qml"] = digest(key, loaded.prediction_key)
+                maps = MAP.format(stem), RANGE.format(stem), f"{stem}.qml"
+                self._keys |= dict.fromkeys(maps, digest(key, loaded.prediction_key))
 
     def tasks(self, folder: Folder) -> list[Task]:
         folder.claim(self._keys | self._overall_keys())
         tasks = []
         for name, stem in self.viable.items():
-            fitted, mapped = (
-                file not in self._keys or folder.has(file, self._keys[file]) for file in (f"{stem}.sdm", f"{stem}.tif")
-            )
-            if not (fitted and mapped):
-                tasks.append(Task(name, str(folder.path / f"{stem}.sdm") if fitted else None))
+            files = [file.format(stem) for file in (MODEL, MAP, RANGE)]
+            made = [folder.has(file, self._keys[file]) for file in files if file in self._keys]
+            if not all(made):
+                tasks.append(Task(name, str(folder.path / files[0]) if made[0] else None))
         return tasks
 
     def collect(self, results: Iterator[TaskResult], tasks: list[Task], folder: Folder, feedback: Feedback) -> None:
-        expected = sum(task.model is None for task in tasks) + (len(tasks) if self._loaded.stack else 0)
+        expected = sum(task.model is None for task in tasks) + (2 * len(tasks) if self._loaded.stack else 0)
         for done, result in enumerate(results, 1):
-            name = self.viable[result.species] + result.suffix
+            name = result.file.format(self.viable[result.species])
             if result.path is None:
                 self.failures[result.species] = result.failure
             elif not folder.has(name, self._keys[name]):
@@ -182,12 +185,15 @@ class _Plan:
 
     def summarise(self, folder: Folder, styler: Styler | None, feedback: Feedback) -> pd.DataFrame:
         keys, stack = self._overall_keys(), self._loaded.stack
-        models = {name: folder.path / f"{stem}.sdm" for name, stem in self.viable.items() if name not in self.failures}
+        models = {
+            name: folder.path / MODEL.format(stem) for name, stem in self.viable.items() if name not in self.failures
+        }
         surveys = self._loaded.surveys
-        summed = [path for name, path in models.items() if not surveys or name in surveys.results]
+        summed = [name for name in models if not surveys or name in surveys.results]
         if stack and summed and not folder.has(RICHNESS, keys[RICHNESS]):
             path = folder.scratch / "richness.tiff"
-            meaning = write_richness(summed, self._loaded, stack, path, feedback.part(0, 0.5))
+            reaches = {models[name]: self._reach(name, folder, stack.grid) for name in summed}
+            meaning = write_richness(reaches, self._loaded, stack, path, feedback.part(0, 0.5))
             folder.add(path, RICHNESS, keys[RICHNESS], {"meaning": meaning})
         if self._sites and models and not folder.has(SITES, keys[SITES]):
             path = folder.scratch / "sites.part"
@@ -212,6 +218,11 @@ class _Plan:
             folder.make(REPORT, key, partial(reporter, overview))
         return overview
 
+    def _reach(self, name: str, folder: Folder, grid: Grid) -> Buffer | None:
+        """From the journal, which saves loading each model."""
+        details = folder.details(RANGE.format(self.viable[name]))
+        return Buffer(np.array(details["centres"]), details["reach_km"], grid) if "centres" in details else None
+
     def _style(self, folder: Folder, name: str, key: str, styler: Styler) -> None:
         raster = (folder.path / name).with_suffix(".tif")
         folder.make(
@@ -221,7 +232,7 @@ class _Plan:
     def _overall_keys(self) -> dict[str, str]:
         """For the files that all species share, given the failures so far."""
         loaded, sites = self._loaded, self._sites
-        made = [self._keys[f"{stem}.sdm"] for name, stem in self.viable.items() if name not in self.failures]
+        made = [self._keys[MODEL.format(stem)] for name, stem in self.viable.items() if name not in self.failures]
         predictions = digest(made, loaded.prediction_key)
         keys = {SUMMARY: digest(predictions, loaded.all_records_key, self.failures, sites and sites.key)}
         keys[REPORT] = keys[SUMMARY]
@@ -236,10 +247,10 @@ class _Plan:
         row = {"species": name, "records": count.read, "occurrences_used": count.used}
         if name in self.failures:
             return row | {"status": "failed", "reason": self.failures[name], "warnings": ""}
-        model, map_name = (self.viable[name] + suffix for suffix in (".sdm", ".tif"))
-        details, of_map = folder.details(model), folder.details(map_name)
+        model, map_name, range_name = (file.format(self.viable[name]) for file in (MODEL, MAP, RANGE))
+        details, of_map = folder.details(model), folder.details(map_name) | folder.details(range_name)
         warnings = [*details["warnings"], *of_map.get("warnings", ()), *at_sites.get(name, ())]
-        files = {"model": model, "map": map_name if self._loaded.stack else None}
+        files = {"model": model} | ({"map": map_name, "range": range_name} if self._loaded.stack else {})
         return row | details | of_map | files | {"status": "ok", "reason": "", "warnings": " ".join(warnings)}
 
 

@@ -21,7 +21,7 @@ from ..core.threads import threaded
 from ..evaluation.evidence import weigh_evidence
 from ..evaluation.findings import log_verdict
 from ..geo.grid import Window
-from ..maps.threshold import cell_thresholds, default_threshold
+from ..maps.threshold import CLASSES, CUT_TAG, MODEL_TAG, cell_thresholds, default_threshold, with_nodata
 from ..methods.base import Borrowed
 from ..model.file import load_model, save_model
 from ..model.model import Model
@@ -30,13 +30,17 @@ from ..predict.mapping import MapMaker
 from ..predict.projection import Projection, Runs
 from ..predict.scoring import RUN
 from ..rasters.areas import areas_km2
+from ..rasters.buffers import Buffer
 from ..rasters.stack import Stack, complete
+from ..rasters.writer import MapWriter
 from ..study.fitting import fit_species
 from ..surveys.adding import Shared
-from .job import LoadedJob
+from .job import Job, LoadedJob
+from .reach import reach_of
 from .species import file_stem
 from .surveys import NO_SURVEYS, unvalidated
 
+MODEL, MAP, RANGE = "{}.sdm", "{}.tif", "ranges/{}.tif"  # a species' files, from its stem
 BATCH = 32  # maps that are open at once, and share each block that is read
 _OPEN_CELLS = 2**26  # 256 MB
 # What one species' data can cause. LinAlgError is a ValueError.
@@ -55,10 +59,10 @@ class Task:
 @stored("species-result")
 @dataclass(frozen=True)
 class TaskResult:
-    """A finished model or map in the scratch folder, or the reason why it failed."""
+    """A finished model, map or range in the scratch folder, or the reason why it failed."""
 
     species: str
-    suffix: str  # .sdm or .tif
+    file: str  # MODEL, MAP or RANGE
     path: str | None = None
     details: dict[str, Any] = field(default_factory=dict)  # for the summary
     failure: str = ""
@@ -74,11 +78,11 @@ def run_tasks(
     """Fit and map the species, and yield each one's model before its map."""
     batch: list[_Map] = []
     with closing(threaded(lambda task: _fit(loaded, task, scratch, feedback), tasks, feedback.quiet())) as fits:
-        for done, (result, projection) in enumerate(fits, 1):
+        for done, (result, unmapped) in enumerate(fits, 1):
             if result is not None:
                 yield result
-            if projection is not None:
-                batch.append(_Map(tasks[done - 1].species, projection, scratch, feedback))
+            if unmapped is not None:
+                batch.append(unmapped)
             if loaded.stack and batch and (len(batch) == _batch_size(loaded.stack) or done == len(tasks)):
                 yield from _map_together(batch, loaded.stack, loaded, feedback)
                 batch = []
@@ -89,9 +93,7 @@ def _batch_size(stack: Stack) -> int:
     return min(BATCH, max(4, _OPEN_CELLS // (stack.windows[0].height * stack.grid.width)))
 
 
-def _fit(
-    loaded: LoadedJob, task: Task, scratch: Path, feedback: Feedback
-) -> tuple[TaskResult | None, Projection | None]:
+def _fit(loaded: LoadedJob, task: Task, scratch: Path, feedback: Feedback) -> tuple[TaskResult | None, _Map | None]:
     feedback.check()
     name, job, result = task.species, loaded.job, None
     try:
@@ -99,7 +101,8 @@ def _fit(
             rows, quiet = loaded.species[name], loaded.species_feedback(feedback)
             study = loaded.study_of(name).around(rows, quiet)
             surveys = loaded.surveys if loaded.surveys and name in loaded.surveys.results else None
-            model = fit_species(unvalidated(study) if surveys else study, quiet, job.step, rows, name, task.borrowed)[0]
+            fitted = unvalidated(study) if surveys else study
+            model = fit_species(fitted, quiet, job.recorded, rows, name, task.borrowed)[0]
             if surveys:
                 model = surveys.add(model, study, task.shared, quiet)
             elif loaded.surveys:
@@ -111,12 +114,14 @@ def _fit(
             save_model(model, path)
             log_verdict(model.verdict, quiet)
             warnings = [warning for warning in quiet.warnings if warning not in loaded.warnings]
-            result = TaskResult(name, ".sdm", str(path), details | {"warnings": warnings})
+            result = TaskResult(name, MODEL, str(path), details | {"warnings": warnings})
         else:
             model = load_model(task.model)
-        return result, loaded.projection(model) if loaded.stack else None
+        if not loaded.stack:
+            return result, None
+        return result, _Map(name, loaded.projection(model), reach_of(model, loaded.stack.grid), scratch, feedback)
     except FAILURES as error:
-        return TaskResult(name, ".sdm", failure=failure_message(error)), None
+        return TaskResult(name, MODEL, failure=failure_message(error)), None
 
 
 def _scores(model: Model) -> dict[str, Any]:
@@ -148,15 +153,27 @@ def _survey_scores(model: Model, feedback: Feedback) -> dict[str, Any]:
 
 
 class _Map:
-    """One map of a batch. If its model fails, it drops out and the others go on."""
+    """One map of a batch, with its range. If its model fails, it drops out and the others go on."""
 
     maker: MapMaker
+    _range: MapWriter
 
-    def __init__(self, species: str, projection: Projection, scratch: Path, feedback: Feedback) -> None:
+    def __init__(
+        self, species: str, projection: Projection, reach: Buffer | None, scratch: Path, feedback: Feedback
+    ) -> None:
         self.species, self.projection, self.path = species, projection, scratch / f"{file_stem(species)}.tiff"
         self._feedback, self._failure = feedback.quiet(), ""
-        self._km2 = 0.0
+        self._reach, self._range_path = reach, self.path.with_suffix(".range.tiff")
+        self._km2 = np.zeros(2)  # of the range, and of all suitable land
         self._scored: dict[int, Runs] = {}  # of the present window, by the first cell of each part
+
+    def open(self, job: Job) -> MapMaker:
+        """A context that closes both files."""
+        self.maker = MapMaker(self.projection, self.path, job.scale, job.prevalence)
+        self._range = self.maker.enter_context(MapWriter(self._range_path, self.projection.stack.grid, classes=CLASSES))
+        cut = f"{DEFAULT_RULE}, within reach" if self._reach else DEFAULT_RULE
+        self._range.metadata = {MODEL_TAG: self.maker.tags.model, CUT_TAG: cut} | self.projection.provenance
+        return self.maker
 
     def score(self, window: Window, cells: Array, block: Array) -> None:
         """A part of a window, ahead of `add`: the (bands, n) values at these flat positions. Safe on any thread."""
@@ -182,19 +199,23 @@ class _Map:
                 self._failure = failure_message(error)
             else:
                 self.maker.add(window, *predicted)  # a full disk is no fault of the species, and ends the run
-                self._km2 += self._range_km2(window, *predicted)
+                self._add_range(window, *predicted)
 
-    def _range_km2(self, window: Window, values: Array, log_total: float) -> float:
-        """As a threshold of the finished map would give. A `ror` map's values are still shares of their window."""
+    def _add_range(self, window: Window, values: Array, log_total: float) -> None:
+        """Suitable is what a threshold of the finished map gives. A `ror` map still holds shares of each window."""
         model, tags = self.projection.model, self.maker.tags
         if tags.scale == "ror":
             with np.errstate(over="ignore", invalid="ignore"):
                 least = np.exp(cell_thresholds(model, self.projection.prior.state)[DEFAULT_RULE] - log_total)
         else:
             least = default_threshold(model, tags, self._feedback)
-        return areas_km2(self.projection.stack.grid, window, [values.reshape(window.shape) >= least]).item()
+        values = values.reshape(window.shape)
+        suitable = values >= least
+        present = suitable & self._reach.holds(window) if self._reach and suitable.any() else suitable
+        self._range.write(window, with_nodata(present.view(np.uint8), np.isnan(values)))
+        self._km2 += areas_km2(self.projection.stack.grid, window, [present, suitable])
 
-    def finish(self) -> TaskResult:
+    def finish(self) -> list[TaskResult]:
         try:
             with self.maker:
                 if self._failure:
@@ -203,9 +224,14 @@ class _Map:
         except Unwritable:
             raise
         except FAILURES as error:
-            return TaskResult(self.species, ".tif", failure=failure_message(error))
-        details = {"warnings": self._feedback.warnings, "range_km2": self._km2}
-        return TaskResult(self.species, ".tif", str(self.path), details)
+            return [TaskResult(self.species, MAP, failure=failure_message(error))]
+        of_range = dict(zip(("range_km2", "suitable_km2"), self._km2.tolist(), strict=True))
+        if self._reach:
+            of_range |= {"reach_km": self._reach.km, "centres": self._reach.centres.tolist()}
+        return [
+            TaskResult(self.species, MAP, str(self.path), {"warnings": self._feedback.warnings}),
+            TaskResult(self.species, RANGE, str(self._range_path), of_range),
+        ]
 
 
 def _score_in_turn(maps: list[_Map], window: Window, block: Array, feedback: Feedback) -> None:
@@ -226,9 +252,9 @@ def _map_together(maps: list[_Map], stack: Stack, loaded: LoadedJob, feedback: F
     job = loaded.job
     with ExitStack() as open_maps:
         for each in maps:
-            each.maker = open_maps.enter_context(MapMaker(each.projection, each.path, job.scale, job.prevalence))
+            open_maps.enter_context(each.open(job))
         for window, block in stack.scan(lambda _, values: values, feedback.quiet()):
             if job.method.share and not job.inputs.buffer_km:
                 _score_in_turn(maps, window, block, feedback.quiet())
             list(threaded(partial(_Map.add, loaded=loaded, window=window, block=block), maps, feedback.quiet()))
-        return list(threaded(_Map.finish, maps, feedback.quiet()))
+        return [result for results in threaded(_Map.finish, maps, feedback.quiet()) for result in results]

@@ -11,6 +11,7 @@ from ..core.errors import SdmError
 from ..geo.crs import WGS84, transform
 from ..geo.distances import chord, in_space
 from ..geo.grid import Grid, Window
+from ..geo.ground import on_earth
 from ..geo.reach import generalised
 from .alignment import Layer
 from .files import Band
@@ -25,36 +26,40 @@ def buffer_stack(records: Sites, km: float, grid: Grid) -> Stack:
     located = np.isfinite(records.xy).all(axis=1)
     if records.points is not None:
         located &= records.points.reason[slice(None) if records.rows is None else records.rows] == ""
-    return buffer_round(records.xy[located], km, grid, records.name)
-
-
-def buffer_round(xy: Array, km: float, grid: Grid, name: str) -> Stack:
-    """The same for (n, 2) points in the grid's CRS."""
-    layer = _Buffer(xy, km, grid, name)
+    if not located.any():
+        raise SdmError(f"{records.name} has no usable coordinates to draw a buffer round.")
+    layer = Buffer.round(placed(records.xy[located], grid), km, grid)
     return Stack(grid, (layer,), layer.bands)
 
 
-def _placed(xy: Array, grid: Grid) -> Array:
-    """In WGS 84. A grid without a CRS is a plane in metres, and its places are in km."""
-    return transform(xy, grid.crs, WGS84) if grid.crs else xy / 1000
+def placed(xy: Array, grid: Grid) -> Array:
+    """(n, 2) points of a grid in WGS 84. A grid that is not tied to the Earth is a plane in metres, and gives km."""
+    return transform(xy, grid.crs, WGS84) if on_earth(grid) else xy / 1000
 
 
-class _Buffer(Layer):
-    """1 where a cell's centre is within a true distance of the centre of any point's square."""
+class Buffer(Layer):
+    """1 where a cell's centre is within a true distance of any of some centres, which are as `placed` gives them."""
 
-    def __init__(self, xy: Array, km: float, grid: Grid, name: str) -> None:
+    def __init__(self, centres: Array, km: float, grid: Grid) -> None:
         from scipy.spatial import KDTree
 
-        if not len(xy):
-            raise SdmError(f"{name} has no usable coordinates to draw a buffer round.")
-        self.bands, self.block = (Band("buffer", source=f"the {km:g} km buffer round {name}"),), (256, 256)
-        self._grid, self._reach = grid, chord(km) if grid.crs else km
-        centres = generalised(_placed(xy, grid), km, bool(grid.crs))
-        self._tree = KDTree(in_space(*centres.T) if grid.crs else centres)
+        self.centres, self.km = centres, km
+        self.bands, self.block = (Band("buffer", source=f"the {km:g} km buffer round the records"),), (256, 256)
+        self._grid, self._on_earth = grid, on_earth(grid)
+        self._reach = chord(km) if self._on_earth else km
+        self._tree = KDTree(self._in_km(centres))
+
+    @classmethod
+    def round(cls, places: Array, km: float, grid: Grid) -> Buffer:
+        """Round the centres of the squares that hold the places."""
+        return cls(generalised(places, km, on_earth(grid)), km, grid)
 
     def fill(self, window: Window, out: Sequence[Array]) -> None:
+        out[0][...] = np.where(self.holds(window), 1, np.nan)
+
+    def holds(self, window: Window) -> Array:
         down, across = (-(-side // _PATCH) + 1 for side in window.shape)
-        nodes = self._places(self._centres(window, *(np.indices((down, across)).reshape(2, -1) * _PATCH)))
+        nodes = self._cells(window, *(np.indices((down, across)).reshape(2, -1) * _PATCH))
         nodes = nodes.reshape(down, across, -1)
         corners = np.array([nodes[:-1, :-1], nodes[1:, :-1], nodes[:-1, 1:], nodes[1:, 1:]])
         middle = corners.mean(axis=0)
@@ -63,16 +68,15 @@ class _Buffer(Layer):
         sure = (np.abs(distance - self._reach) > radius) & (_PATCH * self._grid.dx < 90 or not self._grid.geographic)
         rows, columns = np.arange(window.height)[:, None] // _PATCH, np.arange(window.width) // _PATCH
         inside, doubtful = (distance <= self._reach)[rows, columns], np.nonzero(~sure[rows, columns])
-        inside[doubtful] = self._distance(self._places(self._centres(window, *doubtful)), self._reach) <= self._reach
-        out[0][...] = np.where(inside, 1, np.nan)
+        inside[doubtful] = self._distance(self._cells(window, *doubtful), self._reach) <= self._reach
+        return inside
 
-    def _centres(self, window: Window, rows: Array, columns: Array) -> Array:
-        return self._grid.centres(np.column_stack([rows + window.row, columns + window.column]))
+    def _cells(self, window: Window, rows: Array, columns: Array) -> Array:
+        xy = self._grid.centres(np.column_stack([rows + window.row, columns + window.column]))
+        return self._in_km(placed(xy, self._grid))
 
-    def _places(self, xy: Array) -> Array:
-        """In km."""
-        placed = _placed(xy, self._grid)
-        return in_space(*placed.T) if self._grid.crs else placed
+    def _in_km(self, places: Array) -> Array:
+        return in_space(*places.T) if self._on_earth else places
 
     def _distance(self, places: Array, limit: float) -> Array:
         """To the nearest point: infinite beyond the limit, and NaN off the globe."""

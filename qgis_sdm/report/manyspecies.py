@@ -32,6 +32,7 @@ _COLUMNS = {
     "validation_boyce": "Boyce index",
     "verdict": "Verdict",
     "range_km2": "Range (km²)",
+    "suitable_km2": "Suitable (km²)",
 }
 
 
@@ -78,6 +79,8 @@ def _richness(overview: RunOverview, world_map: str | None) -> list[Block]:
     limits = (0, float(np.nanmax(values)) or 1)
     panel = partial(value_map, frame=frame, values=values, label="Richness", limits=limits)
     caption = f"The {overview.meaning}, whatever their verdicts. "
+    if overview.summary["reach_km"].notna().any():
+        caption += "Each counts only on land that it can have reached. "
     counted = "It is the number of them that a survey is expected to find."
     caption += counted if "surveys" in overview.summary else "Without absences, it is an index for comparing places."
     return [Figure("richness", caption, [panel], height=4.2)]
@@ -119,7 +122,8 @@ def _species_table(made: pd.DataFrame) -> Table:
     caption = "The modelled species."
     if made["range_km2"].notna().any():
         caption += (
-            " A range is the map above the default threshold, in true km². It is suitable area, not occupied area."
+            " Suitable land is the map above the default threshold, in true km². The range is the part of it that the "
+            "species can have reached from where it was recorded; the rest is suitable only."
         )
     specs = {label: ".3f" for name, label in _COLUMNS.items() if name.startswith(("validation", "baseline"))}
     return Table(list(table), table.to_numpy(object).tolist(), caption + _cut_short(made), specs)

@@ -17,6 +17,7 @@ from ..core.sources import RasterSource
 from ..core.threads import threaded
 from ..core.version import VERSION
 from ..manyspecies.job import digest
+from ..manyspecies.reach import reach_of
 from ..maps.threshold import rule_score
 from ..model.file import load_model
 from ..model.maptags import MapTags
@@ -27,10 +28,8 @@ from ..predict.matching import as_variables, require_change
 from ..predict.novel import Novelty
 from ..predict.projection import Projection, ProjectionInputs, sample_cells
 from ..predict.scenarios import scenario_bands
-from ..rasters.buffers import buffer_round
 from ..rasters.files import Band, files_of
 from ..rasters.predictors import named_bands
-from ..rasters.sites import on_grid
 from ..rasters.stack import Stack
 from .files import Group, ScenarioFiles, applicable, close, find_scenarios, grouped
 from .lattice import Lattice
@@ -72,7 +71,7 @@ class Species:
     cut: float  # the least score in the range
     novelty: Novelty
     grade: str
-    buffer: Stack | None  # one of many species that was fitted with BUFFER_KM is within it today
+    buffer: Stack | None  # the reach of one of many species, which holds its range today
 
 
 class LoadedScenarios:
@@ -126,20 +125,25 @@ class LoadedScenarios:
         return Species(name, path, projection, tags, rule, cut, Novelty(model), model.verdict.grade, buffer)
 
     def _buffer(self, model: Model, feedback: Feedback) -> Stack | None:
-        """Beyond the area of its fit, a species would be counted as present wherever the climate is alike."""
-        fitted = {name: value for step in model.history for name, value in step.parameters.items() if value}
-        samples, grid = model.records or model.samples, self.present.grid
-        if self.many and "BUFFER_KM" in fitted and samples is not None and samples.xy is not None:
+        """Beyond its reach, a species would be counted as present wherever the climate is alike."""
+        grid, fitted = (
+            self.present.grid,
+            {name for step in model.history for name, given in step.parameters.items() if given},
+        )
+        reach = reach_of(model, grid) if self.many else None
+        if reach:
             later = " and later" if self.job.dispersal_km is None else ""
-            feedback.note(f"Each species was kept within the BUFFER_KM of its fit, today{later}.")
-            xy = on_grid(samples.xy[samples.presence], samples.crs, grid, model.name, feedback.quiet())
-            return buffer_round(xy[np.isfinite(xy).all(axis=1)], float(fitted["BUFFER_KM"]), grid, model.name)
-        if fitted.keys() & {"BUFFER_KM", "STUDY_AREA"} and self.job.present.study_area is None:
+            feedback.note(f"Each species was kept within the land that it can have reached, today{later}.")
+        elif self.many and model.samples is None:
             feedback.warn(
-                "The fit was limited to a study area, but the ranges are counted over the whole rasters, where the "
-                "species may never have been. Give STUDY_AREA to count only the land that it can reach."
+                "A model without its records has no known reach, so all its suitable land counts as its range."
             )
-        return None
+        if self.job.present.study_area is None and ("STUDY_AREA" in fitted or ("BUFFER_KM" in fitted and not reach)):
+            feedback.warn(
+                "The fit was limited to a study area, but the ranges are also counted outside it, where the species "
+                "may never have been. Give STUDY_AREA to count only the land that it can reach."
+            )
+        return Stack(grid, (reach,), reach.bands) if reach else None
 
     def stack(self, identity: Identity, feedback: Feedback) -> Stack:
         """As `present`, with a scenario's predictors."""
@@ -185,6 +189,7 @@ class LoadedScenarios:
             [(species.name, species.tags.model, species.cut) for species in self.species],
             [stamp(region) if isinstance(region, RasterSource) else repr(region) for region in regions],
             bands(self.present.bands),
+            *(["within reach"] if self.many else []),
         )
         return {None: present} | {
             group: digest(present, [(each, bands(self._bands[each])) for each in group.members])

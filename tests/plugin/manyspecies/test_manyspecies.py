@@ -99,6 +99,7 @@ def engine_job(land, **options):
 def test_results_are_those_of_the_single_species_algorithm(run, land, tmp_path, method, scale):
     effort = write_raster(tmp_path / "effort.tif", np.tile(np.linspace(1, 3, 40)[:, None], 50))
     shared = land | {"BIAS": [effort], "PRIOR": [land["PREDICTORS"][2]], "TEST_FRACTION": 0.1, "SEED": 3}
+    shared["BUFFER_KM"] = 0  # so that richness sums the whole maps
     own = {"REGULARIZATION": 2} if method == "maxent" else {}
     text = "; ".join(f"{name}={value}" for name, value in own.items())
     out = tmp_path / "out"
@@ -174,13 +175,13 @@ def test_a_map_that_fails_leaves_the_rest_of_its_batch(land, tmp_path, monkeypat
         return score(self, *arguments)
 
     monkeypatch.setattr(work.Projection, "score", failing)
-    summary = model_many(engine_job(land), tmp_path / "out", Feedback()).summary
+    summary = model_many(job := engine_job(land, buffer_km=0), tmp_path / "out", Feedback()).summary
     assert list(summary["status"]) == ["ok", "failed", "ok"] and "overflow" in summary["reason"][1]
     expected = sum(read_raster(tmp_path / "out" / f"{stem}.tif") for stem in STEMS[::2])
     np.testing.assert_allclose(read_raster(tmp_path / "out" / "richness.tif"), expected, rtol=1e-6)
     monkeypatch.undo()
     before = stamps(tmp_path / "out")
-    assert model_many(engine_job(land), tmp_path / "out", Feedback()).modelled == 3
+    assert model_many(job, tmp_path / "out", Feedback()).modelled == 3
     assert remade(tmp_path / "out", before) == {"Beta_duo.tif", "richness.tif", "summary.csv"}
 
 
