@@ -173,6 +173,7 @@ class Algorithm(QgsProcessingAlgorithm):
         self, parameters: dict[str, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> dict[str, Any]:
         from ...qgis_sdm.core.running import running
+        from .reports import figures_folder
         from .run import Run
 
         arguments, self._arguments = self._arguments, {}
@@ -186,6 +187,7 @@ class Algorithm(QgsProcessingAlgorithm):
                 require("The report", "matplotlib", "jinja2")
             if run.outputs.wanted("OUTPUT_FIGURES"):
                 require("OUTPUT_FIGURES", "matplotlib")
+                figures_folder(run)
             results = self.execute(run) or {}
             run.feedback.check()
             run.record_outputs(results)

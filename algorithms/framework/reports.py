@@ -44,7 +44,14 @@ def write_figures(run: Run, page: Page) -> None:
         return
     if not page.figures:
         run.feedback.warn("This run has no figures, so OUTPUT_FIGURES gets no files.")
-    save_figures(run, page, run.outputs.folder("OUTPUT_FIGURES"))
+    save_figures(run, page, figures_folder(run))
+
+
+def figures_folder(run: Run) -> Path:
+    """Which figures there are is known only after the work."""
+    from ..layers.folders import Contents
+
+    return run.outputs.folder("OUTPUT_FIGURES", Contents("figures"))
 
 
 def save_figures(run: Run, page: Page, folder: Path) -> None:

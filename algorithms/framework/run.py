@@ -53,8 +53,9 @@ class Run:
         )
         layers = [value.uri for value in arguments.values() if isinstance(value, Vector)]
         with ExitStack() as stack:
+            locks = stack.enter_context(ExitStack())  # held until the outputs are in place
             staging = stack.enter_context(Staging(self._input_files()))
-            self.outputs = Destinations(algorithm, parameters, context, staging, self.feedback, layers)
+            self.outputs = Destinations(algorithm, parameters, context, staging, locks, self.feedback, layers)
             self._open_files = OpenFiles(context.project(), layer_files, self.outputs.paths())
             self._cleanup = stack.pop_all()
 
@@ -68,10 +69,14 @@ class Run:
                 return
             with self._cleanup:
                 self.outputs.save_styles()
-                self._open_files.around(self._cleanup.close)
+                self._open_files.around(self._move, self.outputs.enter_folders())
             self.outputs.load()
         finally:
             vars(self).clear()  # reference cycles hold a run, which would hold QGIS's context and its open layers
+
+    def _move(self) -> None:
+        self.outputs.make_way()
+        self._cleanup.close()
 
     def __getitem__(self, name: str) -> Any:
         return self._arguments[name]

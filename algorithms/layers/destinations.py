@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -28,6 +28,7 @@ from ...qgis_sdm.core.staging import Staging
 from ...qgis_sdm.rasters.formats import raster_format
 from ..framework.arguments import given_values
 from .features import features_of, fields_of
+from .folders import Contents, StagedFolder
 from .styles import Style, may_overwrite, post_processor, style_xml
 from .vectorfiles import SHEETS, check_format, layer_names, open_writer
 
@@ -46,6 +47,7 @@ class Destinations:
         parameters: dict[str, Any],
         context: QgsProcessingContext,
         staging: Staging,
+        locks: ExitStack,
         feedback: Feedback,
         input_layers: Iterable[str] = (),
     ) -> None:
@@ -55,7 +57,8 @@ class Destinations:
         self.labels: dict[str, str] = {}  # by output: the column to write beside its features on the map
         self.input_fields: list[QgsField] = []
         self._algorithm, self._parameters, self._context = algorithm, parameters, context
-        self._staging, self._feedback = staging, feedback
+        self._staging, self._locks, self._feedback = staging, locks, feedback
+        self._folders: dict[str, StagedFolder] = {}
         self._final: dict[str, Path | None] = {}  # None for a layer that is not a plain file
         self._scratch: dict[str, Path] = {}
         self._titles: dict[str, str] = {}
@@ -124,9 +127,21 @@ class Destinations:
         """Where to write, or None if this output is not wanted."""
         return self._scratch[name] if self.final(name) else None
 
-    def folder(self, name: str) -> Path:
-        """Where to write the files of a folder."""
-        return self._staging.folder(self.final(name) or "", name)
+    def folder(self, name: str, contents: Contents | None = None) -> Path:
+        """Where to write the files of a folder. Ask before the work: the first call locks and checks the folder."""
+        if name not in self._folders:
+            path, contents = Path(self.final(name) or "").resolve(), contents or Contents(self._algorithm.name())
+            self._folders[name] = StagedFolder(path, name, contents, self._staging, self._locks, self._feedback)
+        return self._folders[name].scratch
+
+    def enter_folders(self) -> list[Path]:
+        """Once all is written. Returns every destination that is a file, those in folders too."""
+        return [*self.paths(), *(path for folder in self._folders.values() for path in folder.enter())]
+
+    def make_way(self) -> None:
+        """Just before the files are moved into place."""
+        for folder in self._folders.values():
+            folder.make_way()
 
     def map(self, name: str, title: str, style: Style) -> Path | None:
         """Where to write a raster, which will be loaded with this title and style."""

@@ -30,21 +30,22 @@ class OpenFiles:
     def __init__(self, project: QgsProject, files: Mapping[str, str], destinations: Iterable[Path]) -> None:
         self._project = project
         places = {path.resolve() for path in destinations if path.exists()}
-        paths = {key: Path(path).resolve() for key, path in files.items()} if places else {}
-        self._replaced = {key: path for key, path in paths.items() if path in places}
+        self._paths = paths = {key: Path(path).resolve() for key, path in files.items()} if places else {}
         # A folder may hold the user's own files too, so there only what changes is reopened.
         self._in_folders = {key: (path, _modified(path)) for key, path in paths.items() if places & {*path.parents}}
 
-    def around(self, move: Callable[[], object]) -> None:
-        """Call `move`, which puts the outputs in place, and have the layers show them."""
-        if self._replaced or self._in_folders:
-            _ThreadCall(lambda: self._swap(move)).run_on(self._project.thread())
+    def around(self, move: Callable[[], object], targets: Iterable[Path]) -> None:
+        """Call `move`, which puts these files in place, and have the layers show them."""
+        places = {path.resolve() for path in targets if path.is_file()}
+        replaced = {key: path for key, path in self._paths.items() if path in places}
+        if replaced or self._in_folders:
+            _ThreadCall(lambda: self._swap(move, replaced)).run_on(self._project.thread())
         else:
             move()
 
-    def _swap(self, move: Callable[[], object]) -> None:
+    def _swap(self, move: Callable[[], object], replaced: Mapping[str, Path]) -> None:
         with ExitStack() as stack:
-            for key, path in self._replaced.items():
+            for key, path in replaced.items():
                 if (layer := self._project.mapLayer(key)) is not None:
                     if layer.isEditable():
                         raise SdmError(f"'{path.name}' is being edited as '{layer.name()}'; stop editing it first.")
@@ -52,7 +53,7 @@ class OpenFiles:
             move()
             for key, (path, modified) in self._in_folders.items():
                 layer = self._project.mapLayer(key)
-                if layer is not None and not layer.isEditable() and _modified(path) != modified:
+                if key not in replaced and layer is not None and not layer.isEditable() and _modified(path) != modified:
                     stack.enter_context(_closed(layer))
 
 

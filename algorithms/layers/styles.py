@@ -38,7 +38,7 @@ VIRIDIS = ("#440154", "#472d7b", "#3b528b", "#2c728e", "#21918c", "#28ae80", "#5
 MAGMA = ("#fcfdbf", "#fc8961", "#b73779", "#51127c", "#000004")  # light to dark
 RED_TO_BLUE = ("#b2182b", "#ef8a62", "#f7f7f7", "#67a9cf", "#2166ac")
 
-_MARK = "sdm_toolbox"
+MARK = "sdm_toolbox"
 
 
 @dataclass(frozen=True)
@@ -149,7 +149,7 @@ def style_xml(style: Style, path: Path) -> str:
     """Saved as a .qml beside the map, QGIS applies it whenever the map is opened later."""
     document = QDomDocument("qgis")
     root = document.appendChild(document.createElement("qgis")).toElement()
-    for name, value in (("version", Qgis.version()), ("styleCategories", "Symbology"), ("writtenBy", _MARK)):
+    for name, value in (("version", Qgis.version()), ("styleCategories", "Symbology"), ("writtenBy", MARK)):
         root.setAttribute(name, value)
     if isinstance(style, Symbol):
         symbol = (QgsFillSymbol if style.polygons else QgsMarkerSymbol).createSimple(dict(style.properties))
@@ -161,7 +161,7 @@ def style_xml(style: Style, path: Path) -> str:
 
 def may_overwrite(qml: Path) -> bool:
     """False if a user saved a style of that name, for this map or for another layer."""
-    return not qml.is_file() or _MARK.encode() in qml.read_bytes()
+    return not qml.is_file() or MARK.encode() in qml.read_bytes()
 
 
 class _StylePostProcessor(QgsProcessingLayerPostProcessorInterface):

@@ -17,6 +17,7 @@ _POINTS_AND_SHAPES = ("occurrences.csv", "target_group.csv", "survey.csv", "expe
 _RASTERS = ("temperature", "rainfall", "seasonality", "elevation", "landcover", "road_distance")
 _SHOWN = ("occurrences", "expert_range", "roads", "temperature")
 _COVER = ("#1b7837", "#a6dba0", "#e7d37a", "#b35806", "#999999")
+_GREYS = ("#737373", "#d9d9d9")  # a predictor that shows beside a result must not be taken for part of it
 
 
 class ExampleData(Algorithm):
@@ -39,9 +40,11 @@ class ExampleData(Algorithm):
         ]
 
     def execute(self, run: Run) -> None:
-        from ...qgis_sdm.example.files import write_example
+        from ...qgis_sdm.example.files import FILES, write_example
+        from ..layers.folders import Contents
 
-        write_example(written := run.outputs.folder("OUTPUT_FOLDER"), run["SIZE"], run["SEED"], run.feedback)
+        written = run.outputs.folder("OUTPUT_FOLDER", Contents(self.key, FILES, ("README.txt", b"A made-up island")))
+        write_example(written, run["SIZE"], run["SEED"], run.feedback)
         if run["LOAD_LAYERS"]:
             _load(run, written)
 
@@ -50,7 +53,8 @@ def _load(run: Run, written: Path) -> None:
     from ...qgis_sdm.example.island import LAND_COVER
     from ..layers.styles import Classes, Ramp, style_xml
 
-    styles = {f"{name}.tif": Classes.of(LAND_COVER, _COVER) if name == "landcover" else Ramp(None) for name in _RASTERS}
+    cover, plain = Classes.of(LAND_COVER, _COVER), Ramp(None, colours=_GREYS)
+    styles = {f"{name}.tif": cover if name == "landcover" else plain for name in _RASTERS}
     for place, file in enumerate([*_POINTS_AND_SHAPES, *styles]):
         path = run.outputs.results["OUTPUT_FOLDER"] / file
         style = style_xml(styles[file], written / file) if file in styles else ""

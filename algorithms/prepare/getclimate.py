@@ -61,8 +61,10 @@ class GetClimate(Algorithm):
     def execute(self, run: Run) -> None:
         from ...qgis_sdm.download.climate import ClimateRequest, get_climate
         from ..framework.network import services
+        from ..layers.folders import Contents
 
         request = run.read(ClimateRequest, area=run.region("AREA"))
-        staged, final = run.outputs.folder("OUTPUT_FOLDER"), run.outputs.final("OUTPUT_FOLDER")
+        contents = Contents(self.key, ("credits.txt", "present/bio*.tif"), ("credits.txt", b", where the present is "))
+        staged, final = run.outputs.folder("OUTPUT_FOLDER", contents), run.outputs.final("OUTPUT_FOLDER")
         climate = get_climate(request, staged, services(), run.feedback, final)
         run.feedback.info(climate.credit.text)

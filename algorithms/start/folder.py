@@ -7,11 +7,13 @@ from pathlib import Path
 from ...qgis_sdm.core.wording import listed
 from ...qgis_sdm.maps.threshold import CLASSES, COLOURS
 from ...qgis_sdm.report.page import Page, write_page
+from ...qgis_sdm.scenarios.run import CHANGES, REPORT
 from ...qgis_sdm.workflow import plan as files
 from ...qgis_sdm.workflow.run import Findings
 from ..framework.reports import save_figures, write_figures
 from ..framework.run import Run
-from ..layers.styles import MAGMA, Classes, Ramp, Style, Symbol, may_overwrite, style_xml
+from ..layers.folders import Contents
+from ..layers.styles import MAGMA, MARK, Classes, Ramp, Style, Symbol, may_overwrite, style_xml
 
 # From the top of the legend down.
 _LAYERS: dict[str, tuple[str, Style]] = {
@@ -25,6 +27,22 @@ _LAYERS: dict[str, tuple[str, Style]] = {
     files.RANGE: ("Range", Classes.of(CLASSES, COLOURS)),
     files.UNCERTAINTY: ("Uncertainty (standard error)", Ramp(colours=MAGMA)),
 }
+
+
+def contents(plan: files.Plan) -> Contents:
+    """The files that this study may write, as far as their names are known before it."""
+    patterns = [*_LAYERS, files.MODEL, files.REPORT]
+    if plan.target_group or plan.species:
+        patterns.append(files.BACKGROUND)
+    if plan.has_scenarios or plan.future != "none":
+        patterns += [f"{files.SCENARIOS}/{name}" for name in (CHANGES, REPORT)]
+    downloads = {
+        "occurrences.csv": not plan.occurrences,
+        "target_group.csv": plan.species and not plan.target_group,
+        "present/bio*.tif": not plan.predictors.rasters or plan.future != "none",
+    }
+    patterns += [f"{files.DOWNLOADS}/{name}" for name, wanted in downloads.items() if wanted]
+    return Contents("study", tuple(patterns), ("left_out.qml", MARK.encode()))  # no other tool styles its points
 
 
 def write_folder(run: Run, findings: Findings, page: Page) -> None:

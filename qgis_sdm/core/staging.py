@@ -8,7 +8,7 @@ import shutil
 import sys
 import tempfile
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
 from functools import cached_property
 from pathlib import Path
@@ -20,7 +20,7 @@ from .running import close_readers
 
 SIDECARS = (".aux.xml", ".ovr", ".msk")  # GDAL would show these statistics and overviews for the next map of the name
 _WITH_PRJ = (".shp", ".asc", ".bil", ".sdat")  # formats that keep their CRS in a file named for their stem
-_NO_ROOM = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
+NO_ROOM = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
 _PREFIX, _LOCK = ".sdm-", "lock"
 
 
@@ -37,6 +37,9 @@ class Staging:
         """Listing them opens the rasters, so it waits until a destination turns out to exist."""
         return [Path(path) for path in self._listing if os.path.isfile(path)]
 
+    def input_files(self) -> Iterator[str]:
+        yield from map(str, self._inputs)
+
     def __enter__(self) -> Staging:
         return self
 
@@ -45,7 +48,7 @@ class Staging:
         with self._cleanup:
             if error is None:
                 self._commit()
-            elif isinstance(error, OSError) and error.errno in _NO_ROOM:
+            elif isinstance(error, OSError) and error.errno in NO_ROOM:
                 raise Unwritable("The results", error.strerror) from error
 
     def file(self, destination: str | os.PathLike[str], label: str = "The output") -> Path:
@@ -76,6 +79,10 @@ class Staging:
         if not home.is_dir() or not os.access(home, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
             raise SdmError(f"{label} cannot be written to '{path}'; choose a place that you may write to.")
 
+    def refuse_input(self, path: Path) -> None:
+        if self._is_input(path):
+            raise SdmError(f"The results would replace '{path}', which is an input; choose another folder.")
+
     def _is_input(self, path: Path) -> bool:
         return path.exists() and any(path.samefile(source) for source in self._inputs)
 
@@ -92,6 +99,8 @@ class Staging:
                 lock.write(b"1")
             (scratch := own / "files").mkdir()
         except OSError as error:
+            if error.errno in NO_ROOM:
+                raise Unwritable(label, error.strerror) from error
             raise SdmError(f"{label} cannot be written to '{path}': {error.strerror}.") from error
         self._staged[path] = label, scratch, folder
         return scratch
@@ -104,26 +113,33 @@ class Staging:
             if written.is_file()
         ]
         for _, target in moves:  # a folder's files are known only now
-            if self._is_input(target):
-                raise SdmError(f"The results would replace '{target}', which is an input; choose another folder.")
+            self.refuse_input(target)
         fresh = {target for _, target in moves}
-        ready = [(written, target, target.with_name(f".{uuid.uuid4().hex}.part")) for written, target in moves]
+        ready: list[tuple[Path, Path]] = []
         try:
-            for written, target, part in ready:
+            for written, target in moves:
                 target.parent.mkdir(parents=True, exist_ok=True)
                 if target.is_dir():
                     raise IsADirectoryError(errno.EISDIR, "it is a folder")
+                if not os.access(target.parent, os.W_OK):
+                    raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
                 if target.exists():  # Windows refuses this if it is open elsewhere: find out before any is replaced
                     os.rename(target, target)
-                shutil.move(written, part)
-            for _, target, part in ready:
+                if written.stat().st_dev == target.parent.stat().st_dev:
+                    ready.append((written, target))
+                else:  # a subfolder that is a link to another disk
+                    ready.append((part := target.with_name(f".{uuid.uuid4().hex}.part"), target))
+                    shutil.move(written, part)
+            for part, target in ready:
                 os.replace(part, target)
                 for stale in _describing(target) - fresh:
                     stale.unlink(missing_ok=True)
         except OSError as error:
-            for _, _, part in ready:
+            for part, _ in ready:
                 if part.exists():
                     part.unlink()
+            if error.errno in NO_ROOM:
+                raise Unwritable(f"'{target}'", error.strerror) from error
             raise SdmError(
                 f"'{target}' could not be written ({error.strerror}); close it or choose another name."
             ) from error

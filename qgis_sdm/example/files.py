@@ -21,6 +21,11 @@ from .island import HEIGHT_KM, LAND_COVER, WIDTH_KM, Island
 
 CRS, CORNER = "EPSG:32728", (300_000.0, 6_600_000.0)  # open ocean in the South Atlantic
 SPECIES = "Avis exemplaris"
+FILES = (
+    *("README.txt", "occurrences.csv", "target_group.csv", "survey.csv", "expert_range.gpkg", "roads.gpkg"),
+    *(f"{name}.tif" for name in ("seasonality", "elevation", "landcover", "road_distance", "effort")),
+    *(f"{date}{name}.tif" for date in ("", "future/") for name in ("temperature", "rainfall", "truth")),
+)
 
 _README = f"""A made-up island, 400 km across, and a made-up bird of cool, wet forest: {SPECIES}.
 

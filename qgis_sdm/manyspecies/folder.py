@@ -1,7 +1,8 @@
-"""The output folder, and its journal of which files are ours and what each was made from.
+"""An output folder: its lock, and its journal of which files are ours and what each was made from.
 
-A file under its own name is always whole and current. One that is out of date is renamed before any work starts, and
-deleted only when its successor is in place: so a run with mistaken settings can be cancelled and undone.
+A tool that resumes adds its files one by one. There, a file under its own name is always whole and current. One that is
+out of date is renamed before any work starts, and deleted only when its successor is in place: so a run with mistaken
+settings can be cancelled and undone. Any other tool stages its files, and enters them together before they are moved.
 """
 
 from __future__ import annotations
@@ -13,17 +14,20 @@ import shutil
 import sqlite3
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..core.errors import SdmError
+from ..core.errors import SdmError, Unwritable
 from ..core.feedback import Feedback
-from ..core.staging import SIDECARS, Staging, make_private
+from ..core.staging import NO_ROOM, SIDECARS, Staging, make_private
 
 STATE = ".resume"
 OUTDATED = ".outdated"
+
+_EDITS = "-wal"  # the ending of the file that holds a GeoPackage's latest changes
+_INSERT = "INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?)"
 
 
 class _Entry(NamedTuple):
@@ -35,30 +39,49 @@ class _Entry(NamedTuple):
 
 
 @contextmanager
-def open_folder(path: Path, inputs: Iterable[str], feedback: Feedback) -> Iterator[Folder]:
-    """The journal is locked for as long as the process lives, and no longer."""
-    staging = Staging(inputs)
+def open_folder(path: Path, inputs: Iterable[str], feedback: Feedback, state: str = STATE) -> Iterator[Folder]:
+    """Hold a folder for one run. The lock ends with the process, however that ends.
+
+    `state` is the subfolder of the journal. Tools with different ones can share a folder, and no file of it.
+    """
+    staging, file = Staging(inputs), path / state / "journal.sqlite"
     staging.check(path, "OUTPUT_FOLDER", folder=True)
-    (path / STATE).mkdir(parents=True, exist_ok=True)
+    new = [place for place in file.parents if not place.exists()]
+    scratch, unused = path / state / f"scratch-{uuid.uuid4().hex[:8]}", bool(new)
     try:
-        with closing(sqlite3.connect(path / STATE / "journal.sqlite", timeout=0.2, isolation_level=None)) as journal:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with closing(sqlite3.connect(file, timeout=0.2, isolation_level=None, check_same_thread=False)) as journal:
             journal.executescript(
                 "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; "
                 "BEGIN EXCLUSIVE; CREATE TABLE IF NOT EXISTS files (name, key, size, modified, sha256, details, "
                 "PRIMARY KEY (name, key)); COMMIT"
             )
-            for abandoned in (path / STATE).glob("scratch-*"):
+            for abandoned in file.parent.glob("scratch-*"):
                 shutil.rmtree(abandoned, ignore_errors=True)
-            scratch = path / STATE / f"scratch-{uuid.uuid4().hex[:8]}"
             make_private(scratch)
+            folder = Folder(path, scratch, journal, staging, feedback)
             try:
-                yield Folder(path, scratch, journal, staging, feedback)
+                yield folder
             finally:
                 shutil.rmtree(scratch, ignore_errors=True)
+                unused = unused and folder.is_new
     except sqlite3.Error as error:
         if "locked" in str(error):
+            unused = False
             raise SdmError(f"Another run is writing to '{path}'; wait for it, or choose another folder.") from error
-        raise SdmError(f"The journal in '{path / STATE}' cannot be used ({error}); choose another folder.") from error
+        if "disk is full" in str(error) or "disk I/O" in str(error):
+            raise Unwritable("The results", error) from error
+        raise SdmError(f"The journal in '{file.parent}' cannot be used ({error}); choose another folder.") from error
+    except OSError as error:
+        if error.errno in NO_ROOM:
+            raise Unwritable("The results", error.strerror) from error
+        raise
+    finally:
+        if unused:  # a run that came to nothing leaves nothing
+            shutil.rmtree(file.parent, ignore_errors=True)
+            for place in new[1:]:
+                with suppress(OSError):
+                    place.rmdir()
 
 
 class Folder:
@@ -75,6 +98,10 @@ class Folder:
             if not Path(name).anchor and ".." not in Path(name).parts:
                 self._entries.setdefault(name, []).append(_Entry(*entry))
 
+    @property
+    def is_new(self) -> bool:
+        return not self._entries
+
     def latest(self, suffix: str) -> Path | None:
         """The newest of our files of this kind, or if none is in place, of those that were set aside."""
         places = ((name, ending) for ending in ("", OUTDATED) for name in self._entries if name.endswith(suffix))
@@ -83,13 +110,7 @@ class Folder:
     def claim(self, wanted: Mapping[str, str]) -> None:
         """Keep the files that have these keys, by name, and set aside the rest of ours."""
         names = [name for name in dict.fromkeys([*wanted, *self._entries]) if os.path.lexists(self.path / name)]
-        for name in names:
-            self._staging.check((self.path / name).resolve(), "A result in OUTPUT_FOLDER")
-            if name not in self._entries and not name.endswith(".qml"):
-                raise SdmError(
-                    f"OUTPUT_FOLDER holds '{name}', which no run of this algorithm wrote there; move it, or choose "
-                    "another folder."
-                )
+        self.require_ours(names)
         for name in names:
             self._feedback.check()
             entry = self._entry_of(name)
@@ -98,8 +119,36 @@ class Folder:
             elif entry:
                 self._set_aside(name, wanted.get(name))
             elif name in wanted and not name.endswith(".qml"):  # a style that the user saved stays in use
-                kept = self._move_away(self.path / name)
-                self._feedback.warn(f"'{name}' was changed after it was written; it is now '{kept.name}'.")
+                self._keep(name)
+
+    def require_ours(self, names: Iterable[str]) -> None:
+        """Refuse a run that would replace one of its inputs, or a file that the user put there."""
+        for name in names:
+            self._staging.check((self.path / name).resolve(), "A result in OUTPUT_FOLDER")
+            if name not in self._entries and not name.endswith(".qml"):
+                raise SdmError(
+                    f"OUTPUT_FOLDER holds '{name}', which no run of this algorithm wrote there; move it, or choose "
+                    "another folder."
+                )
+
+    def enter(self, files: Mapping[str, Path]) -> None:
+        """Make these files ours, by name, wherever they are now. They have no key, so none is ever reused."""
+        entries = {name: self._described(path) for name, path in files.items()}
+        self._journal.execute("BEGIN")
+        self._journal.executemany(_INSERT, [(name, *entry) for name, entry in entries.items()])
+        self._journal.execute("COMMIT")
+        for name, entry in entries.items():
+            self._entries.setdefault(name, []).insert(0, entry)
+
+    def make_way(self, names: Iterable[str]) -> None:
+        """Before these files are replaced, rename each that holds something of the user's."""
+        for name in names:
+            path = self.path / name
+            if path.is_file() and not name.endswith((".qml", *SIDECARS)):
+                self._staging.refuse_input(path)
+                edits = path.with_name(path.name + _EDITS)
+                if not self._entry_of(name) or (edits.exists() and edits.stat().st_size):
+                    self._keep(name)
 
     def has(self, name: str, key: str) -> bool:
         """Whether the file is current. If the one that was set aside is current again, it comes back."""
@@ -116,11 +165,10 @@ class Folder:
 
     def add(self, written: Path, name: str, key: str, details: Mapping[str, Any] | None = None) -> None:
         """Move a file from scratch into place."""
-        status = written.stat()
-        entry = _Entry(key, status.st_size, status.st_mtime_ns, self._sha256(written), json.dumps(details or {}))
+        entry = self._described(written)._replace(key=key, details=json.dumps(details or {}))
         if os.path.lexists(self.path / name):  # it was put there during the run
-            self._move_away(self.path / name)
-        self._journal.execute("INSERT OR REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?)", (name, *entry))
+            self._keep(name)
+        self._journal.execute(_INSERT, (name, *entry))
         self._entries.setdefault(name, []).insert(0, entry)
         self._install(written, name, entry)
 
@@ -147,6 +195,16 @@ class Folder:
             self._feedback.warn(
                 f"{left:,} files from earlier runs do not belong to these inputs; their names now end in '{OUTDATED}'."
             )
+
+    def _described(self, path: Path) -> _Entry:
+        status, sha256 = path.stat(), self._sha256(path)
+        return _Entry(sha256, status.st_size, status.st_mtime_ns, sha256, "{}")
+
+    def _keep(self, name: str) -> None:
+        kept, edits = self._move_away(self.path / name), self.path / (name + _EDITS)
+        if edits.exists():
+            _rename(edits, kept.with_name(kept.name + _EDITS))
+        self._feedback.warn(f"'{name}' was not as this algorithm wrote it, so it is kept as '{kept.name}'.")
 
     def _entry_of(self, name: str, suffix: str = "") -> _Entry | None:
         """None for a file that is not as we wrote it. Copying a folder changes times, so there the content decides."""

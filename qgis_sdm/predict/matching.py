@@ -42,7 +42,7 @@ def matched_predictors(model: Model, predictors: Predictors, feedback: Feedback)
     stack = replace(Stack.of(as_given, feedback), bands=chosen)
     if today:
         before = [today[j] for j in match(names, offered_names(today, names), "present rasters", unused)]
-        require_change(stack, Stack.of(as_variables(before, model), feedback.quiet(), stack.grid), feedback)
+        require_change(stack, Stack.of(as_variables(before, model), feedback.quiet(), stack.grid), feedback, True)
     return stack
 
 
@@ -51,17 +51,20 @@ def as_variables(bands: Sequence[Band], model: Model) -> tuple[Band, ...]:
     return tuple(replace(band, name=variable.name, categorical=variable.categorical) for band, variable in pairs)
 
 
-def require_change(future: Stack, present: Stack, feedback: Feedback) -> None:
-    """The first window with land nearly always settles it."""
+def require_change(future: Stack, present: Stack, feedback: Feedback, may_be_elsewhere: bool = False) -> None:
+    """Refuse a future that equals the present, or shares no cell with it. The first window with land usually tells."""
     shared = False
     for window in future.windows:
         feedback.check()
         difference = np.abs(future.read(window) - present.read(window))
-        if (difference > 0).any():
+        both = complete(difference)
+        if ((difference > 0) & both).any():
             return
-        shared = shared or bool(complete(difference).any())
+        shared = shared or bool(both.any())
     if shared:
         raise SdmError(
             "The future rasters hold the same values as the present ones, so nothing would change; choose those of "
             "the other date."
         )
+    if not may_be_elsewhere:
+        raise SdmError("No cell has values both there and today; check that they cover the same place.")

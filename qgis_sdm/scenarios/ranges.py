@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 from scipy.ndimage import binary_erosion
@@ -19,36 +21,53 @@ _STRIP_CELLS = 2**18
 
 
 class Masks:
-    """Masks of a grid, in a file that is mapped only while it is used, so that memory does not grow with them."""
+    """Masks of a grid, in a file, so that memory does not grow with them.
+
+    The file is not mapped into memory: on a full disk, that would end the process instead of raising an error.
+    """
 
     def __init__(self, path: Path, grid: Grid) -> None:
         self._path, self._grid = path, grid
+        self._row_bytes = -(-grid.width // 8)
+        self._mask_bytes = grid.height * self._row_bytes
 
     def create(self, count: int) -> None:
-        np.lib.format.open_memmap(self._path, "w+", np.uint8, (count, self._grid.height, -(-self._grid.width // 8)))
+        with self._path.open("wb") as file:
+            file.truncate(count * self._mask_bytes)
 
     @staticmethod
     def pack(window: Window, mask: Array) -> Array:
         return np.packbits(np.pad(mask, ((0, 0), (window.column % 8, 0))) if window.column % 8 else mask, axis=1)
 
     def add(self, window: Window, packed: Array, first: int = 0) -> None:
-        """Set bits in several masks. Windows may share a byte, so only one thread may write to a mask."""
-        np.load(self._path, "r+")[(slice(first, first + len(packed)), *self._bytes(window))] |= packed
+        """Set bits in several masks. Whole rows are rewritten, so only one thread may write to a mask."""
+        with self._path.open("r+b") as file:
+            for number, bits in enumerate(packed, first):
+                rows = self._rows(file, window, number)
+                rows[:, self._bytes(window)] |= bits
+                file.seek(-rows.size, os.SEEK_CUR)
+                file.write(rows.data)
 
     def read(self, window: Window, number: int) -> Array:
-        bits = np.unpackbits(np.load(self._path, "r")[(number, *self._bytes(window))], axis=1)
+        """A negative number counts from the last mask."""
+        with self._path.open("rb") as file:
+            bits = np.unpackbits(self._rows(file, window, number)[:, self._bytes(window)], axis=1)
         return bits[:, window.column % 8 :][:, : window.width].view(bool)
 
-    def _bytes(self, window: Window) -> tuple[slice, slice]:
-        rows, columns = window.within(self._grid.whole)
-        return rows, slice(columns.start // 8, -(-columns.stop // 8))
+    def _rows(self, file: IO[bytes], window: Window, number: int) -> Array:
+        file.seek(number * self._mask_bytes + window.row * self._row_bytes, os.SEEK_END if number < 0 else os.SEEK_SET)
+        content = bytearray(file.read(window.height * self._row_bytes))
+        return np.frombuffer(content, np.uint8).reshape(window.height, self._row_bytes)
+
+    def _bytes(self, window: Window) -> slice:
+        return slice(window.column // 8, -(-(window.column + window.width) // 8))
 
 
 class Ranges:
     """`ranges` has a mask for each species, and last the cells that have values today."""
 
     def __init__(self, folder: Path, grid: Grid) -> None:
-        self.ranges, self.reach = Masks(folder / "ranges.npy", grid), Masks(folder / "reach.npy", grid)
+        self.ranges, self.reach = Masks(folder / "ranges.bits", grid), Masks(folder / "reach.bits", grid)
         self._grid = grid
 
     def mark_reach(self, number: int, km: float, feedback: Feedback) -> None:
