@@ -25,7 +25,8 @@ class Evaluate(Algorithm):
         "It gives the AUC, TSS and Boyce index, ROC curves, and at each threshold from the training data the omission "
         "rate, the confusion matrix and a binomial test. Maxent models also get their AICc.\n\n"
         "The results AUC, TSS and BOYCE come from the best evidence: independent occurrences if you give them, "
-        "else those of the final test, else the mean over the folds. EVALUATED_ON says which. Independent occurrences "
+        "else those of the final test, else the folds. EVALUATED_ON says which. If the range misses most of the "
+        "records, SUMMARY and the log say that the model failed, whatever its AUC. Independent occurrences "
         "are compared with your absences or background points; without those, with a background drawn from the "
         "rasters, or else with the model's own. Every row counts, even where several share a cell."
     )
@@ -72,8 +73,10 @@ class Evaluate(Algorithm):
                 on=False,
             ),
             *report_outputs("The scores, ROC curves and confusion matrices as a page."),
+            p.text_result("SUMMARY", "The result in one line"),
+            p.number_result("OMISSION", "Share of the independent or test records that the range misses"),
             p.number_result("AUC", "AUC"),
-            p.number_result("TSS", "TSS"),
+            p.number_result("TSS", "Maximum TSS"),
             p.number_result("BOYCE", "Boyce index"),
             p.number_result("AICC", "AICc (Maxent and GAM)"),
             p.text_result("EVALUATED_ON", "The data that the scores come from"),
@@ -81,25 +84,35 @@ class Evaluate(Algorithm):
 
     def execute(self, run: Run) -> dict[str, Any]:
         from ...qgis_sdm.evaluation.aicc import model_aicc
+        from ...qgis_sdm.evaluation.findings import failed_range, score_summary
         from ...qgis_sdm.evaluation.performance import Evaluation, best_evidence, evaluate_samples
 
         model, outputs, feedback = run.model(), run.outputs, run.feedback
         independent = _independent(run, model)
         label, scores = (independent.label, independent.scores) if independent else best_evidence(model, feedback)
-        feedback.info(
-            f"{label.capitalize()}: AUC {scores.auc:.3f}, TSS {scores.tss:.3f}, Boyce index {scores.boyce:.3f}."
-        )
+        detailed = report_wanted(run) or outputs.wanted("OUTPUT_TABLE") or outputs.wanted("OUTPUT_THRESHOLDS")
+        refit = model.can_be_scored and (detailed or (model.assessment.test and not independent))
+        evaluation = replace(evaluate_samples(model, feedback) if refit else Evaluation(), independent=independent)
+        tested = independent or evaluation.test
+        summary = score_summary(label, scores, tested)
+        (feedback.warn if tested and failed_range(tested) else feedback.info)(summary)
         aicc = model_aicc(model, feedback) if model.can_be_scored else math.nan
-        if report_wanted(run) or outputs.wanted("OUTPUT_TABLE") or outputs.wanted("OUTPUT_THRESHOLDS"):
+        if detailed:
             from ...qgis_sdm.evaluation.tables import score_rows, threshold_rows
             from ...qgis_sdm.report.evaluation import evaluation_page
 
-            own = evaluate_samples(model, feedback) if model.can_be_scored else Evaluation()
-            evaluation = replace(own, independent=independent)
             outputs.layer("OUTPUT_TABLE", f"{model.name}: scores", score_rows(evaluation))
             outputs.layer("OUTPUT_THRESHOLDS", f"{model.name}: thresholds", threshold_rows(evaluation))
-            write_report(run, lambda: evaluation_page(model, evaluation, aicc, feedback))
-        return {"AUC": scores.auc, "TSS": scores.tss, "BOYCE": scores.boyce, "AICC": aicc, "EVALUATED_ON": label}
+            write_report(run, lambda: evaluation_page(model, evaluation, summary, aicc, feedback))
+        return {
+            "SUMMARY": summary,
+            "OMISSION": tested.range_omission if tested else math.nan,
+            "AUC": scores.auc,
+            "TSS": scores.tss,
+            "BOYCE": scores.boyce,
+            "AICC": aicc,
+            "EVALUATED_ON": label,
+        }
 
 
 def _independent(run: Run, model: Model) -> Outcome | None:

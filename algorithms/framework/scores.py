@@ -16,10 +16,11 @@ _LABELS = {
     "OCCURRENCES_USED": "Occurrences used",
     "TRAIN_AUC": "Training AUC",
     "VALIDATION_AUC": "Validation AUC",
-    "VALIDATION_TSS": "Validation TSS",
+    "VALIDATION_TSS": "Validation maximum TSS",
     "VALIDATION_BOYCE": "Validation Boyce index",
     "TEST_AUC": "AUC on the records kept for a final test",
-    "BASELINE_AUC": "AUC of location alone, or of the prior alone",
+    "VERDICT_AUC": "AUC of the predictors, against places near the records",
+    "BASELINE_AUC": "AUC of location alone, or of the prior alone, against the same places",
 }
 
 
@@ -38,9 +39,9 @@ def score_results(model: Model, feedback: Feedback) -> dict[str, Any]:
     counted = model.ledger.records[0].used if model.ledger.records else math.nan
     used = counted if model.samples is None else int(model.samples.presence.sum())
     validation, test = scores.validation, scores.test.auc if scores.test else math.nan
-    values = (used, scores.training.auc, validation.auc, validation.tss, validation.boyce, test, verdict.baseline_auc)
-    results = dict(zip(_LABELS, values, strict=True))
-    parts = [f"{_LABELS[name]} {value:.3f}" for name, value in list(results.items())[1:-1] if not math.isnan(value)]
+    values = (used, scores.training.auc, validation.auc, validation.tss, validation.boyce, test)
+    results = dict(zip(_LABELS, (*values, verdict.auc, verdict.baseline_auc), strict=True))
+    parts = [f"{_LABELS[name]} {value:.3f}" for name, value in list(results.items())[1:-2] if not math.isnan(value)]
     if parts:
         folds = f" Validation: {model.partition.scheme}, {model.partition.folds} folds" if model.partition.folds else ""
         caveat = "; optimistic, as the model was chosen on these folds." if model.optimistic else "."

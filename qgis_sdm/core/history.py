@@ -91,6 +91,12 @@ def values_of(value: Any) -> tuple[Any, ...]:
     return tuple(value) if isinstance(value, tuple | list) else (value,)
 
 
+def has_target_group(history: Iterable[Step]) -> bool:
+    """Whether the background is known to be one."""
+    backgrounds = (source for step in history for source in step.sources("BACKGROUND"))
+    return any(source.steps and source.steps[-1].sources("TARGET_GROUP") for source in backgrounds)
+
+
 def without_secrets(text: str) -> str:
     return _SECRET.sub(r"\1WITHHELD", text)
 

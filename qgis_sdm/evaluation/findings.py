@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 from ..core.feedback import Feedback
 from ..core.wording import listed, show
+from ..model.validation import Scores
 from ..model.verdict import UNPROVEN, Verdict
-from .performance import UNVALIDATED
+from .performance import UNVALIDATED, Outcome
+
+_MOST_MISSED = 0.5  # of the records; a range is cut to miss about a fifth at most
 
 _UNPROVEN = {
     "chance": "the model does little better than chance, if at all. Do not rely on its map.",
@@ -21,6 +25,10 @@ _POOR = (
     "Poor: the model tells held-out records from other places only weakly. Either the species lives in much of the "
     "study area, or the predictors miss what limits it."
 )
+_EFFORT = {
+    "drawn": "Nothing corrected for it",
+    "supplied": "Unless the background points are a target group, nothing corrected for it",
+}
 _CAUTIONS: dict[str, Callable[..., str]] = {
     "few-records": "With only {} records, the map and the scores are uncertain.".format,
     "few-detections": "With the species found at only {} sites, the map and the scores are uncertain.".format,
@@ -39,26 +47,41 @@ _CAUTIONS: dict[str, Callable[..., str]] = {
 }
 
 
+def headline(verdict: Verdict) -> str:
+    """The grade. Records that follow effort validate as well as those that follow a niche, so it names that doubt."""
+    if not verdict.effort or not verdict.rival:
+        return f"Verdict: {verdict.grade}."
+    return (
+        f"Verdict: {verdict.grade}, {'and' if verdict.grade == UNPROVEN else 'but'} sampling effort was not ruled out "
+        f"as the explanation. {_EFFORT[verdict.effort]}, so the map may show where people looked, and not what the "
+        "species needs."
+    )
+
+
 def comparison(verdict: Verdict) -> list[str]:
     """Sentences on the model against its baselines."""
     if not verdict.rival:
         return []
     location, prior = verdict.baselines.get("location"), verdict.baselines.get("prior")
+    where = "Against places near the records" if verdict.near else "In validation"
+    own = f"{where}{', and without its effect of place' if verdict.without_place else ''}, the model's held-out AUC"
     sentences = [
-        "Not every row has coordinates, so the model could not be compared with location alone."
+        f"{own} is {verdict.auc:.3f}. Not every row has coordinates, so it could not be compared with location alone."
         if location is None
-        else f"In validation the model's AUC is {verdict.auc:.3f}, and location alone (nearness to the training "
-        f"records, with no predictor) scores {location:.3f}."
+        else f"{own} is {verdict.auc:.3f}, and location alone (nearness to the training records, with no predictor) "
+        f"scores {location:.3f}."
     ]
     if prior is not None:
         gain = verdict.auc - prior
         change = f"add {gain:.3f} to that" if gain >= 0 else f"lower that by {-gain:.3f}"
         sentences.append(f"The prior alone scores an AUC of {prior:.3f}, and the predictors {change}.")
+    if not math.isnan(verdict.test_auc) and verdict.grade != UNPROVEN:
+        sentences.append(f"The grade is from the records that were held apart, which score {verdict.test_auc:.3f}.")
     return sentences
 
 
 def summary(verdict: Verdict) -> str:
-    return " ".join([f"Verdict: {verdict.grade}.", *comparison(verdict)])
+    return " ".join([headline(verdict), *comparison(verdict)])
 
 
 def cautions(verdict: Verdict) -> list[str]:
@@ -78,3 +101,27 @@ def log_verdict(verdict: Verdict, feedback: Feedback) -> None:
     feedback.info(summary(verdict))
     for caution in cautions(verdict):
         (feedback.warn if verdict.rival else feedback.info)(caution)
+
+
+def failed_range(outcome: Outcome) -> list[str]:
+    """A clause, if the range fails on these records. The AUC only ranks, so it cannot show that."""
+    cut = outcome.range
+    if cut is None or (cut.omission <= _MOST_MISSED and cut.tss > 0):
+        return []
+    if cut.omission <= _MOST_MISSED:
+        return ["the model's range holds no more of the records than a random area of its size would"]
+    return [
+        f"the model's range misses {cut.missed:,} of the {outcome.presences:,} records ({cut.omission:.0%}), so do not "
+        "rely on the range in places like theirs, whatever the AUC"
+    ]
+
+
+def score_summary(label: str, scores: Scores, outcome: Outcome | None = None) -> str:
+    """The headline of an evaluation. With an `outcome`, it starts with how the range fared."""
+    figures = f"AUC {show(scores.auc, '.3f')}, Boyce index {show(scores.boyce, '.3f')}."
+    if outcome is None or outcome.range is None:
+        return f"{label.capitalize()}: {figures}"
+    if failed := failed_range(outcome):
+        return f"Failed on {label}: {failed[0]}. {figures}"
+    held = f"the model's range holds {outcome.range.found:,} of the {outcome.presences:,} records"
+    return f"{label.capitalize()}: {held}. {figures}"

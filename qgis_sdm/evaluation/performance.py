@@ -15,7 +15,7 @@ from ..model.model import Model
 from ..model.resampling import ScoreDistribution, quantile_mapped
 from ..model.scales import Scaling
 from ..model.thresholds import MAX_SUM
-from ..model.validation import EvaluationSet, FoldFit, Scores, defined_mean
+from ..model.validation import EvaluationSet, FoldFit, Scores, defined_mean, leaves_one_out
 
 OPTIMISM = (
     "The validation scores are optimistic: the settings or predictors were chosen on the same folds, and no records "
@@ -60,8 +60,17 @@ class Outcome:
 
     @property
     def tss_at_threshold(self) -> float:
-        """At the model's own threshold, rather than the one that is best on these rows."""
+        """At the threshold that maximised it in training, rather than the one that is best on these rows."""
         return self.cuts[MAX_SUM].tss if MAX_SUM in self.cuts else math.nan
+
+    @property
+    def range(self) -> Confusion | None:
+        """At the threshold that draws the model's range, which is its first."""
+        return next(iter(self.cuts.values()), None)
+
+    @property
+    def range_omission(self) -> float:
+        return self.range.omission if self.range else math.nan
 
     def omission(self, rule: str) -> float:
         return self.cuts[rule].omission if rule in self.cuts else math.nan
@@ -74,6 +83,7 @@ class Evaluation:
     validation: Outcome | None = None  # over the folds
     test: Outcome | None = None
     independent: Outcome | None = None
+    leaves_one_out: bool = False  # so the validation's maximum TSS is of all the folds together
 
     @property
     def summaries(self) -> list[Outcome]:
@@ -128,7 +138,8 @@ def evaluate_samples(model: Model, feedback: Feedback) -> Evaluation:
 
     folds = [each for fit in model.fold_fits(feedback) if (each := held_out(f"fold {fit.fold}", fit))]
     test = held_out(_TEST, model.test_fit(feedback.quiet()))
-    return Evaluation(training, tuple(folds), _over_folds(model, folds, samples.absences) if folds else None, test)
+    validation = _over_folds(model, folds, samples.absences) if folds else None
+    return Evaluation(training, tuple(folds), validation, test, leaves_one_out=leaves_one_out(samples))
 
 
 def outcome(
@@ -185,7 +196,7 @@ def _roc(presences: Array, background: Background) -> tuple[Array, Array]:
 
 
 def _over_folds(model: Model, folds: Sequence[Outcome], absences: bool) -> Outcome:
-    """Rates are averaged and counts are summed. A background is counted once, as every fold shares it."""
+    """Records are summed, and areas averaged. A background is counted once, as every fold shares it."""
     cuts, repeats = {}, 1 if absences else len(folds)
     presences, others = sum(fold.presences for fold in folds), sum(fold.others for fold in folds) // repeats
     for rule in folds[0].cuts:
@@ -198,7 +209,7 @@ def _over_folds(model: Model, folds: Sequence[Outcome], absences: bool) -> Outco
             presences - found,
             above,
             others - above,
-            defined_mean(cut.omission for cut in each),
+            1 - found / presences,
             defined_mean(areas),
             binomial_tail(found, [fold.presences for fold in folds], areas),
         )

@@ -26,6 +26,7 @@ def score_rows(evaluation: Evaluation) -> pd.DataFrame:
             "tss_at_training_threshold": each.tss_at_threshold,
             "omission_minimum_presence": each.omission("minimum-presence"),
             "omission_tenth_percentile": each.omission("tenth-percentile"),
+            "omission_range": each.range_omission,
         }
         for each in evaluation.outcomes
     )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
@@ -12,18 +12,36 @@ from ..core.linalg import matmul
 from ..core.samples import Samples
 from ..geo.crs import is_geographic
 from ..geo.distances import in_space
-from .place import excess_of_records, locations
 from .validation import EvaluationSet, defined_mean
 
 _MOST_SITES = 400  # to measure distances to; more would cost time, and outline the same places
 _RUN = 1024  # rows at a time, so that their distances stay in the processor's cache
+_LEAST_NEAR = 100  # background rows
 
 Predictor = Callable[[int], Array]  # from the fold that is held out, to a score at every sample
 
 
-def baseline_aucs(samples: Samples, folds: Sequence[int]) -> dict[str, float]:
-    """The mean AUC over these folds, for 'location' and for 'prior', where the samples have them."""
-    sets = {fold: EvaluationSet.held_out(samples, fold) for fold in folds}
+def near_records(samples: Samples) -> Array:
+    """A mask of the rows within about the range's radius of a record. True absences all count.
+
+    Far places are easy to tell from the records, so an AUC against all of them grows with the study area.
+    """
+    from scipy.spatial import KDTree
+    from scipy.spatial.distance import pdist
+
+    if samples.xy is None or samples.absences:
+        return np.ones(len(samples.fold), bool)
+    places = _places(samples, samples.xy)
+    sites = np.unique(places[samples.presence], axis=0)
+    # Half of a long distance, as the median would shrink to a hot spot of recording, and the longest is a stray's.
+    apart = pdist(sites[:: math.ceil(len(sites) / _MOST_SITES)])
+    radius = np.quantile(apart, 0.9) / 2 if len(apart) else 0
+    distance = KDTree(sites).query(places)[0]
+    return distance <= max(radius, np.sort(distance[~samples.presence])[:_LEAST_NEAR][-1])
+
+
+def baseline_aucs(samples: Samples, sets: Mapping[int, EvaluationSet]) -> dict[str, float]:
+    """The mean AUC over these folds' held-out rows, for 'location' and for 'prior', where the samples have them."""
 
     def auc(predictor: Predictor) -> float:
         return defined_mean(held.metric("auc", predictor(fold)) for fold, held in sets.items())
@@ -36,10 +54,14 @@ def baseline_aucs(samples: Samples, folds: Sequence[int]) -> dict[str, float]:
     return found
 
 
+def _places(samples: Samples, xy: Array) -> Array:
+    places = in_space(*xy.T) if is_geographic(samples.crs) else xy
+    return places - places[samples.presence].mean(axis=0)  # or squares of large coordinates would lose the detail
+
+
 def _by_location(samples: Samples, xy: Array) -> list[Predictor]:
     """Nearness to a training record (Hijmans 2012) suits several clusters, and nearness to their centre suits one."""
-    places = in_space(*xy.T) if is_geographic(samples.crs) else xy
-    places = places - places[samples.presence].mean(axis=0)  # or squares of large coordinates would lose the detail
+    places = _places(samples, xy)
     lengths = np.einsum("ij,ij->i", places, places)
     to_record = _nearest(samples, samples.presence, places, lengths)
 
@@ -47,19 +69,10 @@ def _by_location(samples: Samples, xy: Array) -> list[Predictor]:
         return 2 * places @ places[samples.presence & samples.without(fold)].mean(axis=0) - lengths
 
     predictors: list[Predictor] = [lambda fold: -to_record(fold), near_centre]
-    if samples.spatial:  # the model has this smoother, so beating the others would not show that predictors matter
-        predictors.append(lambda fold: _place_alone(samples, samples.without(fold)))
     if samples.absences:
         to_absence = _nearest(samples, ~samples.presence, places, lengths)
         predictors.append(lambda fold: np.arctan2(to_absence(fold), to_record(fold)))  # their ratio, safe at 0
     return predictors
-
-
-def _place_alone(samples: Samples, rows: Array) -> Array:
-    sites, (landscape, area) = locations(samples), samples.landscape(rows)
-    records, rates = np.flatnonzero(rows & samples.presence), area * samples.offset(landscape)
-    surface = sites and excess_of_records(sites, records, landscape, rates)
-    return surface(sites) if sites and surface else np.zeros(len(rows))
 
 
 def _nearest(samples: Samples, sites: Array, places: Array, lengths: Array) -> Predictor:

@@ -18,7 +18,6 @@ SCHEMES = ("spatial", "random", "checkerboard", "environmental", "leave-one-out"
 MIN_RECORDS = 5
 MAX_FOLDS = 1000
 
-_MIN_FOR_BLOCKS = 25
 _SQUARE = 2  # cells along a checkerboard square's side
 _LEAST_DISTINCT = 0.8  # share of the rows
 
@@ -68,7 +67,8 @@ def partition(
             f"TEST_FRACTION leaves {records} of {samples.presence.sum()} records to fit, and at least {MIN_RECORDS} "
             "are needed; hold fewer apart."
         )
-    fold[rows] = splitter.folds(rows, min(asked.folds, records))
+    least = -(-records // (records - MIN_RECORDS + 1))  # fewer folds would leave a fit almost no records
+    fold[rows] = splitter.folds(rows, min(max(asked.folds, least), records))
     samples = replace(samples, fold=fold)
     made = len(samples.folds)
     if made < asked.folds and splitter.scheme in ("spatial", "random", "environmental"):
@@ -99,9 +99,6 @@ def rows_identify_sites(values: Array) -> bool:
 
 def _feasible(scheme: str, samples: Samples, feedback: Feedback) -> str:
     records = int(samples.presence.sum())
-    if scheme == "spatial" and records < _MIN_FOR_BLOCKS:
-        feedback.note(f"Validation is leave-one-out, as {records} records are too few for spatial blocks.")
-        return "leave-one-out"
     if scheme == "spatial" and samples.xy is None:
         feedback.note("Validation is by random folds, as spatial blocks need coordinates for every row.")
         return "random"

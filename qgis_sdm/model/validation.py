@@ -49,10 +49,13 @@ class EvaluationSet:
         return cls(samples, rows, rows)
 
     @classmethod
-    def held_out(cls, samples: Samples, fold: int) -> EvaluationSet:
-        """A fold, or TEST: against the whole background, as in ENMeval, or against its own true absences."""
+    def held_out(cls, samples: Samples, fold: int, within: Array | bool = True) -> EvaluationSet:
+        """A fold, or TEST: against the whole background, as in ENMeval, or against its own true absences.
+
+        `within` masks the rows that it may be scored against.
+        """
         held = samples.fold == fold
-        return cls(samples, held, held if samples.absences else samples.usable | (fold == TEST))
+        return cls(samples, held, within & (held if samples.absences else samples.usable | (fold == TEST)))
 
     def metric(self, name: str, score: Array, scaling: Scaling | None = None) -> float:
         """From the score at every sample. Only the Boyce index depends on the scale, and needs `scaling`."""

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from ..core.arrays import Array
+from ..core.history import Step, has_target_group
 from ..core.samples import TEST, Samples
 from ..core.storing import stored
-from .baseline import baseline_aucs
-from .validation import Scores
+from .baseline import baseline_aucs, near_records
+from .place import locations
+from .validation import EvaluationSet, FoldFit, Scores
 
 UNPROVEN = "unproven"
 
@@ -29,10 +32,14 @@ class Verdict:
     """Facts only, which `evaluation.findings` puts into words. The default is that of an unvalidated model."""
 
     grade: str = UNPROVEN
-    auc: float = math.nan  # the model's, on the rows that the baselines were scored on
+    auc: float = math.nan  # the predictors', on the rows that the baselines were scored on
     baselines: dict[str, float] = field(default_factory=dict)  # the AUC of 'location' and of 'prior', where known
     rival: str = ""  # what it had to beat: the better of those, or 'chance'
     cautions: dict[str, tuple[float, ...]] = field(default_factory=dict)  # by kind, with the figures behind each
+    near: bool = False  # the AUCs leave out background points that are far from the records
+    without_place: bool = False  # the model has an effect of place, which its AUCs here leave out
+    test_auc: float = math.nan  # as `auc`, on the records that were held apart
+    effort: str = ""  # see `uncorrected_effort`
 
     @property
     def baseline_auc(self) -> float:
@@ -65,34 +72,69 @@ class Assessment:
     verdict: Verdict | None = None
 
 
-def verdict_from(samples: Samples, scores: Assessment) -> Verdict:
-    """The folds decide whether skill is proven, and any records that were held apart grade it."""
-    folds = zip(samples.folds, scores.folds, strict=False)
-    held_out = {fold: each.auc for fold, each in folds if not math.isnan(each.auc)}
-    best = scores.validation
-    if scores.test and not math.isnan(scores.test.auc):
-        best, held_out = scores.test, held_out or {TEST: scores.test.auc}
-    records = int(samples.presence.sum())
+def verdict_from(
+    samples: Samples, scores: Assessment, fits: Sequence[FoldFit] = (), history: Sequence[Step] = ()
+) -> Verdict:
+    """The folds decide whether skill is proven, and any records that were held apart grade it.
+
+    `fits` are those of the folds and the test. Without them the stored AUCs serve, which are of the whole background.
+    """
+    records, effort = int(samples.presence.sum()), uncorrected_effort(samples, history)
     few = "few-detections" if samples.absences else "few-records"
     cautions: dict[str, tuple[float, ...]] = {few: (records,)} if records < _FEW_RECORDS else {}
-    if not held_out:
-        return Verdict(cautions=cautions)
+    stored = dict(zip(samples.folds, scores.folds, strict=False)) | ({TEST: scores.test} if scores.test else {})
+    whole = {fold: each.auc for fold, each in stored.items() if not math.isnan(each.auc)}
+    near = near_records(samples) if fits else True
+    sets = {fold: EvaluationSet.held_out(samples, fold, near) for fold in whole}
+    own = {fit.fold: sets[fit.fold].metric("auc", _without_place(samples, fit)) for fit in fits if fit.fold in sets}
+    aucs = {fold: auc for fold, auc in (own or whole).items() if not math.isnan(auc)}
+    if not aucs:
+        return Verdict(cautions=cautions, effort=effort)
 
-    aucs, baselines = np.array(list(held_out.values())), baseline_aucs(samples, list(held_out))
+    folds = [fold for fold in aucs if fold != TEST] or [TEST]
+    held_out = np.array([aucs[fold] for fold in folds])
+    baselines = baseline_aucs(samples, {fold: sets[fold] for fold in folds})
     rivals = {"chance": 0.5} | baselines
     rival = max(rivals, key=rivals.__getitem__)
-    earned = next(grade for least, grade in _GRADES if best.auc >= least)
+    earned = next(grade for least, grade in _GRADES if aucs.get(TEST, held_out.mean()) >= least)
+    best = stored[TEST] if TEST in aucs else scores.validation
     # Trees and kernels always score near 1 on their own records, so the gap matters only where the result is lacking.
-    if earned != "good" and scores.training.auc - best.auc > _OVERFIT:
+    if best.auc < _GRADES[0][0] and scores.training.auc - best.auc > _OVERFIT:
         cautions["overfitted"] = (scores.training.auc, best.auc)
     sizes = np.bincount(samples.fold[samples.presence & samples.usable], minlength=len(samples.folds) + 1)
-    weak = [fold for fold, auc in held_out.items() if auc < _WEAK_AUC and sizes[fold] >= _LEAST_FOLD]
-    if 0 < len(weak) < len(held_out):
+    weak = [fold for fold in folds if whole[fold] < _WEAK_AUC and sizes[fold] >= _LEAST_FOLD]
+    if 0 < len(weak) < len(folds):
         cautions["weak-folds"] = tuple(weak)
     if best.boyce < _WEAK_BOYCE:
         cautions["boyce"] = (best.boyce,)
-    grade = earned if _clearly_beats(aucs, rivals[rival]) else UNPROVEN
-    return Verdict(grade, float(aucs.mean()), baselines, rival, cautions)
+    return Verdict(
+        earned if _clearly_beats(held_out, rivals[rival]) else UNPROVEN,
+        float(held_out.mean()),
+        baselines,
+        rival,
+        cautions,
+        near=not np.all(near),
+        without_place=any(fit.estimator.surfaces for fit in fits),
+        test_auc=aucs.get(TEST, math.nan),
+        effort=effort,
+    )
+
+
+def uncorrected_effort(samples: Samples, history: Sequence[Step]) -> str:
+    """Empty if sampling effort was allowed for. Otherwise whether the background was 'drawn' or 'supplied'."""
+    if samples.bias is not None or samples.absences or has_target_group(history):
+        return ""
+    return "supplied" if samples.drawn is None else "drawn"
+
+
+def _without_place(samples: Samples, fit: FoldFit) -> Array:
+    """A fit's scores from its predictors alone, as an effect of place says nothing of whether they matter."""
+    estimator, sites = fit.estimator, locations(samples)
+    if not estimator.surfaces or sites is None:
+        return fit.score
+    if estimator.place and not estimator.members:  # which saves a prediction
+        return fit.score - estimator.place(sites)
+    return estimator.score(samples.values, samples.prior)
 
 
 def _clearly_beats(aucs: Array, rival: float) -> bool:

@@ -52,12 +52,23 @@ def _folds(comparison: Comparison) -> list[Block]:
     (auc, sd), (tss, _), (boyce, _) = (comparison.summary(metric) for metric in ("auc", "tss", "boyce"))
     columns = auc[:, 0], sd[:, 0], *comparison.behind_best(), tss[:, 0], boyce[:, 0], comparison.failed.sum(axis=(1, 2))
     order = np.argsort(-auc[:, 0], kind="stable")
-    header = ["Model", "Method", "AUC", "sd", "Behind the best", "Standard error", "TSS", "Boyce", "Failed fits"]
+    header = [
+        "Model",
+        "Method",
+        "AUC",
+        "sd",
+        "Behind the best",
+        "Standard error",
+        "Maximum TSS",
+        "Boyce",
+        "Failed fits",
+    ]
     table = Table(
         header,
         [[labels[i], models[i].method.label, *(column[i] for column in columns)] for i in order],
-        "Means over the folds. The difference from the best AUC is paired by fold; one within about two standard "
-        "errors may be chance, and as folds share training records the true error is larger still.",
+        "Validation scores. The Boyce index is of all the folds together. The difference from the best AUC is paired "
+        "by fold; one within about two standard errors may be chance, and as folds share training records the true "
+        "error is larger still.",
         dict.fromkeys(header[2:-1], ".3f"),
     )
     by_fold, rows = comparison.scores[order, 0, :, 0], np.arange(len(order))

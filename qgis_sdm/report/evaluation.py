@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ..core.feedback import Feedback
 from ..evaluation.performance import Evaluation
@@ -20,7 +21,9 @@ def tool_page(title: str, model: Model, blocks: Sequence[Block], feedback: Feedb
     return Page(title, sections, f"{model.name}: {model.method.label}")
 
 
-def evaluation_page(model: Model, evaluation: Evaluation, aicc: float, feedback: Feedback) -> Page:
+def evaluation_page(model: Model, evaluation: Evaluation, summary: str, aicc: float, feedback: Feedback) -> Page:
+    """Where the `summary` is a warning, it comes before the others."""
+    feedback = replace(feedback, warnings=sorted(feedback.warnings, key=lambda warning: warning != summary))
     blocks: list[Block] = [Facts(headline(evaluation.summaries[-1])), score_table(evaluation), roc_figure(evaluation)]
     blocks += [confusion_table(evaluation, each) for each in reversed(evaluation.summaries) if each.cuts]
     if not math.isnan(aicc):

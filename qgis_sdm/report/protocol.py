@@ -252,7 +252,7 @@ def _assessment(review: Review) -> list[str]:
 
     def scores(outcome: Outcome) -> str:
         auc, tss, boyce = (show(score, ".3f") for score in vars(outcome.scores).values())
-        return f"AUC {auc}, TSS {tss} and Boyce index {boyce}"
+        return f"AUC {auc}, maximum TSS {tss} and Boyce index {boyce}"
 
     sentences.append(
         "We scored the model by the area under the ROC curve (AUC), the true skill statistic (TSS; Allouche et al. "
@@ -266,9 +266,12 @@ def _assessment(review: Review) -> list[str]:
         sentences.append(f"{scheme[0].upper()}{scheme[1:]} gave {scores(evaluation.validation)}{caveat}.")
     else:
         sentences.append(f"Without cross-validation, the training data gave {scores(evaluation.summaries[0])}.")
-    for name, auc in review.verdict.baselines.items():
+    if (verdict := review.verdict).near or verdict.without_place:
+        where = " against the background near the records" if verdict.near else ""
+        sentences.append(f"The predictors alone gave a held-out AUC of {verdict.auc:.3f}{where}.")
+    for name, auc in verdict.baselines.items():
         alone = "the prior alone" if name == "prior" else "distance from the training records alone (Hijmans 2012)"
-        sentences.append(f"As a baseline on the same held-out records, {alone} gave AUC {auc:.3f}.")
+        sentences.append(f"As a baseline on the same points, {alone} gave AUC {auc:.3f}.")
     if test := evaluation.test:
         held = f"{test.presences:,} records held apart from validation, selection and tuning"
         sentences.append(f"On {held}, a fit without them had {scores(test)}.")

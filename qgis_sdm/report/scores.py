@@ -29,31 +29,35 @@ MOST_FOLD_ROWS = 20
 def score_table(evaluation: Evaluation) -> Table:
     listed = len(evaluation.folds) <= MOST_FOLD_ROWS
     outcomes = evaluation.outcomes if listed else evaluation.summaries
-    header = ["Data", "Records", "AUC", "Training AUC", "TSS", "TSS at the model's threshold", "Boyce"]
-    omissions = ["Omission, lowest record", "Omission, 10%"]
+    pooled_tss = evaluation.leaves_one_out
+    header = ["Data", "Records", "AUC", "Training AUC", "Boyce", "TSS of the range", "Maximum TSS"]
+    omissions = ["Missed by the range", "Omission, lowest record", "Omission, 10%"]
     rows = [
         [
             each.label.capitalize(),
             each.presences,
             each.scores.auc,
             each.training_auc,
-            each.scores.tss,
-            each.tss_at_threshold,
-            each.scores.boyce,
+            None if each in evaluation.folds else each.scores.boyce,
+            each.range.tss if each.range else None,
+            None if each in evaluation.folds and pooled_tss else each.scores.tss,
+            each.range_omission,
             each.omission("minimum-presence"),
             each.omission("tenth-percentile"),
         ]
         for each in outcomes
     ]
     caption = (
-        "Scores. AUC is 0.5 by chance, and TSS and the Boyce index 0; each is at most 1. TSS is the best that any "
-        "threshold reaches on these data, so the TSS at the model's own threshold is the fairer one. "
-        "Omission is the share of records below those two thresholds. It should be near 0% and 10%, and is higher "
-        "where the held-out records come from conditions unlike the others'."
+        "Scores. AUC is 0.5 by chance, and TSS and the Boyce index 0; each is at most 1. Maximum TSS is the best that "
+        "any threshold reaches on these data, as other programs report it. The last two columns are the shares of "
+        "records below two other thresholds. They should be near 0% and 10%, and are higher where the held-out records "
+        "come from conditions unlike the others'."
     )
     if evaluation.folds:
         caption += (
-            f" Validation is the mean of {len(evaluation.folds):,} folds, each scored by a fit that never saw it."
+            f" Each of the {len(evaluation.folds):,} folds was scored by a fit that never saw it. Validation has their "
+            f"mean AUC{'' if pooled_tss else ' and maximum TSS'}. Its other scores are from all their records "
+            "together, as one fold holds only part of the niche."
         )
     strong = [i for i, each in enumerate(outcomes) if each in evaluation.summaries and each is not evaluation.training]
     specs = dict.fromkeys(header[2:], ".3f") | dict.fromkeys(omissions, ".1%")
@@ -96,7 +100,7 @@ def confusion_table(evaluation: Evaluation, outcome: Outcome) -> Table:
     rows = [[name, *map(measure, outcome.cuts.values())] for name, measure in measures.items()]
     caption = f"{outcome.label.capitalize()}: the confusion matrix at each of the model's thresholds."
     if outcome is evaluation.validation:
-        caption += " Each fold's fit is cut to the same area: records are summed over the folds, and rates averaged."
+        caption += " Each fold's fit is cut to the same area: records are summed over the folds, and areas averaged."
     if not all(math.isnan(cut.p_value) for cut in outcome.cuts.values()):
         caption += (
             f" p is the chance of finding as many records by predicting the same share of the {others} at random (a "
@@ -107,8 +111,10 @@ def confusion_table(evaluation: Evaluation, outcome: Outcome) -> Table:
 
 
 def headline(outcome: Outcome) -> list[tuple[str, str]]:
-    scores = {"AUC": outcome.scores.auc, "TSS": outcome.scores.tss, "Boyce index": outcome.scores.boyce}
-    return [(show(score, ".2f"), f"{name}, {outcome.label}") for name, score in scores.items()]
+    facts = [(show(outcome.scores.auc, ".2f"), "AUC"), (show(outcome.scores.boyce, ".2f"), "Boyce index")]
+    if cut := outcome.range:
+        facts.insert(0, (f"{cut.found:,} of {outcome.presences:,}", "records inside the range"))
+    return [(value, f"{name}, {outcome.label}") for value, name in facts]
 
 
 def aicc_paragraph(model: Model, aicc: float) -> str:

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
+from ..core.history import has_target_group
 from ..core.wording import listed, show
-from ..evaluation.findings import cautions, comparison
-from ..evaluation.performance import OPTIMISM, Outcome, flattered
+from ..evaluation.findings import cautions, failed_range, summary
+from ..evaluation.performance import OPTIMISM, flattered
 from ..model.surveyed import Surveyed
-from ..model.verdict import UNPROVEN
+from ..model.verdict import UNPROVEN, uncorrected_effort
 from ..review.review import Review
 from .page import Block, Caution, Facts
-from .preparation import has_target_group
 from .scores import headline
 
-_GRADES = {"good": "well", "fair": "fairly well", "poor": "poorly"}
 UNBLOCKED = ("random", "holdout", "leave-one-out")  # schemes whose folds have no place on a map
 
 _LEADING_SHARE = 10  # percent
@@ -37,8 +38,12 @@ def verdict_blocks(review: Review) -> list[Block]:
             )
         )
     optimism = [OPTIMISM] if flattered(review.model) else []
-    doubts = dict.fromkeys([*cautions(review.verdict), *optimism, *_reversals(review), *review.ledger.warnings])
-    paragraph = " ".join([_skill(review, best), *comparison(review.verdict), *_context(review)])
+    failed = [f"{best.label.capitalize()}: {text}." for text in failed_range(best)]
+    doubts = dict.fromkeys(
+        [*cautions(review.verdict), *failed, *optimism, *_reversals(review), *review.ledger.warnings]
+    )
+    verdict = replace(review.verdict, effort=uncorrected_effort(samples, review.model.history))  # older files lack it
+    paragraph = " ".join([summary(verdict), *_context(review)])
     return [paragraph, Facts(facts), *(map(Caution, doubts) if doubts else ["The run gave no warnings."])]
 
 
@@ -47,33 +52,18 @@ def km2(area: float) -> str:
     return f"{area / 1e6:.3g} million" if 1e6 <= area < 1e9 else show(float(f"{area:.3g}"))
 
 
-def _skill(review: Review, best: Outcome) -> str:
-    """The AUC in words. An unproven model is not said to do well."""
-    others, grade = "true absence" if best.absences else "random background point", review.verdict.grade
-    others = "place that was searched" if has_target_group(review.model.history[-1:]) else others
-    tested = "records that were held apart" if best is review.evaluation.test else "held-out records"
-    tested = "its own training data" if best is review.evaluation.training else tested
-    does = "" if grade == UNPROVEN else f"does {_GRADES[grade]}: it "
-    return (
-        f"Verdict: {grade}. On {tested} the model {does}ranks a record above a {others} {best.scores.auc:.0%} of the "
-        f"time, where chance gives 50%{' (an optimistic figure: see below)' if flattered(review.model) else ''}."
-    )
-
-
 def _context(review: Review) -> list[str]:
-    importance, samples, sentences = review.importance, review.samples, []
+    importance, grouped = review.importance, has_target_group(review.model.history) and not review.samples.absences
+    others = "true absence" if review.samples.absences else "place that was searched" if grouped else "background point"
+    sentences = [f"The AUC is how often a record ranks above a {others}, and chance gives 0.5."]
     leading = [j for j in importance.order[:3] if importance.mean[j] >= _LEADING_SHARE]
     if leading and review.verdict.grade != UNPROVEN:
         shares = listed(f"{importance.names[j]} ({importance.mean[j]:.0f}%)" for j in leading)
         sentences.append(f"It leans most on {shares}.")
     if review.model.partition.scheme in UNBLOCKED:
         sentences.append("Held-out records were not kept apart in space, which flatters a model of clustered records.")
-    if has_target_group(review.model.history[-1:]):
+    if grouped:
         sentences.append("The background is a target group, which lowers scores: they get no credit for search effort.")
-    elif samples.bias is None and not samples.absences:
-        sentences.append(
-            "Sampling effort was not allowed for, so places that were searched more may look more suitable."
-        )
     if review.model.priors and "prior" not in review.verdict.baselines:
         sentences.append("The prediction combines a prior with what the records add to it.")
     return sentences

@@ -2,7 +2,7 @@
 
 METRIC_LABELS = {
     "auc": "AUC",
-    "tss": "TSS",
+    "tss": "maximum TSS",
     "boyce": "Boyce index",
     "aicc": "AICc",
     "likelihood": "log likelihood",

@@ -71,7 +71,6 @@ def test_environmental_folds_find_separate_climates():
 @pytest.mark.parametrize(
     ("samples", "asked", "made"),
     [
-        (made_up(20), ("spatial", 4), ("leave-one-out", 20)),
         (made_up(xy=None), ("spatial", 4), ("random", 4)),
         (made_up(6), ("random", 10), ("random", 6)),
     ],
@@ -118,7 +117,7 @@ def test_equal_values_of_a_coarse_predictor_are_not_one_site():
 
 
 def test_leave_one_out_uses_one_threshold_for_its_tss():
-    samples, _ = split(made_up(20))
+    samples, _ = split(made_up(20), "leave-one-out")
     model = fit_model(samples, MAXENT, {"FEATURES": "lq"}, 0, Feedback())
     maps = {fit.fold: fit.estimator.scaling.apply(fit.score) for fit in model.fold_fits(Feedback())}
     held = np.array([maps[samples.fold[row]][row] for row in range(20)])
@@ -130,7 +129,7 @@ def test_leave_one_out_uses_one_threshold_for_its_tss():
     assert np.isnan([[fold.tss, fold.boyce] for fold in model.assessment.folds]).all()
     assert compare({"m": model}, "folds", 0, Feedback()).validation[0, 0] == pytest.approx(astuple(scores))
     assert jackknife(samples, MAXENT, model.settings, 0, "tss", Feedback()).complete.validation == scores.tss
-    with pytest.raises(SdmError, match="one record each, which has no TSS"):
+    with pytest.raises(SdmError, match="one record each, which has no maximum TSS"):
         Criterion(model, "tss", Feedback())
 
 

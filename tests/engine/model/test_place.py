@@ -91,7 +91,7 @@ def test_folds_include_place_and_it_earns_no_verdict():
     placed, plain = (twins(fields=["noise"], validation="random", spatial=spatial) for spatial in (True, False))
     assert placed.assessment.validation.auc > 0.8 > 0.6 > plain.assessment.validation.auc
     assert placed.verdict.grade == "unproven"
-    assert placed.verdict.baseline_auc > placed.assessment.validation.auc - 0.01
+    assert placed.verdict.auc == pytest.approx(plain.verdict.auc, abs=1e-3)
 
 
 def test_rows_without_coordinates_are_refused():

@@ -76,7 +76,8 @@ def test_the_best_evidence_is_used_and_doubtful_evidence_is_labelled(run, fit, p
     tuning = (Step("tune", "Tuned.", chose_on_folds=True),)
     held = fit("held", FEATURES="lq", TEST_FRACTION=0.25)
     found = run("evaluate", MODEL=altered(held, tmp_path / "h.sdm", history=tuning), OUTPUT_REPORT=tmp_path / "h.html")
-    assert (found["EVALUATED_ON"], found["AUC"], found.warnings) == ("held-apart test", held["TEST_AUC"], "")
+    assert (found["EVALUATED_ON"], found["AUC"]) == ("held-apart test", held["TEST_AUC"])
+    assert "optimistic" not in found.warnings and ("Failed" in found.warnings) == (found["OMISSION"] > 0.5)
     tuned = altered(plain, tmp_path / "t.sdm", history=tuning)
     assert "optimistic" in run("evaluate", MODEL=tuned).warnings
     for name, parameters in {

@@ -352,7 +352,7 @@ def test_few_records_absences_and_ensembles_have_reports(run, example, tmp_path)
     inputs = island(example) | {"OCCURRENCES": tmp_path / "found.csv", "ABSENCES": tmp_path / "absent.csv"}
     models = [tmp_path / "a.sdm", tmp_path / "b.sdm"]
     page = report(run, tmp_path, "maxent", **inputs, OUTPUT_MODEL=models[0])[1]
-    assert "found at only 12 sites" in page.text and "60 absences" in page.text and "Leave-one-out" in page.text
+    assert "found at only 12 sites" in page.text and "60 absences" in page.text and "spatial blocks" in page.text
     run("randomforest", **inputs, TREES=10, OUTPUT_MODEL=models[1])
     run("ensemble", MODELS=models, OUTPUT_MODEL=tmp_path / "both.sdm")
     page = report(run, tmp_path, "report", MODEL=tmp_path / "both.sdm")[1]
