@@ -6,6 +6,7 @@ import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import date
+from itertools import compress
 from typing import Any
 from urllib.parse import urlencode
 
@@ -94,6 +95,7 @@ def match_species(name: str, services: Services, feedback: Feedback) -> Taxon:
 
 
 def _checked_match(reply: dict[str, Any]) -> dict[str, Any]:
+    """Raises KeyError for a reply that is no match at all."""
     return reply | {"diagnostics": reply["diagnostics"]}
 
 
@@ -113,15 +115,18 @@ def get_records(
     seen: set[str] = set()
     # GBIF is told only the box. Where the area holds a part of its records, further samples make up the number.
     for turn, size in enumerate(sample_sizes(max_records, total)):
-        pages = draw_pages(parts, size, search.count, random)
+        pages, found = draw_pages(parts, size, search.count, random), []
         for done, page in enumerate(pages, 1):
-            found = search.page(*page)["results"]
-            within = inside(area, np.array([(row[X], row[Y]) for row in found], float).reshape(-1, 2))
-            rows |= {row["gbifID"]: row for row, wanted in zip(found, within, strict=True) if wanted}
-            seen |= {row["gbifID"] for row in found}
+            found += search.page(*page)["results"]
             feedback.progress(1 - 0.3**turn * (1 - 0.7 * done / len(pages)))
-            if turn and size < total and len(rows) >= max_records:
-                break
+            may_end = turn > 0 and size < total and len(rows) + len(found) >= max_records
+            if may_end or done == len(pages):
+                within = inside(area, np.array([(row[X], row[Y]) for row in found], float).reshape(-1, 2))
+                rows |= {row["gbifID"]: row for row in compress(found, within)}
+                seen |= {row["gbifID"] for row in found}
+                found = []
+                if len(rows) >= max_records:
+                    break
         if len(rows) >= max_records:
             break
     if not rows:

@@ -32,6 +32,7 @@ _OPTIONS = {
     "GDAL_HTTP_TIMEOUT": "0",  # the time limit is the service's
     "GDAL_HTTP_MAX_RETRY": "0",
     "GDAL_HTTP_MULTIRANGE": "SERIAL",
+    "GDAL_NUM_THREADS": "1",  # other threads would lack these options
     "GTIFF_IGNORE_READ_ERRORS": "NO",
 }
 
@@ -75,6 +76,9 @@ class Relay(TCPServer):
         super().server_close()
         self._worker.shutdown()
         gdal.VSICurlPartialClearCache(self.path)
+
+    def handle_error(self, *_: object) -> None:
+        """GDAL hung up, and will say why."""
 
     def fetch(self, start: int, end: int) -> bytes | None:
         """From `start` to `end`, inclusive. None once anything has failed."""

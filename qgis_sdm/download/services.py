@@ -72,10 +72,8 @@ class Service:
             except Broken as broken:
                 error, passing = self._breakage(broken), broken.fault is Fault.CUT
             except ValueError as flaw:
-                cause = (
-                    str(flaw) if isinstance(flaw, Spoilt) else "its reply was cut short, or is not the expected data"
-                )
-                error, passing = self.failure(cause), True
+                cause = flaw if isinstance(flaw, Spoilt) else "its reply was cut short, or is not the expected data"
+                error, passing = self.failure(str(cause)), True
             if not passing or not waits or (asked.isdecimal() and int(asked) > _LONGEST_WAIT):
                 raise error
             usual = waits.pop(0)
@@ -100,12 +98,12 @@ class Service:
             return self.failure(
                 f"the certificate that came is not trusted ({detail})",
                 "If this network wants you to sign in, do that in a browser. If your employer inspects connections, "
-                "add its certificate under Settings > Options > Authentication",
+                "add its certificate under Settings > Options > Authentication, and restart QGIS",
             )
         causes = {
             Fault.UNREACHABLE: f"it could not be reached ({detail})",
             Fault.CUT: "its reply was cut short",
-            Fault.SLOW: f"it sent almost nothing for {TIMEOUT} s",
+            Fault.SLOW: "it sent almost nothing within the time limit",
         }
         return self.failure(causes[broken.fault], "Check your connection and proxy, or try again later")
 

@@ -3,23 +3,34 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import cast
 
+import numpy as np
 import pandas as pd
 
-from ..core.errors import SdmError
+from ..core.errors import SdmError, Unwritable
 from ..core.feedback import Feedback
+from ..core.running import close_readers
 from ..core.sources import PointSource, PolygonSource, RasterSource
-from ..download.catalogue import SOURCES, VARIABLES
-from ..download.climate import ClimateRequest, get_climate
+from ..download.area import box_around
+from ..download.catalogue import CELLS_PER_DEGREE, SOURCES, VARIABLES
+from ..download.climate import ClimateRequest, get_climate, resolution_for
 from ..download.effort import get_target_group
 from ..download.gbif import dataset_counts, get_records, match_species
 from ..download.services import Services
+from ..geo.crs import WGS84
+from ..geo.distances import in_space
+from ..prepare.outliers import isolated
+from ..prepare.records import places_on_earth
+from ..prepare.studyarea import study_area
 from ..rasters.names import locate
 from ..rasters.predictors import named_bands
 from ..scenarios.files import ScenarioFiles
 from ..tables.files import write_table
-from .plan import DOWNLOADS, Work
+from .plan import DOWNLOADS, LEFT_OUT, Work
+from .preparing import remove_outliers
 
 # These mix temperature with rainfall, and jump where the wettest or warmest quarter changes (Booth 2022).
 _DISCONTINUOUS = (8, 9, 18, 19)
@@ -40,6 +51,8 @@ def fetch_target_group(work: Work, services: Services, feedback: Feedback) -> No
     try:
         taxon = match_species(work.plan.species or "", services, feedback)
         group = get_target_group(taxon, cast(PolygonSource, work.plan.study_area), services, feedback)
+    except Unwritable:
+        raise
     except SdmError as error:
         feedback.warn(f"No target group could be downloaded. {error}")
         return
@@ -65,7 +78,9 @@ def fetch_climate(work: Work, area: PolygonSource, services: Services, feedback:
                 "your own SCENARIOS."
             )
     request = ClimateRequest(source, area, tuple(names), plan.resolution, plan.climate_models, plan.pathways, periods)
-    climate = get_climate(request, work.folder / DOWNLOADS, services, feedback)
+    if plan.study_area is None and not plan.keep_doubtful:
+        request = replace(request, area=_without_strays(work, request, services, feedback.part(0, 0.1)))
+    climate = get_climate(request, work.folder / DOWNLOADS, services, feedback.part(0.1, 1))
     if not own:
         paths = list(climate.present.values())
         work.update(predictors=replace(plan.predictors, rasters=tuple(RasterSource(str(path)) for path in paths)))
@@ -81,6 +96,49 @@ def fetch_climate(work: Work, area: PolygonSource, services: Services, feedback:
             f"The climate of one date is yours, and that of the other is from {SOURCES[source].name}. Unless yours is "
             "from there too, part of the change in range is only the difference between the two sources."
         )
+
+
+def _without_strays(work: Work, request: ClimateRequest, services: Services, feedback: Feedback) -> PolygonSource:
+    """The area round the records that will be kept, if those that will not would make the cells larger.
+
+    Outliers can be told only once there is a climate, so they are looked for in a coarse one, which is thrown away.
+    """
+    plan, whole, quiet = work.plan, cast(PolygonSource, request.area), feedback.quiet()
+
+    def around(records: PointSource | None) -> PolygonSource:
+        return study_area(cast(PointSource, records), quiet, buffer_km=plan.buffer_km).polygons
+
+    def cells(area: PolygonSource) -> str:
+        return resolution_for("auto", box_around(area))
+
+    points, lonlat = places_on_earth(cast(PointSource, plan.occurrences), quiet)
+    places = np.unique(lonlat[points.reason == ""], axis=0)
+    x, y = places[~isolated(in_space(*places.T))].T
+    core = PointSource(points.name, None, pd.DataFrame({"x": x, "y": y}), x, y, WGS84, keep_doubtful=True)
+    if cells(around(core)) == cells(whole):  # nothing could be gained
+        return whole
+    trial = replace(work, parameters=dict(work.parameters), layers={}, done={})
+    with TemporaryDirectory(dir=work.folder) as scratch:
+        try:
+            if not plan.predictors.rasters:
+                feedback.info("Some records are far from the rest. Getting a coarse climate, to test them.")
+                coarse = min({cells(whole), plan.resolution} - {"auto"}, key=CELLS_PER_DEGREE.__getitem__)
+                present = ClimateRequest(request.source, whole, request.variables, coarse)
+                paths = get_climate(present, Path(scratch), services, replace(quiet, on_progress=feedback.on_progress))
+                rasters = tuple(RasterSource(str(path)) for path in paths.present.values())
+                trial.update(predictors=replace(plan.predictors, rasters=rasters))
+            remove_outliers(trial, points, quiet)
+        finally:
+            close_readers()
+    if cells(area := around(trial.plan.occurrences)) == cells(whole):
+        return whole
+    if not plan.predictors.rasters:  # with the user's own, the study's test finds them again
+        feedback.warn(
+            "Some records are far from the rest, in place and in conditions, or have no climate. The climate was "
+            f"downloaded only round the others, so they are left out. Look at them in {LEFT_OUT}. If they are right, "
+            "set KEEP_DOUBTFUL."
+        )
+    return area
 
 
 def _saved(work: Work, parameter: str, table: pd.DataFrame) -> PointSource:

@@ -1,16 +1,18 @@
 """What is asked of the services, and what is made of their replies."""
 
+import errno
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 import services as made_up
 
-from qgis_sdm.core.errors import Cancelled, SdmError
+from qgis_sdm.core.errors import Cancelled, SdmError, Unwritable
 from qgis_sdm.core.feedback import Feedback
 from qgis_sdm.core.sources import PolygonSource
 from qgis_sdm.download.area import box_around
-from qgis_sdm.download.catalogue import Remote
+from qgis_sdm.download.catalogue import SOURCES, Remote, chosen_futures
 from qgis_sdm.download.climate import ClimateRequest, get_climate
 from qgis_sdm.download.effort import _pixels, get_target_group
 from qgis_sdm.download.gbif import X, Y, get_records, match_species
@@ -38,11 +40,6 @@ def bio1(feedback=None, per_degree=2):
     bounds = box_around(area(*made_up.HOME))
     pieces = read_box(ONLINE["CHELSA"], Remote(BIO1, {1: 1}), bounds, per_degree, feedback or Feedback())
     return np.vstack([values[0] for _, values in pieces])
-
-
-@pytest.fixture(autouse=True)
-def no_waits(monkeypatch):
-    monkeypatch.setattr("qgis_sdm.download.services._WAITS", (0, 0, 0))
 
 
 @pytest.fixture
@@ -192,3 +189,72 @@ def test_what_cannot_be_had_is_refused_before_any_download(services, tmp_path, g
     with pytest.raises(SdmError, match=message):
         get_climate(replace(ClimateRequest(), **given), tmp_path, ONLINE, Feedback())
     assert not services.requests
+
+
+@pytest.mark.parametrize(
+    "listing", [None, (404, {}, b""), (500, {}, b""), (200, {}, b"bioc_MIROC6_ssp245_2041-2060.tif\n"), (200, {}, b"")]
+)
+def test_worldclims_futures_are_the_same_with_or_without_its_list(services, listing):
+    services.fault = lambda path: listing if path.endswith("files.txt") else None
+    asked = ["gfdl-esm4", "MIROC6", "mri-esm2-0"], ["ssp245"], [], (told := Feedback())
+    found = chosen_futures(SOURCES["worldclim"], ONLINE["WorldClim"], *asked)
+    assert found == [("MIROC6", "ssp245", "2041-2060"), ("MRI-ESM2-0", "ssp245", "2041-2060")]
+    assert "GFDL-ESM4 ssp245" in told.warnings[0]
+    assert (len(services.requests) == 1) == (listing is None)
+
+
+def group(taxon):
+    return get_target_group(taxon, area(-48, -24, -44, -20), ONLINE, Feedback()).table
+
+
+@pytest.mark.parametrize("empty", [(200, {}, b""), (204, {}, b"")])
+def test_tiles_that_are_wrongly_empty_are_filled_from_the_search(services, taxon, tmp_path, monkeypatch, empty):
+    services.group = services.group[:1500]
+    true = group(taxon).sort_values(["longitude", "latitude"]).to_numpy()
+    monkeypatch.setenv("SDM_CACHE", str(tmp_path / "empty"))
+    services.fault = lambda path: empty if ".mvt" in path else None
+    found = group(taxon).to_numpy()
+    assert {*map(tuple, found)} <= {*map(tuple, true)}
+    assert len(found) > 0.98 * len(true) > 100  # all but the tiles' outermost pixels
+
+
+def test_a_full_tile_that_comes_empty_is_refused_and_not_kept(services, taxon):
+    services.group = np.random.default_rng(0).uniform((-46, -22), (-45.5, -21.5), (400, 2))
+    services.fault = lambda path: (200, {}, b"") if ".mvt" in path else None
+    with pytest.raises(SdmError, match="map is empty where it has 400 records"):
+        group(taxon)
+    services.fault = lambda path: None
+    assert group(taxon)["records"].sum() == 400
+
+
+def everything(taxon):
+    records = get_records(taxon, None, ONLINE, Feedback()).table[[X, Y]].to_numpy()
+    futures = chosen_futures(SOURCES["worldclim"], ONLINE["WorldClim"], [], ["ssp245"], [], Feedback())
+    return records, group(taxon).to_numpy(), bio1(), futures
+
+
+@pytest.mark.parametrize("ranges", [True, False])
+def test_damaged_files_in_the_cache_are_fetched_again(services, taxon, tmp_path, ranges):
+    services.ranges = ranges
+    expected = everything(taxon)
+    for damage in (lambda data: b"", lambda data: data[: len(data) // 2]):
+        for file in (tmp_path / "cache").glob("*/*"):
+            file.write_bytes(damage(file.read_bytes()))
+        np.testing.assert_equal(everything(taxon), expected)
+    services.requests.clear()
+    everything(taxon)
+    assert not services.requests
+
+
+@pytest.mark.parametrize("ranges", [True, False])
+def test_a_full_disk_is_named_as_the_cause(services, taxon, monkeypatch, ranges):
+    def full(path, mode="r", *more, opened=Path.open, **named):
+        if "w" in mode and path.suffix == ".part":
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return opened(path, mode, *more, **named)
+
+    services.ranges = ranges
+    monkeypatch.setattr(Path, "open", full)
+    for download in (bio1, lambda: group(taxon), lambda: everything(taxon)):
+        with pytest.raises(Unwritable, match=r"folder that keeps downloads.*No space left"):
+            download()
