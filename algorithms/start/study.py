@@ -133,7 +133,7 @@ class WholeStudy(Algorithm):
         from ...qgis_sdm.workflow.run import run_study
         from ..framework.network import services
         from ..layers.inputs import world_map
-        from .folder import write_folder
+        from .folder import contents, write_folder
 
         require("The report", "matplotlib", "jinja2")
         surveys = run.optional_points("SURVEYS")
@@ -145,7 +145,7 @@ class WholeStudy(Algorithm):
             protected_areas=protected_areas(run),
             world_map=world_map(),
         )
-        given, folder = run.recorded(), run.outputs.folder("OUTPUT_FOLDER")
+        given, folder = run.recorded(), run.outputs.folder("OUTPUT_FOLDER", contents(plan))
         work = Work(plan, dict(given), folder, run.outputs.results["OUTPUT_FOLDER"])
         findings = run_study(work, services(), run.feedback.part(0, 0.85), run["SHOW_RECORDS"], project)
         results = score_results(findings.review.model, run.feedback)

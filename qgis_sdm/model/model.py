@@ -247,7 +247,9 @@ def assessed(model: Model, feedback: Feedback) -> Model:
     )
     model = replace(
         model,
-        assessment=replace(assessment, verdict=verdict_from(samples, assessment)),
+        assessment=replace(
+            assessment, verdict=verdict_from(samples, assessment, [*fits, test] if test else fits, model.history)
+        ),
         ledger=model.ledger.with_messages(feedback),
     )
     model._fold_fits.extend(fits)

@@ -33,6 +33,7 @@ from ..study.fitting import fit_species
 from ..study.options import Options
 from ..study.study import Study
 from ..surveys.adding import add_surveys
+from .checks import check_later_inputs
 from .effort import choose_background
 from .fetching import fetch_climate, fetch_records, fetch_target_group
 from .plan import MODEL, RANGE, SCENARIOS, SUITABILITY, UNCERTAINTY, Work
@@ -110,6 +111,7 @@ def study_model(work: Work, services: Services, feedback: Feedback) -> Model:
         fetch_climate(work, cast(PolygonSource, area), services, feedback.part(0.22, 0.55))
     remove_outliers(work, points, feedback.part(0.55, 0.6))
     draw_area(work, feedback.part(0.6, 0.62))
+    check_later_inputs(work.plan, feedback.part(0.62, 0.62))
     if plan.species and plan.target_group is None:
         fetch_target_group(work, services, feedback.part(0.62, 0.7))
     background, plan = choose_background(work, feedback.part(0.7, 0.72)), work.plan
