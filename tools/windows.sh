@@ -14,7 +14,7 @@ export PROJ_NETWORK=OFF SDM_GBIF_URL=offline SDM_CHELSA_URL=offline SDM_WORLDCLI
 export LC_ALL=C.UTF-8  # for names of files only: Python still has Windows's code page
 unset PYTHONPATH PYTHONHOME PROJ_DATA PROJ_LIB GDAL_DATA GDAL_DRIVER_PATH CPL_ZIP_ENCODING DISPLAY
 
-if [ ! "$env/.ready" -nt tools/environments/windows.txt ]; then
+if ! cmp -s tools/environments/windows.txt "$env/.ready"; then
     conda=${CONDA:-$(command -v micromamba || command -v mamba || command -v conda)} ||
         { echo "Install micromamba, mamba or conda first."; exit 1; }
     rm -rf "$env"
@@ -27,7 +27,7 @@ if [ ! "$env/.ready" -nt tools/environments/windows.txt ]; then
     rm "$python/DLLs/_wmi.pyd"
     echo "import _winapi; del _winapi.CopyFile2" >"$python/Lib/site-packages/sitecustomize.py"
     wine winecfg -v win10
-    touch "$env/.ready"
+    cp tools/environments/windows.txt "$env/.ready"
 fi
 
 # Python under Wine can write only to pipes, and a pipeline forgets all but its last status.
