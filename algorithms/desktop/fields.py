@@ -1,18 +1,22 @@
-"""Fields that offer a list where QGIS's own would ask for a path or for typed names.
+"""Fields that offer a list where QGIS's own would ask for a path or for typed names, and a folder that is kept.
 
 The parameters stay plain files and text, so scripts, chains and the batch table are as they would be without these.
 """
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import count
+from pathlib import Path
 from typing import Any, TypeAlias
 
-from qgis.core import QgsProcessingContext, QgsProcessingParameterDefinition, QgsProject
+from qgis.core import QgsProcessing, QgsProcessingContext, QgsProcessingParameterDefinition, QgsProject
 from qgis.gui import (
     QgsAbstractProcessingParameterWidgetWrapper,
     QgsCheckableComboBox,
+    QgsFileWidget,
     QgsGui,
     QgsProcessingGui,
     QgsProcessingParameterWidgetFactoryInterface,
@@ -146,6 +150,31 @@ class PredictorNamesField(Field):
         return names
 
 
+class KeptFolderField(Field):
+    """Left empty, it gives each run a new folder. QGIS's own gives a temporary one, and deletes it on closing."""
+
+    def createWidget(self) -> QWidget:
+        self.box = QgsFileWidget()
+        self.box.setStorageMode(QgsFileWidget.StorageMode.GetDirectory)
+        self.box.lineEdit().setPlaceholderText(f"[A new folder in {_results_home()}]")
+        return _row(self.box)
+
+    def widgetValue(self) -> str:
+        home, algorithm = _results_home(), self._definition.algorithm()
+        if typed := self.box.filePath().strip():
+            return str(home / os.path.expanduser(typed))
+        names = (home / f"{algorithm.name() if algorithm else 'results'}_{number}" for number in count(1))
+        return str(next(path for path in names if not os.path.lexists(path)))
+
+    def setWidgetValue(self, value: Any, context: QgsProcessingContext) -> None:
+        self.box.setFilePath(value if isinstance(value, str) and value != QgsProcessing.TEMPORARY_OUTPUT else "")
+
+
+def _results_home() -> Path:
+    """Beside the project if it has been saved."""
+    return Path(QgsProject.instance().homePath() or Path.home() / "SDM for QGIS")
+
+
 def _band_names(rasters: Iterable[Any], renaming: str, context: QgsProcessingContext) -> list[str]:
     from ...qgis_sdm.rasters.files import open_bands
     from ...qgis_sdm.rasters.names import distinct, renamed
@@ -196,7 +225,8 @@ class Factory(QgsProcessingParameterWidgetFactoryInterface):
 
 
 def add_fields() -> list[Factory]:
-    factories = [Factory(p.MODEL_LIST, ModelField), Factory(p.PREDICTOR_LIST, PredictorNamesField)]
+    kinds = {p.MODEL_LIST: ModelField, p.PREDICTOR_LIST: PredictorNamesField, p.KEPT_FOLDER: KeptFolderField}
+    factories = [Factory(kind, field) for kind, field in kinds.items()]
     return [factory for factory in factories if QgsGui.processingGuiRegistry().addParameterWidgetFactory(factory)]
 
 

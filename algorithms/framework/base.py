@@ -155,6 +155,7 @@ class Algorithm(QgsProcessingAlgorithm):
         self._provenance = Provenance(self, self._arguments, parameters, context)
         self._files = layer_files(context.project())
         self._models: dict[Path, str] = {}
+        self._groups: dict[str, str] = {}
         return True
 
     def check_destinations(
@@ -192,13 +193,16 @@ class Algorithm(QgsProcessingAlgorithm):
             run.feedback.check()
             run.record_outputs(results)
             outputs = run.outputs
-        self._models = outputs.models
+        self._models, self._groups = outputs.models, outputs.groups
         return {name: _plain(value) for name, value in (outputs.results | results).items()}
 
     def postProcessAlgorithm(self, context: QgsProcessingContext, feedback: QgsProcessingFeedback) -> dict[str, Any]:
         """On the main thread again."""
+        from ..layers.legend import group_apart
         from ..layers.models import remember
 
+        if self._groups:
+            group_apart(context, self._groups)
         if self._models and context.project() is not None:
             remember(context.project(), {path: f"{title} ({self.title})" for path, title in self._models.items()})
         return {}

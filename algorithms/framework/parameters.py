@@ -37,7 +37,7 @@ Source = Qgis.ProcessingSourceType
 
 MODEL_FILES, HTML_FILES = "SDM for QGIS models (*.sdm)", "HTML files (*.html)"
 MODELS_OR_MAPS = f"{MODEL_FILES};;Maps that a model made (*.tif *.tiff);;All files (*.*)"
-MODEL_LIST, PREDICTOR_LIST = "sdm_models", "sdm_predictors"  # the fields of algorithms/desktop/fields.py
+MODEL_LIST, PREDICTOR_LIST, KEPT_FOLDER = "sdm_models", "sdm_predictors", "sdm_folder"  # in desktop/fields.py
 
 
 def _lenient(kind: Any) -> Any:
@@ -90,7 +90,7 @@ def alternative(parameter: Parameter) -> str | None:
 
 
 def listed(kind: str, parameter: Parameter) -> Parameter:
-    """The dialog offers a list for it."""
+    """The dialog has a field of our own for it."""
     parameter.setMetadata({"widget_wrapper": {"widget_type": kind}})
     return parameter
 
@@ -219,7 +219,9 @@ def file_output(name: str, label: str, help: str, kinds: str, optional: bool = T
 
 
 def folder_output(name: str, label: str, help: str, optional: bool = False) -> Parameter:
-    return _destination(QgsProcessingParameterFolderDestination, name, label, help, optional, not optional)
+    """A dialog does not make it temporary, as it would a file: the tool's whole work is in it."""
+    parameter = _destination(QgsProcessingParameterFolderDestination, name, label, help, optional, not optional)
+    return parameter if optional else listed(KEPT_FOLDER, parameter)
 
 
 number_result, text_result = QgsProcessingOutputNumber, QgsProcessingOutputString  # each takes a name and a label

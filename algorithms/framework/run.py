@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, get_type_hints
 
 from qgis.core import QgsProcessingAlgorithm, QgsProcessingContext, QgsProcessingFeedback
@@ -17,6 +18,7 @@ from ...qgis_sdm.rasters.names import split_list
 from ..layers.destinations import Destinations
 from ..layers.features import point_source, polygon_source
 from ..layers.inputs import Vector, world_map
+from ..layers.models import note_model
 from ..layers.openfiles import OpenFiles
 from .provenance import Provenance
 
@@ -118,6 +120,7 @@ class Run:
         from ...qgis_sdm.model.file import load_model
 
         model = load_model(self["MODEL"])
+        note_model(model, Path(self["MODEL"]))
         self.provenance.model_history = model.history
         self.feedback.info(f"The model is {model.name} ({model.method.label}), in '{self['MODEL']}'.")
         return model

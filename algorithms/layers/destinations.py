@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from qgis.core import (
     Qgis,
+    QgsApplication,
     QgsCoordinateReferenceSystem,
     QgsDataSourceUri,
     QgsFeatureSink,
@@ -29,6 +30,8 @@ from ...qgis_sdm.rasters.formats import raster_format
 from ..framework.arguments import given_values
 from .features import features_of, fields_of
 from .folders import Contents, StagedFolder
+from .inputs import is_temporary
+from .models import note_model
 from .styles import Style, may_overwrite, post_processor, style_xml
 from .vectorfiles import SHEETS, check_format, layer_names, open_writer
 
@@ -55,6 +58,7 @@ class Destinations:
         self.results: dict[str, Any] = {}
         self.models: dict[Path, str] = {}  # the species of each model file, for the list of recent models
         self.labels: dict[str, str] = {}  # by output: the column to write beside its features on the map
+        self.groups: dict[str, str] = {}  # by the source of each layer that is to open in one
         self.input_fields: list[QgsField] = []
         self._algorithm, self._parameters, self._context = algorithm, parameters, context
         self._staging, self._locks, self._feedback = staging, locks, feedback
@@ -155,6 +159,16 @@ class Destinations:
         if path := self.file(name):
             save_model(model, path)
             self.models[self.results[name]] = model.name
+            note_model(model, self.results[name])
+        elif self.wanted("OUTPUT") and self._has_later_steps():  # they find the model by its map
+            save_model(model, path := Path(QgsProcessingUtils.generateTempFilename("model.sdm", self._context)))
+            note_model(model, path)
+
+    def _has_later_steps(self) -> bool:
+        """False for one tool on the command line, whose temporary files end with it."""
+        return QgsApplication.platform() != "qgis_process" or self._context.expressionContext().hasVariable(
+            "model_name"
+        )
 
     def layer(
         self,
@@ -225,6 +239,15 @@ class Destinations:
             if may_overwrite(self.results[name].with_suffix(".qml")):
                 self._scratch[name].with_suffix(".qml").write_text(self._xml[name], encoding="utf-8")
 
+    def _map_title(self, name: str) -> str:
+        """With the map's date, and first its file's name if the user chose one."""
+        from ...qgis_sdm.geo.libgdal import gdal
+        from ...qgis_sdm.predict.dating import DATE_TAG
+
+        date = gdal.Open(str(path := self.results[name])).GetMetadataItem(DATE_TAG)
+        title = f"{self._titles[name]}, {date}" if date else self._titles[name]
+        return title if is_temporary(str(path), self._context) else f"{path.stem} – {title}"
+
     def load(self) -> None:
         """Ask QGIS to load the layers that the user wanted opened. Call once the files are in place."""
         for name, title in self._titles.items():
@@ -233,18 +256,29 @@ class Destinations:
                 continue
             hint = QgsProcessingUtils.LayerHint.Raster if name in self._styles else QgsProcessingUtils.LayerHint.Vector
             details = QgsProcessingContext.LayerDetails(
-                asked.destinationName or title, asked.destinationProject, name, hint
+                asked.destinationName or (self._map_title(name) if name in self._styles else title),
+                asked.destinationProject,
+                name,
+                hint,
             )
             details.forceName = True
             details.setPostProcessor(post_processor(self._xml.get(name, ""), self.labels.get(name, "")))
             self._context.addLayerToLoadOnCompletion(str(self.results[name]), details)
 
     def load_in_group(
-        self, path: Path, title: str, group: str, on_top: int = 0, style: str = "", shown: bool = True
+        self,
+        path: Path,
+        title: str,
+        group: str,
+        on_top: int = 0,
+        style: str = "",
+        shown: bool = True,
+        rename: bool = True,
     ) -> None:
         """Ask QGIS to load a file of an output folder, in the style beside it. A higher `on_top` lies above a lower.
 
         `style` is for a file that is still staged. A .csv file must have the columns longitude and latitude.
+        `rename` is whether to change a title that another layer has. A predictor's title is its name in a fit.
         """
         if (project := self._context.project()) is None:
             return
@@ -255,5 +289,6 @@ class Destinations:
         details = QgsProcessingContext.LayerDetails(title, project, "", hint)
         details.forceName, details.groupName, details.layerSortKey = True, group, int(on_top)
         style = style or (qml.read_text(encoding="utf-8") if qml.is_file() else "")
-        details.setPostProcessor(post_processor(style, shown=shown))
+        details.setPostProcessor(post_processor(style, shown=shown, rename=rename))
+        self.groups[source] = group
         self._context.addLayerToLoadOnCompletion(source, details)

@@ -1,6 +1,7 @@
 """Finding models: those that a project made lately, and the one behind a map.
 
-A map holds only its model's fingerprint, as maps get published. Where the models are is kept in the project.
+A map holds only its model's fingerprint, as maps get published. Where the models are is kept in the project, and in
+memory.
 """
 
 from __future__ import annotations
@@ -10,7 +11,7 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from qgis.core import QgsProcessingContext, QgsProject, QgsRasterLayer
 
@@ -19,8 +20,20 @@ from ...qgis_sdm.core.packages import explained_imports
 from ...qgis_sdm.core.sources import RasterSource
 from .inputs import existing, file_of, loaded
 
+if TYPE_CHECKING:
+    from ...qgis_sdm.model.model import Model
+
 _ENTRY = ("sdm", "recent_models")
 _MOST_RECENT = 20
+
+_met: dict[str, list[Path]] = {}  # by fingerprint: the model files that this QGIS has written or read, the newest last
+
+
+def note_model(model: Model, path: Path) -> None:
+    """Let later runs find this model by its maps. A chain or a batch may have no project, or many models."""
+    from ...qgis_sdm.model.file import fingerprint
+
+    _met.setdefault(fingerprint(model), []).append(path)
 
 
 def recent_models(project: QgsProject | None) -> dict[str, str]:
@@ -59,9 +72,8 @@ def model_of(map_file: str, project: QgsProject | None) -> str | None:
     if not (wanted := _fingerprint(map_file)):
         return None
     path, copies = Path(map_file), []
-    for file in dict.fromkeys(
-        [path.with_suffix(".sdm"), *map(Path, recent_models(project)), *sorted(path.parent.glob("*.sdm"))]
-    ):
+    recent = [*map(Path, recent_models(project)), *sorted(path.parent.glob("*.sdm")), *_met.get(wanted, [])[::-1]]
+    for file in dict.fromkeys([path.with_suffix(".sdm"), *recent]):
         with suppress(SdmError):
             if fingerprint(model := load_model(file)) == wanted:
                 if not model.original:

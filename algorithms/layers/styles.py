@@ -34,6 +34,8 @@ from qgis.PyQt import sip
 from qgis.PyQt.QtGui import QColor
 from qgis.PyQt.QtXml import QDomDocument
 
+from .legend import name_apart
+
 VIRIDIS = ("#440154", "#472d7b", "#3b528b", "#2c728e", "#21918c", "#28ae80", "#5ec962", "#addc30", "#fde725")
 MAGMA = ("#fcfdbf", "#fc8961", "#b73779", "#51127c", "#000004")  # light to dark
 RED_TO_BLUE = ("#b2182b", "#ef8a62", "#f7f7f7", "#67a9cf", "#2166ac")
@@ -167,9 +169,9 @@ def may_overwrite(qml: Path) -> bool:
 class _StylePostProcessor(QgsProcessingLayerPostProcessorInterface):
     """Processing itself ignores the .qml beside a result, and fills polygons so that they hide the map."""
 
-    def __init__(self, xml: str, label: str, shown: bool) -> None:
+    def __init__(self, xml: str, label: str, shown: bool, rename: bool) -> None:
         super().__init__()
-        self._xml, self._label, self._shown = xml, label, shown
+        self._xml, self._label, self._shown, self._rename = xml, label, shown, rename
 
     def postProcessLayer(
         self, layer: QgsMapLayer, context: QgsProcessingContext, feedback: QgsProcessingFeedback
@@ -183,7 +185,10 @@ class _StylePostProcessor(QgsProcessingLayerPostProcessorInterface):
             layer.setRenderer(QgsSingleSymbolRenderer(QgsFillSymbol.createSimple(outline)))
         if self._label and isinstance(layer, QgsVectorLayer):
             _label(layer, self._label)
-        if not self._shown and layer.project() and (node := layer.project().layerTreeRoot().findLayer(layer)):
+        node = layer.project().layerTreeRoot().findLayer(layer) if layer.project() else None
+        if self._rename:
+            name_apart(layer, node.parent().name() if node else "")
+        if node and not self._shown:
             node.setItemVisibilityChecked(False)
             node.setExpanded(False)
         layer.triggerRepaint()
@@ -203,10 +208,12 @@ def _label(layer: QgsVectorLayer, column: str) -> None:
 _post_processors: list[_StylePostProcessor] = []  # QGIS owns each, but forgets its Python half unless that is held here
 
 
-def post_processor(xml: str, label: str = "", shown: bool = True) -> QgsProcessingLayerPostProcessorInterface:
+def post_processor(
+    xml: str, label: str = "", shown: bool = True, rename: bool = True
+) -> QgsProcessingLayerPostProcessorInterface:
     """`label` is a column to write beside each feature. A layer that is not `shown` is listed, but unticked."""
     _post_processors[:] = [
         *(processor for processor in _post_processors if not sip.isdeleted(processor)),
-        _StylePostProcessor(xml, label, shown),
+        _StylePostProcessor(xml, label, shown, rename),
     ]
     return _post_processors[-1]

@@ -12,6 +12,7 @@ from ..framework.base import Algorithm, Definition
 
 if TYPE_CHECKING:
     from ...qgis_sdm.model.model import Model
+    from ...qgis_sdm.predict.projection import Projection
     from ..framework.run import Run
 
 
@@ -56,6 +57,7 @@ class Predict(Algorithm):
 
         model = run.model()
         projection = Projection.open(model, run.read(ProjectionInputs), run.feedback)
+        projection.dating.named = _published_date(projection)
         path = map_destination(run, model)
         if spread := run.outputs.map(
             "OUTPUT_UNCERTAINTY", f"{model.name}: standard error of suitability", Ramp(colours=MAGMA)
@@ -63,6 +65,19 @@ class Predict(Algorithm):
             predict_with_uncertainty(projection, path, spread, run["SCALE"], run["PREVALENCE"], run.feedback)
         elif path:
             predict_map(projection, path, run["SCALE"], run["PREVALENCE"], run.feedback)
+
+
+def _published_date(projection: Projection) -> dict[str, str]:
+    """A map's tags, if its rasters are named as one of WorldClim's or CHELSA's futures or pasts."""
+    from ...qgis_sdm.predict.dating import DATE_TAG, YEAR_TAG
+    from ...qgis_sdm.rasters.labels import file_name
+    from ...qgis_sdm.scenarios.naming import published, year_of
+
+    files = (file_name(band.raster.path) for band in projection.stack.bands if band.raster)
+    if len(named := set(filter(None, map(published, files)))) != 1:
+        return {}
+    year = year_of((scenario := named.pop()).period)
+    return {DATE_TAG: scenario.label} | ({} if year is None else {YEAR_TAG: f"{year:g}"})
 
 
 def map_destination(run: Run, model: Model) -> Path | None:

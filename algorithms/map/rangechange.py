@@ -25,6 +25,13 @@ class RangeChange(Algorithm):
         return [
             p.raster("BEFORE", "Range before", "1 where present and 0 where absent. It sets the grid."),
             p.raster("AFTER", "Range after", "1 where present and 0 where absent."),
+            *p.advanced(
+                p.flag(
+                    "TRUST_ORDER",
+                    "Trust the order of the two ranges",
+                    "A run is refused if the ranges seem to be swapped. Tick this to compare a past with today.",
+                )
+            ),
             p.map_output("OUTPUT", "Range change", "0 absent, 1 lost, 2 kept, 3 gained."),
             p.number_result("LOST_KM2", "Area lost (km²)"),
             p.number_result("KEPT_KM2", "Area kept (km²)"),
@@ -38,7 +45,7 @@ class RangeChange(Algorithm):
         from ..layers.styles import Classes
 
         path = run.outputs.map("OUTPUT", "Range change", Classes.of(CLASSES, COLOURS))
-        change = range_change(run["BEFORE"], run["AFTER"], path, run.feedback)
+        change = range_change(run["BEFORE"], run["AFTER"], path, run.feedback, run["TRUST_ORDER"])
         return {
             "LOST_KM2": change.lost,
             "KEPT_KM2": change.kept,

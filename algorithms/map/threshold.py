@@ -30,7 +30,7 @@ class Threshold(Algorithm):
     def definitions(self) -> list[Definition]:
         return [
             p.raster("INPUT", "Map", "A map from a fit or from Predict, on any scale."),
-            common.model("If empty, the map's own is found, in its folder or among the project's recent models.", True),
+            common.model("If empty, the map's own is found, in its folder or among the recent models.", True),
             p.choice(
                 "RULE",
                 "Rule",
@@ -40,7 +40,9 @@ class Threshold(Algorithm):
                 "new records; 'minimum-presence' leaves out none; 'value' is a number of your own.",
                 (*RULES, "value"),
             ),
-            p.number("VALUE", "Value", "For the rule 'value': cells at or above this are present.", None),
+            p.number(
+                "VALUE", "Value", "Your own threshold, in place of a rule: cells at or above it are present.", None
+            ),
             p.map_output("OUTPUT", "Range", "1 where present, and 0 where absent."),
             p.layer_output(
                 "OUTPUT_POLYGONS",
@@ -57,6 +59,8 @@ class Threshold(Algorithm):
         from ..layers.models import model_of
 
         arguments = super().arguments(parameters, context)
+        if arguments["VALUE"] is not None and arguments["RULE"] == self.parameterDefinition("RULE").defaultValue():
+            arguments["RULE"] = "value"
         if not arguments["MODEL"] and arguments["RULE"] != "value":
             arguments["MODEL"] = model_of(arguments["INPUT"].path, context.project())
         return arguments
@@ -66,7 +70,9 @@ class Threshold(Algorithm):
         from ..layers.styles import Classes
 
         model, rule, traced = run["MODEL"] and run.model(), run["RULE"], run.outputs.wanted("OUTPUT_POLYGONS")
-        title = f"{model.name}: range ({rule})" if model else "Range"
+        cut = f"at {run['VALUE']:g}" if rule == "value" and run["VALUE"] is not None else rule
+        cut = "" if rule == self.parameterDefinition("RULE").defaultValue() else f" ({cut})"
+        title = (f"{model.name}: range" if model else "Range") + cut
         path = run.outputs.map("OUTPUT", title, Classes.of(CLASSES, COLOURS))
         with TemporaryDirectory() as scratch:
             path = path or (Path(scratch, "range.tif") if traced else None)

@@ -58,4 +58,4 @@ def _load(run: Run, written: Path) -> None:
     for place, file in enumerate([*_POINTS_AND_SHAPES, *styles]):
         path = run.outputs.results["OUTPUT_FOLDER"] / file
         style = style_xml(styles[file], written / file) if file in styles else ""
-        run.outputs.load_in_group(path, path.stem, "Example island", -place, style, path.stem in _SHOWN)
+        run.outputs.load_in_group(path, path.stem, "Example island", -place, style, path.stem in _SHOWN, rename=False)

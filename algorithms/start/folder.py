@@ -70,6 +70,7 @@ def write_folder(run: Run, findings: Findings, page: Page) -> None:
     for place, (path, (title, xml)) in enumerate(opened.items() if run["LOAD_LAYERS"] else ()):
         run.outputs.load_in_group(path, title, model.name, len(opened) - place, xml)
     _warn_of_leftovers(run, folder, destination)
+    run.feedback.info(f"The study's folder is '{destination}'.")
 
 
 def _warn_of_leftovers(run: Run, folder: Path, destination: Path) -> None:

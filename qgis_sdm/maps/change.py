@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,6 +13,7 @@ from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.sources import RasterSource
 from ..geo.grid import Window
+from ..predict.dating import DATE_TAG, TODAY, YEAR_TAG
 from ..rasters.areas import areas_km2, km2_text
 from ..rasters.files import Band, only_band
 from ..rasters.stack import Stack
@@ -21,6 +23,7 @@ from .threshold import CUT_TAG, MODEL_TAG, with_nodata
 
 CLASSES = {0: "Absent", 1: "Lost", 2: "Kept", 3: "Gained"}
 COLOURS = ("#e6e6e6", "#d55e00", "#f0e442", "#0072b2")
+_EARLIEST_FUTURE = 2010  # the published futures begin after this year
 
 
 @dataclass(frozen=True)
@@ -42,10 +45,15 @@ def change_codes(then: Array, now: Array) -> Array:
     return then.view(np.uint8) ^ now.view(np.uint8) * np.uint8(3)
 
 
-def range_change(before: RasterSource, after: RasterSource, path: Destination, feedback: Feedback) -> Change:
+def range_change(
+    before: RasterSource, after: RasterSource, path: Destination, feedback: Feedback, trust_order: bool = False
+) -> Change:
     """On the grid of `before`, and over the cells that both maps have."""
     bands = [replace(only_band(*given), categorical=True) for given in ((before, "BEFORE"), (after, "AFTER"))]
-    _check_cuts(bands, feedback)
+    first, second = (band.raster.metadata if band.raster else {} for band in bands)
+    _check_cuts(first, second, feedback)
+    if not trust_order:
+        _check_order(first, second)
     stack = Stack.of(bands, feedback)
     if stack.layers[1].how:
         feedback.warn(
@@ -65,6 +73,8 @@ def range_change(before: RasterSource, after: RasterSource, path: Destination, f
     totals = np.zeros(5)
     with optional_writer(path, stack.grid, classes=CLASSES) as writer:
         writer.metadata = inherited_metadata(bands)
+        if DATE_TAG in first and DATE_TAG in second:
+            writer.metadata[DATE_TAG] = f"{first[DATE_TAG]} to {second[DATE_TAG]}"
         for window, (codes, areas) in stack.scan(classify, feedback):
             writer.write(window, codes)
             totals += areas
@@ -95,8 +105,23 @@ def _check_binary(bands: list[Band], block: Array, known: Array) -> None:
             )
 
 
-def _check_cuts(bands: list[Band], feedback: Feedback) -> None:
-    first, second = (band.raster.metadata if band.raster else {} for band in bands)
+def _check_order(first: Mapping[str, str], second: Mapping[str, str]) -> None:
+    """Swapped, a loss reads as a gain. Each model has its own today, and conditions with no date are usually later."""
+    dates = [tags.get(DATE_TAG) for tags in (first, second)]
+    if None in dates or dates[0] == dates[1]:
+        return
+    before, after = (float(tags.get(YEAR_TAG, math.nan)) for tags in (first, second))
+    swapped = before > after
+    if TODAY in dates and first.get(MODEL_TAG) == second.get(MODEL_TAG):
+        swapped = dates[1] == TODAY and not before < _EARLIEST_FUTURE  # a hindcast may start from today
+    if swapped:
+        raise SdmError(
+            f"BEFORE is the range for '{dates[0]}', and AFTER is that for '{dates[1]}', so losses would count as "
+            "gains; swap them. If BEFORE really is the earlier one, set TRUST_ORDER=true."
+        )
+
+
+def _check_cuts(first: Mapping[str, str], second: Mapping[str, str], feedback: Feedback) -> None:
     if CUT_TAG not in first or CUT_TAG not in second:
         return
     if first.get(MODEL_TAG) != second.get(MODEL_TAG):

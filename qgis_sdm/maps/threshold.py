@@ -17,6 +17,7 @@ from ..model.maptags import MapTags
 from ..model.model import Model
 from ..model.thresholds import DEFAULT_RULE, MAX_SUM
 from ..offsets.matching import MatchedPrior
+from ..predict.dating import date_tags
 from ..rasters.areas import areas_km2, km2_text
 from ..rasters.files import Band, only_band
 from ..rasters.stack import Stack
@@ -112,6 +113,7 @@ def threshold_map(
             writer.write(window, codes)
             totals += areas
         writer.metadata = {MODEL_TAG: tags.model if tags else "", CUT_TAG: description} | inherited_metadata([band])
+        writer.metadata |= date_tags(band.raster.metadata if band.raster else {})
     area, mapped = totals.tolist()
     if not mapped:
         raise SdmError(f"'{band.source}' is NoData in every cell, so there is nothing to cut.")
@@ -130,8 +132,10 @@ def _threshold(
     band: Band, tags: MapTags | None, model: Model | None, rule: str, value: float | None, feedback: Feedback
 ) -> tuple[float, str]:
     """The threshold on the map's scale, and a description that is the same for any two maps that are cut alike."""
-    if (rule == "value") != (value is not None):
-        raise SdmError("RULE=value and VALUE go together; give both, or neither.")
+    if rule == "value" and value is None:
+        raise SdmError("RULE=value needs a number as VALUE; type one, or choose another rule.")
+    if rule != "value" and value is not None:
+        raise SdmError(f"RULE={rule} and VALUE are two different thresholds; empty VALUE, or use RULE=value.")
     if model is not None and tags is not None and tags.model != fingerprint(model):
         raise SdmError(
             f"'{band.source}' was predicted by another model than MODEL; choose the model that made it, or predict "

@@ -71,7 +71,7 @@ class MapMaker(ExitStack):
                 feedback.progress(done / len(self._log_totals))
                 shares = np.frombuffer(self._rates.read(4 * window.height * window.width), np.float32)
                 self._writer.write(window, shares * np.float32(tags.from_score(np.array(log_total))))
-        self._writer.metadata = tags.metadata() | self._projection.provenance
+        self._writer.metadata = tags.metadata() | self._projection.provenance | self._projection.dating.metadata()
         self._projection.extrapolation.report(feedback)
         self.tags.scaling.audit_probability(self.tags.scale, self.tags.prevalence, feedback)
         return tags

@@ -26,6 +26,7 @@ from ..study.environment import RasterEnvironment
 from ..study.own_maps import records_metadata
 from ..study.study import Study
 from ..tables.ranges import present_range
+from .dating import Dating
 from .extrapolation import check_units
 from .matching import matched_predictors
 from .scoring import Prediction
@@ -51,7 +52,7 @@ class Projection(Prediction):
 
     def __init__(self, model: Model, stack: Stack, prior: MatchedPrior, clamp: bool, units_known: bool = True) -> None:
         super().__init__(model, prior, clamp, units_known)
-        self.stack = stack
+        self.stack, self.dating = stack, Dating()
         self.observer: Callable[[Window, Array, Runs], None] | None = None  # sees each window that is scored
         pairs = enumerate(zip(model.variables, stack.bands, strict=False))
         self._coders = {j: Coder(variable, band.class_names) for j, (variable, band) in pairs if variable.categorical}
@@ -80,7 +81,9 @@ class Projection(Prediction):
 
         prior = match_prior(model, offsets, bool(expert.bands), at_samples, elsewhere, feedback)
         stack = predictors + rates + expert + region_stack(inputs.study_area, grid, feedback)
-        return cls(model, stack, prior, inputs.clamp, units_known)
+        projection = cls(model, stack, prior, inputs.clamp, units_known)
+        projection.dating = Dating(model.samples, cells)
+        return projection
 
     @classmethod
     def of_fit(cls, model: Model, study: Study, clamp: bool) -> Projection:
@@ -91,7 +94,9 @@ class Projection(Prediction):
         offsets = [offset for offset in environment.offsets if offset.role == "prior"]
         at_samples = list(environment.prior.sample(cells, Feedback()).T) if offsets else []
         prior = match_prior(model, offsets, bool(environment.expert.bands), at_samples, list, Feedback())
-        return cls(model, environment.mapped, prior, clamp)
+        projection = cls(model, environment.mapped, prior, clamp)
+        projection.dating = Dating(today=True)
+        return projection
 
     @cached_property
     def provenance(self) -> dict[str, str]:
@@ -119,6 +124,7 @@ class Projection(Prediction):
     def score_window(self, window: Window, block: Array, feedback: Feedback) -> Runs:
         """Score a block and pass the result to the observer, so that a report need not read the rasters again."""
         runs = list(self.score(block, self.locate(self.stack.grid, window), feedback))
+        self.dating.see(window, block, self._coders)
         if self.observer:
             self.observer(window, block, runs)
         return runs

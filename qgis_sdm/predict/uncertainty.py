@@ -44,11 +44,11 @@ def predict_with_uncertainty(
         return maker.convert(runs, window) if maker else None, errors
 
     with maker or nullcontext(), MapWriter(error_path, stack.grid, ["standard error of suitability"]) as writer:
-        writer.metadata |= projection.provenance
         for window, (predicted, errors) in stack.scan(predict, feedback.part(0.2, 0.9)):
             writer.write(window, errors)
             if maker and predicted:
                 maker.add(window, *predicted)
+        writer.metadata = projection.provenance | projection.dating.metadata()
         if maker:
             maker.finish(feedback.part(0.9, 1))
         else:

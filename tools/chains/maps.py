@@ -39,7 +39,7 @@ def future() -> Chain:
         chain.step("threshold", title, MODEL=ASK, INPUT=step["OUTPUT"], RULE=ASK, VALUE=ASK)["OUTPUT"]
         for title, step in (("Cut the present range", before), ("Cut the future range", after))
     ]
-    change = chain.step("rangechange", "Compare the ranges", BEFORE=ranges[0], AFTER=ranges[1])
+    change = chain.step("rangechange", "Compare the ranges", BEFORE=ranges[0], AFTER=ranges[1], TRUST_ORDER=ASK)
     change.output("OUTPUT", "Range change")
     chain.results(change, "LOST_KM2", "KEPT_KM2", "GAINED_KM2", "CHANGE_PERCENT", "CHANGE_PERCENT_NO_DISPERSAL")
     novelty = chain.step("novelty", "Find novel conditions", MODEL=ASK, **later, STUDY_AREA=ASK)

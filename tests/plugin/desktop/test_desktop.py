@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,11 +10,15 @@ from qgis.core import (
     QgsProcessingContext,
     QgsProcessingException,
     QgsProcessingFeedback,
+    QgsProcessingModelAlgorithm,
+    QgsProcessingModelChildAlgorithm,
+    QgsProcessingModelOutput,
     QgsProcessingOutputLayerDefinition,
     QgsProcessingUtils,
     QgsProject,
     QgsRasterLayer,
 )
+from qgis.core import QgsProcessingModelChildParameterSource as Wire
 from qgis.gui import QgsGui, QgsProcessingGui, QgsProcessingToolboxProxyModel
 from qgis.PyQt.QtCore import Qt, QUrl
 from qgis.PyQt.QtGui import QDesktopServices
@@ -116,9 +121,10 @@ def test_a_map_leads_to_its_own_model_and_holds_no_path(run, fit, example, proje
         assert b".sdm" not in file.read_bytes() and tmp_path.name.encode() not in file.read_bytes()
 
 
-def test_outside_its_project_a_map_finds_only_a_model_beside_it(run, fit, project, tmp_path):
+def test_outside_its_project_a_map_finds_only_a_model_beside_it(run, fit, project, tmp_path, monkeypatch):
     first, second = fit("first"), fit("second", FEATURES="l")
     project.clear()
+    monkeypatch.setattr("sdm_toolbox.algorithms.layers.models._met", {})  # as on another day
     shutil.copy(second["OUTPUT_MODEL"], tmp_path / "maps/first.sdm")
     with pytest.raises(QgsProcessingException, match="neither in its folder nor among"):
         run("threshold", INPUT=first["OUTPUT"])
@@ -246,3 +252,84 @@ def test_many_species_open_under_their_richness(run, example, tmp_path):
     layers = opened(results)
     assert next(iter(layers)) == "Richness" and len(layers) == 1 + results["SPECIES_MODELLED"] > 5
     assert layers["Avis d"].renderer().type() == "singlebandpseudocolor"
+
+
+def test_a_folder_left_empty_is_new_each_time_and_is_kept(dialog, project, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    panel = dialog("study")
+    first = panel.wrappers["OUTPUT_FOLDER"].parameterValue()
+    assert first == str(tmp_path / "SDM for QGIS/study_1")
+    Path(first).mkdir(parents=True)
+    assert panel.createProcessingParameters()["OUTPUT_FOLDER"] == str(tmp_path / "SDM for QGIS/study_2")
+    project.write(str(tmp_path / "birds.qgz"))
+    for typed, meant in (("TEMPORARY_OUTPUT", "study_1"), ("mine", "mine"), (str(tmp_path / "a/b"), "a/b")):
+        panel.setParameters({"OUTPUT_FOLDER": typed})
+        assert panel.createProcessingParameters()["OUTPUT_FOLDER"] == str(tmp_path / meant)
+
+
+def finish(qgis_app, name, **parameters):
+    """Run a tool and open its layers, as its dialog does."""
+    from processing.gui.Postprocessing import handleAlgorithmResults
+
+    algorithm, context = qgis_app.processingRegistry().createAlgorithmById(f"sdm:{name}"), QgsProcessingContext()
+    context.setProject(QgsProject.instance())
+    results, _ = algorithm.run(parameters, context, QgsProcessingFeedback(), {}, False)
+    assert handleAlgorithmResults(algorithm, context)
+    return results
+
+
+def test_names_tell_maps_apart(qgis_app, desktop, fit, example, project, tmp_path):
+    model, rasters = fit("bird")["OUTPUT_MODEL"], list(map(str, island(example)["PREDICTORS"]))
+    later = [str(example / "future/temperature.tif"), *rasters[1:]]
+    for given, file in ((rasters, ""), (later, ""), (later, ""), (later, str(tmp_path / "hot.tif"))):
+        output = QgsProcessingOutputLayerDefinition(file or "TEMPORARY_OUTPUT", project)
+        mapped = finish(qgis_app, "predict", MODEL=model, PREDICTORS=given, OUTPUT=output)["OUTPUT"]
+    output = QgsProcessingOutputLayerDefinition("TEMPORARY_OUTPUT", project)
+    assert finish(qgis_app, "threshold", INPUT=mapped, VALUE=0.25, OUTPUT=output)["THRESHOLD"] == 0.25
+    assert {layer.name() for layer in project.mapLayers().values()} == {
+        "Avis exemplaris: suitability (Maxent), today",
+        "Avis exemplaris: suitability (Maxent), other conditions",
+        "Avis exemplaris: suitability (Maxent), other conditions (2)",
+        "hot – Avis exemplaris: suitability (Maxent), other conditions",
+        "Range (at 0.25), other conditions",
+    }
+
+
+def test_a_second_folder_gets_its_own_group_and_a_rerun_does_not(qgis_app, desktop, example, project, tmp_path):
+    inputs = {"OCCURRENCES": str(example / "occurrences.csv"), "PREDICTORS": [str(example / "temperature.tif")]}
+    for folder in ("first", "second", "first", "second"):
+        finish(qgis_app, "manyspecies", **inputs, BACKGROUND_SIZE=200, OUTPUT_FOLDER=str(tmp_path / folder))
+    groups = {
+        group.name(): [Path(node.layer().source()).parent.name for node in group.findLayers()]
+        for group in project.layerTreeRoot().findGroups()
+    }
+    assert groups == {"Many species": ["first"] * 2, "Many species (2)": ["second"] * 2}
+    assert len({layer.name() for layer in project.mapLayers().values()}) == 4
+
+
+def test_a_range_needs_no_model_file_in_the_designer_or_in_batch(run, qgis_process, example, tmp_path):
+    given = island(example) | QUICK | {"PREDICTORS": list(map(str, island(example)["PREDICTORS"])), "SEED": 22}
+    steps = {
+        "thin": {"INPUT": str(given["OCCURRENCES"]), "DISTANCE_KM": 5},
+        "maxent": given | {"OCCURRENCES": Wire.fromChildOutput("thin", "OUTPUT")},
+        "threshold": {"INPUT": Wire.fromChildOutput("maxent", "OUTPUT")},
+    }
+    designed = QgsProcessingModelAlgorithm("mine")
+    for name, values in steps.items():
+        step = QgsProcessingModelChildAlgorithm(f"sdm:{name}")
+        step.setChildId(name)
+        for key, value in values.items():
+            step.addParameterSources(key, [value if isinstance(value, Wire) else Wire.fromStaticValue(value)])
+        if name == "threshold":
+            (output := QgsProcessingModelOutput("range")).setChildOutputName("OUTPUT")
+            step.setModelOutputs({"range": output})
+        designed.addChildAlgorithm(step)
+    designed.updateDestinationParameters()
+    designed.toFile(str(tmp_path / "mine.model3"))
+    (name,) = (each.name() for each in designed.destinationParameterDefinitions())
+    qgis_process(tmp_path / "mine.model3", **{name: tmp_path / "designed.tif"})
+
+    thinned = run("thin", **steps["thin"], OUTPUT=tmp_path / "thin.gpkg")["OUTPUT"]
+    run("maxent", **given | {"OCCURRENCES": thinned}, OUTPUT=tmp_path / "map.tif", OUTPUT_MODEL="")
+    run("threshold", INPUT=tmp_path / "map.tif", OUTPUT=tmp_path / "batch.tif")
+    np.testing.assert_array_equal(read_raster(tmp_path / "designed.tif"), read_raster(tmp_path / "batch.tif"))

@@ -155,8 +155,8 @@ def test_threshold_refusals(run, example, fitted, tmp_path):
         ("changed after", {"INPUT": tmp_path / "percent.tif"}),
         ("whole numbers", {"INPUT": tmp_path / "bytes.tif"}),
         ("has 2 bands", {"INPUT": bands}),
-        ("go together", {"RULE": "value"}),
-        ("go together", {"VALUE": 0.5}),
+        ("needs a number", {"RULE": "value"}),
+        ("two different", {"RULE": "tenth-percentile", "VALUE": 0.5}),
         ("give MODEL", {"MODEL": None, "INPUT": island(example)["PREDICTORS"][0]}),
     ]:
         with pytest.raises(QgsProcessingException, match=message):

@@ -1,0 +1,54 @@
+"""The date of a map: today if its rasters hold the values that the model was fitted to, whatever their names."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..core.samples import Samples
+from ..geo.grid import Window
+from ..model.classes import Coder
+
+DATE_TAG, YEAR_TAG = "SDM_DATE", "SDM_YEAR"
+TODAY, OTHER = "today", "other conditions"
+
+
+class Dating:
+    """Compares the blocks of a scan with the training values, on any thread, so that nothing is read for it."""
+
+    def __init__(self, samples: Samples | None = None, cells: Array | None = None, today: bool = False) -> None:
+        """`cells` is the (n, 2) row and column of each sample, on the grid that is scanned."""
+        self._samples, self._cells = samples, cells
+        self._seen, self._changed = today, False
+        self.named: dict[str, str] = {}  # the tags of another date, where its files say which it is
+
+    def see(self, window: Window, block: Array, coders: Mapping[int, Coder]) -> None:
+        if self._changed or self._samples is None or self._cells is None:
+            return
+        within = self._cells - (window.row, window.column)
+        rows = np.flatnonzero(((within >= 0) & (within < window.shape)).all(axis=1))
+        then = self._samples.values[rows].T
+        now = block[: len(then), within[rows, 0], within[rows, 1]]
+        known = ~np.isnan(now).any(axis=0)
+        now, then = now[:, known], then[:, known]
+        for j, coder in coders.items():
+            now[j] = coder.of_cells(now[j])
+        if known.any():
+            self._seen = True
+        if not np.allclose(now, then, rtol=1e-5, atol=0):
+            self._changed = True
+
+    def metadata(self) -> dict[str, str]:
+        """After the scan. Empty where the rasters cannot be compared, as in another region."""
+        if self._seen and not self._changed:
+            return {DATE_TAG: TODAY}
+        # Values from a table may be rounded, so they differ from those of any raster.
+        from_rasters = self._samples is not None and self._samples.cell is not None
+        return self.named or ({DATE_TAG: OTHER} if self._changed and from_rasters else {})
+
+
+def date_tags(metadata: Mapping[str, str]) -> dict[str, str]:
+    """For a map that is made from a map with this metadata."""
+    return {key: metadata[key] for key in (DATE_TAG, YEAR_TAG) if key in metadata}
