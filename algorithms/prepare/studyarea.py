@@ -39,7 +39,7 @@ class StudyArea(Algorithm):
             p.number(
                 "BUFFER_KM",
                 "Distance (km)",
-                "How far the species could have spread. If empty, about the radius of its range, but from 50 to "
+                "How far the species could have spread. If empty, about the radius of its range, usually 50 to "
                 "1,000 km. It is measured from the centres of coarse squares that hold records, so that the edge gives "
                 "no record away. With regions, a distance adds those that come this near to a record.",
                 None,

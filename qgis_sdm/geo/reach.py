@@ -16,7 +16,8 @@ from .distances import in_space
 from .grid import Grid
 from .ground import along_ground
 
-_LEAST_KM, _MOST_KM = 50, 1000  # of a distance that we choose
+_LEAST_KM, _WIDE_KM, _MOST_KM = 50, 1000, 2500  # of a distance that we choose
+_MOST_STRAYS, _STRAY = 3, 5  # a stray is this many times as far from the middle as the next place
 _LARGEST_SIDE = 400  # km; it and its halves divide the way from the equator to a pole
 _TO_POLE_KM = 10_000
 _MANY = 500  # squares, which cannot lie within a few sides of one another
@@ -50,20 +51,36 @@ def reach_km(xy: Array, on_earth: bool = True) -> float:
     places to contrast it with. A square counts once however often it was searched, so a hot spot of recording does not
     shrink the distance. The squares double until they are those of the distance that they give.
     """
-    least = _LEAST_KM
+    places, least = _without_strays(xy[first_of_each(row_keys(xy))], on_earth), _LEAST_KM
     while True:
-        km = _spread(generalised(xy, least, on_earth), on_earth)
-        if km < 2 * least or 2 * least > _MOST_KM:
-            return float(math.floor(min(max(km, least), _MOST_KM)))
+        km = _spread(_in_km(generalised(places, least, on_earth), on_earth), on_earth)
+        if km < 2 * least or square_km(least) == _LARGEST_SIDE:
+            return float(math.floor(max(km, least)))
         least *= 2
 
 
+def _in_km(xy: Array, on_earth: bool) -> Array:
+    return in_space(*xy.T) if on_earth else xy
+
+
+def _without_strays(places: Array, on_earth: bool) -> Array:
+    """A narrow range has too few squares to outvote a stray. More than a few far places are the range itself."""
+    positions = _in_km(places, on_earth)
+    away = np.linalg.norm(positions - np.median(positions, axis=0), axis=1)
+    farthest = -np.sort(-away)[: min(_MOST_STRAYS, len(places) // 8) + 1]
+    return places[away < farthest[:-1][farthest[:-1] > _STRAY * farthest[1:]].min(initial=np.inf)]
+
+
 def _spread(centres: Array, on_earth: bool) -> float:
-    """The geometric mean of the middle half of the distances. It ignores strays, yet jumps less than a median."""
-    from scipy.spatial.distance import pdist
+    """The geometric mean of the middle half of the distances, which jumps less than a median.
+
+    It passes _WIDE_KM only as far as is needed to span the gaps between the few records of a widespread species.
+    """
+    from scipy.spatial.distance import pdist, squareform
 
     if not 1 < len(centres) < _MANY:
-        return 0 if len(centres) < _MANY else math.inf
-    apart = np.sort(along_ground(_WORLD, pdist(in_space(*centres.T))) if on_earth else pdist(centres))
-    quarter = len(apart) // 4
-    return float(np.exp(np.log(np.maximum(apart[quarter : len(apart) - quarter], 1)).mean()))
+        return 0 if len(centres) < _MANY else _WIDE_KM
+    apart = np.maximum(along_ground(_WORLD, pdist(centres)) if on_earth else pdist(centres), 1)
+    quarter, gap = len(apart) // 4, np.partition(squareform(apart), 1)[:, 1].mean()
+    typical = np.exp(np.log(np.sort(apart)[quarter : len(apart) - quarter]).mean())
+    return float(min(typical, max(_WIDE_KM, 2 * gap), _MOST_KM))

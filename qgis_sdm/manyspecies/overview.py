@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +11,7 @@ import pandas as pd
 from ..core.arrays import Array
 from ..core.feedback import Feedback
 from ..geo.borders import border_lines
-from ..geo.grid import Window
-from ..review.maps import MOST_PIXELS, MapFrame
+from ..review.maps import MapFrame, map_grid
 from ..review.overview import Lattice
 from .richness import map_beside
 
@@ -32,11 +30,7 @@ class RunOverview:
         stack, lattice = map_beside(self.richness), Lattice()
         list(stack.scan(lambda window, block: lattice.add(window, *block), Feedback()))
         cells, (values,) = lattice.gathered()
-        first = cells.min(axis=0)
-        step = lattice.step * math.ceil((np.ptp(cells, axis=0).max() / lattice.step + 1) / MOST_PIXELS)
-        rows, columns = ((cells - first) // step).T
-        pixels = np.full((rows.max() + 1, columns.max() + 1), np.nan)
-        pixels[rows, columns] = values
-        grid = stack.grid.part(Window(first[0], first[1], len(pixels), pixels.shape[1]))
-        grid = replace(grid, dx=step * grid.dx, dy=step * grid.dy)
+        grid = map_grid(stack.grid, cells, lattice.step)
+        pixels = np.full(grid.whole.shape, np.nan)
+        pixels[tuple(grid.cells(stack.grid.centres(cells)).T)] = values
         return MapFrame(grid, border_lines(world_map, grid)), pixels

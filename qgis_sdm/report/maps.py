@@ -14,6 +14,7 @@ from ..core.samples import SHARED, TEST
 from ..core.wording import show
 from ..geo.crs import crs_name
 from ..review.maps import OVERRULED, MapFrame, ModelMaps
+from ..review.view import View, view_of
 from .charts import BLACK, DIVERGING, GREY, ORANGE, PALETTE, RED, colour_bar, points
 from .figures import Figure
 
@@ -35,10 +36,11 @@ def value_map(
     ticks: Sequence[str] = (),
 ) -> None:
     """A map of (rows, columns) values, with a colour bar if it has a label. NaN is left blank."""
+    frame, values, view = _in_view(ax, frame, values, ~np.isnan(values))
     image = ax.imshow(values, colours, vmin=limits[0], vmax=limits[1], extent=frame.extent)
     if label:
         colour_bar(ax, image, label, ticks)
-    _base_map(ax, frame, title)
+    _base_map(ax, frame, title, view)
 
 
 def class_map(ax: Axes, frame: MapFrame, classes: Sequence[tuple[Array, str, str]], title: str = "") -> None:
@@ -49,11 +51,23 @@ def class_map(ax: Axes, frame: MapFrame, classes: Sequence[tuple[Array, str, str
     for mask, label, colour in classes:
         pixels[mask] = to_rgba(colour)
         ax.plot([], [], "s", markersize=7, color=colour, label=label)
-    ax.imshow(pixels, extent=frame.extent)
-    _base_map(ax, frame, title)
+    frame, pixels, view = _in_view(ax, frame, pixels, pixels[..., 3] > 0)
+    ax.imshow(np.nan_to_num(pixels, copy=False), extent=frame.extent)
+    _base_map(ax, frame, title, view)
 
 
-def _base_map(ax: Axes, frame: MapFrame, title: str) -> None:
+def _in_view(ax: Axes, frame: MapFrame, pixels: Array, land: Array) -> tuple[MapFrame, Array, View | None]:
+    """If the land needs a view of its own, move the map there, with the points and lines that are drawn already."""
+    if not (view := view_of(frame.grid, land, frame.size_km[0])):
+        return frame, pixels, None
+    for line in ax.lines:
+        line.set_data(*view.points(np.asarray(line.get_xydata())).T)
+    for dots in ax.collections:
+        dots.set_offsets(view.points(np.asarray(dots.get_offsets())))
+    return MapFrame(view.grid, view.points(frame.borders)), view.pixels(pixels), view
+
+
+def _base_map(ax: Axes, frame: MapFrame, title: str, view: View | None) -> None:
     """Borders, a scale bar and coordinates. A map with a title is one of several small ones, and has no coordinates."""
     from matplotlib.patheffects import withStroke
 
@@ -66,6 +80,9 @@ def _base_map(ax: Axes, frame: MapFrame, title: str) -> None:
     ax.locator_params(nbins=5)
     if title:
         ax.set(xticks=[], yticks=[])
+    elif view:
+        lon, lat = map(show, view.centre)
+        ax.set(xticks=[], yticks=[], xlabel=f"Equal-area view, centred on longitude {lon}°, latitude {lat}°")
     elif frame.grid.geographic:
         ax.set(xlabel="Longitude (°)", ylabel="Latitude (°)")
         ax.xaxis.set_major_formatter(lambda east, _: show(east - 360 * (east > 180) + 360 * (east < -180), ".7g"))
@@ -94,7 +111,7 @@ def map_figures(maps: ModelMaps, mapped_folds: bool, probability: bool = False) 
         caption += " No rasters were given, so each square is the mean at the model's own points in it."
     if len(frame.borders):
         caption += " Coasts and borders are approximate (Natural Earth)."
-    if grid.crs:
+    if grid.crs and not view_of(grid, ~np.isnan(maps.suitability), frame.size_km[0]):
         caption += f" Coordinates: {crs_name(grid.crs)}"
         caption += "; the scale bar holds at the middle latitude." if grid.geographic else "."
     panels: list[Callable[[Axes], None]]
@@ -131,13 +148,16 @@ def map_figures(maps: ModelMaps, mapped_folds: bool, probability: bool = False) 
 
 
 def _suitability(ax: Axes, maps: ModelMaps) -> None:
-    if maps.projected is not None:
-        beyond = np.where(np.isnan(maps.suitability), np.nan, maps.projected)
-        ax.contour(beyond, [0.5], colors=ORANGE, linewidths=1.2, extent=maps.frame.extent, origin="upper")
-        ax.plot([], [], color=ORANGE, label="Edge of the area of the fit")
+    frame, land = maps.frame, ~np.isnan(maps.suitability)
     if maps.records is not None:
         points(ax, maps.records[:, 0], maps.records[:, 1], "Records", RED, size=3.8)
-    value_map(ax, maps.frame, maps.suitability)
+    value_map(ax, frame, maps.suitability)
+    if maps.projected is not None:
+        beyond = np.where(land, maps.projected, np.nan)
+        if view := view_of(frame.grid, land, frame.size_km[0]):
+            frame, beyond = MapFrame(view.grid), view.pixels(beyond)
+        ax.contour(beyond, [0.5], colors=ORANGE, linewidths=1.2, extent=frame.extent, origin="upper")
+        ax.plot([], [], color=ORANGE, label="Edge of the area of the fit")
 
 
 def _offset(ax: Axes, frame: MapFrame, shares: Array, title: str) -> None:

@@ -25,7 +25,7 @@ from ..model.training import Estimator
 from ..offsets.rates import open_offsets, product_at
 from ..rasters.sites import on_grid
 from .coverage import beyond_points
-from .overview import MapSummary, Overview, Ranges
+from .overview import MapSummary, Ranges
 
 _PLACE_BLOCKS = 20
 MOST_PIXELS = 900  # along a side
@@ -123,7 +123,7 @@ def raster_maps(summary: MapSummary, bias: tuple[RasterSource, ...], feedback: F
     tags, source = projection.prior.tags(model, "suitability"), projection.stack.grid
     efforts, offsets = open_offsets("bias", bias, source, feedback)
     overview = summary.overview(feedback.part(0, 0.9))
-    rasterizer = _Rasterizer(_map_grid(source, overview), source.centres(overview.cells))
+    rasterizer = _Rasterizer(map_grid(source, overview.cells, overview.step), source.centres(overview.cells))
     area, ranges = source.areas(*overview.cells.T), overview.ranges
     maps = _rasterized(rasterizer, overview.score, tags.scaling, summary.thresholds, overview.prior, area)
     samples = model.require_samples("a report")
@@ -174,7 +174,7 @@ def place_maps(estimator: Estimator, maps: ModelMaps, show_records: bool) -> dic
     surfaces = {"records": next(iter(from_records), None), "surveys": estimator.place if surveyed else None}
     land = ~np.isnan(maps.suitability)
     # A lone record makes a spot, so the picture is in coarse blocks unless the records may be shown.
-    block = 1 if show_records else -(-max(land.shape) // _PLACE_BLOCKS)
+    block = 1 if show_records else -(-max(len(land), land.any(axis=0).sum()) // _PLACE_BLOCKS)
     centres = Locations(grid.centres(np.argwhere(land) // block * block + block // 2), grid.crs)
     found = {source: np.full(land.shape, np.nan) for source, surface in surfaces.items() if surface}
     for source, values in found.items():
@@ -182,10 +182,12 @@ def place_maps(estimator: Estimator, maps: ModelMaps, show_records: bool) -> dic
     return found
 
 
-def _map_grid(grid: Grid, overview: Overview) -> Grid:
-    """A grid that just holds the valid cells. Each pixel is a whole number of lattice steps wide and high."""
-    first, span = overview.cells.min(axis=0), np.ptp(overview.cells, axis=0)
-    size = overview.step * math.ceil((span.max() / overview.step + 1) / MOST_PIXELS)
+def map_grid(grid: Grid, cells: Array, step: int) -> Grid:
+    """A grid that just holds a lattice's (n, 2) cells. Each pixel is a whole number of its steps wide and high."""
+    first, span = cells.min(axis=0), np.ptp(cells, axis=0)
+    # Land on both sides of the date line spans the world, but only the columns that hold some are shown.
+    shown = max(span[0] / step + 1, np.count_nonzero(np.bincount(cells[:, 1])))
+    size = step * math.ceil(max(shown, math.sqrt(np.prod(span / step + 1))) / MOST_PIXELS)
     left, top = grid.left + first[1] * grid.dx, grid.top - first[0] * grid.dy
     rows, columns = (span // size + 1).tolist()
     return Grid(left, top, size * grid.dx, size * grid.dy, rows, columns, grid.crs)

@@ -72,3 +72,19 @@ def test_one_record_in_200_seldom_moves_the_area_and_their_order_never_does():
 def test_a_plane_gets_the_distance_that_the_globe_does():
     records = disc(np.random.default_rng(0), 200, 3)
     assert reach_km(111 * records, on_earth=False) == pytest.approx(reach_km(records), rel=0.05)
+
+
+@pytest.mark.parametrize(("count", "strays"), [(8, 1), (12, 1), (40, 3)])
+def test_strays_do_not_widen_the_reach_of_a_narrow_range(count, strays):
+    random = np.random.default_rng(count)
+    records = np.add((47, -21), disc(random, count, 0.2))
+    assert reach_km(np.r_[records, random.uniform((44, -16), (50, -12), (strays, 2))]) == reach_km(records) == 50
+
+
+def test_a_few_records_reach_most_of_a_wide_range():
+    random, found = np.random.default_rng(0), []
+    for _ in range(20):
+        records, others = disc(random, 8, 20), disc(random, 200, 20)
+        km = reach_km(records)
+        found.append(111 * np.linalg.norm(others[:, None] - generalised(records, km), axis=2).min(axis=1) < km)
+    assert np.mean(found) > 0.9
