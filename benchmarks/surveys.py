@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from harness import landscape, table, timed
 from known_truth import Landscape
+from virtual_surveys import survey_sites
 
 import qgis_sdm
 from qgis_sdm.core.feedback import Feedback
@@ -18,18 +19,18 @@ from qgis_sdm.geo.locations import Locations
 from qgis_sdm.model.standard_error import StandardError
 
 warnings.simplefilter("ignore")
-SITES = (50, 200, 1000)
+DESIGNS = ((50, 0), (200, 0), (1000, 0), (200, 1), (200, 3), (200, 8), (1000, 5))  # sites, and clusters; 0 for random
 
 
-def surveyed(model, land, chance, count, rng):
-    cells = rng.choice(len(chance), count)
+def surveyed(model, land, chance, count, rng, clusters=0):
+    cells = survey_sites(land, count, clusters, rng)
     surveys = pd.DataFrame(land.xy[cells], columns=["x", "y"]).assign(presence=1 * (rng.random(count) < chance[cells]))
     return qgis_sdm.add_surveys(model, surveys, predictors=land.paths, points_crs=land.crs)
 
 
 def truth(lands):
     """Effort falls twentyfold across the map, and no model is told of it."""
-    found = {(name, count): [] for name in lands for count in SITES}
+    found = {(name, *design): [] for name in lands for design in DESIGNS}
     for name, land in lands.items():
         for seed in range(8):
             species = land.species(seed, share=(0.1, 0.3)[seed % 2], sharp=False, skewed=seed % 4 > 1)
@@ -38,18 +39,25 @@ def truth(lands):
             records = land.fit(rng.choice(len(rate), 300, p=rate / rate.sum()), method="auto", validation="none")
             cells = rng.choice(len(chance), 5000)
             values, at, true = land.values[cells], Locations(land.xy[cells], land.crs), chance[cells]
-            for count in SITES:
-                model = surveyed(records, land, chance, count, rng)
+            for count, clusters in DESIGNS:
+                model = surveyed(records, land, chance, count, rng, clusters)
                 score = model.estimator.score(values, at=at)
                 mapped = model.estimator.scaling.apply(score)
                 error = StandardError(model, False, Feedback())(values, None, score, True, Feedback(), at)
                 gap, matters = mapped - true, (true > 0.1) | (mapped > 0.1)
                 covered = np.abs(gap) <= 2 * error
-                found[name, count].append(
-                    [abs(gap.mean()), np.abs(gap).mean(), covered.mean(), covered[matters].mean()]
+                found[name, count, clusters].append(
+                    [
+                        abs(gap.mean()),
+                        np.abs(gap).mean(),
+                        covered.mean(),
+                        covered[matters].mean(),
+                        error[matters].mean(),
+                    ]
                 )
     rows = [[*key, *(f"{value:.3f}" for value in np.mean(each, axis=0))] for key, each in found.items()]
-    table(["landscape", "sites", "error of the mean", "error in a cell", "coverage", "coverage over 0.1"], rows)
+    errors = ["error of the mean", "error in a cell", "coverage", "coverage over 0.1", "standard error over 0.1"]
+    table(["landscape", "sites", "clusters", *errors], rows)
 
 
 def speed(land, records):

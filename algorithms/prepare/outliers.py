@@ -43,7 +43,8 @@ class Outliers(Algorithm):
                     "ISOLATED_ONLY",
                     "Flag only isolated records",
                     "An outlier must also be far from the other records on the ground. This spares most true records "
-                    "at the edge of the niche, but misses errors that come in groups.",
+                    "at the edge of the niche, but misses errors that come in groups. The test is repeated until the "
+                    "kept records all pass it.",
                 )
             ),
             *pool_species("For synonyms. Otherwise records of several species are refused."),

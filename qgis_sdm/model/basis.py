@@ -23,6 +23,7 @@ CENTRES, KNOTS = 200, 300
 RUN = 1024  # rows whose features fit the cache
 _MARGIN, _NODES = 1.0, 144
 _JITTER = 1e-3
+_FAR_VARIANCE, _FAR_POWER = 3.0, 6  # chosen on virtual species, so that ± 2 standard errors hold the truth
 
 
 def inverse_root(matrix: Array) -> Array:
@@ -63,6 +64,17 @@ class Basis:
             near = self._nearness(np.where(held, positions, 0)) - self._usual_nearness
             features.append(matmul(near * held, self._ground))
         return np.hstack(features)
+
+    def unsurveyed_variance(self, features: Array) -> Array | float:
+        """(n,) the variance of s that these features lack: they vanish far from the sites, where s is least known.
+
+        The share of s that the knots leave unexplained is near 1 there. Its power leaves out gaps between sites.
+        """
+        if self.mesh is None:
+            return 0.0
+        own = features[:, self.size_without_place :]
+        explained = np.square(own + self._usual_nearness @ self._ground).sum(axis=1) * own.any(axis=1)
+        return _FAR_VARIANCE * (1 - explained).clip(0) ** _FAR_POWER
 
     def process(self, coefficients: Array) -> ProcessFit:
         """a + g."""

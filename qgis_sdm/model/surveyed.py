@@ -110,8 +110,9 @@ class Surveyed(Composite):
             log_rate, used, spread = self.log_rate(own, prior, at), self._used(own), np.empty(len(own))
             for start in range(0, len(own), RUN):
                 run = slice(start, start + RUN)
-                _, features = self._with_records(log_rate[run], self.basis.features(used[run], at and at[run]))
-                spread[run] = np.linalg.norm(matmul(features, root), axis=1)
+                features = self.basis.features(used[run], at and at[run])
+                fitted = np.square(matmul(self._with_records(log_rate[run], features)[1], root)).sum(axis=1)
+                spread[run] = np.sqrt(fitted + self.basis.unsurveyed_variance(features))
             return (logistic(score + 2 * spread) - logistic(score - 2 * spread)) / 4
 
         return error

@@ -26,6 +26,7 @@ from ..tables.frames import with_results
 from ..tables.points import Points, binomial, read_points, species_names
 
 ISOLATION = 4  # times the usual distance to a second neighbour; a second, as errors can come in pairs
+PAIR_BEYOND = 2  # SDs outside the others' range, in some predictor; a pair that is less odd is mostly a true population
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +43,7 @@ class Screening:
     probabilities: Array
     level: float
     found: Outliers
-    spared: Array  # near other records, where only isolated ones count
+    spared: Array  # near other records or a plausible pair, where only isolated ones count
 
     @property
     def flagged(self) -> Array:
@@ -116,13 +117,25 @@ def screen(
     _, first, same = np.unique(keys, return_index=True, return_inverse=True)
     if len(first) < len(rows):
         feedback.note(f"The {len(rows):,} records lie in {len(first):,} cells. Each cell counts once.")
-    found = find_outliers(values[first], variables, settings, inputs.seed, feedback)
-    names = tuple(variables[j].name for j in found.columns)
-    distances, probabilities = found.squared_distances[same], found.probabilities[same]
-    spared = np.zeros(len(first), bool)
+
+    def test(sites: Array) -> Outliers:
+        return find_outliers(values[first[sites]], variables, settings, inputs.seed, feedback)
+
+    left = np.arange(len(first))
+    found, spared = test(left), np.zeros(len(first), bool)
+    distances, probabilities = found.squared_distances.copy(), found.probabilities.copy()
     if isolated_only and grid and sites.cell is not None:
-        spared = ~isolated(places(grid, *sites.cell[rows[first]].T))
         feedback.note("Only records that are also far from the others on the ground count as outliers.")
+        positions = places(grid, *sites.cell[rows[first]].T)
+        # One error hides a lesser one, so the test is repeated until the records that it keeps would all pass it.
+        while True:
+            odd = probabilities[left] > level
+            spared[left] = ~_strays(positions[left], values[first[left]][:, found.columns], odd)
+            if spared[left].all() or len(left := left[spared[left]]) < len(found.columns) + 2:
+                break
+            found = test(left)
+            distances[left], probabilities[left] = found.squared_distances, found.probabilities
+    names = tuple(variables[j].name for j in found.columns)
     screening = Screening(
         points,
         crs,
@@ -130,8 +143,8 @@ def screen(
         rows,
         names,
         values[:, found.columns],
-        distances,
-        probabilities,
+        distances[same],
+        probabilities[same],
         level,
         found,
         spared[same],
@@ -147,12 +160,20 @@ def screen(
     return screening
 
 
-def isolated(positions: Array) -> Array:
-    """Which of some distinct places are far from the others. The true edge of a niche mostly has neighbours."""
+def isolated(positions: Array, neighbour: int = 2) -> Array:
+    """Which of some distinct places are far from this nearest neighbour. The true edge of a niche mostly has some."""
     from scipy.spatial import KDTree
 
-    second = KDTree(positions).query(positions, 3)[0][:, 2]
-    return second > ISOLATION * np.median(second)
+    distances = KDTree(positions).query(positions, 3)[0]
+    return distances[:, neighbour] > ISOLATION * np.median(distances[:, 2])
+
+
+def _strays(positions: Array, values: Array, odd: Array) -> Array:
+    """Which of the sites in `odd` conditions lie alone, or in a pair whose conditions are far beyond the others'."""
+    suspect = odd & isolated(positions)
+    rest = values[~suspect]
+    beyond = np.maximum(values - rest.max(axis=0), rest.min(axis=0) - values) > PAIR_BEYOND * rest.std(axis=0)
+    return suspect & (isolated(positions, 1) | beyond.any(axis=1))
 
 
 def require_one_species(points: Points, harm: str) -> None:

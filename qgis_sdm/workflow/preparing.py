@@ -13,6 +13,7 @@ from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.history import Step
 from ..core.ledger import RecordCount
+from ..core.reasons import Reason
 from ..core.sources import PointSource, PolygonSource
 from ..geo.crs import WGS84, same_crs, spatial_reference
 from ..methods.mahalanobis import MAHALANOBIS
@@ -31,7 +32,6 @@ from .plan import AREA, LEFT_OUT, RECORDS, Layer, Work
 
 READING = "PRESENCE_FIELD KEEP_DOUBTFUL"  # the parameters that still matter once the records are a layer
 RASTERS = "PREDICTORS NAMES CATEGORICAL"
-OUTLIER = "environmental outlier"
 # A robust covariance takes the sound edge of a niche for errors too.
 OUTLIER_TEST: dict[str, Any] = {"COVARIANCE": "sample", "LEVEL": 0.999, "ISOLATED_ONLY": True}
 _MOST_OUTLIERS = 0.1  # of the records; more are a population, not errors
@@ -73,8 +73,8 @@ def remove_outliers(work: Work, points: Points, feedback: Feedback) -> None:
         work.done["Outliers"] = f"Not tested. {error}"
         return
     reason = found.reason.copy()
-    reason[found.rows[found.flagged]] = OUTLIER
-    if (count := (reason[inside] == OUTLIER).sum()) > _MOST_OUTLIERS * inside.sum():
+    reason[found.rows[found.flagged]] = Reason.OUTLIER
+    if (count := (reason[inside] == Reason.OUTLIER).sum()) > _MOST_OUTLIERS * inside.sum():
         feedback.warn(
             f"{count:,} of {inside.sum():,} records are in conditions far from those of the rest. So many may be a "
             "population of their own, so they were kept. Look at them with sdm:outliers."
@@ -85,6 +85,11 @@ def remove_outliers(work: Work, points: Points, feedback: Feedback) -> None:
         feedback.warn(
             f"Records were left out because both their places and their conditions are far from the rest ({count:,}). "
             f"Look at them in {LEFT_OUT}. If they are right, set KEEP_DOUBTFUL."
+        )
+    if (unusable := RecordCount.of("records", "", found.reason)).dropped:
+        feedback.warn(
+            f"{unusable.read - unusable.used:,} of {unusable.read:,} records cannot be matched to the predictors "
+            f"({_listed(unusable)}), so the model leaves them out. They are in {LEFT_OUT}."
         )
     merged = points.reason.copy()
     merged[points.reason == ""] = reason
@@ -138,6 +143,9 @@ def _counts(reason: Array) -> dict[str, Any]:
 
 
 def _outcome(reason: Array) -> str:
-    counts = _counts(reason)
-    dropped = "; ".join(f"{why}: {count:,}" for why, count in counts["DROPPED"].items())
-    return f"Kept {counts['KEPT']:,} (left out, {dropped})." if dropped else "All were kept."
+    count = RecordCount.of("records", "", reason)
+    return f"Kept {count.used:,} (left out, {_listed(count)})." if count.dropped else "All were kept."
+
+
+def _listed(count: RecordCount) -> str:
+    return "; ".join(f"{why}: {number:,}" for why, number in count.dropped.items())

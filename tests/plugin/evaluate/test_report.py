@@ -134,8 +134,8 @@ def test_the_map_has_qgis_coasts(north):
 def test_figures_are_written_without_a_report(run, north, tmp_path, kind, start):
     run("report", MODEL=north[1]["OUTPUT_MODEL"], OUTPUT_FIGURES=tmp_path, **({"FIGURE_FORMAT": kind} if kind else {}))
     names = {"suitability", "range", "roc", "response_curves", "importance"}
-    assert {path.name for path in tmp_path.iterdir()} == {f"{name}.{kind or 'pdf'}" for name in names}
-    assert all(path.read_bytes().startswith(start) for path in tmp_path.iterdir())
+    assert {path.name for path in tmp_path.glob("[!.]*")} == {f"{name}.{kind or 'pdf'}" for name in names}
+    assert all(path.read_bytes().startswith(start) for path in tmp_path.glob("[!.]*"))
     if kind == "png":
         assert imread(tmp_path / "importance.png").shape[1] == 7 * 300
 
