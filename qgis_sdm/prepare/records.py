@@ -20,8 +20,8 @@ from ..rasters.predictors import open_predictors
 from ..rasters.regions import region_stack
 from ..rasters.sites import DUPLICATE, Sites, given_crs, sites_on
 from ..rasters.stack import Stack
-from ..tables.numerals import distinct_texts, tidy
-from ..tables.points import SPECIES_COLUMNS, Points, binomial, read_points, species_names
+from ..tables.points import Points, read_points, species_names
+from ..tables.species import species_in, species_key
 from .limits import Limits, apply_limits
 
 
@@ -118,10 +118,7 @@ def samples_with_data(species: Array | str, xy: Array, values: dict[str, Array])
 def _row_species(points: Points) -> Array:
     """Each row's species name. Where it has none, the input's stands in."""
     stand_in = points.name.rpartition(".")[0] or points.name
-    if (column := points.find(SPECIES_COLUMNS)) is None:
-        return np.full(len(points.x), stand_in, object)
-    codes, texts = distinct_texts(points.table[column])
-    return np.array([tidy(text) or stand_in for text in texts], object)[codes]
+    return np.array([name or stand_in for name in points.species.spellings], object)[points.species.codes]
 
 
 def _read_records(source: PointSource, feedback: Feedback) -> Points:
@@ -154,13 +151,18 @@ def _species_codes(points: Points, species: str | None, pool: bool, feedback: Fe
     """Each row's species. Thinned together, a common species would crowd out the records of a rare one."""
     if species and pool:
         raise SdmError("POOL_SPECIES thins all records together; turn it off, or leave SPECIES_FIELD empty.")
-    count = len(set(map(binomial, species_names(points))))
-    if not species and (pool or count < 2):
+    if species:
+        return species_in(points.table, str(points.column(species).name)).numbers(ranks=True)
+    names = sorted(set(map(species_key, species_names(points))))
+    if pool or len(names) < 2:
         return np.zeros(len(points.x), int)
-    if not species:
-        feedback.info(f"Each of the {count:,} species is thinned by itself. POOL_SPECIES would thin them together.")
-    codes, texts = distinct_texts(points.column(species or points.find(SPECIES_COLUMNS) or ""))
-    return np.unique([tidy(text) if species else binomial(tidy(text)) for text in texts], return_inverse=True)[1][codes]
+    if points.species.guessed:
+        raise SdmError(
+            f"{points.name}: column “{points.species.column}” may name {len(names):,} species, or something else. To "
+            "thin each by itself, set SPECIES_FIELD to it; to thin all records together, set POOL_SPECIES."
+        )
+    feedback.info(f"Each of the {len(names):,} species is thinned by itself. POOL_SPECIES would thin them together.")
+    return points.species.numbers()
 
 
 def with_reasons(points: Points, reason: Array, feedback: Feedback) -> Points:

@@ -12,6 +12,7 @@ from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.history import Step
 from ..core.ledger import RecordCount
+from ..core.reasons import Reason
 from ..core.samples import SHARED, UNSEEN, Samples, Variable
 from ..core.sources import PointSource
 from ..core.storing import stored
@@ -174,7 +175,7 @@ def _start(records: Member, surveys: Samples, landscape: Samples, shared: Shared
 def _samples(
     prediction: Prediction, values: Array, sites: Sites, results: Results, feedback: Feedback
 ) -> tuple[Samples, Priors, RecordCount]:
-    model, sites = prediction.model, sites.take(results.rows).dropping(np.isnan(results.found), "no result")
+    model, sites = prediction.model, sites.take(results.rows).dropping(np.isnan(results.found), Reason.NO_RESULT)
     count = RecordCount.of(SURVEYS, sites.name, sites.reason)
     if not MIN_SITES <= count.used <= MAX_SITES:
         raise SdmError(f"From {MIN_SITES} to {MAX_SITES:,} surveyed sites can be added to a model. {count}.")

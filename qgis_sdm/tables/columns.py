@@ -34,6 +34,10 @@ def columns_named(table: pd.DataFrame, keys: Iterable[str], cut: bool = False) -
     return list(dict.fromkeys(found))
 
 
+def filled_columns(table: pd.DataFrame, keys: Iterable[str]) -> list[str]:
+    return [name for name in columns_named(table, keys) if table[name].notna().any()]
+
+
 def by_text(column: pd.Series, read: Callable[[str], object]) -> Array:
     """`read` applied to each cell, but called only once for each distinct text."""
     codes, texts = distinct_texts(column)
@@ -45,6 +49,6 @@ def plain(text: object) -> str:
     return tidy(text).lower().removesuffix(".0")
 
 
-def some_cells(column: pd.Series) -> list[str]:
+def some_cells(column: pd.Series, spelling: Callable[[object], str] = plain) -> list[str]:
     """The distinct texts of rows from all through the column: a quick look at what kind it is."""
-    return [plain(cell) for cell in column.iloc[:: 1 + len(column) // SAMPLE_ROWS].dropna().unique()]
+    return [spelling(cell) for cell in column.iloc[:: 1 + len(column) // SAMPLE_ROWS].dropna().unique()]

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..core.arrays import Array
+from ..core.feedback import Feedback
 from . import vocabulary as known
 from .columns import by_text, columns_named, plain
 from .numerals import parse_numbers
@@ -30,7 +31,8 @@ def flagged(table: pd.DataFrame, flags: Iterable[Flag]) -> Iterator[tuple[Flag, 
 
 
 def has_iucn_codes(table: pd.DataFrame) -> bool:
-    return any(flagged(table, known.IUCN_SIGNS))
+    """Whether its column `presence` holds them. They have no 0, which is a survey's."""
+    return any(flagged(table, known.IUCN_SIGNS)) and not any(flagged(table, known.RANGE_FLAGS[:1]))
 
 
 def not_native(table: pd.DataFrame) -> Array:
@@ -46,7 +48,7 @@ def _matcher(pattern: str) -> Callable[[str], bool]:
     return lambda text: compiled.fullmatch(plain(text)) is not None
 
 
-def obscuring(table: pd.DataFrame, decimal: str) -> Array | None:
+def obscuring(table: pd.DataFrame, table_name: str, decimal: str, feedback: Feedback) -> Array | None:
     """The metres by which each row's source moved it to hide the place; 0 for most. None if it moved none."""
     metres = np.zeros(len(table))
     for flag, name, rows in flagged(table, known.OBSCURED):
@@ -58,6 +60,12 @@ def obscuring(table: pd.DataFrame, decimal: str) -> Array | None:
             rows &= (stated >= flag.uncertainty[0]) & (stated <= flag.uncertainty[1])
         far = flag.metres or by_text(table[name][rows], _distance)
         metres[rows] = np.where(far > 0, far, np.where(stated[rows] > 0, stated[rows], known.USUAL_OBSCURING_M))
+    for _, name, rows in flagged(table, [known.REMARK]):
+        if (rows := rows & (metres == 0)).any():
+            feedback.warn(
+                f"{table_name}: {rows.sum():,} rows have a remark in column “{name}”, such as "
+                f"“{str(table[name][rows].iloc[0])[:80]}”. Their places were taken as they stand."
+            )
     return metres if metres.any() else None
 
 

@@ -20,9 +20,10 @@ from ..geo.borders import COUNTRIES, PROVINCES
 from ..geo.countries import NO_STATE, Countries, countries_in
 from ..geo.crs import in_wgs84, is_geographic
 from ..geo.distances import chord, in_space
-from .columns import columns_named
+from .columns import filled_columns
 from .numerals import MISSING, distinct_texts, tidy
-from .vocabulary import ANTARCTIC_CLAIMANTS, COUNTRY_COLUMNS, SPECIES_COLUMNS
+from .species import species_in
+from .vocabulary import ANTARCTIC_CLAIMANTS, COUNTRY_COLUMNS
 
 if TYPE_CHECKING:
     from scipy.spatial import KDTree
@@ -65,8 +66,7 @@ def misplaced(
 
     unchecked = np.ones(len(rows), bool)
     if world_map and os.path.isfile(world_map):
-        countries, species = countries_in(world_map), _filled(table, SPECIES_COLUMNS)
-        taxa = distinct_texts(table[species[0]])[0][rows] + 1 if species else np.zeros(len(rows), int)
+        countries, taxa = countries_in(world_map), species_in(table).numbers()[rows]
         stated = _stated(name, table, rows, countries, feedback)
         outside, slip = _outside(lonlat, stated, taxa, zero, countries)
         if _rows_are_to_blame(name, outside, slip, (stated != NO_STATE).sum(), feedback):
@@ -90,11 +90,7 @@ def misplaced(
 
 
 def country_columns(table: pd.DataFrame) -> list[str]:
-    return _filled(table, COUNTRY_COLUMNS)
-
-
-def _filled(table: pd.DataFrame, keys: tuple[str, ...]) -> list[str]:
-    return [name for name in columns_named(table, keys) if table[name].notna().any()]
+    return filled_columns(table, COUNTRY_COLUMNS)
 
 
 def _stated(name: str, table: pd.DataFrame, rows: Array, countries: Countries, feedback: Feedback) -> Array:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -18,7 +19,7 @@ from ..core.sources import PointSource
 from ..core.wording import first_few
 from ..geo.crs import WGS84, fits_degrees, is_geographic
 from . import vocabulary as known
-from .columns import is_named
+from .columns import is_named, plain
 from .coordinates import (
     axis_of,
     coordinate_pairs,
@@ -32,14 +33,14 @@ from .files import read_table
 from .flags import flagged, has_iucn_codes, obscuring
 from .misplaced import country_columns, misplaced
 from .numerals import MISSING, Numbers, decimal_mark, distinct_texts, parse_numbers, tidy, with_numbers
-from .status import found_marks, given_marks
-from .vocabulary import SPECIES_COLUMNS as SPECIES_COLUMNS
+from .species import Species, species_in
+from .species import binomial as binomial
+from .status import found_marks
 from .zones import by_row
 
 Role = Literal["presence", "absence", "background", "site"]
 
 NO_DATA = -9999.0  # Java Maxent's
-_BINOMIAL = re.compile(r"([A-Za-z]+ [a-z-]{3,})( .*)?")  # a genus and an epithet, then any author or lower rank
 _TOTAL = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
 _MEASUREMENT = re.compile(r"[<>~≈(]? ?[+-]?(\d+[.,]\d+ ?[^\d]{0,6}|\d+( [^\d]{1,5}|%|°C?|\)|-))")
 
@@ -58,6 +59,10 @@ class Points:
     decimal: str = ""  # the table's decimal mark, where it shows one
     obscured_m: Array | None = None  # (n,) how far each row's source moved it to hide the place; 0 for most
     keep_doubtful: bool = False
+
+    @cached_property
+    def species(self) -> Species:
+        return species_in(self.table)
 
     def take(self, rows: Array) -> Points:
         """The rows with these numbers."""
@@ -150,35 +155,28 @@ def read_points(
     feedback.check()
     if role == "site":
         return points
-    if role != "background":
-        _drop_marked(points, source, "absent" if role == "presence" else "present", located, feedback)
+    surveyed = role == "background" or _drop_marked(points, source, role, located, feedback)
     if not source.keep_doubtful:
+        if role == "presence" and not surveyed:  # an absence cannot be planted
+            _ask_if_planted(points, source.used_fields)
         _drop_flagged(points, known.FLAGS if any_basis else known.BASIS_FLAGS + known.FLAGS, feedback)
         if check_places or country_columns(points.table):
             _drop_misplaced(points, source.world_map, feedback)
     exact = is_named(source.x_field, known.TRUE_COORDINATES_NAME)
-    obscured_m = None if exact else obscuring(points.table, points.decimal)
+    obscured_m = None if exact else obscuring(points.table, points.name, points.decimal, feedback)
     return replace(points, obscured_m=obscured_m, keep_doubtful=source.keep_doubtful)
 
 
 def species_names(points: Points) -> list[str]:
-    """The distinct names that the usable rows have in the usual species column."""
-    if (column := points.find(SPECIES_COLUMNS)) is None:
-        return []
-    _, texts = distinct_texts(points.table[column][points.reason == ""])
-    return sorted({name for name in map(tidy, texts) if name.lower() not in MISSING})
-
-
-def binomial(name: str) -> str:
-    """The species that a name belongs to: without its author, subspecies or variety."""
-    return found[1].capitalize() if (found := _BINOMIAL.fullmatch(name)) else name
+    """The distinct spellings of species in the usable rows."""
+    return points.species.names(points.reason == "")
 
 
 def pooled_name(points: Points, feedback: Feedback) -> str:
     """What to call points that are taken as one species, with a warning if they name several."""
     names = species_names(points)
     if len(names) > 1:
-        listed = ", ".join(names[:20]) + (f" and {len(names) - 20:,} more" if len(names) > 20 else "")
+        listed = first_few(names, 20)
         feedback.warn(f"The occurrences have {len(names):,} species names, which were pooled as one species: {listed}.")
     species = set(map(binomial, names))
     return names[0] if len(names) == 1 else species.pop() if len(species) == 1 else points.name
@@ -317,25 +315,30 @@ def _in_one_crs(points: Points, feedback: Feedback, located: bool) -> Points:
     return replace(points, x=xy[:, 0].copy(), y=xy[:, 1].copy(), crs=crs)
 
 
-def _drop_marked(points: Points, source: PointSource, status: str, located: bool, feedback: Feedback) -> None:
-    field = tidy(source.presence_field or "")
-    if field.lower() == "none":
-        return
-    name, _, present = (field, "", "") if points.find([name_key(field)]) else field.partition("=")
-    # PRESENCE_FIELD describes the occurrences. A table of absences need not have that column.
-    if field and (status == "absent" or points.find([name_key(name)])):
-        columns = [given_marks(points.column(name.strip()), present, points.name)]
-    else:
-        columns = found_marks(points.table, points.name, not located, source.used_fields, feedback)
-    for marks in columns:
-        if (rows := marks.rows(status)).any():
-            feedback.note(
-                f"{points.name}: column “{marks.column}” was taken to say which rows are presences and which absences."
+def _drop_marked(points: Points, source: PointSource, role: Role, located: bool, feedback: Feedback) -> bool:
+    """Returns whether the table says where the species was found."""
+    field = source.presence_field or ""
+    if role == "absence" and plain(field) != "none" and not points.find(map(name_key, re.split("[,=]", field))):
+        source = replace(source, presence_field=None)  # it describes the occurrences, and absences need not have it
+    marks = found_marks(points, source, not located, feedback)
+    if marks and (rows := marks.found == (role == "absence")).any():
+        feedback.note(
+            f"{points.name}: column “{marks.column}” was taken to say which rows are presences and which absences."
+        )
+        recorded = name_key(marks.column) == "occurrencestatus"
+        absent = Reason.RECORDED_ABSENT if recorded else Reason.MARKED_ABSENT
+        present = Reason.RECORDED_PRESENT if recorded else Reason.MARKED_PRESENT
+        points.reason[rows] = present if role == "absence" else absent
+    return marks is not None
+
+
+def _ask_if_planted(points: Points, used: tuple[str, ...]) -> None:
+    for _, column, rows in flagged(points.table, [known.CULTIVATED]):
+        if name_key(column) not in map(name_key, used) and (count := (points.reason[rows] == "").sum()):
+            raise SdmError(
+                f"{points.name}: column “{column}” may say that {count:,} records were planted, or may describe the "
+                "land. To leave them out, rename it “captive_cultivated”; to keep them, set KEEP_DOUBTFUL."
             )
-            recorded = name_key(marks.column) == "occurrencestatus"
-            absent = Reason.RECORDED_ABSENT if recorded else Reason.MARKED_ABSENT
-            present = Reason.RECORDED_PRESENT if recorded else Reason.MARKED_PRESENT
-            points.reason[rows] = absent if status == "absent" else present
 
 
 def _drop_flagged(points: Points, flags: tuple[known.Flag, ...], feedback: Feedback) -> None:

@@ -17,11 +17,10 @@ from ..core.feedback import Feedback
 from ..core.reasons import Reason
 from ..core.sources import PolygonSource, Region
 from ..core.wording import first_few
-from .columns import by_text, columns_named
+from .columns import filled_columns
 from .flags import flagged
-from .numerals import MISSING, tidy
-from .points import binomial
-from .vocabulary import INTRODUCED_FLAGS, RANGE_FLAGS, SPECIES_COLUMNS
+from .species import species_in, species_key
+from .vocabulary import INTRODUCED_FLAGS, RANGE_FLAGS
 
 Mapped = TypeVar("Mapped", bound=Region | None)
 
@@ -57,9 +56,8 @@ def present_range(
 def _of_other_species(
     table: pd.DataFrame, name: str, species: Iterable[str], separately: bool, feedback: Feedback
 ) -> Array:
-    columns = (by_text(table[column], _species) for column in columns_named(table, SPECIES_COLUMNS))
-    # Some maps have the epithet alone under "species", and the whole name in another column.
-    names = max(columns, key=lambda names: any(" " in each for each in set(names)), default=np.full(len(table), ""))
+    named = species_in(table, next(iter(filled_columns(table, ("sciname", "binomial"))), None))
+    names = np.array([_species(name) for name in named.spellings])[named.codes]
     mapped, wanted = sorted(set(names) - {""}), set(map(_species, species)) - {""}
     if not separately:
         wanted = wanted.intersection(mapped) or wanted  # the other names are then synonyms
@@ -81,5 +79,4 @@ def _of_other_species(
 
 
 def _species(name: str) -> str:
-    name = tidy(name.replace("_", " ")).lower()
-    return "" if name in MISSING else binomial(name)
+    return species_key(name).capitalize()

@@ -1,5 +1,6 @@
-"""What we know of the column names and codes of portals, R packages and range maps. Data only: extend it here.
+"""What we know of the column names and codes of portals, R packages and range maps. Data only.
 
+A name or code that leaves out a row belongs here only if a standard or a portal defines it, or it has one reading.
 Names are in lower case, without spaces or punctuation. Patterns ignore case and must match the whole name or cell.
 """
 
@@ -43,15 +44,13 @@ COUNTRY_COLUMNS = _names(
 )
 SPECIES_COLUMNS = _names(
     "species scientificname speciesname taxon taxonname spid sp especie sciname binomial individualtaxoncanonicalname "
-    "espèce espece espécie nombrecientifico nombrecientífico nomecientifico nomecientífico nomscientifique artname "
-    "wissenschaftlichername latinname "
-    "scientific speciesnam"  # as a shapefile cuts them
+    "scrubbedspeciesbinomial espèce espece espécie nombrecientifico nombrecientífico nomecientífico nomscientifique "
+    "artname latinname scientific speciesnam specificepithet"  # a shapefile cuts names to ten letters
 )
-# These may name the species or something else, so records are never grouped by them.
-VAGUE_SPECIES_COLUMNS = _names(
-    "name commonname vernacularname englishname speciescode art arten soort specie nombre nombrecomun nombrecomún nom "
-    "nome nomecomum nomcommun nomvernaculaire deutschername"
-)
+GENUS_COLUMNS = _names("genus genericname genero género gênero genre gattung")
+COMMON_NAME_COLUMNS = _names("vernacularname commonname comname englishname speciescode art soort specie")
+# Named as subspecies of their wild ancestors, but no records of them.
+DOMESTIC_FORMS = _names("domestic domesticus domestica familiaris catus furo caballus asinus taurus hircus aries")
 UNCERTAINTY_COLUMNS = _names(
     "coordinateuncertaintyinmeters coordinateuncertaintyinmetres coorduncertaintym coordinateuncertaintym "
     "coordinateuncertainty uncertaintym uncertainty publicpositionalaccuracy positionalaccuracy "
@@ -87,39 +86,32 @@ PRESENCE_NAME = (
     r"(is|species|sp)?(pres(en(ce|t|cia|ça|za))?|présence|anwesend|aanwezig)"
     r"(ab|abs|absence|absent|ausencia|bg|back(ground)?)?"
 )
-STATUS_NAME = (  # columns of words, flags or counts
-    rf"{PRESENCE_NAME}|occurrencestatus|occ|occurrence|prab|(species)?(observed|detected)|detection"
-)
-FLAG_NAME = (  # Pb may be lead, unless it has only flags. Studies of movement tell used places from available ones.
-    r"pa|pb|resp|response|respvar(iable)?|responsevar(iable)?|y|yobs|obsy|occupied|occupancy|occurs|found|(is)?used|case"
-)
-ABSENCE_NAME = r"(is)?((pseudo)?abs(en(ce|t|cia))?|ausencia|background|not(found|detected|seen|observed))"  # 1: absent
-# A shapefile cuts occurrenceStatus to "occurren_1". Samples with data have only the species column to say it in.
-WORD_NAME = r"occurren\d+|(presence|detection|record)?status|species"
+# Names with one reading, for words, flags or counts. Under those of the second kind, 1 is the absence.
+STATUS_NAME = rf"{PRESENCE_NAME}|occurrencestatus|occ|occurrence|prab|(species)?(observed|detected)|detection"
+ABSENCE_NAME = r"(is)?((pseudo)?abs(en(ce|t|cia))?|ausencia|background|not(found|detected|seen|observed))"
+# The response in R packages, for flags alone. The second kind count only as spelt here: PA is also a protected area.
+RESPONSE_NAME, PA_NAMES = r"resp(onse)?(var(iable)?)?|y|yobs|obsy|used|case", ("pa", "pb", "P/A", "p/a")
 COUNT_COLUMNS = _names("individualcount observationcount organismquantity")
 VAGUE_COUNT_COLUMNS = _names(
-    "count abundance individuals nindividuals noofindividuals numberofindividuals totalcount "
-    "abundancia abundância abondance individuos indivíduos effectif anzahl aantal"
+    "count totalcount abundance individuals nindividuals noofindividuals numberofindividuals abundancia abundância "
+    "abondance individuos indivíduos effectif anzahl aantal"
 )
-COVER_COLUMNS = _names("cover coverabundance speciescover percentcover coverpercent cobertura deckung recouvrement")
-# Such a name is about the record itself, so "absent" under it is said of the species.
+# These are about the record itself, so "absent" under them is said of the species. A shapefile has "occurren_1".
 RECORD_NAME = (
-    r"(species|sp|record|point|data|sample|survey|obs|observation|occ|occurrence|detection|presence|absence|pres|abs|pa"
-    r"|status|state|type|kind|class|category|group|label|target|outcome|result|value|response|code|flag|or"
-    r"|estado|tipo|resultado|registro|ocorr[eê]ncia|ocurrencia|statut|[eé]tat|typ|vorkommen|nachweis)+"
+    r"(species|record|point|survey|occurrence|presence|detection|status|type|kind|class|result)+|occurren\d+|vorkommen"
 )
-# With two values, these may mark absences even beside a species' name.
+# The next two decide only whether to ask. The first may mark absences even beside a species' name.
 VAGUE_STATUS_NAME = (
-    r"status|class|label|target|outcome|result|obs|observation|det|detect.*|use|available|sighted|recorded|vorkommen|nachweis"
-    r"|(pa|pres|occ)(flag|code|status|bin|binary|01)|.*(presen[ct]|absen[ct]).*"
+    rf"{RECORD_NAME}|{RESPONSE_NAME}|p[ab]|label|target|outcome|obs|observation|det|detect.*|use|available|sighted"
+    r"|recorded|found|occup.*|occurs|nachweis|(pa|pres|occ)(flag|code|status|bin|binary|01)|.*(presen[ct]|absen[ct]).*"
+    r"|(species|percent)cover|cover(abundance|percent)|cobertura|deckung|recouvrement"
 )
-# These describe the individual, the site or the record. The whole name must match: Testudo is no "test".
-TRAIT_NAME = (
+TRAIT_NAME = (  # of the individual, the site or the record. The whole name must match: Testudo is no "test".
     r"(is|has|in)?(age|sex|(fe)?male|juv(enile)?|(sub)?adult|young|(im)?mature|larvae?|egg|chick|breed|nest|flower|fruit"
     r"|seed|dead|alive|native|invasive|introduced|protected|forest|canopy|water|snow|burnt?|fire|graz|road|urban"
     r"|disease|parasite|infect|photo|image|media|voucher|check|verified|valid(ated)?|confirm|review|gps|outlier"
-    r"|duplicate|fold|test|train|select|extrapolated|novel|allspeciesreported|repatriated)"
-    r"(s|e?d|ing)?(present|presence|status|class|flag|code)?"
+    r"|duplicate|fold|test|train|select|extrapolated|novel|allspeciesreported|repatriated|cultivated(inregion)?"
+    r"|newworld|elev(ation)?|alt(itude)?|depth|slope|hour|minute)(s|e?d|ing)?(present|presence|status|class|flag|code|m)?"
 )
 
 ABSENT_WORDS = _names(
@@ -194,9 +186,11 @@ FLAGS = (
     Flag(Reason.FLAGGED_OUTLIER, _OUTLIERS, _TRUE, unless=_names("visible")),
 )
 
+CULTIVATED = Flag(Reason.NOT_WILD, _names("cultivated iscultivated"), f"{_TRUE}|cultivated")  # or is it the land?
+
 _CELL_M = 22_000  # iNaturalist moves a record to anywhere in its cell of 0.2°
 _HIDDEN = _names("coordinatesobscured obscured")
-REMARK_COLUMNS = _names("datageneralizations datageneralisations informationwithheld")
+_REMARKS = _names("datageneralizations datageneralisations informationwithheld")
 GENERALISED = (
     r"(?:^|\. |(?:location|coordinates)\b[^.]*)(?<!not )generali[sz]ed to (\d[\d,]*(?:\.\d+)?) ?(km|m\b|degree)"
 )
@@ -207,9 +201,10 @@ OBSCURED = (
     # In GBIF's simple format, the only sign is an uncertainty as long as that cell's diagonal.
     Flag(Reason.OBSCURED, _names("institutioncode"), "inaturalist", metres=_CELL_M, uncertainty=(22_000, 32_000)),
     # The Living Atlases say how far in a set phrase, or in the row's uncertainty.
-    Flag(Reason.OBSCURED, REMARK_COLUMNS, f".*{GENERALISED}.*"),
+    Flag(Reason.OBSCURED, _REMARKS, f".*{GENERALISED}.*"),
     Flag(Reason.OBSCURED, _names("sensitive sensitivity"), "(already ?)?generalised"),
 )
+REMARK = Flag(Reason.OBSCURED, _REMARKS[:2], "(?!n/?a$|none$|not? ).+")  # any other is only shown
 USUAL_OBSCURING_M = 10_000  # where a row does not say
 TRUE_COORDINATES_NAME = r"private.*|.*accesscontrolled"  # which those with permission get beside the obscured ones
 
@@ -217,12 +212,12 @@ TRUE_COORDINATES_NAME = r"private.*|.*accesscontrolled"  # which those with perm
 
 IUCN_PRESENCE, _SEASON = _names("presence presenc"), _names("seasonal seasonl seasonality")
 IUCN_SIGNS = (  # any of these shows that a table's `presence` holds their codes
-    Flag(Reason.UNCERTAIN, ("origin", *_SEASON), "[1-6]|native|(re)?introduced|vagrant|resident", IUCN_PRESENCE),
+    Flag(Reason.UNCERTAIN, ("origin", *_SEASON), "[1-6]", IUCN_PRESENCE),
     Flag(Reason.UNCERTAIN, (*IUCN_PRESENCE, "legend"), "(possibly )?(extant|extinct).*"),
     Flag(Reason.UNCERTAIN, _names("yrcompiled declat"), ".+", beside=_names("compiler")),
 )
 RANGE_FLAGS = (
-    Flag(Reason.ABSENT, IUCN_PRESENCE, "0|absent|false"),
+    Flag(Reason.ABSENT, IUCN_PRESENCE, f"absent|{_FALSE}"),
     Flag(Reason.POSSIBLY_EXTANT, IUCN_PRESENCE, "3|7|possibly extant|expected additional range"),
     Flag(Reason.POSSIBLY_EXTINCT, IUCN_PRESENCE, "4|possibly extinct"),
     Flag(Reason.EXTINCT, IUCN_PRESENCE, "5|extinct.*"),

@@ -1,0 +1,122 @@
+"""Which species each row of a table is."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from ..core.arrays import Array
+from . import vocabulary as known
+from .columns import filled_columns, some_cells
+from .numerals import MISSING, distinct_texts, tidy
+
+_NAME = re.compile(r"([A-Za-z][a-z]+) (?:\([A-Z][a-z]+\) )?(?:x |× ?)?([a-zë-]{3,})( (?!.*(?:\bx |×)).*)?")
+_RANKED = re.compile(r".* (?:subsp|ssp|var|subvar|f|fo|forma)\.? ([a-z-]{3,})(?![\w.]).*")
+_AUTHOR = re.compile(r" \(?(?:(?:d[aeu]|del|de[nr]|v[ao]n|la) |d')*(?:L\b|[A-ZÀ-ÞČŠŽ][^\d\s_]).*")
+_LATIN = re.compile(r".*(a|us|um|is|ae|i|ens|[eiyn]x|ops)")
+_MAY_BE_LATIN = re.compile(rf"{_LATIN.pattern}|.*([eo]|[aeoy]s|ans|[aeou]r|on|ox)")
+
+
+def _parts(name: str) -> tuple[str, ...]:
+    """The genus, the epithet and the rest; none, if the name has another form."""
+    name = re.sub(r"_|(?<=[a-z]{2})\.(?=[a-z]{3})", " ", tidy(name.lower() if name.isupper() else name))
+    return (found[1].lower(), found[2], found[3] or "") if (found := _NAME.fullmatch(name)) else ()
+
+
+def is_scientific(name: str) -> bool:
+    """Whether it has the form and the endings of a Latin name, as "Oak forest" has not."""
+    genus, epithet, _ = _parts(name) or ("", "?", "")
+    sure = _LATIN.fullmatch(epithet) and (len(epithet) > 4 or _MAY_BE_LATIN.fullmatch(genus))
+    return genus == epithet or bool(sure or (_LATIN.fullmatch(genus) and _MAY_BE_LATIN.fullmatch(epithet)))
+
+
+def binomial(name: str, ranks: bool = False) -> str:
+    """A name without its author and, unless `ranks`, its subspecies. Domestic forms and other names stay apart."""
+    if not (parts := _parts(name)):
+        return tidy(name)
+    species, rest, latin = f"{parts[0].capitalize()} {parts[1]}", parts[2], is_scientific(name)
+    lower = found[1] if (found := _RANKED.fullmatch(rest)) else ""
+    if rest and not lower and not (_AUTHOR.fullmatch(rest) and (latin or re.search(r"\.|\d{4}", rest))):
+        lower = rest.split()[0]
+        if not (latin and len(parts[1]) > 3 and re.fullmatch(r"[a-z]+", lower) and _MAY_BE_LATIN.fullmatch(lower)):
+            return species + rest
+    if domestic := set(re.findall(r"\w+", rest.lower())).intersection(known.DOMESTIC_FORMS) - {parts[1]}:
+        return f"{species} {min(domestic)}"
+    return f"{species} {lower}" if ranks and lower else species
+
+
+def species_key(name: str, ranks: bool = False) -> str:
+    return binomial(name, ranks).casefold().replace("_", " ")
+
+
+@dataclass(frozen=True, eq=False)
+class Species:
+    column: str | None
+    codes: Array  # each row's position among the spellings
+    spellings: list[str]  # "" for a row that names none
+    guessed: bool = False  # only its cells suggest that the column names species
+
+    def names(self, rows: Array | slice = slice(None)) -> list[str]:
+        """The distinct spellings in these rows."""
+        return sorted({self.spellings[code] for code in pd.unique(self.codes[rows])} - {""})
+
+    def groups(self, ranks: bool = False) -> dict[str, list[str]]:
+        """The spellings of each species, or subspecies with `ranks`, by its key."""
+        groups = defaultdict(list)
+        for name in self.names():
+            groups[species_key(name, ranks)].append(name)
+        return groups
+
+    def numbers(self, ranks: bool = False) -> Array:
+        """For each row, a number that those of its species share."""
+        return np.unique([species_key(name, ranks) for name in self.spellings], return_inverse=True)[1][self.codes]
+
+    def spellings_of(self, name: str) -> list[str]:
+        """Those of a species, with its subspecies; or of a subspecies, or failing that of its species alone."""
+        own, key = self.by_species.get(species := species_key(name), []), species_key(name, True)
+        alike = ([each for each in own if species_key(each, True) == wanted] for wanted in (key, species))
+        return own if key == species else next(filter(None, alike), [])
+
+    def spelt(self, names: list[str]) -> Array:
+        """The numbers of the rows that have these spellings."""
+        return np.sort(np.concatenate([np.arange(0), *(self._by_spelling.get(name, np.arange(0)) for name in names)]))
+
+    @cached_property
+    def _by_spelling(self) -> dict[str, Array]:
+        return pd.Series(self.codes).groupby(np.array(self.spellings, object)[self.codes]).indices
+
+    by_species = cached_property(groups)
+
+
+def species_in(table: pd.DataFrame, field: str | None = None) -> Species:
+    """From the column `field`; or else one with a usual name; or else one of Latin names; or else common names."""
+    usual = [field] if field else filled_columns(table, known.SPECIES_COLUMNS)
+    epithets = set(some_cells(table[usual[0]])) - MISSING if usual else set()
+    if usual and not all(map(str.isalpha, epithets)):
+        return _read(usual[0], table[usual[0]])
+    latin = [name for name in table if _holds_latin_names(table[name])]
+    for name in latin if epithets else ():  # the usual column may hold the epithet alone, which many species share
+        if epithets <= {word for cell in some_cells(table[name]) for word in re.split("[ _.]", cell)[1:2]}:
+            return _read(name, table[name])
+    if usual and (genus := filled_columns(table, known.GENUS_COLUMNS)):
+        whole = table[genus[0]].fillna("").astype(str) + " " + table[usual[0]].astype(str).str.lower()
+        return _read(usual[0], whole.where(table[usual[0]].notna()))
+    if columns := usual or latin or filled_columns(table, known.COMMON_NAME_COLUMNS):
+        return _read(columns[0], table[columns[0]], guessed=columns is latin)
+    return Species(None, np.zeros(len(table), np.int8), [""])
+
+
+def _holds_latin_names(column: pd.Series) -> bool:
+    cells = [] if pd.api.types.is_numeric_dtype(column) else some_cells(column, tidy)
+    return 2 * sum(map(is_scientific, cells)) >= max(1, sum(cell.lower() not in MISSING for cell in cells))
+
+
+def _read(name: str, column: pd.Series, guessed: bool = False) -> Species:
+    codes, texts = distinct_texts(column)
+    spellings = (tidy(text).removesuffix(".0" if column.dtype.kind == "f" else "") for text in texts)
+    return Species(str(name), codes, ["" if text.lower() in MISSING else text for text in spellings], guessed)
