@@ -28,8 +28,7 @@ from .vocabulary import ANTARCTIC_CLAIMANTS, COUNTRY_COLUMNS
 if TYPE_CHECKING:
     from scipy.spatial import KDTree
 
-OUTSIDE, ZERO, TWICE = Reason.OTHER_COUNTRY, Reason.ZERO, Reason.TWICE
-CENTRES = {COUNTRIES: Reason.COUNTRY_CENTRE, PROVINCES: Reason.PROVINCE_CENTRE}
+_CENTRES = {COUNTRIES: Reason.COUNTRY_CENTRE, PROVINCES: Reason.PROVINCE_CENTRE}
 _BORDER_KM = 25  # for generalised borders and rounded coordinates
 _WATERS_KM = 400  # a state's waters reach 370 km from its land
 _OCEAN_KM = 1000
@@ -76,7 +75,7 @@ def misplaced(
                 yield drop(outside & (slip == number), fault)
             yield drop(outside, Reason.OTHER_COUNTRY)
         box = (*lonlat.min(axis=0), *lonlat.max(axis=0))
-        for layer, why in CENTRES.items():
+        for layer, why in _CENTRES.items():
             yield drop(_at_centres(lonlat, taxa, countries.centres(layer, box)), why)
     else:
         feedback.warn(
