@@ -47,7 +47,7 @@ def sample_sizes(wanted: int, total: int) -> Iterator[int]:
         yield size
         read += size
         size = read
-    if 1.5 * size >= total:
+    if read < _MOST_READ:
         yield total
 
 

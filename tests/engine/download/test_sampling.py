@@ -115,3 +115,11 @@ def test_a_place_with_more_than_can_be_paged_is_reported(services, monkeypatch):
     services.records = made_up.made_up_records([(10, 10)] * 350 + [(11, 11)] * 5)
     assert len(download(feedback=(told := Feedback())).table) == 305
     assert "counts 355 records but gave 305" in told.warnings[0]
+
+
+def test_the_search_for_an_areas_few_records_ends():
+    for wanted, total in np.random.default_rng(0).integers(1, (100_000, 500_000), (500, 2)).tolist():
+        sizes = list(sampling.sample_sizes(wanted, total))
+        assert sizes[0] >= min(wanted, total)
+        assert sizes[-1] == total or sum(sizes) >= 100_000
+        assert sum(sizes) <= 250_000

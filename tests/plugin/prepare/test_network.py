@@ -58,6 +58,12 @@ def test_a_reply_that_is_spoilt_but_seems_whole_is_asked_for_again(services, dow
     assert download()
 
 
+def test_a_server_may_send_only_whole_files(services, download):
+    services.ranges = False
+    assert download()
+    assert len(services.requests) == 1
+
+
 def test_a_redirect_is_followed(services, download):
     moved = b"<html>Moved</html>"
     services.fault = lambda path: (
