@@ -16,8 +16,9 @@ from ..core.sources import PointSource
 from ..core.wording import first_few
 from ..study.study import read_further_points
 from ..tables.coordinates import name_key
+from ..tables.points import where_found
 from ..tables.species import binomial, species_in, species_key
-from ..tables.status import Marks, found_marks, given_marks
+from ..tables.status import Marks, given_marks
 
 LAYOUTS = (
     "Give a column of 1 and 0 that is named 'presence' or after the species, or name the column in PRESENCE_FIELD."
@@ -106,7 +107,7 @@ class SurveyTable:
 
     @cached_property
     def _marks(self) -> Marks | None:
-        return found_marks(self.points, self._source, not self._located, self._feedback.quiet(), survey=True)
+        return where_found(self.points, self._source, self._located, self._feedback.quiet(), survey=True)
 
     @cached_property
     def _all(self) -> Results:

@@ -12,10 +12,10 @@ import pandas as pd
 
 from ..core.arrays import Array
 from . import vocabulary as known
-from .columns import filled_columns, some_cells
+from .columns import by_text, filled_columns, some_cells
 from .numerals import MISSING, distinct_texts, tidy
 
-_NAME = re.compile(r"([A-Za-z][a-z]+) (?:\([A-Z][a-z]+\) )?(?:x |× ?)?([a-zë-]{3,})( (?!.*(?:\bx |×)).*)?")
+_NAME = re.compile(r"([A-Za-z][a-z]+) (?:\([A-Z][a-z]+\) )?(?:x |× ?)?([a-zë-]{3,})(?:\.$)?( (?!.*(?:\bx |×)).*)?")
 _RANKED = re.compile(r".* (?:subsp|ssp|var|subvar|f|fo|forma)\.? ([a-z-]{3,})(?![\w.]).*")
 _AUTHOR = re.compile(r" \(?(?:(?:d[aeu]|del|de[nr]|v[ao]n|la) |d')*(?:L\b|[A-ZÀ-ÞČŠŽ][^\d\s_]).*")
 _LATIN = re.compile(r".*(a|us|um|is|ae|i|ens|[eiyn]x|ops)")
@@ -96,19 +96,32 @@ class Species:
 def species_in(table: pd.DataFrame, field: str | None = None) -> Species:
     """From the column `field`; or else one with a usual name; or else one of Latin names; or else common names."""
     usual = [field] if field else filled_columns(table, known.SPECIES_COLUMNS)
-    epithets = set(some_cells(table[usual[0]])) - MISSING if usual else set()
-    if usual and not all(map(str.isalpha, epithets)):
+    cells = set(some_cells(table[usual[0]])) - MISSING if usual else set()
+    epithets = {cell for cell in cells if cell.rstrip(".").isalpha()}
+    if usual and 2 * len(epithets) < len(cells):
         return _read(usual[0], table[usual[0]])
     latin = [name for name in table if _holds_latin_names(table[name])]
     for name in latin if epithets else ():  # the usual column may hold the epithet alone, which many species share
-        if epithets <= {word for cell in some_cells(table[name]) for word in re.split("[ _.]", cell)[1:2]}:
+        seconds = {word for cell in some_cells(table[name]) for word in re.split("[ _.]", cell)[1:2]}
+        if 2 * len(epithets & seconds) > len(epithets):
             return _read(name, table[name])
     if usual and (genus := filled_columns(table, known.GENUS_COLUMNS)):
-        whole = table[genus[0]].fillna("").astype(str) + " " + table[usual[0]].astype(str).str.lower()
-        return _read(usual[0], whole.where(table[usual[0]].notna()))
+        pairs = np.char.add(by_text(table[genus[0]], lambda text: f"{tidy(text)}\t"), by_text(table[usual[0]], tidy))
+        return _read(usual[0], pd.Series(by_text(pd.Series(pairs), _with_genus), dtype=object))
     if columns := usual or latin or filled_columns(table, known.COMMON_NAME_COLUMNS):
         return _read(columns[0], table[columns[0]], guessed=columns is latin)
     return Species(None, np.zeros(len(table), np.int8), [""])
+
+
+def _with_genus(pair: str) -> str:
+    genus, _, name = map(tidy, pair.partition("\t"))
+    whole = name.lower().startswith(genus.lower()) and not name.isalpha()
+    code = name.isupper() and not genus.isupper()
+    return (
+        name
+        if whole or code or name.lower() in MISSING
+        else f"{genus} {name if name.isupper() else name[0].lower() + name[1:]}"
+    )
 
 
 def _holds_latin_names(column: pd.Series) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,11 +17,8 @@ from . import vocabulary as known
 from .columns import column_key, columns_named, is_named, plain, some_cells
 from .coordinates import axis_of, coordinate_pairs, name_key
 from .flags import has_iucn_codes
-from .numerals import MISSING, distinct_texts, parse_numbers, tidy
-from .species import is_scientific
-
-if TYPE_CHECKING:
-    from .points import Points
+from .numerals import MISSING, distinct_texts, parse_numbers
+from .species import Species, is_scientific
 
 _WORDS = dict.fromkeys(known.ABSENT_WORDS, 0.0) | dict.fromkeys(known.PRESENT_WORDS, 1.0)
 _FLAGS = dict.fromkeys([*known.NO, "a"], 0.0) | dict.fromkeys([*known.YES, "p", "x"], 1.0)
@@ -57,16 +54,10 @@ def given_marks(columns: list[pd.Series], present: str, table_name: str) -> Mark
 
 
 def found_marks(
-    points: Points, source: PointSource, with_data: bool, feedback: Feedback, survey: bool = False
+    table: pd.DataFrame, species: Species, source: PointSource, with_data: bool, survey: bool, feedback: Feedback
 ) -> Marks | None:
-    """By PRESENCE_FIELD, or else by the table itself; None if neither says. A `survey` must have results."""
-    table, name, species, used = points.table, points.name, points.species, source.used_fields
-    if (field := tidy(source.presence_field or "")).lower() == "none":
-        return None
-    if field:
-        names, _, present = (field, "", "") if points.find([name_key(field)]) else field.partition("=")
-        columns = [names] if points.find([name_key(names)]) else names.split(",")
-        return given_marks([points.column(column.strip()) for column in columns], present.strip(), name)
+    """What the table itself says, if anything. In samples `with_data`, any column may be a predictor."""
+    name, used = source.name, source.used_fields
     jobs = [*map(column_key, used), *(known.IUCN_PRESENCE if has_iucn_codes(table) else ())]
     taken = set(columns_named(table, jobs)).union(*coordinate_pairs(table)) - {species.column}
     own, portal = [column for column in table if column not in taken], columns_named(table, _PORTALS, cut=True)

@@ -74,6 +74,8 @@ def test_names(name, species, taxon):
         ({"Genus": either("Motacilla", "Tyto"), "Species": "alba"}, ["Motacilla alba", "Tyto alba"]),
         ({"genus": either("Pinus", "Populus"), "specificEpithet": "nigra"}, ["Pinus nigra", "Populus nigra"]),
         ({"species": "major", "full": either("Parus major", "Plantago major")}, ["Parus major", "Plantago major"]),
+        ({"genus": either("Abies", "Salix"), "species": [*["alba"] * 39, "Alba."]}, ["Abies alba", "Salix alba"]),
+        ({"genus": "Bufo", "species": either("BUBU", "BUSP")}, ["BUBU", "BUSP"]),
         ({"genus": "Bufo", "species": either("Bufo_bufo", "Bufo_spinosus")}, ["Bufo_bufo", "Bufo_spinosus"]),
         ({"Sippe": either("Fagus sylvatica", "Quercus robur")}, ["Fagus sylvatica", "Quercus robur"]),
         ({"land": "Oak forest", "z": either("Bubo_bubo", "Strix_aluco")}, ["Bubo_bubo", "Strix_aluco"]),
