@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ...qgis_sdm.core.feedback import Feedback
 from ...qgis_sdm.core.staging import Staging
 
-_SAME_RUN = 10  # seconds that a run's last file may be newer than the one that marks it
+_BEFORE, _AFTER = 3600, 10  # seconds round a folder's mark. A file of another time may be the user's, so it is kept
 
 
 class Contents(NamedTuple):
@@ -47,7 +47,8 @@ class StagedFolder:
         targets = {name: self._folder.path / name for name in written}
         if self._marked is not None:
             found = {name: file for name, file in targets.items() if file.is_file()}
-            self._folder.enter({name: file for name, file in found.items() if file.stat().st_mtime <= self._marked})
+            ages = {name: self._marked - file.stat().st_mtime for name, file in found.items()}
+            self._folder.enter({name: found[name] for name, age in ages.items() if -_AFTER <= age <= _BEFORE})
         self._folder.enter(written)
         self._names = list(written)
         return list(targets.values())
@@ -61,5 +62,5 @@ def _name(file: Path, folder: Path) -> str:
 
 
 def _time_of_mark(file: Path, text: bytes) -> float | None:
-    """When 0.2.0 had finished with the folder, if it wrote one. What is newer may be the user's."""
-    return file.stat().st_mtime + _SAME_RUN if file.is_file() and text in file.read_bytes() else None
+    """When 0.2.0 had finished with the folder, if it wrote one."""
+    return file.stat().st_mtime if file.is_file() and text in file.read_bytes() else None

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterable, Mapping
 from itertools import chain, count
+from pathlib import Path
 
-from qgis.core import QgsMapLayer, QgsProcessingContext
+from qgis.core import QgsLayerTreeGroup, QgsMapLayer, QgsProcessingContext
 
 
 def unused(name: str, taken: Container[str], others: Iterable[str] = ()) -> str:
@@ -26,11 +27,17 @@ def group_apart(context: QgsProcessingContext, groups: Mapping[str, str]) -> Non
     waiting, root = context.layersToLoadOnCompletion(), context.project().layerTreeRoot()
     taken = {details.groupName for source, details in waiting.items() if source not in groups}
     for name in dict.fromkeys(groups.values()):
-        sources = [source for source, group in groups.items() if group == name and source in waiting]
-        others = {
-            group.name()
-            for group in root.findGroups(True)
-            if not any(node.layer() and node.layer().source() in sources for node in group.findLayers())
-        }
+        sources = {source for source, group in groups.items() if group == name and source in waiting}
+        files = set(map(Path, sources))
+        groups_open = root.findGroups(True)
+        own = next((group for group in groups_open if 2 * len(_sources(group) & files) > len(sources)), None)
+        chosen = unused(name, taken | {group.name() for group in groups_open if group is not own})
+        if own is not None:  # the folder may now be of another species
+            own.setName(chosen)
         for source in sources:
-            context.layerToLoadOnCompletionDetails(source).groupName = unused(name, taken | others)
+            context.layerToLoadOnCompletionDetails(source).groupName = chosen
+
+
+def _sources(group: QgsLayerTreeGroup) -> set[Path]:
+    layers = (node.layer() for node in group.findLayers() if node.parent() is group)
+    return {Path(layer.source()) for layer in layers if layer is not None}

@@ -13,4 +13,5 @@ class Unwritable(SdmError):
     """An output could not be written in full. That ends a run of many species too."""
 
     def __init__(self, what: str, cause: object) -> None:
+        cause = getattr(cause, "strerror", None) or str(cause).partition("\n")[0]  # GDAL adds a line for each level
         super().__init__(f"{what} could not be written ({cause}); check that the disk has room, or save on another.")

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import json
+import uuid
 from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from osgeo import ogr
+from osgeo import gdal, ogr
 
 from ..core.arrays import Array
 from ..core.feedback import Feedback
@@ -125,8 +126,14 @@ def _geometry(kind: str, coordinates: Array) -> ogr.Geometry:
 
 
 def _write_shape(path: Path, shape: ogr.Geometry) -> None:
-    dataset = ogr.GetDriverByName("GPKG").CreateDataSource(str(path))
+    """Made in memory and then copied, as OGR may say nothing when a disk is full."""
+    memory = f"/vsimem/{uuid.uuid4().hex}.gpkg"
+    dataset = ogr.GetDriverByName("GPKG").CreateDataSource(memory)
     layer = dataset.CreateLayer(path.stem, spatial_reference(CRS), shape.GetGeometryType())
     feature = ogr.Feature(layer.GetLayerDefn())
     feature.SetGeometry(shape)
     layer.CreateFeature(feature)
+    del feature, layer, dataset
+    content = bytes(gdal.VSIGetMemFileBuffer_unsafe(memory))
+    gdal.Unlink(memory)
+    path.write_bytes(content)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 
 import numpy as np
@@ -54,15 +54,18 @@ class MapWriter:
         except (RuntimeError, OSError) as failure:
             raise self._failed(failure) from failure
         finally:
+            with suppress(RuntimeError):  # the failure that left it open is the one to report
+                close_written(self._dataset)
             self._dataset = None
         if self._tiff != self._path:
             for end in ("", ".aux.xml"):
                 Path(f"{self._tiff}{end}").unlink(missing_ok=True)
 
     def _finish(self) -> None:
-        """Many drivers say nothing when a write fails, and none does on closing. So the result is checked."""
+        """Many drivers say nothing when a write fails, and before GDAL 3.8 none does on closing. So the result is checked."""
         self._dataset.SetMetadata(self._dataset.GetMetadata() | self.metadata)
         self._dataset.FlushCache()
+        close_written(self._dataset)
         self._dataset = None
         tiff = gdal.Open(str(self._tiff))
         if not self._has_metadata(tiff):
@@ -70,9 +73,14 @@ class MapWriter:
         datasets = [tiff.GetFileList()]
         if self._tiff != self._path:
             options = ["SIGNIFICANT_DIGITS=9"] if self._format == "AAIGrid" else []
-            copy = gdal.GetDriverByName(self._format).CreateCopy(str(self._path), tiff, options=options)
+            # Raising, GDAL would delete a half-made copy itself, and print a traceback. From 3.7 it can be told not to.
+            with gdal.ExceptionMgr(useExceptions=False) if hasattr(gdal, "ExceptionMgr") else nullcontext():
+                copy = gdal.GetDriverByName(self._format).CreateCopy(str(self._path), tiff, options=options)
+            if copy is None:
+                raise RuntimeError(gdal.GetLastErrorMsg())
             if self._format == "SAGA":  # its driver copies no metadata
                 copy.SetMetadata(self.metadata)
+            close_written(copy)
             del copy
             copy = gdal.Open(str(self._path))
             if not (self._has_metadata(copy) and _same_map(tiff, copy)):
@@ -121,6 +129,12 @@ class MapWriter:
 
     def _failed(self, failure: Exception) -> Unwritable:
         return Unwritable(f"The map '{self._path.name}'", failure)
+
+
+def close_written(dataset: gdal.Dataset | None) -> None:
+    """Raise what goes wrong on closing. Left to the dataset's deletion, it would be printed as a traceback."""
+    if getattr(dataset, "this", None) is not None and hasattr(dataset, "Close"):  # GDAL has it from 3.8
+        dataset.Close()  # type: ignore[union-attr]
 
 
 def _same_map(source: gdal.Dataset, copy: gdal.Dataset) -> bool:

@@ -5,6 +5,7 @@ import resource
 import shutil
 import signal
 import subprocess
+import sys
 import time
 from contextlib import contextmanager
 from pathlib import Path
@@ -81,6 +82,7 @@ def forked(work):
     if not (child := os.fork()):
         try:
             os.dup2(writing, 2)
+            sys.unraisablehook = lambda _: os.write(2, b"Traceback")
             work()
         except BaseException as error:  # noqa: BLE001
             os.write(2, f"{type(error).__name__}: {error}".encode())

@@ -35,6 +35,7 @@ def outcome(write, limit):
     reading, writing = os.pipe()
     if not (child := os.fork()):
         try:
+            sys.unraisablehook = lambda _: os.write(writing, b"A traceback was printed. ")
             for stream in (1, 2):
                 os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
             resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
