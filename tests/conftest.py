@@ -29,6 +29,24 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [item for item in items if "profile" not in item.fixturenames]
 
 
+@pytest.fixture(scope="session", autouse=True)
+def missing_drivers():
+    """The GDAL of `make test-windows` lacks some drivers that QGIS has. A test skips when it asks for one by name."""
+    from osgeo import gdal
+
+    lacking, opened = {name for name in ("MVT", "XLSX", "ODS") if not gdal.GetDriverByName(name)}, gdal.OpenEx
+
+    def open_or_skip(path, nOpenFlags=0, allowed_drivers=None, *others, **named):
+        if allowed_drivers and lacking.issuperset(allowed_drivers):
+            pytest.skip(f"this build of GDAL has no {allowed_drivers[0]} driver")
+        return opened(path, nOpenFlags, allowed_drivers or [], *others, **named)
+
+    with pytest.MonkeyPatch.context() as patch:
+        if lacking:
+            patch.setattr(gdal, "OpenEx", open_or_skip)
+        yield
+
+
 @pytest.fixture(scope="session")
 def profile(tmp_path_factory):
     """The environment of a QGIS that has the plugin."""

@@ -42,7 +42,8 @@ def _middle(places: Array) -> tuple[Array, float]:
     from scipy.optimize import nnls
 
     unit = places / np.linalg.norm(places, axis=1, keepdims=True)
-    weights = nnls(np.vstack([unit.T, np.ones(len(unit))]), np.array([0.0, 0, 0, 1]))[0]
+    # The last row is zeros: SciPy 1.15's nnls can miss the optimum once it has used as many columns as rows.
+    weights = nnls(np.vstack([unit.T, np.ones(len(unit)), np.zeros(len(unit))]), np.array([0.0, 0, 0, 1, 0]))[0]
     point = weights @ unit / weights.sum()
     nearest = float(np.linalg.norm(point))
     return point / max(nearest, 1e-12), nearest
