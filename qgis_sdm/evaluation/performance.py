@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -31,7 +31,7 @@ _ROC_STEPS = 400
 class Confusion:
     """The confusion matrix of a set of rows at one of the model's thresholds."""
 
-    threshold: float  # as a suitability
+    threshold: float  # the model's, as a suitability; a fit without some records is cut to the same area
     found: int  # presences at or above it
     missed: int
     others_above: int
@@ -132,9 +132,11 @@ def evaluate_samples(model: Model, feedback: Feedback) -> Evaluation:
         seen, own_scaling = samples.without(fit.fold), fit.estimator.scaling
         own = quantile_mapped(cuts, scale, ScoreDistribution(samples, seen, fit.score, own_scaling))
         auc = EvaluationSet.training(samples, seen).metric("auc", fit.score)
-        return outcome(
+        found = outcome(
             label, held, fit.score, own_scaling, dict(zip(thresholds, own.tolist(), strict=True)), samples.absences, auc
         )
+        named = {rule: replace(cut, threshold=training.cuts[rule].threshold) for rule, cut in found.cuts.items()}
+        return replace(found, cuts=named)
 
     folds = [each for fit in model.fold_fits(feedback) if (each := held_out(f"fold {fit.fold}", fit))]
     test = held_out(_TEST, model.test_fit(feedback.quiet()))
@@ -204,7 +206,7 @@ def _over_folds(model: Model, folds: Sequence[Outcome], absences: bool) -> Outco
         found, areas = sum(cut.found for cut in each), [cut.fractional_area for cut in each]
         above = round(sum(cut.others_above for cut in each) / repeats)
         cuts[rule] = Confusion(
-            defined_mean(cut.threshold for cut in each),
+            each[0].threshold,
             found,
             presences - found,
             above,

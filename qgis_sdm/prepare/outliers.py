@@ -23,7 +23,8 @@ from ..rasters.sites import Sites, given_crs, sites_on
 from ..study.environment import TableEnvironment
 from ..study.options import Options
 from ..tables.frames import with_results
-from ..tables.points import Points, binomial, read_points, species_names
+from ..tables.points import Points, read_points, species_names
+from ..tables.species import binomial, species_key
 
 ISOLATION = 4  # times the usual distance to a second neighbour; a second, as errors can come in pairs
 PAIR_BEYOND = 2  # SDs outside the others' range, in some predictor; a pair that is less odd is mostly a true population
@@ -177,10 +178,11 @@ def _strays(positions: Array, values: Array, odd: Array) -> Array:
 
 
 def require_one_species(points: Points, harm: str) -> None:
-    if len(species := sorted(set(map(binomial, species_names(points))))) > 1:
+    if len(species := sorted({species_key(name): binomial(name) for name in species_names(points)}.values())) > 1:
         raise SdmError(
-            f"{points.name} has {len(species):,} species ({', '.join(species[:5])}), and {harm}. Select one species, "
-            "or set POOL_SPECIES if the names are synonyms."
+            f"{points.name} has {len(species):,} species ({', '.join(species[:5])}) in column "
+            f"“{points.species.column}”, and {harm}. Select one species, or set POOL_SPECIES if the names are "
+            "synonyms or are of something else."
         )
 
 

@@ -93,6 +93,7 @@ def _scores(review: Review) -> list[Block]:
         blocks.append(aicc_paragraph(review.model, review.aicc))
     if ranges is None:
         return [*blocks, "The range in km² needs rasters: make the report with PREDICTORS."]
+    projected, ranges = ranges.projected, ranges.whole
     rows = [
         [RULE_NAMES[rule], review.thresholds[rule], area, area / ranges.total] for rule, area in ranges.above.items()
     ]
@@ -104,12 +105,11 @@ def _scores(review: Review) -> list[Block]:
     header = ["Threshold rule", "Suitability", "Area (km²)", "Share of the map"]
     specs = dict(zip(header[1:], ("#.3g", ",.0f" if ranges.total >= 1000 else ".4g", ".1%"), strict=True))
     rows.append(["Whole map", None, ranges.total, 1.0])
-    if ranges.projected:
-        rows[-1][0], header[3] = "Whole area of the fit", "Share of that area"
-        header.append("Projected beyond it (km²)")
-        for row, area in zip(rows, [*ranges.projected.above.values(), ranges.projected.total], strict=True):
+    if projected:
+        header.append("Of it, beyond the area of the fit (km²)")
+        for row, area in zip(rows, [*projected.above.values(), projected.total], strict=True):
             row.append(area)
-        specs |= {header[3]: ".1%", header[4]: specs[header[2]]}
+        specs[header[4]] = specs[header[2]]
         caption += " The model was fitted on the part of the map that its points cover. The rest is a projection."
     return [*blocks, Table(header, rows, caption, specs)]
 

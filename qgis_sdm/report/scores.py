@@ -110,11 +110,13 @@ def confusion_table(evaluation: Evaluation, outcome: Outcome) -> Table:
     return Table(["", *(RULE_NAMES[rule] for rule in outcome.cuts)], rows, caption)
 
 
-def headline(outcome: Outcome) -> list[tuple[str, str]]:
-    facts = [(show(outcome.scores.auc, ".2f"), "AUC"), (show(outcome.scores.boyce, ".2f"), "Boyce index")]
+def headline(outcome: Outcome, auc: tuple[float, str] | None = None) -> list[tuple[str, str]]:
+    """`auc` is another to show than the outcome's own, with its name."""
+    value, name = auc or (outcome.scores.auc, "AUC")
+    facts = [(show(value, ".2f"), name), (show(outcome.scores.boyce, ".2f"), "Boyce index")]
     if cut := outcome.range:
         facts.insert(0, (f"{cut.found:,} of {outcome.presences:,}", "records inside the range"))
-    return [(value, f"{name}, {outcome.label}") for value, name in facts]
+    return [(figure, f"{meaning}, {outcome.label}") for figure, meaning in facts]
 
 
 def aicc_paragraph(model: Model, aicc: float) -> str:

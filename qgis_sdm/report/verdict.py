@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 from ..core.history import has_target_group
@@ -9,7 +10,7 @@ from ..core.wording import listed, show
 from ..evaluation.findings import cautions, failed_range, summary
 from ..evaluation.performance import OPTIMISM, flattered
 from ..model.surveyed import Surveyed
-from ..model.verdict import UNPROVEN, uncorrected_effort
+from ..model.verdict import UNPROVEN, Verdict, uncorrected_effort
 from ..review.review import Review
 from .page import Block, Caution, Facts
 from .scores import headline
@@ -26,17 +27,9 @@ def verdict_blocks(review: Review) -> list[Block]:
             show(int(samples.presence.sum())),
             "surveys with the species" if isinstance(review.model.estimator.fit, Surveyed) else "records used",
         ),
-        *headline(best),
+        *headline(best, _graded_auc(review.verdict)),
+        *_range_facts(review),
     ]
-    if review.ranges and review.ranges.above:
-        rule = next(iter(review.ranges.above))
-        facts.append(
-            (
-                km2(review.ranges.above[rule]),
-                f"km² of suitability\N{NO-BREAK SPACE}≥\N{NO-BREAK SPACE}{show(review.thresholds[rule], '.2g')}"
-                + (", in the area of the fit" if review.ranges.projected else ""),
-            )
-        )
     optimism = [OPTIMISM] if flattered(review.model) else []
     failed = [f"{best.label.capitalize()}: {text}." for text in failed_range(best)]
     doubts = dict.fromkeys(
@@ -45,6 +38,26 @@ def verdict_blocks(review: Review) -> list[Block]:
     verdict = replace(review.verdict, effort=uncorrected_effort(samples, review.model.history))  # older files lack it
     paragraph = " ".join([summary(verdict), *_context(review)])
     return [paragraph, Facts(facts), *(map(Caution, doubts) if doubts else ["The run gave no warnings."])]
+
+
+def _graded_auc(verdict: Verdict) -> tuple[float, str] | None:
+    """The AUC behind the grade, where it is not the plain one. The first screen then shows no other."""
+    if not verdict.near and not verdict.without_place:
+        return None
+    auc = verdict.auc if math.isnan(verdict.test_auc) else verdict.test_auc
+    return auc, "AUC near the records" if verdict.near else "AUC of the predictors"
+
+
+def _range_facts(review: Review) -> list[tuple[str, str]]:
+    """The whole map's range, as sdm:threshold counts it, and how much of it is a projection."""
+    if not (ranges := review.ranges) or not ranges.above:
+        return []
+    rule, whole = next(iter(ranges.above)), ranges.whole
+    least = f"suitability\N{NO-BREAK SPACE}≥\N{NO-BREAK SPACE}{show(review.thresholds[rule], '.2g')}"
+    facts = [(km2(whole.above[rule]), f"km² of {least}{', estimated' if ranges.sampled else ''}")]
+    if ranges.projected and ranges.projected.above[rule]:
+        facts.append((km2(ranges.projected.above[rule]), "km² of that is beyond the area of the fit"))
+    return facts
 
 
 def km2(area: float) -> str:

@@ -40,6 +40,14 @@ class Ranges:
         above = {rule: float(area[score >= threshold].sum()) for rule, threshold in thresholds.items()}
         return cls(float(area.sum()), above, sampled)
 
+    @property
+    def whole(self) -> Ranges:
+        """With the part that is projected."""
+        if (beyond := self.projected) is None:
+            return self
+        above = {rule: km2 + beyond.above[rule] for rule, km2 in self.above.items()}
+        return Ranges(self.total + beyond.total, above, self.sampled)
+
     def split(self, score: Array, area: Array, thresholds: Mapping[str, float], beyond: Array) -> Ranges:
         """Divide the areas into those inside and `beyond` the area of the fit, in the proportions of these cells."""
         whole, outer = (Ranges.of(score[cells], area[cells], thresholds) for cells in (slice(None), beyond))

@@ -86,6 +86,55 @@ def test_clusters_are_unproven_and_niches_are_not(place, scheme, request):
     assert np.mean(null) >= 0.8 and np.mean(real) <= 0.2
 
 
+def within(land, records, cells, seed=0):
+    """A background from a buffer round the records."""
+    inside = land[cdist(land[["x", "y"]], records[["x", "y"]]).min(axis=1) <= cells]
+    return inside.sample(min(len(inside), 2000), random_state=seed)
+
+
+def test_one_record_fewer_and_another_seed_seldom_change_the_verdict(americas):
+    pairs = []
+    for seed in range(12):
+        records = with_niche(americas, seed).drop_duplicates()
+        others = (americas.sample(2000, random_state=each) for each in (0, 1))
+        pairs.append([verdict(folded(americas, records[:count], others=next(others))) for count in (25, 24)])
+    assert sum((a.grade == "unproven") != (b.grade == "unproven") for a, b in pairs) <= 1
+    assert np.mean([abs(a.baseline_auc - b.baseline_auc) for a, b in pairs]) < 0.03
+    assert sum(b.grade != "unproven" for _, b in pairs) >= 8
+
+
+@pytest.mark.parametrize("count", [5, 6, 7])
+def test_the_fewest_records_still_have_blocks_that_leave_four_to_fit(isle, count):
+    samples = folded(isle, with_niche(isle, 1).drop_duplicates()[:count])
+    assert count - np.bincount(samples.fold[samples.presence]).max() >= 4 and verdict(samples).rival
+
+
+def test_a_wider_study_area_lifts_the_validation_auc_but_not_the_verdict(isle):
+    lifts = []
+    for seed in range(8):
+        home = isle[
+            np.hypot(*(isle[["x", "y"]] - isle[["x", "y"]].sample(1, random_state=seed).to_numpy()).T.to_numpy()) < 25
+        ]
+        records, found = with_niche(home, 3 * seed + 2), []
+        for cells in (22, 200):
+            samples = folded(isle, records, others=within(isle, records, cells))
+            fits = fit_folds(samples, MAXENT, MAXENT.resolve({}), 0, Feedback())
+            found.append([validate(samples, fits, Feedback())[0].auc, verdict(samples).auc])
+        lifts.append(np.subtract(*found[::-1]))
+    whole, near = np.mean(lifts, axis=0)
+    assert near < 0.01 < 0.02 < whole
+
+
+@pytest.mark.parametrize("species", [with_niche, clustered])
+def test_an_effect_of_place_changes_no_verdict(isle, species):
+    for seed in range(3):
+        samples = folded(isle, species(isle, seed))
+        samples = replace(samples, bias=1.5 + np.sin(samples.xy[:, 0] / 20))
+        plain, placed = verdict(samples), verdict(replace(samples, spatial=True))
+        assert (placed.grade, placed.baselines, placed.without_place) == (plain.grade, plain.baselines, True)
+        assert placed.auc == pytest.approx(plain.auc, abs=1e-3)
+
+
 def test_true_absences_do_not_prove_clusters(isle):
     def grade(species, seed):
         records = species(isle, seed)
@@ -164,6 +213,20 @@ def test_an_unproven_model_gets_no_praise(run, world, tmp_path):
     tuned = run("tune", MODEL=tmp_path / "m.sdm", GRID="REGULARIZATION=1,2", **outputs)
     assert "Verdict: unproven" in Parsed(tmp_path / "t.html").text
     assert (tuned["VERDICT"], tuned["BASELINE_AUC"]) == ("unproven", results["BASELINE_AUC"])
+
+
+def test_the_verdict_names_effort_unless_it_was_corrected(run, world, tmp_path):
+    """The species lives everywhere, and people keep to one kind of climate."""
+    effort, doubt = world.niche(13, 1), "sampling effort was not ruled out"
+    inputs = {"OCCURRENCES": world.records("a", effort, 150), "PREDICTORS": world.predictors, "BACKGROUND_SIZE": 1000}
+    plain = run("maxent", **inputs, OUTPUT_REPORT=tmp_path / "r.html")
+    headline = f"Verdict: {plain['VERDICT']}, but {doubt}"
+    assert headline in plain.log and headline in Parsed(tmp_path / "r.html").text
+    group = {"TARGET_GROUP": world.records("group", effort, 2000), "BACKGROUND_SIZE": 1000}
+    run("background", PREDICTORS=world.predictors, **group, OUTPUT=tmp_path / "group.gpkg")
+    assert doubt not in run("maxent", **inputs, BACKGROUND=tmp_path / "group.gpkg", OUTPUT_MODEL=tmp_path / "m.sdm").log
+    unknown = run("maxent", **inputs, BACKGROUND=group["TARGET_GROUP"], OUTPUT_MODEL=tmp_path / "m.sdm").log
+    assert "Unless the background points are a target group" in unknown
 
 
 def test_the_verdict_says_what_the_predictors_add_to_an_expert_map(run, world, tmp_path):

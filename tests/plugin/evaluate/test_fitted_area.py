@@ -1,4 +1,4 @@
-"""A report's range is that in the area of the fit, where the background covers only a part of the rasters."""
+"""A report says how much of the range is projected, where the background covers only a part of the rasters."""
 
 import numpy as np
 import pytest
@@ -28,7 +28,7 @@ def fitted(run, world, records, background):
     return Parsed(report).text, ranges, read_raster(cut) == 1
 
 
-def test_the_headline_is_the_range_within_the_buffer(run, example, tmp_path):
+def test_the_headline_is_the_whole_range_and_its_part_beyond_the_buffer(run, example, tmp_path):
     world = virtual.World(example, tmp_path, 0)
     records = world.records("records", world.niche() * (world.east < 150), 60)
     buffer = {"OCCURRENCES": records, "BUFFER_KM": 30, "BACKGROUND_SIZE": 1500}
@@ -40,7 +40,8 @@ def test_the_headline_is_the_range_within_the_buffer(run, example, tmp_path):
     assert ranges.total == pytest.approx((land & (km <= 30)).sum() * CELL_KM2, rel=0.05)
     assert inside == pytest.approx((present & (km <= 30)).sum() * CELL_KM2, rel=0.05)
     assert inside + beyond == pytest.approx(present.sum() * CELL_KM2, rel=0.01) and beyond > 0.3 * inside
-    assert f"{float(f'{inside:.3g}'):,.0f}" in text and f"{beyond:,.0f}" in text and "is a projection" in text
+    assert all(f"{float(f'{km2:.3g}'):,.0f}\nkm² of" in text for km2 in (inside + beyond, beyond))
+    assert f"{inside + beyond:,.0f}" in text and f"{beyond:,.0f}" in text and "is a projection" in text
 
 
 @pytest.mark.parametrize(("count", "by_effort"), [(200, False), (3000, False), (2000, True)])
