@@ -107,7 +107,7 @@ class SurveyTable:
 
     @cached_property
     def _marks(self) -> Marks | None:
-        return where_found(self.points, self._source, self._located, self._feedback.quiet(), survey=True)
+        return where_found(self.points, self._source, "background", self._located, self._feedback.quiet())
 
     @cached_property
     def _all(self) -> Results:

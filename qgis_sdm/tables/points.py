@@ -182,12 +182,10 @@ def pooled_name(points: Points, feedback: Feedback) -> str:
     return names[0] if len(names) == 1 else species.pop() if len(species) == 1 else points.name
 
 
-def where_found(
-    points: Points, source: PointSource, located: bool, feedback: Feedback, survey: bool = False
-) -> Marks | None:
+def where_found(points: Points, source: PointSource, role: Role, located: bool, feedback: Feedback) -> Marks | None:
     """Whether the species was found at each row, by PRESENCE_FIELD or else by the table; None if neither says."""
     if (field := tidy(source.presence_field or "")).lower() in ("", "none"):
-        return None if field else found_marks(points.table, points.species, source, not located, survey, feedback)
+        return None if field else found_marks(points.table, points.species, source, not located, role, feedback)
     names, _, present = (field, "", "") if points.find([name_key(field)]) else field.partition("=")
     columns = [names] if points.find([name_key(names)]) else names.split(",")
     return given_marks([points.column(column.strip()) for column in columns], present.strip(), points.name)
@@ -331,7 +329,7 @@ def _drop_marked(points: Points, source: PointSource, role: Role, located: bool,
     field = source.presence_field or ""
     if role == "absence" and plain(field) != "none" and not points.find(map(name_key, re.split("[,=]", field))):
         source = replace(source, presence_field=None)  # it describes the occurrences, and absences need not have it
-    marks = where_found(points, source, located, feedback)
+    marks = where_found(points, source, role, located, feedback)
     if marks and (rows := marks.found == (role == "absence")).any():
         feedback.note(
             f"{points.name}: column “{marks.column}” was taken to say which rows are presences and which absences."

@@ -17,7 +17,7 @@ from . import vocabulary as known
 from .columns import column_key, columns_named, is_named, plain, some_cells
 from .coordinates import axis_of, coordinate_pairs, name_key
 from .flags import has_iucn_codes
-from .numerals import MISSING, distinct_texts, parse_numbers
+from .numerals import MISSING, SAMPLE_ROWS, distinct_texts, parse_numbers
 from .species import Species, is_scientific
 
 _WORDS = dict.fromkeys(known.ABSENT_WORDS, 0.0) | dict.fromkeys(known.PRESENT_WORDS, 1.0)
@@ -25,6 +25,7 @@ _FLAGS = dict.fromkeys([*known.NO, "a"], 0.0) | dict.fromkeys([*known.YES, "p", 
 _COUNT = re.compile(r"\d+([.,]\d+)?")
 _STRAY_CELLS = 3  # such as a total or a slip of the pen
 _FEW_ROWS = 5  # in fewer, any column may have two values by chance
+_SMALL_COUNT, _MANY_COLUMNS = 10, 10
 _CHOOSE = "Set PRESENCE_FIELD to the species' column, or merge repeated visits by listing their columns with commas"
 _PORTALS = tuple(name for flag in (*known.FLAGS, *known.OBSCURED) for name in (*flag.columns, *flag.beside))
 
@@ -54,14 +55,14 @@ def given_marks(columns: list[pd.Series], present: str, table_name: str) -> Mark
 
 
 def found_marks(
-    table: pd.DataFrame, species: Species, source: PointSource, with_data: bool, survey: bool, feedback: Feedback
+    table: pd.DataFrame, species: Species, source: PointSource, with_data: bool, role: str, feedback: Feedback
 ) -> Marks | None:
     """What the table itself says, if anything. In samples `with_data`, any column may be a predictor."""
     name, used = source.name, source.used_fields
     jobs = [*map(column_key, used), *(known.IUCN_PRESENCE if has_iucn_codes(table) else ())]
     taken = set(columns_named(table, jobs)).union(*coordinate_pairs(table)) - {species.column}
     own, portal = [column for column in table if column not in taken], columns_named(table, _PORTALS, cut=True)
-    if stated := [marks for column in own if (marks := _stated(table[column], name, survey))]:
+    if stated := [marks for column in own if (marks := _stated(table[column], name, role))]:
         if any((_merged(stated).found > each.found).any() for each in stated):
             raise SdmError(f"{name}: columns {_listed(stated)} disagree on where the species was found. {_CHOOSE}.")
         return _merged(stated)
@@ -78,7 +79,7 @@ def found_marks(
             return marks
         if name_key(marks.column) in keys or is_scientific(marks.column):
             suspects.append(marks)
-        elif several and marks.has_both and (portal or zeros < 0.1 or _numbers_rows(table[marks.column], zeros)):
+        elif several and marks.has_both and ((portal and named) or not _may_count(table, marks.column, zeros)):
             continue
         elif telling or not with_data or (used and not named):
             (suspects if telling or not named or (several and zeros >= 0.5) else doubtful).append(marks)
@@ -108,15 +109,18 @@ def found_marks(
     return None
 
 
-def _stated(column: pd.Series, table_name: str, survey: bool) -> Marks | None:
+def _stated(column: pd.Series, table_name: str, role: str) -> Marks | None:
     """Its marks, if its heading says that it is the species' result and its cells agree."""
     heading = str(column.name)
     titled = name_key(heading) in (name_key(table_name), name_key(table_name.rpartition(".")[0]))  # as in biomod2
     sure = titled or is_named(heading, f"{known.STATUS_NAME}|{known.ABSENCE_NAME}")
-    if sure or is_named(heading, known.RESPONSE_NAME) or (heading.lower() if survey else heading) in known.PA_NAMES:
+    spelt = heading.lower() if role == "background" else heading  # a survey must have a result
+    if sure or is_named(heading, known.RESPONSE_NAME) or spelt in known.PA_NAMES:
         marks = _read(column)
         # Among records, a column of nothing but 0 is not trusted. Surveys may never find the species.
-        alike = not (marks.unread or marks.counts) and ((sure and 1 in marks.found) or (survey and 0 in marks.found))
+        alike = not (marks.unread or marks.counts) and (
+            (sure and 1 in marks.found) or (role != "presence" and 0 in marks.found)
+        )
         if alike or (marks.has_both and (marks.unread <= 0.2 if sure else not (marks.unread or marks.counts))):
             return marks
     elif not is_named(heading, known.RECORD_NAME):
@@ -129,7 +133,9 @@ def _possible(column: pd.Series) -> Marks | None:
     """Its marks, if it has presences and absences and little else; or a few values that may be words or codes."""
     cells = set(some_cells(column)) - MISSING
     strays = sum(not (_word(text) in _WORDS or text in _FLAGS or _COUNT.fullmatch(text)) for text in cells)
-    if strays > _STRAY_CELLS or (len(cells) > 7 and "0" not in cells):
+    some = column.iloc[:: 1 + len(column) // SAMPLE_ROWS]  # to pass over measurements without reading them all
+    few_zeros = not is_scientific(str(column.name)) and some.isin([0, "0"]).mean() < 0.05
+    if strays > _STRAY_CELLS or (len(cells) > 7 and ("0" not in cells or few_zeros)):
         return None
     if (marks := _read(column)).has_both:
         return marks if marks.unread <= 0.1 else None
@@ -139,9 +145,12 @@ def _possible(column: pd.Series) -> Marks | None:
     return marks if len(cells) == 2 and len(telling) == 1 else None
 
 
-def _numbers_rows(column: pd.Series, zeros: float) -> bool:
-    """Whether it has a single 0, or counts up from it, as the points of multipoints do."""
-    return zeros * len(column) < 2 or (zeros < 0.5 and set(np.diff(parse_numbers(column).values)) <= {0, 1})
+def _may_count(table: pd.DataFrame, column: str, zeros: float) -> bool:
+    """Unlike the numbers of rows, counts have many a 0; and unlike most of a table's predictors, they are small."""
+    values = parse_numbers(table[column]).values
+    numbering = zeros * len(values) < 2 or (zeros < 0.5 and set(np.diff(values)) <= {0, 1})
+    small = np.median(values[values > 0]) <= _SMALL_COUNT if (values > 0).any() else True
+    return zeros >= 0.1 and not numbering and (small or table[:0].select_dtypes("number").shape[1] < _MANY_COLUMNS)
 
 
 def _may_be_a_total(count: Marks, suspects: list[Marks]) -> bool:

@@ -204,7 +204,8 @@ OBSCURED = (
     Flag(Reason.OBSCURED, _REMARKS, f".*{GENERALISED}.*"),
     Flag(Reason.OBSCURED, _names("sensitive sensitivity"), "(already ?)?generalised"),
 )
-REMARK = Flag(Reason.OBSCURED, _REMARKS[:2], "(?!n/?a$|none$|not? ).+")  # any other is only shown
+# Any other word of it is shown to the user, and moves no record.
+REMARK = Flag(Reason.OBSCURED, (*_REMARKS, "obscured"), rf"{_TRUE}|(?!not? ).*(generali[sz]|obscur|blur|fuzz|round).*")
 USUAL_OBSCURING_M = 10_000  # where a row does not say
 TRUE_COORDINATES_NAME = r"private.*|.*accesscontrolled"  # which those with permission get beside the obscured ones
 

@@ -225,7 +225,8 @@ def test_what_a_standard_defines_needs_no_question(columns, reason):
     ids="-".join,
 )
 def test_a_remark_moves_no_record(columns):
-    assert read(columns).obscured_m is None
+    assert read_points(source(columns), feedback := Feedback()).obscured_m is None
+    assert f"“{next(iter(columns))}”" in feedback.warnings[-1]
 
 
 @pytest.mark.parametrize(
