@@ -22,8 +22,9 @@ from ..prepare.records import places_on_earth, with_reasons
 from ..rasters.areas import km2_text
 from ..rasters.sites import OBSCURED_CELLS
 from ..tables.flags import not_native
-from ..tables.points import Points, binomial, pooled_name, species_names
+from ..tables.points import Points, pooled_name, species_names
 from ..tables.ranges import present_range
+from ..tables.species import species_key
 from .masks import Mask, PolygonMask, RasterMask
 from .occupancy import CELL_KM2, OccupiedCells, occupied_cells
 from .overlay import Overlay, Range, overlay
@@ -101,7 +102,7 @@ def measure_records(occurrences: PointSource, feedback: Feedback) -> RangeAssess
     points = with_reasons(points, reason, feedback)
     rows, names = np.flatnonzero(points.reason == ""), tuple(species_names(points))
     places, place_of = np.unique(lonlat[rows], axis=0, return_inverse=True)
-    if (species := len(set(map(binomial, names)))) > 1:
+    if (species := len(set(map(species_key, names)))) > 1:
         cautions.append(f"The records have {species:,} species names, and all were taken as one species.")
     cells = occupied_cells(places, feedback)
     try:

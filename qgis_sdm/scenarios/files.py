@@ -128,7 +128,7 @@ def _undated(
     names = dated_names([band.name for band in free], wanted)
     for name, example in {name: old for old, name in names.items()}.items():
         feedback.note(f"Rasters named like '{example}' were taken for '{name}' at another date.")
-    new = {band: replace(band, name=name, aliases=(name,)) for band in free if (name := names.get(band.name))}
+    new = {band: replace(band, name=to, aliases=(to,)) for band in free if (to := names.get(band.name))}
     return {source: [new.get(band, band) for band in own] for source, own in bands.items()}
 
 

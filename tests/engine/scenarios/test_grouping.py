@@ -1,5 +1,7 @@
 """Which files make which scenario, and how the spread between scenarios is split."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -110,6 +112,16 @@ def test_a_predictor_is_known_under_another_date(tmp_path, wanted, names, expect
 def test_files_with_two_readings_are_refused(tmp_path, names, message):
     with pytest.raises(SdmError, match=f"{message}.*SCENARIO_TABLE"):
         scenarios(tmp_path, names, ["temp", "rain"])
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_any_order_of_model_pathway_and_period_in_folders_and_names(tmp_path, seed):
+    random = np.random.default_rng(seed)
+    periods = [("2050", "2070"), ("2050s", "2080s"), ("2041-2060", "2081-2100")][seed % 3]
+    expected = list(product(("MIROC6", "MPI-ESM1-2-HR"), ("ssp126", "rcp85"), periods))
+    layout = "".join(f"{{{j}}}{random.choice(['/', '_'])}" for j in random.permutation(3))
+    names = [layout.format(*each) + variable for each in expected for variable in ("bio1", "bio12")]
+    assert scenarios(tmp_path, names) == dict.fromkeys(expected, 2)
 
 
 def test_a_table_names_files_or_folders_as_users_type_them(tmp_path):
