@@ -22,6 +22,7 @@ class RunOverview:
     method: str
     richness: Path | None  # None without rasters
     meaning: str = ""  # of its values
+    uncorrected: bool = False  # for sampling effort
 
     def richness_map(self, world_map: str | None) -> tuple[MapFrame, Array] | None:
         """Thinned, and cropped to the cells that have a value."""

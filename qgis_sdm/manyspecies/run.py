@@ -37,7 +37,7 @@ from .work import MAP, MODEL, RANGE, Task, TaskResult, run_tasks
 SUMMARY, SITES, RICHNESS, REPORT = "summary.csv", "sites.csv", "richness.tif", "report.html"
 _COLUMNS = (
     *("species", "status", "reason", "records", "occurrences_used", "validation", "folds", "train_auc"),
-    *("validation_auc", "validation_tss", "validation_boyce", "test_auc", "baseline_auc", "verdict"),
+    *("validation_auc", "validation_tss", "validation_boyce", "test_auc", "verdict_auc", "baseline_auc", "verdict"),
     *("range_km2", "suitable_km2", "reach_km", "model", "map", "range", "warnings"),
 )
 _SURVEY_COLUMNS = ("surveys", "detections", "records_alone_auc", "surveys_alone_auc", "brier")
@@ -214,6 +214,8 @@ class _Plan:
         overview = RunOverview(
             summary, self._loaded.job.method.label + " with surveys" * bool(self._loaded.surveys), richness, meaning
         )
+        models = (folder.details(MODEL.format(stem)) for stem in self.viable.values())
+        overview = replace(overview, uncorrected=any(details.get("effort") for details in models))
         if reporter:
             folder.make(REPORT, key, partial(reporter, overview))
         return overview
@@ -251,6 +253,7 @@ class _Plan:
         details, of_map = folder.details(model), folder.details(map_name) | folder.details(range_name)
         warnings = [*details["warnings"], *of_map.get("warnings", ()), *at_sites.get(name, ())]
         files = {"model": model} | ({"map": map_name, "range": range_name} if self._loaded.stack else {})
+        row["verdict_auc"] = details["validation_auc"]  # for a model of 0.2.0, whose verdict rests on that
         return row | details | of_map | files | {"status": "ok", "reason": "", "warnings": " ".join(warnings)}
 
 

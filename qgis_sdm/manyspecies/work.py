@@ -134,8 +134,10 @@ def _scores(model: Model) -> dict[str, Any]:
         "validation_tss": scores.validation.tss,
         "validation_boyce": scores.validation.boyce,
         "test_auc": scores.test and scores.test.auc,
+        "verdict_auc": verdict.auc,
         "baseline_auc": verdict.baseline_auc,
         "verdict": verdict.grade,
+        "effort": verdict.effort,
     }
 
 

@@ -28,6 +28,7 @@ _COLUMNS = {
     "occurrences_used": "Records used",
     "surveys": "Surveyed sites",
     "validation_auc": "Held-out AUC",
+    "verdict_auc": "AUC near the records",
     "baseline_auc": "Baseline AUC",
     "validation_boyce": "Boyce index",
     "verdict": "Verdict",
@@ -48,7 +49,10 @@ def write_run_report(overview: RunOverview, path: Path, world_map: str | None = 
 def run_page(overview: RunOverview, world_map: str | None = None) -> Page:
     summary = overview.summary
     made, failed = summary[summary["status"] == "ok"], summary[summary["status"] != "ok"]
-    sections = {"Summary": _summary(made, len(failed)), "Richness": _richness(overview, world_map)}
+    sections = {
+        "Summary": _summary(made, len(failed), overview.uncorrected),
+        "Richness": _richness(overview, world_map),
+    }
     sections["Species"] = [*_charts(made), _species_table(made)] if len(made) else []
     if len(failed):
         rows = failed[["species", "records", "reason"]].head(_MOST_ROWS).to_numpy(object).tolist()
@@ -58,7 +62,7 @@ def run_page(overview: RunOverview, world_map: str | None = None) -> Page:
     return Page(f"{len(summary):,} species", parts, f"Species distribution models: {overview.method}")
 
 
-def _summary(made: pd.DataFrame, failed: int) -> list[Block]:
+def _summary(made: pd.DataFrame, failed: int, uncorrected: bool) -> list[Block]:
     counts = made["verdict"].value_counts()
     facts = [(show(len(made)), "modelled"), (show(failed), "not modelled")]
     facts += [(show(counts[verdict]), verdict) for verdict in _VERDICTS if verdict in counts]
@@ -66,6 +70,13 @@ def _summary(made: pd.DataFrame, failed: int) -> list[Block]:
     if unproven := counts.get("unproven", 0):
         blocks.append(
             Caution(f"Unproven models: {unproven:,}. Their maps and ranges are no evidence about the species.")
+        )
+    if uncorrected:
+        blocks.append(
+            Caution(
+                "Sampling effort was not ruled out as the explanation: nothing corrected for it, so the maps may show "
+                "where people looked."
+            )
         )
     if warned := (made["warnings"] != "").sum():
         blocks.append(Caution(f"Species with warnings: {warned:,}. Read them in summary.csv."))
@@ -88,7 +99,7 @@ def _richness(overview: RunOverview, world_map: str | None) -> list[Block]:
 
 def _charts(made: pd.DataFrame) -> list[Block]:
     panels, caption = [], "Each point is a species."
-    if made["validation_auc"].notna().any() and made["baseline_auc"].notna().any():
+    if made["verdict_auc"].notna().any() and made["baseline_auc"].notna().any():
         panels.append(partial(_scores, made=made))
         caption += " A model must lie clearly above the dashed line, or location alone explains as much."
     if made["range_km2"].notna().any():
@@ -105,7 +116,7 @@ def _by_verdict(ax: Axes, made: pd.DataFrame, x: str, y: str) -> None:
 
 
 def _scores(ax: Axes, made: pd.DataFrame) -> None:
-    _by_verdict(ax, made, "baseline_auc", "validation_auc")
+    _by_verdict(ax, made, "baseline_auc", "verdict_auc")
     ax.plot([0.5, 1], [0.5, 1], **REFERENCE_LINE)
     number_axis(ax, _COLUMNS["baseline_auc"])
 
@@ -125,7 +136,9 @@ def _species_table(made: pd.DataFrame) -> Table:
             " Suitable land is the map above the default threshold, in true km². The range is the part of it that the "
             "species can have reached from where it was recorded; the rest is suitable only."
         )
-    specs = {label: ".3f" for name, label in _COLUMNS.items() if name.startswith(("validation", "baseline"))}
+    specs = {
+        label: ".3f" for name, label in _COLUMNS.items() if name.startswith(("validation", "verdict_", "baseline"))
+    }
     return Table(list(table), table.to_numpy(object).tolist(), caption + _cut_short(made), specs)
 
 

@@ -52,12 +52,6 @@ def _area(source: Source) -> str:
     return f"the area within {km:g} km of {records}"
 
 
-def has_target_group(history: Sequence[Step]) -> bool:
-    """Whether the background is known to be one."""
-    backgrounds = (source for step in history for source in step.sources("BACKGROUND"))
-    return any(source.steps and source.steps[-1].sources("TARGET_GROUP") for source in backgrounds)
-
-
 def place_tests(dropped: Mapping[str, int]) -> list[str]:
     """The sentence on where the tests of coordinates come from, if they left a record out."""
     used = not MISPLACED.isdisjoint(dropped)
@@ -108,6 +102,7 @@ def _outliers(step: Step, output: str) -> str:
     test = f"Mahalanobis distance, {kind} covariance, level {facts['LEVEL']:g}"
     if facts.get("ISOLATED_ONLY"):
         test += f"; only records over {ISOLATION} times the median distance from their second nearest neighbour"
+        test += "; a pair only if far outside the others' range; repeated until none was left"
     if output != "OUTPUT_KEPT":
         return f"{facts['OUTLIERS']:,} environmental outliers ({test}) were marked, but not removed."
     return f"Removing environmental outliers ({test}) {_kept(step)}."

@@ -27,7 +27,7 @@ from ..rasters.sites import on_grid
 from .coverage import beyond_points
 from .overview import MapSummary, Ranges
 
-_PLACE_BLOCKS = 20
+_PLACE_BLOCKS, _POINT_BLOCKS = 20, 12
 MOST_PIXELS = 900  # along a side
 OVERRULED = 2.0  # the factor by which the data must change the prior's rate
 _ROWS_PER_PIXEL = 5  # of a map from the background: enough to leave few holes, and to hide where any one row lies
@@ -174,12 +174,25 @@ def place_maps(estimator: Estimator, maps: ModelMaps, show_records: bool) -> dic
     surfaces = {"records": next(iter(from_records), None), "surveys": estimator.place if surveyed else None}
     land = ~np.isnan(maps.suitability)
     # A lone record makes a spot, so the picture is in coarse blocks unless the records may be shown.
-    block = 1 if show_records else -(-max(len(land), land.any(axis=0).sum()) // _PLACE_BLOCKS)
+    block = 1 if show_records else _block(land, _PLACE_BLOCKS)
     centres = Locations(grid.centres(np.argwhere(land) // block * block + block // 2), grid.crs)
     found = {source: np.full(land.shape, np.nan) for source, surface in surfaces.items() if surface}
     for source, values in found.items():
         values[land] = cast(Surface, surfaces[source])(centres) / math.log(2)
     return found
+
+
+def in_squares(grid: Grid, land: Array, xy: Array) -> Array:
+    """Over a mask, the number of (n, 2) points in each of a few squares, which are too coarse to place any one."""
+    side, cells = _block(land, _POINT_BLOCKS), grid.cells(xy)
+    counts = np.zeros(np.array(land.shape) // side + 1)
+    np.add.at(counts, tuple(cells[cells[:, 0] >= 0].T // side), 1)
+    return np.where(land, counts[tuple(np.indices(land.shape) // side)], np.nan)
+
+
+def _block(land: Array, count: int) -> int:
+    """The pixels along a side of a square, of which this many span the land."""
+    return math.ceil(max(len(land), land.any(axis=0).sum()) / count)
 
 
 def map_grid(grid: Grid, cells: Array, step: int) -> Grid:

@@ -54,7 +54,7 @@ def test_one_report_that_follows_the_folder(run, given, tmp_path):
     written, figures = report.stat().st_mtime_ns, given["OUTPUT_FOLDER"] / "figures"
     run("manyspecies", **given, OUTPUT_FIGURES=figures, FIGURE_FORMAT="svg")
     assert report.stat().st_mtime_ns == written
-    assert sorted(path.name for path in figures.iterdir()) == ["richness.svg", "species.svg"]
+    assert sorted(path.name for path in figures.glob("[!.]*")) == ["richness.svg", "species.svg"]
 
     pd.read_csv(given["OCCURRENCES"]).query("species != 'Beta duo'").to_csv(given["OCCURRENCES"], index=False)
     run("manyspecies", **given)
