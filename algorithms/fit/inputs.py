@@ -64,8 +64,8 @@ def _background() -> list[Parameter]:
         p.number(
             "BUFFER_KM",
             "Study area: distance from the records (km)",
-            "Only cells within this true distance of the species' records are used and mapped. Give how far it could "
-            "have spread.",
+            "Only cells within about this distance of the species' records are used and mapped. Give how far it could "
+            "have spread. It is measured from coarse squares that hold records, so the map's edge gives none away.",
             None,
             0,
             MAX_DISTANCE_KM,

@@ -36,7 +36,9 @@ def study_area(history: Sequence[Step]) -> list[str]:
     """The sentence on what limited the fit's study area, if anything did."""
     steps = with_parsed_sources(history)
     limits = [_area(area) for step in steps for area in step.sources("STUDY_AREA")]
-    limits += [f"the cells within {km:g} km of the records" for s in steps if (km := s.parameters.get("BUFFER_KM"))]
+    limits += [
+        f"the cells within about {km:g} km of the records" for s in steps if (km := s.parameters.get("BUFFER_KM"))
+    ]
     return [f"The study area was {', limited to '.join(dict.fromkeys(limits))}."] if limits else []
 
 
@@ -49,7 +51,7 @@ def _area(source: Source) -> str:
         return f"the polygons of '{regions[0].name}' that {f'come within {km:g} km of' if km else 'hold'} {records}"
     if step.facts["SHAPE"] == "hull":
         return f"the convex hull of {records}" + f", widened by {km:g} km" * bool(km)
-    return f"the area within {km:g} km of {records}"
+    return f"the area within about {km:g} km of {records}"
 
 
 def place_tests(dropped: Mapping[str, int]) -> list[str]:
@@ -119,7 +121,8 @@ _WORDING: dict[str, Callable[[Step, str], str]] = {
 def _background(step: Step) -> str:
     limits = [f"inside '{area.name}'" for area in step.sources("STUDY_AREA")]
     limits += [
-        f"within {step.facts['BUFFER_KM']:g} km of the records of {_origin(s)}" for s in step.sources("OCCURRENCES")
+        f"within about {step.facts['BUFFER_KM']:g} km of the records of {_origin(s)}"
+        for s in step.sources("OCCURRENCES")
     ]
     where = f" {listed(limits)}" if limits else " from all cells that have every predictor"
     if group := step.sources("TARGET_GROUP"):

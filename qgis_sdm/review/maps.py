@@ -192,7 +192,7 @@ def in_squares(grid: Grid, land: Array, xy: Array) -> Array:
 
 def _block(land: Array, count: int) -> int:
     """The pixels along a side of a square, of which this many span the land."""
-    return math.ceil(max(len(land), land.any(axis=0).sum()) / count)
+    return math.ceil(max(len(land), int(land.any(axis=0).sum())) / count)
 
 
 def map_grid(grid: Grid, cells: Array, step: int) -> Grid:

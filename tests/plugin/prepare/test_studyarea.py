@@ -120,7 +120,7 @@ def test_a_fit_in_a_buffer_is_a_fit_in_that_study_area(run, pacific, tmp_path):
         maps.append(read_raster(tmp_path / f"{name}.tif"))
         assert (np.isfinite(maps[-1]) == (km < 150))[np.abs(km - 150) > 1].all()
         page = html.unescape((tmp_path / f"{name}.html").read_text(encoding="utf-8"))
-        assert f"The study area was the {words} within 150 km of the records" in page
+        assert f"The study area was the {words} within about 150 km of the records" in page
     assert np.nanmax(np.abs(maps[0] - maps[1])) < 0.02
     with pytest.raises(QgsProcessingException, match=r"cells are 22\.3 km wide"):
         run("maxent", **given, BUFFER_KM=10)

@@ -1,0 +1,50 @@
+"""A report's maps of land across the date line, or round a pole."""
+
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+from pyproj import Geod, Transformer
+
+from qgis_sdm.geo.grid import Grid
+from qgis_sdm.report.charts import points
+from qgis_sdm.report.maps import class_map, value_map
+from qgis_sdm.review.maps import MapFrame, map_grid
+
+DEGREES = Grid(-180, 90, 0.5, 0.5, 360, 720, "EPSG:4326")
+CYLINDER = Grid(-17_367_530, 7_300_000, 48_243.1, 48_243.1, 302, 720, "EPSG:6933")
+
+
+def cap(grid, centre, km):
+    """Each cell's distance from a place, and NaN beyond these km."""
+    xy = grid.centres(np.argwhere(np.ones(grid.whole.shape)))
+    lon, lat = Transformer.from_crs(grid.crs, 4326, always_xy=True).transform(*xy.T)
+    away = Geod(ellps="WGS84").inv(lon, lat, *np.broadcast_to(centre, xy.shape).T)[2].reshape(grid.whole.shape) / 1000
+    return np.where(away < km, away / km, np.nan), xy[away.argmin()]
+
+
+@pytest.mark.parametrize(
+    ("grid", "centre", "km"),
+    [(DEGREES, (179, -17), 700), (DEGREES, (0, 90), 2500), (DEGREES, (60, -84), 1500), (CYLINDER, (-178, 52), 900)],
+)
+def test_a_round_range_is_drawn_round_with_its_points(grid, centre, km):
+    (values, middle), ax = cap(grid, centre, km), Figure().subplots()
+    points(ax, *middle[:, None], "Record", "red")
+    value_map(ax, MapFrame(grid), values, label="")
+    (left, right, bottom, top), shown = ax.images[0].get_extent(), ~ax.images[0].get_array().mask
+    assert ax.get_box_aspect() == pytest.approx(1, abs=0.1)
+    assert shown.mean() * (right - left) * (top - bottom) / 1e6 == pytest.approx(np.pi * km**2, rel=0.05)
+    assert shown.mean() > 0.6
+    assert np.hypot(*ax.collections[0].get_offsets()[0] - ((left + right) / 2, (bottom + top) / 2)) < 100_000
+
+
+@pytest.mark.parametrize("land", [cap(DEGREES, (20, 50), 2000)[0] < 1, np.ones(DEGREES.whole.shape, bool)])
+def test_other_land_keeps_its_own_coordinates(land):
+    ax = Figure().subplots()
+    class_map(ax, MapFrame(DEGREES), [(land, "Land", "grey")])
+    assert ax.get_xlabel() == "Longitude (°)"
+
+
+def test_land_across_the_date_line_keeps_its_detail():
+    fine = Grid(-180, 90, 0.05, 0.05, 3600, 7200, "EPSG:4326")
+    cells = np.argwhere(np.ones((100, 100))) + np.array([2100, 7150])
+    assert map_grid(fine, cells % fine.width, 1).dx == fine.dx
