@@ -37,10 +37,12 @@ def test_a_round_range_is_drawn_round_with_its_points(grid, centre, km):
     assert np.hypot(*ax.collections[0].get_offsets()[0] - ((left + right) / 2, (bottom + top) / 2)) < 100_000
 
 
-@pytest.mark.parametrize("land", [cap(DEGREES, (20, 50), 2000)[0] < 1, np.ones(DEGREES.whole.shape, bool)])
-def test_other_land_keeps_its_own_coordinates(land):
+@pytest.mark.parametrize("box", [(-25, 72, 76, 140), (110, -10, 70, 90), (150, -5, 40, 100), (-180, 84, 290, 720)])
+def test_other_land_keeps_its_own_coordinates(box):
+    """Europe, Australia, rasters that run on past the date line, and the world."""
+    grid = Grid(*box[:2], 0.5, 0.5, *box[2:], "EPSG:4326")
     ax = Figure().subplots()
-    class_map(ax, MapFrame(DEGREES), [(land, "Land", "grey")])
+    class_map(ax, MapFrame(grid), [(np.ones(grid.whole.shape, bool), "Land", "grey")])
     assert ax.get_xlabel() == "Longitude (°)"
 
 

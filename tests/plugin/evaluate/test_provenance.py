@@ -84,7 +84,7 @@ def test_the_text_and_the_commands_cover_the_steps_before_the_fit(run, study, ki
         "64 rows of 'records.csv'. Import kept 57 of 64 (left out, no coordinates: 4; basis of record: fossil: 3)",
         f"at least 6 km apart kept {thinned['KEPT']} of 57",
         f"level 0.9) kept {judged['KEPT']} of {thinned['KEPT']}",
-        "within 40 km of the records",
+        "within about 40 km of the records",
         "feature classes: lqh, chosen automatically",
     ):
         assert fact in methods()
