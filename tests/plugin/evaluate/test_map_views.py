@@ -46,6 +46,12 @@ def test_other_land_keeps_its_own_coordinates(box):
     assert ax.get_xlabel() == "Longitude (°)"
 
 
+def test_margins_beyond_the_date_line_hide_no_land():
+    land, ax = np.pad(cap(DEGREES, (180, 0), 700)[0] < 1, ((0, 0), (30, 30))), Figure().subplots()
+    class_map(ax, MapFrame(Grid(-195, 90, 0.5, 0.5, 360, 780, "EPSG:4326")), [(land, "Land", "grey")])
+    assert ax.images[0].get_array()[..., 3].mean() > 0.6
+
+
 def test_land_across_the_date_line_keeps_its_detail():
     fine = Grid(-180, 90, 0.05, 0.05, 3600, 7200, "EPSG:4326")
     cells = np.argwhere(np.ones((100, 100))) + np.array([2100, 7150])
