@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple, cast
 
@@ -38,7 +37,7 @@ class SurveyTable:
     ) -> None:
         self.points = points = read_further_points(source, feedback, located=located, role="background")
         self._field = None if (source.presence_field or "").strip().lower() in ("", "none") else source.presence_field
-        self._source, self._located, self._feedback = replace(source, presence_field=self._field), located, feedback
+        self._source, self._located, self._feedback = source, located, feedback
         self._species = species_in(points.table, points.find([name_key(species_field)]) if species_field else None)
         filled = (name for name in points.table if points.table[name].notna().any())
         self._columns = {name_key(binomial(name, ranks=True)): name for name in filled}

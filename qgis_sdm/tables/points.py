@@ -184,8 +184,11 @@ def pooled_name(points: Points, feedback: Feedback) -> str:
 
 def where_found(points: Points, source: PointSource, role: Role, located: bool, feedback: Feedback) -> Marks | None:
     """Whether the species was found at each row, by PRESENCE_FIELD or else by the table; None if neither says."""
-    if (field := tidy(source.presence_field or "")).lower() in ("", "none"):
-        return None if field else found_marks(points.table, points.species, source, not located, role, feedback)
+    field = tidy(source.presence_field or "")
+    if field.lower() == "none" and role != "background":  # beside surveys, it may be meant for the records
+        return None
+    if field.lower() in ("", "none"):
+        return found_marks(points.table, points.species, source, not located, role, feedback)
     names, _, present = (field, "", "") if points.find([name_key(field)]) else field.partition("=")
     columns = [names] if points.find([name_key(names)]) else names.split(",")
     return given_marks([points.column(column.strip()) for column in columns], present.strip(), points.name)

@@ -66,7 +66,7 @@ def found_marks(
         if any((_merged(stated).found > each.found).any() for each in stated):
             raise SdmError(f"{name}: columns {_listed(stated)} disagree on where the species was found. {_CHOOSE}.")
         return _merged(stated)
-    if visits := [table[column] for column in own if re.fullmatch(r"y\.\d+", column)]:  # as in the R package unmarked
+    if visits := [table[column] for column in own if re.fullmatch(r"[yY][._ ]\d+", column)]:  # as unmarked has them
         return given_marks(visits, "", name)
     # Beside a species' name, most columns describe the individual; and among predictors, the site.
     named = species.column is not None or any(table[c].nunique() == 1 for c in columns_named(table, ["name"]))
@@ -82,7 +82,8 @@ def found_marks(
         elif several and marks.has_both and ((portal and named) or not _may_count(table, marks.column, zeros)):
             continue
         elif telling or not with_data or (used and not named):
-            (suspects if telling or not named or (several and zeros >= 0.5) else doubtful).append(marks)
+            survey = role == "background" and not source.presence_field  # which must have its result somewhere
+            (suspects if telling or survey or not named or (several and zeros >= 0.5) else doubtful).append(marks)
     # Counts come last, as museums write 0 for "not counted".
     vague = () if with_data else known.VAGUE_COUNT_COLUMNS + (("cover",) if named else ())
     for marks in (_read(table[c]) for c in columns_named(table, known.COUNT_COLUMNS + vague) if c in own):

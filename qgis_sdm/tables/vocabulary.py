@@ -111,7 +111,7 @@ TRAIT_NAME = (  # of the individual, the site or the record. The whole name must
     r"|seed|dead|alive|native|invasive|introduced|protected|forest|canopy|water|snow|burnt?|fire|graz|road|urban"
     r"|disease|parasite|infect|photo|image|media|voucher|check|verified|valid(ated)?|confirm|review|gps|outlier"
     r"|duplicate|fold|test|train|select|extrapolated|novel|allspeciesreported|repatriated|cultivated(inregion)?"
-    r"|newworld|elev(ation)?|alt(itude)?|depth|slope|hour|minute)(s|e?d|ing)?(present|presence|status|class|flag|code|m)?"
+    r"|planted|newworld|elev(ation)?|alt(itude)?|depth|slope|hour|minute)(s|e?d|ing)?(present|presence|status|class|flag|code|m)?"
 )
 
 ABSENT_WORDS = _names(

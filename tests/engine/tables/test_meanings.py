@@ -128,6 +128,13 @@ def test_a_form_that_a_survey_lists_apart_is_no_detection(name, other):
     assert surveyed(other, {"species": name, "count": COUNTS}, {"species": other, "count": OTHER}) == (40, 20)
 
 
+def test_results_under_a_free_name_are_not_taken_for_lists():
+    blocks = {"species": "Lynx lynx", "spoor": FOUND}, {"species": "Ursus arctos", "spoor": OTHER}
+    with pytest.raises(SdmError, match="“spoor”"):
+        surveyed("Lynx lynx", *blocks)
+    assert [surveyed("Lynx lynx", *blocks, presence_field=field) for field in ("spoor", "none")] == [(40, 9), (40, 40)]
+
+
 def test_a_subspecies_is_its_species_where_that_has_no_row():
     own = {"species": np.where(OTHER, "Lynx lynx", "Lynx lynx carpathicus"), "presence": FOUND}
     assert surveyed("Lynx lynx", own, {"species": "Ursus arctos", "presence": OTHER}) == (40, 9)
@@ -138,7 +145,7 @@ def test_a_subspecies_is_its_species_where_that_has_no_row():
     [
         {"detected": FOUND, "is_cultivated": OTHER},
         {"count": COUNTS, "Cultivated": np.where(OTHER, "yes", "no")},
-        {"y.1": FOUND * OTHER, "y.2": FOUND * (1 - OTHER), "wind.1": OTHER},
+        {"Y.1": FOUND * OTHER, "Y.2": FOUND * (1 - OTHER), "wind.1": OTHER},
         {"y.1": FOUND * THIRD, "y.2": np.where(OTHER, np.nan, 0), "y.3": FOUND, "y.4": np.nan},
         {"PA": FOUND},
         {"presence": FOUND * 5, "origin": 1},
