@@ -106,13 +106,13 @@ def _check_binary(bands: list[Band], block: Array, known: Array) -> None:
 
 
 def _check_order(first: Mapping[str, str], second: Mapping[str, str]) -> None:
-    """Swapped, a loss reads as a gain. Each model has its own today, and conditions with no date are usually later."""
+    """Swapped, a loss reads as a gain. Conditions with no year are usually later than today."""
     dates = [tags.get(DATE_TAG) for tags in (first, second)]
     if None in dates or dates[0] == dates[1]:
         return
     before, after = (float(tags.get(YEAR_TAG, math.nan)) for tags in (first, second))
     swapped = before > after
-    if TODAY in dates and first.get(MODEL_TAG) == second.get(MODEL_TAG):
+    if TODAY in dates:
         swapped = dates[1] == TODAY and not before < _EARLIEST_FUTURE  # a hindcast may start from today
     if swapped:
         raise SdmError(

@@ -62,7 +62,7 @@ class MapWriter:
                 Path(f"{self._tiff}{end}").unlink(missing_ok=True)
 
     def _finish(self) -> None:
-        """Many drivers say nothing when a write fails, and before GDAL 3.8 none does on closing. So the result is checked."""
+        """Many drivers say nothing when a write fails, even on closing. So the result is checked."""
         self._dataset.SetMetadata(self._dataset.GetMetadata() | self.metadata)
         self._dataset.FlushCache()
         close_written(self._dataset)

@@ -11,10 +11,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pandas as pd
 import pytest
 from qgis.core import QgsProcessingException
 
+from qgis_sdm.geo.grid import Grid, Window
+from qgis_sdm.scenarios.ranges import Masks
 from support import read_raster, write_polygon, write_raster
 
 # For each tool, a file that it writes. The figures of all tools are written alike, and one stands for them.
@@ -62,12 +65,12 @@ def inputs(run, tmp_path_factory):
 
 @pytest.fixture(params=WRITTEN)
 def tool(request, run, inputs):
-    """`again` has other inputs, so that a tool which resumes has work to do."""
+    """`again` has other inputs, so that a tool which resumes has work to do. A forked child cannot download."""
     name = request.param
     if name == "getclimate":
         request.getfixturevalue("services")
     output = "OUTPUT_FIGURES" if name == "correlation" else "OUTPUT_FOLDER"
-    other = {"scenarios": {"DISPERSAL_KM": 20}, "getclimate": {"VARIABLES": "bio1,bio5,bio12"}}.get(name, {"SEED": 1})
+    other = {"scenarios": {"DISPERSAL_KM": 20}, "getclimate": {}}.get(name, {"SEED": 1})
     return SimpleNamespace(
         name=name,
         file=WRITTEN[name],
@@ -198,6 +201,23 @@ def test_nothing_is_lost_from_a_folder(tool, disk):
     assert sum(content.endswith(b"my edit") for content in after.values()) == 1
     assert all(after[name] == before[name] for name in before if name.suffix in (".tif", ".csv", ".sdm"))
     assert not [*out.glob(".*/files"), *out.glob(".*/scratch-*"), *out.rglob("*.part")]
+
+
+def test_masks_come_back_as_written_and_a_full_disk_is_an_error(disk):
+    (home, leave), rng = disk, np.random.default_rng(0)
+    grid, truth = Grid(0, 0, 1, 1, 203, 301, None), rng.random((3, 203, 301)) < 0.5
+    masks = Masks(home / "masks", grid)
+
+    def fill():
+        for window in grid.whole.tiles(50, 37):
+            masks.add(window, np.array([Masks.pack(window, mask[window.within(grid.whole)]) for mask in truth]))
+
+    masks.create(3)
+    assert without_room(fill, leave, 4096).startswith("OSError")
+    (home / "filler").unlink(missing_ok=True)
+    fill()
+    for number, window in ((0, grid.whole), (1, Window(7, 13, 90, 101)), (-1, Window(200, 299, 3, 2))):
+        np.testing.assert_array_equal(masks.read(window, number), truth[number][window.within(grid.whole)])
 
 
 @pytest.mark.parametrize("tool", ["study", "exampledata", "getclimate"], indirect=True)
