@@ -350,6 +350,7 @@ def test_blocks_are_read_once_for_a_batch_of_maps(land, tmp_path, monkeypatch):
     read, windows = work.Stack.read, []
     monkeypatch.setattr(work.Stack, "read", lambda self, window: windows.append(window) or read(self, window))
     model_many(engine_job(land), tmp_path / "out", Feedback())
+    windows = [window for window in windows if window.width < 50]  # richness reads the finished maps, in strips
     assert len(set(windows)) > 4 and len(windows) == 3 * len(set(windows))  # for the background, the keys and the maps
     for name in ("Beta_duo.tif", "richness.tif"):
         np.testing.assert_array_equal(read_raster(tmp_path / "out" / name), read_raster(tmp_path / "whole" / name))
