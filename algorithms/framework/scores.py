@@ -33,7 +33,8 @@ def score_definitions() -> list[Definition]:
 
 def score_results(model: Model, feedback: Feedback) -> dict[str, Any]:
     """The values of `score_definitions`, which are also logged. A score that was not worked out is NaN."""
-    from ...qgis_sdm.evaluation.findings import log_verdict
+    from ...qgis_sdm.evaluation.findings import failed_range, log_verdict, score_summary
+    from ...qgis_sdm.evaluation.performance import evaluate_samples
 
     scores, verdict = model.assessment, model.verdict
     counted = model.ledger.records[0].used if model.ledger.records else math.nan
@@ -47,4 +48,6 @@ def score_results(model: Model, feedback: Feedback) -> dict[str, Any]:
         caveat = "; optimistic, as the model was chosen on these folds." if model.optimistic else "."
         feedback.info("; ".join(parts) + "." + (folds and folds + caveat))
     log_verdict(verdict, feedback)
+    if scores.test and model.can_be_scored and (held := evaluate_samples(model, feedback.quiet()).test):
+        (feedback.warn if failed_range(held) else feedback.info)(score_summary(held.label, held.scores, held))
     return results | {"VERDICT": verdict.grade}

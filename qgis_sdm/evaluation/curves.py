@@ -92,7 +92,7 @@ def response_curves(model: Model, feedback: Feedback, folds_alone: bool = True) 
         by_itself = _response([alone(single, mask, values) for mask in masks])
         return Curve(variable, values, marginal, by_itself, records[:, j], others[:, j], closest.get(j))
 
-    return list(threaded(curve, model.estimator.domain.columns.tolist(), feedback.part(0.3, 1)))
+    return list(threaded(curve, sorted(model.estimator.domain.columns.tolist()), feedback.part(0.3, 1)))
 
 
 def _suitability(estimator: Estimator, values: Array) -> Array:

@@ -6,6 +6,8 @@ import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from ..core.wording import show
 from ..evaluation.performance import Confusion, Evaluation, Outcome
 from ..model.model import Model
@@ -16,6 +18,7 @@ from .page import Table
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_ROC_SHARES = np.linspace(0, 1, 26)
 RULE_NAMES = {
     "max-precision-sensitivity": "Greatest precision × sensitivity",
     "max-sensitivity-specificity": "Greatest sensitivity + specificity",
@@ -78,7 +81,13 @@ def roc_figure(evaluation: Evaluation) -> Figure:
         outcomes = (evaluation.training, evaluation.validation, evaluation.test, evaluation.independent)
         for each, colour in zip(outcomes, (GREY, BLUE, RED, GREEN), strict=True):
             if each:
-                ax.plot(*each.roc, color=colour, label=f"{each.label.capitalize()}: AUC {each.scores.auc:.3f}")
+                # Each step of the model's own curve is one record's rank on the map, which would tell its cell.
+                x, y = (
+                    each.roc
+                    if each is evaluation.validation
+                    else (_ROC_SHARES, np.r_[0, np.interp(_ROC_SHARES[1:], *each.roc)])
+                )
+                ax.plot(x, y, color=colour, label=f"{each.label.capitalize()}: AUC {each.scores.auc:.3f}")
         ax.set(xlabel=f"Share of the {others} predicted present", ylabel="Share of the records predicted present")
         ax.set(xlim=(-0.01, 1.01), ylim=(-0.01, 1.01), box_aspect=1)
 

@@ -116,8 +116,8 @@ def draw_area(work: Work, feedback: Feedback) -> None:
     table = pd.DataFrame({"buffer_km": [area.buffer_km], "area_km2": area.km2})
     work.layers[AREA] = Layer(table, area.polygons.wkb, area.polygons.crs)
     work.done["Study area"] = (
-        f"All within {area.buffer_km:,g} km of a kept record: {km2_text(area.km2)} of land and sea. Of that, the part "
-        "that has predictors is mapped."
+        f"All within about {area.buffer_km:,g} km of a kept record: {km2_text(area.km2)} of land and sea. Of that, the "
+        "part that has predictors is mapped."
     )
 
 

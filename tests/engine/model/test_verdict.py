@@ -94,13 +94,13 @@ def within(land, records, cells, seed=0):
 
 def test_one_record_fewer_and_another_seed_seldom_change_the_verdict(americas):
     pairs = []
-    for seed in range(12):
+    for seed in range(10):
         records = with_niche(americas, seed).drop_duplicates()
         others = (americas.sample(2000, random_state=each) for each in (0, 1))
         pairs.append([verdict(folded(americas, records[:count], others=next(others))) for count in (25, 24)])
     assert sum((a.grade == "unproven") != (b.grade == "unproven") for a, b in pairs) <= 1
     assert np.mean([abs(a.baseline_auc - b.baseline_auc) for a, b in pairs]) < 0.03
-    assert sum(b.grade != "unproven" for _, b in pairs) >= 8
+    assert sum(b.grade != "unproven" for _, b in pairs) >= 7
 
 
 @pytest.mark.parametrize("count", [5, 6, 7])

@@ -227,7 +227,7 @@ def test_what_a_metric_cannot_judge_is_refused():
     unfolded = model_of(scheme="none")
     assert searched(unfolded, metric="aicc", grid="REGULARIZATION=1,2").table()["delta_aicc"][0] == 0
     few = samples_of(reference("swd_bradypus.csv")[110:], CONTINUOUS)
-    single = fit_model(partition(few, Partition(), 0, Feedback())[0], MAXENT, {}, 0, Feedback())
+    single = fit_model(partition(few, Partition("leave-one-out"), 0, Feedback())[0], MAXENT, {}, 0, Feedback())
     for model, options, message in [
         (unfolded, SearchOptions(), "no validation folds.*aicc"),
         (single, SearchOptions(metric="boyce"), "one record"),

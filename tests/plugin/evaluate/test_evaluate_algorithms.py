@@ -78,6 +78,7 @@ def test_the_best_evidence_is_used_and_doubtful_evidence_is_labelled(run, fit, p
     found = run("evaluate", MODEL=altered(held, tmp_path / "h.sdm", history=tuning), OUTPUT_REPORT=tmp_path / "h.html")
     assert (found["EVALUATED_ON"], found["AUC"]) == ("held-apart test", held["TEST_AUC"])
     assert "optimistic" not in found.warnings and ("Failed" in found.warnings) == (found["OMISSION"] > 0.5)
+    assert found["SUMMARY"] in held.log
     tuned = altered(plain, tmp_path / "t.sdm", history=tuning)
     assert "optimistic" in run("evaluate", MODEL=tuned).warnings
     for name, parameters in {

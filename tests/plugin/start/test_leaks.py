@@ -137,7 +137,6 @@ def test_a_fit_with_an_effect_of_place(run, world, tmp_path):
     check_maps(world, mapped)
 
 
-@pytest.mark.xfail(strict=True, reason="the training ROC curve steps at each record")
 def test_the_report_of_a_fit_beside_its_map(run, world, tmp_path):
     """With every cell as background, each step of the training ROC curve would be one record's rank on the map."""
     mapped, page = tmp_path / "map.tif", tmp_path / "report.html"
