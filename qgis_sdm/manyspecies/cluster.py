@@ -36,7 +36,7 @@ from ..core.version import VERSION
 from ..study.options import Options
 from .access import why_unusable
 from .job import Job, LoadedJob
-from .work import BATCH, MODEL, TaskResult, run_tasks
+from .work import BATCH, TaskResult, run_tasks
 from .workers import POLL_SECONDS, ByName, Workers, workers_at
 
 _ACCESS = ByName("qgis_sdm.manyspecies.access:why_unusable")
@@ -64,7 +64,7 @@ SPECIES = Work(
     LoadedJob,
     lambda loaded: loaded.fit_key + loaded.all_records_key + loaded.prediction_key,
     run_tasks,
-    lambda task: TaskResult(task.species, MODEL, failure=_WORKERS_DIED),
+    lambda task: TaskResult(task.species, ".sdm", failure=_WORKERS_DIED),
     BATCH,
 )
 

@@ -32,9 +32,10 @@ from .rerun import require_same_rasters
 from .richness import write_richness
 from .sitetable import SiteTable
 from .species import file_stem
-from .work import MAP, MODEL, RANGE, Task, TaskResult, run_tasks
+from .work import RANGES, Task, TaskResult, run_tasks
 
 SUMMARY, SITES, RICHNESS, REPORT = "summary.csv", "sites.csv", "richness.tif", "report.html"
+MODEL, MAP, RANGE = "{}.sdm", "{}.tif", RANGES + "{}.tif"  # a species' files, from its stem
 _COLUMNS = (
     *("species", "status", "reason", "records", "occurrences_used", "validation", "folds", "train_auc"),
     *("validation_auc", "validation_tss", "validation_boyce", "test_auc", "verdict_auc", "baseline_auc", "verdict"),
@@ -176,7 +177,7 @@ class _Plan:
     def collect(self, results: Iterator[TaskResult], tasks: list[Task], folder: Folder, feedback: Feedback) -> None:
         expected = sum(task.model is None for task in tasks) + (2 * len(tasks) if self._loaded.stack else 0)
         for done, result in enumerate(results, 1):
-            name = result.file.format(self.viable[result.species])
+            name = result.subfolder + self.viable[result.species] + result.suffix
             if result.path is None:
                 self.failures[result.species] = result.failure
             elif not folder.has(name, self._keys[name]):

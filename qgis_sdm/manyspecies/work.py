@@ -40,7 +40,7 @@ from .reach import reach_of
 from .species import file_stem
 from .surveys import NO_SURVEYS, unvalidated
 
-MODEL, MAP, RANGE = "{}.sdm", "{}.tif", "ranges/{}.tif"  # a species' files, from its stem
+RANGES = "ranges/"
 BATCH = 32  # maps that are open at once, and share each block that is read
 _OPEN_CELLS = 2**26  # 256 MB
 # What one species' data can cause. LinAlgError is a ValueError.
@@ -62,10 +62,11 @@ class TaskResult:
     """A finished model, map or range in the scratch folder, or the reason why it failed."""
 
     species: str
-    file: str  # MODEL, MAP or RANGE
+    suffix: str  # .sdm or .tif
     path: str | None = None
     details: dict[str, Any] = field(default_factory=dict)  # for the summary
     failure: str = ""
+    subfolder: str = ""  # RANGES, for a range
 
 
 def failure_message(error: Exception) -> str:
@@ -114,14 +115,14 @@ def _fit(loaded: LoadedJob, task: Task, scratch: Path, feedback: Feedback) -> tu
             save_model(model, path)
             log_verdict(model.verdict, quiet)
             warnings = [warning for warning in quiet.warnings if warning not in loaded.warnings]
-            result = TaskResult(name, MODEL, str(path), details | {"warnings": warnings})
+            result = TaskResult(name, ".sdm", str(path), details | {"warnings": warnings})
         else:
             model = load_model(task.model)
         if not loaded.stack:
             return result, None
         return result, _Map(name, loaded.projection(model), reach_of(model, loaded.stack.grid), scratch, feedback)
     except FAILURES as error:
-        return TaskResult(name, MODEL, failure=failure_message(error)), None
+        return TaskResult(name, ".sdm", failure=failure_message(error)), None
 
 
 def _scores(model: Model) -> dict[str, Any]:
@@ -226,13 +227,13 @@ class _Map:
         except Unwritable:
             raise
         except FAILURES as error:
-            return [TaskResult(self.species, MAP, failure=failure_message(error))]
+            return [TaskResult(self.species, ".tif", failure=failure_message(error))]
         of_range = dict(zip(("range_km2", "suitable_km2"), self._km2.tolist(), strict=True))
         if self._reach:
             of_range |= {"reach_km": self._reach.km, "centres": self._reach.centres.tolist()}
         return [
-            TaskResult(self.species, MAP, str(self.path), {"warnings": self._feedback.warnings}),
-            TaskResult(self.species, RANGE, str(self._range_path), of_range),
+            TaskResult(self.species, ".tif", str(self.path), {"warnings": self._feedback.warnings}),
+            TaskResult(self.species, ".tif", str(self._range_path), of_range, subfolder=RANGES),
         ]
 
 
