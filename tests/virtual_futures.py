@@ -77,10 +77,10 @@ class Climate:
             lower = np.quantile(heat[0], rng.uniform(0.4, 0.8))
         else:
             upper = np.quantile(heat[0], rng.uniform(0.45, 0.97))
-            lower = upper - rng.uniform(0.8, 2)
+            lower = upper - rng.uniform(1, 2.2)
         if kind == "interacting":  # it stands more heat where it is wet
             upper = upper + rng.uniform(0.25, 0.5) * moisture.clip(-2, 2)
-        soft, dry = rng.uniform(0.08, 0.3, 3), np.quantile(moisture[0], rng.uniform(0.15, 0.75))
+        soft, dry = rng.uniform(0.05, 0.2, 3), np.quantile(moisture[0], rng.uniform(0.15, 0.75))
         chance = expit((heat - lower) / soft[0]) * expit((upper - heat) / soft[1]) * expit((moisture - dry) / soft[2])
         if kind == "barrier":  # a straight one, with a fifth to a half of the suitable land beyond it
             across = self.xy @ rng.standard_normal(2)

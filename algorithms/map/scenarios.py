@@ -13,6 +13,7 @@ from ..layers.inputs import world_map
 
 if TYPE_CHECKING:
     from ...qgis_sdm.core.feedback import Feedback
+    from ...qgis_sdm.model.alternatives import Alternatives
     from ...qgis_sdm.report.page import Page
     from ...qgis_sdm.scenarios.job import ScenarioJob
     from ...qgis_sdm.scenarios.run import Outlook
@@ -35,7 +36,8 @@ class Scenarios(Algorithm):
         "Projects a model, or a folder of them, to any number of future or past climates.\n\n"
         "Give the files as WorldClim or CHELSA named them, or a folder for each scenario. Predictors that they lack, "
         "such as soil, are taken from the present. changes.csv gives the range that is lost, kept and gained in each "
-        "scenario. Each pathway and period gets maps that sum up its climate models, and report.html shows it all.\n\n"
+        "scenario, and a 90% interval for the change. Each pathway and period gets maps that sum up its climate "
+        "models, and report.html shows it all.\n\n"
         "Run it again on the same folder to resume after a stop, or to add scenarios."
     )
     keywords = (
@@ -120,12 +122,21 @@ class Scenarios(Algorithm):
         }
 
 
-def project(job: ScenarioJob, folder: Path, feedback: Feedback, scheduler: str | None = None) -> Outlook:
+def project(
+    job: ScenarioJob,
+    folder: Path,
+    feedback: Feedback,
+    scheduler: str | None = None,
+    alternatives: Alternatives | None = None,
+) -> Outlook:
     """Fill the folder, with its styles and its report."""
     from ...qgis_sdm.report.page import write_page
     from ...qgis_sdm.scenarios.run import project_scenarios
 
-    return project_scenarios(job, folder, feedback, scheduler, _style, lambda found, to: write_page(page_of(found), to))
+    def report(outlook: Outlook, to: Path) -> None:
+        write_page(page_of(outlook), to)
+
+    return project_scenarios(job, folder, feedback, scheduler, _style, report, alternatives)
 
 
 def page_of(outlook: Outlook) -> Page:

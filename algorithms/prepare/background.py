@@ -20,8 +20,10 @@ class Background(Algorithm):
         "The background should cover where the species could have been found. Limit it with a study area, with a "
         "distance from the occurrences, or with both. Each point is the centre of a different cell, so a small area "
         "gives fewer than were asked for.\n\n"
-        "With a target group, the background is the cells where that was recorded, which corrects for uneven effort. "
-        "Random cells then make up a fifth of it, or more if it would have under 500 points.\n\n"
+        "With a target group, the background is the cells where that was recorded, each as often as it was searched. "
+        "This corrects for uneven effort. Give the occurrences too: their number says how soon more visits to a cell "
+        "stop adding records. Random cells make up a fifth of it; less beside a large group, and more if it would "
+        "have under 500 points.\n\n"
         "A fit draws its own background when given none: use this one to share a background between "
         "programs, or to see it first."
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any
 
 from ...qgis_sdm.geo.distances import MAX_DISTANCE_KM
@@ -26,8 +27,9 @@ class WholeStudy(Algorithm):
     about = (
         "Goes from a species' name, or your own records, to finished maps and a report.\n\n"
         "It cleans the records, draws the study area, corrects for where people looked, fits and validates a model, "
-        "and maps suitability, range and uncertainty. Whatever you supply replaces the matching step. Surveys, "
-        "futures and protected areas are added if you ask for them.\n\n"
+        "and maps suitability, range and uncertainty. The range's area, and any change in it, come with a 90% "
+        "interval. Whatever you supply replaces the matching step. Surveys, futures and protected areas are "
+        "added if you ask for them.\n\n"
         "The internet is used only for what you leave out. GBIF is asked only if you type a species' name. A climate "
         "server is asked only if you give no predictors, or choose a future to download. They learn the name and a "
         "box of whole degrees round the area. None of your records is ever sent."
@@ -117,6 +119,10 @@ class WholeStudy(Algorithm):
             p.file_result("MODEL", "Model"),
             *score_definitions(),
             p.number_result("AREA_KM2", "Area of the range (km²)"),
+            p.number_result("AREA_LOW_KM2", "Lower end of its 90% interval (km²)"),
+            p.number_result("AREA_HIGH_KM2", "Upper end of its 90% interval (km²)"),
+            p.number_result("EOO_KM2", "Extent of occurrence of all valid records (km²)"),
+            p.number_result("AOO_KM2", "Area of occupancy of all valid records (km²)"),
         ]
 
     def execute(self, run: Run) -> dict[str, Any]:
@@ -140,6 +146,7 @@ class WholeStudy(Algorithm):
         plan = run.read(
             Plan,
             species=(run["SPECIES"] or "").strip() or None,
+            predictors=replace(run.predictors(), unchanging=()),  # that is for the scenarios
             surveys=surveys and replace(surveys, x_field=None, y_field=None, presence_field=None),
             scenario_files=run.read(ScenarioFiles),
             protected_areas=protected_areas(run),
@@ -154,4 +161,9 @@ class WholeStudy(Algorithm):
         software = {"QGIS": Qgis.version(), **library_versions()}
         write_folder(run, findings, study_page(findings, given, software, scenarios))
         files = {"REPORT": work.destination / REPORT, "MODEL": work.destination / MODEL}
-        return results | files | {"AREA_KM2": findings.range_km2}
+        for sentence in findings.sentences():
+            run.feedback.info(sentence)
+        results |= dict(zip(("AREA_KM2", "AREA_LOW_KM2", "AREA_HIGH_KM2"), findings.area, strict=True))
+        measured = findings.assessment
+        results["EOO_KM2"], results["AOO_KM2"] = (measured.eoo_km2, measured.aoo_km2) if measured else (math.nan,) * 2
+        return results | files

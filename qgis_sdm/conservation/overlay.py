@@ -124,7 +124,7 @@ def overlay(area: Range, habitat: Mask | None, protected: Mask | None, feedback:
     grid = replace(grid, height=k * grid.height, width=k * grid.width)
     windows = [Window(*(k * number for number in window)) for window in area.windows]
     box = _around(windows)
-    step = math.ceil(max(box.shape) / _PIXELS)
+    step = math.ceil(math.sqrt(box.height * box.width) / _PIXELS)  # by area, as a box across the date line is long
     picture = np.zeros((box.height // step + 1, box.width // step + 1), np.uint8)
 
     def measure(tile: Window) -> Array:

@@ -1,3 +1,3 @@
 """The release number. A test keeps metadata.txt in step with it."""
 
-VERSION = "0.2.0"
+VERSION = "0.3.0"

@@ -19,6 +19,7 @@ from ..geo.crs import WGS84, spatial_reference
 from ..geo.libgdal import gdal, ogr
 from ..rasters.names import is_temperature
 from ..rasters.regions import memory_store
+from ..rasters.writer import close_written
 from ..scenarios.naming import Identity
 from .area import Box, box_around
 from .catalogue import CELLS_PER_DEGREE, SOURCES, Remote, chosen_futures, variable_numbers
@@ -147,9 +148,13 @@ def _write(
                     bands[number].WriteArray(np.nan_to_num(values, nan=_NODATA), column, row)
         for raster in rasters:
             raster.FlushCache()
+            close_written(raster)
     except RuntimeError as error:
         raise Unwritable("The climate", error) from error
     finally:  # a traceback would keep the files open
+        for raster in rasters:
+            with suppress(RuntimeError):
+                close_written(raster)
         raster = None
         empty = bands.keys() - filled
         bands.clear()

@@ -39,7 +39,8 @@ MODEL, MAP, RANGE = "{}.sdm", "{}.tif", RANGES + "{}.tif"  # a species' files, f
 _COLUMNS = (
     *("species", "status", "reason", "records", "occurrences_used", "validation", "folds", "train_auc"),
     *("validation_auc", "validation_tss", "validation_boyce", "test_auc", "verdict_auc", "baseline_auc", "verdict"),
-    *("range_km2", "suitable_km2", "reach_km", "model", "map", "range", "warnings"),
+    *("range_km2", "range_low_km2", "range_high_km2", "suitable_km2", "reach_km"),
+    *("model", "map", "range", "warnings"),
 )
 _SURVEY_COLUMNS = ("surveys", "detections", "records_alone_auc", "surveys_alone_auc", "brier")
 

@@ -23,14 +23,15 @@ from ..evaluation.findings import log_verdict
 from ..geo.grid import Window
 from ..maps.threshold import CLASSES, CUT_TAG, MODEL_TAG, cell_thresholds, default_threshold, with_nodata
 from ..methods.base import Borrowed
+from ..model.alternatives import Alternatives
 from ..model.file import load_model, save_model
+from ..model.intervals import Doubt
 from ..model.model import Model
 from ..model.thresholds import DEFAULT_RULE
 from ..predict.mapping import MapMaker
 from ..predict.projection import Projection, Runs
 from ..predict.scoring import RUN
 from ..rasters.areas import areas_km2
-from ..rasters.buffers import Buffer
 from ..rasters.stack import Stack, complete
 from ..rasters.writer import MapWriter
 from ..study.fitting import fit_species
@@ -120,7 +121,7 @@ def _fit(loaded: LoadedJob, task: Task, scratch: Path, feedback: Feedback) -> tu
             model = load_model(task.model)
         if not loaded.stack:
             return result, None
-        return result, _Map(name, loaded.projection(model), reach_of(model, loaded.stack.grid), scratch, feedback)
+        return result, _Map(name, model, loaded.projection(model), scratch, feedback)
     except FAILURES as error:
         return TaskResult(name, ".sdm", failure=failure_message(error)), None
 
@@ -161,13 +162,13 @@ class _Map:
     maker: MapMaker
     _range: MapWriter
 
-    def __init__(
-        self, species: str, projection: Projection, reach: Buffer | None, scratch: Path, feedback: Feedback
-    ) -> None:
+    def __init__(self, species: str, model: Model, projection: Projection, scratch: Path, feedback: Feedback) -> None:
         self.species, self.projection, self.path = species, projection, scratch / f"{file_stem(species)}.tiff"
         self._feedback, self._failure = feedback.quiet(), ""
-        self._reach, self._range_path = reach, self.path.with_suffix(".range.tiff")
-        self._km2 = np.zeros(2)  # of the range, and of all suitable land
+        self._reach, self._range_path = reach_of(model, projection.stack.grid), self.path.with_suffix(".range.tiff")
+        self._km2 = np.zeros(3)  # of the range, of all suitable land, and of the whole map
+        alternatives = Alternatives.of(model, DEFAULT_RULE, False, self._feedback)
+        self._doubt = alternatives and Doubt.of_area(alternatives)
         self._scored: dict[int, Runs] = {}  # of the present window, by the first cell of each part
 
     def open(self, job: Job) -> MapMaker:
@@ -216,7 +217,7 @@ class _Map:
         suitable = values >= least
         present = suitable & self._reach.holds(window) if self._reach and suitable.any() else suitable
         self._range.write(window, with_nodata(present.view(np.uint8), np.isnan(values)))
-        self._km2 += areas_km2(self.projection.stack.grid, window, [present, suitable])
+        self._km2 += areas_km2(self.projection.stack.grid, window, [present, suitable, ~np.isnan(values)])
 
     def finish(self) -> list[TaskResult]:
         try:
@@ -228,7 +229,10 @@ class _Map:
             raise
         except FAILURES as error:
             return [TaskResult(self.species, ".tif", failure=failure_message(error))]
-        of_range = dict(zip(("range_km2", "suitable_km2"), self._km2.tolist(), strict=True))
+        km2, suitable, mapped = self._km2.tolist()
+        of_range: dict[str, Any] = {"range_km2": km2, "suitable_km2": suitable}
+        if self._doubt:
+            _, of_range["range_low_km2"], of_range["range_high_km2"] = self._doubt.area(km2, mapped)
         if self._reach:
             of_range |= {"reach_km": self._reach.km, "centres": self._reach.centres.tolist()}
         return [

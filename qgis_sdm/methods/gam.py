@@ -58,7 +58,8 @@ class GamFit(Fit):
     degrees_of_freedom: float | None  # effective; None with absences, where the AICc of records does not apply
 
     def log_ratio(self, values: Array) -> Array:
-        return np.sum([term(x) for term, x in zip(self.terms, values.T, strict=True)], axis=0) + self.intercept
+        terms = (term(x) for term, x in zip(self.terms, values.T, strict=True))
+        return sum(terms, np.full(len(values), self.intercept))
 
     @property
     def parameter_count(self) -> int | None:
@@ -164,7 +165,8 @@ def _maximised(
     return beta, float(freedom.sum())
 
 
-def _fit(training: TrainingData, settings: Settings, feedback: Feedback) -> GamFit:
+def fit_gam(training: TrainingData, settings: Settings, feedback: Feedback) -> tuple[GamFit, float]:
+    """The fit, and its effective degrees of freedom."""
     columns = zip(training.variables, training.presences.T, training.background.T, strict=True)
     bases, sizes = zip(*(_basis(*each, settings) for each in columns), strict=True)
 
@@ -187,7 +189,7 @@ def _fit(training: TrainingData, settings: Settings, feedback: Feedback) -> GamF
     terms = tuple(
         replace(basis, coefficients=basis.coefficients @ part) for basis, part in zip(bases, parts, strict=True)
     )
-    return GamFit(terms, float(beta[0]), None if training.absences else freedom)
+    return GamFit(terms, float(beta[0]), None if training.absences else freedom), freedom
 
 
 GAM = Method(
@@ -201,7 +203,7 @@ GAM = Method(
     "Annals of Applied Statistics 4: 1383–1402",
     transform="cloglog",
     transform_with_absences="odds",
-    fit=_fit,
+    fit=lambda training, settings, feedback: fit_gam(training, settings, feedback)[0],
     settings=(
         Setting(
             "TERMS",

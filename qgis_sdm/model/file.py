@@ -22,7 +22,7 @@ from .migrations import upgraded
 from .model import Model
 
 FORMAT = "sdm-toolbox-model"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MAX_BYTES = 2 * 1024**3  # unpacked
 HOLDS_LOCATIONS = (
     "The model file (.sdm) holds the exact locations of the records. For a sensitive species, share only a copy made "

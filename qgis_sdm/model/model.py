@@ -19,7 +19,7 @@ from ..methods import method_named
 from ..methods.base import Borrowed, Method
 from ..methods.settings import Settings
 from .folds import Partition
-from .resampling import enough_folds, out_of_fold_thresholds, resampling_folds
+from .resampling import OutOfFold, enough_folds, resampling_folds
 from .training import Composite, Estimator, Member, Problem
 from .validation import EvaluationSet, FoldFit, Scores, fit_folds, validate
 from .verdict import Assessment, Verdict, verdict_from
@@ -100,6 +100,7 @@ class Model:
     without_test: bool = False  # version 1 files: the fit itself left out the records that were held apart
     records: Samples | None = None  # where `samples` are surveys: those of the records model
     _fold_fits: list[FoldFit] = field(default_factory=list, init=False, repr=False)
+    _refits: dict[int, FoldFit] = field(default_factory=dict, init=False, repr=False)  # by resampling fold
 
     @property
     def method(self) -> Method:
@@ -165,9 +166,11 @@ class Model:
 
     def resampled(self, feedback: Feedback, records: float = np.inf) -> tuple[Samples, list[FoldFit]]:
         """The samples with their resampling folds, and a fit without each fold until `records` have been held out."""
-        samples = resampling_folds(self.require_samples("resampling"), self.training_rows, self.seed)
+        samples = resampling_folds(self.require_samples("resampling"), self.training_rows)
         folds, silent = enough_folds(samples, records), replace(feedback.quiet(), on_progress=feedback.on_progress)
-        return samples, fit_folds(samples, self.method, self.settings, self.seed, silent, folds)
+        new = fit_folds(samples, self.method, self.settings, self.seed, silent, sorted({*folds} - {*self._refits}))
+        self._refits.update((fit.fold, fit) for fit in new)
+        return samples, [self._refits[fold] for fold in folds if fold in self._refits]
 
     def range_thresholds(self, feedback: Feedback, without_prior: bool = False) -> dict[str, float]:
         """Each rule's threshold, as a score. They take several fits, so an unvalidated model makes them on demand."""
@@ -176,8 +179,8 @@ class Model:
             if samples.prior is not None:
                 plain = replace(samples, prior=None)
                 rescored = [replace(fit, score=fit.estimator.score_samples(plain)) for fit in fits]
-                self.cached_thresholds_without_prior.update(out_of_fold_thresholds(plain, self.estimator, rescored))
-            self.cached_thresholds.update(out_of_fold_thresholds(samples, self.estimator, fits))
+                self.cached_thresholds_without_prior.update(OutOfFold.of(plain, self.estimator, rescored).thresholds())
+            self.cached_thresholds.update(OutOfFold.of(samples, self.estimator, fits).thresholds())
         return self.cached_thresholds_without_prior if without_prior else self.cached_thresholds
 
     def fold_fits(self, feedback: Feedback) -> list[FoldFit]:
@@ -245,6 +248,7 @@ def assessed(model: Model, feedback: Feedback) -> Model:
         folds=tuple(by_fold.get(fold, Scores()) for fold in samples.folds),
         test=None if test is None else EvaluationSet.held_out(samples, TEST).scores(test.score, test.estimator.scaling),
     )
+    refits = model._refits
     model = replace(
         model,
         assessment=replace(
@@ -253,4 +257,5 @@ def assessed(model: Model, feedback: Feedback) -> Model:
         ledger=model.ledger.with_messages(feedback),
     )
     model._fold_fits.extend(fits)
+    model._refits.update(refits)
     return model

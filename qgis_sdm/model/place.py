@@ -12,8 +12,10 @@ from ..core.storing import stored
 from ..geo.crs import is_geographic
 from ..geo.locations import Locations
 
-REACHES = (0.03, 0.1, 0.3)  # of SPATIAL's kernels, in radii
-_MARGIN, _NODES = 0.6, 224
+REACHES = (0.1, 0.3)  # of SPATIAL's kernels, in radii
+_MARGIN, _STEP = 0.6, 0.1  # radii. Each site is moved to its nearest node, so a surface tells no more of a record
+_MOST_NODES = 256
+_GAIN = 2  # the kernels blur the pattern, and the record that is added to each count shrinks it
 
 
 def locations(samples: Samples) -> Locations | None:
@@ -38,8 +40,8 @@ class Mesh:
     margin: float  # round the sites
 
     @classmethod
-    def over(cls, sites: Locations, margin: float, nodes: int) -> Mesh | None:
-        """With this many nodes along its longer side. None if the sites are all in one place."""
+    def over(cls, sites: Locations, margin: float, nodes: int, least_step: float = 0) -> Mesh | None:
+        """With at most this many nodes along its longer side. None if the sites are all in one place."""
         centre, squeeze = sites.xy.mean(axis=0), np.ones(2)
         if is_geographic(sites.crs):
             centre[0] = np.angle(np.exp(1j * np.radians(sites.xy[:, 0])).mean(), deg=True)
@@ -49,7 +51,7 @@ class Mesh:
             return None
         radius = np.sqrt(offsets.var(axis=0).sum())
         span = np.ptp(offsets, axis=0) / radius + 2 * margin
-        step = float(span.max() / (nodes - 1))
+        step = max(least_step, float(span.max() / (nodes - 1)))
         across, up = (np.rint(span / step).astype(int) + 1).tolist()
         return cls(
             sites.crs, centre, radius / squeeze, offsets.min(axis=0) / radius - margin, step, (across, up), margin
@@ -93,25 +95,39 @@ class Surface:
         return near + (far - near) * (x - i)
 
 
-def excess_of_records(sites: Locations, records: Array, landscape: Array, rates: Array) -> Surface | None:
+def excess_of_records(
+    sites: Locations, records: Array, landscape: Array, rates: Array, vacant: Array
+) -> Surface | None:
     """The log of the records found near each place over those expected there, averaged over REACHES.
 
-    `records` and `landscape` are row numbers of the sites, and `rates` are the landscape's expected shares of the
-    records. One record is added to both counts, so a place with no evidence either way gets 0.
+    `records` and `landscape` are row numbers of the sites, `rates` are the landscape's expected shares of the records,
+    and `vacant` marks its rows that hold none. One record is added to both counts, so a place with no evidence either
+    way gets 0. The surface fades out where the records gather no more than the rates explain.
     """
-    from scipy.fft import irfft2, next_fast_len, rfft2
+    from scipy.fft import irfft2, rfft2
 
-    if (mesh := Mesh.over(sites, _MARGIN, _NODES)) is None:
+    if (mesh := Mesh.over(sites, _MARGIN, _MOST_NODES, _STEP)) is None:
         return None
     across, up = mesh.shape
     node = np.ravel_multi_index(tuple(np.rint(mesh.positions(sites)).astype(int).T), mesh.shape, "clip")
     weighted = (records, None), (landscape, rates * len(records) / rates.sum())
-    counts = np.array([np.bincount(node[rows], weights, across * up) for rows, weights in weighted], np.float32)
-    padded = [next_fast_len(2 * n, True) for n in mesh.shape]  # so that opposite edges do not meet
-    x, y = (np.minimum(np.arange(n), n - np.arange(n)).astype(np.float32) for n in padded)
+    counts = np.array([np.bincount(node[rows], weights, across * up) for rows, weights in weighted])
+    padded = 2 * across, 2 * up  # so that opposite edges do not meet
+    x, y = (np.minimum(np.arange(n), n - np.arange(n)) for n in padded)
     spectra, distance = rfft2(counts.reshape(2, across, up), padded), np.hypot(x[:, None], y) * mesh.step
-    heights = np.zeros(mesh.shape)
+    heights, from_others = np.zeros((2, across * up))
     for reach in REACHES:
-        found, expected = irfft2(spectra * rfft2(np.exp(-distance / reach)), padded)[:, :across, :up]
+        found, expected = irfft2(spectra * rfft2(np.exp(-distance / reach)), padded)[:, :across, :up].reshape(2, -1)
         heights += np.log((found + 1) / (expected + 1)) / len(REACHES)
-    return mesh.surface(heights)
+        from_others += np.log(found.clip(min=1) / (expected + 1)) / len(REACHES)
+    gathering = _z_score(from_others[node[records]], heights[node[landscape[vacant]]], rates[vacant])
+    return mesh.surface(heights.reshape(mesh.shape) * np.interp(gathering, [-1, 1], [0, _GAIN]))
+
+
+def _z_score(records: Array, landscape: Array, rates: Array) -> float:
+    """How far the records' mean lies above that of as many places drawn at these rates, in standard errors."""
+    if not rates.any():
+        return 0.0
+    mean = np.average(landscape, weights=rates)
+    variance = np.average((landscape - mean) ** 2, weights=rates)
+    return float((records.mean() - mean) / np.sqrt(variance / len(records) + 1e-12))

@@ -8,13 +8,15 @@ study area does not need, and a map should not change with the way that it is sc
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..core.arrays import Array, row_keys
+from ..core.arrays import Array, row_keys, scramble
 from ..core.samples import Samples
+from ..methods.quantiles import round_step
 from .folds import site_keys
+from .maptags import SCORE_STEP
 from .scales import Scaling
 from .thresholds import DEFAULT_RULE, MINIMUM, error_thresholds, presence_thresholds, range_threshold
 from .training import Estimator
@@ -25,32 +27,32 @@ _SQUARES_PER_RADIUS = 4
 _RECORD_WEIGHT = 1.0  # of all the training records together, in background rows
 
 
-def resampling_folds(samples: Samples, rows: Array, seed: int) -> Samples:
-    """The samples with the `rows` dealt at random into folds, in small squares that keep clustered records together.
+def resampling_folds(samples: Samples, rows: Array) -> Samples:
+    """The samples with the `rows` dealt into folds, in small squares that keep clustered records together.
 
-    The other rows keep their fold. Squares are halved until none holds much of a fold, down to single sites.
+    The other rows keep their fold. The squares and their order are fixed on the ground, so neither the seed nor one
+    record more or fewer deals the rest anew.
     """
     records = rows & samples.presence
     count = _FOLDS_FOR_FEW if records.sum() < _FEW_RECORDS else _FOLDS
-    groups = np.unique(_groups(samples, records, records.sum() / (2 * count)), return_inverse=True)[1]
-    rng = np.random.default_rng([seed, 5])
-    order = rng.permutation(groups.max() + 1)
-    held = np.bincount(groups, records)[order]
+    groups = np.unique(_turns(samples, records, count), return_inverse=True)[1]
+    held = np.bincount(groups, records)
     by_records = (np.cumsum(held) - held / 2) * count // held.sum()
     used = np.unique(by_records[held > 0])
-    fold = np.empty(len(order), np.int32)
-    fold[order] = 1 + np.where(held > 0, used.searchsorted(by_records), np.arange(len(order)) % len(used))
+    fold = 1 + used.searchsorted(by_records).clip(max=len(used) - 1).astype(np.int32)
     return replace(samples, fold=np.where(rows, fold[groups], samples.fold))
 
 
-def _groups(samples: Samples, records: Array, most: float) -> Array:
-    """(n,) keys of the largest squares that hold at most this many records each, or else of the sites."""
+def _turns(samples: Samples, records: Array, count: int) -> Array:
+    """(n,) keys that put the squares in order. Squares are halved until none holds much of a fold, down to sites."""
     if samples.xy is not None and (radius := np.sqrt(samples.xy[records].var(axis=0).sum())):
         for halvings in range(4):
-            squares = row_keys(samples.xy // (radius / _SQUARES_PER_RADIUS / 2**halvings))
-            if np.unique(squares[records], return_counts=True)[1].max() <= most:
-                return squares
-    return site_keys(samples)
+            squares = samples.xy // (round_step(radius / _SQUARES_PER_RADIUS) / 2**halvings)
+            # Neighbours take different turns, so that each fold is spread evenly over the map.
+            turn = (squares[:, 0] + 3 * squares[:, 1]) % count + row_keys(squares) / 2.0**64
+            if np.unique(turn[records], return_counts=True)[1].max() <= records.sum() / (2 * count):
+                return turn
+    return scramble(site_keys(samples).astype(np.uint64)) / 2.0**64
 
 
 def quantile_mapped(scores: Array, source: ScoreDistribution, target: ScoreDistribution) -> Array:
@@ -87,27 +89,65 @@ def enough_folds(samples: Samples, records: float) -> Sequence[int]:
     return samples.folds[: held.searchsorted(records) + 1]
 
 
-def out_of_fold_thresholds(samples: Samples, estimator: Estimator, fits: Sequence[FoldFit]) -> dict[str, float]:
-    """Each rule's threshold for a fit to all usable rows, from the scores that the folds' `fits` give held-out rows."""
-    score, without_prior = estimator.score_samples(samples), samples.prior is None
-    scale = ScoreDistribution(samples, samples.usable, score, estimator.scaling_for(without_prior))
-    out_of_fold, scored = score.astype(float), samples.usable & (not fits)  # without any fold, use the training scores
-    for fit in fits:
-        own = ScoreDistribution(samples, samples.without(fit.fold), fit.score, fit.estimator.scaling_for(without_prior))
-        held = (samples.fold == fit.fold) & (samples.presence | samples.absences)
-        out_of_fold[held], scored[held] = quantile_mapped(fit.score[held], own, scale), True
-    records = np.flatnonzero(scored & samples.presence)
-    others = np.flatnonzero(~samples.presence & (scored if samples.absences else samples.usable))
-    found = {}
-    if len(others):
-        landscape = np.r_[records, others] if samples.absences else others
-        found[DEFAULT_RULE] = range_threshold(
-            out_of_fold[records], out_of_fold[landscape], samples.background_weights(landscape)
-        )
-        found |= error_thresholds(out_of_fold[records], out_of_fold[others], samples.background_weights(others))
-    found |= presence_thresholds(out_of_fold[records], None if samples.bias is None else samples.bias[records])
-    found[MINIMUM] = min(found[MINIMUM], score[samples.usable & samples.presence].min())
-    # A place with no vote at all scores −inf, and must stay outside the range.
-    scores = np.r_[score, out_of_fold]
-    least = np.min(scores, initial=0, where=np.isfinite(scores))
-    return {rule: float(max(threshold, least)) for rule, threshold in found.items()}
+@dataclass(frozen=True, eq=False)
+class OutOfFold:
+    """An estimator's scores at the samples, with those of held-out rows taken from fits that did not see them."""
+
+    samples: Samples
+    scaling: Scaling
+    own: Array  # the estimator's own score at every sample
+    scores: Array
+    scored: Array  # a mask of the rows that were held out
+
+    @classmethod
+    def of(cls, samples: Samples, estimator: Estimator, fits: Sequence[FoldFit]) -> OutOfFold:
+        """Without any fits, the training scores serve."""
+        own, without_prior = estimator.score_samples(samples), samples.prior is None
+        scaling = estimator.scaling_for(without_prior)
+        scale = ScoreDistribution(samples, samples.usable, own, scaling)
+        scores, scored = own.astype(float), samples.usable & (not fits)
+        for fit in fits:
+            held = (samples.fold == fit.fold) & (samples.presence | samples.absences)
+            scores[held], scored[held] = quantile_mapped(fit.score[held], _distribution(samples, fit), scale), True
+        return cls(samples, scaling, own, scores, scored)
+
+    def without(self, fit: FoldFit) -> OutOfFold:
+        """As a refit would have them, with the records of the other folds alone."""
+        samples, scores = self.samples, fit.score.astype(float)
+        scored = self.scored & (samples.fold != fit.fold)
+        scale = ScoreDistribution(samples, samples.usable, self.own, self.scaling)
+        scores[scored] = quantile_mapped(self.scores[scored], scale, _distribution(samples, fit))
+        return OutOfFold(samples, fit.estimator.scaling_for(samples.prior is None), fit.score, scores, scored)
+
+    @property
+    def records(self) -> Array:
+        """The scores of the records that were held out."""
+        return self.scores[self.scored & self.samples.presence]
+
+    def thresholds(self, only: str | None = None) -> dict[str, float]:
+        """Each rule's threshold. Naming the `only` rule that is needed saves time."""
+        samples, scores, found = self.samples, self.scores, {}
+        records = np.flatnonzero(self.scored & samples.presence)
+        others = np.flatnonzero(~samples.presence & (self.scored if samples.absences else samples.usable))
+        if len(others):
+            landscape = np.r_[records, others] if samples.absences else others
+            rates = None  # votes, ranks and the odds of balanced classes say little of how common the species is
+            if self.scaling.transform == ("odds" if samples.absences else "cloglog"):
+                rates = self.scaling.apply(scores[landscape], "suitability" if samples.absences else "raw")
+            weights = samples.background_weights(landscape)
+            found[DEFAULT_RULE] = range_threshold(self.records, scores[landscape], weights, rates)
+            if only != DEFAULT_RULE:
+                found |= error_thresholds(self.records, scores[others], samples.background_weights(others))
+        found |= presence_thresholds(self.records, None if samples.bias is None else samples.bias[records])
+        # Rounded down, or the edge of this range would run through one record's cell.
+        lowest = np.floor(self.own[samples.usable & samples.presence].min() / SCORE_STEP) * SCORE_STEP
+        found[MINIMUM] = min(found[MINIMUM], lowest)
+        # A place with no vote at all scores −inf, and must stay outside the range.
+        both = np.r_[self.own, scores]
+        least = np.min(both[np.isfinite(both)], initial=0) - SCORE_STEP
+        return {rule: float(max(threshold, least)) for rule, threshold in found.items()}
+
+
+def _distribution(samples: Samples, fit: FoldFit) -> ScoreDistribution:
+    scaling = fit.estimator.scaling_for(samples.prior is None)
+    return ScoreDistribution(samples, samples.without(fit.fold), fit.score, scaling)

@@ -20,6 +20,7 @@ from ..methods import method_named
 from ..methods.base import Borrowed, Fit, Method, Scale, TrainingData, WarmStart
 from ..methods.maxent import MAXENT
 from ..methods.settings import Settings
+from .folds import site_keys
 from .place import Surface, excess_of_records, locations
 from .scales import Scaling, calibrate
 
@@ -32,7 +33,7 @@ _RUN = 2**14
 class Domain:
     """The predictors that a fit uses, and the range that it saw of each."""
 
-    columns: Array  # positions among the model's variables
+    columns: Array  # positions among the model's variables, in any order
     lower: Array  # per column; infinite for categorical ones
     upper: Array
 
@@ -276,7 +277,8 @@ class Problem:
         maxent = maxent or MAXENT.fit(self.training, MAXENT.resolve({}), feedback.quiet())
         log_rate = maxent.log_ratio(self.training.background)
         rates = self.training.weights * np.exp(log_rate - log_rate.max())
-        return excess_of_records(sites, np.flatnonzero(self.rows & self.samples.presence), self.landscape, rates)
+        records, keys = np.flatnonzero(self.rows & self.samples.presence), site_keys(self.samples)
+        return excess_of_records(sites, records, self.landscape, rates, ~np.isin(keys[self.landscape], keys[records]))
 
     def scaling(self, method: Method, log_ratio: Array) -> Scaling:
         """From a fit's log ratio at `training.background`."""
@@ -310,7 +312,8 @@ def _domain(samples: Samples, rows: Array, feedback: Feedback) -> Domain:
     lower, upper = columns.min(axis=1), columns.max(axis=1)
     categorical = np.array([variable.categorical for variable in samples.variables])
     kept: list[int] = []
-    for j, name in enumerate(samples.names):
+    # By name, or the random choices of a method would depend on the order in which the predictors were listed.
+    for j, name in sorted(enumerate(samples.names), key=lambda pair: pair[1]):
         alike = (k for k in kept if (lower[k], upper[k], categorical[k]) == (lower[j], upper[j], categorical[j]))
         twin = next((k for k in alike if np.array_equal(columns[k], columns[j])), None)
         if lower[j] == upper[j]:

@@ -16,12 +16,16 @@ from ..rasters.regions import region_stack
 from ..rasters.sampling import MAX_BACKGROUND, draw_background
 from ..rasters.sites import Sites, sites_on
 from ..rasters.stack import Stack
+from ..study.effort import USUAL_CELLS, by_effort
 from ..study.study import read_further_points
 from ..tables.points import read_points
 from .records import remind_of_classes, samples_with_data
 
 GROUP = "target group"  # the species of its rows
-_GROUP_SHARE = 0.8  # at most; the even rest keeps a fit from guessing about conditions that nobody searched
+_COUNTS = "records"  # the column of a downloaded target group
+# Even points keep a fit from guessing about conditions that nobody searched. They also dilute the correction, so their
+# share falls once they would be more than _LEAST_POINTS beside the cells that were searched.
+_EVEN_SHARES = (0.05, 0.2)
 _LEAST_GROUP, _LEAST_POINTS = 50, 500  # cells of a target group, and of a background that has one
 
 
@@ -42,22 +46,27 @@ def even_background(
 ) -> tuple[pd.DataFrame, Array, str | None]:
     """Distinct cells that have every predictor, each with a chance in proportion to its true area.
 
-    With a target `group`, the cells where it was recorded come first, and the even ones only fill in.
+    With a target `group`, its cells come first, as often as they were searched, and the even ones only fill in.
     Returns them as samples with data, with their (n, 2) centres and their CRS. Unless `exported`, nobody will fit
     from its columns.
     """
-    if (occurrences is None) != (not buffer_km):
+    if (occurrences is None) != (not buffer_km) and (buffer_km or group is None):
         raise SdmError("A buffer needs both OCCURRENCES and a BUFFER_KM above 0; give both or neither.")
     stack = open_predictors(predictors, feedback)
     grid, region = stack.grid, region_stack(area, stack.grid, feedback)
-    if occurrences is not None and buffer_km:
-        points = read_points(occurrences, feedback)
-        region += buffer_stack(sites_on(points, stack, feedback.part(0, 0.1), region), buffer_km, grid)
+    recorded = USUAL_CELLS
+    if occurrences is not None:
+        records = sites_on(read_points(occurrences, feedback), stack, feedback.part(0, 0.1), region)
+        recorded = max(1, int(records.one_per_cell().usable.sum()))
+        if buffer_km:
+            region += buffer_stack(records, buffer_km, grid)
     allowed, searched = stack + region, None
     if group is not None:
-        searched = _searched(group, stack, region, max(1, int(_GROUP_SHARE * size)), seed, feedback.part(0.1, 0.1))
+        sites, counts = _group_sites(group, stack, region, feedback.part(0.1, 0.1))
+        share = 1 - float(np.clip(_LEAST_POINTS / sites.one_per_cell().usable.sum(), *_EVEN_SHARES))
+        searched = by_effort(sites, counts, recorded, max(1, int(share * size)), seed)
         count = len(searched.xy)
-        size = max(1, min(size, max(round(count / _GROUP_SHARE), _LEAST_POINTS)) - count)
+        size = max(1, min(size, max(round(count / share), _LEAST_POINTS)) - count)
 
     edges = np.linspace(0, 1, 9)
     corners = grid.areas((edges[:, None] * (grid.height - 1)).astype(int), (edges * (grid.width - 1)).astype(int))
@@ -86,12 +95,23 @@ def even_background(
     return samples_with_data(species, centres, dict(zip(stack.names, columns, strict=True))), centres, grid.crs
 
 
-def _searched(group: PointSource, stack: Stack, region: Stack, most: int, seed: int, feedback: Feedback) -> Sites:
-    """One site in each cell where the group was recorded, as a fit keeps one record in each."""
+def _group_sites(group: PointSource, stack: Stack, region: Stack, feedback: Feedback) -> tuple[Sites, Array | None]:
+    """A target group's rows, and the records that each stands for where it is a download of counts."""
     points = read_further_points(group, feedback, located=True, role="background")
-    sites = sites_on(points, stack, feedback, region, may_miss=True).one_per_cell()
-    count = RecordCount.of(GROUP, points.name, sites.reason)
-    if count.used < _LEAST_GROUP:
-        raise SparseGroup(f"A target group needs records in at least {_LEAST_GROUP} cells of the area. {count}.")
-    feedback.note(f"{count}.")
-    return sites.take(np.random.default_rng([seed, 12]).permutation(np.flatnonzero(sites.usable))[:most])
+    sites = sites_on(points, stack, feedback, region, may_miss=True)
+    count, cells = RecordCount.of(GROUP, points.name, sites.reason), int(sites.one_per_cell().usable.sum())
+    if cells < _LEAST_GROUP:
+        raise SparseGroup(
+            f"A target group needs records in at least {_LEAST_GROUP} cells of the area, and has {cells}. {count}."
+        )
+    feedback.note(f"{count}. They are in {cells:,} cells.")
+    if _COUNTS not in points.table:
+        return sites, None
+    counts = points.values(_COUNTS)
+    if not (counts[sites.usable] > 0).all():
+        raise SdmError(
+            f"The column '{_COUNTS}' of '{points.name}' must give each row's number of records, above 0; correct it, "
+            "or rename it if it means something else."
+        )
+    feedback.note(f"Each row of '{points.name}' counts as often as its column '{_COUNTS}' says.")
+    return sites, counts

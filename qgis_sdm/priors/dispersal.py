@@ -13,6 +13,7 @@ from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.ledger import RecordCount
+from ..core.reasons import Reason
 from ..core.sources import PointSource, RasterSource
 from ..geo.grid import Window
 from ..geo.ground import places
@@ -152,7 +153,7 @@ def _introductions(
     on = located & (cells[:, 0] >= 0)
     block = np.full(len(year), -1)
     block[on] = paths.nearest(np.nan_to_num(places(grid, *cells[on].T)), _SNAP * paths.block_km)
-    reason = np.select([~located, ~on, block < 0], [points.reason, "off the grid", "far from any habitat"], "")
+    reason = np.select([~located, ~on, block < 0], [points.reason, Reason.OFF_GRID, Reason.NO_HABITAT], "")
     count = RecordCount.of("introductions", points.name, reason)
     if not count.used:
         raise SdmError(f"No introduction can be used; check POINTS_CRS and the TEMPLATE's extent. {count}.")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..core.arrays import Array, cell_keys, first_of_each, row_keys
+from ..core.arrays import Array, cell_keys, first_of_each
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.reasons import Reason
@@ -62,14 +62,6 @@ class Sites:
         repeated = self.usable
         repeated[usable[first_of_each(cell_keys(self.cell[usable]))]] = False
         return self.dropping(repeated, DUPLICATE)
-
-    def distinct(self) -> Sites:
-        """The first usable row in each cell; or without cells, the first with each set of coordinates and values."""
-        sites = self.take(np.flatnonzero(self.one_per_cell().usable))
-        if self.cell is not None:
-            return sites
-        coded = [np.unique(c.astype(str), return_inverse=True)[1] if c.dtype == object else c for c in sites.columns]
-        return sites.take(first_of_each(row_keys(np.column_stack([np.nan_to_num(sites.xy), *coded]))))
 
 
 def missing(column: Array) -> Array:

@@ -33,6 +33,8 @@ _COLUMNS = {
     "validation_boyce": "Boyce index",
     "verdict": "Verdict",
     "range_km2": "Range (km²)",
+    "range_low_km2": "Low",
+    "range_high_km2": "High",
     "suitable_km2": "Suitable (km²)",
 }
 

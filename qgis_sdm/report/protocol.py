@@ -13,7 +13,8 @@ from ..core.samples import Samples
 from ..core.wording import listed, show
 from ..evaluation.performance import Outcome, flattered
 from ..geo.crs import crs_name
-from ..methods.auto import AutoFit
+from ..methods.auto import labelled_parts
+from ..methods.auto.blend import AutoFit, GradedFit
 from ..methods.base import Method
 from ..methods.maxent.terms import MaxentFit
 from ..methods.settings import Settings
@@ -189,13 +190,10 @@ def _fitting(review: Review) -> list[str]:
     if isinstance(model.estimator.fit, MaxentFit):
         sentences.insert(1, _features(model.estimator.fit))
     if isinstance(model.estimator.fit, AutoFit):
-        parts = [
-            "extremely randomised trees",
-            "a Gaussian process",
-            "boosted trees" if review.samples.absences else "Maxent",
-        ]
-        parts += ["a network shared with other species"] * (len(model.estimator.fit.parts) > len(parts))
-        sentences.insert(1, f"It is a weighted mean of the log odds of {listed(parts)}.")
+        parts = listed(label for label, *_ in labelled_parts(model.estimator.fit))
+        graded = ", with more weight on the smooth ones where data are thin"
+        graded = graded if isinstance(model.estimator.fit, GradedFit) else ""
+        sentences.insert(1, f"It is a weighted mean of the log odds of these models{graded}: {parts}.")
     if not model.estimator.fit.uses_background:
         others = others_name(review.evaluation.summaries[0])
         sentences.append(f"It learns from the records alone, so the {others} served only for scoring.")

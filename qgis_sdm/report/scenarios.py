@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from ..core.wording import listed, show
+from ..evaluation.sureness import CANNOT_TELL, change_span, km2, percent
 from ..maps import change
+from ..model.intervals import tells_change
 from ..review.maps import MapFrame
 from ..scenarios.naming import year_of
 from ..scenarios.run import MapSet, Outlook
@@ -18,11 +20,16 @@ from .charts import BLACK, PALETTE, REFERENCE_LINE, column_names, points, row_na
 from .figures import Figure
 from .maps import class_map, value_map
 from .page import Block, Bullets, Caution, Facts, Page, Section, Table
+from .scores import RULE_NAMES
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_PANELS, _MOST_ROWS, _MOST_FILES = 16, 200, 3
+Item = TypeVar("Item")
+
+_MOST_PANELS, _MOST_ROWS, _MOST_FILES, _MOST_COLUMNS = 16, 200, 3, 4
+_TOGETHER = "The model: all together"
+_NOVEL = {"Novel, of the later range (%)": "novel_percent", "Novel, of the lost range (%)": "lost_novel_percent"}
 _SEVERE = -50  # percent
 # By map: the label of its colour bar, its colours, and its caption.
 _ONE = {
@@ -56,6 +63,7 @@ def scenarios_page(outlook: Outlook, frame: MapFrame) -> Page:
     species = outlook.changes["species"].unique()
     sections = [
         Section("Summary", _summary(outlook)),
+        Section("Each pathway and period", [*map(Caution, outlook.warnings), *_by_group(outlook)]),
         Section("Maps", _maps(outlook, frame)),
         Section("Range over time", _over_time(outlook)),
         Section("Where the spread comes from", _sources(outlook)),
@@ -66,31 +74,56 @@ def scenarios_page(outlook: Outlook, frame: MapFrame) -> Page:
     return Page(f"{title} in other climates", sections, f"Scenarios: {len(outlook.files):,}")
 
 
-def _of_group(outlook: Outlook) -> list[Any]:
-    changes = outlook.changes
-    return [
-        changes[(changes["pathway"] == each.pathway) & (changes["period"] == each.period)] for each in outlook.groups
-    ]
+def change_facts(outlook: Outlook) -> list[tuple[str, str]]:
+    facts, whose = [], ", for the median species" if outlook.many else ""
+    for group in outlook.extremes:
+        interval, what = outlook.change(group), f"change in {group.label}{whose}"
+        if not interval.known:
+            facts.append((percent(interval.value), f"{what}, with no interval"))
+        elif tells_change(interval):
+            facts.append((change_span(interval), f"{what} (90% interval)"))
+        else:
+            facts.append((CANNOT_TELL.capitalize(), f"{what}: it may be {change_span(interval)}"))
+    return facts
+
+
+def method_table(outlook: Outlook | None, areas: Mapping[str, float], km2_today: float = math.nan) -> list[Table]:
+    """What each method of one species' model says: its range today, if `areas` are given, and its changes."""
+    columns: dict[str, dict[str, str]] = {}
+    if areas:
+        columns["Range today (km²)"] = {label: km2(area) for label, area in {**areas, _TOGETHER: km2_today}.items()}
+    for group in _spaced(outlook.groups, _MOST_COLUMNS) if outlook and not outlook.many else ():
+        if outlook and (changes := outlook.changes_by_method(group)):
+            changes[_TOGETHER] = outlook.change(group).value
+            columns[f"Change, {group.label}"] = {label: percent(each) for label, each in changes.items()}
+    labels = list(next(iter(columns.values()), ()))
+    rows = [[label, *(column.get(label) for column in columns.values())] for label in labels]
+    caption = "What each method says by itself, with its own threshold."
+    return [Table(["Method", *columns], rows, caption, strong=[len(rows) - 1])] if rows else []
+
+
+def _spaced(items: Sequence[Item], most: int) -> list[Item]:
+    return [items[j] for j in np.unique(np.linspace(0, len(items) - 1, most).round().astype(int))]
 
 
 def _summary(outlook: Outlook) -> list[Block]:
+    sentences = [outlook.sentence(group) for group in outlook.extremes]
+    return [Facts(change_facts(outlook)), " ".join([*sentences, outlook.scope]), *method_table(outlook, {})]
+
+
+def _by_group(outlook: Outlook) -> list[Block]:
     rows = []
-    for group, own in zip(outlook.groups, _of_group(outlook), strict=True):
-        percent = own.groupby("climate_model")["change_percent"].median()
-        by_species = own.groupby("species")[["change_percent", "future_km2", "novel_percent"]].mean()
-        size = int((by_species["change_percent"] < _SEVERE).sum()) if outlook.many else own["future_km2"].mean()
-        novel = by_species["novel_percent"].mean()
-        rows.append([group.label, len(group.members), size, percent.mean(), percent.min(), percent.max(), novel])
+    for group in outlook.groups:
+        own, interval = outlook.rows(group), outlook.change(group)
+        means = own.groupby("species")[["change_percent", "future_km2", *_NOVEL.values()]].mean()
+        size = int((means["change_percent"] < _SEVERE).sum()) if outlook.many else own["future_km2"].mean()
+        rows.append([group.label, len(group.members), size, *interval, *means[list(_NOVEL.values())].mean()])
     size_name = "Species that lose over half" if outlook.many else "Range (km²)"
-    header = ["Scenario", "Climate models", size_name, "Change (%)", "Lowest", "Highest", "Novel (%)"]
-    specs = dict.fromkeys(header[3:6], "+.0f") | {size_name: ",.0f", "Novel (%)": ".0f"}
-    caption = "Means over the climate models, with the lowest and the highest change among them."
-    caption += " The change is that of the median species." * outlook.many
-    caption += " Novel is the part of the range with conditions that the model never saw."
-    facts = [] if outlook.many else [(f"{show(outlook.changes['present_km2'].max())} km²", "range today")]
-    ordered = sorted((row for row in rows if not math.isnan(row[3])), key=lambda row: row[3])
-    for row in {row[0]: row for row in ordered[-1:] + ordered[:1]}.values():
-        facts.append((f"{show(row[3], '+.0f')}%", f"in {row[0]}" + ", for the median species" * outlook.many))
+    header = ["Scenario", "Climate models", size_name, "Change (%)", "Low", "High", *_NOVEL]
+    specs = dict.fromkeys(header[3:6], "+.0f") | dict.fromkeys(_NOVEL, ".0f") | {size_name: ",.0f"}
+    caption = "Means over the climate models. Low and High span the 90% intervals of them all."
+    caption += " The change is that of the median species." if outlook.many else ""
+    caption += " Novel conditions are those that the model never saw."
     km = outlook.job.dispersal_km
     reach = (
         "every suitable place that was counted" if km is None else f"no more than {show(km)} km beyond today's range"
@@ -99,12 +132,11 @@ def _summary(outlook: Outlook) -> list[Block]:
         "A range is where conditions are like those in which the species was recorded. It is not a forecast of where "
         f"the species will live. These figures assume that it reaches {reach}."
     )
-    return [Facts(facts), *map(Caution, outlook.warnings), Table(header, rows, caption, specs), meaning]
+    return [Table(header, rows, caption, specs), meaning]
 
 
 def _maps(outlook: Outlook, frame: MapFrame) -> list[Block]:
-    chosen = np.unique(np.linspace(0, len(outlook.maps) - 1, _MOST_PANELS).round().astype(int)).tolist()
-    sets, periods = [outlook.maps[j] for j in chosen], len({group.period for group in outlook.groups})
+    sets, periods = _spaced(outlook.maps, _MOST_PANELS), len({group.period for group in outlook.groups})
     columns = periods if 1 < periods <= 4 and len(sets) > 4 else min(4, len(sets))  # a row for each pathway
 
     middle = sets[(len(sets) - 1) // columns * columns + (len(sets) - 1) % columns // 2]  # of the last row
@@ -188,10 +220,10 @@ def _sources(outlook: Outlook) -> list[Block]:
         "The change in range size is uncertain for three reasons. Climate models disagree. Nobody knows which pathway "
         "of emissions the world will take. And other records would have given another fit: that is measured by "
         "fitting again without some of them. A dash means that there was only one to compare, or too little to refit "
-        "or measure. The choice of method, predictors and threshold adds more, which is not counted here."
+        "or measure. The 90% intervals also count the method and the threshold, which this table does not."
     )
     if outlook.many:
-        text += f" Each figure is the median over the species; for the fit, over {outlook.refitted} of them."
+        text += " Each figure is the median over the species."
     blocks: list[Block] = [text, Table(header, rows, caption, specs)]
     if len(shares := shares.dropna(how="all")):
         chart = partial(_share_chart, shares=shares.fillna(0))
@@ -209,7 +241,7 @@ def _share_chart(ax: Axes, shares: Any) -> None:
 
 def _details(outlook: Outlook) -> Table:
     if outlook.many:
-        means = [own.groupby("species")["change_percent"].mean() for own in _of_group(outlook)]
+        means = [own.groupby("species")["change_percent"].mean() for own in map(outlook.rows, outlook.groups)]
         today, labels = outlook.changes.groupby("species")["present_km2"].max(), [each.label for each in outlook.groups]
         names = sum(mean.fillna(math.inf) for mean in means).sort_values(kind="stable").index[:_MOST_ROWS]
         rows = [[name, today[name], *(mean[name] for mean in means)] for name in names]
@@ -224,12 +256,16 @@ def _details(outlook: Outlook) -> Table:
         "kept_km2": "Kept",
         "gained_km2": "Gained",
         "change_percent": "Change (%)",
-        "novel_percent": "Novel (%)",
+        "change_low_percent": "Low",
+        "change_high_percent": "High",
         "shift_km": "Shift (km)",
         "shift_bearing": "Towards (°)",
     }
-    specs = {"Change (%)": "+.0f", "Novel (%)": ".0f", "Shift (km)": ",.1f", "Towards (°)": ".0f"}
-    caption = "Areas in km². The shift is that of the range's centre; 0° is north, and 90° east."
+    specs = dict.fromkeys(["Change (%)", "Low", "High"], "+.0f") | {"Shift (km)": ",.1f", "Towards (°)": ".0f"}
+    caption = (
+        "Areas in km², of the cells that have values at both dates. Low and High are the change's 90% interval. The "
+        "shift is that of the range's centre; 0° is north, and 90° east."
+    )
     return Table(list(columns.values()), outlook.changes[list(columns)].to_numpy().tolist(), caption, specs)
 
 
@@ -241,7 +277,7 @@ def _method(outlook: Outlook) -> list[Block]:
         rows.append([*identity, listed(files[:_MOST_FILES] + more)])
     clamped = "held to" if outlook.job.present.clamp else "allowed beyond"
     steps = [
-        f"Each model has one threshold for all dates, by the rule '{outlook.rule}'.",
+        f"Each model has one threshold for all dates, by the rule '{RULE_NAMES[outlook.rule].lower()}'.",
         f"Predictors were {clamped} their training range.",
         *outlook.notes,
     ]

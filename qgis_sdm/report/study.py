@@ -10,10 +10,13 @@ import numpy as np
 
 from ..core.history import Source, values_of
 from ..core.wording import listed, show
+from ..evaluation.sureness import CANNOT_TELL, area_span, km2
 from ..geo.crs import transform
+from ..model.intervals import tells_area
 from ..model.thresholds import DEFAULT_RULE
 from ..prepare.background import GROUP
 from ..rasters.areas import km2_text
+from ..review.maps import in_squares
 from ..workflow import plan as files
 from ..workflow.run import Findings
 from .assessment import assessment_blocks
@@ -22,10 +25,12 @@ from .commands import MAP_FILE, MODEL_FILE, Script, command_blocks
 from .figures import Figure
 from .maps import class_map, value_map
 from .model import model_sections, numbered_page
-from .page import Block, Caution, Heading, Page, Table
+from .page import Block, Caution, Facts, Heading, Page, Table
 from .paths import Folders
 from .protocol import methods_blocks
+from .scenarios import change_facts, method_table
 from .scores import RULE_NAMES
+from .verdict import verdict_blocks
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -54,19 +59,20 @@ def study_page(
     review, script = findings.review, _script(findings)
     folders, of_model = Folders(source.path for source in script.files), model_sections(review)
     sections: dict[str, list[Block]] = {
-        "Verdict": of_model["Verdict"],
+        "Answer": _answer(findings),
+        "Verdict": verdict_blocks(review, with_area=False),
         "Map": [*of_model["Map"], *_uncertainty_figure(findings)],
         "What was done": [_steps(findings), *_points_figure(findings)],
         **{title: of_model[title] for title in ("Scores and range", "Responses and importance")},
     }
     if scenarios:
         sections["Other climates"] = [
-            block for part in scenarios.sections for block in (Heading(part.title), *part.blocks)
+            block for part in scenarios.sections[1:] for block in (Heading(part.title), *part.blocks)
         ]
     if findings.assessment:
-        basis = f"The records here are those of {files.RECORDS}. Records in {files.LEFT_OUT} do not count."
-        shown = review.shows_records
-        sections["Protection"] = [*assessment_blocks(findings.assessment, shown, findings.work.plan.world_map), basis]
+        basis = "These are all the valid records, also those that the model left out as outliers or for lack of values."
+        blocks_of = assessment_blocks(findings.assessment, review.shows_records, findings.work.plan.world_map)
+        sections["Protection" if findings.work.plan.protected_areas else "Extent and occupancy"] = [*blocks_of, basis]
     commands = command_blocks(script, folders)
     if findings.work.credits:
         commands.insert(1, f"What was downloaded is in the study's folder '{files.DOWNLOADS}'.")
@@ -77,6 +83,20 @@ def study_page(
     sections["Data credits"] = _credits(findings, given)
     sections["Methods"] = methods_blocks(review, software, commands, _further_methods(findings), _TO_ADD)
     return numbered_page(review.model, sections, folders)
+
+
+def _answer(findings: Findings) -> list[Block]:
+    """The figures that a reader will quote, each with its interval."""
+    area, outlook, grade = findings.area, findings.outlook, findings.review.verdict.grade
+    if not area.known:
+        facts = [(f"{km2(area.value)} km²", "range today, with no interval")]
+    elif tells_area(area):
+        facts = [(area_span(area), "range today (90% interval)")]
+    else:
+        facts = [(CANNOT_TELL.capitalize(), f"range today: it may be {area_span(area)}")]
+    facts += [*(change_facts(outlook) if outlook else []), (grade.capitalize(), "the verdict on the model")]
+    methods = method_table(outlook, findings.areas_by_method, area.value)
+    return [Facts(facts), " ".join(findings.sentences()), *methods]
 
 
 def _script(findings: Findings) -> Script:
@@ -96,14 +116,15 @@ def _steps(findings: Findings) -> Table:
     model, work = findings.review.model, findings.work
     count = next(count for count in model.ledger.records if count.role == "occurrences")
     dropped = "; ".join(f"{reason}: {number:,}" for reason, number in count.dropped.items())
+    used = len(model.estimator.domain.columns)
     done = work.done | {
-        "Predictors": f"All {len(model.names)} were used. None was dropped for being correlated with another.",
+        "Predictors": f"{used} of {len(model.names)} were used. None was dropped for being correlated with another.",
         "Fit": f"{model.history[0].summary} It used {count.used:,} records" + f" (left out, {dropped})" * bool(dropped),
     }
     done["Fit"] += "."
     if work.plan.surveys:
         done["Surveys"] = model.history[-1].summary
-    done["Range"] = f"The cells of {findings.threshold:.2g} or more: {km2_text(findings.range_km2)}."
+    done["Range"] = f"The cells of {findings.threshold:.2g} or more: {km2_text(findings.area.value)}."
     done["Uncertainty"] = (
         f"{files.UNCERTAINTY} is the standard error of the map. It does not cover bias in the records."
     )
@@ -133,11 +154,18 @@ def _points_figure(findings: Findings) -> list[Figure]:
         return []
 
     def draw(ax: Axes) -> None:
-        grid = maps.frame.grid
+        grid, land = maps.frame.grid, np.isfinite(maps.suitability)
+        if not findings.review.shows_records:  # a target group holds the species' own records too
+            ((layer, rows, *_),) = shown.values()
+            counts = in_squares(grid, land, transform(np.asarray(layer.places)[rows], layer.crs, grid.crs))  # type: ignore[call-overload]
+            value_map(
+                ax, maps.frame, counts, "", "Target group's sites in each square", (0, np.nanmax(counts)), "cividis"
+            )
+            return
         for label, (layer, rows, colour, size) in shown.items():
             x, y = transform(np.asarray(layer.places)[rows], layer.crs, grid.crs).T  # type: ignore[call-overload]
             points(ax, grid.left + (x - grid.left) % 360 if grid.geographic else x, y, label, colour, size=size)
-        class_map(ax, maps.frame, [(np.isfinite(maps.suitability), "Study area", "#e3e3e3")])
+        class_map(ax, maps.frame, [(land, "Study area", "#e3e3e3")])
 
     return [Figure("searched", "Where people looked, as far as the data show.", [draw], height=3.4)]
 
@@ -159,9 +187,15 @@ def _credits(findings: Findings, given: Mapping[str, object]) -> list[Block]:
 def _further_methods(findings: Findings) -> list[str]:
     """The sentences that a model alone cannot give."""
     sentences = [
-        f"The range, {km2_text(findings.range_km2)}, is the cells of {findings.threshold:.2g} or more (threshold: "
+        f"The range, {km2_text(findings.area.value)}, is the cells of {findings.threshold:.2g} or more (threshold: "
         f"{RULE_NAMES[DEFAULT_RULE].lower()}). Uncertainty was mapped as the standard error of the map."
     ]
+    if findings.area.known:
+        sentences.append(
+            "Its 90% interval, and that of any change, adds as squares a grouped jackknife over the records, the "
+            "spread of the thresholds and of any blended methods, and for a change the cases in which a niche that the "
+            "landscape cuts off ends there or goes on."
+        )
     if files.BACKGROUND not in findings.work.layers:
         sentences.append("We did not correct for sampling effort.")
     if outlook := findings.outlook:

@@ -9,6 +9,7 @@ from ..core.history import has_target_group
 from ..core.wording import listed, show
 from ..evaluation.findings import cautions, failed_range, summary
 from ..evaluation.performance import OPTIMISM, flattered
+from ..evaluation.sureness import km2
 from ..model.surveyed import Surveyed
 from ..model.verdict import UNPROVEN, Verdict, uncorrected_effort
 from ..review.review import Review
@@ -20,7 +21,7 @@ UNBLOCKED = ("random", "holdout", "leave-one-out")  # schemes whose folds have n
 _LEADING_SHARE = 10  # percent
 
 
-def verdict_blocks(review: Review) -> list[Block]:
+def verdict_blocks(review: Review, with_area: bool = True) -> list[Block]:
     best, samples = review.evaluation.summaries[-1], review.samples
     facts = [
         (
@@ -28,7 +29,7 @@ def verdict_blocks(review: Review) -> list[Block]:
             "surveys with the species" if isinstance(review.model.estimator.fit, Surveyed) else "records used",
         ),
         *headline(best, _graded_auc(review.verdict)),
-        *_range_facts(review),
+        *(_range_facts(review) if with_area else []),
     ]
     optimism = [OPTIMISM] if flattered(review.model) else []
     failed = [f"{best.label.capitalize()}: {text}." for text in failed_range(best)]
@@ -58,11 +59,6 @@ def _range_facts(review: Review) -> list[tuple[str, str]]:
     if ranges.projected and ranges.projected.above[rule]:
         facts.append((km2(ranges.projected.above[rule]), "km² of that is beyond the area of the fit"))
     return facts
-
-
-def km2(area: float) -> str:
-    """An area to three significant digits, as a modelled range is no more exact than that."""
-    return f"{area / 1e6:.3g} million" if 1e6 <= area < 1e9 else show(float(f"{area:.3g}"))
 
 
 def _context(review: Review) -> list[str]:

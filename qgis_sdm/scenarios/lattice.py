@@ -34,8 +34,11 @@ class Lattice:
                 columns[across] |= inside.any(axis=0)
         top, left = rows.argmax(), columns.argmax()
         bottom, right = grid.height - rows[::-1].argmax(), grid.width - columns[::-1].argmax()
+        held = np.flatnonzero(columns)
+        if grid.turn == grid.width and (gaps := np.diff(held)).max(initial=0) > grid.width / 2:  # across the date line
+            left, right = held[gaps.argmax() + 1], held[gaps.argmax()] + 1 + grid.width
         step = math.ceil(math.sqrt((bottom - top) * (right - left) / _MOST_CELLS))
-        return cls(grid, np.arange(top, bottom, step), np.arange(left, right, step), step)
+        return cls(grid, np.arange(top, bottom, step), np.arange(left, right, step) % grid.width, step)
 
     @property
     def grid(self) -> Grid:
@@ -60,6 +63,6 @@ class Lattice:
     def gather(self, window: Window, values: Array, into: Array) -> None:
         """Copy the lattice's cells from a window's (..., rows, columns) values."""
         top, bottom = self.rows.searchsorted([window.row, window.row + window.height])
-        left, right = self.columns.searchsorted([window.column, window.column + window.width])
-        rows, columns = self.rows[top:bottom] - window.row, self.columns[left:right] - window.column
-        into[..., top:bottom, left:right] = values[..., rows[:, None], columns]
+        across = np.flatnonzero((self.columns >= window.column) & (self.columns < window.column + window.width))
+        rows, columns = self.rows[top:bottom] - window.row, self.columns[across] - window.column
+        into[..., top:bottom, across] = values[..., rows[:, None], columns]

@@ -17,11 +17,14 @@ from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.wording import listed
+from ..evaluation.sureness import NO_INTERVAL, change_sentence, scope
 from ..geo.grid import Grid
 from ..manyspecies.cluster import connected
 from ..manyspecies.folder import STATE, Folder, open_folder
 from ..manyspecies.job import digest
 from ..manyspecies.run import Styler
+from ..model.alternatives import Alternatives
+from ..model.intervals import Interval
 from ..rasters.areas import km2_text
 from ..rasters.labels import file_name
 from ..tables.files import write_table
@@ -29,10 +32,11 @@ from .cluster import GROUPS
 from .files import PRESENT, Group
 from .job import LoadedScenarios, ScenarioJob
 from .naming import Identity
-from .spread import fit_variances, spread
+from .spread import ChangeDoubt, change_doubts, spread
 from .work import SAMPLE, GroupTask, map_names, map_present, run_tasks
 
 CHANGES, REPORT = "changes.csv", "report.html"
+_CHANGE = ["change_percent", "change_low_percent", "change_high_percent"]
 _MUCH_NOVEL = 10  # percent of a range
 
 
@@ -57,7 +61,7 @@ class Outlook:
     present: MapSet
     maps: list[MapSet]  # for each group
     variances: pd.DataFrame  # of change_percent, by period and source
-    refitted: int  # species
+    doubts: dict[tuple[str, Identity], ChangeDoubt]  # by species and scenario, where there is an interval
     rule: str
     reused: int  # groups that an earlier run had finished
     notes: list[str]
@@ -67,6 +71,38 @@ class Outlook:
     def many(self) -> bool:
         return self.job.models_folder is not None
 
+    def rows(self, group: Group) -> pd.DataFrame:
+        return self.changes[(self.changes["pathway"] == group.pathway) & (self.changes["period"] == group.period)]
+
+    def change(self, group: Group) -> Interval:
+        """The mean over the climate models, and the span of their intervals. For many species, of the median one."""
+        by_model = self.rows(group).groupby("climate_model")[_CHANGE].median()
+        value, low, high = (by_model[name] for name in _CHANGE)
+        return Interval(value.mean(), low.min(), high.max())
+
+    @property
+    def extremes(self) -> list[Group]:
+        """The best and the worst pathway and period, of those that have a change."""
+        ordered = sorted((each for each in self.groups if not np.isnan(self.change(each).value)), key=self.change)
+        return list(dict.fromkeys(ordered[-1:] + ordered[:1]))
+
+    def sentence(self, group: Group) -> str:
+        own = [doubt for (_, identity), doubt in self.doubts.items() if identity in group.members]
+        label = f"{group.label}, for the median species" if self.many else group.label
+        return change_sentence(label, self.change(group), 2 * sum(doubt.cut_off for doubt in own) > len(own))
+
+    def changes_by_method(self, group: Group) -> dict[str, float]:
+        """For one species: what each of its model's methods says, as the mean over the climate models."""
+        rows = self.rows(group)
+        pairs = zip(_keys(rows), rows["change_percent"], strict=True)
+        each = [self.doubts[key].doubt.changes_by_method(percent) for key, percent in pairs if key in self.doubts]
+        return {str(label): percent for label, percent in pd.DataFrame(each).mean().items()}
+
+    @property
+    def scope(self) -> str:
+        methods = [len(each.doubt.methods) for each in self.doubts.values()]
+        return scope(min(methods), of_change=True) if methods else NO_INTERVAL
+
 
 def project_scenarios(
     job: ScenarioJob,
@@ -75,8 +111,12 @@ def project_scenarios(
     scheduler: str | None = None,
     styler: Styler | None = None,
     reporter: Callable[[Outlook, Path], None] | None = None,
+    alternatives: Alternatives | None = None,
 ) -> Outlook:
-    """Fill the folder at `path`, or finish it. `styler` is given each map's name, and `reporter` writes the page."""
+    """Fill the folder at `path`, or finish it. `styler` is given each map's name, and `reporter` writes the page.
+
+    `alternatives` are those of the job's one model, if the caller has them already.
+    """
     with ExitStack() as stack:
         cluster = stack.enter_context(connected(scheduler, feedback)) if scheduler else None
         loaded = LoadedScenarios(job, feedback.part(0, 0.05))
@@ -109,12 +149,13 @@ def project_scenarios(
         changes = pd.DataFrame([row for each in groups for row in each.rows()])
         changes = changes.sort_values("species", kind="stable", ignore_index=True)
         _caution(loaded, changes, feedback)
-        changes = changes.drop(columns="uncounted_km2")
+        samples = [each.sample for each in groups]
+        doubts = change_doubts(loaded, today.sample, samples, alternatives, feedback.part(0.85, 0.93))
+        changes = _with_intervals(changes.drop(columns="uncounted_km2"), doubts)
         folder.make(CHANGES, overall[CHANGES], lambda to: write_table(changes, to))
         if styler:
             for each in (today, *groups):
                 each.style(styler)
-        fit = fit_variances(loaded, today.sample, [each.sample for each in groups], feedback.part(0.85, 0.93))
         outlook = Outlook(
             job=job,
             changes=changes,
@@ -123,17 +164,32 @@ def project_scenarios(
             grid=loaded.lattice.grid,
             present=today.map_set("Today"),
             maps=[each.map_set(group.label) for each, group in zip(groups, loaded.groups, strict=True)],
-            variances=spread(changes, fit),
-            refitted=fit["species"].nunique(),
+            variances=spread(changes, [doubts.get(key) for key in _keys(changes)]),
+            doubts=doubts,
             rule=loaded.species[0].rule,
             reused=len(groups) - len(tasks),
             notes=list(feedback.notes),
             warnings=list(feedback.warnings),
         )
+        for line in (*map(outlook.sentence, loaded.groups), outlook.scope):
+            feedback.info(line)
         if reporter:
             folder.make(REPORT, overall[REPORT], lambda to: reporter(outlook, to))
         folder.tidy()
     return outlook
+
+
+def _keys(changes: pd.DataFrame) -> list[tuple[str, Identity]]:
+    rows = changes[["species", *Identity._fields]].itertuples(index=False)
+    return [(species, Identity(*identity)) for species, *identity in rows]
+
+
+def _with_intervals(changes: pd.DataFrame, doubts: dict[tuple[str, Identity], ChangeDoubt]) -> pd.DataFrame:
+    pairs = zip(_keys(changes), changes["change_percent"], strict=True)
+    ends = [doubts[key].doubt.change(percent) if key in doubts else Interval(percent) for key, percent in pairs]
+    return changes.assign(
+        change_low_percent=[each.low for each in ends], change_high_percent=[each.high for each in ends]
+    )
 
 
 class _Results:
@@ -189,11 +245,16 @@ def _caution(loaded: LoadedScenarios, changes: pd.DataFrame, feedback: Feedback)
     if empty := changes.loc[changes["present_km2"] == 0, "species"].unique().tolist():
         others = f" and {len(empty) - 1:,} more" if len(empty) > 1 else ""
         feedback.warn(f"No cell is in today's range of {empty[0]}{others}, so there is no percentage of change.")
-    if count := (changes["novel_percent"] > _MUCH_NOVEL).sum():
-        most, where = case("novel_percent")
+    novel = [
+        f"{most:.0f}% of the {part} ({where})"
+        for column, part in (("novel_percent", "later range"), ("lost_novel_percent", "range that is lost"))
+        for most, where in [case(column)]
+        if most > _MUCH_NOVEL
+    ]
+    if novel:
         feedback.warn(
-            f"In {count:,} of {len(changes):,} projections, over {_MUCH_NOVEL}% of the range has conditions unlike "
-            f"any that the model learnt from; at most {most:.0f}% ({where}). novelty.tif shows where it is guessing."
+            f"Conditions are unlike any that the model learnt from in up to {listed(novel)}. novelty.tif shows "
+            "where it is guessing."
         )
     if (uncounted := case("uncounted_km2"))[0]:
         feedback.warn(

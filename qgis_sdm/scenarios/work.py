@@ -19,6 +19,7 @@ from ..core.threads import MAX_THREADS, threaded
 from ..geo.grid import Window
 from ..maps import change, threshold
 from ..maps.threshold import with_nodata
+from ..predict.dating import DATE_TAG, TODAY
 from ..predict.projection import Projection
 from ..rasters.areas import areas_km2
 from ..rasters.stack import Stack, complete
@@ -30,7 +31,6 @@ from .job import LoadedScenarios, Species
 from .ranges import Masks, Ranges
 
 SAMPLE = "sample.npz"  # the maps and the predictors at the lattice
-MOST_REFITTED = 10  # species
 
 _CLASSES = {"change": change.CLASSES, "range": threshold.CLASSES}
 _HELD_VALUES = 2**26  # in the blocks of all threads together: 256 MB
@@ -60,11 +60,6 @@ def map_names(many: bool, present: bool) -> tuple[str, ...]:
     return (
         ("richness", "gains", "losses", "turnover", "novelty") if many else ("mean", "agreement", "change", "novelty")
     )
-
-
-def refitted(count: int) -> list[int]:
-    """The species whose refits stand for all, evenly spread through the list."""
-    return np.linspace(0, count - 1, min(count, MOST_REFITTED)).round().astype(int).tolist()
 
 
 def map_present(loaded: LoadedScenarios, scratch: Path, feedback: Feedback) -> Path:
@@ -105,10 +100,12 @@ def map_present(loaded: LoadedScenarios, scratch: Path, feedback: Feedback) -> P
     _check_values(loaded.species[0].projection, sample["values"][0])
     if km is not None:
         list(threaded(partial(store.mark_reach, km=km, feedback=feedback), range(count), feedback.part(scanned, 1)))
-    reach = np.ones((len(refitted(count)), *loaded.lattice.shape), bool)
-    for number, into in zip(refitted(count), reach, strict=True):
+    reach = []  # at the lattice, one bit a cell
+    for number in range(count):
+        within = np.ones(loaded.lattice.shape, bool)
         for window in loaded.present.windows if loaded.limited else ():
-            loaded.lattice.gather(window, store.reach.read(window, number), into)
+            loaded.lattice.gather(window, store.reach.read(window, number), within)
+        reach.append(np.packbits(within))
     np.savez(folder / SAMPLE, reach=reach, **sample)
     return folder
 
@@ -173,6 +170,7 @@ def _scan(
         for name in map_names(loaded.many, present):
             writer = MapWriter(folder / f"{name}.tif", first.grid, [name], _CLASSES.get(name))
             writer.metadata = provenance | (loaded.species[0].tags.metadata() if name == "suitability" else {})
+            writer.metadata |= {DATE_TAG: TODAY} if present else {}
             writers[name], sample[name] = files.enter_context(writer), np.empty(lattice.shape, np.float32)
         for (maps, other), window in zip(threaded(read, windows, feedback, most), windows, strict=True):
             take(window, other)
@@ -191,7 +189,7 @@ class _Outcome:
     mean: Array
     votes: Array  # the climate models that put a cell in the range
     novel_votes: Array  # for many species, only those that also put it in the range
-    totals: Array  # (climate models, 12): six areas, and the moments of both ranges
+    totals: Array  # (climate models, 13): seven areas, and the moments of both ranges
 
 
 class _GroupScan:
@@ -203,7 +201,7 @@ class _GroupScan:
         self._projections = [
             [species.projection.on(stack, units_known) for stack in self._stacks] for species in loaded.species
         ]
-        self._totals = np.zeros((len(loaded.species), len(self._stacks), 12))
+        self._totals = np.zeros((len(loaded.species), len(self._stacks), 13))
 
     def run(self, folder: Path) -> list[dict[str, Any]]:
         """Write the maps, and return a row for each species and climate model."""
@@ -213,7 +211,7 @@ class _GroupScan:
         for j, (identity, projection) in enumerate(zip(members, self._projections[0], strict=True)):
             close(projection.stack.bands)
             try:
-                if not self._totals[0, j, 5]:
+                if not self._totals[0, j, 6]:
                     raise SdmError("No cell has values both there and today; check that they cover the same place.")
                 _check_values(projection, sample["values"][j])
             except SdmError as error:
@@ -268,7 +266,8 @@ class _GroupScan:
             novel_votes += novel & inside if loaded.many else novel
             before, after = today & mapped, inside & known
             uncounted = (today ^ before) | (inside ^ after)
-            masks = [before > after, before & after, after > before, after & novel, uncounted, mapped & known]
+            lost = before > after
+            masks = [lost, before & after, after > before, after & novel, lost & novel, uncounted, mapped & known]
             totals.append(np.r_[areas_km2(grid, window, masks), moments(before), moments(after)])
         mean /= len(blocks)
         # Calling every tie present, or absent, would bias the map of an even number of climate models.
@@ -276,10 +275,10 @@ class _GroupScan:
         return _Outcome(today, (2 * votes > len(blocks)) | tied, mean, votes, novel_votes, np.array(totals))
 
     def _row(self, totals: Array) -> dict[str, float]:
-        lost, kept, gained, novel, uncounted = totals[:5].tolist()
+        lost, kept, gained, novel, lost_novel, uncounted = totals[:6].tolist()
         before, after, km, bearing = lost + kept, kept + gained, math.nan, math.nan
         if before and after:
-            km, bearing = shift(self._loaded.present.grid, totals[6:9] / before, totals[9:] / after)
+            km, bearing = shift(self._loaded.present.grid, totals[7:10] / before, totals[10:] / after)
         return {
             "present_km2": before,
             "future_km2": after,
@@ -290,5 +289,6 @@ class _GroupScan:
             "novel_percent": 100 * novel / after if after else math.nan,
             "shift_km": km,
             "shift_bearing": bearing,
+            "lost_novel_percent": 100 * lost_novel / lost if lost else math.nan,
             "uncounted_km2": uncounted,
         }

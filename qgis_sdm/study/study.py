@@ -26,6 +26,7 @@ from ..rasters.sites import OUTSIDE, Sites, missing
 from ..rasters.stack import complete
 from ..tables.points import Points, Role, read_points, species_names
 from ..tables.ranges import present_range
+from .effort import USUAL_CELLS, by_effort, without_hot_spots
 from .environment import Environment, RasterEnvironment, TableEnvironment
 from .options import Options
 
@@ -69,7 +70,8 @@ class Study:
         self.inflation: float | None = None  # valid cells per background row, where they were drawn
         given = inputs.absences or inputs.background
         if inputs.target_group_background:
-            self.others = replace(self.occurrences.distinct(), name="the sites of all species' records")
+            searched = by_effort(self.occurrences, None, USUAL_CELLS, None, inputs.seed)
+            self.others = replace(searched, name="the sites of all species' records")
         elif given is not None:
             role: Role = "absence" if inputs.absences else "background"
             points = read_further_points(given, feedback, located=located, role=role)
@@ -108,6 +110,9 @@ class Study:
         occurrences = self.occurrences if rows is None else self.occurrences.take(rows)
         if not inputs.keep_duplicates:
             occurrences = occurrences.one_per_cell()
+            # A target group, absences or an offset would account for a hot spot.
+            if self.inflation is not None and environment.mapped and not environment.offset_stack.bands:
+                occurrences = without_hot_spots(occurrences, environment.mapped.grid)
         both = (occurrences, others)
         roles = ("occurrences", "absences" if inputs.absences else "background")
         counts = tuple(RecordCount.of(role, sites.name, sites.reason) for role, sites in zip(roles, both, strict=True))

@@ -81,6 +81,7 @@ class Work:
     layers: dict[str, Layer] = field(default_factory=dict)  # by file name, for the caller to write
     credits: dict[str, Credit] = field(default_factory=dict)  # by the parameter that was downloaded
     done: dict[str, str] = field(default_factory=dict)  # what each step came to, by its title
+    given_records: tuple[PointSource, Any] = field(init=False)  # before any cleaning, with their parameter
 
     def update(self, **inputs: Any) -> None:
         self.plan = replace(self.plan, **inputs)

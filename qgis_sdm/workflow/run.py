@@ -11,13 +11,17 @@ import numpy as np
 
 from ..conservation.assessment import AssessmentInputs, RangeAssessment, assess
 from ..core.arrays import Array
+from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.history import Step
 from ..core.sources import PointSource, PolygonSource, RasterSource
 from ..download.services import Services
+from ..evaluation.sureness import area_sentence, scope
 from ..geo.grid import Grid
 from ..maps.threshold import threshold_map
+from ..model.alternatives import Alternatives
 from ..model.file import save_model
+from ..model.intervals import Doubt, Interval
 from ..model.model import Model
 from ..model.thresholds import DEFAULT_RULE
 from ..predict.projection import Projection, ProjectionInputs
@@ -37,7 +41,7 @@ from .checks import check_later_inputs
 from .effort import choose_background
 from .fetching import fetch_climate, fetch_records, fetch_target_group
 from .plan import MODEL, RANGE, SCENARIOS, SUITABILITY, UNCERTAINTY, Work
-from .preparing import RASTERS, READING, clean, draw_area, remove_outliers
+from .preparing import RASTERS, READING, clean, draw_area, placing, remove_outliers
 
 _MAPPING = f"{RASTERS} STUDY_AREA EXPERT_MAP"
 
@@ -47,11 +51,18 @@ class Findings:
     work: Work
     review: Review
     threshold: float
-    range_km2: float
+    area: Interval  # of the range, in km²
+    areas_by_method: dict[str, float]
     uncertainty: Array | None  # on the frame of the review's maps
     outlook: Outlook | None
     assessment: RangeAssessment | None
     later_steps: dict[str, Step]  # those that start from the model, by the file or folder that each makes
+
+    def sentences(self) -> list[str]:
+        """The answer: today's range, the best and the worst future, and what their intervals cover."""
+        outlook, area = self.outlook, self.area
+        sentences = [area_sentence(area), *(map(outlook.sentence, outlook.extremes) if outlook else ())]
+        return sentences + ([scope(len(self.areas_by_method), bool(outlook))] if area.known else [])
 
 
 def run_study(
@@ -59,7 +70,7 @@ def run_study(
     services: Services,
     feedback: Feedback,
     show_records: bool = False,
-    project: Callable[[ScenarioJob, Path, Feedback], Outlook] = project_scenarios,
+    project: Callable[..., Outlook] = project_scenarios,
 ) -> Findings:
     """Write the model, its maps and its scenarios into `work.folder`, which should be a staged one."""
     model = study_model(work, services, feedback.part(0, 0.5))
@@ -73,19 +84,37 @@ def run_study(
     threshold, km2 = threshold_map(suitability, model, DEFAULT_RULE, None, folder / RANGE, cutting)
     found = review(model, feedback.part(0.67, 0.8), summary, (), show_records, plan.world_map)
     steps = {UNCERTAINTY: work.step("predict", _MAPPING), RANGE: work.step("threshold", "")}
-    outlook = assessment = None
+    alternatives = Alternatives.of(model, DEFAULT_RULE, False, feedback.part(0.8, 0.82))
+    area, by_method, outlook = Interval(km2), {}, None
+    if alternatives:
+        doubt, most = Doubt.of_area(alternatives), found.ranges.whole.total if found.ranges else np.inf
+        area, by_method = doubt.area(km2, most), doubt.areas_by_method(km2, most)
     if plan.has_scenarios:
         job = ScenarioJob(present, plan.scenario_files, str(folder / MODEL), None, plan.unchanging)
         job = replace(job, dispersal_km=plan.dispersal_km)
-        outlook = project(job, folder / SCENARIOS, replace(feedback.part(0.8, 0.95), notes=[], warnings=[]))
+        part = replace(feedback.part(0.82, 0.95), notes=[], warnings=[])
+        outlook = project(job, folder / SCENARIOS, part, alternatives=alternatives)
         steps[SCENARIOS] = work.step("scenarios", f"{_MAPPING} SCENARIOS SCENARIO_FOLDER UNCHANGING DISPERSAL_KM")
-    if plan.protected_areas:
-        records, mapped = cast(PointSource, plan.occurrences), RasterSource(str(folder / RANGE))
-        inputs = AssessmentInputs(records, mapped, protected_areas=plan.protected_areas)
-        assessment = assess(inputs, feedback.part(0.95, 1))
-        steps["assessment.html"] = work.step("assess", f"OCCURRENCES {READING} PROTECTED_AREAS PROTECTED_POINTS")
+    assessment = _assess(work, steps, feedback.part(0.95, 1))
     errors = _shrunk(folder / UNCERTAINTY, found.maps.frame.grid, feedback.part(1, 1)) if found.maps else None
-    return Findings(work, found, threshold, km2, errors, outlook, assessment, steps)
+    return Findings(work, found, threshold, area, by_method, errors, outlook, assessment, steps)
+
+
+def _assess(work: Work, steps: dict[str, Step], feedback: Feedback) -> RangeAssessment | None:
+    """As sdm:assess on the records as they were given: the model's cleaning must not shrink a Red List measure."""
+    records, given = work.given_records
+    inputs = AssessmentInputs(records)
+    if protected := work.plan.protected_areas:
+        inputs = AssessmentInputs(records, RasterSource(str(work.folder / RANGE)), protected_areas=protected)
+        names = f"{placing(work, 'OCCURRENCES')} {READING} PROTECTED_AREAS PROTECTED_POINTS"
+        steps["assessment.html"] = work.step("assess", names, OCCURRENCES=given)
+    try:
+        return assess(inputs, feedback)
+    except SdmError as error:
+        if protected:
+            raise
+        feedback.info(f"The extent of occurrence was not measured. {error}")
+        return None
 
 
 def _shrunk(path: Path, grid: Grid, feedback: Feedback) -> Array:
@@ -103,7 +132,9 @@ def study_model(work: Work, services: Services, feedback: Feedback) -> Model:
     elif work.plan.species and not work.plan.species_name:
         work.update(species_name=work.plan.species)
         work.parameters["SPECIES_NAME"] = work.plan.species
+    records, given = cast(PointSource, work.plan.occurrences), work.parameters.get("OCCURRENCES")
     points, plan = clean(work, feedback.part(0.2, 0.22)), work.plan
+    work.given_records = replace(records, crs=records.crs or points.crs), given
     if not plan.predictors.rasters or plan.future != "none":
         # Outliers can be told only once there is a climate, so this area is drawn with them.
         records = cast(PointSource, plan.occurrences)
@@ -123,10 +154,14 @@ def study_model(work: Work, services: Services, feedback: Feedback) -> Model:
         study_area=plan.study_area,
         expert_map=plan.expert_map,
         method=plan.method,
+        spatial=background is not None,  # without a target group, an effect of place would map the collectors
         species_name=plan.species_name,
         seed=plan.seed,
     )
-    step = work.step(plan.method, f"OCCURRENCES {READING} {_MAPPING} BACKGROUND BACKGROUND_SIZE SPECIES_NAME SEED")
+    if options.spatial:
+        work.parameters["SPATIAL"] = True
+    names = f"OCCURRENCES {READING} {_MAPPING} BACKGROUND BACKGROUND_SIZE SPATIAL SPECIES_NAME SEED"
+    step = work.step(plan.method, names)
     model, _ = fit_species(Study(options, feedback.part(0.72, 0.76)), feedback.part(0.76, 0.95), step)
     if plan.surveys is None:
         return model

@@ -1,75 +1,113 @@
-"""The one-click method: a fixed blend of models whose errors differ."""
+"""The one-click method: a blend that follows the data where they are dense, and a smooth response where they are thin.
+
+Trees and a Gaussian process find the detail in well-sampled conditions. Beyond those, the process returns to its mean
+and the trees lean on proxies, so both miss a limit that few cells show. The smooth parts keep to such a limit.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from ...core.arrays import Array, log_sum_exp
 from ...core.feedback import Feedback
-from ...core.storing import stored
 from ..base import Borrowed, Fit, Method, TrainingData
-from ..learners.boosting import BOOSTED_TREES
-from ..learners.cases import CANCELS_PRIORS
-from ..learners.forest import RANDOM_FOREST
+from ..gam import GAM, GamFit, fit_gam
+from ..learners.boosting import BOOSTED_TREES, BoostedFit
+from ..learners.cases import CANCELS_PRIORS, Cases, cases_of
+from ..learners.forest import RANDOM_FOREST, ForestFit
 from ..matching import Matching
-from ..maxent import MAXENT
+from ..maxent import MAXENT, MaxentFit
 from ..settings import Settings
-from .community import share_network
-from .process import fit_process
+from .blend import AutoFit, Envelope, GradedFit, Part
+from .community import CommunityFit, share_network
+from .limits import LimitsFit, fit_limits
+from .process import ProcessFit, fit_process
 
 FOREST = {"SPLITS": "random", "NODE_SIZE": 10}
 # Trees on many records are large and costly, but agree closely, so fewer of them are enough.
 LEAST_TREES, MOST_TREES, RECORDS_IN_ALL_TREES = 150, 300, 300_000
-# Maxent weighs 1. The others span fewer log odds, so they need more weight to have as much say.
-PROCESS_WEIGHT, FOREST_WEIGHT, NETWORK_WEIGHT = 1.5, 2.5, 2.5
+# Each kind of part: its label, and its weight in the flexible and in the smooth recipe. Trees and the process span
+# fewer log odds than the others, so they need more weight to have as much say.
+_KINDS: dict[type, tuple[str, float, float]] = {
+    ForestFit: ("Random trees", 2.5, 0.5),
+    ProcessFit: ("Gaussian process", 1.5, 0),
+    GamFit: ("GAM", 0, 1.5),
+    MaxentFit: ("Maxent", 1, 1),
+    BoostedFit: ("Boosted trees", 1, 0.5),
+    LimitsFit: ("Limiting factors", 0, 2.5),
+    CommunityFit: ("Shared network", 2.5, 1),
+}
+# The smooth recipe's share where data are dense and where they are thin: if the GAM fits poorly, and if it fits well.
+IF_POOR, IF_GOOD = np.array([0.1, 0.5]), np.array([0.8, 1.0])
+POOR, GOOD = -0.05, -0.01  # the GAM's log likelihood less that of the process, for each record
+HALF_TRUSTED = 40  # records; a GAM of fewer overfits
+GAM_ROWS = 3000  # of the background
 
 
-@stored("auto-part")
-@dataclass(frozen=True)
-class Part:
-    fit: Fit
-    weight: float = 1.0
-    shift: float = 0.0  # turns the fit's log ratio into log odds
-    matching: Matching | None = None  # where the fit has columns of its own
-
-    def log_odds(self, values: Array) -> Array:
-        return self.fit.log_ratio(values if self.matching is None else self.matching(values)) + self.shift
-
-
-@stored("auto")
-@dataclass(frozen=True)
-class AutoFit(Fit):
-    """The weighted mean of its parts' log odds."""
-
-    parts: tuple[Part, ...]
-
-    def log_ratio(self, values: Array) -> Array:
-        total = sum(part.weight for part in self.parts)
-        return np.sum([part.weight / total * part.log_odds(values) for part in self.parts], axis=0)
-
-    @property
-    def voting_trees(self) -> int:
-        return sum(part.fit.voting_trees for part in self.parts)
-
-    def unclamped(self) -> AutoFit:
-        return AutoFit(tuple(replace(part, fit=part.fit.unclamped()) for part in self.parts))
-
-
-def _fit(training: TrainingData, settings: Settings, feedback: Feedback) -> AutoFit:
-    trees = min(max(RECORDS_IN_ALL_TREES // len(training.presences), LEAST_TREES), MOST_TREES)
-    forest = RANDOM_FOREST.fit(training, RANDOM_FOREST.resolve(FOREST | {"TREES": trees}), feedback.part(0, 0.6))
-    parts = [Part(forest, FOREST_WEIGHT), Part(fit_process(training, feedback), PROCESS_WEIGHT)]
-    if training.absences:  # Maxent estimates no probability of presence
-        parts.append(Part(BOOSTED_TREES.fit(training, BOOSTED_TREES.resolve({}), feedback.part(0.7, 1))))
+def _fit(training: TrainingData, settings: Settings, feedback: Feedback) -> GradedFit:
+    count, cases = len(training.presences), cases_of(training)
+    trees = min(max(RECORDS_IN_ALL_TREES // count, LEAST_TREES), MOST_TREES)
+    forest = Part(RANDOM_FOREST.fit(training, RANDOM_FOREST.resolve(FOREST | {"TREES": trees}), feedback.part(0, 0.5)))
+    process = Part(fit_process(training, feedback))
+    if training.absences:  # point processes estimate no probability of presence
+        boosted = Part(BOOSTED_TREES.fit(training, BOOSTED_TREES.resolve({}), feedback.part(0.6, 0.8)))
+        splines, freedom = fit_gam(training, GAM.resolve({}), feedback)
+        parts = [forest, process, gam := Part(splines), boosted]
     else:
-        maxent = MAXENT.fit(training, MAXENT.resolve({}), feedback.part(0.7, 1))
-        shares = training.weights / training.weights.sum()
-        parts.append(Part(maxent, shift=-log_sum_exp(maxent.log_ratio(training.background), shares)))
+        maxent, rate = _as_log_odds(MAXENT.fit(training, MAXENT.resolve({}), feedback.part(0.6, 0.8)), training)
+        fewer = _fewer_rows(training, rate)
+        splines, freedom = fit_gam(fewer, GAM.resolve({}), feedback)
+        gam, limits = (_as_log_odds(fit, fewer)[0] for fit in (splines, fit_limits(fewer, splines, feedback)))
+        parts = [forest, process, gam, maxent, limits]
         if training.borrowed is not None:
             parts += _borrow(training, training.borrowed, feedback)
-    return AutoFit(tuple(parts))
+    # As in Akaike's criterion, the GAM pays for its degrees of freedom. The process is held back by its prior.
+    lead = (_log_likelihood(gam, cases) - freedom - _log_likelihood(process, cases)) / count
+    shares = (IF_POOR + np.interp(lead, [POOR, GOOD], [0, 1]) * (IF_GOOD - IF_POOR)) / (1 + (HALF_TRUSTED / count) ** 2)
+    recipes = np.array([_KINDS[type(part.fit)][1:] for part in parts])
+    flexible, smooth = (recipes / recipes.sum(axis=0)).T
+    dense, thin = ((1 - share) * flexible + share * smooth for share in shares)
+    weighted = tuple(replace(part, weight=float(weight)) for part, weight in zip(parts, dense, strict=True))
+    return GradedFit(weighted, thin, Envelope.of(training.variables, cases))
+
+
+def _as_log_odds(fit: Fit, training: TrainingData) -> tuple[Part, Array]:
+    """A point process as the log odds of balanced classes, and its rate at the background, which has mean 1."""
+    log_rate = fit.log_ratio(training.background)
+    shift = -log_sum_exp(log_rate, training.weights / training.weights.sum())
+    return Part(fit, shift=shift), np.exp(log_rate + shift)
+
+
+def _fewer_rows(training: TrainingData, rate: Array) -> TrainingData:
+    """An importance sample of the background: evenly spaced along the rate, and denser where that is high."""
+    if len(rate) <= GAM_ROWS:
+        return training
+    order, wanted = np.argsort(rate, kind="stable"), training.weights * (1 + rate)
+    chance = np.minimum(1, GAM_ROWS * wanted / wanted.sum())
+    chance[training.appended] = 1  # they keep the likelihood bounded
+    rows = order[np.diff(np.floor(np.cumsum(chance[order]) + 0.5), prepend=0) > 0]
+    weights = training.weights[rows] / chance[rows]
+    return replace(
+        training,
+        background=training.background[rows],
+        weights=weights / weights.mean(),
+        appended=training.appended[rows],
+    )
+
+
+def _log_likelihood(part: Part, cases: Cases) -> float:
+    return -float(cases.weights @ np.logaddexp(0, (1 - 2 * cases.present) * part.log_odds(cases.values)))
+
+
+def labelled_parts(fit: AutoFit) -> Iterator[tuple[str, Part, bool]]:
+    """Each part's method, the part with its mean weight, and whether it is a point process where there is one."""
+    thin = fit.thin_weights if isinstance(fit, GradedFit) else [part.weight for part in fit.parts]
+    for part, weight in zip(fit.parts, thin, strict=True):
+        kind = type(part.fit)
+        yield _KINDS[kind][0], replace(part, weight=(part.weight + weight) / 2), kind in (MaxentFit, GamFit, LimitsFit)
 
 
 def _borrow(training: TrainingData, borrowed: Borrowed, feedback: Feedback) -> list[Part]:
@@ -80,18 +118,20 @@ def _borrow(training: TrainingData, borrowed: Borrowed, feedback: Feedback) -> l
         f"The model includes a network shared by {borrowed.species:,} species. Having seen all their records, it is "
         "left out of validation, and of any later refit: validation scores describe the model without it."
     )
-    return [Part(borrowed.fit, NETWORK_WEIGHT, matching=Matching.of(training.variables, borrowed.variables))]
+    return [Part(borrowed.fit, matching=Matching.of(training.variables, borrowed.variables))]
 
 
 AUTO = Method(
     id="auto",
     label="Automatic ensemble",
-    help="The most accurate recipe that we know, with nothing to set. It blends Maxent (with absences, boosted trees), "
-    "a forest of extremely randomised trees and a Gaussian process. Among many species it adds a neural network that "
-    "they all share, which helps the rare ones most. Its suitability is on Maxent's cloglog scale, or with "
-    "absences the probability of presence." + CANCELS_PRIORS,
+    help="The most accurate recipe that we know, with nothing to set. It blends a forest of extremely randomised "
+    "trees, a Gaussian process, a GAM, Maxent and a model of limiting factors (with absences, boosted trees in place "
+    "of the last two). The smooth ones count for more where data are thin, as in other climates. Among many species "
+    "it adds a neural network that they all share, which helps the rare ones most. Its suitability is on Maxent's "
+    "cloglog scale, or with absences the probability of presence." + CANCELS_PRIORS,
     citation="Phillips et al. (2017) Ecography 40: 887–893; Geurts et al. (2006) Machine Learning 63: 3–42; Rasmussen "
-    "& Williams (2006) Gaussian Processes for Machine Learning. MIT Press; Ryckewaert et al. (2025) arXiv:2412.19217",
+    "& Williams (2006) Gaussian Processes for Machine Learning. MIT Press; Wood (2017) Generalized Additive Models. "
+    "CRC Press; Ryckewaert et al. (2025) arXiv:2412.19217",
     transform="cloglog",
     transform_with_absences="odds",
     fit=_fit,

@@ -149,7 +149,9 @@ def share_network(community: Community, feedback: Feedback) -> list[Borrowed | N
         return [None] * count
     # A column that is constant, or a twin, may be dropped from a species' own fit, which then could not supply it.
     background = community.background
-    columns = np.intersect1d(np.unique(background, axis=1, return_index=True)[1], np.flatnonzero(np.ptp(background, 0)))
+    by_name = np.argsort([variable.name for variable in community.variables])
+    distinct = by_name[np.sort(np.unique(background[:, by_name], axis=1, return_index=True)[1])]
+    columns = distinct[np.ptp(background[:, distinct], axis=0) > 0]
     if not len(columns):
         return [None] * count
     variables = tuple(community.variables[j] for j in columns)

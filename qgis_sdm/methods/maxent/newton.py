@@ -32,9 +32,12 @@ def newton_step(curvature: Array, sign: Array, size: Array, net_gradient: Array,
         goal = matmul(factor, beta[order]) + lapack.dtrtrs(factor, slope[order], trans=1)[0]
         signs, best = sign[:, order], np.empty(size.shape)
         if free < len(order):
-            corners = np.ascontiguousarray(factor[free:, free:]) * signs[:, None, free:]
+            # The last row is zeros: SciPy 1.15's nnls can miss the optimum once it has used as many columns as rows.
+            last = np.zeros((1, len(order) - free))
+            corners = np.ascontiguousarray(np.vstack([factor[free:, free:], last])) * signs[:, None, free:]
+            goals = np.vstack([goal[free:], np.zeros(len(size))]).T
             try:
-                for fit, (corner, own) in enumerate(zip(corners, goal[free:].T, strict=True)):
+                for fit, (corner, own) in enumerate(zip(corners, goals, strict=True)):
                     best[fit, free:] = nnls(corner, own, maxiter=50 * len(own))[0]
             except RuntimeError:  # out of iterations
                 raise SdmError(NO_OPTIMUM) from None

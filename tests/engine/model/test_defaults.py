@@ -90,7 +90,7 @@ def test_the_validation_boyce_index_of_a_good_model_is_high(americas):
 def test_resampling_keeps_a_tight_cluster_in_one_fold(americas):
     samples = americas.species(1).fit(200, **QUICK).samples
     samples.xy[:8] = samples.xy[0] + np.linspace(0, 1e-3, 8)[:, None]
-    fold = resampling_folds(samples, samples.usable, 0).fold
+    fold = resampling_folds(samples, samples.usable).fold
     assert len(set(fold[:8])) == 1
     assert np.bincount(fold[samples.presence])[1:].min() > samples.presence.sum() / 10
 

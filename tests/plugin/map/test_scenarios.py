@@ -81,7 +81,7 @@ def world(run, tmp_path_factory):
     table = pd.concat(records(f"Avis {name}", 6 + 3 * j, j) for j, name in enumerate(["alba", "media", "rubra"]))
     table.to_csv(home / "records.csv", index=False)
     fit = {"OCCURRENCES": home / "records.csv", "PREDICTORS": today, "SETTINGS": "FEATURES=lq", "FOLDS": 2}
-    run("manyspecies", **fit, OUTPUT_FOLDER=home / "models")
+    run("manyspecies", **fit, BUFFER_KM=0, OUTPUT_FOLDER=home / "models")  # with no limit of reach, as single models
     inputs = {"PREDICTORS": today, "SCENARIO_FOLDER": home / "climate"}
     return SimpleNamespace(
         home=home,

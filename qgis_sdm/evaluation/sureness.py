@@ -1,0 +1,57 @@
+"""The intervals of a range and of its change, in words. The log and the pages share them."""
+
+from __future__ import annotations
+
+import math
+
+from ..core.wording import listed, show
+from ..model.intervals import Interval, tells_area, tells_change
+
+CANNOT_TELL = "cannot tell"
+NO_INTERVAL = "There is no interval, as the model holds no records, or too few to fit it again without some."
+
+
+def km2(area: float) -> str:
+    """An area to three significant digits, as a modelled range is no more exact than that."""
+    return f"{area / 1e6:.3g} million" if 1e6 <= area < 1e9 else show(float(f"{area:.3g}"))
+
+
+def percent(change: float) -> str:
+    return "none" if math.isnan(change) else f"{show(change, '+,.0f')}%" if round(change) else "0%"
+
+
+def area_span(area: Interval) -> str:
+    return f"{km2(area.low)} to {km2(area.high)} km²"
+
+
+def change_span(change: Interval) -> str:
+    return f"{percent(change.low)} to {percent(change.high)}"
+
+
+def area_sentence(area: Interval) -> str:
+    if not area.known:
+        return f"Range today: {km2(area.value)} km². {NO_INTERVAL}"
+    lead = "" if tells_area(area) else f"{CANNOT_TELL}. It may be "
+    return f"Range today: {lead}{area_span(area)} (90% interval; the map has {km2(area.value)} km²)."
+
+
+def change_sentence(label: str, change: Interval, cut_off: bool) -> str:
+    if not change.known:
+        return f"Change in range, {label}: {percent(change.value)}, with no interval."
+    lead = "" if tells_change(change) else f"{CANNOT_TELL}. It may be "
+    why = " The climate goes beyond any in which the species' limit could be seen." if cut_off else ""
+    span = f"{change_span(change)} (90% interval; the maps give {percent(change.value)})"
+    return f"Change in range, {label}: {lead}{span}.{why}"
+
+
+def scope(methods: int, of_change: bool) -> str:
+    """What the intervals span, and what they leave out. `methods` is how many the model blends, or 0."""
+    spanned = ["other samples of records", "other thresholds"]
+    left_out = ["errors in the records", "bias that was not corrected", "missing predictors"]
+    if methods:
+        spanned.insert(0, f"{methods} methods")
+    else:
+        left_out.insert(0, "the choice of method (often the largest doubt; the method 'auto' counts it)")
+    if of_change:
+        spanned.append("limits of the niche that today's climate does not show")
+    return f"The intervals span {listed(spanned)}. They leave out {listed(left_out)}."
