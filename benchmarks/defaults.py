@@ -1,11 +1,13 @@
-"""Every method's defaults against the truth of virtual species. The arguments name methods (all of them).
+"""The defaults against the truth of virtual species. The arguments name methods, or `studies` (all of them).
 
-Each figure is over four species: a bell-shaped and a skewed niche, on the Americas and on the example island.
+A method's figures are each over four species: a bell-shaped and a skewed niche, on the Americas and on the example
+island. `studies` tests whole studies under biased effort and hot spots, and how steady their ranges are.
 """
 
 import sys
 import warnings
 
+import effort
 import numpy as np
 from harness import DATA, table
 from known_truth import Landscape
@@ -60,8 +62,10 @@ def row(method):
     return [method.id, *figures, f"{praised}, {doubted}"]
 
 
-with single_threaded_blas():
-    table(
-        ["method", "error", "range ÷ truth", "rare, widespread", "least inside", "coverage", "false verdicts"],
-        [row(METHODS[name]) for name in sys.argv[1:] or METHODS],
-    )
+asked = sys.argv[1:] or [*METHODS, "studies"]
+if methods := [METHODS[name] for name in asked if name != "studies"]:
+    with single_threaded_blas():
+        header = ["method", "error", "range ÷ truth", "rare, widespread", "least inside", "coverage", "false verdicts"]
+        table(header, [row(method) for method in methods])
+if "studies" in asked:
+    effort.main()

@@ -26,7 +26,7 @@ class Studies:
             parameters[name] = list(map(str, value)) if isinstance(value, list) else str(value)
         if algorithm == "study":
             shutil.rmtree(self.output, ignore_errors=True)
-            parameters |= {"OUTPUT_FOLDER": str(self.output), "LOAD_LAYERS": False}
+            parameters |= {"OUTPUT_FOLDER": str(self.output), "LOAD_LAYERS": False, "FIGURE_FORMAT": "svg"}
         feedback, tool = QgsProcessingFeedback(), self._registry.createAlgorithmById(f"sdm:{algorithm}")
         results, fine = tool.run(parameters, QgsProcessingContext(), feedback)
         if not fine:

@@ -113,3 +113,17 @@ def points(climate, rate, count, rng):
     cells = rng.choice(len(rate), count, p=rate * climate.area / (rate @ climate.area))
     xy = climate.xy[cells] + rng.uniform(-0.45, 0.45, (count, 2)) * [climate.grid.dx, climate.grid.dy]
     return pd.DataFrame(xy, columns=["longitude", "latitude"])
+
+
+def biased(climate, seed):
+    """Effort that varies 13-fold: with heat, to the north, with cold or with moisture, by turns."""
+    heat, moisture = climate.drivers[0]
+    along = (heat, climate.xy[:, 1], -heat, moisture)[seed % 4]
+    return 13 ** np.interp(along, np.quantile(along, [0.05, 0.95]), [0, 1])
+
+
+def round_a_city(species, count):
+    """Records of which four fifths are within some 30 km of one place in the range."""
+    xy, inside = species.climate.xy, np.flatnonzero(species.chance[0] > 0.5)
+    near = np.exp(-np.square(xy - xy[species.rng.choice(inside)]).sum(axis=1) / (2 * 0.25**2))
+    return pd.concat([species.records(count // 5), species.records(count - count // 5, near)], ignore_index=True)

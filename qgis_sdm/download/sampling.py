@@ -77,15 +77,15 @@ def draw_pages(
     return pages if size == sum(held for _, held in parts) else [pages[j] for j in random.permutation(len(pages))]
 
 
-def _runs(held: int, quota: int, run: int, random: np.random.Generator) -> Iterator[tuple[int, int]]:
+def _runs(held: int, quota: int, run: int, rng: np.random.Generator) -> Iterator[tuple[int, int]]:
     """The offsets and lengths of runs that are spread round a circle of `held` records, from a random start."""
     if quota == held:
         yield from ((offset, min(PAGE, held - offset)) for offset in range(0, held, PAGE))
         return
-    number, turn = math.ceil(quota / run), int(random.integers(held))
+    number, turn = math.ceil(quota / run), int(rng.integers(held))
     for j in range(number):
         before, length = quota * j // number, quota * (j + 1) // number - quota * j // number
-        start = (turn + before + int((j + random.random()) * (held - quota) / number)) % held
+        start = (turn + before + int((j + rng.random()) * (held - quota) / number)) % held
         yield start, min(length, held - start)
         if start + length > held:
             yield 0, start + length - held

@@ -53,19 +53,20 @@ def reach_km(xy: Array, on_earth: bool = True) -> float:
     """
     places, least = _without_strays(xy[first_of_each(row_keys(xy))], on_earth), _LEAST_KM
     while True:
-        km = _spread(_in_km(generalised(places, least, on_earth), on_earth), on_earth)
+        km = _spread(in_km(generalised(places, least, on_earth), on_earth), on_earth)
         if km < 2 * least or square_km(least) == _LARGEST_SIDE:
             return float(math.floor(max(km, least)))
         least *= 2
 
 
-def _in_km(xy: Array, on_earth: bool) -> Array:
+def in_km(xy: Array, on_earth: bool) -> Array:
+    """Coordinates in which straight lines between (n, 2) places are in km."""
     return in_space(*xy.T) if on_earth else xy
 
 
 def _without_strays(places: Array, on_earth: bool) -> Array:
     """A narrow range has too few squares to outvote a stray. More than a few far places are the range itself."""
-    positions = _in_km(places, on_earth)
+    positions = in_km(places, on_earth)
     away = np.linalg.norm(positions - np.median(positions, axis=0), axis=1)
     farthest = -np.sort(-away)[: min(_MOST_STRAYS, len(places) // 8) + 1]
     return places[away < farthest[:-1][farthest[:-1] > _STRAY * farthest[1:]].min(initial=np.inf)]

@@ -123,12 +123,13 @@ def _background(step: Step) -> str:
     limits += [
         f"within about {step.facts['BUFFER_KM']:g} km of the records of {_origin(s)}"
         for s in step.sources("OCCURRENCES")
+        if step.facts.get("BUFFER_KM")
     ]
     where = f" {listed(limits)}" if limits else " from all cells that have every predictor"
     if group := step.sources("TARGET_GROUP"):
         return (
             "To correct for sampling effort (Phillips et al. 2009), the background was the cells where a target group "
-            f"was recorded ('{group[0].name}'), with a fifth or more drawn at random{where}."
+            f"was recorded ('{group[0].name}'), repeated by their effort, with some drawn at random{where}."
         )
     return f"Background points were drawn at random, evenly per km²,{where}."
 

@@ -8,7 +8,7 @@ from ..core.arrays import Array, cell_keys, row_keys, scramble
 from ..core.reasons import Reason
 from ..geo.grid import Grid
 from ..geo.ground import on_earth
-from ..geo.reach import generalised, reach_km
+from ..geo.reach import generalised, in_km, reach_km
 from ..methods.columns import drawn_by_weight
 from ..rasters.buffers import placed
 from ..rasters.sites import Sites
@@ -60,8 +60,9 @@ def without_hot_spots(records: Sites, grid: Grid) -> Sites:
     if len(usable) < _LEAST_SQUARES or records.cell is None:
         return records
     places, earth = placed(grid.centres(records.cell[usable]), grid), on_earth(grid)
-    square = KDTree(generalised(places, reach_km(places, earth) / 2, earth)).query(places)[1]
-    counts = np.bincount(square)
+    centres = generalised(places, reach_km(places, earth) / 2, earth)
+    nearest = KDTree(in_km(centres, earth)).query(in_km(places, earth))[1]
+    _, square, counts = np.unique(nearest, return_inverse=True, return_counts=True)
     if len(counts) < _LEAST_SQUARES:
         return records
     lower, upper = np.quantile(counts, [0.25, 0.75])

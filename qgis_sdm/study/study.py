@@ -110,8 +110,9 @@ class Study:
         occurrences = self.occurrences if rows is None else self.occurrences.take(rows)
         if not inputs.keep_duplicates:
             occurrences = occurrences.one_per_cell()
-            # A target group, absences or an offset would account for a hot spot.
-            if self.inflation is not None and environment.mapped and not environment.offset_stack.bands:
+            # A target group, absences or an uneven offset would account for a hot spot.
+            offsets = (column[others.usable] for column in others.columns[len(environment.bands) :])
+            if self.inflation is not None and environment.mapped and all((each == each[:1]).all() for each in offsets):
                 occurrences = without_hot_spots(occurrences, environment.mapped.grid)
         both = (occurrences, others)
         roles = ("occurrences", "absences" if inputs.absences else "background")

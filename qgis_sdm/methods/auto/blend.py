@@ -67,6 +67,8 @@ class Envelope:
     def of(cls, variables: tuple[Variable, ...], cases: Cases) -> Envelope:
         """The records count as much as the background, as a rare species may live in its far corner."""
         columns = [j for j, variable in enumerate(variables) if not variable.categorical]
+        if cases.presence_count <= len(columns) + 1:  # a covariance of so few would tell each of them
+            cases = cases._replace(weights=cases.weights * (1 - cases.present))
         standardiser = Standardiser.of(cases.values, columns, cases.weights)
         variances, axes = np.linalg.eigh(moments(standardiser(cases.values), cases.weights)[1])
         unscaled = cls(standardiser, (axes / np.sqrt(variances + _LEAST_VARIANCE)).T)

@@ -62,7 +62,7 @@ def test_absences_give_the_probability_of_presence():
     estimator = fit_model(samples, AUTO, {}, 0, Feedback()).estimator
     assert np.abs(estimator.scaling.apply(estimator.score(BACKGROUND)) - truth).mean() < 0.06
     assert [logistic(part.log_odds(BACKGROUND)).mean() for part in estimator.fit.parts] == pytest.approx(
-        [truth.mean()] * 3, abs=0.03
+        [truth.mean()] * 4, abs=0.03
     )
 
 
@@ -84,7 +84,7 @@ def test_rare_species_gain_from_the_others(community):
     for k in range(4):
         own = training(given.records[k], BACKGROUND, VARIABLES)
         together = AUTO.fit(replace(own, borrowed=borrowed[k]), {}, Feedback())
-        alone = replace(together, parts=together.parts[:-1])
+        alone = AUTO.fit(own, {}, Feedback())
         gains.append(agreement(together, niche(optima[k])) - agreement(alone, niche(optima[k])))
     assert np.mean(gains) > 0.05
 
@@ -106,8 +106,9 @@ def test_borrowing_matches_by_name_and_leaves_validation_alone(community, tmp_pa
     assert together.assessment.validation.auc == alone.assessment.validation.auc
     assert any("left out of validation" in note for note in together.ledger.notes)
     save_model(together, tmp_path / "rare.sdm")
-    network = load_model(tmp_path / "rare.sdm").estimator.fit.parts[-1]
-    assert network.log_odds(values[10:]) == pytest.approx(borrowed[0].fit.log_ratio(BACKGROUND), abs=1e-5)
+    estimator = load_model(tmp_path / "rare.sdm").estimator
+    network, used = estimator.fit.parts[-1], estimator.domain.select(values[10:])
+    assert network.log_odds(used) == pytest.approx(borrowed[0].fit.log_ratio(BACKGROUND), abs=1e-5)
 
 
 def test_sharing_survives_a_constant_column_and_ignores_threads(community, monkeypatch):

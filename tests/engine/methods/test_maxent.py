@@ -84,6 +84,8 @@ def test_matches_maxnet(case):
 
 def test_each_penalty_matches_maxnet():
     samples = case_samples("bradypus/lqpht_rm1_cat")
+    # A fit takes the predictors in the order of their names, which must here be maxnet's.
+    samples = replace(samples, variables=tuple(replace(v, name=f"v{j}") for j, v in enumerate(samples.variables)))
     features = Features(problem_of(samples).training, "lqpht")
     terms = features.terms
     ours = features.penalty * np.where(terms.kind < HINGE, terms.span, 1)
@@ -132,8 +134,8 @@ def test_close_to_javas_default_model():
 @pytest.mark.parametrize(("role", "column"), [("bias", "ror_nuisance"), ("prior", "ror_informative")])
 def test_unpenalised_fit_matches_a_poisson_glm_with_an_offset(role, column):
     table = java_rows().merge(reference("offset_glm.csv"), on="id", how="left")
-    table = table.assign(t=table["bio1"] / 100, r=table["bio7"] / 100, p=table["bio12"] / 1000)
-    samples = samples_of(table, ["t", "r", "p"], add_occurrences=False, **{role: table["bias"].to_numpy(float)})
+    table = table.assign(a=table["bio1"] / 100, b=table["bio7"] / 100, c=table["bio12"] / 1000)
+    samples = samples_of(table, ["a", "b", "c"], add_occurrences=False, **{role: table["bias"].to_numpy(float)})
     estimator = fitted(samples, "lq", 0)
     slopes, glm = estimator.fit.coefficient / estimator.fit.terms.span, reference("offset_glm.json")
     np.testing.assert_allclose(slopes, glm["poisson"][1:], atol=1e-5, rtol=0)

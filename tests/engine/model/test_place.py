@@ -40,16 +40,32 @@ def model():
     return twins()
 
 
-def test_the_surface_is_the_sum_over_every_site():
+def surface_of(pick):
+    """Of records that `pick` chooses among 2,000 sites; and what the sum over every site gives, at 200 other places."""
     rng = np.random.default_rng(1)
     xy, rates = rng.uniform(0, 1e5, (2000, 2)) * (1, 0.6), rng.gamma(2, size=2000)
-    records = np.flatnonzero(xy[:, 0] < 4e4)[:100]
-    surface = excess_of_records(Locations(xy, None), records, np.arange(2000), rates)
+    records, everywhere = pick(xy, rates), np.arange(2000)
+    surface = excess_of_records(Locations(xy, None), records, everywhere, rates, ~np.isin(everywhere, records))
     at = rng.uniform(0, 6e4, (200, 2))
     distance = np.linalg.norm(at[:, None] - xy, axis=2) / np.sqrt(xy.var(axis=0).sum())
     kernels = [np.exp(-distance / reach) for reach in REACHES]
     exact = [np.log((k[:, records].sum(axis=1) + 1) / (k @ rates * 100 / rates.sum() + 1)) for k in kernels]
-    np.testing.assert_allclose(surface(Locations(at, None)), np.mean(exact, axis=0), atol=0.06)
+    return surface(Locations(at, None)), 2 * np.mean(exact, axis=0)
+
+
+def test_the_surface_is_the_sum_over_every_site():
+    ours, exact = surface_of(lambda xy, _: np.flatnonzero(xy[:, 0] < 4e4)[:100])
+    assert np.abs(ours - exact).mean() < 0.08 * exact.std()
+
+
+def test_records_that_are_spread_as_expected_leave_no_surface():
+    def evenly(xy, rates):
+        order = np.lexsort((xy[:, 0], xy[:, 1] // 8000))
+        return order[np.cumsum(rates[order]).searchsorted(np.arange(0.5, 100) / 100 * rates.sum())]
+
+    ours, exact = surface_of(evenly)
+    assert exact.std() > 0.02
+    assert not ours.any()
 
 
 @pytest.mark.parametrize(

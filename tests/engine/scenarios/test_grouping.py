@@ -11,7 +11,7 @@ from qgis_sdm.core.feedback import Feedback
 from qgis_sdm.core.sources import Predictors
 from qgis_sdm.scenarios.files import ScenarioFiles, find_scenarios, grouped
 from qgis_sdm.scenarios.naming import Identity
-from qgis_sdm.scenarios.spread import spread
+from qgis_sdm.scenarios.spread import ChangeDoubt, spread
 from support import write_raster
 
 
@@ -154,6 +154,6 @@ def test_the_spread_recovers_the_variances_that_made_it():
     models, pathways = random.normal(0, 3, 5), random.normal(0, 10, 3)
     rows = [("a", "2050", p, effect + own) for p, effect in enumerate(pathways) for own in models]
     changes = pd.DataFrame(rows, columns=["species", "period", "pathway", "change_percent"])
-    fit = pd.DataFrame({"species": "a", "period": "2050", "variance": [3.0, 5.0]})
+    fit = [ChangeDoubt(None, 3.0, False), ChangeDoubt(None, 5.0, False), *[None] * (len(rows) - 2)]
     assert spread(changes, fit).loc["2050"].tolist() == pytest.approx([models.var(ddof=1), pathways.var(ddof=1), 4])
-    assert spread(changes[:1], fit[:0]).isna().all(axis=None)
+    assert spread(changes[:1], [None]).isna().all(axis=None)

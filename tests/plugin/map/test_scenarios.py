@@ -154,7 +154,8 @@ def test_many_species_sum_to_the_single_runs_and_share_each_block(world, project
     codes = []
     for model in sorted(world.home.glob("models/*.sdm")):
         own = project(model.stem, **world.one | {"MODEL": model})
-        pd.testing.assert_frame_equal(changes[changes["species"] == own["species"][0]].reset_index(drop=True), own)
+        among_all = changes[changes["species"] == own["species"][0]].reset_index(drop=True)
+        pd.testing.assert_frame_equal(among_all, own, check_dtype=False)
         folder = tmp_path / model.stem / "ssp585_2041-2060"
         codes.append(read_raster(folder / "change.tif"))
         np.testing.assert_array_equal(codes[-1] >= 2, read_raster(folder / "agreement.tif") > 0.5)

@@ -278,10 +278,13 @@ def test_dependent_constant_and_categorical_predictors(run, tmp_path):
         run("correlation", PREDICTORS=[write_raster(tmp_path / "one.tif", a)], **outputs)
 
 
-def test_a_target_groups_background_is_its_cells_and_a_quarter_as_many_others(run, example, tmp_path):
+def test_a_target_groups_background_follows_its_counts_with_some_random_cells(run, example, tmp_path):
     raster, group = example / "temperature.tif", example / "target_group.csv"
     run("background", PREDICTORS=raster, TARGET_GROUP=group, OUTPUT=tmp_path / "background.csv")
     cells = run("thin", INPUT=group, TEMPLATE=raster, POOL_SPECIES=True)["KEPT"]
     table = pd.read_csv(tmp_path / "background.csv")
-    assert table["species"].value_counts().to_dict() == {"target group": cells, "background": round(cells / 4)}
-    assert not table.duplicated(["species", "x", "y"]).any()
+    repeats = table[table["species"] == "target group"].value_counts(["x", "y"])
+    assert len(repeats) == cells
+    assert repeats.max() > 2
+    assert 0.05 < np.mean(table["species"] == "background") < 0.2
+    assert not table[table["species"] == "background"].duplicated(["x", "y"]).any()

@@ -109,7 +109,6 @@ def test_the_maps_of_a_study(run, world, study, tmp_path):
     assert not found(world, np.column_stack(np.divmod(lowest, SIDE)), within=0)  # no record sets the threshold
 
 
-@pytest.mark.xfail(strict=True, reason="the figure of the target group shows its points")
 def test_the_pages_of_a_study(world, study):
     check_pages(world, study[1], *study[0].rglob("*.html"), *study[0].rglob("*.csv"))
 
@@ -128,7 +127,6 @@ def test_a_study_beside_its_exported_model(run, world, study, tmp_path):
     assert found(world, spikes(ratio)) <= BY_CHANCE
 
 
-@pytest.mark.xfail(strict=True, reason="the effect of place peaks at each record")
 def test_a_fit_with_an_effect_of_place(run, world, tmp_path):
     model, mapped = tmp_path / "model.sdm", tmp_path / "map.tif"
     run("maxent", **world.given, SPATIAL=True, BUFFER_KM=110, VALIDATION="none", OUTPUT=mapped, OUTPUT_MODEL=model)

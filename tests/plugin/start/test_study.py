@@ -17,7 +17,7 @@ from qgis.core import QgsProcessingException, QgsProject, QgsVectorLayer
 import qgis_sdm as sdm
 from support import correlation, read_raster, shared, write_polygon
 
-QUICK = {"METHOD": "maxent", "BACKGROUND_SIZE": 600, "OUTPUT_FOLDER": "out"}
+QUICK = {"METHOD": "maxent", "BACKGROUND_SIZE": 600, "OUTPUT_FOLDER": "out", "FIGURE_FORMAT": "svg"}
 FILES = {"suitability.tif", "range.tif", "uncertainty.tif", "model.sdm", "records.gpkg", "study_area.gpkg"}
 FILES |= {"report.html", "figures"}
 RASTERS = ["temperature.tif", "rainfall.tif"]
@@ -102,7 +102,7 @@ def test_every_input_of_the_users_replaces_its_step(run):
     assert page.inert and MARKUP in page.texts and str(Path.cwd()) not in page.text
     assert "of the range is protected" in page.text and "not corrected" not in page.text
     assert sorted(each["id"] for each in page.all("figure")) == sorted(
-        p.stem for p in Path("out/figures").glob("*.pdf")
+        p.stem for p in Path("out/figures").glob("*.svg")
     )
     loading = sorted(results.context.layersToLoadOnCompletion().values(), key=lambda details: -details.layerSortKey)
     assert loading[0].name == "Records" and {details.groupName for details in loading} == {MARKUP}
