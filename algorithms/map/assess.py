@@ -9,6 +9,7 @@ from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
 from ..framework.reports import report_outputs, write_report
 from ..layers.inputs import world_map
+from ..prepare.records import pool_species
 
 if TYPE_CHECKING:
     from ...qgis_sdm.conservation.assessment import RangeAssessment
@@ -44,6 +45,7 @@ class Assess(Algorithm):
                 "Their codes, spans of codes or names, separated by commas, such as '10, 50-62'.",
             ),
             *protected_parameters(),
+            *pool_species("For synonyms. Otherwise records of several species are refused."),
             *p.advanced(
                 p.flag(
                     "SHOW_RECORDS",

@@ -18,6 +18,7 @@ from ..geo.crs import WGS84
 from ..geo.hull import convex_hull
 from ..geo.libgdal import ogr
 from ..geo.shapes import area_km2, union
+from ..prepare.outliers import require_one_species
 from ..prepare.records import places_on_earth, with_reasons
 from ..rasters.areas import km2_text
 from ..rasters.sites import OBSCURED_CELLS
@@ -45,6 +46,7 @@ class AssessmentInputs:
     habitat: Layer | None = None
     habitat_classes: str | None = None  # as typed
     protected_areas: tuple[Layer, ...] = ()  # one raster, or layers of polygons and points: see `ProtectedAreas`
+    pool_species: bool = True  # whether several names are one species; a study has asked that already
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +84,7 @@ class RangeAssessment:
 def assess(inputs: AssessmentInputs, feedback: Feedback) -> RangeAssessment:
     if inputs.habitat_classes and not isinstance(inputs.habitat, RasterSource):
         raise SdmError("HABITAT_CLASSES are values of a raster; give one as HABITAT, or leave them empty.")
-    result = measure_records(inputs.occurrences, feedback.part(0, 0.3))
+    result = measure_records(inputs.occurrences, feedback.part(0, 0.3), inputs.pool_species)
     if inputs.range or inputs.habitat or inputs.protected_areas:
         inputs = replace(inputs, range=present_range(inputs.range, result.species, feedback, native=True))
         warned, result = len(result.cautions), _with_range(result, inputs, feedback.part(0.3, 1))
@@ -93,13 +95,15 @@ def assess(inputs: AssessmentInputs, feedback: Feedback) -> RangeAssessment:
     return result
 
 
-def measure_records(occurrences: PointSource, feedback: Feedback) -> RangeAssessment:
+def measure_records(occurrences: PointSource, feedback: Feedback, pool_species: bool) -> RangeAssessment:
     """The extent of occurrence and the area of occupancy of all valid records. It reads no raster."""
     points, lonlat = places_on_earth(occurrences, feedback)
     if not points.keep_doubtful:
         points = replace(points, reason=np.where(points.reason == "", not_native(points.table), points.reason))
     reason, cautions = _without_obscured(points)
     points = with_reasons(points, reason, feedback)
+    if not pool_species:
+        require_one_species(points, "their joint range is that of none of them")
     rows, names = np.flatnonzero(points.reason == ""), tuple(species_names(points))
     places, place_of = np.unique(lonlat[rows], axis=0, return_inverse=True)
     if (species := len(set(map(species_key, names)))) > 1:

@@ -17,6 +17,9 @@ from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.sources import PointSource, PolygonSource
 from ..geo.crs import WGS84
+from ..tables.columns import by_text
+from ..tables.species import binomial
+from ..tables.vocabulary import DOMESTIC_FORMS
 from .area import box_around, inside
 from .sampling import DEEPEST, Extent, draw_pages, sample_sizes
 from .services import Credit, Service, Services
@@ -147,6 +150,10 @@ def get_records(
     else:
         near = " in and near the area" if area and size < total else ""
         feedback.note(f"A random sample of {len(table):,} of GBIF's {available:,} records{near}.")
+    tame = [f"{binomial(taxon.name)} {form}" for form in DOMESTIC_FORMS]  # GBIF files the dog under the wolf
+    if (domestic := np.isin(by_text(table["scientificName"], binomial), tame)).any():
+        feedback.note(f"{domestic.sum():,} of them are of a domestic form, and were left out.")
+        table = table[~domestic].reset_index(drop=True)
     return Records(taxon, table, available, search.accessed)
 
 

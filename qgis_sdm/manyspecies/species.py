@@ -28,6 +28,11 @@ def species_rows(points: Points, field: str | None, feedback: Feedback) -> dict[
     species = species_in(points.table, str(points.column(field).name)) if field else points.species
     if species.column is None:
         raise SdmError(f"{points.name} has no column with a usual name for species; set SPECIES_FIELD.")
+    if species.genus:
+        raise SdmError(
+            f"{points.name}: column “{species.column}” holds epithets, and “{species.genus}” may hold their genera or "
+            "something else. If genera, rename it “genus”; if each epithet is one species, set SPECIES_FIELD."
+        )
     groups = species.groups(ranks=bool(field)).values()
     named = {each[0] if len(each) == 1 else binomial(each[0], bool(field)): each for each in groups}
     if not 0 < len(named) <= MAX_SPECIES:

@@ -27,6 +27,7 @@ from ..rasters.predictors import stored_bands
 from ..tables.coordinates import name_key
 from ..tables.files import read_table
 from ..tables.numerals import tidy
+from .cmip import climate_model_in
 from .dated import beside, dated_names
 from .naming import Identity, dates, from_paths, published, spelt, year_of
 
@@ -108,7 +109,7 @@ def find_scenarios(
             scenarios[max(shared, key=shared.__getitem__)] += bands[stray]
     if left := [_path(source).name for source in strays if _batch(source) not in holding]:
         feedback.warn(f"Left out, as no predictor is in them: {_some(left)}.")
-    if undated := [each.label for each in dict.fromkeys(inferred.values()) if not each.period]:
+    if undated := [each.label for each in dict.fromkeys(inferred.values()) if not (each.period or each.climate_model)]:
         feedback.note(f"No period is named, so these are not averaged: {_some(undated)}. SCENARIO_TABLE can give one.")
     return scenarios
 
@@ -143,10 +144,13 @@ def _refuse_two_readings(
                     f"'{identity.label}'. They may be copies or two scenarios: choose one as SCENARIOS, or tell them "
                     "apart in SCENARIO_TABLE."
                 )
-        if identity in inferred and identity.climate_model and (plain := identity._replace(climate_model="")) in files:
+    models = {each: climate_model_in(each.climate_model) if each in inferred else each.climate_model for each in files}
+    for pair in (pair for group in grouped(list(files)) for pair in combinations(group.members, 2)):
+        if not all(own := [models[each] for each in pair]) or own[0] == own[1]:
+            unsure, other = sorted(pair, key=lambda each: (not each.climate_model, bool(models[each])))
             raise SdmError(
-                f"'{identity.climate_model}' in '{_path(own[0])}' may be a climate model, to be averaged with "
-                f"'{_path(files[plain][0])}', or another version of it. Say which files to use in SCENARIO_TABLE."
+                f"'{unsure.climate_model}' in '{_path(files[unsure][0])}' may be a climate model, to be averaged with "
+                f"'{_path(files[other][0])}', or another scenario or version. Say which in SCENARIO_TABLE."
             )
 
 

@@ -7,6 +7,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from .cmip import is_climate_model
+
 PAST = "past"  # the pathway of a date that has none
 
 _PATHWAY, _YEARS = r"(?P<pathway>(ssp|rcp)\d+)", r"(?P<period>\d{4}-\d{4})"
@@ -96,10 +98,10 @@ def from_paths(paths: Sequence[tuple[str, ...]], root: int | None) -> list[Ident
 
 
 def _own_name(name: str) -> Identity:
-    """Beside a pathway and a period, the rest is the climate model. Otherwise it may be a date, so is not averaged."""
-    pathway, period = dates(name)
-    if pathway and period:
-        return Identity("_".join(dict.fromkeys(around_dates(name))).replace(" ", "_"), pathway, period)
+    """Beside a pathway and a period, the rest is the climate model. With no period it may be a date, unless CMIP's."""
+    (pathway, period), rest = dates(name), "_".join(dict.fromkeys(around_dates(name))).replace(" ", "_")
+    if pathway and (period or is_climate_model(rest)):
+        return Identity(rest, pathway, period)
     return Identity("", "", period) if _ANY_PERIOD.fullmatch(name) else spelt("", name, "")
 
 

@@ -106,7 +106,7 @@ class SurveyTable:
 
     @cached_property
     def _marks(self) -> Marks | None:
-        return where_found(self.points, self._source, "background", self._located, self._feedback.quiet())
+        return where_found(self.points, self._source, "background", self._located)
 
     @cached_property
     def _all(self) -> Results:

@@ -33,8 +33,7 @@ from .files import read_table
 from .flags import flagged, has_iucn_codes, obscuring
 from .misplaced import country_columns, misplaced
 from .numerals import MISSING, Numbers, decimal_mark, distinct_texts, parse_numbers, tidy, with_numbers
-from .species import Species, species_in
-from .species import binomial as binomial
+from .species import Species, binomial, species_in
 from .status import Marks, found_marks, given_marks
 from .zones import by_row
 
@@ -182,13 +181,13 @@ def pooled_name(points: Points, feedback: Feedback) -> str:
     return names[0] if len(names) == 1 else species.pop() if len(species) == 1 else points.name
 
 
-def where_found(points: Points, source: PointSource, role: Role, located: bool, feedback: Feedback) -> Marks | None:
+def where_found(points: Points, source: PointSource, role: Role, located: bool) -> Marks | None:
     """Whether the species was found at each row, by PRESENCE_FIELD or else by the table; None if neither says."""
     field = tidy(source.presence_field or "")
     if field.lower() == "none" and role != "background":  # beside surveys, it may be meant for the records
         return None
     if field.lower() in ("", "none"):
-        return found_marks(points.table, points.species, source, not located, role, feedback)
+        return found_marks(points.table, points.species, source, not located, role)
     names, _, present = (field, "", "") if points.find([name_key(field)]) else field.partition("=")
     columns = [names] if points.find([name_key(names)]) else names.split(",")
     return given_marks([points.column(column.strip()) for column in columns], present.strip(), points.name)
@@ -332,7 +331,7 @@ def _drop_marked(points: Points, source: PointSource, role: Role, located: bool,
     field = source.presence_field or ""
     if role == "absence" and plain(field) != "none" and not points.find(map(name_key, re.split("[,=]", field))):
         source = replace(source, presence_field=None)  # it describes the occurrences, and absences need not have it
-    marks = where_found(points, source, role, located, feedback)
+    marks = where_found(points, source, role, located)
     if marks and (rows := marks.found == (role == "absence")).any():
         feedback.note(
             f"{points.name}: column “{marks.column}” was taken to say which rows are presences and which absences."
@@ -341,6 +340,8 @@ def _drop_marked(points: Points, source: PointSource, role: Role, located: bool,
         absent = Reason.RECORDED_ABSENT if recorded else Reason.MARKED_ABSENT
         present = Reason.RECORDED_PRESENT if recorded else Reason.MARKED_PRESENT
         points.reason[rows] = present if role == "absence" else absent
+    if marks and role == "presence" and "=" in field:
+        points.reason[np.isnan(marks.found) & (points.reason == "")] = Reason.NO_RESULT
     return marks is not None
 
 

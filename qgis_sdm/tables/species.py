@@ -60,6 +60,7 @@ class Species:
     codes: Array  # each row's position among the spellings
     spellings: list[str]  # "" for a row that names none
     guessed: bool = False  # only its cells suggest that the column names species
+    genus: str | None = None  # a column of which only the cells suggest that it holds the genus
 
     def names(self, rows: Array | slice = slice(None)) -> list[str]:
         """The distinct spellings in these rows."""
@@ -95,22 +96,42 @@ class Species:
 
 def species_in(table: pd.DataFrame, field: str | None = None) -> Species:
     """From the column `field`; or else one with a usual name; or else one of Latin names; or else common names."""
-    usual = [field] if field else filled_columns(table, known.SPECIES_COLUMNS)
+    genus = filled_columns(table, known.GENUS_COLUMNS)
+    usual = (
+        [field] if field else filled_columns(table, known.SPECIES_COLUMNS + (known.EPITHET_COLUMNS if genus else ()))
+    )
     cells = set(some_cells(table[usual[0]])) - MISSING if usual else set()
     epithets = {cell for cell in cells if cell.rstrip(".").isalpha()}
     if usual and 2 * len(epithets) < len(cells):
+        for lower in filled_columns(table, ["infraspecificepithet"]):  # GBIF's `species` calls a dog Canis lupus
+            if (tame := table[lower].isin(known.DOMESTIC_FORMS)).any():
+                names = table[usual[0]].astype(object)
+                return _read(usual[0], names.mask(tame, names[tame] + " " + table[lower][tame]))
         return _read(usual[0], table[usual[0]])
     latin = [name for name in table if _holds_latin_names(table[name])]
     for name in latin if epithets else ():  # the usual column may hold the epithet alone, which many species share
         seconds = {word for cell in some_cells(table[name]) for word in re.split("[ _.]", cell)[1:2]}
         if 2 * len(epithets & seconds) > len(epithets):
             return _read(name, table[name])
-    if usual and (genus := filled_columns(table, known.GENUS_COLUMNS)):
-        pairs = np.char.add(by_text(table[genus[0]], lambda text: f"{tidy(text)}\t"), by_text(table[usual[0]], tidy))
-        return _read(usual[0], pd.Series(by_text(pd.Series(pairs), _with_genus), dtype=object))
-    if columns := usual or latin or filled_columns(table, known.COMMON_NAME_COLUMNS):
-        return _read(columns[0], table[columns[0]], guessed=columns is latin)
-    return Species(None, np.zeros(len(table), np.int8), [""])
+    columns = usual or latin or filled_columns(table, known.COMMON_NAME_COLUMNS)
+    if not columns:
+        return Species(None, np.zeros(len(table), np.int8), [""])
+    if genera := (usual and genus) or (columns is not latin and not field and _may_be_genera(table, columns[0])):
+        pairs = np.char.add(by_text(table[genera[0]], lambda text: f"{tidy(text)}\t"), by_text(table[columns[0]], tidy))
+        names = pd.Series(by_text(pd.Series(pairs), _with_genus), dtype=object)
+        return _read(columns[0], names, guessed=not genus, genus=None if genus else genera[0])
+    return _read(columns[0], table[columns[0]], guessed=columns is latin)
+
+
+def _may_be_genera(table: pd.DataFrame, epithets: str) -> list[str]:
+    """The column before these, if the two read as Latin names and an epithet comes after several of its words."""
+    if not any(cell.islower() and cell.isalpha() for cell in some_cells(table[epithets], tidy)):
+        return []
+    before = list(table)[: list(table).index(epithets)][-1:]
+    pairs = table[[*before, epithets]].dropna().drop_duplicates().astype(str)
+    names = [" ".join(pair) for pair in pairs.to_numpy()]
+    latin = sum(re.fullmatch("[A-Z][a-z]+ [a-z]+", name) is not None and is_scientific(name) for name in names)
+    return before if 2 * latin > len(names) and pairs[epithets].duplicated().any() else []
 
 
 def _with_genus(pair: str) -> str:
@@ -129,7 +150,7 @@ def _holds_latin_names(column: pd.Series) -> bool:
     return 2 * sum(map(is_scientific, cells)) >= max(1, sum(cell.lower() not in MISSING for cell in cells))
 
 
-def _read(name: str, column: pd.Series, guessed: bool = False) -> Species:
+def _read(name: str, column: pd.Series, guessed: bool = False, genus: str | None = None) -> Species:
     codes, texts = distinct_texts(column)
     spellings = (tidy(text).removesuffix(".0" if column.dtype.kind == "f" else "") for text in texts)
-    return Species(str(name), codes, ["" if text.lower() in MISSING else text for text in spellings], guessed)
+    return Species(str(name), codes, ["" if text.lower() in MISSING else text for text in spellings], guessed, genus)

@@ -10,24 +10,24 @@ import pandas as pd
 
 from ..core.arrays import Array
 from ..core.errors import SdmError
-from ..core.feedback import Feedback
 from ..core.sources import PointSource
 from ..core.wording import first_few
 from . import vocabulary as known
-from .columns import column_key, columns_named, is_named, plain, some_cells
+from .columns import by_text, column_key, columns_named, is_named, plain, some_cells
 from .coordinates import axis_of, coordinate_pairs, name_key
 from .flags import has_iucn_codes
 from .numerals import MISSING, SAMPLE_ROWS, distinct_texts, parse_numbers
 from .species import Species, is_scientific
 
 _WORDS = dict.fromkeys(known.ABSENT_WORDS, 0.0) | dict.fromkeys(known.PRESENT_WORDS, 1.0)
-_FLAGS = dict.fromkeys([*known.NO, "a"], 0.0) | dict.fromkeys([*known.YES, "p", "x"], 1.0)
+_FLAGS = dict.fromkeys([*known.NO, "a"], 0.0) | dict.fromkeys([*known.YES, "p", "x", "+"], 1.0)
 _COUNT = re.compile(r"\d+([.,]\d+)?")
 _STRAY_CELLS = 3  # such as a total or a slip of the pen
 _FEW_ROWS = 5  # in fewer, any column may have two values by chance
+_STANDARD = f"occurrencestatus|{known.ABSENCE_NAME}"  # under which an empty cell is a record
 _SMALL_COUNT, _MANY_COLUMNS = 10, 10
 _CHOOSE = "Set PRESENCE_FIELD to the species' column, or merge repeated visits by listing their columns with commas"
-_PORTALS = tuple(name for flag in (*known.FLAGS, *known.OBSCURED) for name in (*flag.columns, *flag.beside))
+_PORTALS = [name for flag in known.BASIS_FLAGS + known.FLAGS + known.OBSCURED for name in flag.columns + flag.beside]
 
 
 class Marks(NamedTuple):
@@ -54,12 +54,10 @@ def given_marks(columns: list[pd.Series], present: str, table_name: str) -> Mark
     return _merged(every)
 
 
-def found_marks(
-    table: pd.DataFrame, species: Species, source: PointSource, with_data: bool, role: str, feedback: Feedback
-) -> Marks | None:
+def found_marks(table: pd.DataFrame, species: Species, source: PointSource, with_data: bool, role: str) -> Marks | None:
     """What the table itself says, if anything. In samples `with_data`, any column may be a predictor."""
     name, used = source.name, source.used_fields
-    jobs = [*map(column_key, used), *(known.IUCN_PRESENCE if has_iucn_codes(table) else ())]
+    jobs = [*map(column_key, used), *known.UNCERTAINTY_COLUMNS, *(known.IUCN_PRESENCE if has_iucn_codes(table) else ())]
     taken = set(columns_named(table, jobs)).union(*coordinate_pairs(table)) - {species.column}
     own, portal = [column for column in table if column not in taken], columns_named(table, _PORTALS, cut=True)
     if stated := [marks for column in own if (marks := _stated(table[column], name, role))]:
@@ -68,31 +66,34 @@ def found_marks(
         return _merged(stated)
     if visits := [table[column] for column in own if re.fullmatch(r"[yY][._ ]\d+", column)]:  # as unmarked has them
         return given_marks(visits, "", name)
-    # Beside a species' name, most columns describe the individual; and among predictors, the site.
     named = species.column is not None or any(table[c].nunique() == 1 for c in columns_named(table, ["name"]))
     free = (c for c in own if c not in portal and not axis_of(c) and not is_named(c, known.TRAIT_NAME))
-    keys, doubtful, suspects = set(map(name_key, species.spellings)), list[Marks](), list[Marks]()
+    # A survey must have its result somewhere. Beside a species' name, a count settles the doubt about other columns.
+    keys, survey = set(map(name_key, species.spellings)), role == "background" and not source.presence_field
+    doubtful, suspects = list[Marks](), list[Marks]()
     for marks in filter(None, (_possible(table[column]) for column in free)):
-        several, zeros = marks.counts and len(marks.values) > 2, np.mean(marks.found == 0)
+        counts = marks.counts and len(marks.values) > 2 and marks.has_both
         telling = is_named(marks.column, known.VAGUE_STATUS_NAME) or (marks.words and not with_data)
         if marks.has_both and any(is_named(text, known.MODELLING_WORD) for text in marks.values):
             return marks
+        if (
+            portal
+            and named
+            and (counts or (len(portal) > 1 and not (telling or survey)))
+            and name_key(marks.column) not in keys
+        ):
+            continue  # a portal has many columns of its own, and says under a standard's name what was found
         if name_key(marks.column) in keys or is_scientific(marks.column):
             suspects.append(marks)
-        elif several and marks.has_both and ((portal and named) or not _may_count(table, marks.column, zeros)):
-            continue
-        elif telling or not with_data or (used and not named):
-            survey = role == "background" and not source.presence_field  # which must have its result somewhere
-            (suspects if telling or survey or not named or (several and zeros >= 0.5) else doubtful).append(marks)
+        elif (telling or not with_data or (used and not named)) and (not counts or _may_count(table, marks)):
+            (suspects if telling or survey or not named else doubtful).append(marks)
     # Counts come last, as museums write 0 for "not counted".
-    vague = () if with_data else known.VAGUE_COUNT_COLUMNS + (("cover",) if named else ())
-    for marks in (_read(table[c]) for c in columns_named(table, known.COUNT_COLUMNS + vague) if c in own):
-        if (marks.has_both or (1 in marks.found and not suspects)) and marks.unread <= 0.2:
+    for column in columns_named(table, known.COUNT_COLUMNS + (() if with_data else known.VAGUE_COUNT_COLUMNS)):
+        if column in own and ((marks := _counted(table[column])).has_both or (1 in marks.found and not suspects)):
             if _may_be_a_total(marks, suspects):
                 break
-            if marks.has_both and is_named(marks.column, "cover"):
-                feedback.warn(f"{name}: a 0 in “{marks.column}” was taken as an absence. If not, set PRESENCE_FIELD.")
             return marks
+    suspects += doubtful if not source.presence_field else []
     if suspects and (len(table) >= _FEW_ROWS or suspects[0].words):
         first = suspects[0]
         question = (
@@ -102,11 +103,6 @@ def found_marks(
             f"absences. If so, set {_setting(first, first.has_both and not first.unread)}"
         )
         raise SdmError(f"{name}: {question}; or, if every row is a record of the species, set it to 'none'.")
-    if doubtful and len(table) >= _FEW_ROWS:
-        feedback.warn(
-            f"{name}: every row was taken as a record. If one of the columns marks absences ({_listed(doubtful)}), "
-            "set PRESENCE_FIELD to it; if not, 'none' stops this warning."
-        )
     return None
 
 
@@ -123,6 +119,12 @@ def _stated(column: pd.Series, table_name: str, role: str) -> Marks | None:
             (sure and 1 in marks.found) or (role != "presence" and 0 in marks.found)
         )
         if alike or (marks.has_both and (marks.unread <= 0.2 if sure else not (marks.unread or marks.counts))):
+            silent = np.isnan(marks.found).sum()
+            if role == "presence" and silent > _STRAY_CELLS and not (marks.counts or is_named(heading, _STANDARD)):
+                raise SdmError(
+                    f"{table_name}: column “{heading}” says neither yes nor no in {silent:,} rows. If those are "
+                    f"records too, set {_setting(marks, True)}; if not, set {_setting(marks, False)}."
+                )
             return marks
     elif not is_named(heading, known.RECORD_NAME):
         return None
@@ -135,23 +137,37 @@ def _possible(column: pd.Series) -> Marks | None:
     cells = set(some_cells(column)) - MISSING
     strays = sum(not (_word(text) in _WORDS or text in _FLAGS or _COUNT.fullmatch(text)) for text in cells)
     some = column.iloc[:: 1 + len(column) // SAMPLE_ROWS]  # to pass over measurements without reading them all
-    few_zeros = not is_scientific(str(column.name)) and some.isin([0, "0"]).mean() < 0.05
+    few_zeros = not _is_amount(str(column.name)) and some.isin([0, "0"]).mean() < 0.05
     if strays > _STRAY_CELLS or (len(cells) > 7 and ("0" not in cells or few_zeros)):
         return None
     if (marks := _read(column)).has_both:
-        return marks if marks.unread <= 0.1 else None
+        return marks if marks.unread <= 0.1 or len(cells) <= 2 + _STRAY_CELLS else None
     if is_named(column.name, known.PRESENCE_NAME):  # counts, or IUCN's codes, of which 4 and 5 are extinct
         return marks if len(cells) == 2 or (cells <= set("1234567") and cells & set("45")) else None
-    telling = [text for text in cells if _WORDS.get(_word(text)) == 0 or is_named(text, known.PRESENCE_NAME)]
+    telling = [text for text in cells if _WORDS.get(_word(text)) == 0 or is_named(text, known.FOUND_WORD)]
     return marks if len(cells) == 2 and len(telling) == 1 else None
 
 
-def _may_count(table: pd.DataFrame, column: str, zeros: float) -> bool:
+def _is_amount(heading: str) -> bool:
+    return is_scientific(heading) or is_named(heading, "cover")
+
+
+def _may_count(table: pd.DataFrame, marks: Marks) -> bool:
     """Unlike the numbers of rows, counts have many a 0; and unlike most of a table's predictors, they are small."""
-    values = parse_numbers(table[column]).values
+    values, zeros = parse_numbers(table[marks.column]).values, np.mean(marks.found == 0)
     numbering = zeros * len(values) < 2 or (zeros < 0.5 and set(np.diff(values)) <= {0, 1})
     small = np.median(values[values > 0]) <= _SMALL_COUNT if (values > 0).any() else True
-    return zeros >= 0.1 and not numbering and (small or table[:0].select_dtypes("number").shape[1] < _MANY_COLUMNS)
+    narrow = table[:0].select_dtypes("number").shape[1] < _MANY_COLUMNS
+    return _is_amount(marks.column) or (zeros >= 0.1 and not numbering and (small or narrow))
+
+
+def _counted(column: pd.Series) -> Marks:
+    """Among classes of abundance, such as "1-5" or "rare", all but nought are presences. "A" may be abundant."""
+    if (marks := _read(column)).unread <= 0.2:
+        return marks
+    answers = dict.fromkeys(MISSING, np.nan) | dict.fromkeys(["0", "none"], 0.0)
+    found = by_text(column, lambda text: answers.get(plain(text), _WORDS.get(_word(text), 1.0)))
+    return marks._replace(found=found, has_both=0 in found and 1 in found)
 
 
 def _may_be_a_total(count: Marks, suspects: list[Marks]) -> bool:
@@ -178,7 +194,7 @@ def _read(column: pd.Series, words_only: bool = False, present: str = "") -> Mar
     codes, texts = distinct_texts(column)
     texts, opposite = list(map(plain, texts)), is_named(column.name, known.ABSENCE_NAME)
     values = sorted(set(texts) - MISSING)
-    flags = _FLAGS | {"-1": 0.0} if values == ["-1", "1"] else _FLAGS
+    flags = _FLAGS | {("-1", "1"): {"-1": 0.0}, ("+",): {"-": 0.0}}.get(tuple(values), {})
 
     def answer(text: str) -> float:
         if present:

@@ -48,6 +48,7 @@ SPECIES_COLUMNS = _names(
     "artname latinname scientific speciesnam specificepithet"  # a shapefile cuts names to ten letters
 )
 GENUS_COLUMNS = _names("genus genericname genero género gênero genre gattung")
+EPITHET_COLUMNS = _names("epithet art soort specie")  # beside a genus
 COMMON_NAME_COLUMNS = _names("vernacularname commonname comname englishname speciescode art soort specie")
 # Named as subspecies of their wild ancestors, but no records of them.
 DOMESTIC_FORMS = _names("domestic domesticus domestica familiaris catus furo caballus asinus taurus hircus aries")
@@ -109,15 +110,17 @@ VAGUE_STATUS_NAME = (
 TRAIT_NAME = (  # of the individual, the site or the record. The whole name must match: Testudo is no "test".
     r"(is|has|in)?(age|sex|(fe)?male|juv(enile)?|(sub)?adult|young|(im)?mature|larvae?|egg|chick|breed|nest|flower|fruit"
     r"|seed|dead|alive|native|invasive|introduced|protected|forest|canopy|water|snow|burnt?|fire|graz|road|urban"
-    r"|disease|parasite|infect|photo|image|media|voucher|check|verified|valid(ated)?|confirm|review|gps|outlier"
-    r"|duplicate|fold|test|train|select|extrapolated|novel|allspeciesreported|repatriated|cultivated(inregion)?"
-    r"|planted|newworld|elev(ation)?|alt(itude)?|depth|slope|hour|minute)(s|e?d|ing)?(present|presence|status|class|flag|code|m)?"
+    r"|disease|parasite|infect|chytrid|collar|mark|marcad[oa]|tagg|ring|photo|image|media|voucher|check|verified"
+    r"|valid(ated)?|confirm|review|gps|outlier|duplicate|fold|test|train|select|extrapolated|novel|allspeciesreported"
+    r"|repatriated|cultivated(inregion)?|planted|newworld|elev(ation)?|alt(itude)?|depth|slope|hour|minute)"
+    r"(s|e?d|ing)?(present|presence|status|class|flag|code|m)?"
 )
 
 ABSENT_WORDS = _names(
     "absent absence absences abs notdetected nondetection undetected notobserved notfound notseen notpresent "
     "pseudoabs pseudoabsence pseudoabsences background ausente ausencia ausência assente abwesend afwezig"
 )
+FOUND_WORD = rf"{PRESENCE_NAME}|found|detected"  # beside one other word, which may be its opposite
 MODELLING_WORD = r"pseudoabs.*|background"  # which is said of nothing but the species
 PRESENT_WORDS = _names(
     "present presence presences pres detected detection observed found seen "

@@ -1,6 +1,7 @@
 """Which files make which scenario, and how the spread between scenarios is split."""
 
 from itertools import product
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -54,6 +55,7 @@ def test_names_say_what_a_file_is(tmp_path, pattern, identity):
         (["bio1 mild", "bio1 hot"], [("", "bio1 hot", ""), ("", "bio1 mild", "")]),
         (["x/A/ssp126/bio1", "x/B/ssp126/bio1"], [("", "A/ssp126", ""), ("", "B/ssp126", "")]),
         (["x/A/ssp126/2050/bio1", "x/B/ssp126/2050/bio1"], [("A", "ssp126", "2050"), ("B", "ssp126", "2050")]),
+        (["miroc6/ssp126/bio1", "UKESM/ssp126/bio1"], [("miroc6", "ssp126", ""), ("UKESM", "ssp126", "")]),
         (["ssp126/A/bio1", "ssp126/B/bio1"], [("", "ssp126/A", ""), ("", "ssp126/B", "")]),
         (["2050/ssp126/A/bio1", "2050/ssp126/B/bio1"], [("A", "ssp126", "2050"), ("B", "ssp126", "2050")]),
     ],
@@ -74,6 +76,7 @@ def test_climate_models_in_one_folder_are_told_apart_by_the_files_names(tmp_path
     [
         ("ssp585_mid/bio1", "ssp585_late/bio1"),
         ("MIROC6_ssp585_2041-60/bio1", "MIROC6_ssp585_2041-70/bio1"),
+        ("MIROC6_ssp585_mid/bio1", "CanESM5_ssp585_late/bio1"),
         ("2025/rcp85/near/bio1", "2025/rcp85/far/bio1"),
         ("bio1_ssp245_50", "bio1_ssp245_70"),
         ("ssp370_1981-2010_2050/bio1", "ssp370_1981-2010_2090/bio1"),
@@ -112,6 +115,25 @@ def test_a_predictor_is_known_under_another_date(tmp_path, wanted, names, expect
 def test_files_with_two_readings_are_refused(tmp_path, names, message):
     with pytest.raises(SdmError, match=f"{message}.*SCENARIO_TABLE"):
         scenarios(tmp_path, names, ["temp", "rain"])
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [("low", "high"), ("MIROC6_min", "MIROC6_max"), ("MIROC6", "ensemble"), ("10m", "30s"), ("CanESM5", "CanESM5_sd")],
+)
+def test_only_climate_models_are_averaged_unasked(tmp_path, pair):
+    names = [f"ssp585_2050_{name}/bio1" for name in pair]
+    with pytest.raises(SdmError, match=f"{pair[1]}.*SCENARIO_TABLE"):
+        scenarios(tmp_path, names, ["bio1"])
+    rows = [f"{name}.tif,{own},ssp585,2050" for name, own in zip(names, pair, strict=True)]
+    (table := tmp_path / "table.csv").write_text("\n".join(["file,climate_model,pathway,period", *rows]))
+    assert len(scenarios(tmp_path, [], ["bio1"], scenario_table=str(table))) == 2
+
+
+def test_climate_models_as_users_spell_them(tmp_path):
+    models = ["clim_access_cm2", "clim_ACCESS-ESM1-5", "ukesm", "EC-Earth3", "EC-Earth3-Veg", "mpi_r1i1p1f1", "model 7"]
+    found = scenarios(tmp_path, [f"{model}_ssp585_2050/bio1" for model in models], ["bio1"])
+    assert [len(group.members) for group in grouped([Identity(*each) for each in found])] == [7]
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -154,6 +176,6 @@ def test_the_spread_recovers_the_variances_that_made_it():
     models, pathways = random.normal(0, 3, 5), random.normal(0, 10, 3)
     rows = [("a", "2050", p, effect + own) for p, effect in enumerate(pathways) for own in models]
     changes = pd.DataFrame(rows, columns=["species", "period", "pathway", "change_percent"])
-    fit = pd.DataFrame({"species": "a", "period": "2050", "variance": [3.0, 5.0]})
+    fit = [SimpleNamespace(fit_variance=variance) for variance in np.linspace(3, 5, len(changes))]
     assert spread(changes, fit).loc["2050"].tolist() == pytest.approx([models.var(ddof=1), pathways.var(ddof=1), 4])
-    assert spread(changes[:1], fit[:0]).isna().all(axis=None)
+    assert spread(changes[:1], [None]).isna().all(axis=None)

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from qgis_sdm.conservation.assessment import AssessmentInputs, assess
 from qgis_sdm.core.errors import SdmError
 from qgis_sdm.core.feedback import Feedback
 from qgis_sdm.core.sources import PointSource
@@ -77,6 +78,11 @@ def test_names(name, species, taxon):
         ({"genus": either("Abies", "Salix"), "species": [*["alba"] * 39, "Alba."]}, ["Abies alba", "Salix alba"]),
         ({"genus": "Bufo", "species": either("BUBU", "BUSP")}, ["BUBU", "BUSP"]),
         ({"genus": "Bufo", "species": either("Bufo_bufo", "Bufo_spinosus")}, ["Bufo_bufo", "Bufo_spinosus"]),
+        ({"Gattung": either("Abies", "Salix"), "Art": "alba"}, ["Abies alba", "Salix alba"]),
+        (
+            {"species": "Canis lupus", "infraspecificEpithet": ["familiaris", "signatus", None, None] * 10},
+            ["Canis lupus", "Canis lupus familiaris"],
+        ),
         ({"Sippe": either("Fagus sylvatica", "Quercus robur")}, ["Fagus sylvatica", "Quercus robur"]),
         ({"land": "Oak forest", "z": either("Bubo_bubo", "Strix_aluco")}, ["Bubo_bubo", "Strix_aluco"]),
         ({"common name": either("Red fox", "Wolf")}, ["Red fox", "Wolf"]),
@@ -99,6 +105,22 @@ def test_every_tool_counts_the_same_species(columns, names):
     field = points.species.column if points.species.guessed else None
     thinned = thin_by_distance(source(columns), 5000, field, 0, Feedback())
     assert len(thinned.species.names(thinned.reason == "")) == 2
+
+
+def test_a_column_that_may_hold_the_genera_is_asked_about():
+    points = read({"Gen.": either("Abies", "Salix"), "species": "alba"})
+    with pytest.raises(SdmError, match=r"“Gen\.” may hold their genera"):
+        species_rows(points, None, Feedback())
+    with pytest.raises(SdmError, match="Abies alba, Salix alba"):
+        require_one_species(points, "")
+    assert list(species_rows(points, "species", Feedback())) == ["alba"]
+
+
+def test_the_red_list_measures_one_species():
+    records = source({"species": either("Abies alba", "Abies pectinata")})
+    with pytest.raises(SdmError, match=r"2 species.*POOL_SPECIES"):
+        assess(AssessmentInputs(records, pool_species=False), Feedback())
+    assert len(assess(AssessmentInputs(records, pool_species=True), Feedback()).places) == 40
 
 
 def test_other_text_names_no_species():
@@ -196,6 +218,42 @@ def test_a_free_name_drops_no_row_unasked(columns):
     with pytest.raises(SdmError, match=f"“{next(iter(columns))}”"):
         read(columns)
     assert set(read(columns, presence_field="none", keep_doubtful=True).reason) == {""}
+
+
+def thirds(found, missed, other):
+    return np.select([ROWS < 9, ROWS < 30], [found, missed], other)
+
+
+@pytest.mark.parametrize(
+    ("columns", "field"),
+    [
+        ({"gefunden": FOUND}, "gefunden"),
+        ({"trovato": FOUND, "captive": "no"}, "trovato"),
+        ({"Result": either("Found", "Nothing")}, "Result=found"),
+        ({"Presence": thirds("yes", "no", "unsure")}, "Presence=yes"),
+        ({"Presence": thirds(1, 0, np.nan)}, "Presence=1"),
+        ({"Presence": either("X", None)}, "Presence=X"),
+    ],
+)
+def test_a_row_that_may_be_no_record_is_asked_about(columns, field):
+    with pytest.raises(SdmError, match=f"“{next(iter(columns))}”.*PRESENCE_FIELD"):
+        read(columns | {"species": "Avis ficta"})
+    assert (read(columns | {"species": "Avis ficta"}, presence_field=field).reason == "").tolist() == [*FOUND]
+
+
+@pytest.mark.parametrize(
+    ("columns", "records"),
+    [
+        ({"Presence": either("+", "-")}, 9),
+        ({"Count": thirds("1-5", "0", ">0")}, 19),
+        ({"Abundance": thirds("A", "none", "R")}, 19),
+        ({"occurrenceStatus": thirds("present", "absent", "")}, 19),
+        ({"coordinateUncertaintyInMeters": COUNTS}, 40),
+        ({"quality_grade": "research", "captive_cultivated": False, "num_identification_disagreements": OTHER}, 40),
+    ],
+)
+def test_records_with_one_reading(columns, records):
+    assert (read(columns | {"species": "Avis ficta"}).reason == "").sum() == records
 
 
 def test_counts_beside_predictors_are_asked_about_but_predictors_are_not():

@@ -61,7 +61,6 @@ def used(points):
         {"case_": (True, False), **NAMED},
         {"y_obs": (1, 0), **NAMED},
         {"y": (1, 0), **NAMED},
-        {"cover": (5, 0), **NAMED},
         {"record type": ("present", "absent"), **NAMED},
         {"occurrenceStatus": ("detected", "notDetected"), "juvenile": (0, 1)},
     ],
@@ -84,6 +83,9 @@ def test_absences_under_any_name(read, columns):
         ({"predator": ("present", "absent"), **NAMED}, "predator"),
         ({"prey_presence": ("present", "absent"), **NAMED}, "prey_presence"),
         ({"label": (1, 0), **NAMED}, "label"),
+        ({"z": (1, 0), **NAMED}, "z"),
+        ({"z": (5, 0), **NAMED}, "z"),
+        ({"cover": (5, 0), **NAMED}, "cover"),
         ({"result": ("positive", "negative"), **NAMED}, "result"),
         ({"Lynx.lynx": ("yes", "no"), **NAMED}, "Lynx.lynx"),
         ({"presence": ("trovato", "mancante")}, "presence=Trovato"),
@@ -121,6 +123,7 @@ def test_other_tables_need_not_have_the_presence_field(read):
     "columns",
     [
         {"juvenile": (1, 0), **NAMED},
+        {"age": (1, 0), **NAMED},
         {"collared": (True, False), **NAMED},
         {"marcado": (1, 0), "Nombre científico": "Lynx lynx"},
         *({"marked": (1, 0), name: "Luchs"} for name in ("Art", "name", "common_name")),
@@ -139,15 +142,6 @@ def test_other_tables_need_not_have_the_presence_field(read):
 )
 def test_ordinary_columns_lose_no_row(read, columns):
     assert all(used(read(columns)))
-
-
-@pytest.mark.parametrize(
-    ("name", "values", "warned"),
-    [("z", (1, 0), True), ("z", (5, 0), True), ("cover", (5, 0), True), ("age", (1, 0), False)],
-)
-def test_a_guess_about_an_unexplained_column_is_a_warning(read, name, values, warned):
-    read({name: values, **NAMED}, feedback=(feedback := Feedback()))
-    assert any(f"“{name}”" in text and "PRESENCE_FIELD" in text for text in feedback.warnings) == warned
 
 
 def test_a_column_with_another_job_marks_no_absences(read):
