@@ -16,6 +16,7 @@ from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.reasons import Reason
+from ..core.wording import first_few
 from ..geo.borders import COUNTRIES, PROVINCES
 from ..geo.countries import NO_STATE, Countries, countries_in
 from ..geo.crs import in_wgs84, is_geographic
@@ -102,9 +103,9 @@ def _stated(name: str, table: pd.DataFrame, rows: Array, countries: Countries, f
         unknown.append((codes[rows], texts))
     names = {tidy(texts[code]) for codes, texts in unknown for code in np.unique(codes[stated == NO_STATE])}
     if listed := sorted(text[:40] for text in names if text.lower() not in MISSING):
+        few = first_few(listed, 10)
         feedback.note(
-            f"{name}: records were not checked against these countries, which the borders do not have: "
-            f"{', '.join(listed[:10])}{', and more' * (len(listed) > 10)}."
+            f"{name}: records were not checked against these countries, which the borders do not have: {few}."
         )
     return stated
 

@@ -76,16 +76,13 @@ def found_marks(table: pd.DataFrame, species: Species, source: PointSource, with
         telling = is_named(marks.column, known.VAGUE_STATUS_NAME) or (marks.words and not with_data)
         if marks.has_both and any(is_named(text, known.MODELLING_WORD) for text in marks.values):
             return marks
-        if (
-            portal
-            and named
-            and (counts or (len(portal) > 1 and not (telling or survey)))
-            and name_key(marks.column) not in keys
-        ):
-            continue  # a portal has many columns of its own, and says under a standard's name what was found
-        if name_key(marks.column) in keys or is_scientific(marks.column):
+        # A portal has many columns of its own, and says under a standard's name what was found.
+        theirs = named and (bool(portal) if counts else len(portal) > 1 and not (telling or survey))
+        if name_key(marks.column) in keys or (is_scientific(marks.column) and not theirs):
             suspects.append(marks)
-        elif (telling or not with_data or (used and not named)) and (not counts or _may_count(table, marks)):
+        elif theirs or (counts and not _may_count(table, marks)):
+            continue
+        elif telling or not with_data or (used and not named):
             (suspects if telling or survey or not named else doubtful).append(marks)
     # Counts come last, as museums write 0 for "not counted".
     for column in columns_named(table, known.COUNT_COLUMNS + (() if with_data else known.VAGUE_COUNT_COLUMNS)):

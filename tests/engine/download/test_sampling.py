@@ -123,3 +123,11 @@ def test_the_search_for_an_areas_few_records_ends():
         assert sizes[0] >= min(wanted, total)
         assert sizes[-1] == total or sum(sizes) >= 100_000
         assert sum(sizes) <= 250_000
+
+
+def test_domestic_forms_are_no_records_of_the_wild_species(services):
+    for row, lower in zip(services.records, ("familiaris L.", "f. domestica", "subsp. montana"), strict=False):
+        row["scientificName"] += f" {lower}"
+    taxon = match_species(made_up.SPECIES, Services(), Feedback())
+    kept = get_records(taxon, None, Services(), Feedback()).table["gbifID"]
+    assert set(kept) == {row["gbifID"] for row in services.records[2:]}
