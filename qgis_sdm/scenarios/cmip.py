@@ -17,7 +17,7 @@ IPSL-CM6A-LR KACE-1-0-G KIOST-ESM MCM-UA-1-0 MIROC5 MIROC6 MIROC-ES2L MIROC-ESM 
 MPI-ESM1-2-HR MPI-ESM1-2-LR MRI-CGCM3 MRI-ESM2-0 NESM3 NorESM1-M NorESM1-ME NorESM2-LM NorESM2-MM TaiESM1 UKESM1-0-LL
 """
 _KEYS = [name_key(name) for name in _NAMES.split()]
-_NUMBERED = re.compile(r"(model|gcm)(\d+|[a-z])|[a-z]")
+_NUMBERED = re.compile(r"(model|gcm)(\d+|[a-z])|[a-e]")
 
 
 def is_climate_model(name: str) -> bool:

@@ -146,8 +146,10 @@ def _refuse_two_readings(
                 )
     models = {each: climate_model_in(each.climate_model) if each in inferred else each.climate_model for each in files}
     for pair in (pair for group in grouped(list(files)) for pair in combinations(group.members, 2)):
-        if not all(own := [models[each] for each in pair]) or own[0] == own[1]:
-            unsure, other = sorted(pair, key=lambda each: (not each.climate_model, bool(models[each])))
+        if len({models[each] for each in pair} - {""}) < 2:
+            unsure, other = sorted(
+                pair, key=lambda each: (not each.climate_model, bool(models[each]), -len(each.label))
+            )
             raise SdmError(
                 f"'{unsure.climate_model}' in '{_path(files[unsure][0])}' may be a climate model, to be averaged with "
                 f"'{_path(files[other][0])}', or another scenario or version. Say which in SCENARIO_TABLE."

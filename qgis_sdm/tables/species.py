@@ -137,12 +137,10 @@ def _may_be_genera(table: pd.DataFrame, epithets: str) -> list[str]:
 def _with_genus(pair: str) -> str:
     genus, _, name = map(tidy, pair.partition("\t"))
     whole = name.lower().startswith(genus.lower()) and not name.isalpha()
-    code = name.isupper() and not genus.isupper()
-    return (
-        name
-        if whole or code or name.lower() in MISSING
-        else f"{genus} {name if name.isupper() else name[0].lower() + name[1:]}"
-    )
+    code = name.isupper() and not (genus.isupper() or _LATIN.fullmatch(name.lower()))
+    if whole or code or name.lower() in MISSING:
+        return name
+    return f"{genus.capitalize()} {name.lower() if name.isupper() else name[0].lower() + name[1:]}"
 
 
 def _holds_latin_names(column: pd.Series) -> bool:

@@ -85,8 +85,9 @@ def found_marks(table: pd.DataFrame, species: Species, source: PointSource, with
         elif telling or not with_data or (used and not named):
             (suspects if telling or survey or not named else doubtful).append(marks)
     # Counts come last, as museums write 0 for "not counted".
-    for column in columns_named(table, known.COUNT_COLUMNS + (() if with_data else known.VAGUE_COUNT_COLUMNS)):
-        if column in own and ((marks := _counted(table[column])).has_both or (1 in marks.found and not suspects)):
+    vague = () if with_data else known.VAGUE_COUNT_COLUMNS
+    for marks in (_counted(table[c]) for c in columns_named(table, known.COUNT_COLUMNS + vague) if c in own):
+        if marks.has_both or (1 in marks.found and not suspects):
             if _may_be_a_total(marks, suspects):
                 break
             return marks

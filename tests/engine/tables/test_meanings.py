@@ -75,7 +75,10 @@ def test_names(name, species, taxon):
         ({"Genus": either("Motacilla", "Tyto"), "Species": "alba"}, ["Motacilla alba", "Tyto alba"]),
         ({"genus": either("Pinus", "Populus"), "specificEpithet": "nigra"}, ["Pinus nigra", "Populus nigra"]),
         ({"species": "major", "full": either("Parus major", "Plantago major")}, ["Parus major", "Plantago major"]),
-        ({"genus": either("Abies", "Salix"), "species": [*["alba"] * 39, "Alba."]}, ["Abies alba", "Salix alba"]),
+        (
+            {"genus": either("Abies", "Salix"), "species": [*["alba"] * 38, "ALBA", "Alba."]},
+            ["Abies alba", "Salix alba"],
+        ),
         ({"genus": "Bufo", "species": either("BUBU", "BUSP")}, ["BUBU", "BUSP"]),
         ({"genus": "Bufo", "species": either("Bufo_bufo", "Bufo_spinosus")}, ["Bufo_bufo", "Bufo_spinosus"]),
         ({"Gattung": either("Abies", "Salix"), "Art": "alba"}, ["Abies alba", "Salix alba"]),
