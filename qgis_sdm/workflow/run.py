@@ -106,7 +106,7 @@ def _assess(work: Work, steps: dict[str, Step], feedback: Feedback) -> RangeAsse
     inputs = AssessmentInputs(records)
     if protected := work.plan.protected_areas:
         inputs = AssessmentInputs(records, RasterSource(str(work.folder / RANGE)), protected_areas=protected)
-        names = f"{placing(work, 'OCCURRENCES')} {READING} PROTECTED_AREAS PROTECTED_POINTS"
+        names = f"{placing(work, 'OCCURRENCES')} {READING} POOL_SPECIES PROTECTED_AREAS PROTECTED_POINTS"
         steps["assessment.html"] = work.step("assess", names, OCCURRENCES=given)
     try:
         return assess(inputs, feedback)

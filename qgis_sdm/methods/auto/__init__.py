@@ -32,30 +32,31 @@ LEAST_TREES, MOST_TREES, RECORDS_IN_ALL_TREES = 150, 300, 300_000
 # Each kind of part: its label, and its weight in the flexible and in the smooth recipe. Trees and the process span
 # fewer log odds than the others, so they need more weight to have as much say.
 _KINDS: dict[type, tuple[str, float, float]] = {
-    ForestFit: ("Random trees", 2.5, 0.5),
+    ForestFit: ("Random trees", 2.5, 0.7),
     ProcessFit: ("Gaussian process", 1.5, 0),
-    GamFit: ("GAM", 0, 1.5),
-    MaxentFit: ("Maxent", 1, 1),
+    GamFit: ("GAM", 0, 4),
+    MaxentFit: ("Maxent", 1, 0.5),
     BoostedFit: ("Boosted trees", 1, 0.5),
-    LimitsFit: ("Limiting factors", 0, 2.5),
+    LimitsFit: ("Limiting factors", 0, 4),
     CommunityFit: ("Shared network", 2.5, 1),
 }
-# The smooth recipe's share where data are dense and where they are thin: if the GAM fits poorly, and if it fits well.
+# The smooth recipe's share where data are dense and where they are thin: if smooth models fit poorly, and if well.
 IF_POOR, IF_GOOD = np.array([0.1, 0.5]), np.array([0.8, 1.0])
-POOR, GOOD = -0.05, -0.01  # the GAM's log likelihood less that of the process, for each record
+POOR, GOOD = -0.05, -0.01  # their best log likelihood less that of the process, for each record
+# The GAM and the limiting factors share one weight. The part of the latter follows their lead over the GAM.
+LIMITS_LEAD, LIMITS_SHARE = (-0.04, -0.01), (0.2, 0.9)
 HALF_TRUSTED = 40  # records; a GAM of fewer overfits
 GAM_ROWS = 3000  # of the background
 
 
 def _fit(training: TrainingData, settings: Settings, feedback: Feedback) -> GradedFit:
-    count, cases = len(training.presences), cases_of(training)
-    trees = min(max(RECORDS_IN_ALL_TREES // count, LEAST_TREES), MOST_TREES)
+    trees = min(max(RECORDS_IN_ALL_TREES // len(training.presences), LEAST_TREES), MOST_TREES)
     forest = Part(RANDOM_FOREST.fit(training, RANDOM_FOREST.resolve(FOREST | {"TREES": trees}), feedback.part(0, 0.5)))
     process = Part(fit_process(training, feedback))
     if training.absences:  # point processes estimate no probability of presence
         boosted = Part(BOOSTED_TREES.fit(training, BOOSTED_TREES.resolve({}), feedback.part(0.6, 0.8)))
         splines, freedom = fit_gam(training, GAM.resolve({}), feedback)
-        parts = [forest, process, gam := Part(splines), boosted]
+        parts = [forest, process, Part(splines), boosted]
     else:
         maxent, rate = _as_log_odds(MAXENT.fit(training, MAXENT.resolve({}), feedback.part(0.6, 0.8)), training)
         fewer = _fewer_rows(training, rate)
@@ -64,14 +65,30 @@ def _fit(training: TrainingData, settings: Settings, feedback: Feedback) -> Grad
         parts = [forest, process, gam, maxent, limits]
         if training.borrowed is not None:
             parts += _borrow(training, training.borrowed, feedback)
-    # As in Akaike's criterion, the GAM pays for its degrees of freedom. The process is held back by its prior.
-    lead = (_log_likelihood(gam, cases) - freedom - _log_likelihood(process, cases)) / count
-    shares = (IF_POOR + np.interp(lead, [POOR, GOOD], [0, 1]) * (IF_GOOD - IF_POOR)) / (1 + (HALF_TRUSTED / count) ** 2)
-    recipes = np.array([_KINDS[type(part.fit)][1:] for part in parts])
-    flexible, smooth = (recipes / recipes.sum(axis=0)).T
-    dense, thin = ((1 - share) * flexible + share * smooth for share in shares)
+    cases = cases_of(training)
+    dense, thin = _weights(parts, freedom, cases)
     weighted = tuple(replace(part, weight=float(weight)) for part, weight in zip(parts, dense, strict=True))
     return GradedFit(weighted, thin, Envelope.of(training.variables, cases))
+
+
+def _weights(parts: list[Part], gam_freedom: float, cases: Cases) -> list[Array]:
+    """The parts' weights where the data are dense, and where they are thin.
+
+    As in Akaike's criterion, the smooth models pay for their degrees of freedom. The process is held back by its prior.
+    """
+    count, kinds = cases.presence_count, [type(part.fit) for part in parts]
+    recipes, gam = np.array([_KINDS[kind][1:] for kind in kinds]), kinds.index(GamFit)
+    best = (_log_likelihood(parts[gam], cases) - gam_freedom) / count
+    for j, part in enumerate(parts):
+        if isinstance(part.fit, LimitsFit):
+            own = (_log_likelihood(part, cases) - part.fit.freedom) / count
+            share = np.interp(own - best, LIMITS_LEAD, LIMITS_SHARE)
+            recipes[[j, gam]] *= [[share], [1 - share]]
+            best = max(best, own)
+    lead = best - _log_likelihood(parts[kinds.index(ProcessFit)], cases) / count
+    shares = (IF_POOR + np.interp(lead, [POOR, GOOD], [0, 1]) * (IF_GOOD - IF_POOR)) / (1 + (HALF_TRUSTED / count) ** 2)
+    flexible, smooth = (recipes / recipes.sum(axis=0)).T
+    return [(1 - share) * flexible + share * smooth for share in shares]
 
 
 def _as_log_odds(fit: Fit, training: TrainingData) -> tuple[Part, Array]:

@@ -21,8 +21,9 @@ from ..learners.cases import logistic
 
 _MOST_PREDICTORS, _LEAST_EFFECT = 4, 0.2  # the effect is relative to the strongest predictor's
 _NEGLIGIBLE = 6  # log rates this far below the records' best are all as good as none
-_OWN_PENALTY, _OTHER_PENALTY = 0.05, 1.5  # on a limit's slopes: along its own predictor, and along the others
+_OWN_PENALTY, _OTHER_PENALTY = 0.05, 0.7  # on a limit's slopes: along its own predictor, and along the others
 _MOST_STEPS = 100
+_FLAT = 0.3  # a slope, for each standard deviation, that the penalty has all but removed
 
 
 @stored("limits")
@@ -38,6 +39,12 @@ class LimitsFit(Fit):
         beyond = matmul(self.slopes.astype(values.dtype), self.standardiser(values).T)
         beyond += self.intercepts.astype(values.dtype)[:, None]
         return self.classes.log_ratio(values[:, self.class_columns]) - _softplus(beyond).sum(axis=0)
+
+    @property
+    def freedom(self) -> int:
+        """About how many parameters the limits use."""
+        steep = np.abs(self.slopes) > _FLAT
+        return int(steep.sum() + steep.any(axis=1).sum())
 
 
 def _softplus(x: Array) -> Array:
