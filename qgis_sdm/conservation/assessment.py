@@ -46,7 +46,7 @@ class AssessmentInputs:
     habitat: Layer | None = None
     habitat_classes: str | None = None  # as typed
     protected_areas: tuple[Layer, ...] = ()  # one raster, or layers of polygons and points: see `ProtectedAreas`
-    pool_species: bool = True  # whether several names are one species; a study has asked that already
+    pool_species: bool = True  # whether several names are one species
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,7 +16,7 @@ import numpy as np
 from ..core.arrays import Array
 from .alternatives import Alternatives
 
-_STUDENT = 2.13  # the 95th percentile of t with 4 degrees of freedom: there are five refits, and about as many methods
+_NORMAL, _STUDENT = 1.645, 2.13  # 95th percentiles; t has 4 degrees of freedom, as there are five refits
 _WIDEST_RATIO = 5  # of an area's two ends
 _WIDEST_CHANGE = 60  # percentage points, where the two ends differ in sign
 
@@ -46,7 +46,7 @@ class Doubt(NamedTuple):
     ) -> Doubt:
         """From the model's answer, and those of its methods and its refits. Each of `extremes` spans another source."""
         between = np.average((methods - own) ** 2, weights=alternatives.weights) if len(methods) else 0
-        common = _STUDENT**2 * (between + jackknife_variance(refits))
+        common = _NORMAL**2 * between + _STUDENT**2 * jackknife_variance(refits)
         below, above = (
             math.sqrt(common + sum(max(0, *(sign * (np.array(each) - own))) ** 2 for each in extremes))
             for sign in (-1, 1)

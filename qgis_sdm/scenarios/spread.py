@@ -26,6 +26,9 @@ from .naming import Identity
 
 SOURCES = ("climate model", "pathway", "fit")
 _USUAL_CELLS, _CELLS_OF_RANGE = 4000, 600  # the lattice is thinned to the first, unless the range would have fewer
+# Both of these were set on virtual species. Thresholds count half, as the widest of five overstates a 90% interval. And
+# all the alternatives share some error, as from a barrier: about 10 points of change.
+_SHARED_ERROR = np.array([-0.05, 0.05])
 
 
 class ChangeDoubt(NamedTuple):
@@ -134,7 +137,9 @@ class _Ranges:
         own, methods, refits, thresholds = np.split(
             roots, np.cumsum([1, len(alternatives.methods), len(alternatives.refits)])
         )
-        doubt = Doubt.of(alternatives, own[0], methods, refits, thresholds, limits)
+        doubt = Doubt.of(alternatives, own[0], methods, refits, (own + thresholds) / 2, limits, own + _SHARED_ERROR)
+        everywhere = math.sqrt(complete(block) @ self._areas / before[0])
+        doubt = doubt._replace(above=min(doubt.above, max(0, everywhere - own[0])))
         cut_off = np.ptp(limits) > (doubt.below + doubt.above) / math.sqrt(8)
         return ChangeDoubt(doubt, jackknife_variance(100 * refits**2), bool(cut_off))
 
