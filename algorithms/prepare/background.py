@@ -22,8 +22,8 @@ class Background(Algorithm):
         "gives fewer than were asked for.\n\n"
         "With a target group, the background is the cells where that was recorded, each as often as it was searched. "
         "This corrects for uneven effort. Give the occurrences too: their number says how soon more visits to a cell "
-        "stop adding records. Random cells make up a fifth of it; less beside a large group, and more if it would "
-        "have under 500 points.\n\n"
+        "stop adding records. Random cells make up a fifth of it; less beside a large group, and more beside one "
+        "of under 400 cells.\n\n"
         "A fit draws its own background when given none: use this one to share a background between "
         "programs, or to see it first."
     )

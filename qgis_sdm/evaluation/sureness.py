@@ -17,7 +17,7 @@ def km2(area: float) -> str:
 
 
 def percent(change: float) -> str:
-    return "none" if math.isnan(change) else f"{show(change, '+,.0f')}%" if round(change) else "0%"
+    return "0%" if abs(change) <= 0.5 else f"{show(change, '+,.0f')}%"
 
 
 def area_span(area: Interval) -> str:
@@ -35,13 +35,15 @@ def area_sentence(area: Interval) -> str:
     return f"Range today: {lead}{area_span(area)} (90% interval; the map has {km2(area.value)} km²)."
 
 
-def change_sentence(label: str, change: Interval, cut_off: bool) -> str:
+def change_sentence(label: str, change: Interval, lost_percent: float) -> str:
+    """A net change can hide that most of today's range is lost, so that is given too."""
+    if math.isnan(change.value):
+        return f"Change in range, {label}: there is no range today."
+    lost = f"The maps lose {lost_percent:.0f}% of today's range; net of gains, the change is {percent(change.value)}."
     if not change.known:
-        return f"Change in range, {label}: {percent(change.value)}, with no interval."
+        return f"Change in range, {label}: there is no interval. {lost}"
     lead = "" if tells_change(change) else f"{CANNOT_TELL}. It may be "
-    why = " The climate goes beyond any in which the species' limit could be seen." if cut_off else ""
-    span = f"{change_span(change)} (90% interval; the maps give {percent(change.value)})"
-    return f"Change in range, {label}: {lead}{span}.{why}"
+    return f"Change in range, {label}: {lead}{change_span(change)} (90% interval). {lost}"
 
 
 def scope(methods: int, of_change: bool) -> str:

@@ -19,11 +19,11 @@ from .model import Model
 from .resampling import OutOfFold
 from .scales import Scaling
 from .thresholds import DEFAULT_RULE, EQUAL, MAX_SUM, TENTH_PERCENTILE
-from .training import Estimator
+from .training import Estimator, train
 from .validation import FoldFit
 
 _USUAL_RULES = (DEFAULT_RULE, MAX_SUM, EQUAL, TENTH_PERCENTILE)  # the least score of any record is too unsteady
-_BEYOND_CORE = 1 / 3  # of the records. Where its edge is gradual, a species is likelier present than not only in a core
+_BEYOND_CORE = 0.4  # of the records. Where its edge is gradual, a species is likelier present than not only in a core
 _EDGE = 0.1  # of the records, at each end of a predictor
 _LEAST_EXPECTED = 4  # records; where fewer were to be expected, finding none shows no limit
 
@@ -46,6 +46,7 @@ class Alternatives:
     refits: list[Cut]  # each without one fold of the records
     thresholds: list[Cut]  # the model, cut by the usual rules
     open_ends: Array  # (2, p) where the niche is cut off, the value from which it may stay level; else ∓inf
+    unaided: Cut | None  # a fit without the model's prior, with a range of the same size
 
     @classmethod
     def of(cls, model: Model, rule: str, without_prior: bool, feedback: Feedback) -> Alternatives | None:
@@ -81,13 +82,23 @@ class Alternatives:
         held, by_rule = OutOfFold.of(samples, model.estimator, fits), model.range_thresholds(feedback, without_prior)
         core = float(np.quantile(held.records, _BEYOND_CORE, method="lower"))
         thresholds = [by_rule[name] for name in _USUAL_RULES if name in by_rule] + [max(core, min(by_rule.values()))]
+        own, unaided = cut(model.estimator, held, by_rule[rule]), None
+        if model.priors and not model.records:
+            # A map of today's range explains the records so well that it leaves the climate little to explain.
+            plain = replace(samples, prior=None)
+            fit = train(plain, model.training_rows, model.method, model.settings, model.seed, feedback.quiet(), True)
+            score = fit.score_samples(plain, rows)
+            order = np.argsort(-score)
+            last = min(len(rows) - 1, np.cumsum(areas[order]).searchsorted(own.share * areas.sum()))
+            unaided = Cut(fit, float(score[order[last]]), own.share)
         return cls(
-            cut(model.estimator, held, by_rule[rule]),
+            own,
             methods,
             np.array(weights),
             [cut(fit.estimator, held.without(fit)) for fit in fits],
             [cut(model.estimator, held, threshold) for threshold in thresholds],
             _open_ends(land, model),
+            unaided,
         )
 
 

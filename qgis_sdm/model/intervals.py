@@ -47,6 +47,7 @@ class Doubt(NamedTuple):
         """From the model's answer, and those of its methods and its refits. Each of `extremes` spans another source."""
         between = np.average((methods - own) ** 2, weights=alternatives.weights) if len(methods) else 0
         common = _NORMAL**2 * between + _STUDENT**2 * jackknife_variance(refits)
+        extremes += ([refits.mean()],)  # they differ from a model that borrowed, or that an older recipe made
         below, above = (
             math.sqrt(common + sum(max(0, *(sign * (np.array(each) - own))) ** 2 for each in extremes))
             for sign in (-1, 1)
@@ -59,7 +60,9 @@ class Doubt(NamedTuple):
             np.log([cut.share for cut in cuts])
             for cuts in (alternatives.methods.values(), alternatives.refits, alternatives.thresholds)
         )
-        return cls.of(alternatives, math.log(alternatives.own.share), methods, refits, thresholds)
+        own = math.log(alternatives.own.share)
+        # The generous rules overshoot the area of virtual species, and so count half.
+        return cls.of(alternatives, own, methods, refits, np.minimum(thresholds, (own + thresholds) / 2))
 
     def area(self, km2: float, most_km2: float = math.inf) -> Interval:
         return Interval(km2, km2 * math.exp(-self.below), max(km2, min(km2 * math.exp(self.above), most_km2)))
@@ -68,13 +71,14 @@ class Doubt(NamedTuple):
         return {label: min(km2 * math.exp(step), most_km2) for label, step in self.methods.items()}
 
     def change(self, percent: float) -> Interval:
-        return Interval(percent, _moved(percent, -self.below), _moved(percent, self.above))
+        return Interval(percent, moved(percent, -self.below), moved(percent, self.above))
 
     def changes_by_method(self, percent: float) -> dict[str, float]:
-        return {label: _moved(percent, step) for label, step in self.methods.items()}
+        return {label: moved(percent, step) for label, step in self.methods.items()}
 
 
-def _moved(percent: float, step: float) -> float:
+def moved(percent: float, step: float) -> float:
+    """A change in percent, after a step on the scale of square roots."""
     return float(100 * (np.maximum(np.sqrt(1 + percent / 100) + step, 0) ** 2 - 1))
 
 

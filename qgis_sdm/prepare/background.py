@@ -26,7 +26,7 @@ _COUNTS = "records"  # the column of a downloaded target group
 # Even points keep a fit from guessing about conditions that nobody searched. They also dilute the correction, so their
 # share falls once they would be more than _LEAST_POINTS beside the cells that were searched.
 _EVEN_SHARES = (0.05, 0.2)
-_LEAST_GROUP, _LEAST_POINTS = 50, 500  # cells of a target group, and of a background that has one
+_LEAST_GROUP, _LEAST_POINTS = 50, 500  # cells of a target group; with under the second, even points fill in
 
 
 class SparseGroup(SdmError):
@@ -60,13 +60,12 @@ def even_background(
         recorded = max(1, int(records.one_per_cell().usable.sum()))
         if buffer_km:
             region += buffer_stack(records, buffer_km, grid)
-    allowed, searched = stack + region, None
+    allowed, share = stack + region, 1.0  # of the even points
     if group is not None:
         sites, counts = _group_sites(group, stack, region, feedback.part(0.1, 0.1))
-        share = 1 - float(np.clip(_LEAST_POINTS / sites.one_per_cell().usable.sum(), *_EVEN_SHARES))
-        searched = by_effort(sites, counts, recorded, max(1, int(share * size)), seed)
-        count = len(searched.xy)
-        size = max(1, min(size, max(round(count / share), _LEAST_POINTS)) - count)
+        known = int(sites.one_per_cell().usable.sum())
+        share = max(float(np.clip(_LEAST_POINTS / known, *_EVEN_SHARES)), 1 - known / _LEAST_POINTS)
+        size = max(1, int(share * size))
 
     edges = np.linspace(0, 1, 9)
     corners = grid.areas((edges[:, None] * (grid.height - 1)).astype(int), (edges * (grid.width - 1)).astype(int))
@@ -78,7 +77,7 @@ def even_background(
         if len(chosen) == size or len(km2) < size + spare or spare == 3 * MAX_BACKGROUND:
             break
         spare = min(int(1.2 * len(km2) * size / len(chosen)) - size + 10, 3 * MAX_BACKGROUND)
-    if len(chosen) < size and searched is None:
+    if len(chosen) < size and group is None:
         uneven = ", and the smaller of them must be passed over in proportion" if len(chosen) < len(km2) else ""
         feedback.warn(
             f"There are {len(chosen):,} background points, not {size:,}: about {draw.valid_cells:,.0f} cells can be "
@@ -88,7 +87,8 @@ def even_background(
         remind_of_classes(stack, feedback)
     cells, columns = draw.cells[chosen], draw.values[chosen].T[: len(stack.names)].astype(np.float64)
     species = np.full(len(cells), "background", object)
-    if searched is not None:
+    if group is not None:
+        searched = by_effort(sites, counts, recorded, max(1, int(len(cells) * (1 - share) / share)))
         cells, columns = np.r_[searched.cell, cells], np.hstack([searched.columns, columns])
         species = np.r_[np.full(len(searched.xy), GROUP, object), species]
     centres = grid.centres(cells)

@@ -75,7 +75,7 @@ def scenarios_page(outlook: Outlook, frame: MapFrame) -> Page:
 
 
 def change_facts(outlook: Outlook) -> list[tuple[str, str]]:
-    facts, whose = [], ", for the median species" if outlook.many else ""
+    facts, whose = [], ", as medians over the species" if outlook.many else ""
     for group in outlook.extremes:
         interval, what = outlook.change(group), f"change in {group.label}{whose}"
         if not interval.known:

@@ -192,9 +192,9 @@ def _further_methods(findings: Findings) -> list[str]:
     ]
     if findings.area.known:
         sentences.append(
-            "Its 90% interval, and that of any change, adds as squares a grouped jackknife over the records, the "
-            "spread of the thresholds and of any blended methods, and for a change the cases in which a niche that the "
-            "landscape cuts off ends there or goes on."
+            "The 90% interval of the range's area, and of any change, adds as squares a grouped jackknife over the "
+            "records, the spread of the thresholds and of any blended methods, and for a change the cases in which a "
+            "niche that the landscape cuts off ends there or goes on."
         )
     if files.BACKGROUND not in findings.work.layers:
         sentences.append("We did not correct for sampling effort.")

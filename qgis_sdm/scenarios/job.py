@@ -19,6 +19,7 @@ from ..core.version import VERSION
 from ..manyspecies.job import digest
 from ..manyspecies.reach import reach_of
 from ..maps.threshold import rule_score
+from ..methods.auto.blend import AutoFit
 from ..model.file import load_model
 from ..model.maptags import MapTags
 from ..model.model import Model
@@ -115,6 +116,12 @@ class LoadedScenarios:
             rule, cut = rule_score(model, prior.state, self.job.rule, feedback)
         except SdmError as error:
             raise SdmError(f"'{path.name}': {error}") from error
+        estimators = model.estimator, *(member.estimator for member in model.estimator.members)
+        if any(type(each.fit) is AutoFit for each in estimators):
+            feedback.warn(
+                "An automatic model from before version 0.3 often misses most of the range that a warmer climate takes "
+                "away. Fit it again before you use these forecasts."
+            )
         if model.estimator.surfaces:
             feedback.note(
                 "The effect of place was held as it is today, so the species stays rare where it is missing now. Far "

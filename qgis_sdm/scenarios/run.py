@@ -17,14 +17,14 @@ from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.wording import listed
-from ..evaluation.sureness import NO_INTERVAL, change_sentence, scope
+from ..evaluation.sureness import NO_INTERVAL, change_sentence, percent, scope
 from ..geo.grid import Grid
 from ..manyspecies.cluster import connected
 from ..manyspecies.folder import STATE, Folder, open_folder
 from ..manyspecies.job import digest
 from ..manyspecies.run import Styler
 from ..model.alternatives import Alternatives
-from ..model.intervals import Interval
+from ..model.intervals import Interval, moved
 from ..rasters.areas import km2_text
 from ..rasters.labels import file_name
 from ..tables.files import write_table
@@ -87,16 +87,25 @@ class Outlook:
         return list(dict.fromkeys(ordered[-1:] + ordered[:1]))
 
     def sentence(self, group: Group) -> str:
-        own = [doubt for (_, identity), doubt in self.doubts.items() if identity in group.members]
-        label = f"{group.label}, for the median species" if self.many else group.label
-        return change_sentence(label, self.change(group), 2 * sum(doubt.cut_off for doubt in own) > len(own))
+        rows, change = self.rows(group), self.change(group)
+        own = [self.doubts[key] for key in _keys(rows) if key in self.doubts]
+        label = f"{group.label}, as medians over the species" if self.many else group.label
+        sentences = [change_sentence(label, change, (100 * rows["lost_km2"] / rows["present_km2"]).median())]
+        if 2 * sum(doubt.cut_off for doubt in own) > len(own):
+            sentences.append("The climate goes beyond any in which the species' limit could be seen.")
+        if not np.isnan(step := np.median([doubt.unaided for doubt in own] or np.nan)):
+            sentences.append(
+                "The prior is the same at all dates, which can hide the effect of climate: a fit without it gives "
+                f"{percent(moved(change.value, step))}."
+            )
+        return " ".join(sentences)
 
     def changes_by_method(self, group: Group) -> dict[str, float]:
         """For one species: what each of its model's methods says, as the mean over the climate models."""
         rows = self.rows(group)
         pairs = zip(_keys(rows), rows["change_percent"], strict=True)
-        each = [self.doubts[key].doubt.changes_by_method(percent) for key, percent in pairs if key in self.doubts]
-        return {str(label): percent for label, percent in pd.DataFrame(each).mean().items()}
+        each = [self.doubts[key].doubt.changes_by_method(value) for key, value in pairs if key in self.doubts]
+        return {str(label): mean for label, mean in pd.DataFrame(each).mean().items()}
 
     @property
     def scope(self) -> str:
@@ -186,7 +195,7 @@ def _keys(changes: pd.DataFrame) -> list[tuple[str, Identity]]:
 
 def _with_intervals(changes: pd.DataFrame, doubts: dict[tuple[str, Identity], ChangeDoubt]) -> pd.DataFrame:
     pairs = zip(_keys(changes), changes["change_percent"], strict=True)
-    ends = [doubts[key].doubt.change(percent) if key in doubts else Interval(percent) for key, percent in pairs]
+    ends = [doubts[key].doubt.change(value) if key in doubts else Interval(value) for key, value in pairs]
     return changes.assign(
         change_low_percent=[each.low for each in ends], change_high_percent=[each.high for each in ends]
     )

@@ -35,6 +35,7 @@ class ChangeDoubt(NamedTuple):
     doubt: Doubt
     fit_variance: float  # of change_percent, over the refits
     cut_off: bool  # not knowing where the niche ends is a large part of the doubt
+    unaided: float = math.nan  # the step to the answer of a fit without the prior, where there is one
 
 
 def spread(changes: pd.DataFrame, doubts: Sequence[ChangeDoubt | None]) -> pd.DataFrame:
@@ -108,6 +109,8 @@ class _Ranges:
         self._chosen = self._chosen[: max(_USUAL_CELLS, _CELLS_OF_RANGE * len(first) // max(first.sum(), 1))]
         self._areas = lattice.areas.ravel()[cells[self._chosen]]
         self._cuts = [alternatives.own, *alternatives.methods.values(), *alternatives.refits, *alternatives.thresholds]
+        self._cuts += [alternatives.unaided] if alternatives.unaided else []
+        self._gains = loaded.job.dispersal_km != 0
         self._before = self._inside(species.projection, today[:, self._chosen], self._cuts)
 
     def _inside(self, projection: Projection, block: Array, cuts: Sequence[Cut], level: bool = False) -> Array:
@@ -118,7 +121,8 @@ class _Ranges:
             for mask, cut in zip(inside, cuts, strict=True):
                 self._feedback.check()
                 if cut.estimator not in scores:
-                    scores[cut.estimator] = cut.estimator.score(values, prior, projection.clamp, at)
+                    own_prior = None if cut is self._alternatives.unaided else prior
+                    scores[cut.estimator] = cut.estimator.score(values, own_prior, projection.clamp, at)
                 mask[where] = scores[cut.estimator] >= cut.threshold
         return inside
 
@@ -128,20 +132,21 @@ class _Ranges:
         before = (self._before & complete(block)) @ self._areas
         if not before[0]:
             return None
-        after = self._inside(projection, block, self._cuts)
+        after = self._inside(projection, block, self._cuts) & (self._before | self._gains)
         # Where the niche is cut off, it may end at the last conditions that the landscape has, or go on unchanged.
         ended = after[0] & ~self._untried(projection, block)
         continued = after[0] | self._inside(projection, block, [alternatives.own], level=True)[0]
         limits = np.sqrt(np.array([ended, continued]) @ self._areas / before[0])
         roots = np.sqrt(after @ self._areas / np.maximum(before, self._areas.min()))
-        own, methods, refits, thresholds = np.split(
-            roots, np.cumsum([1, len(alternatives.methods), len(alternatives.refits)])
+        own, methods, refits, thresholds, unaided = np.split(
+            roots, np.cumsum([1, len(alternatives.methods), len(alternatives.refits), len(alternatives.thresholds)])
         )
-        doubt = Doubt.of(alternatives, own[0], methods, refits, (own + thresholds) / 2, limits, own + _SHARED_ERROR)
+        extremes = (own + thresholds) / 2, limits, own + _SHARED_ERROR, np.r_[own, unaided]
+        doubt = Doubt.of(alternatives, own[0], methods, refits, *extremes)
         everywhere = math.sqrt(complete(block) @ self._areas / before[0])
         doubt = doubt._replace(above=min(doubt.above, max(0, everywhere - own[0])))
         cut_off = np.ptp(limits) > (doubt.below + doubt.above) / math.sqrt(8)
-        return ChangeDoubt(doubt, jackknife_variance(100 * refits**2), bool(cut_off))
+        return ChangeDoubt(doubt, jackknife_variance(100 * refits**2), bool(cut_off), *(unaided - own))
 
     def _untried(self, projection: Projection, block: Array) -> Array:
         """A mask of the cells that pass the training range at an open end of the niche."""

@@ -9,7 +9,6 @@ from ..core.reasons import Reason
 from ..geo.grid import Grid
 from ..geo.ground import on_earth
 from ..geo.reach import generalised, in_km, reach_km
-from ..methods.columns import drawn_by_weight
 from ..rasters.buffers import placed
 from ..rasters.sites import Sites
 
@@ -20,25 +19,28 @@ _FENCE = 3  # interquartile ranges above the upper quartile: Tukey's "far out"
 _LEAST_SQUARES = 12  # to tell a usual number of records from
 
 
-def by_effort(group: Sites, counts: Array | None, cells: int, most: int | None, seed: int) -> Sites:
+def by_effort(group: Sites, counts: Array | None, cells: int, size: int | None) -> Sites:
     """The places of a target group, each repeated in proportion to the chance that a species there was recorded.
 
     A fit counts a species once in a cell, so that chance is 1 − exp(−rate × the group's records). The rate is the one
     at which a species would be recorded in this many `cells`. `counts` are the records that each row stands for.
-    At most `most` rows are given. Without that, the limit is the number of places, or a usual background if more.
+    It gives nearly `size` rows. Without that, it gives enough for the least searched place to have one, within limits.
     """
     from scipy.optimize import brentq
 
     usable = np.flatnonzero(group.usable)
-    _, first, place = np.unique(_places(group)[usable], return_index=True, return_inverse=True)
+    keys, first, place = np.unique(_places(group)[usable], return_index=True, return_inverse=True)
     totals, recorded = np.bincount(place, None if counts is None else counts[usable]), cells / _RANGE_SHARE
     chance = np.ones(len(totals))
     if recorded < len(totals):
         rate = brentq(lambda rate: -np.expm1(-rate * totals).sum() - recorded, 0, 40 / totals.min(), xtol=1e-300)
         chance = -np.expm1(-rate * totals)
-    size = min(round(chance.sum() / chance.min()), most or max(len(chance), _USUAL_ROWS))
-    drawn = drawn_by_weight(chance, size, np.random.default_rng([seed, 12]))
-    return group.take(np.sort(usable[first[drawn]]))
+    rows = size or min(chance.sum() / chance.min(), max(len(chance), _USUAL_ROWS))
+    # Each place is rounded up or down by a number of its own, so neither the seed nor one record changes many rows.
+    luck = scramble(keys.astype(np.uint64)) / 2.0**64
+    copies = np.floor(chance * (rows / chance.sum()) + luck).astype(int)
+    order = np.argsort(-luck)
+    return group.take(np.sort(usable[first[order]].repeat(copies[order])[:size]))
 
 
 def _places(sites: Sites) -> Array:

@@ -70,7 +70,7 @@ class Study:
         self.inflation: float | None = None  # valid cells per background row, where they were drawn
         given = inputs.absences or inputs.background
         if inputs.target_group_background:
-            searched = by_effort(self.occurrences, None, USUAL_CELLS, None, inputs.seed)
+            searched = by_effort(self.occurrences, None, USUAL_CELLS, None)
             self.others = replace(searched, name="the sites of all species' records")
         elif given is not None:
             role: Role = "absence" if inputs.absences else "background"
@@ -111,8 +111,9 @@ class Study:
         if not inputs.keep_duplicates:
             occurrences = occurrences.one_per_cell()
             # A target group, absences or an uneven offset would account for a hot spot.
-            offsets = (column[others.usable] for column in others.columns[len(environment.bands) :])
-            if self.inflation is not None and environment.mapped and all((each == each[:1]).all() for each in offsets):
+            at_others = (column[others.usable] for column in others.columns[len(environment.bands) :])
+            even = all((offset == offset[:1]).all() for offset in at_others)
+            if self.inflation is not None and environment.mapped and even:
                 occurrences = without_hot_spots(occurrences, environment.mapped.grid)
         both = (occurrences, others)
         roles = ("occurrences", "absences" if inputs.absences else "background")

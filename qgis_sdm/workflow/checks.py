@@ -33,7 +33,13 @@ def check_later_inputs(plan: Plan, feedback: Feedback) -> None:
     if plan.surveys or plan.has_scenarios:
         records = read_points(cast(PointSource, plan.occurrences), quiet)
         if plan.surveys:
-            SurveyTable(plan.surveys, True, quiet).of_one_species(plan.species_name or pooled_name(records, quiet))
+            name = plan.species_name or pooled_name(records, quiet)
+            found = SurveyTable(plan.surveys, True, quiet).of_one_species(name).found
+            if not ((found == 1).any() and (found == 0).any()):
+                raise SdmError(
+                    f"SURVEYS found the species at {'every' if (found == 1).any() else 'no'} site, so a study could "
+                    "not score its map; run it without them, and then give its model and the surveys to sdm:addsurveys."
+                )
         if plan.has_scenarios:
             _check_scenarios(plan, records, quiet)
 

@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from pages import Parsed
+from qgis.core import QgsProcessingException
 from virtual_futures import Climate, biased, points
 
-from support import read_raster, shared
+from support import island, read_raster, shared
 
 
 def study(run, folder, **inputs):
@@ -42,6 +43,7 @@ def test_a_heat_limit_that_few_cells_show_is_found(run, tmp_path):
     for sentence in results.log.splitlines()[-3:]:
         assert sentence in first_screen
     assert "cannot tell. It may be" in first_screen
+    assert f"lose {change['lost_km2'] / change['present_km2']:.0%} of today's range" in first_screen
     assert all(method in first_screen for method in ("Maxent", "GAM", "Random trees", "Gaussian process"))
 
 
@@ -53,6 +55,18 @@ def test_the_lizards_interval_holds_what_each_method_says(run, tmp_path):
     assert blend["change_low_percent"] < maxent["change_percent"] < blend["change_high_percent"] < 0
     assert maxent["change_low_percent"] < maxent["change_percent"] < maxent["change_high_percent"]
     assert "leave out the choice of method" in results.log
+
+
+def test_an_expert_map_does_not_hide_a_loss_from_the_interval(run, example, tmp_path):
+    names = "temperature.tif", "rainfall.tif"
+    inputs = {"OCCURRENCES": example / "occurrences.csv", "PREDICTORS": [example / name for name in names]}
+    inputs |= {"SCENARIOS": [example / "future" / name for name in names], "METHOD": "maxent", "BACKGROUND_SIZE": 2000}
+    _, plain = study(run, tmp_path, **inputs)
+    results, aided = study(run, tmp_path, **inputs, EXPERT_MAP=example / "expert_range.gpkg")
+    assert aided["change_low_percent"] < plain["change_percent"] < -20
+    assert "a fit without it gives −" in results.log
+    _, stuck = study(run, tmp_path, **inputs, DISPERSAL_KM=0)
+    assert stuck["change_percent"] < stuck["change_high_percent"] <= 0
 
 
 def test_a_hot_spot_does_not_shrink_the_range(run, tmp_path):
@@ -91,3 +105,9 @@ def test_many_species_have_intervals_that_hold_their_ranges(run, brazil, tmp_pat
     run("manyspecies", OCCURRENCES=tmp_path / "records.csv", **given, OUTPUT_FOLDER=tmp_path / "models")
     for row in pd.read_csv(tmp_path / "models/summary.csv").itertuples():
         assert row.range_low_km2 < species[row.species].truth(True)[0] < row.range_high_km2 < 3 * row.range_low_km2
+
+
+def test_surveys_that_never_found_the_species_are_refused_before_the_fit(run, example, tmp_path):
+    surveys = pd.read_csv(example / "survey.csv").assign(present=0)
+    with pytest.raises(QgsProcessingException, match="SURVEYS found the species at no site"):
+        study(run, tmp_path, **island(example), SURVEYS=surveys)
