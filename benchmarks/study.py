@@ -1,7 +1,7 @@
 """What each automatic step of sdm:study is worth, on virtual species and on a sample of the NCEAS benchmark.
 
 The argument is the number of virtual species on each of two landscapes (20). Fits are of Maxent unless they say
-otherwise, with 2,000 background points.
+otherwise, with 2,000 background points and no effect of place.
 """
 
 import sys
@@ -33,8 +33,9 @@ from qgis_sdm.rasters.regions import region_stack
 from qgis_sdm.study.fitting import fit_species
 from qgis_sdm.study.options import Options
 from qgis_sdm.study.study import Study
+from qgis_sdm.workflow.effort import choose_background
 from qgis_sdm.workflow.plan import AREA, Plan, Work
-from qgis_sdm.workflow.preparing import OUTLIER_TEST, choose_background, clean, draw_area, remove_outliers
+from qgis_sdm.workflow.preparing import OUTLIER_TEST, clean, draw_area, remove_outliers
 from support import NCEAS_CATEGORICAL, read_raster, write_raster
 
 SIZE, FIRST_SEED = 2000, 100  # the steps were chosen on seeds 0 to 11

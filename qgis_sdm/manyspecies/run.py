@@ -255,7 +255,6 @@ class _Plan:
         details, of_map = folder.details(model), folder.details(map_name) | folder.details(range_name)
         warnings = [*details["warnings"], *of_map.get("warnings", ()), *at_sites.get(name, ())]
         files = {"model": model} | ({"map": map_name, "range": range_name} if self._loaded.stack else {})
-        row["verdict_auc"] = details["validation_auc"]  # for a model of 0.2.0, whose verdict rests on that
         return row | details | of_map | files | {"status": "ok", "reason": "", "warnings": " ".join(warnings)}
 
 

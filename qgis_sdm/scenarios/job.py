@@ -196,7 +196,6 @@ class LoadedScenarios:
             [(species.name, species.tags.model, species.cut) for species in self.species],
             [stamp(region) if isinstance(region, RasterSource) else repr(region) for region in regions],
             bands(self.present.bands),
-            *(["within reach"] if self.many else []),
         )
         return {None: present} | {
             group: digest(present, [(each, bands(self._bands[each])) for each in group.members])
