@@ -87,14 +87,15 @@ def study_page(
 
 def _answer(findings: Findings) -> list[Block]:
     """The figures that a reader will quote, each with its interval."""
-    area, outlook, grade = findings.area, findings.outlook, findings.review.verdict.grade
+    area, outlook, verdict = findings.area, findings.outlook, findings.review.verdict
+    but = ", but effort was not ruled out" if verdict.effort else " on the model"
     if not area.known:
         facts = [(f"{km2(area.value)} km²", "range today, with no interval")]
     elif tells_area(area):
-        facts = [(area_span(area), "range today (90% interval)")]
+        facts = [(area_span(area).removesuffix(" km²"), "km² of range today (90% interval)")]
     else:
         facts = [(CANNOT_TELL.capitalize(), f"range today: it may be {area_span(area)}")]
-    facts += [*(change_facts(outlook) if outlook else []), (grade.capitalize(), "the verdict on the model")]
+    facts += [*(change_facts(outlook) if outlook else []), (verdict.grade.capitalize(), f"the verdict{but}")]
     methods = method_table(outlook, findings.areas_by_method, area.value)
     return [Facts(facts), " ".join(findings.sentences()), *methods]
 
