@@ -60,7 +60,7 @@ class LoadedJob:
     def __init__(self, job: Job, feedback: Feedback) -> None:
         self.job = job
         inputs = job.inputs
-        self.study = study = Study(inputs, feedback.part(0, 0.6), many_species=True)
+        self.study = study = Study(inputs, feedback.part(0, 0.6), many_species=True, species_field=job.species_field)
         self.warnings = list(feedback.warnings)  # those about other species' names belong in no model
         records, others = study.occurrences.points, study.others.points
         self.species = species_rows(records, job.species_field, feedback) if records else {}

@@ -27,8 +27,8 @@ from .naming import Identity
 SOURCES = ("climate model", "pathway", "fit")
 _USUAL_CELLS, _CELLS_OF_RANGE = 4000, 600  # the lattice is thinned to the first, unless the range would have fewer
 # Both of these were set on virtual species. Thresholds count half, as the widest of five overstates a 90% interval. And
-# all the alternatives share some error, as from a barrier: about 10 points of change.
-_SHARED_ERROR = np.array([-0.05, 0.05])
+# all the alternatives share some error, as from a barrier. Proxies for one mostly overstate the loss.
+_SHARED_ERROR = np.array([-0.03, 0.1])
 
 
 class ChangeDoubt(NamedTuple):

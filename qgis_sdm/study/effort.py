@@ -35,7 +35,7 @@ def by_effort(group: Sites, counts: Array | None, cells: int, size: int | None) 
     if recorded < len(totals):
         rate = brentq(lambda rate: -np.expm1(-rate * totals).sum() - recorded, 0, 40 / totals.min(), xtol=1e-300)
         chance = -np.expm1(-rate * totals)
-    rows = size or min(chance.sum() / chance.min(), max(len(chance), _USUAL_ROWS))
+    rows = size or min(chance.sum() / chance.min(), max(2 * len(chance), _USUAL_ROWS))
     # Each place is rounded up or down by a number of its own, so neither the seed nor one record changes many rows.
     luck = scramble(keys.astype(np.uint64)) / 2.0**64
     copies = np.floor(chance * (rows / chance.sum()) + luck).astype(int)

@@ -26,6 +26,7 @@ from ..rasters.sites import OUTSIDE, Sites, missing
 from ..rasters.stack import complete
 from ..tables.points import Points, Role, read_points, species_names
 from ..tables.ranges import present_range
+from ..tables.species import species_in
 from .effort import USUAL_CELLS, by_effort, without_hot_spots
 from .environment import Environment, RasterEnvironment, TableEnvironment
 from .options import Options
@@ -50,7 +51,9 @@ class SpeciesData:
 class Study:
     """The inputs, read once: any number of species can then be prepared from the occurrences."""
 
-    def __init__(self, inputs: Options, feedback: Feedback, many_species: bool = False) -> None:
+    def __init__(
+        self, inputs: Options, feedback: Feedback, many_species: bool = False, species_field: str | None = None
+    ) -> None:
         """With `many_species`, the check that most records lie on the rasters is left to each species."""
         inputs.check()
         if inputs.target_group_background and not many_species:
@@ -70,7 +73,9 @@ class Study:
         self.inflation: float | None = None  # valid cells per background row, where they were drawn
         given = inputs.absences or inputs.background
         if inputs.target_group_background:
-            searched = by_effort(self.occurrences, None, USUAL_CELLS, None)
+            species = species_in(records.table, str(records.column(species_field).name) if species_field else None)
+            usual = int(self.occurrences.usable.sum()) // max(1, len(species.names()))
+            searched = by_effort(self.occurrences, None, max(usual, USUAL_CELLS), None)
             self.others = replace(searched, name="the sites of all species' records")
         elif given is not None:
             role: Role = "absence" if inputs.absences else "background"
