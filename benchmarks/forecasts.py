@@ -1,7 +1,7 @@
 """Whether a study's forecast and its intervals hold: virtual species under real futures, and resurveyed moths.
 
-The arguments name the parts to run (virtual, moths), and the first seed of the virtual species (1000). The defaults
-were chosen on seeds under 1000.
+The arguments name the parts to run (virtual, moths), and the first seed of the virtual species (4000). The defaults
+were chosen on lower seeds.
 """
 
 import sys
@@ -81,6 +81,6 @@ if __name__ == "__main__":
     parts = [each for each in sys.argv[1:] if not each.isdigit()] or ["virtual", "moths"]
     with studies() as runs:
         if "virtual" in parts:
-            virtual(runs, int(next(filter(str.isdigit, sys.argv[1:]), 1000)))
+            virtual(runs, int(next(filter(str.isdigit, sys.argv[1:]), 4000)))
         if "moths" in parts:
             resurveyed(runs)
