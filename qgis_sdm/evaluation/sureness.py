@@ -49,7 +49,7 @@ def change_sentence(label: str, change: Interval, lost_percent: float) -> str:
 def scope(methods: int, of_change: bool) -> str:
     """What the intervals span, and what they leave out. `methods` is how many the model blends, or 0."""
     spanned = ["other samples of records", "other thresholds"]
-    left_out = ["errors in the records", "bias that was not corrected", "missing predictors"]
+    left_out = ["errors in the records", "any remaining sampling bias", "missing predictors"]
     if methods:
         spanned.insert(0, f"{methods} methods")
     else:

@@ -13,7 +13,10 @@ from ..geo.crs import is_geographic
 from ..geo.locations import Locations
 
 REACHES = (0.1, 0.3)  # of SPATIAL's kernels, in radii
-_MARGIN, _STEP = 0.6, 0.1  # radii. Each site is moved to its nearest node, so a surface tells no more of a record
+_MARGIN = 0.6  # radii
+# Each site is moved to its nearest node, so a surface tells no more of a record than that. With fewer records the
+# nodes are wider apart, as the records are: the area round a node doubles each time that their number halves.
+_STEP, _MANY_RECORDS, _MOST_DOUBLINGS = 0.1, 128, 4
 _MOST_NODES = 256
 _GAIN = 2  # the kernels blur the pattern, and the record that is added to each count shrinks it
 
@@ -51,7 +54,7 @@ class Mesh:
             return None
         radius = np.sqrt(offsets.var(axis=0).sum())
         span = np.ptp(offsets, axis=0) / radius + 2 * margin
-        step = max(least_step, float(span.max() / (nodes - 1)))
+        step = float(max(least_step, span.max() / (nodes - 1)))
         across, up = (np.rint(span / step).astype(int) + 1).tolist()
         return cls(
             sites.crs, centre, radius / squeeze, offsets.min(axis=0) / radius - margin, step, (across, up), margin
@@ -106,7 +109,8 @@ def excess_of_records(
     """
     from scipy.fft import irfft2, rfft2
 
-    if (mesh := Mesh.over(sites, _MARGIN, _MOST_NODES, _STEP)) is None:
+    doublings = np.clip(np.ceil(np.log2(_MANY_RECORDS / len(records))), 0, _MOST_DOUBLINGS)
+    if (mesh := Mesh.over(sites, _MARGIN, _MOST_NODES, _STEP * 2 ** (doublings / 2))) is None:
         return None
     across, up = mesh.shape
     node = np.ravel_multi_index(tuple(np.rint(mesh.positions(sites)).astype(int).T), mesh.shape, "clip")

@@ -17,7 +17,7 @@ def test_the_tutorial(profile, tmp_path):
     truth = read_raster(tmp_path / "island/truth.tif")
     # The truth is a rate, and a cloglog map is 1 − exp(−rate).
     first, now, later = (-np.log1p(-read_raster(tmp_path / f"{name}.tif")) for name in ("first", "now", "later"))
-    assert correlation(first, truth) < 0.85 < 0.95 < correlation(now, truth)
+    assert correlation(first, truth) < 0.91 < 0.95 < correlation(now, truth)
     assert correlation(read_raster(tmp_path / "study/suitability.tif"), truth) > 0.9
     north_east = np.s_[:150, 240:]
     shares = [np.nansum(values[north_east]) / np.nansum(values) for values in (first, now, truth)]

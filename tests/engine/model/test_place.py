@@ -49,19 +49,19 @@ def surface_of(pick):
     at = rng.uniform(0, 6e4, (200, 2))
     distance = np.linalg.norm(at[:, None] - xy, axis=2) / np.sqrt(xy.var(axis=0).sum())
     kernels = [np.exp(-distance / reach) for reach in REACHES]
-    exact = [np.log((k[:, records].sum(axis=1) + 1) / (k @ rates * 100 / rates.sum() + 1)) for k in kernels]
+    exact = [np.log((k[:, records].sum(axis=1) + 1) / (k @ rates * 150 / rates.sum() + 1)) for k in kernels]
     return surface(Locations(at, None)), 2 * np.mean(exact, axis=0)
 
 
 def test_the_surface_is_the_sum_over_every_site():
-    ours, exact = surface_of(lambda xy, _: np.flatnonzero(xy[:, 0] < 4e4)[:100])
+    ours, exact = surface_of(lambda xy, _: np.flatnonzero(xy[:, 0] < 4e4)[:150])
     assert np.abs(ours - exact).mean() < 0.08 * exact.std()
 
 
 def test_records_that_are_spread_as_expected_leave_no_surface():
     def evenly(xy, rates):
         order = np.lexsort((xy[:, 0], xy[:, 1] // 8000))
-        return order[np.cumsum(rates[order]).searchsorted(np.arange(0.5, 100) / 100 * rates.sum())]
+        return order[np.cumsum(rates[order]).searchsorted(np.arange(0.5, 150) / 150 * rates.sum())]
 
     ours, exact = surface_of(evenly)
     assert exact.std() > 0.02

@@ -132,8 +132,9 @@ def test_climate_change_passes_with_the_share_out_of_range(predict, fitted, exam
     result = predict(temperature=example / "future/temperature.tif", rainfall=example / "future/rainfall.tif")
     later = read_raster(example / "future/temperature.tif")
     domain = load_model(fitted["OUTPUT_MODEL"]).estimator.domain
+    (hottest,) = domain.upper[domain.columns == 0]
     assert (
-        f"'temperature' is outside its training range in {(later > domain.upper[0]).sum():,} of "
+        f"'temperature' is outside its training range in {(later > hottest).sum():,} of "
         f"{np.isfinite(later).sum():,} cells" in result.warnings
     )
     assert correlation(result.map, read_raster(example / "future/truth.tif")) > 0.8

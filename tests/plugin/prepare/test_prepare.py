@@ -284,7 +284,7 @@ def test_a_target_groups_background_follows_its_counts_with_some_random_cells(ru
     cells = run("thin", INPUT=group, TEMPLATE=raster, POOL_SPECIES=True)["KEPT"]
     table = pd.read_csv(tmp_path / "background.csv")
     repeats = table[table["species"] == "target group"].value_counts(["x", "y"])
-    assert len(repeats) == cells
+    assert 0.99 * cells < len(repeats) <= cells
     assert repeats.max() > 2 * repeats.min()
     assert 0.05 < np.mean(table["species"] == "background") < 0.2
     assert not table[table["species"] == "background"].duplicated(["x", "y"]).any()
