@@ -14,8 +14,8 @@ from known_truth import Landscape
 
 from qgis_sdm.core.feedback import Feedback
 from qgis_sdm.core.threads import single_threaded_blas
-from qgis_sdm.example.files import write_example
 from qgis_sdm.methods import METHODS
+from qgis_sdm.prepare.example import write_example
 
 SIZES = (20, 200, 2000)
 warnings.simplefilter("ignore", UserWarning)

@@ -90,7 +90,7 @@ def landscape(layers, height, width):
     Layers after the third mix those three with noise in changing proportions, as climate variables do.
     """
     from qgis_sdm.core.feedback import Feedback
-    from qgis_sdm.example.files import write_example
+    from qgis_sdm.prepare.example import write_example
 
     base, folder = DATA / "island", DATA / f"{height}x{width}"
     if not (base / "README.txt").exists():

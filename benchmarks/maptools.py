@@ -12,12 +12,12 @@ from harness import gdal_baseline, landscape, sdm, table, timed
 from qgis_sdm.core.feedback import Feedback
 from qgis_sdm.core.sources import Predictors, RasterSource
 from qgis_sdm.core.threads import single_threaded_blas
-from qgis_sdm.maps.change import range_change
-from qgis_sdm.maps.novelty import novelty_map
-from qgis_sdm.maps.overlap import overlaps
-from qgis_sdm.maps.threshold import threshold_map
 from qgis_sdm.model.file import load_model
+from qgis_sdm.predict.change import range_change
+from qgis_sdm.predict.novelty import novelty_map
+from qgis_sdm.predict.overlap import overlaps
 from qgis_sdm.predict.projection import Projection, ProjectionInputs
+from qgis_sdm.predict.threshold import threshold_map
 from qgis_sdm.predict.uncertainty import predict_with_uncertainty
 
 RULE = "max-sensitivity-specificity"

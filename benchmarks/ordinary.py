@@ -1,11 +1,12 @@
 """The slowest jobs on an ordinary study: 2,000 records, and 19 predictors of 3.6M cells. Whole runs, in CPU seconds.
 
-With --against, or SDM_AGAINST, each job is also run by that other checkout, such as the last release. Words choose the
-rows whose names hold any of them: `ordinary.py map forest`. All rows take half an hour, and longer with a release.
+With --against, or SDM_AGAINST, each job is also run by that other checkout, such as the last release. Patterns choose the
+rows whose names hold any of them: `ordinary.py map study$`. All rows take half an hour, and longer with a release.
 """
 
 import argparse
 import os
+import re
 import resource
 import shutil
 import tempfile
@@ -88,6 +89,12 @@ def jobs(folder):
     yield "addsurveys, auto", "addsurveys", {"MODEL": "auto"} | stack | a_map | surveys
     futures = {"SCENARIO_FOLDER": write_futures(folder / "futures", paths, 4), "OUTPUT_FOLDER": "outlook"}
     yield "scenarios, auto, 4 climates", "scenarios", {"MODEL": "auto"} | stack | futures
+    yield "study", "study", study | {"OUTPUT_FOLDER": "study"}
+    yield "study, 4 climates", "study", study | futures
+    many_records = write_records(folder / "10000.csv", [truth], 10_000)
+    for name, height, width in (("10,000 records", 1800, 2000), ("large", 3150, 3500)):
+        inputs = {"OCCURRENCES": many_records, "PREDICTORS": landscape(19, height, width)[0]}
+        yield f"study, {name}", "study", study | inputs | {"OUTPUT_FOLDER": "study"}
     community = study | {"OCCURRENCES": many, "METHOD": "auto", "OUTPUT_FOLDER": "many"}
     yield "manyspecies, auto, 10 species of 200 records", "manyspecies", community
     for method in METHODS:
@@ -148,6 +155,6 @@ def row(name):
 
 with tempfile.TemporaryDirectory() as scratch:
     JOBS = {name: job for name, *job in jobs(Path(scratch))}
-    chosen = [name for name in JOBS if not arguments.words or any(word in name for word in arguments.words)]
+    chosen = [name for name in JOBS if not arguments.words or any(re.search(word, name) for word in arguments.words)]
     header = ["job", "CPU (s)", "MB", *(["other (s)", "other (MB)", "ratio"] if arguments.against else [])]
     table(header, map(row, chosen))

@@ -10,7 +10,7 @@ import pandas as pd
 from harness import landscape, sdm, table, timed
 
 from qgis_sdm.core.feedback import Feedback
-from qgis_sdm.evaluation.importance import model_importance
+from qgis_sdm.evaluate.importance import model_importance
 from qgis_sdm.methods import METHODS
 from qgis_sdm.methods.maxent.terms import MaxentFit
 from qgis_sdm.model.folds import Partition, partition

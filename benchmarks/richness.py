@@ -16,7 +16,7 @@ from known_truth import Landscape
 
 import qgis_sdm
 from qgis_sdm.core.feedback import Feedback
-from qgis_sdm.example.files import write_example
+from qgis_sdm.prepare.example import write_example
 from support import read_raster
 
 warnings.simplefilter("ignore", UserWarning)

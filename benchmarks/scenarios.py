@@ -16,16 +16,16 @@ from manyspecies import community
 from osgeo import gdal
 
 import qgis_sdm
+from qgis_sdm.batch.scenarios.files import ScenarioFiles
+from qgis_sdm.batch.scenarios.job import ScenarioJob
+from qgis_sdm.batch.scenarios.run import project_scenarios
 from qgis_sdm.core.feedback import Feedback
 from qgis_sdm.core.sources import Predictors, RasterSource
 from qgis_sdm.core.threads import single_threaded_blas
+from qgis_sdm.evaluate.review.maps import MapFrame
 from qgis_sdm.predict.projection import ProjectionInputs
 from qgis_sdm.report.page import write_page
 from qgis_sdm.report.scenarios import scenarios_page
-from qgis_sdm.review.maps import MapFrame
-from qgis_sdm.scenarios.files import ScenarioFiles
-from qgis_sdm.scenarios.job import ScenarioJob
-from qgis_sdm.scenarios.run import project_scenarios
 
 
 def futures(present, folder, climate_models, pathways, periods):

@@ -22,20 +22,20 @@ from qgis_sdm.core.errors import SdmError
 from qgis_sdm.core.feedback import Feedback
 from qgis_sdm.core.running import running
 from qgis_sdm.core.sources import Footprint, PointSource, Predictors, RasterSource
-from qgis_sdm.example.files import write_example
+from qgis_sdm.fitting.fit import fit_species
+from qgis_sdm.fitting.options import Options
+from qgis_sdm.fitting.study import Study
 from qgis_sdm.geo.crs import WGS84
 from qgis_sdm.methods.mahalanobis import MAHALANOBIS
+from qgis_sdm.prepare.example import write_example
 from qgis_sdm.prepare.outliers import isolated, screen
+from qgis_sdm.prepare.priors.effort import write_smoothed_effort
 from qgis_sdm.prepare.records import thin_by_distance
-from qgis_sdm.priors.effort import write_smoothed_effort
 from qgis_sdm.rasters.predictors import open_predictors
 from qgis_sdm.rasters.regions import region_stack
-from qgis_sdm.study.fitting import fit_species
-from qgis_sdm.study.options import Options
-from qgis_sdm.study.study import Study
-from qgis_sdm.workflow.effort import choose_background
-from qgis_sdm.workflow.plan import AREA, Plan, Work
-from qgis_sdm.workflow.preparing import OUTLIER_TEST, clean, draw_area, remove_outliers
+from qgis_sdm.study.effort import choose_background
+from qgis_sdm.study.plan import AREA, Plan, Work
+from qgis_sdm.study.preparing import OUTLIER_TEST, clean, draw_area, remove_outliers
 from support import NCEAS_CATEGORICAL, read_raster, write_raster
 
 SIZE, FIRST_SEED = 2000, 100  # the steps were chosen on seeds 0 to 11

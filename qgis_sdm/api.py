@@ -16,14 +16,19 @@ from typing import Any
 
 import pandas as pd
 
+from .batch.species.job import Job
+from .batch.species.run import model_many
+from .combine import surveys as adding
 from .core.arrays import Array
 from .core.feedback import Feedback
 from .core.running import running
 from .core.sources import Predictors, RasterSource
 from .core.staging import Staging
-from .evaluation.findings import log_verdict
-from .manyspecies.job import Job
-from .manyspecies.run import model_many
+from .evaluate.findings import log_verdict
+from .fitting.fit import fit_species
+from .fitting.given import POINT_OPTIONS, FilePath, Paths, Table, described, table_source
+from .fitting.options import Options
+from .fitting.study import Study
 from .model.file import HOLDS_LOCATIONS, load_model, save_model
 from .model.model import Model
 from .predict.mapping import predict_map
@@ -31,11 +36,6 @@ from .predict.points import predict_points
 from .predict.projection import Projection, ProjectionInputs
 from .rasters.files import files_of
 from .report.manyspecies import write_run_report
-from .study.fitting import fit_species
-from .study.given import POINT_OPTIONS, FilePath, Paths, Table, described, table_source
-from .study.options import Options
-from .study.study import Study
-from .surveys import adding
 from .tables.points import read_points
 
 

@@ -42,8 +42,8 @@ class Compare(Algorithm):
         ]
 
     def execute(self, run: Run) -> None:
-        from ...qgis_sdm.evaluation.comparison import compare, load_labelled
-        from ...qgis_sdm.evaluation.tables import comparison_rows
+        from ...qgis_sdm.evaluate.comparison import compare, load_labelled
+        from ...qgis_sdm.evaluate.tables import comparison_rows
         from ...qgis_sdm.report.comparison import comparison_page
 
         comparison = compare(load_labelled(run["MODELS"]), run["EXPERIMENT"], run["SEED"], run.feedback)

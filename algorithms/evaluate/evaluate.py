@@ -13,7 +13,7 @@ from ..framework.base import Algorithm, Definition
 from ..framework.reports import report_outputs, report_wanted, write_report
 
 if TYPE_CHECKING:
-    from ...qgis_sdm.evaluation.performance import Outcome
+    from ...qgis_sdm.evaluate.performance import Outcome
     from ...qgis_sdm.model.model import Model
     from ..framework.run import Run
 
@@ -83,22 +83,22 @@ class Evaluate(Algorithm):
         ]
 
     def execute(self, run: Run) -> dict[str, Any]:
-        from ...qgis_sdm.evaluation.aicc import model_aicc
-        from ...qgis_sdm.evaluation.findings import failed_range, score_summary
-        from ...qgis_sdm.evaluation.performance import Evaluation, best_evidence, evaluate_samples
+        from ...qgis_sdm.evaluate.aicc import model_aicc
+        from ...qgis_sdm.evaluate.findings import failed_range, score_summary
+        from ...qgis_sdm.evaluate.performance import DetailedScores, best_evidence, evaluate_samples
 
         model, outputs, feedback = run.model(), run.outputs, run.feedback
         independent = _independent(run, model)
         label, scores = (independent.label, independent.scores) if independent else best_evidence(model, feedback)
         detailed = report_wanted(run) or outputs.wanted("OUTPUT_TABLE") or outputs.wanted("OUTPUT_THRESHOLDS")
         refit = model.can_be_scored and (detailed or (model.assessment.test and not independent))
-        evaluation = replace(evaluate_samples(model, feedback) if refit else Evaluation(), independent=independent)
+        evaluation = replace(evaluate_samples(model, feedback) if refit else DetailedScores(), independent=independent)
         tested = independent or evaluation.test
         summary = score_summary(label, scores, tested)
         (feedback.warn if tested and failed_range(tested) else feedback.info)(summary)
         aicc = model_aicc(model, feedback) if model.can_be_scored else math.nan
         if detailed:
-            from ...qgis_sdm.evaluation.tables import score_rows, threshold_rows
+            from ...qgis_sdm.evaluate.tables import score_rows, threshold_rows
             from ...qgis_sdm.report.evaluation import evaluation_page
 
             outputs.layer("OUTPUT_TABLE", f"{model.name}: scores", score_rows(evaluation))
@@ -126,7 +126,7 @@ def _independent(run: Run, model: Model) -> Outcome | None:
                 f"Without OCCURRENCES the model is scored on its own samples, which need no {', '.join(unused)}."
             )
         return None
-    from ...qgis_sdm.evaluation.independent import IndependentData, evaluate_independent
+    from ...qgis_sdm.evaluate.independent import IndependentData, evaluate_independent
     from ...qgis_sdm.predict.projection import ProjectionInputs
 
     absences, background = run.optional_points("ABSENCES"), run.optional_points("BACKGROUND")

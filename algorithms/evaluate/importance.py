@@ -43,8 +43,8 @@ class VariableImportance(Algorithm):
         ]
 
     def execute(self, run: Run) -> None:
-        from ...qgis_sdm.evaluation import importance, tables
-        from ...qgis_sdm.evaluation.performance import flattered, validation_label
+        from ...qgis_sdm.evaluate import importance, tables
+        from ...qgis_sdm.evaluate.performance import flattered, validation_label
         from ...qgis_sdm.report.evaluation import tool_page
         from ...qgis_sdm.report.predictors import importance_figure, jackknife_figure
 

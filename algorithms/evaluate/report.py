@@ -15,8 +15,8 @@ from ..framework.reports import report_outputs, report_wanted, write_report
 from ..layers.inputs import world_map
 
 if TYPE_CHECKING:
+    from ...qgis_sdm.evaluate.review.overview import MapSummary
     from ...qgis_sdm.model.model import Model
-    from ...qgis_sdm.review.overview import MapSummary
     from ..framework.run import Run
 
 
@@ -46,8 +46,8 @@ class Report(Algorithm):
         ]
 
     def execute(self, run: Run) -> None:
+        from ...qgis_sdm.evaluate.review.overview import MapSummary
         from ...qgis_sdm.predict.projection import Projection, ProjectionInputs
-        from ...qgis_sdm.review.overview import MapSummary
 
         if not report_wanted(run):  # no error, as a chain may skip its report
             run.feedback.warn("No report was made; give OUTPUT_REPORT, OUTPUT_FIGURES or both.")
@@ -70,8 +70,8 @@ def report_parameters() -> list[Definition]:
 
 
 def write_model_report(run: Run, model: Model, summary: MapSummary | None, feedback: Feedback) -> None:
+    from ...qgis_sdm.evaluate.review.review import library_versions, review
     from ...qgis_sdm.report.model import model_page, unscored_page
-    from ...qgis_sdm.review.review import library_versions, review
 
     if not model.can_be_scored:  # such as a fit to records alone, which must not fail for its report
         write_report(run, lambda: unscored_page(model.name, model.ledger.with_messages(feedback)))

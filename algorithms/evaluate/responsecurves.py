@@ -35,8 +35,8 @@ class ResponseCurves(Algorithm):
         ]
 
     def execute(self, run: Run) -> None:
-        from ...qgis_sdm.evaluation.curves import response_curves
-        from ...qgis_sdm.evaluation.tables import curve_rows
+        from ...qgis_sdm.evaluate.curves import response_curves
+        from ...qgis_sdm.evaluate.tables import curve_rows
         from ...qgis_sdm.report.evaluation import tool_page
         from ...qgis_sdm.report.predictors import contradictions, curve_figures
 

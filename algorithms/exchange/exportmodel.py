@@ -50,8 +50,8 @@ class ExportModel(Algorithm):
         ]
 
     def execute(self, run: Run) -> None:
-        from ...qgis_sdm.exchange.lambdas import lambdas_text
-        from ...qgis_sdm.exchange.sharing import check_shareable, exported
+        from ...qgis_sdm.model.lambdas import lambdas_text
+        from ...qgis_sdm.predict.sharing import check_shareable, exported
 
         model = run.model()
         check_shareable(model, run.feedback, run["REVEAL_RECORDS"])

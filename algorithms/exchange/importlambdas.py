@@ -34,6 +34,6 @@ class ImportLambdas(Algorithm):
         ]
 
     def execute(self, run: Run) -> None:
-        from ...qgis_sdm.exchange.lambdas import read_lambdas
+        from ...qgis_sdm.model.lambdas import read_lambdas
 
         run.outputs.model(read_lambdas(run["INPUT"], run.recorded(), run.feedback))

@@ -62,14 +62,14 @@ class AddSurveys(Algorithm):
     def execute(self, run: Run) -> dict[str, Any]:
         from dataclasses import replace
 
+        from ...qgis_sdm.combine.surveys import add_surveys
         from ...qgis_sdm.core.history import Step
-        from ...qgis_sdm.evaluation.evidence import weigh_evidence
-        from ...qgis_sdm.evaluation.findings import log_verdict
+        from ...qgis_sdm.evaluate.evidence import weigh_evidence
+        from ...qgis_sdm.evaluate.findings import log_verdict
+        from ...qgis_sdm.evaluate.review.overview import MapSummary
         from ...qgis_sdm.model.file import HOLDS_LOCATIONS
         from ...qgis_sdm.predict.mapping import predict_map
         from ...qgis_sdm.predict.projection import Projection, ProjectionInputs
-        from ...qgis_sdm.review.overview import MapSummary
-        from ...qgis_sdm.surveys.adding import add_surveys
         from ..layers.styles import scale_style
 
         feedback, outputs, records, inputs = run.feedback, run.outputs, run.model(), run.read(ProjectionInputs)

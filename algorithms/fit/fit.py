@@ -59,14 +59,14 @@ class FitAlgorithm(Algorithm):
 
     def execute(self, run: Run) -> dict[str, Any]:
         from ...qgis_sdm.core.history import Step
+        from ...qgis_sdm.evaluate.review.overview import MapSummary
+        from ...qgis_sdm.fitting.fit import fit_species, sample_table
+        from ...qgis_sdm.fitting.options import Options
+        from ...qgis_sdm.fitting.study import Study
         from ...qgis_sdm.model.file import HOLDS_LOCATIONS
         from ...qgis_sdm.model.scales import check_prevalence
         from ...qgis_sdm.predict.mapping import predict_map
         from ...qgis_sdm.predict.projection import Projection
-        from ...qgis_sdm.review.overview import MapSummary
-        from ...qgis_sdm.study.fitting import fit_species, sample_table
-        from ...qgis_sdm.study.options import Options
-        from ...qgis_sdm.study.study import Study
         from ..map.predict import map_destination
 
         feedback, outputs, scale, prevalence = run.feedback, run.outputs, run["SCALE"], run.get("PREVALENCE")

@@ -9,8 +9,8 @@ from qgis.core import QgsApplication, QgsNetworkAccessManager, QgsSettings
 from qgis.PyQt.QtCore import QEventLoop, QTimer, QUrl
 from qgis.PyQt.QtNetwork import QNetworkReply, QNetworkRequest
 
-from ...qgis_sdm.download.services import ADDRESSES, Services, variable
-from ...qgis_sdm.download.transport import TICK, Broken, Fault, Head, Transfer
+from ...qgis_sdm.prepare.download.services import ADDRESSES, Services, variable
+from ...qgis_sdm.prepare.download.transport import TICK, Broken, Fault, Head, Transfer
 from ..layers.inputs import world_map
 
 _CACHE = "SDM_CACHE"

@@ -28,7 +28,7 @@ class StagedFolder:
     def __init__(
         self, path: Path, label: str, contents: Contents, staging: Staging, locks: ExitStack, feedback: Feedback
     ) -> None:
-        from ...qgis_sdm.manyspecies.folder import open_folder
+        from ...qgis_sdm.batch.folder import open_folder
 
         self._folder = locks.enter_context(open_folder(path, staging.input_files(), feedback, f".sdm-{contents.tool}"))
         mark = contents.mark if self._folder.is_new else None

@@ -89,8 +89,8 @@ def model_of(map_file: str, project: QgsProject | None) -> str | None:
 
 def _fingerprint(path: str) -> str:
     with suppress(SdmError), explained_imports():
+        from ...qgis_sdm.fitting.own_maps import model_fingerprint
         from ...qgis_sdm.rasters.files import open_bands
-        from ...qgis_sdm.study.own_maps import model_fingerprint
 
         band = open_bands(RasterSource(path))[0]
         if band.raster:

@@ -100,13 +100,13 @@ class ManySpecies(Algorithm):
         ]
 
     def execute(self, run: Run) -> dict[str, Any]:
+        from ...qgis_sdm.batch.species.job import Job
+        from ...qgis_sdm.batch.species.run import REPORT, model_many
         from ...qgis_sdm.core.history import Step
-        from ...qgis_sdm.manyspecies.job import Job
-        from ...qgis_sdm.manyspecies.run import REPORT, model_many
+        from ...qgis_sdm.evaluate.tuning.grid import parse_settings
+        from ...qgis_sdm.fitting.options import Options
         from ...qgis_sdm.model.file import HOLDS_LOCATIONS
         from ...qgis_sdm.report.manyspecies import run_page, write_run_report
-        from ...qgis_sdm.study.options import Options
-        from ...qgis_sdm.tuning.grid import parse_settings
 
         method = METHODS[run["METHOD"]]
         settings = parse_settings(run["SETTINGS"] or "", method)
@@ -135,7 +135,7 @@ class ManySpecies(Algorithm):
 
 
 def _load_maps(run: Run, folder: Path, summary: pd.DataFrame) -> None:
-    from ...qgis_sdm.manyspecies.run import RICHNESS
+    from ...qgis_sdm.batch.species.run import RICHNESS
 
     maps = summary.reindex(columns=["species", "map"]).dropna().to_numpy().tolist()
     if len(maps) > _MOST_LOADED:

@@ -12,7 +12,7 @@ from ..layers.inputs import world_map
 from ..prepare.records import pool_species
 
 if TYPE_CHECKING:
-    from ...qgis_sdm.conservation.assessment import RangeAssessment
+    from ...qgis_sdm.conserve.assessment import RangeAssessment
     from ..framework.run import Run
 
 
@@ -69,7 +69,7 @@ class Assess(Algorithm):
         ]
 
     def execute(self, run: Run) -> dict[str, Any]:
-        from ...qgis_sdm.conservation.assessment import AssessmentInputs, assess
+        from ...qgis_sdm.conserve.assessment import AssessmentInputs, assess
         from ...qgis_sdm.report.assessment import NO_CATEGORY, assessment_page
 
         layers = {"range": run.region("RANGE"), "habitat": run.region("HABITAT")}
@@ -96,7 +96,7 @@ def protected_parameters() -> list[p.Parameter]:
 
 def protected_areas(run: Run) -> tuple[Any, ...]:
     """The layers of `protected_parameters`, as the engine takes them."""
-    from ...qgis_sdm.conservation.protected import FIELDS, ProtectedAreas
+    from ...qgis_sdm.conserve.protected import FIELDS, ProtectedAreas
     from ..layers.features import shapes_with
     from ..layers.inputs import Vector
 

@@ -74,8 +74,8 @@ class Novelty(Algorithm):
         ]
 
     def execute(self, run: Run) -> dict[str, Any]:
-        from ...qgis_sdm.maps.novelty import novelty_map, variable_classes
         from ...qgis_sdm.predict.novel import Novelty as Known
+        from ...qgis_sdm.predict.novelty import novelty_map, variable_classes
         from ..layers.styles import Classes, Steps
 
         model, outputs = run.model(), run.outputs

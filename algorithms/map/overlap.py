@@ -42,7 +42,7 @@ class Overlap(Algorithm):
     def execute(self, run: Run) -> dict[str, Any]:
         import pandas as pd
 
-        from ...qgis_sdm.maps.overlap import overlaps
+        from ...qgis_sdm.predict.overlap import overlaps
         from ..layers.styles import RED_TO_BLUE, Ramp
 
         style = Ramp(None, None, RED_TO_BLUE, centred=True)

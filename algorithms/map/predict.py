@@ -71,7 +71,7 @@ def _published_date(projection: Projection) -> dict[str, str]:
     """A map's tags, if its rasters are named as one of WorldClim's or CHELSA's futures or pasts."""
     from ...qgis_sdm.predict.dating import DATE_TAG, YEAR_TAG
     from ...qgis_sdm.rasters.labels import file_name
-    from ...qgis_sdm.scenarios.naming import published, year_of
+    from ...qgis_sdm.rasters.scenario_names import published, year_of
 
     files = (file_name(band.raster.path) for band in projection.stack.bands if band.raster)
     if len(named := set(filter(None, map(published, files)))) != 1:

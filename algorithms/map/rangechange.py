@@ -41,7 +41,7 @@ class RangeChange(Algorithm):
         ]
 
     def execute(self, run: Run) -> dict[str, Any]:
-        from ...qgis_sdm.maps.change import CLASSES, COLOURS, range_change
+        from ...qgis_sdm.predict.change import CLASSES, COLOURS, range_change
         from ..layers.styles import Classes
 
         path = run.outputs.map("OUTPUT", "Range change", Classes.of(CLASSES, COLOURS))

@@ -12,11 +12,11 @@ from ..framework.base import Algorithm, Definition
 from ..layers.inputs import world_map
 
 if TYPE_CHECKING:
+    from ...qgis_sdm.batch.scenarios.job import ScenarioJob
+    from ...qgis_sdm.batch.scenarios.run import ScenarioResults
     from ...qgis_sdm.core.feedback import Feedback
     from ...qgis_sdm.model.alternatives import Alternatives
     from ...qgis_sdm.report.page import Page
-    from ...qgis_sdm.scenarios.job import ScenarioJob
-    from ...qgis_sdm.scenarios.run import Outlook
     from ..framework.run import Run
 
 _TITLES = {
@@ -102,10 +102,10 @@ class Scenarios(Algorithm):
         ]
 
     def execute(self, run: Run) -> dict[str, Any]:
+        from ...qgis_sdm.batch.scenarios.files import ScenarioFiles
+        from ...qgis_sdm.batch.scenarios.job import ScenarioJob
+        from ...qgis_sdm.batch.scenarios.run import CHANGES, REPORT
         from ...qgis_sdm.predict.projection import ProjectionInputs
-        from ...qgis_sdm.scenarios.files import ScenarioFiles
-        from ...qgis_sdm.scenarios.job import ScenarioJob
-        from ...qgis_sdm.scenarios.run import CHANGES, REPORT
 
         job = run.read(ScenarioJob, present=run.read(ProjectionInputs), files=run.read(ScenarioFiles))
         folder = run.outputs.final("OUTPUT_FOLDER") or Path()
@@ -128,26 +128,26 @@ def project(
     feedback: Feedback,
     scheduler: str | None = None,
     alternatives: Alternatives | None = None,
-) -> Outlook:
+) -> ScenarioResults:
     """Fill the folder, with its styles and its report."""
+    from ...qgis_sdm.batch.scenarios.run import project_scenarios
     from ...qgis_sdm.report.page import write_page
-    from ...qgis_sdm.scenarios.run import project_scenarios
 
-    def report(outlook: Outlook, to: Path) -> None:
+    def report(outlook: ScenarioResults, to: Path) -> None:
         write_page(page_of(outlook), to)
 
     return project_scenarios(job, folder, feedback, scheduler, _style, report, alternatives)
 
 
-def page_of(outlook: Outlook) -> Page:
+def page_of(outlook: ScenarioResults) -> Page:
+    from ...qgis_sdm.evaluate.review.maps import MapFrame
     from ...qgis_sdm.geo.borders import border_lines
     from ...qgis_sdm.report.scenarios import scenarios_page
-    from ...qgis_sdm.review.maps import MapFrame
 
     return scenarios_page(outlook, MapFrame(outlook.grid, border_lines(world_map(), outlook.grid)))
 
 
-def load_maps(run: Run, outlook: Outlook) -> None:
+def load_maps(run: Run, outlook: ScenarioResults) -> None:
     subject = "" if outlook.many else f"{outlook.changes['species'][0]}: "
     for maps in (outlook.present, *outlook.maps):
         for name, path in maps.files.items():
@@ -157,7 +157,7 @@ def load_maps(run: Run, outlook: Outlook) -> None:
 
 
 def _style(raster: Path, name: str, to: Path) -> None:
-    from ...qgis_sdm.maps import change, threshold
+    from ...qgis_sdm.predict import change, threshold
     from ..layers.styles import MAGMA, Classes, Ramp, Style, style_xml
 
     grey = change.COLOURS[0]

@@ -49,7 +49,7 @@ class SurveySites(Algorithm):
     def execute(self, run: Run) -> dict[str, Any]:
         import pandas as pd
 
-        from ...qgis_sdm.conservation.surveysites import survey_sites
+        from ...qgis_sdm.conserve.surveysites import survey_sites
 
         records, area = run.optional_points("OCCURRENCES"), run.region("STUDY_AREA")
         sites = survey_sites(run["INPUT"], records, run["COUNT"], run["DISTANCE_KM"], area, run.feedback)

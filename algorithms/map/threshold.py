@@ -66,7 +66,7 @@ class Threshold(Algorithm):
         return arguments
 
     def execute(self, run: Run) -> dict[str, Any]:
-        from ...qgis_sdm.maps.threshold import CLASSES, COLOURS, threshold_map
+        from ...qgis_sdm.predict.threshold import CLASSES, COLOURS, threshold_map
         from ..layers.styles import Classes
 
         model, rule, traced = run["MODEL"] and run.model(), run["RULE"], run.outputs.wanted("OUTPUT_POLYGONS")
@@ -86,7 +86,7 @@ class Threshold(Algorithm):
 def _write_polygons(run: Run, path: Path, title: str) -> None:
     import pandas as pd
 
-    from ...qgis_sdm.maps.outline import Outline
+    from ...qgis_sdm.predict.outline import Outline
 
     outline = Outline(path)
     parts = ((pd.DataFrame({"area_km2": km2}), wkb) for wkb, km2 in outline.patches(run.feedback.part(0.3, 1)))

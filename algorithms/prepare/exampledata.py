@@ -40,7 +40,7 @@ class ExampleData(Algorithm):
         ]
 
     def execute(self, run: Run) -> None:
-        from ...qgis_sdm.example.files import FILES, write_example
+        from ...qgis_sdm.prepare.example import FILES, write_example
         from ..layers.folders import Contents
 
         written = run.outputs.folder("OUTPUT_FOLDER", Contents(self.key, FILES, ("README.txt", b"A made-up island")))
@@ -50,7 +50,7 @@ class ExampleData(Algorithm):
 
 
 def _load(run: Run, written: Path) -> None:
-    from ...qgis_sdm.example.island import LAND_COVER
+    from ...qgis_sdm.prepare.island import LAND_COVER
     from ..layers.styles import Classes, Ramp, style_xml
 
     cover, plain = Classes.of(LAND_COVER, _COVER), Ramp(None, colours=_GREYS)

@@ -59,7 +59,7 @@ class GetClimate(Algorithm):
         ]
 
     def execute(self, run: Run) -> None:
-        from ...qgis_sdm.download.climate import ClimateRequest, get_climate
+        from ...qgis_sdm.prepare.download.climate import ClimateRequest, get_climate
         from ..framework.network import services
         from ..layers.folders import Contents
 

@@ -58,9 +58,9 @@ class GetOccurrences(Algorithm):
         ]
 
     def execute(self, run: Run) -> dict[str, Any]:
-        from ...qgis_sdm.download.effort import get_target_group
-        from ...qgis_sdm.download.gbif import X, Y, dataset_counts, get_records, match_species
         from ...qgis_sdm.geo.crs import WGS84
+        from ...qgis_sdm.prepare.download.effort import get_target_group
+        from ...qgis_sdm.prepare.download.gbif import X, Y, dataset_counts, get_records, match_species
         from ..framework.network import services
 
         area, online = cast("PolygonSource | None", run.region("AREA")), services()

@@ -62,9 +62,9 @@ class Outliers(Algorithm):
         ]
 
     def execute(self, run: Run) -> dict[str, Any]:
+        from ...qgis_sdm.fitting.options import Options
         from ...qgis_sdm.prepare.outliers import screen
         from ...qgis_sdm.report.outliers import outliers_page
-        from ...qgis_sdm.study.options import Options
 
         inputs = run.read(Options)
         settings = MAHALANOBIS.resolve({name: run[name] for name in ("COVARIANCE", "SUBSET")})

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from ...qgis_sdm.priors.kernels import KERNELS, Spread
+from ...qgis_sdm.prepare.priors.kernels import KERNELS, Spread
 from ..framework import common
 from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
@@ -122,7 +122,7 @@ class Dispersal(Algorithm):
 
     def execute(self, run: Run) -> None:
         from ...qgis_sdm.offsets.template import open_template
-        from ...qgis_sdm.priors.dispersal import parse_years, simulate_dispersal
+        from ...qgis_sdm.prepare.priors.dispersal import parse_years, simulate_dispersal
         from ..layers.styles import Ramp
 
         years, feedback = parse_years(run["YEARS"]), run.feedback

@@ -78,8 +78,8 @@ class SamplingBias(Algorithm):
         ]
 
     def execute(self, run: Run) -> dict[str, Any]:
-        from ...qgis_sdm.priors.effort import write_modelled_effort, write_smoothed_effort
-        from ...qgis_sdm.study.options import Options
+        from ...qgis_sdm.fitting.options import Options
+        from ...qgis_sdm.prepare.priors.effort import write_modelled_effort, write_smoothed_effort
         from ..layers.styles import Ramp
 
         if not run["PREDICTORS"] and not run["TEMPLATE"]:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from ...qgis_sdm.batch.scenarios.run import CHANGES, REPORT
 from ...qgis_sdm.core.wording import listed
-from ...qgis_sdm.maps.threshold import CLASSES, COLOURS
+from ...qgis_sdm.predict.threshold import CLASSES, COLOURS
 from ...qgis_sdm.report.page import Page, write_page
-from ...qgis_sdm.scenarios.run import CHANGES, REPORT
-from ...qgis_sdm.workflow import plan as files
-from ...qgis_sdm.workflow.run import Findings
+from ...qgis_sdm.study import plan as files
+from ...qgis_sdm.study.run import StudyResult
 from ..framework.reports import save_figures, write_figures
 from ..framework.run import Run
 from ..layers.folders import Contents
@@ -45,7 +45,7 @@ def contents(plan: files.Plan) -> Contents:
     return Contents("study", tuple(patterns), ("left_out.qml", MARK.encode()))  # no other tool styles its points
 
 
-def write_folder(run: Run, findings: Findings, page: Page) -> None:
+def write_folder(run: Run, findings: StudyResult, page: Page) -> None:
     work, model = findings.work, findings.review.model
     folder, destination = work.folder, work.destination
     for name, layer in work.layers.items():

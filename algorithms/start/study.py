@@ -130,13 +130,13 @@ class WholeStudy(Algorithm):
 
         from qgis.core import Qgis
 
+        from ...qgis_sdm.batch.scenarios.files import ScenarioFiles
         from ...qgis_sdm.core.packages import require
+        from ...qgis_sdm.evaluate.review.review import library_versions
         from ...qgis_sdm.model.file import HOLDS_LOCATIONS
-        from ...qgis_sdm.report.study import study_page
-        from ...qgis_sdm.review.review import library_versions
-        from ...qgis_sdm.scenarios.files import ScenarioFiles
-        from ...qgis_sdm.workflow.plan import MODEL, REPORT, Plan, Work
-        from ...qgis_sdm.workflow.run import run_study
+        from ...qgis_sdm.study.plan import MODEL, REPORT, Plan, Work
+        from ...qgis_sdm.study.report import study_page
+        from ...qgis_sdm.study.run import run_study
         from ..framework.network import services
         from ..layers.inputs import world_map
         from .folder import contents, write_folder

@@ -42,7 +42,7 @@ class Ensemble(Algorithm):
         ]
 
     def execute(self, run: Run) -> dict[str, Any]:
-        from ...qgis_sdm.ensembles.combine import check_size, ensemble
+        from ...qgis_sdm.combine.ensembles import check_size, ensemble
         from ...qgis_sdm.model.file import load_model
 
         check_size(len(run["MODELS"]))

@@ -37,7 +37,7 @@ class ReduceVariables(Algorithm):
         ]
 
     def execute(self, run: Run) -> dict[str, Any]:
-        from ...qgis_sdm.tuning.unimportant import ImportanceSelection
+        from ...qgis_sdm.evaluate.tuning.unimportant import ImportanceSelection
 
         options, below = shared.selection_options(run), run["IMPORTANCE_BELOW"]
         return shared.run_selection(

@@ -42,7 +42,7 @@ class SelectVariables(Algorithm):
         ]
 
     def execute(self, run: Run) -> dict[str, Any]:
-        from ...qgis_sdm.tuning.correlated import CorrelationSelection
+        from ...qgis_sdm.evaluate.tuning.correlated import CorrelationSelection
 
         options, limit, kind = shared.selection_options(run), run["CORRELATION"], run["CORRELATION_METHOD"]
         return shared.run_selection(run, CorrelationSelection(run.model(), options, limit, kind, run.feedback))

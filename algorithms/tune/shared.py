@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from ...qgis_sdm.tuning.names import METRIC_LABELS
+from ...qgis_sdm.evaluate.tuning.names import METRIC_LABELS
 from ..framework import common
 from ..framework import parameters as p
 from ..framework.base import Definition
@@ -13,9 +13,9 @@ from ..framework.reports import report_outputs, report_wanted, write_figures
 from ..framework.scores import score_definitions, score_results
 
 if TYPE_CHECKING:
+    from ...qgis_sdm.evaluate.tuning.search import Search
+    from ...qgis_sdm.evaluate.tuning.selection import Selection, SelectionOptions
     from ...qgis_sdm.report.page import Page
-    from ...qgis_sdm.tuning.search import Search
-    from ...qgis_sdm.tuning.selection import Selection, SelectionOptions
     from ..framework.run import Run
 
 CITATION = "Vignali et al. (2020) Ecology and Evolution 10: 11488–11506"
@@ -60,7 +60,7 @@ def selection_definitions(metric_use: str) -> list[Definition]:
 
 
 def selection_options(run: Run) -> SelectionOptions:
-    from ...qgis_sdm.tuning.selection import SelectionOptions
+    from ...qgis_sdm.evaluate.tuning.selection import SelectionOptions
 
     return SelectionOptions(run["METRIC"], run.names("KEEP"), run["IMPORTANCE_METHOD"], run["SEED"], run.recorded())
 

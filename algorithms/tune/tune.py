@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from ...qgis_sdm.tuning.names import MOST_CANDIDATES, SEARCHES, TUNING_METRIC
+from ...qgis_sdm.evaluate.tuning.names import MOST_CANDIDATES, SEARCHES, TUNING_METRIC
 from ..framework import common
 from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
@@ -88,10 +88,10 @@ class Tune(Algorithm):
         ]
 
     def execute(self, run: Run) -> dict[str, Any]:
+        from ...qgis_sdm.evaluate.tuning.genetic import GeneticOptions
+        from ...qgis_sdm.evaluate.tuning.grid import described
+        from ...qgis_sdm.evaluate.tuning.search import Search, SearchOptions
         from ...qgis_sdm.report.tuning import search_page
-        from ...qgis_sdm.tuning.genetic import GeneticOptions
-        from ...qgis_sdm.tuning.grid import described
-        from ...qgis_sdm.tuning.search import Search, SearchOptions
 
         genetic = GeneticOptions(
             run["POPULATION"], run["GENERATIONS"], run["KEEP_BEST"], run["KEEP_RANDOM"], run["MUTATION_CHANCE"]

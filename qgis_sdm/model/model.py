@@ -22,7 +22,7 @@ from .folds import Partition
 from .resampling import OutOfFold, enough_folds, resampling_folds
 from .training import Composite, Estimator, Member, Problem
 from .validation import EvaluationSet, FoldFit, Scores, fit_folds, validate
-from .verdict import Assessment, Verdict, verdict_from
+from .verdict import ModelScores, Verdict, verdict_from
 
 _RECORDS_FOR_THRESHOLDS = 250  # their tenth percentile is then within 2% of the truth, so further fits add little
 
@@ -89,7 +89,7 @@ class Model:
     samples: Samples | None = None
     partition: Partition = field(default_factory=lambda: Partition("none", 0))
     priors: Priors = field(default_factory=Priors)
-    assessment: Assessment = field(default_factory=Assessment)
+    assessment: ModelScores = field(default_factory=ModelScores)
     cached_thresholds: dict[str, float] = field(default_factory=dict)  # may be empty: read `range_thresholds`
     cached_thresholds_without_prior: dict[str, float] = field(default_factory=dict)
     ledger: Ledger = field(default_factory=Ledger)
@@ -242,7 +242,7 @@ def assessed(model: Model, feedback: Feedback) -> Model:
         return replace(model, samples=None, ledger=model.ledger.with_messages(feedback))
     score = estimator.score_samples(samples, feedback=feedback)
     validation, by_fold = validate(samples, fits, feedback)
-    assessment = Assessment(
+    assessment = ModelScores(
         training=EvaluationSet.training(samples, model.training_rows).scores(score, estimator.scaling),
         validation=validation,
         folds=tuple(by_fold.get(fold, Scores()) for fold in samples.folds),

@@ -48,7 +48,7 @@ class Verdict:
 
 @stored("assessment")
 @dataclass(frozen=True)
-class Assessment:
+class ModelScores:
     """How well a model separates the records from the background or the absences.
 
     Attributes
@@ -73,7 +73,7 @@ class Assessment:
 
 
 def verdict_from(
-    samples: Samples, scores: Assessment, fits: Sequence[FoldFit] = (), history: Sequence[Step] = ()
+    samples: Samples, scores: ModelScores, fits: Sequence[FoldFit] = (), history: Sequence[Step] = ()
 ) -> Verdict:
     """The folds decide whether skill is proven, and any records that were held apart grade it.
 

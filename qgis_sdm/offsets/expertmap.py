@@ -12,7 +12,7 @@ from ..core.arrays import Array
 from ..core.feedback import Feedback
 from ..core.sources import Region
 from ..geo.grid import Grid, Window
-from ..rasters.alignment import Layer
+from ..rasters.alignment import AlignedBands
 from ..rasters.regions import region_stack
 from ..rasters.stack import Stack, complete
 from ..rasters.writer import MapWriter
@@ -72,7 +72,7 @@ def expert_prior(region: Region, rate: ExpertRate, grid: Grid, feedback: Feedbac
     return Stack(grid, (layer,), layer.bands)
 
 
-class _Prior(Layer):
+class _Prior(AlignedBands):
     def __init__(self, region: Region, rate: ExpertRate, grid: Grid, feedback: Feedback) -> None:
         self._range, self._rate = region_stack(region, grid, feedback, outside=0), rate
         self._closeness = _closeness(region, grid, rate.decay, feedback)

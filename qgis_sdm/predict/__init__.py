@@ -1,1 +1,1 @@
-"""A model's predictions, on rasters and at points, with the checks on names, units and priors."""
+"""Predictions on rasters and at points, and what is derived from maps: ranges, change, novelty and overlap."""

@@ -12,6 +12,9 @@ from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.sources import Predictors, RasterSource, Region
+from ..fitting.environment import RasterEnvironment
+from ..fitting.own_maps import records_metadata
+from ..fitting.study import Study
 from ..geo.grid import Grid, Window
 from ..model.classes import Coder
 from ..model.model import Model
@@ -22,9 +25,6 @@ from ..rasters.regions import region_stack
 from ..rasters.sampling import draw_background
 from ..rasters.sites import on_grid
 from ..rasters.stack import Stack
-from ..study.environment import RasterEnvironment
-from ..study.own_maps import records_metadata
-from ..study.study import Study
 from ..tables.ranges import present_range
 from .dating import Dating
 from .extrapolation import check_units

@@ -1,1 +1,1 @@
-"""Getting data ready for a model: cleaning, thinning, background points, samples and correlations."""
+"""Getting data ready for a model: downloads, cleaning, thinning, background points, priors and examples."""

@@ -10,14 +10,14 @@ from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.ledger import RecordCount
 from ..core.sources import PointSource, Predictors, Region
+from ..fitting.effort import USUAL_CELLS, by_effort
+from ..fitting.study import read_further_points
 from ..rasters.buffers import buffer_stack
 from ..rasters.predictors import open_predictors
 from ..rasters.regions import region_stack
 from ..rasters.sampling import MAX_BACKGROUND, draw_background
 from ..rasters.sites import Sites, sites_on
 from ..rasters.stack import Stack
-from ..study.effort import USUAL_CELLS, by_effort
-from ..study.study import read_further_points
 from ..tables.points import read_points
 from .records import remind_of_classes, samples_with_data
 

@@ -13,6 +13,8 @@ from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.ledger import RecordCount
 from ..core.samples import Variable
+from ..fitting.environment import TableEnvironment
+from ..fitting.options import Options
 from ..geo.grid import Grid
 from ..geo.ground import places
 from ..methods.columns import moments
@@ -20,8 +22,6 @@ from ..methods.outliers import Outliers, find_outliers
 from ..methods.settings import Settings
 from ..rasters.predictors import open_predictors
 from ..rasters.sites import Sites, given_crs, sites_on
-from ..study.environment import TableEnvironment
-from ..study.options import Options
 from ..tables.frames import with_results
 from ..tables.points import Points, read_points, species_names
 from ..tables.species import binomial, species_key

@@ -21,7 +21,7 @@ _WIDEST = 120  # degrees of longitude that are reprojected at once: a tile that 
 _SOURCE_VALUES = 2**22  # read at once to resample one tile; a much finer source is taken in parts
 
 
-class Layer(ABC):
+class AlignedBands(ABC):
     """Bands on a stack's grid that are best read together."""
 
     bands: tuple[Band, ...]
@@ -35,7 +35,7 @@ class Layer(ABC):
         """Fill a float32 array per band, with NaN where there is no value."""
 
 
-def aligned(raster: Raster, bands: Sequence[Band], grid: Grid) -> Layer:
+def aligned(raster: Raster, bands: Sequence[Band], grid: Grid) -> AlignedBands:
     native = replace(raster.grid, crs=raster.grid.crs or grid.crs)
     places = [grid.placed(copy) for copy in native.wrapped()]
     if places[0] is None:
@@ -52,7 +52,7 @@ def memory_dataset(values: Array, grid: Grid) -> gdal.Dataset:
     return dataset
 
 
-class _Shifted(Layer):
+class _Shifted(AlignedBands):
     """A raster with the grid's own cells, perhaps over another extent."""
 
     def __init__(self, raster: Raster, bands: tuple[Band, ...], grid: Grid, places: list[Window]) -> None:
@@ -73,7 +73,7 @@ class _Shifted(Layer):
             self._raster.read(native, self.bands, [values[part.within(window)] for values in out])
 
 
-class _Resampled(Layer):
+class _Resampled(AlignedBands):
     """A raster with other cells. It is warped in fixed tiles, so that values do not depend on the window read."""
 
     def __init__(self, raster: Raster, bands: tuple[Band, ...], grid: Grid, native: Grid) -> None:

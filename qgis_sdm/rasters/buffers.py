@@ -13,7 +13,7 @@ from ..geo.distances import chord, in_space
 from ..geo.grid import Grid, Window
 from ..geo.ground import on_earth
 from ..geo.reach import generalised
-from .alignment import Layer
+from .alignment import AlignedBands
 from .files import Band
 from .sites import Sites
 from .stack import Stack
@@ -37,7 +37,7 @@ def placed(xy: Array, grid: Grid) -> Array:
     return transform(xy, grid.crs, WGS84) if on_earth(grid) else xy / 1000
 
 
-class Buffer(Layer):
+class Buffer(AlignedBands):
     """1 where a cell's centre is within a true distance of any of some centres, which are as `placed` gives them."""
 
     def __init__(self, centres: Array, km: float, grid: Grid) -> None:

@@ -34,7 +34,7 @@ _SURVEYED_BANDS = 18  # that are sampled along with one, where reading it decode
 _CACHED_VALUES = 2**21  # that one read may leave in GDAL's cache
 
 
-class Band(Protocol):
+class StoredBand(Protocol):
     """What decoding needs of a `files.Band`."""
 
     @property
@@ -85,7 +85,7 @@ class Decoder:
         windows = self._whole.tiles(max(1, _WINDOW_CELLS // side), side)
         return [windows[j] for j in np.random.default_rng(0).permutation(len(windows))[:_SAMPLED_WINDOWS]]
 
-    def read(self, dataset: gdal.Dataset, window: Window, bands: Sequence[Band], out: Sequence[Array]) -> None:
+    def read(self, dataset: gdal.Dataset, window: Window, bands: Sequence[StoredBand], out: Sequence[Array]) -> None:
         self.read_stored(dataset, window, bands, out)
         for described, values in zip(bands, out, strict=True):
             band = dataset.GetRasterBand(described.number)
@@ -97,7 +97,9 @@ class Decoder:
                 change = f"its stored values were multiplied by {scale:g} and {offset:g} was added, as the file says"
                 self.record(described, change)
 
-    def read_stored(self, dataset: gdal.Dataset, window: Window, bands: Sequence[Band], out: Sequence[Array]) -> None:
+    def read_stored(
+        self, dataset: gdal.Dataset, window: Window, bands: Sequence[StoredBand], out: Sequence[Array]
+    ) -> None:
         """Read a few blocks at a time, because a wide, flat window touches many tiles that GDAL would cache."""
         height, width = self.block
         across = width * max(1, _CACHED_VALUES // (height * width * max(len(bands), self.interleaved)))
@@ -110,7 +112,7 @@ class Decoder:
             if height * width <= 2**20:
                 dataset.FlushCache()
 
-    def _read_declared(self, dataset: gdal.Dataset, band: gdal.Band, window: Window, values: Array) -> None:
+    def _read_declared(self, dataset: gdal.Dataset, band: gdal.StoredBand, window: Window, values: Array) -> None:
         place = (window.column, window.row, window.width, window.height)
         band.ReadAsArray(*place, buf_obj=values)
         declared = [] if (band.GetBand(), *NO_RANGE) in self._nodata else [band.GetNoDataValue()]
@@ -130,7 +132,9 @@ class Decoder:
                 low, high = np.clip([low, high], -_HUGE, _HUGE).astype(np.float32)
                 np.copyto(values, np.nan, where=(values >= low) & (values <= high))
 
-    def _mask_undeclared(self, dataset: gdal.Dataset, band: Band, values: Array, others: Sequence[Band]) -> None:
+    def _mask_undeclared(
+        self, dataset: gdal.Dataset, band: StoredBand, values: Array, others: Sequence[StoredBand]
+    ) -> None:
         low, high = np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
         if low <= -_HUGE or high >= _HUGE:
             np.copyto(values, np.nan, where=np.abs(values) >= _HUGE)
@@ -163,7 +167,7 @@ class Decoder:
             if has_wrapped(seen, size, packed, mentions(TEMPERATURES, band.name)):
                 raise self._wrapped(band, size)
 
-    def _wrapped(self, band: Band, size: int) -> SdmError:
+    def _wrapped(self, band: StoredBand, size: int) -> SdmError:
         return SdmError(
             f"'{self._label}' has values of '{band.name}' just under {size:,}, far above any others. They look like "
             f"negative numbers that were saved as unsigned, which turns −2 into {size - 2:,}; export it again from its "
@@ -171,7 +175,7 @@ class Decoder:
             "classes, list it in CATEGORICAL."
         )
 
-    def _survey(self, dataset: gdal.Dataset, bands: Sequence[Band]) -> None:
+    def _survey(self, dataset: gdal.Dataset, bands: Sequence[StoredBand]) -> None:
         kinds = [_type_name(dataset, band) for band in bands]
         dtype = np.float64 if "UInt32" in kinds else np.float32  # in float32, a wrapped −2 is the top value
         parts = [np.empty((len(bands), *window.shape), dtype) for window in self.sampled]
@@ -189,9 +193,9 @@ class Decoder:
             fills += [top for top in tops if top > 4 / 3 * high and not meant]
             self._surveys[band.number] = _Survey(tuple(fills), valid, np.unique(real if kind in UNSIGNED else []))
 
-    def record(self, band: Band, change: str) -> None:
+    def record(self, band: StoredBand, change: str) -> None:
         self.changes.setdefault(band.number, set()).add(change)
 
 
-def _type_name(dataset: gdal.Dataset, band: Band) -> str:
+def _type_name(dataset: gdal.Dataset, band: StoredBand) -> str:
     return str(gdal.GetDataTypeName(dataset.GetRasterBand(band.number).DataType))

@@ -15,7 +15,7 @@ from ..core.sources import Footprint, PolygonSource, Region
 from ..geo.crs import spatial_reference
 from ..geo.grid import Grid, Window
 from ..geo.libgdal import gdal, ogr
-from .alignment import Layer, memory_dataset
+from .alignment import AlignedBands, memory_dataset
 from .clips import with_clips
 from .files import Band, open_bands
 from .polygons import geometries
@@ -31,7 +31,7 @@ def region_stack(region: Region | None, grid: Grid, feedback: Feedback, outside:
     """
     if region is None:
         return Stack(grid)
-    layer: Layer
+    layer: AlignedBands
     if isinstance(region, PolygonSource):
         if region.crs is None:
             feedback.note(f"'{region.name}' has no CRS, and was taken to be in that of the rasters.")
@@ -51,7 +51,7 @@ def memory_store() -> gdal.Dataset:
     return driver.Create("", 0, 0, 0, gdal.GDT_Unknown)
 
 
-class _Rasterised(Layer):
+class _Rasterised(AlignedBands):
     def __init__(self, polygons: PolygonSource, grid: Grid, outside: float) -> None:
         self.bands = (Band(polygons.name, source=polygons.name),)
         self.block = (1, grid.width)  # filling costs by the row, however short
@@ -76,7 +76,7 @@ class _Rasterised(Layer):
         out[0][...] = np.where(inside[window.within(rows)], 1, self._outside)
 
 
-class _ValidCells(Layer):
+class _ValidCells(AlignedBands):
     def __init__(self, stack: Stack, outside: float) -> None:
         self.bands = (Band("template", source=", ".join(band.source for band in stack.bands)),)
         self.block, self.cost = stack.layers[0].block, sum(layer.cost for layer in stack.layers)
@@ -86,10 +86,10 @@ class _ValidCells(Layer):
         out[0][...] = np.where(complete(self._stack.read(window)), 1, self._outside)
 
 
-class _Mask(Layer):
+class _Mask(AlignedBands):
     """A 0/1 raster. Rasterising tools write either 0 or NoData round a range, so both mean outside."""
 
-    def __init__(self, raster: Layer, outside: float) -> None:
+    def __init__(self, raster: AlignedBands, outside: float) -> None:
         self.bands, self.block, self.cost, self.how = raster.bands, raster.block, raster.cost, raster.how
         self._raster, self._outside = raster, outside
 

@@ -14,7 +14,7 @@ from ..core.feedback import Feedback
 from ..core.threads import MAX_THREADS, threaded
 from ..geo.crs import WGS84, crs_name, fits_degrees, is_geographic, spatial_reference
 from ..geo.grid import Grid, Window
-from .alignment import Layer, aligned
+from .alignment import AlignedBands, aligned
 from .files import STATE_ZEROS, Band
 
 Result = TypeVar("Result")
@@ -29,7 +29,7 @@ class Stack:
     """Values are float32, in the bands' true units, and NaN where missing."""
 
     grid: Grid
-    layers: tuple[Layer, ...] = ()
+    layers: tuple[AlignedBands, ...] = ()
     bands: tuple[Band, ...] = ()  # those of the layers, in the order that reads return them
 
     @classmethod
@@ -86,7 +86,7 @@ class Stack:
         layers = [layer for layer in self.layers if layer.held is None]
         arrays = {layer: np.empty((len(layer.bands), *self.grid.whole.shape), np.float32) for layer in layers}
 
-        def fill(task: tuple[Layer, Window]) -> None:
+        def fill(task: tuple[AlignedBands, Window]) -> None:
             layer, window = task
             layer.fill(window, [values[window.within(self.grid.whole)] for values in arrays[layer]])
 
@@ -114,7 +114,7 @@ class Stack:
                 chunks[layer.block] = _batches(cells, on_grid, self._shape(layer.block, _CHUNK_CELLS))
             tasks += [(layer, positions, batch) for batch in chunks[layer.block]]
 
-        def read(task: tuple[Layer, list[int], list[tuple[Array, Window]]]) -> None:
+        def read(task: tuple[AlignedBands, list[int], list[tuple[Array, Window]]]) -> None:
             layer, positions, batch = task
             for rows, window in batch:
                 block = np.empty((len(positions), *window.shape), np.float32)

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..conservation.assessment import EXTENT_THRESHOLDS, OCCUPANCY_THRESHOLDS, RangeAssessment
-from ..conservation.overlay import IN_HABITAT, IN_RANGE, PROTECTED
+from ..conserve.assessment import EXTENT_THRESHOLDS, OCCUPANCY_THRESHOLDS, RangeAssessment
+from ..conserve.overlay import IN_HABITAT, IN_RANGE, PROTECTED
 from ..core.arrays import Array
+from ..evaluate.review.maps import MapFrame
 from ..geo.borders import border_lines
 from ..geo.crs import WGS84, transform
 from ..geo.grid import Grid
 from ..rasters.areas import km2_text
-from ..review.maps import MapFrame
 from .charts import BLACK, BLUE, GREY, RED, REFERENCE_LINE, points
 from .figures import Figure
 from .maps import class_map

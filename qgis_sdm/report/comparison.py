@@ -9,7 +9,7 @@ import numpy as np
 
 from ..core.feedback import Feedback
 from ..core.wording import listed
-from ..evaluation.comparison import Comparison
+from ..evaluate.comparison import Comparison
 from .charts import BLUE, GREY, PALETTE, number_axis, points, row_names, shortened
 from .figures import Figure
 from .page import Block, Bullets, Caution, Page, Section, Table

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ..core.feedback import Feedback
-from ..evaluation.performance import Evaluation
+from ..evaluate.performance import DetailedScores
 from ..model.model import Model
 from .page import Block, Bullets, Caution, Facts, Page, Section
 from .scores import aicc_paragraph, confusion_table, headline, roc_figure, score_table
@@ -21,7 +21,7 @@ def tool_page(title: str, model: Model, blocks: Sequence[Block], feedback: Feedb
     return Page(title, sections, f"{model.name}: {model.method.label}")
 
 
-def evaluation_page(model: Model, evaluation: Evaluation, summary: str, aicc: float, feedback: Feedback) -> Page:
+def evaluation_page(model: Model, evaluation: DetailedScores, summary: str, aicc: float, feedback: Feedback) -> Page:
     """Where the `summary` is a warning, it comes before the others."""
     feedback = replace(feedback, warnings=sorted(feedback.warnings, key=lambda warning: warning != summary))
     blocks: list[Block] = [Facts(headline(evaluation.summaries[-1])), score_table(evaluation), roc_figure(evaluation)]

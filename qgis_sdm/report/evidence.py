@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..core.arrays import Array
-from ..evaluation.evidence import Evidence
-from ..review.maps import MapFrame
+from ..evaluate.evidence import SurveyGain
+from ..evaluate.review.maps import MapFrame
 from .charts import BLUE, DIVERGING, REFERENCE_LINE, points
 from .figures import Figure
 from .maps import value_map
@@ -36,7 +36,7 @@ def place_figures(frame: MapFrame, place: Mapping[str, Array]) -> list[Figure]:
     return [Figure("place", caption, panels, len(panels), height=2.9)] if panels else []
 
 
-def evidence_blocks(evidence: Evidence) -> list[Block]:
+def evidence_blocks(evidence: SurveyGain) -> list[Block]:
     if evidence.calibration is None:
         return []
     rows = [

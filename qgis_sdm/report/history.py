@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from ..evaluation.performance import flattered
+from ..evaluate.performance import flattered
 from ..model.model import Model, Step
 from .charts import BLACK, BLUE, points
 from .figures import Figure

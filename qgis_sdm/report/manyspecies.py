@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from ..batch.species.overview import RunOverview
 from ..core.errors import SdmError
 from ..core.wording import show
-from ..manyspecies.overview import RunOverview
 from .charts import BLUE, GREEN, GREY, ORANGE, RED, REFERENCE_LINE, number_axis, points
 from .figures import Figure, load_style
 from .maps import value_map

@@ -6,10 +6,10 @@ import math
 from collections.abc import Mapping
 
 from ..core.ledger import Ledger
+from ..evaluate.review.review import ReportData
 from ..model.model import Model
 from ..model.surveyed import SURVEYS, Surveyed
 from ..model.verdict import UNPROVEN
-from ..review.review import Review
 from .commands import Script, command_blocks
 from .evidence import evidence_blocks, place_figures
 from .history import history_blocks
@@ -24,7 +24,7 @@ from .verdict import UNBLOCKED, verdict_blocks
 _NO_FINDING = "The model is unproven, so these figures describe the model only. They are no evidence about the species."
 
 
-def model_page(review: Review, software: Mapping[str, str]) -> Page:
+def model_page(review: ReportData, software: Mapping[str, str]) -> Page:
     """`software` is the version of each program that made the report."""
     model = review.model
     script = Script(model.history)
@@ -33,7 +33,7 @@ def model_page(review: Review, software: Mapping[str, str]) -> Page:
     return numbered_page(model, model_sections(review) | {"Methods": methods}, folders)
 
 
-def model_sections(review: Review) -> dict[str, list[Block]]:
+def model_sections(review: ReportData) -> dict[str, list[Block]]:
     """All but the methods, by title."""
     model = review.model
     return {
@@ -72,7 +72,7 @@ def unscored_page(name: str, ledger: Ledger) -> Page:
     return Page(name, [Section("Verdict", shortened(verdict)), Section("Records and predictors", shortened([entries]))])
 
 
-def _map(review: Review) -> list[Block]:
+def _map(review: ReportData) -> list[Block]:
     if review.maps is None:
         return ["There is no map: no rasters were given, and the model's rows have no coordinates."]
     figures = map_figures(
@@ -81,7 +81,7 @@ def _map(review: Review) -> list[Block]:
     return [*figures, *place_figures(review.maps.frame, review.place)]
 
 
-def _scores(review: Review) -> list[Block]:
+def _scores(review: ReportData) -> list[Block]:
     evaluation, ranges = review.evaluation, review.ranges
     blocks: list[Block] = [
         *evidence_blocks(review.evidence),
@@ -114,7 +114,7 @@ def _scores(review: Review) -> list[Block]:
     return [*blocks, Table(header, rows, caption, specs)]
 
 
-def _ledger(review: Review) -> list[Block]:
+def _ledger(review: ReportData) -> list[Block]:
     ledger, model = review.ledger, review.model
     shares = {model.names[j]: review.importance.mean[j] / 100 for j in model.estimator.domain.columns}
     records = [

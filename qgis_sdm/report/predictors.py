@@ -10,8 +10,8 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.wording import show
-from ..evaluation.curves import Curve
-from ..evaluation.importance import Importance, Jackknife
+from ..evaluate.curves import Curve
+from ..evaluate.importance import Importance, Jackknife
 from ..model.model import Model
 from .charts import BLACK, BLUE, GREY, RED, REFERENCE_LINE, SKY, bars, column_names, number_axis, row_names, shortened
 from .figures import Figure

@@ -11,7 +11,8 @@ from ..core.arrays import Array
 from ..core.ledger import RecordCount
 from ..core.samples import Samples
 from ..core.wording import listed, show
-from ..evaluation.performance import Outcome, flattered
+from ..evaluate.performance import Outcome, flattered
+from ..evaluate.review.review import ReportData
 from ..geo.crs import crs_name
 from ..methods.auto import labelled_parts
 from ..methods.auto.blend import AutoFit, GradedFit
@@ -21,7 +22,6 @@ from ..methods.settings import Settings
 from ..model.file import HOLDS_LOCATIONS
 from ..model.surveyed import Surveyed
 from ..model.training import Estimator, Member
-from ..review.review import Review
 from .page import Block, Bullets, Heading, Table
 from .preparation import dropped_text, place_tests, preparation, study_area
 from .scores import others_name
@@ -70,7 +70,7 @@ _UNKNOWN = (
 
 
 def methods_blocks(
-    review: Review,
+    review: ReportData,
     software: Mapping[str, str],
     commands: Sequence[Block],
     further: Sequence[str] = (),
@@ -124,7 +124,7 @@ def _cited(citation: str) -> str:
     return f" ({'; '.join(dict.fromkeys(short))})" if short else ""
 
 
-def _data(review: Review) -> list[str]:
+def _data(review: ReportData) -> list[str]:
     model, samples = review.model, review.samples
     used = [model.variables[j] for j in model.estimator.domain.columns]
     names = listed(variable.name + " (categorical)" * variable.categorical for variable in used)
@@ -180,7 +180,7 @@ def _contrast(samples: Samples, rows: Array) -> str:
     return text
 
 
-def _fitting(review: Review) -> list[str]:
+def _fitting(review: ReportData) -> list[str]:
     model, method = review.model, review.model.method
     settings = "; ".join(_settings(method, model.settings, model.estimator))
     sentences = [
@@ -245,7 +245,7 @@ def _settings(method: Method, settings: Settings, estimator: Estimator) -> list[
     ]
 
 
-def _assessment(review: Review) -> list[str]:
+def _assessment(review: ReportData) -> list[str]:
     model, evaluation, sentences = review.model, review.evaluation, []
 
     def scores(outcome: Outcome) -> str:

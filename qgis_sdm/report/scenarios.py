@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from ..batch.scenarios.run import MapSet, ScenarioResults
 from ..core.wording import listed, show
-from ..evaluation.sureness import CANNOT_TELL, change_span, km2, percent
-from ..maps import change
+from ..evaluate.review.maps import MapFrame
+from ..evaluate.sureness import CANNOT_TELL, change_span, km2, percent
 from ..model.intervals import tells_change
-from ..review.maps import MapFrame
-from ..scenarios.naming import year_of
-from ..scenarios.run import MapSet, Outlook
+from ..predict import change
+from ..rasters.scenario_names import year_of
 from .charts import BLACK, PALETTE, REFERENCE_LINE, column_names, points, row_names, shortened
 from .figures import Figure
 from .maps import class_map, value_map
@@ -59,7 +59,7 @@ _MANY = {
 }
 
 
-def scenarios_page(outlook: Outlook, frame: MapFrame) -> Page:
+def scenarios_page(outlook: ScenarioResults, frame: MapFrame) -> Page:
     species = outlook.changes["species"].unique()
     sections = [
         Section("Summary", _summary(outlook)),
@@ -74,7 +74,7 @@ def scenarios_page(outlook: Outlook, frame: MapFrame) -> Page:
     return Page(f"{title} in other climates", sections, f"Scenarios: {len(outlook.files):,}")
 
 
-def change_facts(outlook: Outlook) -> list[tuple[str, str]]:
+def change_facts(outlook: ScenarioResults) -> list[tuple[str, str]]:
     facts, whose = [], ", as medians over the species" if outlook.many else ""
     for group in outlook.extremes:
         interval, what = outlook.change(group), f"change in {group.label}{whose}"
@@ -87,7 +87,9 @@ def change_facts(outlook: Outlook) -> list[tuple[str, str]]:
     return facts
 
 
-def method_table(outlook: Outlook | None, areas: Mapping[str, float], km2_today: float = math.nan) -> list[Table]:
+def method_table(
+    outlook: ScenarioResults | None, areas: Mapping[str, float], km2_today: float = math.nan
+) -> list[Table]:
     """What each method of one species' model says: its range today, if `areas` are given, and its changes."""
     columns: dict[str, dict[str, str]] = {}
     if areas:
@@ -106,12 +108,12 @@ def _spaced(items: Sequence[Item], most: int) -> list[Item]:
     return [items[j] for j in np.unique(np.linspace(0, len(items) - 1, most).round().astype(int))]
 
 
-def _summary(outlook: Outlook) -> list[Block]:
+def _summary(outlook: ScenarioResults) -> list[Block]:
     sentences = [outlook.sentence(group) for group in outlook.extremes]
     return [Facts(change_facts(outlook)), " ".join([*sentences, outlook.scope]), *method_table(outlook, {})]
 
 
-def _by_group(outlook: Outlook) -> list[Block]:
+def _by_group(outlook: ScenarioResults) -> list[Block]:
     rows = []
     for group in outlook.groups:
         own, interval = outlook.rows(group), outlook.change(group)
@@ -135,7 +137,7 @@ def _by_group(outlook: Outlook) -> list[Block]:
     return [Table(header, rows, caption, specs), meaning]
 
 
-def _maps(outlook: Outlook, frame: MapFrame) -> list[Block]:
+def _maps(outlook: ScenarioResults, frame: MapFrame) -> list[Block]:
     sets, periods = _spaced(outlook.maps, _MOST_PANELS), len({group.period for group in outlook.groups})
     columns = periods if 1 < periods <= 4 and len(sets) > 4 else min(4, len(sets))  # a row for each pathway
 
@@ -177,12 +179,12 @@ def _maps(outlook: Outlook, frame: MapFrame) -> list[Block]:
     return blocks
 
 
-def _over_time(outlook: Outlook) -> list[Block]:
+def _over_time(outlook: ScenarioResults) -> list[Block]:
     caption = "Each point is a climate model. Lines join their means, and bands span them."
     return [Figure("range_over_time", caption, [partial(_time_chart, outlook=outlook)], height=2.8)]
 
 
-def _time_chart(ax: Axes, outlook: Outlook) -> None:
+def _time_chart(ax: Axes, outlook: ScenarioResults) -> None:
     """Periods are evenly spaced, as today's has no date and a past may be thousands of years away."""
     changes = outlook.changes
     sizes = 100 + changes["change_percent"] if outlook.many else changes["future_km2"]
@@ -206,7 +208,7 @@ def _time_chart(ax: Axes, outlook: Outlook) -> None:
     ax.set_ylabel("Median species' range (% of today's)" if outlook.many else "Range (km²)")
 
 
-def _sources(outlook: Outlook) -> list[Block]:
+def _sources(outlook: ScenarioResults) -> list[Block]:
     variances = outlook.variances.rename(index={"": "Undated"})
     shares = variances.div(variances.sum(axis=1, min_count=2), axis=0)  # one source alone has no share
     header = ["Period", *(f"{name.capitalize()}: {what}" for name in variances for what in ("share", "±"))]
@@ -239,7 +241,7 @@ def _share_chart(ax: Axes, shares: Any) -> None:
     ax.set(xlim=(0, 100), xlabel="Share of the variance (%)")
 
 
-def _details(outlook: Outlook) -> Table:
+def _details(outlook: ScenarioResults) -> Table:
     if outlook.many:
         means = [own.groupby("species")["change_percent"].mean() for own in map(outlook.rows, outlook.groups)]
         today, labels = outlook.changes.groupby("species")["present_km2"].max(), [each.label for each in outlook.groups]
@@ -269,7 +271,7 @@ def _details(outlook: Outlook) -> Table:
     return Table(list(columns.values()), outlook.changes[list(columns)].to_numpy().tolist(), caption, specs)
 
 
-def _method(outlook: Outlook) -> list[Block]:
+def _method(outlook: ScenarioResults) -> list[Block]:
     rows = []
     for identity in (each for group in outlook.groups for each in group.members):
         files = outlook.files[identity]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..core.wording import show
-from ..evaluation.performance import Confusion, Evaluation, Outcome
+from ..evaluate.performance import Confusion, DetailedScores, Outcome
 from ..model.model import Model
 from .charts import BLUE, GREEN, GREY, RED, REFERENCE_LINE
 from .figures import Figure
@@ -29,7 +29,7 @@ RULE_NAMES = {
 MOST_FOLD_ROWS = 20
 
 
-def score_table(evaluation: Evaluation) -> Table:
+def score_table(evaluation: DetailedScores) -> Table:
     listed = len(evaluation.folds) <= MOST_FOLD_ROWS
     outcomes = evaluation.outcomes if listed else evaluation.summaries
     pooled_tss = evaluation.leaves_one_out
@@ -71,7 +71,7 @@ def others_name(outcome: Outcome) -> str:
     return "absences" if outcome.absences else "background"
 
 
-def roc_figure(evaluation: Evaluation) -> Figure:
+def roc_figure(evaluation: DetailedScores) -> Figure:
     others = others_name(evaluation.summaries[-1])
 
     def draw(ax: Axes) -> None:
@@ -95,7 +95,7 @@ def roc_figure(evaluation: Evaluation) -> Figure:
     return Figure("roc", caption, [draw], height=2.7)
 
 
-def confusion_table(evaluation: Evaluation, outcome: Outcome) -> Table:
+def confusion_table(evaluation: DetailedScores, outcome: Outcome) -> Table:
     others = others_name(outcome)
     measures: dict[str, Callable[[Confusion], str]] = {
         "Threshold (suitability)": lambda cut: show(cut.threshold, "#.3g"),

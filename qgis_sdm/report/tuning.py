@@ -7,12 +7,12 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..core.wording import listed, show
-from ..evaluation.findings import cautions, summary
+from ..evaluate.findings import cautions, summary
+from ..evaluate.tuning.grid import described
+from ..evaluate.tuning.scoring import Criterion, Score
+from ..evaluate.tuning.search import Search, Trial
+from ..evaluate.tuning.selection import Selection
 from ..model.model import Model
-from ..tuning.grid import described
-from ..tuning.scoring import Criterion, Score
-from ..tuning.search import Search, Trial
-from ..tuning.selection import Selection
 from .charts import BLACK, BLUE, GREY, PALETTE, RED, REFERENCE_LINE, bars, column_names, number_axis, points, row_names
 from .figures import Figure
 from .page import Block, Bullets, Caution, Facts, Page, Section, Table

@@ -7,12 +7,12 @@ from dataclasses import replace
 
 from ..core.history import has_target_group
 from ..core.wording import listed, show
-from ..evaluation.findings import cautions, failed_range, summary
-from ..evaluation.performance import OPTIMISM, flattered
-from ..evaluation.sureness import km2
+from ..evaluate.findings import cautions, failed_range, summary
+from ..evaluate.performance import OPTIMISM, flattered
+from ..evaluate.review.review import ReportData
+from ..evaluate.sureness import km2
 from ..model.surveyed import Surveyed
 from ..model.verdict import UNPROVEN, Verdict, uncorrected_effort
-from ..review.review import Review
 from .page import Block, Caution, Facts
 from .scores import headline
 
@@ -21,7 +21,7 @@ UNBLOCKED = ("random", "holdout", "leave-one-out")  # schemes whose folds have n
 _LEADING_SHARE = 10  # percent
 
 
-def verdict_blocks(review: Review, with_area: bool = True) -> list[Block]:
+def verdict_blocks(review: ReportData, with_area: bool = True) -> list[Block]:
     best, samples = review.evaluation.summaries[-1], review.samples
     facts = [
         (
@@ -49,7 +49,7 @@ def _graded_auc(verdict: Verdict) -> tuple[float, str] | None:
     return auc, "AUC near the records" if verdict.near else "AUC of the predictors"
 
 
-def _range_facts(review: Review) -> list[tuple[str, str]]:
+def _range_facts(review: ReportData) -> list[tuple[str, str]]:
     """The whole map's range, as sdm:threshold counts it, and how much of it is a projection."""
     if not (ranges := review.ranges) or not ranges.above:
         return []
@@ -61,7 +61,7 @@ def _range_facts(review: Review) -> list[tuple[str, str]]:
     return facts
 
 
-def _context(review: Review) -> list[str]:
+def _context(review: ReportData) -> list[str]:
     importance, grouped = review.importance, has_target_group(review.model.history) and not review.samples.absences
     others = "true absence" if review.samples.absences else "place that was searched" if grouped else "background point"
     sentences = [f"The AUC is how often a record ranks above a {others}, and chance gives 0.5."]
@@ -78,6 +78,6 @@ def _context(review: Review) -> list[str]:
     return sentences
 
 
-def _reversals(review: Review) -> list[str]:
+def _reversals(review: ReportData) -> list[str]:
     opposed = [f"'{curve.variable.name}'" for curve in review.curves if curve.contradictory]
     return [f"Other predictors reverse the response to {listed(opposed)}; see the response curves."] if opposed else []

@@ -1,1 +1,1 @@
-"""From a fit's inputs to its samples and its model."""
+"""A whole study in one run, made of the steps of the separate tools."""

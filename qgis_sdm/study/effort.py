@@ -1,77 +1,49 @@
-"""Uneven effort in the points themselves: a target group's counts, and hot spots among a species' records."""
+"""How a study allows for where people looked."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from ..core.arrays import Array, cell_keys, row_keys, scramble
-from ..core.reasons import Reason
-from ..geo.grid import Grid
-from ..geo.ground import on_earth
-from ..geo.reach import generalised, in_km, reach_km
-from ..rasters.buffers import placed
-from ..rasters.sites import Sites
+from ..core.feedback import Feedback
+from ..core.sources import PointSource
+from ..prepare.background import GROUP, SparseGroup, even_background
+from .plan import BACKGROUND, Layer, Work
+from .preparing import RASTERS, READING, placing
 
-USUAL_CELLS = 200  # that a species is recorded in, where its records are not at hand
-_USUAL_ROWS = 10_000
-_RANGE_SHARE = 0.25  # of the effort in a study area, that falls in the species' range
-_FENCE = 3  # interquartile ranges above the upper quartile: Tukey's "far out"
-_LEAST_SQUARES = 12  # to tell a usual number of records from
+_NOT_CORRECTED = "Sampling effort was not corrected."
 
 
-def by_effort(group: Sites, counts: Array | None, cells: int, size: int | None) -> Sites:
-    """The places of a target group, each repeated in proportion to the chance that a species there was recorded.
-
-    A fit counts a species once in a cell, so that chance is 1 − exp(−rate × the group's records). The rate is the one
-    at which a species would be recorded in this many `cells`. `counts` are the records that each row stands for.
-    It gives nearly `size` rows. Without that, it gives enough for the least searched place to have one, within limits.
-    """
-    from scipy.optimize import brentq
-
-    usable = np.flatnonzero(group.usable)
-    keys, first, place = np.unique(_places(group)[usable], return_index=True, return_inverse=True)
-    totals, recorded = np.bincount(place, None if counts is None else counts[usable]), cells / _RANGE_SHARE
-    chance = np.ones(len(totals))
-    if recorded < len(totals):
-        rate = brentq(lambda rate: -np.expm1(-rate * totals).sum() - recorded, 0, 40 / totals.min(), xtol=1e-300)
-        chance = -np.expm1(-rate * totals)
-    rows = size or min(chance.sum() / chance.min(), max(2 * len(chance), _USUAL_ROWS))
-    # Each place is rounded up or down by a number of its own, so neither the seed nor one record changes many rows.
-    luck = scramble(keys.astype(np.uint64)) / 2.0**64
-    copies = np.floor(chance * (rows / chance.sum()) + luck).astype(int)
-    order = np.argsort(-luck)
-    return group.take(np.sort(usable[first[order]].repeat(copies[order])[:size]))
-
-
-def _places(sites: Sites) -> Array:
-    """A key for each cell; or without cells, for each set of coordinates and values."""
-    if sites.cell is not None:
-        return cell_keys(sites.cell)
-    coded = [np.unique(c.astype(str), return_inverse=True)[1] if c.dtype == object else c for c in sites.columns]
-    return row_keys(np.column_stack([np.nan_to_num(sites.xy), *coded]))
-
-
-def without_hot_spots(records: Sites, grid: Grid) -> Sites:
-    """The records, thinned in the few squares of the range that hold far more than the others.
-
-    Nothing in a fit can tell a much visited city from the best habitat. But the best habitat fills many squares.
-    """
-    from scipy.spatial import KDTree
-
-    usable = np.flatnonzero(records.usable)
-    if len(usable) < _LEAST_SQUARES or records.cell is None:
-        return records
-    places, earth = placed(grid.centres(records.cell[usable]), grid), on_earth(grid)
-    centres = generalised(places, reach_km(places, earth) / 2, earth)
-    nearest = KDTree(in_km(centres, earth)).query(in_km(places, earth))[1]
-    _, square, counts = np.unique(nearest, return_inverse=True, return_counts=True)
-    if len(counts) < _LEAST_SQUARES:
-        return records
-    lower, upper = np.quantile(counts, [0.25, 0.75])
-    fence = upper + _FENCE * max(upper - lower, np.sqrt(upper))  # counts vary by their square root at least
-    # A clear hot spot keeps a usual number, and a doubtful one nearly all, so that one record changes little.
-    most = np.interp(counts, [fence, 2 * fence], [fence, upper])[square]
-    order = np.lexsort((scramble(cell_keys(records.cell[usable]).astype(np.uint64)), square))
-    surplus = np.zeros(len(records.reason), bool)
-    surplus[usable[order]] = np.arange(len(order)) - (np.cumsum(counts) - counts)[square[order]] >= most[order]
-    return records.dropping(surplus, Reason.HOT_SPOT)
+def choose_background(work: Work, feedback: Feedback) -> PointSource | None:
+    """As sdm:background with a target group. None leaves the fit to draw its own."""
+    plan = work.plan
+    work.done["Sampling effort"] = "Not corrected: the records were compared with the whole study area."
+    if plan.target_group is None:
+        remedy = "Give a TARGET_GROUP" + ("." if plan.species else ", or a name as SPECIES to get one from GBIF.")
+        feedback.warn(f"{_NOT_CORRECTED} {remedy}")
+        return None
+    try:
+        table, xy, crs = even_background(
+            plan.predictors,
+            plan.background_size,
+            plan.seed,
+            feedback,
+            plan.study_area,
+            plan.occurrences,
+            group=plan.target_group,
+            exported=False,
+        )
+    except SparseGroup as error:
+        feedback.warn(f"{_NOT_CORRECTED} {error}")
+        return None
+    group = f"TARGET_GROUP {placing(work, 'TARGET_GROUP')}"
+    names = f"{RASTERS} BACKGROUND_SIZE STUDY_AREA OCCURRENCES {group} {READING} SEED"
+    work.parameters["BACKGROUND"] = work.saved(BACKGROUND, work.step("background", names))
+    work.layers[BACKGROUND] = Layer(table, xy, crs)
+    searched = (table.iloc[:, 0] == GROUP).to_numpy()
+    cells = len(np.unique(xy[searched], axis=0))
+    work.done["Sampling effort"] = (
+        f"Corrected with a target group: the records were compared with {cells:,} cells where it was recorded, each "
+        f"counting as often as it was searched, and with {(~searched).sum():,} random cells. The model also learnt "
+        "where the species is rarer or commoner than the predictors say."
+    )
+    return PointSource(BACKGROUND, table=table, x=xy[:, 0], y=xy[:, 1], crs=crs)

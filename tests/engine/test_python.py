@@ -14,7 +14,7 @@ import pytest
 import qgis_sdm as sdm
 from qgis_sdm import api
 from qgis_sdm.core.feedback import Feedback
-from qgis_sdm.example.files import write_example
+from qgis_sdm.prepare.example import write_example
 from support import ROOT, correlation, exact_csv, island, read_raster
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

@@ -19,7 +19,7 @@ from ..base import Fit, Method, SweepResult, TrainingData
 from ..settings import Setting, Settings, runs_of
 from .cases import CANCELS_PRIORS, cases_of
 from .extra_trees import Nodes, grow_extra_trees
-from .regions import Region
+from .regions import ValueBox
 from .splits import Binned, Splits, binned
 from .trees import NodeArrays, Trees, running_totals
 
@@ -50,8 +50,8 @@ class ForestFit(Fit):
         return {count: _log_odds(total, count) for count, total in votes.items()}
 
     @cached_property
-    def _everywhere(self) -> Region:
-        return Region(self.trees)
+    def _everywhere(self) -> ValueBox:
+        return ValueBox(self.trees)
 
 
 def _log_odds(votes: Array, count: int) -> Array:

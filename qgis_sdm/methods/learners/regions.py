@@ -19,7 +19,7 @@ MOST_KEPT = 0.87  # of the nodes, by the average half: among many unrelated pred
 ROWS_BEFORE_HALVING = 30_000  # a halving costs about as much as scoring this many rows
 
 
-class Region:
+class ValueBox:
     """Safe on threads: a race can only repeat or delay a halving."""
 
     def __init__(self, trees: Trees, halvings: int = 0) -> None:
@@ -38,7 +38,7 @@ class Region:
         return votes
 
     @cached_property
-    def _halves(self) -> tuple[int, np.float32, Region, Region] | None:
+    def _halves(self) -> tuple[int, np.float32, ValueBox, ValueBox] | None:
         """At the middle cut of the continuous predictor that most nodes ask about."""
         trees, splits = self._trees, self._trees.splits
         if self._halvings == MOST_HALVINGS or len(trees.nodes) < LEAST_NODES:
@@ -54,4 +54,4 @@ class Region:
         lower, upper = trees.given(own & (splits.cuts >= cut), False), trees.given(own & (splits.cuts <= cut), True)
         if len(lower.nodes) + len(upper.nodes) > 2 * MOST_KEPT * len(trees.nodes):
             return None
-        return column, cut, Region(lower, self._halvings + 1), Region(upper, self._halvings + 1)
+        return column, cut, ValueBox(lower, self._halvings + 1), ValueBox(upper, self._halvings + 1)

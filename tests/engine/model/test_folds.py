@@ -9,12 +9,12 @@ import pytest
 from qgis_sdm.core.errors import SdmError
 from qgis_sdm.core.feedback import Feedback
 from qgis_sdm.core.samples import SHARED, TEST
-from qgis_sdm.evaluation.comparison import compare
-from qgis_sdm.evaluation.importance import jackknife
+from qgis_sdm.evaluate.comparison import compare
+from qgis_sdm.evaluate.importance import jackknife
+from qgis_sdm.evaluate.tuning.scoring import Criterion
 from qgis_sdm.methods.maxent import MAXENT
 from qgis_sdm.model.folds import SCHEMES, Partition, partition
 from qgis_sdm.model.model import fit_model
-from qgis_sdm.tuning.scoring import Criterion
 from support import CONTINUOUS, reference, samples_of
 
 

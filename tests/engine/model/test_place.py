@@ -6,10 +6,10 @@ import pytest
 
 import qgis_sdm
 from qgis_sdm.core.feedback import Feedback
-from qgis_sdm.exchange.sharing import exported
 from qgis_sdm.geo.crs import transform
 from qgis_sdm.geo.locations import Locations
 from qgis_sdm.model.place import REACHES, excess_of_records
+from qgis_sdm.predict.sharing import exported
 from support import read_raster, write_raster
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

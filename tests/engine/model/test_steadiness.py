@@ -11,12 +11,12 @@ from virtual_futures import Climate, round_a_city
 import qgis_sdm
 from qgis_sdm.core.feedback import Feedback
 from qgis_sdm.core.reasons import Reason
-from qgis_sdm.exchange.sharing import exported
+from qgis_sdm.fitting.effort import by_effort
 from qgis_sdm.model.alternatives import Alternatives
 from qgis_sdm.model.intervals import Doubt, Interval, tells_area, tells_change
 from qgis_sdm.model.thresholds import DEFAULT_RULE, range_threshold
+from qgis_sdm.predict.sharing import exported
 from qgis_sdm.rasters.sites import Sites
-from qgis_sdm.study.effort import by_effort
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

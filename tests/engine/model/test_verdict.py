@@ -14,13 +14,13 @@ from virtual_priors import World
 
 import qgis_sdm
 from qgis_sdm.core.feedback import Feedback
-from qgis_sdm.example.island import Island
 from qgis_sdm.methods.maxent import MAXENT
 from qgis_sdm.model.baseline import baseline_aucs
 from qgis_sdm.model.folds import Partition, partition
 from qgis_sdm.model.migrations import upgraded
 from qgis_sdm.model.validation import EvaluationSet, fit_folds, validate
-from qgis_sdm.model.verdict import Assessment, verdict_from
+from qgis_sdm.model.verdict import ModelScores, verdict_from
+from qgis_sdm.prepare.island import Island
 from support import CONTINUOUS, read_raster, samples_of, shared, sloth
 from tools.models import MODELS
 
@@ -69,7 +69,7 @@ def verdict(samples):
     """Of Maxent. It needs only the folds' fits, which are a small part of a whole model's cost."""
     fits = fit_folds(samples, MAXENT, MAXENT.resolve({}), 0, Feedback())
     validation, folds = validate(samples, fits, Feedback())
-    return verdict_from(samples, Assessment(validation=validation, folds=tuple(folds.values())), fits)
+    return verdict_from(samples, ModelScores(validation=validation, folds=tuple(folds.values())), fits)
 
 
 def baselines(samples):

@@ -5,6 +5,7 @@ import pytest
 from osgeo import gdal
 from scipy.io import netcdf_file
 
+from qgis_sdm.batch.scenarios.files import ScenarioFiles, find_scenarios
 from qgis_sdm.core.errors import SdmError
 from qgis_sdm.core.feedback import Feedback
 from qgis_sdm.core.ledger import PredictorEntry
@@ -16,7 +17,6 @@ from qgis_sdm.rasters.files import open_bands
 from qgis_sdm.rasters.names import distinct, match, offered_names
 from qgis_sdm.rasters.predictors import named_bands, open_predictors
 from qgis_sdm.rasters.stack import Stack
-from qgis_sdm.scenarios.files import ScenarioFiles, find_scenarios
 from support import write_raster
 
 ROWS, COLUMNS = np.indices((48, 60))

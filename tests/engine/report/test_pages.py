@@ -13,6 +13,7 @@ from pages import MARKUP, Parsed
 from qgis_sdm.core.errors import Cancelled
 from qgis_sdm.core.feedback import Feedback
 from qgis_sdm.core.wording import show
+from qgis_sdm.evaluate.review.maps import MapFrame
 from qgis_sdm.geo.grid import Grid
 from qgis_sdm.report import live as live_module
 from qgis_sdm.report.charts import BLUE, bars, column_names, ellipse, number_axis, points, row_names
@@ -20,7 +21,6 @@ from qgis_sdm.report.figures import Figure
 from qgis_sdm.report.live import LivePage
 from qgis_sdm.report.maps import value_map
 from qgis_sdm.report.page import Bullets, Caution, Code, Facts, Heading, Page, Section, Table, render
-from qgis_sdm.review.maps import MapFrame
 
 FRAME = MapFrame(Grid(0, 2, 1, 1, 2, 2))
 

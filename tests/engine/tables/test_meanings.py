@@ -4,14 +4,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from qgis_sdm.conservation.assessment import AssessmentInputs, assess
+from qgis_sdm.batch.species.species import absence_rows, species_rows
+from qgis_sdm.combine.survey_table import SurveyTable
+from qgis_sdm.conserve.assessment import AssessmentInputs, assess
 from qgis_sdm.core.errors import SdmError
 from qgis_sdm.core.feedback import Feedback
 from qgis_sdm.core.sources import PointSource
-from qgis_sdm.manyspecies.species import absence_rows, species_rows
 from qgis_sdm.prepare.outliers import require_one_species
 from qgis_sdm.prepare.records import thin_by_distance
-from qgis_sdm.surveys.table import SurveyTable
 from qgis_sdm.tables.flags import not_native
 from qgis_sdm.tables.points import read_points
 from qgis_sdm.tables.species import binomial

@@ -8,10 +8,10 @@ from scipy.spatial import KDTree
 
 from qgis_sdm.core.feedback import Feedback
 from qgis_sdm.core.sources import Predictors, RasterSource
+from qgis_sdm.evaluate.review.maps import raster_maps
+from qgis_sdm.evaluate.review.overview import MapSummary
 from qgis_sdm.model.file import load_model
 from qgis_sdm.predict.projection import Projection, ProjectionInputs
-from qgis_sdm.review.maps import raster_maps
-from qgis_sdm.review.overview import MapSummary
 from support import read_raster
 
 CELL_KM2 = 2.5**2

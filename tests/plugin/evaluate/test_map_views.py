@@ -5,10 +5,10 @@ import pytest
 from matplotlib.figure import Figure
 from pyproj import Geod, Transformer
 
+from qgis_sdm.evaluate.review.maps import MapFrame, map_grid
 from qgis_sdm.geo.grid import Grid
 from qgis_sdm.report.charts import points
 from qgis_sdm.report.maps import class_map, value_map
-from qgis_sdm.review.maps import MapFrame, map_grid
 
 DEGREES = Grid(-180, 90, 0.5, 0.5, 360, 720, "EPSG:4326")
 CYLINDER = Grid(-17_367_530, 7_300_000, 48_243.1, 48_243.1, 302, 720, "EPSG:6933")

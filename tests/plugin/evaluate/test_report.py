@@ -14,6 +14,7 @@ from qgis.core import QgsProcessingException
 
 from qgis_sdm.core.feedback import Feedback
 from qgis_sdm.core.sources import Predictors, RasterSource
+from qgis_sdm.evaluate.review import overview
 from qgis_sdm.geo.grid import Window
 from qgis_sdm.methods import METHODS
 from qgis_sdm.model.file import fingerprint, load_model
@@ -22,7 +23,6 @@ from qgis_sdm.predict.projection import Projection, ProjectionInputs
 from qgis_sdm.report.commands import Script
 from qgis_sdm.report.paths import Folders
 from qgis_sdm.report.scores import RULE_NAMES
-from qgis_sdm.review import overview
 from support import island, read_raster, reference, write_raster
 
 PARTS = [

@@ -10,7 +10,7 @@ from osgeo import gdal
 from qgis.core import QgsProcessingException
 
 import qgis_sdm as sdm
-from qgis_sdm.study import own_maps as provenance
+from qgis_sdm.fitting import own_maps as provenance
 from support import read_raster, write_raster
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

@@ -16,8 +16,8 @@ import pandas as pd
 import pytest
 from qgis.core import QgsProcessingException
 
+from qgis_sdm.batch.scenarios.ranges import Masks
 from qgis_sdm.geo.grid import Grid, Window
-from qgis_sdm.scenarios.ranges import Masks
 from support import read_raster, write_polygon, write_raster
 
 # For each tool, a file that it writes. The figures of all tools are written alike, and one stands for them.
@@ -237,7 +237,7 @@ def test_a_study_refuses_before_the_fit_what_it_needs_after_it(run, inputs, tmp_
     def fit(*_):
         raise AssertionError("the fit began")
 
-    monkeypatch.setattr("sdm_toolbox.qgis_sdm.study.study.Study.__init__", fit)
+    monkeypatch.setattr("sdm_toolbox.qgis_sdm.fitting.study.Study.__init__", fit)
     given, out = inputs["study"] | {"KEEP_DOUBTFUL": True}, tmp_path / "out"
     today = given["PREDICTORS"][0]
     values = read_raster(today)

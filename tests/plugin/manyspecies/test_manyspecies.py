@@ -27,15 +27,15 @@ from qgis.core import (
 from qgis.PyQt.QtCore import QEventLoop
 
 import qgis_sdm as sdm
+from qgis_sdm.batch.folder import open_folder
+from qgis_sdm.batch.species import richness, work
+from qgis_sdm.batch.species.job import Job
+from qgis_sdm.batch.species.run import model_many
+from qgis_sdm.batch.species.species import file_stem
 from qgis_sdm.core.errors import Cancelled
 from qgis_sdm.core.feedback import Feedback
-from qgis_sdm.manyspecies import richness, work
-from qgis_sdm.manyspecies.folder import open_folder
-from qgis_sdm.manyspecies.job import Job
-from qgis_sdm.manyspecies.run import model_many
-from qgis_sdm.manyspecies.species import file_stem
+from qgis_sdm.fitting.given import described
 from qgis_sdm.methods import METHODS
-from qgis_sdm.study.given import described
 from support import ROOT, read_raster, write_raster
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

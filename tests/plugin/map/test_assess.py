@@ -16,7 +16,7 @@ from qgis.core import (
     QgsVectorLayer,
 )
 
-from qgis_sdm.conservation.occupancy import _best_shift
+from qgis_sdm.conserve.occupancy import _best_shift
 from qgis_sdm.core.feedback import Feedback
 from qgis_sdm.geo.crs import WGS84, transform
 from support import shared, write_raster

@@ -8,12 +8,12 @@ from qgis.core import QgsProcessingException, QgsRasterLayer
 from scipy import integrate, ndimage
 
 from qgis_sdm.core.feedback import Feedback
-from qgis_sdm.maps import outline
-from qgis_sdm.maps.novelty import Percentiles
 from qgis_sdm.model.file import load_model
 from qgis_sdm.model.maptags import MapTags
 from qgis_sdm.model.standard_error import StandardError
 from qgis_sdm.model.thresholds import RULES
+from qgis_sdm.predict import outline
+from qgis_sdm.predict.novelty import Percentiles
 from support import CONTINUOUS, island, read_raster, reference, sloth, write_raster
 
 GLOBE = (-10, 0.5, 0, 80, 0, -0.5)

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from qgis.core import QgsProcessingException
 
-from qgis_sdm.conservation import surveysites
+from qgis_sdm.conserve import surveysites
 from support import write_raster
 
 FRAME = (177, 0.1, 0, 64, 0, -0.1)  # across the date line, where a cell is twice as high as wide

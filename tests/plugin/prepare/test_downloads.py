@@ -16,7 +16,7 @@ from support import read_raster, write_polygon
 
 @pytest.fixture(autouse=True)
 def no_waits(qgis_app, monkeypatch):
-    monkeypatch.setattr("sdm_toolbox.qgis_sdm.download.services._WAITS", (0, 0, 0))
+    monkeypatch.setattr("sdm_toolbox.qgis_sdm.prepare.download.services._WAITS", (0, 0, 0))
 
 
 @pytest.fixture

@@ -20,7 +20,7 @@ def engine(qgis_app, monkeypatch):
     import sdm_toolbox.qgis_sdm.download.gbif
     import sdm_toolbox.qgis_sdm.download.windows
 
-    monkeypatch.setattr("sdm_toolbox.qgis_sdm.download.services._WAITS", (0, 0, 0))
+    monkeypatch.setattr("sdm_toolbox.qgis_sdm.prepare.download.services._WAITS", (0, 0, 0))
     return sdm_toolbox.qgis_sdm
 
 

@@ -7,7 +7,7 @@ from qgis.core import QgsProcessingException
 
 from qgis_sdm.geo.crs import WGS84, transform
 from qgis_sdm.geo.grid import Grid
-from qgis_sdm.priors.smoothing import EVEN_SHARE
+from qgis_sdm.prepare.priors.smoothing import EVEN_SHARE
 from support import correlation, island, read_raster, write_polygon, write_raster
 
 

@@ -7,9 +7,9 @@ from known_truth import Landscape
 
 from qgis_sdm.core.feedback import Feedback
 from qgis_sdm.core.sources import PointSource, Predictors, RasterSource
+from qgis_sdm.fitting.options import Options
 from qgis_sdm.methods.mahalanobis import MAHALANOBIS
 from qgis_sdm.prepare.outliers import screen
-from qgis_sdm.study.options import Options
 from support import shared
 
 

@@ -1,0 +1,215 @@
+"""What a run is asked for, read once and checked, and the keys that tell whether a result still belongs to it."""
+
+from __future__ import annotations
+
+import os
+import uuid
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...core.errors import SdmError
+from ...core.feedback import Feedback
+from ...core.sources import RasterSource
+from ...core.threads import threaded
+from ...core.version import VERSION
+from ...methods.auto.blend import AutoFit
+from ...model.file import load_model
+from ...model.maptags import MapTags
+from ...model.model import Model
+from ...model.thresholds import DEFAULT_RULE
+from ...predict.extrapolation import check_units
+from ...predict.matching import as_variables, require_change
+from ...predict.novel import Novelty
+from ...predict.projection import Projection, ProjectionInputs, sample_cells
+from ...predict.scenarios import scenario_bands
+from ...predict.threshold import rule_score
+from ...rasters.files import Band, files_of
+from ...rasters.predictors import named_bands
+from ...rasters.scenario_names import Identity
+from ...rasters.stack import Stack
+from ..species.job import digest
+from ..species.reach import reach_of
+from .files import Group, ScenarioFiles, applicable, close, find_scenarios, grouped
+from .lattice import Lattice
+
+
+@dataclass(frozen=True)
+class ScenarioJob:
+    """`present` has today's predictors, and the priors and the study area, which hold for all dates."""
+
+    present: ProjectionInputs
+    files: ScenarioFiles = field(default_factory=ScenarioFiles)
+    model: str | None = None
+    models_folder: str | None = None
+    unchanging: tuple[str, ...] = ()
+    rule: str = DEFAULT_RULE
+    dispersal_km: float | None = None
+
+    def model_files(self) -> list[Path]:
+        if bool(self.model) == bool(self.models_folder):
+            raise SdmError("Give either MODEL, for one species, or MODELS_FOLDER, for many.")
+        found = [Path(self.model)] if self.model else sorted(Path(self.models_folder or "").glob("[!.]*.sdm"))
+        if not found:
+            raise SdmError(
+                f"MODELS_FOLDER '{self.models_folder}' holds no .sdm file; choose that of Model many species."
+            )
+        return found
+
+
+@dataclass(frozen=True, eq=False)
+class Species:
+    """What projecting takes of a model. Its samples are left in its file, as species may be many."""
+
+    name: str
+    path: Path
+    projection: Projection  # on the present
+    tags: MapTags
+    rule: str
+    cut: float  # the least score in the range
+    novelty: Novelty
+    grade: str
+    buffer: Stack | None  # the reach of one of many species, which holds its range today
+
+
+class LoadedScenarios:
+    def __init__(self, job: ScenarioJob, feedback: Feedback) -> None:
+        self.job, self.many = job, job.models_folder is not None
+        paths, given = job.model_files(), job.present.predictors
+        today = replace(given, names=applicable(given.names, given.rasters), unchanging=())
+        self._inputs = replace(job.present, predictors=today)
+        self._first = first = load_model(paths[0])
+        self._opened = Projection.open(first, self._inputs, feedback.part(0, 0))
+        self.present = self._opened.stack
+        found = find_scenarios(job.files, given, first.names, feedback)
+        self.groups = grouped(list(found))
+        self.sources = {
+            identity: list(dict.fromkeys(band.raster.source for band in bands if band.raster))
+            for identity, bands in found.items()
+        }
+        labelled = {f"the scenario '{identity.label}'": bands for identity, bands in found.items()}
+        unused, todays = [entry.name for entry in first.ledger.predictors], named_bands(today, first.ledger.predictors)
+        chosen = scenario_bands(first.names, todays, labelled, job.unchanging, feedback, unused)
+        self._bands = dict(zip(found, chosen.values(), strict=True))
+        self.species = list(threaded(partial(self._species, feedback=feedback), paths, feedback))
+        names = [species.name for species in self.species]
+        if len(set(names)) < len(names):  # several models of one species
+            self.species = [replace(species, name=species.path.stem) for species in self.species]
+        self.limited = job.dispersal_km is not None or any(species.buffer for species in self.species)
+        self.lattice = Lattice.over(self.present.grid, job.present.study_area, feedback.part(1, 1))
+
+    def _species(self, path: Path, feedback: Feedback) -> Species:
+        model, opened = load_model(path), self._opened
+        try:
+            if model.names != self._first.names:
+                raise SdmError(
+                    f"Its predictors ({', '.join(model.names)}) are not those of the folder's first model "
+                    f"({', '.join(self._first.names)}); project it alone, as MODEL."
+                )
+            prior = opened.prior
+            if self.many and (model.priors or self._first.priors):
+                prior = Projection.open(model, replace(self._inputs, trust_units=True), feedback.quiet()).prior
+            tags = prior.tags(model, "suitability")
+            rule, cut = rule_score(model, prior.state, self.job.rule, feedback)
+        except SdmError as error:
+            raise SdmError(f"'{path.name}': {error}") from error
+        estimators = model.estimator, *(member.estimator for member in model.estimator.members)
+        if any(type(each.fit) is AutoFit for each in estimators):
+            feedback.warn(
+                "An automatic model from before version 0.3 often misses most of the range that a warmer climate takes "
+                "away. Fit it again before you use these forecasts."
+            )
+        if model.estimator.surfaces:
+            feedback.note(
+                "The effect of place was held as it is today, so the species stays rare where it is missing now. Far "
+                "from the sites that it was learnt at, it was left out."
+            )
+        projection = Projection(model, self.present, prior, opened.clamp).without_samples()
+        name, buffer = model.name or path.stem, self._buffer(model, feedback)
+        return Species(name, path, projection, tags, rule, cut, Novelty(model), model.verdict.grade, buffer)
+
+    def _buffer(self, model: Model, feedback: Feedback) -> Stack | None:
+        """Beyond its reach, a species would be counted as present wherever the climate is alike."""
+        grid, fitted = (
+            self.present.grid,
+            {name for step in model.history for name, given in step.parameters.items() if given},
+        )
+        reach = reach_of(model, grid) if self.many else None
+        if reach:
+            later = " and later" if self.job.dispersal_km is None else ""
+            feedback.note(f"Each species was kept within the land that it can have reached, today{later}.")
+        elif self.many and model.samples is None:
+            feedback.warn(
+                "A model without its records has no known reach, so all its suitable land counts as its range."
+            )
+        if self.job.present.study_area is None and ("STUDY_AREA" in fitted or ("BUFFER_KM" in fitted and not reach)):
+            feedback.warn(
+                "The fit was limited to a study area, but the ranges are also counted outside it, where the species "
+                "may never have been. Give STUDY_AREA to count only the land that it can reach."
+            )
+        return Stack(grid, (reach,), reach.bands) if reach else None
+
+    def stack(self, identity: Identity, feedback: Feedback) -> Stack:
+        """As `present`, with a scenario's predictors."""
+        present, count = self.present, len(self._bands[identity])
+        others = present.bands[count:]
+        layers = tuple(layer for layer in present.layers if layer.bands[0] in others)
+        return self._predictors(self._bands[identity], feedback) + Stack(present.grid, layers, others)
+
+    def _predictors(self, bands: list[Band], feedback: Feedback) -> Stack:
+        return Stack.of(as_variables(bands, self._first), feedback, self.present.grid)
+
+    def check(self, feedback: Feedback) -> bool:
+        """Refuse a scenario in other units, or that changes nothing. Returns whether all units could be checked."""
+        model, present = self._first, self.present
+        cells, known = sample_cells(model, present.grid, feedback), True
+        probe = cells[cells[:, 0] >= 0][:1]
+        today = present.sample(probe, feedback.quiet())
+        for done, (identity, bands) in enumerate(self._bands.items()):
+            feedback.progress(done / len(self._bands))
+            stack = self._predictors(bands, feedback)
+            try:
+                known &= self.job.present.trust_units or check_units(model, stack, cells, feedback.part(0, 0))
+                # One cell nearly always shows the change, without reading a window.
+                if not (np.abs(stack.sample(probe, feedback.quiet()) - today[:, : len(bands)]) > 0).any():
+                    require_change(self.stack(identity, feedback), present, feedback)
+            except SdmError as error:
+                raise SdmError(f"In the scenario '{identity.label}': {error}") from error
+            for how in {layer.how for layer in stack.layers if layer.how}:
+                feedback.note(f"Some rasters were {how}.")
+            close(bands)
+        return known
+
+    def keys(self) -> dict[Group | None, str]:
+        """For each group, and None for the present. Rasters count by their sizes and times, so none is read for it."""
+        job, stamp = self.job, cache(_stamp)
+
+        def bands(given: Any) -> list[Any]:
+            return [(stamp(band.raster.source), band.source) for band in given if band.raster]
+
+        regions = [job.present.study_area, job.present.expert_map]
+        present = digest(
+            [VERSION, self.many, job.dispersal_km, job.present.clamp, job.present.without_prior],
+            [(species.name, species.tags.model, species.cut) for species in self.species],
+            [stamp(region) if isinstance(region, RasterSource) else repr(region) for region in regions],
+            bands(self.present.bands),
+        )
+        return {None: present} | {
+            group: digest(present, [(each, bands(self._bands[each])) for each in group.members])
+            for group in self.groups
+        }
+
+    def input_files(self) -> list[str]:
+        present = self.job.present
+        rasters = [*present.predictors.rasters, *present.prior, *(s for own in self.sources.values() for s in own)]
+        others = [*(species.path for species in self.species), self.job.files.scenario_table]
+        return [*(source.path for source in rasters), *map(str, filter(None, others))]
+
+
+def _stamp(source: RasterSource) -> Any:
+    """A raster that is not on a disk may have changed at any time."""
+    files = [os.stat(path) for path in dict.fromkeys(files_of(source)) if os.path.isfile(path)]
+    return [(file.st_size, file.st_mtime_ns) for file in files] or uuid.uuid4().hex, source.crs, source.nodata

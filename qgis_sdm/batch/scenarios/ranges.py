@@ -1,0 +1,95 @@
+"""Today's ranges, and how far each species can go from its own. They wait in a file, at one bit a cell."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+from scipy.ndimage import binary_erosion
+from scipy.spatial import KDTree
+
+from ...core.arrays import Array
+from ...core.feedback import Feedback
+from ...geo.distances import chord
+from ...geo.grid import Grid, Window
+from ...geo.ground import on_earth, places
+
+_HALF_WAY_ROUND = 20_000  # km
+_STRIP_CELLS = 2**18
+
+
+class Masks:
+    """Masks of a grid, in a file, so that memory does not grow with them.
+
+    The file is not mapped into memory: on a full disk, that would end the process instead of raising an error.
+    """
+
+    def __init__(self, path: Path, grid: Grid) -> None:
+        self._path, self._grid = path, grid
+        self._row_bytes = -(-grid.width // 8)
+        self._mask_bytes = grid.height * self._row_bytes
+
+    def create(self, count: int) -> None:
+        with self._path.open("wb") as file:
+            file.truncate(count * self._mask_bytes)
+
+    @staticmethod
+    def pack(window: Window, mask: Array) -> Array:
+        return np.packbits(np.pad(mask, ((0, 0), (window.column % 8, 0))) if window.column % 8 else mask, axis=1)
+
+    def add(self, window: Window, packed: Array, first: int = 0) -> None:
+        """Set bits in several masks. Whole rows are rewritten, so only one thread may write to a mask."""
+        with self._path.open("r+b") as file:
+            for number, bits in enumerate(packed, first):
+                rows = self._rows(file, window, number)
+                rows[:, self._bytes(window)] |= bits
+                file.seek(-rows.size, os.SEEK_CUR)
+                file.write(rows.data)
+
+    def read(self, window: Window, number: int) -> Array:
+        """A negative number counts from the last mask."""
+        with self._path.open("rb") as file:
+            bits = np.unpackbits(self._rows(file, window, number)[:, self._bytes(window)], axis=1)
+        return bits[:, window.column % 8 :][:, : window.width].view(bool)
+
+    def _rows(self, file: IO[bytes], window: Window, number: int) -> Array:
+        file.seek(number * self._mask_bytes + window.row * self._row_bytes, os.SEEK_END if number < 0 else os.SEEK_SET)
+        content = bytearray(file.read(window.height * self._row_bytes))
+        return np.frombuffer(content, np.uint8).reshape(window.height, self._row_bytes)
+
+    def _bytes(self, window: Window) -> slice:
+        return slice(window.column // 8, -(-(window.column + window.width) // 8))
+
+
+class PresentRanges:
+    """`ranges` has a mask for each species, and last the cells that have values today."""
+
+    def __init__(self, folder: Path, grid: Grid) -> None:
+        self.ranges, self.reach = Masks(folder / "ranges.bits", grid), Masks(folder / "reach.bits", grid)
+        self._grid = grid
+
+    def mark_reach(self, number: int, km: float, feedback: Feedback) -> None:
+        """The cells whose centre is within `km` of that of a cell of the range, as the crow flies."""
+        grid = self._grid
+        strips = grid.whole.tiles(max(8, _STRIP_CELLS // grid.width), grid.width)
+        edges = []  # the nearest cell of a range is always on its edge
+        for strip in strips:
+            inside = self.ranges.read(strip, number)
+            rows, columns = np.nonzero(inside & ~binary_erosion(inside))
+            if len(rows):
+                edges.append(places(grid, rows + strip.row, columns))
+        if not edges:
+            return
+        tree, limit = KDTree(np.vstack(edges)), chord(min(km, _HALF_WAY_ROUND)) if on_earth(grid) else km
+        for strip in strips:
+            feedback.check()
+            reached = self.ranges.read(strip, number)
+            rows, columns = np.nonzero(~reached)
+            if len(rows):
+                targets = places(grid, rows + strip.row, columns)
+                on_globe = np.isfinite(targets[:, 0])
+                distance = tree.query(targets[on_globe], distance_upper_bound=limit * (1 + 1e-9))[0]
+                reached[rows[on_globe], columns[on_globe]] = np.isfinite(distance)
+            self.reach.add(strip, Masks.pack(strip, reached)[None], number)

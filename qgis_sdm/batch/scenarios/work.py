@@ -1,0 +1,294 @@
+"""One pass over the present, and one over each group's climate models. Every species shares each block that is read."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Generator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...core.arrays import Array
+from ...core.errors import SdmError
+from ...core.feedback import Feedback
+from ...core.threads import MAX_THREADS, threaded
+from ...fitting.own_maps import merged_metadata
+from ...geo.grid import Window
+from ...predict import change, threshold
+from ...predict.dating import DATE_TAG, TODAY
+from ...predict.projection import Projection
+from ...predict.threshold import with_nodata
+from ...rasters.areas import areas_km2
+from ...rasters.stack import Stack, complete
+from ...rasters.writer import MapWriter
+from .centres import Moments, shift
+from .files import PRESENT, Group, close
+from .job import LoadedScenarios, Species
+from .ranges import Masks, PresentRanges
+
+SAMPLE = "sample.npz"  # the maps and the predictors at the lattice
+
+_CLASSES = {"change": change.CLASSES, "range": threshold.CLASSES}
+_HELD_VALUES = 2**26  # in the blocks of all threads together: 256 MB
+
+Maps = dict[str, Array]
+
+
+@dataclass(frozen=True)
+class GroupTask:
+    group: int
+    units_known: bool
+    ranges: str  # the folder where `map_present` left them
+
+
+@dataclass(frozen=True)
+class GroupResult:
+    """A scratch folder with a group's maps, and its rows of the table."""
+
+    group: int
+    folder: str
+    rows: Sequence[dict[str, Any]] = field(default_factory=tuple)
+
+
+def map_names(many: bool, present: bool) -> tuple[str, ...]:
+    if present:
+        return ("richness",) if many else ("suitability", "range")
+    return (
+        ("richness", "gains", "losses", "turnover", "novelty") if many else ("mean", "agreement", "change", "novelty")
+    )
+
+
+def map_present(loaded: LoadedScenarios, scratch: Path, feedback: Feedback) -> Path:
+    """Leave today's ranges in `scratch` for the groups, and return the folder of today's maps."""
+    grid, count, km = loaded.present.grid, len(loaded.species), loaded.job.dispersal_km
+    store, folder = PresentRanges(scratch, grid), scratch / PRESENT
+    store.ranges.create(count + 1)
+    if loaded.limited:
+        store.reach.create(count)
+
+    def work(window: Window, blocks: list[Array]) -> tuple[Maps, Array]:
+        valid, richness, ranges, buffers = complete(blocks[0]), np.zeros(window.shape, np.float32), [], []
+
+        def predict(species: Species) -> tuple[Array, Array, Array]:
+            suitability, inside, _ = _predict(species, species.projection, window, blocks[0], feedback, novelty=False)
+            near = species.buffer.read(window)[0] == 1 if species.buffer else np.ones_like(inside)
+            return suitability, inside & near, near
+
+        for suitability, inside, near in threaded(predict, loaded.species, feedback.quiet()):
+            richness += inside
+            ranges.append(Masks.pack(window, inside))
+            buffers += [Masks.pack(window, near)] if loaded.limited and km is None else []
+            maps = {"suitability": suitability, "range": with_nodata(inside.view(np.uint8), ~valid)}
+        richness[~valid] = np.nan
+        return {"richness": richness} if loaded.many else maps, np.array([*ranges, Masks.pack(window, valid), *buffers])
+
+    def keep(window: Window, masks: Array) -> None:
+        mapped.append(masks[count].any())
+        store.ranges.add(window, masks[: count + 1])
+        if len(buffers := masks[count + 1 :]):
+            store.reach.add(window, buffers)
+
+    mapped: list[bool] = []
+    scanned = 1.0 if km is None else 0.2
+    sample = _scan(loaded, [loaded.present], work, keep, folder, feedback.part(0, scanned))
+    if not any(mapped):
+        raise SdmError("No cell has a value in all of PREDICTORS, within any STUDY_AREA; check that they overlap.")
+    _check_values(loaded.species[0].projection, sample["values"][0])
+    if km is not None:
+        list(threaded(partial(store.mark_reach, km=km, feedback=feedback), range(count), feedback.part(scanned, 1)))
+    reach = []  # at the lattice, one bit a cell
+    for number in range(count):
+        within = np.ones(loaded.lattice.shape, bool)
+        for window in loaded.present.windows if loaded.limited else ():
+            loaded.lattice.gather(window, store.reach.read(window, number), within)
+        reach.append(np.packbits(within))
+    np.savez(folder / SAMPLE, reach=reach, **sample)
+    return folder
+
+
+def run_tasks(
+    loaded: LoadedScenarios, tasks: Sequence[GroupTask], scratch: Path, feedback: Feedback
+) -> Generator[GroupResult, None, None]:
+    for done, task in enumerate(tasks):
+        folder, part = scratch / f"group-{task.group}", feedback.part(done / len(tasks), (done + 1) / len(tasks))
+        store = PresentRanges(Path(task.ranges), loaded.present.grid)
+        rows = _GroupScan(loaded, loaded.groups[task.group], store, task.units_known, part).run(folder)
+        yield GroupResult(task.group, str(folder), rows)
+
+
+def _predict(
+    species: Species, projection: Projection, window: Window, block: Array, feedback: Feedback, novelty: bool = True
+) -> tuple[Array, Array, Array]:
+    """A block's suitability, range and novel cells."""
+    suitability = np.full(block[0].size, np.nan, np.float32)
+    inside, novel = np.zeros((2, block[0].size), bool)
+    for where, values, prior, at in projection.runs(block, projection.locate(projection.stack.grid, window)):
+        feedback.check()
+        score = projection.model.estimator.score(values, prior, projection.clamp, at)
+        suitability[where], inside[where] = species.tags.from_score(score), score >= species.cut
+        if novelty:
+            novel[where] = species.novelty(values)
+    return suitability.reshape(window.shape), inside.reshape(window.shape), novel.reshape(window.shape)
+
+
+def _check_values(projection: Projection, sample: Array) -> None:
+    """Refuse other class codes or units. They show everywhere, so the lattice is enough."""
+    for _, values, *_ in projection.runs(sample, None):
+        projection.extrapolation.count(values)
+    projection.extrapolation.report(Feedback())
+
+
+def _scan(
+    loaded: LoadedScenarios,
+    stacks: Sequence[Stack],
+    work: Callable[[Window, list[Array]], tuple[Maps, Array]],
+    take: Callable[[Window, Array], None],
+    folder: Path,
+    feedback: Feedback,
+) -> dict[str, Any]:
+    """Write the maps that `work` makes of each window's blocks, and `take` its other result. Returns the sample."""
+    lattice, first, windows = loaded.lattice, stacks[0], stacks[0].windows
+    sample = {"values": np.empty((len(stacks), len(first.bands), *lattice.shape), np.float32)}
+    present = first is loaded.present
+
+    def read(window: Window) -> tuple[Maps, Array]:
+        blocks = [stack.read(window) for stack in stacks]
+        for block, into in zip(blocks, sample["values"], strict=True):
+            lattice.gather(window, block, into)
+        return work(window, blocks)
+
+    folder.mkdir()
+    folder.chmod(folder.parent.stat().st_mode)  # on a cluster, another user may move its files
+    most = min(MAX_THREADS, max(2, _HELD_VALUES // (len(stacks) * len(first.bands) * math.prod(windows[0].shape))))
+    provenance = merged_metadata(species.projection.provenance for species in loaded.species)
+    with ExitStack() as files:
+        writers = {}
+        for name in map_names(loaded.many, present):
+            writer = MapWriter(folder / f"{name}.tif", first.grid, [name], _CLASSES.get(name))
+            writer.metadata = provenance | (loaded.species[0].tags.metadata() if name == "suitability" else {})
+            writer.metadata |= {DATE_TAG: TODAY} if present else {}
+            writers[name], sample[name] = files.enter_context(writer), np.empty(lattice.shape, np.float32)
+        for (maps, other), window in zip(threaded(read, windows, feedback, most), windows, strict=True):
+            take(window, other)
+            for name, values in maps.items():
+                writers[name].write(window, values)
+                lattice.gather(window, values, sample[name])
+    return sample
+
+
+@dataclass(frozen=True, eq=False)
+class _Outcome:
+    """One species in one window, over a group's climate models."""
+
+    today: Array
+    majority: Array
+    mean: Array
+    votes: Array  # the climate models that put a cell in the range
+    novel_votes: Array  # for many species, only those that also put it in the range
+    totals: Array  # (climate models, 13): seven areas, and the moments of both ranges
+
+
+class _GroupScan:
+    def __init__(
+        self, loaded: LoadedScenarios, group: Group, store: PresentRanges, units_known: bool, feedback: Feedback
+    ) -> None:
+        self._loaded, self._group, self._store, self._feedback = loaded, group, store, feedback
+        self._stacks = [loaded.stack(identity, feedback) for identity in group.members]
+        self._projections = [
+            [species.projection.on(stack, units_known) for stack in self._stacks] for species in loaded.species
+        ]
+        self._totals = np.zeros((len(loaded.species), len(self._stacks), 13))
+
+    def run(self, folder: Path) -> list[dict[str, Any]]:
+        """Write the maps, and return a row for each species and climate model."""
+        loaded, members = self._loaded, self._group.members
+        sample = _scan(loaded, self._stacks, self._window, self._add, folder, self._feedback)
+        np.savez(folder / SAMPLE, **sample)
+        for j, (identity, projection) in enumerate(zip(members, self._projections[0], strict=True)):
+            close(projection.stack.bands)
+            try:
+                if not self._totals[0, j, 6]:
+                    raise SdmError("No cell has values both there and today; check that they cover the same place.")
+                _check_values(projection, sample["values"][j])
+            except SdmError as error:
+                raise SdmError(f"In the scenario '{identity.label}': {error}") from error
+        return [
+            {"species": species.name, **identity._asdict(), **self._row(totals)}
+            for species, own in zip(loaded.species, self._totals, strict=True)
+            for identity, totals in zip(members, own, strict=True)
+        ]
+
+    def _add(self, _: Window, totals: Array) -> None:
+        self._totals += totals
+
+    def _window(self, window: Window, blocks: list[Array]) -> tuple[Maps, Array]:
+        loaded, valid = self._loaded, [complete(block) for block in blocks]
+        known, missing = self._store.ranges.read(window, -1), ~np.all(valid, axis=0)
+        project = partial(self._species, window, blocks, valid, known, Moments(loaded.present.grid, window))
+        outcomes = threaded(project, range(len(loaded.species)), self._feedback.quiet())
+        if not loaded.many:
+            (one,) = outcomes
+            share = np.where(missing, np.float32(np.nan), np.float32(len(blocks)))
+            codes = with_nodata(change.change_codes(one.today, one.majority), missing | ~known)
+            maps = {"mean": one.mean, "agreement": one.votes / share, "novelty": one.novel_votes / share}
+            return maps | {"change": codes}, one.totals[None]
+        sums, totals = np.zeros((5, *window.shape), np.float32), []
+        for one in outcomes:
+            parts = one.majority, one.majority > one.today, one.majority < one.today, one.votes, one.novel_votes
+            for total, part in zip(sums, parts, strict=True):
+                total += part
+            totals.append(one.totals)
+        sums[:, missing], sums[1:3, ~known] = np.nan, np.nan
+        richness, gains, losses, votes, novel = sums
+        # Today's richness and the gains add up to the later richness and the losses.
+        turnover, novelty = (gains + losses) / np.maximum(richness + losses, 1), novel / np.maximum(votes, 1)
+        maps = {"richness": richness, "gains": gains, "losses": losses, "turnover": turnover, "novelty": novelty}
+        return maps, np.array(totals)
+
+    def _species(
+        self, window: Window, blocks: list[Array], valid: list[Array], known: Array, moments: Moments, number: int
+    ) -> _Outcome:
+        loaded, species, grid = self._loaded, self._loaded.species[number], self._loaded.present.grid
+        today = self._store.ranges.read(window, number)
+        reach = self._store.reach.read(window, number) if loaded.limited else None
+        mean, totals = np.zeros(window.shape, np.float32), []
+        votes, novel_votes = np.zeros((2, *window.shape), np.uint16)
+        for projection, block, mapped in zip(self._projections[number], blocks, valid, strict=True):
+            suitability, inside, novel = _predict(species, projection, window, block, self._feedback)
+            if reach is not None:
+                inside &= reach
+            mean += suitability
+            votes += inside
+            novel_votes += novel & inside if loaded.many else novel
+            before, after = today & mapped, inside & known
+            uncounted = (today ^ before) | (inside ^ after)
+            lost = before > after
+            masks = [lost, before & after, after > before, after & novel, lost & novel, uncounted, mapped & known]
+            totals.append(np.r_[areas_km2(grid, window, masks), moments(before), moments(after)])
+        mean /= len(blocks)
+        # Calling every tie present, or absent, would bias the map of an even number of climate models.
+        tied = (2 * votes == len(blocks)) & (mean >= species.tags.from_score(np.array(species.cut)))
+        return _Outcome(today, (2 * votes > len(blocks)) | tied, mean, votes, novel_votes, np.array(totals))
+
+    def _row(self, totals: Array) -> dict[str, float]:
+        lost, kept, gained, novel, lost_novel, uncounted = totals[:6].tolist()
+        before, after, km, bearing = lost + kept, kept + gained, math.nan, math.nan
+        if before and after:
+            km, bearing = shift(self._loaded.present.grid, totals[7:10] / before, totals[10:] / after)
+        return {
+            "present_km2": before,
+            "future_km2": after,
+            "lost_km2": lost,
+            "kept_km2": kept,
+            "gained_km2": gained,
+            "change_percent": change.Change(lost, kept, gained).percent(dispersal=True),
+            "novel_percent": 100 * novel / after if after else math.nan,
+            "shift_km": km,
+            "shift_bearing": bearing,
+            "lost_novel_percent": 100 * lost_novel / lost if lost else math.nan,
+            "uncounted_km2": uncounted,
+        }

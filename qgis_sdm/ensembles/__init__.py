@@ -1,1 +1,0 @@
-"""Combining finished models."""

@@ -1,0 +1,1 @@
+"""A finished model's performance, importance and response curves, its tuning, and the figures of its report."""

@@ -1,0 +1,81 @@
+"""What the records and the surveys each bring to a model of both, on surveys that were held out."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..core.feedback import Feedback
+from ..methods.learners.cases import logistic
+from ..model.model import Model
+from ..model.place import locations
+from ..model.surveyed import Surveyed
+from ..model.validation import EvaluationSet, defined_mean, fit_folds
+
+_MOST_BINS, _SITES_PER_BIN = 10, 20
+_CONTRARY_AUC = 0.35  # records that merely know nothing seldom score so far below 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class SurveyGain:
+    """Each AUC is a mean over the folds. Brier scores are of all the held-out sites together."""
+
+    both_auc: float = math.nan
+    records_auc: float = math.nan
+    surveys_auc: float = math.nan
+    brier: float = math.nan
+    surveys_brier: float = math.nan
+    prevalence_brier: float = math.nan  # of giving every site the share of the other folds' sites with the species
+    calibration: Array | None = None  # (bins, 3): the mean probability, the detections and the sites
+
+    @property
+    def cautions(self) -> list[str]:
+        doubt = (
+            "On held-out surveys the probabilities were no truer than one figure for every site. Use the map to rank "
+            "places at most, or survey more sites across the area."
+        )
+        contrary = (
+            f"The surveys contradict the records, whose AUC on them is {self.records_auc:.2f}, so the map follows the "
+            "surveys. Check that both are of one species, and that presence and absence are the right way round."
+        )
+        return [doubt] * (self.brier >= self.prevalence_brier) + [contrary] * (self.records_auc < _CONTRARY_AUC)
+
+    def __str__(self) -> str:
+        aucs = f"{self.surveys_auc:.3f} for the surveys alone"
+        if not math.isnan(self.records_auc):
+            aucs = f"{self.records_auc:.3f} for the records alone, {aucs} and {self.both_auc:.3f} for both"
+        return (
+            f"On held-out surveys the AUC is {aucs}. The Brier score is {self.brier:.4f}, and "
+            f"{self.prevalence_brier:.4f} for the prevalence alone; lower is better."
+        )
+
+
+def weigh_evidence(model: Model, feedback: Feedback) -> SurveyGain:
+    """All NaN unless the model has surveys and was validated."""
+    fit, samples = model.estimator.fit, model.samples
+    if not isinstance(fit, Surveyed) or samples is None or not samples.folds:
+        return SurveyGain()
+    both = model.fold_fits(feedback.part(0, 0.3))
+    method = replace(fit, uses_records=False).method
+    alone = fit_folds(samples, method, {}, model.seed, feedback.quiet(), [each.fold for each in both])
+    own = fit.matching(fit.domain.select(samples.values, clamp=False))
+    records = fit.members[0].estimator.score(own, samples.prior, at=locations(samples))
+    aucs, chances = [], np.full((3, len(records)), np.nan)
+    for joint, single in zip(both, alone, strict=True):
+        contrast, held = EvaluationSet.held_out(samples, joint.fold), samples.fold == joint.fold
+        aucs.append([contrast.metric("auc", score) for score in (joint.score, records, single.score)])
+        chances[:2, held] = logistic(joint.score[held]), logistic(single.score[held])
+        chances[2, held] = samples.presence[~held].mean()
+    scored = ~np.isnan(chances[0])
+    if not scored.any():
+        return SurveyGain()
+    found, chances = samples.presence[scored], chances[:, scored]
+    bins = np.array_split(np.argsort(chances[0]), int(np.clip(len(found) // _SITES_PER_BIN, 2, _MOST_BINS)))
+    calibration = np.array([(chances[0, rows].mean(), found[rows].sum(), len(rows)) for rows in bins])
+    scores = [*map(defined_mean, zip(*aucs, strict=True)), *np.square(chances - found).mean(axis=1).tolist()]
+    evidence = replace(SurveyGain(*scores), calibration=calibration)
+    # Records that go unused are these very surveys, so none of the sites was held out from their model.
+    return evidence if fit.uses_records else replace(evidence, records_auc=math.nan)

@@ -1,0 +1,180 @@
+"""A prediction in brief: a thinned copy of its cells, and its area above each threshold, in bounded memory."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from threading import Lock
+
+import numpy as np
+
+from ...core.arrays import Array
+from ...core.errors import SdmError
+from ...core.feedback import Feedback
+from ...core.threads import threaded
+from ...geo.grid import Window
+from ...predict.mapping import scan_scores
+from ...predict.novel import Novelty
+from ...predict.projection import Projection, Runs
+from ...predict.scoring import RUN
+from ...predict.threshold import cell_thresholds
+from ...rasters.areas import areas_km2
+from ...rasters.stack import complete
+
+MOST_KEPT = 2**19  # cells
+MOST_COUNTED = 2**22  # cells of a grid that a slow method predicts in full for a report alone
+_NOVELTY_CELLS = 2**18  # of a grid, that are checked for novel conditions
+_WORTH_A_WARNING = 0.01  # of the range; a drawn background always misses a few extreme cells
+
+
+@dataclass(frozen=True)
+class AreaCurve:
+    total: float  # km²
+    above: dict[str, float]  # km² at or above each rule's threshold
+    sampled: int = 0  # the number of cells that these were estimated from; 0 where every cell was counted
+    projected: AreaCurve | None = None  # beyond the area of the fit; the other fields then cover only that area
+
+    @classmethod
+    def of(cls, score: Array, area: Array, thresholds: Mapping[str, float], sampled: int = 0) -> AreaCurve:
+        above = {rule: float(area[score >= threshold].sum()) for rule, threshold in thresholds.items()}
+        return cls(float(area.sum()), above, sampled)
+
+    @property
+    def whole(self) -> AreaCurve:
+        """With the part that is projected."""
+        if (beyond := self.projected) is None:
+            return self
+        above = {rule: km2 + beyond.above[rule] for rule, km2 in self.above.items()}
+        return AreaCurve(self.total + beyond.total, above, self.sampled)
+
+    def split(self, score: Array, area: Array, thresholds: Mapping[str, float], beyond: Array) -> AreaCurve:
+        """Divide the areas into those inside and `beyond` the area of the fit, in the proportions of these cells."""
+        whole, outer = (AreaCurve.of(score[cells], area[cells], thresholds) for cells in (slice(None), beyond))
+        total = self.total * outer.total / whole.total
+        above = {rule: km2 * outer.above[rule] / (whole.above[rule] or 1) for rule, km2 in self.above.items()}
+        within = {rule: km2 - above[rule] for rule, km2 in self.above.items()}
+        return AreaCurve(self.total - total, within, self.sampled, AreaCurve(total, above, self.sampled))
+
+
+class Lattice:
+    """The valid cells in every `step`th row and column. The step doubles whenever they grow too many.
+
+    So a small study area on a large grid keeps its detail, and the result does not depend on the order of windows.
+    """
+
+    def __init__(self) -> None:
+        self.step = 1
+        self._parts: list[tuple[Array, Array]] = []
+        self._lock = Lock()
+
+    def add(self, window: Window, *layers: Array) -> None:
+        """Keep the lattice's cells of some (rows, columns) arrays. Any thread may call this."""
+        with self._lock:
+            row, column = -window.row % self.step, -window.column % self.step
+            values = np.array([layer[row :: self.step, column :: self.step] for layer in layers])
+            valid = complete(values)
+            cells = np.argwhere(valid) * self.step + (window.row + row, window.column + column)
+            self._parts.append((cells.astype(np.int32), values[:, valid]))
+            while sum(len(cells) for cells, _ in self._parts) > MOST_KEPT:
+                self.step *= 2
+                masks = [~(cells % self.step).any(axis=1) for cells, _ in self._parts]
+                self._parts = [(c[kept], v[:, kept]) for (c, v), kept in zip(self._parts, masks, strict=True)]
+
+    def gathered(self) -> tuple[Array, Array]:
+        """(n, 2) rows and columns, and (layers, n) values."""
+        parts = sorted((part for part in self._parts if len(part[0])), key=lambda part: tuple(part[0][0]))
+        if not parts:
+            raise SdmError("No cell has a value in all the rasters, so there is no map; check that they overlap.")
+        return np.concatenate([cells for cells, _ in parts]), np.concatenate([values for _, values in parts], axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class MapPreview:
+    cells: Array  # (n, 2) rows and columns, `step` apart
+    step: int
+    score: Array
+    prior: Array | None
+    ranges: AreaCurve
+
+
+class MapSummary:
+    """Collects an overview while a projection's map is written, which saves a second pass over the rasters."""
+
+    def __init__(self, projection: Projection) -> None:
+        model = projection.model
+        self.projection = projection
+        self.thresholds = cell_thresholds(model, projection.prior.state)
+        self._lattice, self._areas = Lattice(), dict[Window, Array]()
+        self._novelty, self._novel = Novelty(model), dict[Window, Array]()
+        projection.observer = self._observe
+
+    def overview(self, feedback: Feedback) -> MapPreview:
+        """If no map was written, this makes the pass: over every cell, unless that would take long."""
+        projection = self.projection
+        if not self._areas:
+            quick = projection.model.estimator.fit.parameter_count is not None  # a short formula
+            if not quick and projection.stack.grid.size > MOST_COUNTED:
+                return self._estimated(feedback)
+            for _ in scan_scores(projection, np.zeros_like, feedback):
+                pass
+            projection.extrapolation.report(feedback)
+        self._warn_of_novelty(feedback)
+        cells, (score, *priors) = self._lattice.gathered()
+        total, *above = map(math.fsum, zip(*self._areas.values(), strict=True))
+        ranges = AreaCurve(total, dict(zip(self.thresholds, above, strict=True)))
+        return MapPreview(cells, self._lattice.step, score, projection.prior.product(priors), ranges)
+
+    def _observe(self, window: Window, block: Array, runs: Runs) -> None:
+        score = np.full(window.shape, np.nan)
+        for where, found in runs:
+            score.ravel()[where] = found
+        masks = (score >= threshold for threshold in (-np.inf, *self.thresholds.values()))
+        self._areas[window] = areas_km2(self.projection.stack.grid, window, masks)
+        self._lattice.add(window, score, *block[len(self.projection.model.variables) :])
+        grid = self.projection.stack.grid
+        step = math.ceil(math.sqrt(grid.size / _NOVELTY_CELLS))
+        some = np.s_[..., -window.row % step :: step, -window.column % step :: step]
+        rows, columns = (np.arange(start, start + size) for start, size in zip(window[:2], window.shape, strict=True))
+        area = grid.areas(rows[some[1], None], columns[some[2]])
+        self._novel[window] = self._novel_km2(block[some], score[some], area)
+
+    def _novel_km2(self, values: Array, score: Array, area: Array) -> Array:
+        """Of these cells: the area of the range where conditions are novel, and its whole area."""
+        present = score >= next(iter(self.thresholds.values()))
+        area, runs = area[present], self.projection.runs(values[:, present], None) if present.any() else ()
+        return np.array([sum(area[where] @ self._novelty(rows) for where, rows, *_ in runs), area.sum()])
+
+    def _warn_of_novelty(self, feedback: Feedback) -> None:
+        novel, whole = map(math.fsum, zip(*self._novel.values(), strict=True))
+        if novel > _WORTH_A_WARNING * whole:
+            feedback.warn(
+                f"About {novel / whole:.0%} of the range has values, or combinations of them, that training never saw. "
+                "The map is a guess there; Map novel conditions shows where."
+            )
+
+    def _estimated(self, feedback: Feedback) -> MapPreview:
+        """Predict the lattice alone, and scale its areas up to the true area of all valid cells."""
+        projection, grid = self.projection, self.projection.stack.grid
+
+        def thin(window: Window, block: Array) -> float:
+            self._lattice.add(window, *block)
+            return areas_km2(grid, window, [complete(block)]).item()
+
+        total = sum(area for _, area in projection.stack.scan(thin, feedback.part(0, 0.5)))
+        cells, values = self._lattice.gathered()
+
+        def scored(part: Array) -> Array:
+            return projection.score_rows(values[:, part], projection.locate(grid, cells[part]), feedback)
+
+        parts = np.array_split(np.arange(len(cells)), 1 + len(cells) // RUN)
+        score = np.concatenate(list(threaded(scored, parts, feedback.part(0.5, 1))))
+        projection.extrapolation.report(feedback, "cells" if self._lattice.step == 1 else "sampled cells")
+        area = grid.areas(*cells.T)
+        self._novel[grid.whole] = self._novel_km2(values, score, area)
+        self._warn_of_novelty(feedback)
+        ranges = AreaCurve.of(
+            score, area * (total / area.sum()), self.thresholds, len(cells) * (self._lattice.step > 1)
+        )
+        prior = projection.prior.product(values[len(projection.model.variables) :])
+        return MapPreview(cells, self._lattice.step, score, prior, ranges)

@@ -1,0 +1,90 @@
+"""The evaluation tools' results as tables, for files and layers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import asdict
+
+import numpy as np
+import pandas as pd
+
+from ..model.metrics import METRICS
+from .comparison import Comparison
+from .curves import Curve
+from .importance import Importance, Jackknife
+from .performance import DetailedScores
+
+
+def score_rows(evaluation: DetailedScores) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            "data": each.label,
+            "presences": each.presences,
+            "others": each.others,
+            **asdict(each.scores),
+            "training_auc": each.training_auc,
+            "tss_at_training_threshold": each.tss_at_threshold,
+            "omission_minimum_presence": each.omission("minimum-presence"),
+            "omission_tenth_percentile": each.omission("tenth-percentile"),
+            "omission_range": each.range_omission,
+        }
+        for each in evaluation.outcomes
+    )
+
+
+def threshold_rows(evaluation: DetailedScores) -> pd.DataFrame:
+    columns = ["data", "rule", "threshold", "true_positives", "false_negatives", "false_positives", "true_negatives"]
+    rows = [
+        (each.label, rule, *asdict(cut).values(), cut.tss)
+        for each in evaluation.outcomes
+        for rule, cut in each.cuts.items()
+    ]
+    return pd.DataFrame(rows, columns=[*columns, "omission", "fractional_area", "p_value", "tss"])
+
+
+def importance_rows(importance: Importance) -> pd.DataFrame:
+    table = pd.DataFrame({"variable": importance.names, "importance": importance.mean, "sd": importance.sd})
+    return table.iloc[importance.order].reset_index(drop=True)
+
+
+def jackknife_rows(jackknife: Jackknife, optimistic: bool) -> pd.DataFrame:
+    table = pd.DataFrame({"variable": jackknife.names})
+    fits = {"without": jackknife.without, "alone": jackknife.alone, "all": [jackknife.complete] * len(table)}
+    for i, data in enumerate(("training", "optimistic_validation" if optimistic else "validation")):
+        for kind, performances in fits.items():
+            table[f"{data}_{jackknife.metric}_{kind}"] = [performance[i] for performance in performances]
+    return table
+
+
+def curve_rows(curves: Sequence[Curve]) -> pd.DataFrame:
+    parts = []
+    for curve in curves:
+        categorical = curve.variable.categorical
+        columns = {
+            "variable": curve.variable.name,
+            "value": np.nan if categorical else curve.values,
+            "class": curve.labels if categorical else "",
+        }
+        for name, response in (("marginal", curve.marginal), ("alone", curve.alone)):
+            columns |= {name: response.suitability, f"{name}_low": response.low, f"{name}_high": response.high}
+        parts.append(pd.DataFrame(columns | {"contradictory": int(curve.contradictory)}))
+    return pd.concat(parts, ignore_index=True)
+
+
+def comparison_rows(comparison: Comparison) -> pd.DataFrame:
+    """A row for each model and level of the experiment."""
+    level_name = {"learning-curve": "training_records", "noise-variables": "noise_variables"}.get(comparison.experiment)
+    summaries = {metric: comparison.summary(metric) for metric in METRICS}
+    rows = []
+    for i, (label, model) in enumerate(comparison.models.items()):
+        for k, level in enumerate(comparison.levels):
+            row: dict[str, object] = {"model": label, "method": model.method_id}
+            if level_name:
+                row[level_name] = level
+            for metric, (mean, sd) in summaries.items():
+                row |= {metric: mean[i, k], f"{metric}_sd": sd[i, k]}
+            failed = int(comparison.failed[i, k].sum())
+            rows.append(
+                row | {"folds": len(comparison.folds), "failed_fits": failed, "optimistic": int(model.optimistic)}
+            )
+    return pd.DataFrame(rows)

@@ -1,1 +1,0 @@
-"""A finished model's performance, importance and response curves."""

@@ -1,1 +1,0 @@
-"""A made-up island with a species whose true distribution is known."""

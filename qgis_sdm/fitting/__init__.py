@@ -1,0 +1,1 @@
+"""From a fit's inputs to its samples and its model."""

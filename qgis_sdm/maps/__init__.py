@@ -1,1 +1,0 @@
-"""What is derived from maps: ranges, change, novelty and overlap."""

@@ -1,0 +1,215 @@
+"""A folder of present and future climate for an area, all on one grid."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ...core.arrays import Array
+from ...core.errors import SdmError, Unwritable
+from ...core.feedback import Feedback
+from ...core.sources import PolygonSource
+from ...geo.borders import territories
+from ...geo.crs import WGS84, spatial_reference
+from ...geo.libgdal import gdal, ogr
+from ...rasters.names import is_temperature
+from ...rasters.regions import memory_store
+from ...rasters.scenario_names import Identity
+from ...rasters.writer import close_written
+from .area import Box, box_around
+from .catalogue import CELLS_PER_DEGREE, SOURCES, Remote, chosen_futures, variable_numbers
+from .services import Credit, Service, Services
+from .windows import read_box
+
+USUAL_CELLS, MAX_CELLS = 2_000_000, 100_000_000
+
+_NODATA = -9999
+_ORIGIN = "SDM_CLIMATE"  # a tag of our files
+_COAST_DEGREES = 0.025  # the borders are generalised, so this much of the sea counts as land
+_BORDERS_GAP = 0.11  # the borders stop nearly this many degrees short of the date line
+_CEILING = 6553.5  # the most millimetres that some of CHELSA's files can hold
+
+
+@dataclass(frozen=True)
+class ClimateRequest:
+    """The parameters of sdm:getclimate. There are futures if any of the last three is given."""
+
+    source: str = "chelsa"
+    area: PolygonSource | None = None
+    variables: tuple[str, ...] = ()
+    resolution: str = "auto"
+    climate_models: tuple[str, ...] = ()
+    pathways: tuple[str, ...] = ()
+    periods: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Climate:
+    present: dict[str, Path]  # a file for each variable, such as "bio1"
+    futures: dict[Identity, Path]  # a file for each future, with a band for each variable
+    resolution: str
+    credit: Credit
+
+
+def get_climate(
+    request: ClimateRequest, folder: Path, services: Services, feedback: Feedback, destination: Path | None = None
+) -> Climate:
+    """Write `present/`, `future/` and `credits.txt` in a staged folder, to join the files of `destination`."""
+    source, box, numbers = SOURCES[request.source], box_around(request.area), variable_numbers(request.variables)
+    service, resolution = services[source.name], resolution_for(request.resolution, box)
+    per_degree = CELLS_PER_DEGREE[resolution]
+    futures = chosen_futures(source, service, request.climate_models, request.pathways, request.periods, feedback)
+    land = _land(services.world_map, box, per_degree) if source.has_sea else None
+    feedback.note(f"{source.credit.source}, in cells of {resolution} (about {111.2 / per_degree:.0f} km).")
+    climate = Climate(
+        {f"bio{number}": folder / "present" / f"bio{number}.tif" for number in numbers},
+        {at: folder / "future" / source.future_name.format(resolution=resolution, **at._asdict()) for at in futures},
+        resolution,
+        source.credit,
+    )
+    dates: dict[Identity | None, dict[Path, list[int]]] = {
+        None: {path: [number] for path, number in zip(climate.present.values(), numbers, strict=True)}
+    }
+    dates |= {future: {path: numbers} for future, path in climate.futures.items()}
+    origin = f"{source.name} at {resolution}, {box.west}° to {box.east}° east and {box.south}° to {box.north}° north"
+    if destination:
+        _refuse_mixture(destination, {path.relative_to(folder) for files in dates.values() for path in files}, origin)
+    for done, (future, files) in enumerate(dates.items()):
+        feedback.info(f"Getting {future.label if future else 'the present'} ({done + 1} of {len(dates)}).")
+        told = feedback.part(done / len(dates), (done + 1) / len(dates))
+        _write(files, service, source.files(numbers, resolution, future), box, per_degree, land, origin, told)
+    (folder / "credits.txt").write_text(source.credit.text + "\n", encoding="utf-8")
+    return climate
+
+
+def resolution_for(asked: str, box: Box) -> str:
+    cells = {name: box.width * box.height * count**2 for name, count in CELLS_PER_DEGREE.items()}
+    if asked == "auto":
+        return next((name for name, count in cells.items() if count <= USUAL_CELLS), "10m")
+    if cells[asked] > MAX_CELLS:
+        raise SdmError(
+            f"At {asked} the area has {cells[asked]:,} cells, and the limit is {MAX_CELLS:,}; choose a smaller AREA or "
+            "a coarser RESOLUTION."
+        )
+    return asked
+
+
+def _refuse_mixture(destination: Path, replaced: set[Path], origin: str) -> None:
+    """Beside one source's present, another's future would show their difference as climate change."""
+    for path in (*destination.glob("present/*.tif"), *destination.glob("future/*.tif")):
+        if path.relative_to(destination) not in replaced:
+            other = None
+            with suppress(RuntimeError):
+                other = gdal.Open(str(path)).GetMetadataItem(_ORIGIN)
+            if other != origin:
+                raise SdmError(
+                    f"'{destination}' already holds other climate ({path.name}, from {other or 'an unknown source'}), "
+                    "which must not be mixed with this; choose another folder."
+                )
+
+
+def _write(
+    files: Mapping[Path, Sequence[int]],
+    service: Service,
+    remotes: Sequence[Remote],
+    box: Box,
+    per_degree: int,
+    land: Array | None,
+    origin: str,
+    feedback: Feedback,
+) -> None:
+    """One date's files, each with these variables as its bands."""
+    parts = [(remote, part) for remote in remotes for half in box.halves() if (part := half.overlap(remote.covers))]
+    rasters, bands, filled = [], {}, set()
+    try:
+        for path, numbers in files.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            rasters.append(_blank("GTiff", str(path), box, per_degree, len(numbers), gdal.GDT_Float32))
+            rasters[-1].SetMetadataItem(_ORIGIN, origin)
+            for position, number in enumerate(numbers, 1):
+                bands[number] = rasters[-1].GetRasterBand(position)
+                bands[number].SetDescription(f"bio{number}")
+                bands[number].SetNoDataValue(_NODATA)
+        for done, (remote, part) in enumerate(parts):
+            told = feedback.part(done / len(parts), (done + 1) / len(parts))
+            for piece, layers in read_box(service, remote, part, per_degree, told):
+                row, column = (box.north - piece.north) * per_degree, (piece.west - box.west) % 360 * per_degree
+                for number, values in zip(remote.bands, layers, strict=True):
+                    if land is not None:
+                        values[~land[row : row + len(values), column : column + values.shape[1]]] = np.nan
+                    if np.isfinite(values).any():
+                        filled.add(number)
+                        values = _in_usual_units(values, f"bio{number}", remote, feedback)
+                    bands[number].WriteArray(np.nan_to_num(values, nan=_NODATA), column, row)
+        for raster in rasters:
+            raster.FlushCache()
+            close_written(raster)
+    except RuntimeError as error:
+        raise Unwritable("The climate", error) from error
+    finally:  # a traceback would keep the files open
+        for raster in rasters:
+            with suppress(RuntimeError):
+                close_written(raster)
+        raster = None
+        empty = bands.keys() - filled
+        bands.clear()
+        rasters.clear()
+    if empty:
+        raise SdmError(
+            f"{service.name} has no bio{min(empty)} in the area. It covers only land: check AREA and its CRS."
+        )
+
+
+def _in_usual_units(values: Array, name: str, remote: Remote, feedback: Feedback) -> Array:
+    """Copies of one product differ in their offsets, and a future must have the units of the present."""
+    low, high = np.nanmin(values), np.nanmax(values)
+    if name == "bio12" and math.isclose(high, _CEILING):
+        feedback.warn(f"The source's bio12 stops at {_CEILING:,} mm, so the wettest places are wetter than it says.")
+    if is_temperature(name) and max(-low, high) > 100:
+        if low < 173 or high > 343:
+            raise SdmError(
+                f"{remote.member or Path(remote.path).name} gives {name} from {low:g} to {high:g}, which are no "
+                "temperatures: that copy has lost its scale. Choose another SOURCE."
+            )
+        return values - 273.15
+    return values
+
+
+def _land(world_map: str | None, box: Box, per_degree: int) -> Array:
+    """The cells that touch land or come near to it."""
+    from scipy.ndimage import maximum_filter
+
+    if not world_map or not Path(world_map).is_file():
+        raise SdmError(
+            "CHELSA has values for the sea, and QGIS's world map (world_map.gpkg), which shows where that is, was not "
+            "found. Install QGIS's data files, or choose the SOURCE worldclim."
+        )
+    store = memory_store()
+    layer = store.CreateLayer("land", spatial_reference(WGS84))
+    for _, _, shape in territories(world_map, box=box):
+        feature = ogr.Feature(layer.GetLayerDefn())
+        feature.SetGeometry(shape)
+        layer.CreateFeature(feature)
+    halves = []
+    for half in box.halves():
+        raster = _blank("MEM", "", half, per_degree, 1, gdal.GDT_Byte)
+        gdal.RasterizeLayer(raster, [1], layer, burn_values=[1], options=["ALL_TOUCHED=TRUE"])
+        halves.append(raster.ReadAsArray() > 0)
+    land = np.hstack(halves)
+    gap = np.abs((box.west + (np.arange(land.shape[1]) + 0.5) / per_degree) % 360 - 180) < _BORDERS_GAP
+    land[:, gap] = land[:, gap].any(axis=1, keepdims=True)
+    return maximum_filter(land, 1 + 2 * round(_COAST_DEGREES * per_degree))
+
+
+def _blank(driver: str, path: str, box: Box, per_degree: int, bands: int, kind: int) -> gdal.Dataset:
+    options = ["TILED=YES", "COMPRESS=DEFLATE", "ZLEVEL=1", "INTERLEAVE=BAND", "BIGTIFF=IF_SAFER"] if path else []
+    size = box.width * per_degree, box.height * per_degree
+    raster = gdal.GetDriverByName(driver).Create(path, *size, bands, kind, options)
+    raster.SetGeoTransform((box.west, 1 / per_degree, 0, box.north, 0, -1 / per_degree))
+    raster.SetSpatialRef(spatial_reference(WGS84))
+    return raster

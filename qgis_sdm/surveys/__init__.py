@@ -1,1 +1,0 @@
-"""Surveyed sites added to a model of records."""
