@@ -1,7 +1,7 @@
 """The slowest jobs on an ordinary study: 2,000 records, and 19 predictors of 3.6M cells. Whole runs, in CPU seconds.
 
-With --against, or SDM_AGAINST, each job is also run by that other checkout, such as the last release. Patterns choose the
-rows whose names hold any of them: `ordinary.py map study$`. All rows take half an hour, and longer with a release.
+With --against, or SDM_AGAINST, each job is also run by that other checkout, such as the last release. Patterns choose
+the rows: `ordinary.py map study$`. All rows take half an hour, and longer with a release.
 """
 
 import argparse
