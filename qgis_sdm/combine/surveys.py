@@ -149,8 +149,8 @@ def with_surveys(
 
 
 def _has_surveys(estimator: Estimator) -> bool:
-    """Itself, or in any member of an ensemble."""
-    return isinstance(estimator.fit, Surveyed) or any(_has_surveys(member.estimator) for member in estimator.members)
+    """Whether surveys were added to the estimator, or to any member of it."""
+    return bool(estimator.survey_fit) or any(_has_surveys(member.estimator) for member in estimator.members)
 
 
 def own_correction(surveys: SurveyedSites, shared: Shared | None, seed: int, feedback: Feedback) -> Shared:

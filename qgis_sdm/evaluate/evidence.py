@@ -11,8 +11,6 @@ from ..core.arrays import Array
 from ..core.feedback import Feedback
 from ..methods.learners.cases import logistic
 from ..model.model import Model
-from ..model.place import locations
-from ..model.surveyed import Surveyed
 from ..model.validation import EvaluationSet, defined_mean, fit_folds
 
 _MOST_BINS, _SITES_PER_BIN = 10, 20
@@ -55,14 +53,12 @@ class SurveyGain:
 
 def weigh_evidence(model: Model, feedback: Feedback) -> SurveyGain:
     """All NaN unless the model has surveys and was validated."""
-    fit, samples = model.estimator.fit, model.samples
-    if not isinstance(fit, Surveyed) or samples is None or not samples.folds:
+    fit, samples = model.estimator.survey_fit, model.samples
+    if fit is None or samples is None or not samples.folds:
         return SurveyGain()
     both = model.fold_fits(feedback.part(0, 0.3))
-    method = replace(fit, uses_records=False).method
-    alone = fit_folds(samples, method, {}, model.seed, feedback.quiet(), [each.fold for each in both])
-    own = fit.matching(fit.domain.select(samples.values, clamp=False))
-    records = fit.members[0].estimator.score(own, samples.prior, at=locations(samples))
+    alone = fit_folds(samples, fit.without_records(), {}, model.seed, feedback.quiet(), [each.fold for each in both])
+    records = fit.records_score(samples)
     aucs, chances = [], np.full((3, len(records)), np.nan)
     for joint, single in zip(both, alone, strict=True):
         contrast, held = EvaluationSet.held_out(samples, joint.fold), samples.fold == joint.fold

@@ -130,7 +130,7 @@ def _open_ends(samples: Samples, model: Model) -> Array:
     Had the response stayed level from the outer tenth of the records on, how many more should lie beyond the last?
     """
     ends = np.full((2, len(model.variables)), np.inf) * [[-1], [1]]
-    estimator = model.estimator.members[0].estimator if model.records else model.estimator
+    estimator = model.estimator.of_records if model.records else model.estimator
     others, records = np.flatnonzero(~samples.presence), samples.values[samples.presence]
     weights = samples.background_weights(others)
     scale = estimator.scale(None)

@@ -112,6 +112,11 @@ class Model:
         return tuple(variable.name for variable in self.variables)
 
     @property
+    def has_surveys(self) -> bool:
+        """Whether surveys were added to it, so that its samples are surveyed sites."""
+        return self.estimator.survey_fit is not None
+
+    @property
     def optimistic(self) -> bool:
         return any(step.chose_on_folds for step in self.history)
 

@@ -14,7 +14,6 @@ from ..core.samples import Samples
 from ..geo.locations import Locations
 from .model import Model
 from .scales import Scaling, calibrate
-from .surveyed import Surveyed
 from .training import Estimator, train
 from .validation import FoldFit
 
@@ -38,8 +37,8 @@ class StandardError:
         self._share = 1.0  # of the refits' variance, that fits as large as the model would have
         self._calibrated: Scaling | None = None
         self._posterior = None
-        if model.samples is not None and isinstance(model.estimator.fit, Surveyed):
-            self._posterior = model.estimator.fit.standard_error(model.samples)
+        if model.samples is not None and model.estimator.survey_fit:
+            self._posterior = model.estimator.survey_fit.standard_error(model.samples)
         elif model.samples is not None:
             samples, self._fits = model.resampled(feedback)
             if len(self._fits) < 2:

@@ -29,7 +29,7 @@ from .basis import RUN, Basis, inverse_root
 from .ensemble import Ensemble
 from .place import locations
 from .scales import Scaling
-from .training import Composite, Domain, Estimator, Member
+from .training import Domain, Estimator, Member, SurveyFit
 
 SLOPE_SD = 0.5  # of b's prior
 USUAL_LOG_ODDS = -1.0  # the prior mean of a; that of b is 1
@@ -43,7 +43,7 @@ CITATION = (
 
 @stored("surveyed")
 @dataclass(frozen=True, eq=False)
-class Surveyed(Composite):
+class Surveyed(SurveyFit):
     """Its score is the log odds but for s, which its estimator holds. Refits keep the records model as it is."""
 
     members: tuple[Member, ...]  # the records model alone
@@ -84,8 +84,14 @@ class Surveyed(Composite):
 
     @property
     def slope(self) -> float:
-        """b: how far the surveys bear the records model out."""
         return float(1 + SLOPE_SD * self._mode[0]) * self.uses_records
+
+    def records_score(self, surveys: Samples) -> Array:
+        own = self.matching(self.domain.select(surveys.values, clamp=False))
+        return self.members[0].estimator.score(own, surveys.prior, at=locations(surveys))
+
+    def without_records(self) -> Method:
+        return replace(self, uses_records=False).method
 
     def log_rate(self, own: Array, prior: Array | None, at: Locations | None) -> Array:
         """f, from the (n, p) values of the records model's own variables."""
@@ -95,12 +101,12 @@ class Surveyed(Composite):
         score = records.estimator.score(own, prior, self.clamp, at).astype(float)
         return np.logaddexp(np.minimum(score - scaling.log_normaliser + scaling.entropy, 20), _LEAST_LOG_RATE)
 
-    def standard_error(self, samples: Samples) -> Callable[[Array, Array | None, Locations | None, Array], Array]:
-        """By Laplace's approximation: a function of the model's (n, p) values, the prior, the locations and the score.
+    def standard_error(self, surveys: Samples) -> Callable[[Array, Array | None, Locations | None, Array], Array]:
+        """The posterior error of suitability, by Laplace's approximation.
 
         It is a quarter of the width, as a probability, of ± 2 standard errors in log odds.
         """
-        offset, features = self._with_records(*self._design(samples, slice(None)))
+        offset, features = self._with_records(*self._design(surveys, slice(None)))
         chance = logistic(offset + matmul(features, self._mode.astype(np.float32)))
         scaled = features * np.sqrt(chance * (1 - chance))[:, None]
         root = inverse_root(matmul(scaled.T, scaled) + np.eye(len(self._mode)))

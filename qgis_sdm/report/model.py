@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from ..core.ledger import Ledger
 from ..evaluate.review.review import ReportData
 from ..model.model import Model
-from ..model.surveyed import SURVEYS, Surveyed
+from ..model.surveyed import SURVEYS
 from ..model.verdict import UNPROVEN
 from .commands import Script, command_blocks
 from .evidence import evidence_blocks, place_figures
@@ -75,9 +75,7 @@ def unscored_page(name: str, ledger: Ledger) -> Page:
 def _map(review: ReportData) -> list[Block]:
     if review.maps is None:
         return ["There is no map: no rasters were given, and the model's rows have no coordinates."]
-    figures = map_figures(
-        review.maps, review.model.partition.scheme not in UNBLOCKED, isinstance(review.model.estimator.fit, Surveyed)
-    )
+    figures = map_figures(review.maps, review.model.partition.scheme not in UNBLOCKED, review.model.has_surveys)
     return [*figures, *place_figures(review.maps.frame, review.place)]
 
 

@@ -20,8 +20,7 @@ from ..methods.base import Method
 from ..methods.maxent.terms import MaxentFit
 from ..methods.settings import Settings
 from ..model.file import HOLDS_LOCATIONS
-from ..model.surveyed import Surveyed
-from ..model.training import Estimator, Member
+from ..model.training import Estimator, Member, SurveyFit
 from .page import Block, Bullets, Heading, Table
 from .preparation import dropped_text, place_tests, preparation, study_area
 from .scores import others_name
@@ -134,7 +133,7 @@ def _data(review: ReportData) -> list[str]:
     rows = model.training_rows
     records, contrast = int((rows & samples.presence).sum()), _contrast(samples, rows)
     evidence = f"{records:,} occurrence records and {contrast}"
-    if isinstance(fit := model.estimator.fit, Surveyed):
+    if fit := model.estimator.survey_fit:
         evidence = f"{len(rows):,} surveyed sites, where it was found at {records:,}"
         if fit.uses_records:
             evidence = f"{f'{count.used:,} occurrence records' if count else 'an imported model'} and {evidence}"
@@ -207,7 +206,7 @@ def _fitting(review: ReportData) -> list[str]:
     sentences += [f"We {step.summary[0].lower()}{step.summary[1:]}" for step in model.history if step.table]
     if any(step.chose_on_folds and step.algorithm != "ensemble" for step in model.history):
         sentences.append("Such choices were made on fixed folds (Vignali et al. 2020).")
-    if isinstance(fit := model.estimator.fit, Surveyed):
+    if fit := model.estimator.survey_fit:
         return [*sentences, *_surveys(fit, model.estimator.place is not None)]
     sentences += [_SPATIAL] * bool(model.estimator.surfaces)
     if len(members := model.estimator.members) > 1:
@@ -215,7 +214,7 @@ def _fitting(review: ReportData) -> list[str]:
     return [*sentences, f"Suitability, from 0 to 1, is {_TRANSFORMS[model.estimator.scaling.transform]}."]
 
 
-def _surveys(fit: Surveyed, placed: bool) -> list[str]:
+def _surveys(fit: SurveyFit, placed: bool) -> list[str]:
     records, processes = fit.members[0], f"a Gaussian process on the predictors{' and one on location' * placed}"
     if not fit.uses_records:
         return [

@@ -11,7 +11,6 @@ from ..evaluate.findings import cautions, failed_range, summary
 from ..evaluate.performance import OPTIMISM, flattered
 from ..evaluate.review.review import ReportData
 from ..evaluate.sureness import km2
-from ..model.surveyed import Surveyed
 from ..model.verdict import UNPROVEN, Verdict, uncorrected_effort
 from .page import Block, Caution, Facts
 from .scores import headline
@@ -26,7 +25,7 @@ def verdict_blocks(review: ReportData, with_area: bool = True) -> list[Block]:
     facts = [
         (
             show(int(samples.presence.sum())),
-            "surveys with the species" if isinstance(review.model.estimator.fit, Surveyed) else "records used",
+            "surveys with the species" if review.model.has_surveys else "records used",
         ),
         *headline(best, _graded_auc(review.verdict)),
         *(_range_facts(review) if with_area else []),

@@ -19,7 +19,6 @@ from ...geo.locations import Locations
 from ...model.model import Model
 from ...model.place import Surface
 from ...model.scales import Scaling
-from ...model.surveyed import Surveyed
 from ...model.training import Estimator
 from ...offsets.rates import open_offsets, product_at
 from ...predict.threshold import cell_thresholds
@@ -169,9 +168,8 @@ def background_maps(model: Model) -> tuple[ModelMaps | None, AreaCurve | None]:
 
 def place_maps(estimator: Estimator, maps: ModelMaps, show_records: bool) -> dict[str, Array]:
     """The log₂ of the effect of place that came from the 'records', and from the 'surveys', where there is one."""
-    surveyed, grid = isinstance(estimator.fit, Surveyed), maps.frame.grid
-    from_records = (estimator.members[0].estimator if surveyed else estimator).surfaces
-    surfaces = {"records": next(iter(from_records), None), "surveys": estimator.place if surveyed else None}
+    grid, from_records = maps.frame.grid, estimator.of_records.surfaces
+    surfaces = {"records": next(iter(from_records), None), "surveys": estimator.place if estimator.survey_fit else None}
     land = ~np.isnan(maps.suitability)
     # A lone record makes a spot, so the picture is in coarse blocks unless the records may be shown.
     block = 1 if show_records else _block(land, _PLACE_BLOCKS)
