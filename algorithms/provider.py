@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from qgis.core import QgsProcessingProvider
+from qgis.core import QgsApplication, QgsProcessingProvider
 from qgis.PyQt.QtGui import QIcon
 
 from ..qgis_sdm.core.version import VERSION
+from ..qgis_sdm.geo.borders import set_qgis_folder
 from ..qgis_sdm.methods import METHODS
 from ..qgis_sdm.rasters.formats import FORMATS
 from .chains.chains import bundled_chains
@@ -115,6 +116,7 @@ class Provider(QgsProcessingProvider):
         return vector_formats()
 
     def loadAlgorithms(self) -> None:
+        set_qgis_folder(QgsApplication.pkgDataPath())
         for method in METHODS.values():
             self.addAlgorithm(FitAlgorithm(method))
         for algorithm in ALGORITHMS:

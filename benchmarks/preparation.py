@@ -1,7 +1,6 @@
 """Reading a GBIF download, thinning, study areas, and the memory of background and correlation. `--small` is quick."""
 
 import csv
-import os
 import sys
 import tempfile
 from functools import partial
@@ -12,6 +11,7 @@ from harness import DATA, landscape, sdm, table, timed
 
 from qgis_sdm.core.feedback import Feedback
 from qgis_sdm.core.sources import PointSource
+from qgis_sdm.geo.borders import borders_file
 from qgis_sdm.prepare.limits import Limits
 from qgis_sdm.prepare.records import import_occurrences, thin_by_distance
 from qgis_sdm.prepare.studyarea import study_area
@@ -19,7 +19,6 @@ from qgis_sdm.prepare.studyarea import study_area
 SMALL = "--small" in sys.argv
 ROWS = 100_000 if SMALL else 1_000_000
 RASTERS = (4, 1800, 2000) if SMALL else (13, 5400, 6000)
-WORLD_MAP = f"{sys.prefix}/share/qgis/resources/data/world_map.gpkg"
 # West, south, east and north. The corners of each box lie at sea or over a border.
 COUNTRIES = {"US": (-123, 32, -76, 49), "BR": (-60, -23, -39, -2), "FR": (-1, 43, 7, 50), "AU": (115, -34, 152, -17)}
 
@@ -90,9 +89,9 @@ def reading():
                 rows.to_csv(file, sep="\t", index=False, header=not start, quoting=csv.QUOTE_NONE)
         draft.replace(path)
     baseline = timed(lambda: pd.read_csv(path, sep="\t", quoting=csv.QUOTE_NONE))
-    source = PointSource("gbif", str(path), world_map=WORLD_MAP)
-    if not os.path.isfile(WORLD_MAP):
-        sys.exit(f"{WORLD_MAP} is missing, so the cleaning cannot be timed.")
+    source = PointSource("gbif", str(path))
+    if not borders_file():
+        sys.exit("QGIS's world map is missing, so the cleaning cannot be timed.")
     ours = timed(lambda: import_occurrences(source, Limits(5000, 1950), Feedback()))
     header = ["GBIF rows", "MB", "pandas reads (s)", "we read and clean (s)", "ratio (target: 4)"]
     table(header, [[f"{ROWS:,}", path.stat().st_size / 1e6, baseline, ours, ours / baseline]])

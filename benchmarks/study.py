@@ -22,9 +22,9 @@ from qgis_sdm.core.errors import SdmError
 from qgis_sdm.core.feedback import Feedback
 from qgis_sdm.core.running import running
 from qgis_sdm.core.sources import Footprint, PointSource, Predictors, RasterSource
+from qgis_sdm.fitting.data import FitData
 from qgis_sdm.fitting.fit import fit_species
 from qgis_sdm.fitting.options import Options
-from qgis_sdm.fitting.study import Study
 from qgis_sdm.geo.crs import WGS84
 from qgis_sdm.methods.mahalanobis import MAHALANOBIS
 from qgis_sdm.prepare.example import write_example
@@ -106,7 +106,7 @@ def virtual(land, seed, folder):
     }
     errors = {}
     for name, options in variants.items():
-        model, _ = fit_species(Study(options, Feedback()), Feedback())
+        model, _ = fit_species(FitData(options, Feedback()), Feedback())
         score = model.estimator.score(land.values[:, [rasters.index(each) for each in options.predictors.rasters]])
         mapped = np.isfinite(region_stack(options.study_area, grid, Feedback()).sample(land.cells, Feedback())).all(1)
         errors[name] = made.error(np.exp(score - score.max()) * mapped)

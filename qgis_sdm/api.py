@@ -25,10 +25,11 @@ from .core.running import running
 from .core.sources import Predictors, RasterSource
 from .core.staging import Staging
 from .evaluate.findings import log_verdict
+from .fitting.data import FitData
 from .fitting.fit import fit_species
 from .fitting.given import POINT_OPTIONS, FilePath, Paths, Table, described, table_source
 from .fitting.options import Options
-from .fitting.study import Study
+from .geo.borders import borders_from
 from .model.file import HOLDS_LOCATIONS, load_model, save_model
 from .model.model import Model
 from .predict.mapping import predict_map
@@ -39,13 +40,16 @@ from .report.manyspecies import write_run_report
 from .tables.points import read_points
 
 
-def fit(occurrences: Table, **options: Any) -> Model:
+def fit(occurrences: Table, *, world_map: FilePath | None = None, **options: Any) -> Model:
     """Fit and validate a model of one species.
 
     Parameters
     ----------
     occurrences : path, DataFrame or array
         The records. An array's columns are the `fields`, or with rasters x and y.
+    world_map : path, optional
+        QGIS's ``resources/data/world_map.gpkg``, to check the records against the countries that they name. It is
+        found by itself where QGIS was installed by conda or by Linux.
     **options
         The predictors, the method and all else: see `Options`.
 
@@ -62,8 +66,8 @@ def fit(occurrences: Table, **options: Any) -> Model:
     >>> model.assessment.validation.auc > 0.7
     True
     """
-    with _running() as feedback:
-        model, _ = fit_species(Study(described(Options, occurrences=occurrences, **options), feedback), feedback)
+    with _running() as feedback, borders_from(world_map):
+        model, _ = fit_species(FitData(described(Options, occurrences=occurrences, **options), feedback), feedback)
         log_verdict(model.verdict, feedback)
         return model
 
@@ -117,6 +121,7 @@ def fit_many(
     clamp: bool = True,
     scheduler: str | None = None,
     rasters_changed: bool = False,
+    world_map: FilePath | None = None,
     **options: Any,
 ) -> pd.DataFrame:
     """Fit, validate and map every species into a folder, resuming what is there.
@@ -139,6 +144,8 @@ def fit_many(
         The address of a Dask scheduler, to work on a cluster.
     rasters_changed : bool
         Refit a folder whose predictors were changed on purpose.
+    world_map : path, optional
+        As in `fit`.
     **options
         See `Options`.
 
@@ -159,7 +166,7 @@ def fit_many(
     surveyed = None if surveys is None else table_source(surveys, "surveys", (), **reading)
     reporter = write_run_report if find_spec("jinja2") else None  # an extra, which tables alone do not need
     job = Job(inputs, None, species_field, scale, prevalence, clamp, surveyed)
-    with _running() as feedback:
+    with _running() as feedback, borders_from(world_map):
         return model_many(job, output_folder, feedback, source, scheduler, None, rasters_changed, reporter).summary
 
 

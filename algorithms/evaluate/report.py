@@ -12,7 +12,6 @@ from ..framework import common
 from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
 from ..framework.reports import report_outputs, report_wanted, write_report
-from ..layers.inputs import world_map
 
 if TYPE_CHECKING:
     from ...qgis_sdm.evaluate.review.overview import MapSummary
@@ -76,5 +75,5 @@ def write_model_report(run: Run, model: Model, summary: MapSummary | None, feedb
     if not model.can_be_scored:  # such as a fit to records alone, which must not fail for its report
         write_report(run, lambda: unscored_page(model.name, model.ledger.with_messages(feedback)))
         return
-    found = review(model, feedback, summary, run.get("BIAS", ()), run["SHOW_RECORDS"], world_map())
+    found = review(model, feedback, summary, run.get("BIAS", ()), run["SHOW_RECORDS"])
     write_report(run, lambda: model_page(found, {"QGIS": Qgis.version(), **library_versions()}))

@@ -60,9 +60,9 @@ class FitAlgorithm(Algorithm):
     def execute(self, run: Run) -> dict[str, Any]:
         from ...qgis_sdm.core.history import Step
         from ...qgis_sdm.evaluate.review.overview import MapSummary
+        from ...qgis_sdm.fitting.data import FitData
         from ...qgis_sdm.fitting.fit import fit_species, sample_table
         from ...qgis_sdm.fitting.options import Options
-        from ...qgis_sdm.fitting.study import Study
         from ...qgis_sdm.model.file import HOLDS_LOCATIONS
         from ...qgis_sdm.model.scales import check_prevalence
         from ...qgis_sdm.predict.mapping import predict_map
@@ -72,19 +72,19 @@ class FitAlgorithm(Algorithm):
         feedback, outputs, scale, prevalence = run.feedback, run.outputs, run["SCALE"], run.get("PREVALENCE")
         settings = {setting.name: run[setting.name] for setting in self.method.settings}
         check_prevalence(scale, prevalence)
-        study = Study(run.read(Options, method=self.method.id, settings=settings), feedback.part(0, 0.25))
-        model, data = fit_species(study, feedback.part(0.25, 0.5), Step(self.key, "", run.recorded()))
+        fit_data = FitData(run.read(Options, method=self.method.id, settings=settings), feedback.part(0, 0.25))
+        model, data = fit_species(fit_data, feedback.part(0.25, 0.5), Step(self.key, "", run.recorded()))
         results = score_results(model, feedback)
         outputs.model(model)
         feedback.info(HOLDS_LOCATIONS)
         if outputs.wanted("OUTPUT_SAMPLES"):
-            outputs.layer("OUTPUT_SAMPLES", f"{model.name}: samples", *sample_table(data), study.occurrences.crs)
+            outputs.layer("OUTPUT_SAMPLES", f"{model.name}: samples", *sample_table(data), fit_data.occurrences.crs)
         mapping, reporting, summary = outputs.wanted("OUTPUT"), report_wanted(run), None
         mapped = 1 if not reporting else 0.8 if mapping else 0.5
-        if study.inputs.fields and mapping:
+        if fit_data.inputs.fields and mapping:
             feedback.warn("There is no map, as the predictors are columns; use Predict to map the model on rasters.")
-        elif not study.inputs.fields and (mapping or reporting):
-            projection = Projection.of_fit(model, study, run["CLAMP"])
+        elif not fit_data.inputs.fields and (mapping or reporting):
+            projection = Projection.of_fit(model, fit_data, run["CLAMP"])
             summary = MapSummary(projection) if reporting else None
             if path := map_destination(run, model):
                 predict_map(projection, path, scale, prevalence, feedback.part(0.5, mapped))

@@ -11,7 +11,6 @@ from qgis.PyQt.QtNetwork import QNetworkReply, QNetworkRequest
 
 from ...qgis_sdm.prepare.download.services import ADDRESSES, Services, variable
 from ...qgis_sdm.prepare.download.transport import TICK, Broken, Fault, Head, Transfer
-from ..layers.inputs import world_map
 
 _CACHE = "SDM_CACHE"
 _ERRORS = QNetworkReply.NetworkError
@@ -43,7 +42,7 @@ def services() -> Services:
         return str(QgsSettings().value(f"Processing/Configuration/{name}") or "")
 
     addresses = {name: setting(variable(name)) for name in ADDRESSES}
-    return Services(addresses, setting(_CACHE) or _usual_cache(), qgis_transport, world_map())
+    return Services(addresses, setting(_CACHE) or _usual_cache(), qgis_transport)
 
 
 def _usual_cache() -> str:

@@ -17,7 +17,7 @@ from ...qgis_sdm.rasters.files import files_of
 from ...qgis_sdm.rasters.names import split_list
 from ..layers.destinations import Destinations
 from ..layers.features import point_source, polygon_source
-from ..layers.inputs import Vector, world_map
+from ..layers.inputs import Vector
 from ..layers.models import note_model
 from ..layers.openfiles import OpenFiles
 from .provenance import Provenance
@@ -100,7 +100,7 @@ class Run:
         jobs = (name for name in self._arguments if name.endswith(("_FIELD", "FIELDS")) and name != "PRESENCE_FIELD")
         source = replace(source, used_fields=tuple(field for name in jobs for field in self.names(name)))
         doubtful = self.get("KEEP_DOUBTFUL", False)
-        return replace(source, presence_field=self["PRESENCE_FIELD"], keep_doubtful=doubtful, world_map=world_map())
+        return replace(source, presence_field=self["PRESENCE_FIELD"], keep_doubtful=doubtful)
 
     def optional_points(self, name: str) -> PointSource | None:
         return self.points(name) if self.get(name) else None

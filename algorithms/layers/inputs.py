@@ -12,7 +12,6 @@ from typing import Any
 
 from qgis.core import (
     Qgis,
-    QgsApplication,
     QgsCoordinateReferenceSystem,
     QgsMapLayer,
     QgsProcessingContext,
@@ -186,8 +185,3 @@ def _is_table(path: str) -> bool:
 
 def is_temporary(path: str, context: QgsProcessingContext) -> bool:
     return Path(QgsProcessingUtils.tempFolder(context)) in Path(path).parents
-
-
-def world_map() -> str:
-    """QGIS's file of countries and provinces. Some Linux packages lack it."""
-    return os.path.join(QgsApplication.pkgDataPath(), "resources", "data", "world_map.gpkg")

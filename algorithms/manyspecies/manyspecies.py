@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +14,6 @@ from ..framework import common
 from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
 from ..framework.reports import report_outputs, write_figures
-from ..layers.inputs import world_map
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -117,12 +115,11 @@ class ManySpecies(Algorithm):
         }
         job = run.read(Job, inputs=run.read(Options, settings=settings), step=Step(self.key, "", recorded))
         folder, sites = run.outputs.final("OUTPUT_FOLDER") or "", run.optional_points("SITES")
-        reporter = partial(write_run_report, world_map=world_map())
         outcome = model_many(
-            job, folder, run.feedback, sites, run["SCHEDULER"], _style, run["RASTERS_CHANGED"], reporter
+            job, folder, run.feedback, sites, run["SCHEDULER"], _style, run["RASTERS_CHANGED"], write_run_report
         )
         if run.outputs.wanted("OUTPUT_FIGURES"):
-            write_figures(run, run_page(outcome.overview, world_map()))
+            write_figures(run, run_page(outcome.overview))
         if run["LOAD_LAYERS"]:
             _load_maps(run, Path(folder), outcome.summary)
         run.feedback.info(HOLDS_LOCATIONS)

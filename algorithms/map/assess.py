@@ -8,7 +8,6 @@ from ..framework import common
 from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
 from ..framework.reports import report_outputs, write_report
-from ..layers.inputs import world_map
 from ..prepare.records import pool_species
 
 if TYPE_CHECKING:
@@ -77,7 +76,7 @@ class Assess(Algorithm):
         run.feedback.info(NO_CATEGORY)
         if run.outputs.wanted("OUTPUT_POLYGONS"):
             _write_polygons(run, result)
-        write_report(run, lambda: assessment_page(result, run["SHOW_RECORDS"], world_map()))
+        write_report(run, lambda: assessment_page(result, run["SHOW_RECORDS"]))
         names = ("EOO_KM2", "AOO_KM2", "RANGE_KM2", "HABITAT_KM2", "PROTECTED_KM2", "PROTECTED_PERCENT")
         return {name: getattr(result, name.lower()) for name in names}
 

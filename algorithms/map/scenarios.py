@@ -9,7 +9,6 @@ from ...qgis_sdm.model.thresholds import RULES
 from ..framework import common, reports
 from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
-from ..layers.inputs import world_map
 
 if TYPE_CHECKING:
     from ...qgis_sdm.batch.scenarios.job import ScenarioJob
@@ -144,7 +143,7 @@ def page_of(outlook: ScenarioResults) -> Page:
     from ...qgis_sdm.geo.borders import border_lines
     from ...qgis_sdm.report.scenarios import scenarios_page
 
-    return scenarios_page(outlook, MapFrame(outlook.grid, border_lines(world_map(), outlook.grid)))
+    return scenarios_page(outlook, MapFrame(outlook.grid, border_lines(outlook.grid)))
 
 
 def load_maps(run: Run, outlook: ScenarioResults) -> None:

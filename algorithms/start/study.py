@@ -138,7 +138,6 @@ class WholeStudy(Algorithm):
         from ...qgis_sdm.study.report import study_page
         from ...qgis_sdm.study.run import run_study
         from ..framework.network import services
-        from ..layers.inputs import world_map
         from .folder import contents, write_folder
 
         require("The report", "matplotlib", "jinja2")
@@ -150,7 +149,6 @@ class WholeStudy(Algorithm):
             surveys=surveys and replace(surveys, x_field=None, y_field=None, presence_field=None),
             scenario_files=run.read(ScenarioFiles),
             protected_areas=protected_areas(run),
-            world_map=world_map(),
         )
         given, folder = run.recorded(), run.outputs.folder("OUTPUT_FOLDER", contents(plan))
         work = Work(plan, dict(given), folder, run.outputs.results["OUTPUT_FOLDER"])

@@ -34,6 +34,7 @@ from ..core.storing import decode, encode, stored
 from ..core.threads import on_this_thread, single_threaded_blas
 from ..core.version import VERSION
 from ..fitting.options import Options
+from ..geo.borders import borders_file, borders_from
 from .access import why_unusable
 from .species.job import Job, LoadedJob
 from .species.work import BATCH, TaskResult, run_tasks
@@ -41,6 +42,7 @@ from .workers import POLL_SECONDS, ByName, Workers, workers_at
 
 _ACCESS = ByName("qgis_sdm.batch.access:why_unusable")
 _WORKERS_DIED = "Several workers died while they had this species, perhaps for want of memory."
+_BORDERS = "borders.gpkg"
 _preparing = Lock()
 
 for _described in (Job, Options, PointSource, PolygonSource, Predictors, RasterSource):
@@ -87,6 +89,8 @@ class Cluster:
     def share(self, inputs: Iterable[str], scratch: Path) -> None:
         """Refuse paths that a worker cannot use. Each batch checks them again, as workers may join later."""
         shutil.copymode(scratch.parent.parent, scratch)  # the workers may run as another user
+        if borders := borders_file():  # with other borders, or none, workers would leave out other records
+            shutil.copyfile(borders, scratch / _BORDERS)
         self._inputs = [path for path in inputs if os.path.exists(path)]
         for worker, cause in self._workers.ask_each(_ACCESS, self._inputs, str(scratch)).items():
             if cause:
@@ -165,7 +169,7 @@ def run_batch(version: str, inputs: Sequence[str], folder: str, task_file: str, 
         return cause
     scratch = Path(folder)
     try:
-        with on_this_thread(), single_threaded_blas():
+        with on_this_thread(), single_threaded_blas(), borders_from(scratch / _BORDERS):
             with _preparing:
                 loaded = _loaded(scratch, work)
             own = scratch / uuid.uuid4().hex

@@ -29,7 +29,6 @@ class PointSource:
     presence_field: str | None = None  # None: found from names and values; "none": every row is a record
     keep_doubtful: bool = False  # keep the rows that their source flags, or whose place looks wrong
     used_fields: tuple[str, ...] = ()  # the columns that the user has given another job, such as FOLD_FIELD
-    world_map: str | None = None  # the path of QGIS's borders, to check places against
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from ..core.feedback import Feedback
 from ..core.ledger import RecordCount
 from ..core.samples import Samples
 from ..core.sources import PointSource, RasterSource
-from ..fitting.study import read_further_points
+from ..fitting.data import read_further_points
 from ..model.folds import rows_identify_sites
 from ..model.model import Model
 from ..model.validation import EvaluationSet

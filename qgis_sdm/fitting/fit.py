@@ -1,4 +1,4 @@
-"""The main job: from a study's inputs to a validated model, its map and its table of samples."""
+"""The main job: from a fit's inputs to a validated model, its map and its table of samples."""
 
 from __future__ import annotations
 
@@ -19,13 +19,13 @@ from ..model.model import Model, fit_model
 from ..offsets.saturation import allow_for_saturation
 from ..tables.frames import joined
 from ..tables.points import pooled_name
+from .data import FitData, SpeciesData
 from .options import Options
 from .own_maps import refuse_own_maps
-from .study import SpeciesData, Study
 
 
 def fit_species(
-    study: Study,
+    fit_data: FitData,
     feedback: Feedback,
     step: Step | None = None,
     rows: Array | None = None,
@@ -33,9 +33,9 @@ def fit_species(
     borrowed: Borrowed | None = None,
 ) -> tuple[Model, SpeciesData]:
     """Fit the occurrences with these row numbers; or all of them, as one species. `step` is the run that asks."""
-    options, data = study.inputs, study.prepare(feedback, rows)
+    options, data = fit_data.inputs, fit_data.prepare(feedback, rows)
     method = method_named(options.method)
-    refuse_own_maps(study.environment.bands, data.samples, feedback)
+    refuse_own_maps(fit_data.environment.bands, data.samples, feedback)
     for line in data.ledger.lines():
         feedback.info(line)
     asked = Partition("none") if options.records_alone else options.partition
@@ -49,7 +49,7 @@ def fit_species(
         options.seed,
         feedback,
         borrowed,
-        name=_name(study, rows, name or options.species_name, feedback),
+        name=_name(fit_data, rows, name or options.species_name, feedback),
         partition=made,
         priors=data.priors,
         ledger=data.ledger,
@@ -94,8 +94,8 @@ def sample_table(data: SpeciesData) -> tuple[pd.DataFrame, Array]:
     return joined(pd.DataFrame(values), own), xy
 
 
-def _name(study: Study, rows: Array | None, given: str | None, feedback: Feedback) -> str:
+def _name(fit_data: FitData, rows: Array | None, given: str | None, feedback: Feedback) -> str:
     """The model's name. The species column is read even if one is given, to warn if it holds several species."""
-    points = study.occurrences.points
-    found = study.occurrences.name if points is None or rows is not None else pooled_name(points, feedback)
+    points = fit_data.occurrences.points
+    found = fit_data.occurrences.name if points is None or rows is not None else pooled_name(points, feedback)
     return (given or "").strip() or found

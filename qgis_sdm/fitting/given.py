@@ -25,7 +25,7 @@ Renaming = str | Sequence[str] | Mapping[str, str]  # as NAMES is typed, a name 
 Inputs = TypeVar("Inputs")
 
 # They apply to every table.
-POINT_OPTIONS = ("x_field", "y_field", "points_crs", "presence_field", "keep_doubtful", "world_map")
+POINT_OPTIONS = ("x_field", "y_field", "points_crs", "presence_field", "keep_doubtful")
 
 
 def described(kind: type[Inputs], **given: Any) -> Inputs:
@@ -74,11 +74,9 @@ def table_source(
     points_crs: str | None = None,
     presence_field: str | None = None,
     keep_doubtful: bool = False,
-    world_map: FilePath | None = None,
 ) -> PointSource:
     """An array's columns are the `names`; or without any, x and y. A GeoDataFrame's points are its coordinates."""
     source = PointSource(name, crs=points_crs, presence_field=presence_field, keep_doubtful=keep_doubtful)
-    source = replace(source, world_map=os.path.abspath(world_map) if world_map else None)
     if isinstance(table, str | os.PathLike):
         return replace(source, name=Path(table).name, path=os.path.abspath(table), x_field=x_field, y_field=y_field)
     if isinstance(table, pd.DataFrame) and hasattr(type(table), "geometry"):

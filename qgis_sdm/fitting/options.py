@@ -29,8 +29,6 @@ class Options:
         The column that tells presences from absences, or "none". Found from names and values if left out.
     keep_doubtful : bool
         Keep the rows that their source flags, or whose place looks wrong.
-    world_map : path, optional
-        QGIS's ``resources/data/world_map.gpkg``, to check the records against the countries that they name.
     predictors : rasters
         The first sets the grid, and the others are aligned to it.
     names : str, list or dict, optional

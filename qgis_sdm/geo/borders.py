@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 import numpy as np
 
@@ -21,11 +24,35 @@ _DETAIL = 800  # vertices closer than this fraction of a map are merged
 _CUT = 179.89, 89.89  # the file cuts its polygons at this longitude and latitude, where there is no coast
 
 
-def territories(
-    path: str | None, layer: str = COUNTRIES, box: Box = (-180, -90, 180, 90)
-) -> Iterator[tuple[str, str, ogr.Geometry]]:
+_qgis_folders = [f"{sys.prefix}/share/qgis", f"{sys.prefix}/Library", "/usr/share/qgis"]  # conda's, and Linux's
+_chosen: ContextVar[str | None] = ContextVar("borders", default=None)
+
+
+def set_qgis_folder(folder: str) -> None:
+    """Say where the running QGIS keeps its data. Until then, the usual places of an installed one are tried."""
+    _qgis_folders[:] = [folder]
+
+
+@contextmanager
+def borders_from(path: str | os.PathLike[str] | None) -> Iterator[None]:
+    """Use this file instead of QGIS's, on this thread and within the block. If it is missing there are no borders."""
+    token = _chosen.set(os.path.abspath(path) if path else None)
+    try:
+        yield
+    finally:
+        _chosen.reset(token)
+
+
+def borders_file() -> str | None:
+    """The path of the borders, or None if there is no such file, as in some Linux packages of QGIS."""
+    installed = [os.path.join(folder, "resources", "data", "world_map.gpkg") for folder in _qgis_folders]
+    chosen = _chosen.get()
+    return next(filter(os.path.isfile, [chosen] if chosen else installed), None)
+
+
+def territories(layer: str = COUNTRIES, box: Box = (-180, -90, 180, 90)) -> Iterator[tuple[str, str, ogr.Geometry]]:
     """The ISO code of the country, the name and the WGS 84 polygons of each unit in a box. None without the file."""
-    if not path or not os.path.isfile(path):
+    if not (path := borders_file()):
         return
     source, seen = ogr.Open(path), set()
     units, (west, south, east, north) = source.GetLayerByName(layer), box
@@ -37,10 +64,10 @@ def territories(
                 yield unit.GetField("iso_a2"), unit.GetField("name"), unit.GetGeometryRef().Clone()
 
 
-def border_lines(path: str | None, grid: Grid) -> Array:
+def border_lines(grid: Grid) -> Array:
     """(n, 2) vertices of the coasts and national borders in and near a grid, in its CRS. NaN separates the lines."""
     box, rings = _box_around(grid), []
-    for _, _, polygons in territories(path, COUNTRIES, box) if box else ():
+    for _, _, polygons in territories(COUNTRIES, box) if box else ():
         polygons.Segmentize(_STEP)
         rings += [np.array([*ring.GetPoints(), (np.nan, np.nan)]) for polygon in polygons for ring in polygon]
     if not box or not rings:

@@ -87,7 +87,7 @@ class Countries:
     def centres(self, layer: str, box: Box) -> Array:
         """The (n, 2) centroids of the large units in a box. Gazetteers give that of the whole, or of the mainland."""
         found = []
-        for _, _, shape in territories(self._path, layer, box):
+        for _, _, shape in territories(layer, box):
             mainland = max(shape, key=ogr.Geometry.GetArea) if shape.GetGeometryName() == "MULTIPOLYGON" else shape
             centre = mainland.Centroid().GetPoint_2D()
             if mainland.GetArea() * 111.2**2 * np.cos(np.radians(centre[1])) >= _LARGE_KM2:

@@ -12,9 +12,9 @@ from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.sources import Predictors, RasterSource, Region
+from ..fitting.data import FitData
 from ..fitting.environment import RasterEnvironment
 from ..fitting.own_maps import records_metadata
-from ..fitting.study import Study
 from ..geo.grid import Grid, Window
 from ..model.classes import Coder
 from ..model.model import Model
@@ -86,9 +86,9 @@ class Projection(Prediction):
         return projection
 
     @classmethod
-    def of_fit(cls, model: Model, study: Study, clamp: bool) -> Projection:
+    def of_fit(cls, model: Model, fit_data: FitData, clamp: bool) -> Projection:
         """On the rasters that the model was fitted to."""
-        environment, cells = study.environment, None if model.samples is None else model.samples.cell
+        environment, cells = fit_data.environment, None if model.samples is None else model.samples.cell
         if not isinstance(environment, RasterEnvironment) or cells is None:
             raise SdmError("With FIELDS there are no rasters to map; map the model with Predict.")
         offsets = [offset for offset in environment.offsets if offset.role == "prior"]

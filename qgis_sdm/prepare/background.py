@@ -10,8 +10,8 @@ from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.ledger import RecordCount
 from ..core.sources import PointSource, Predictors, Region
+from ..fitting.data import read_further_points
 from ..fitting.effort import USUAL_CELLS, by_effort
-from ..fitting.study import read_further_points
 from ..rasters.buffers import buffer_stack
 from ..rasters.predictors import open_predictors
 from ..rasters.regions import region_stack

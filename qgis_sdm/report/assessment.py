@@ -32,13 +32,13 @@ NO_CATEGORY = (
 _MARGIN = 0.06  # of a map's longer side
 
 
-def assessment_page(result: RangeAssessment, show_records: bool = False, world_map: str | None = None) -> Page:
-    blocks = assessment_blocks(result, show_records, world_map)
+def assessment_page(result: RangeAssessment, show_records: bool = False) -> Page:
+    blocks = assessment_blocks(result, show_records)
     return Page(result.name, [Section("", blocks)], "Range size and protection, for a Red List assessment")
 
 
-def assessment_blocks(result: RangeAssessment, show_records: bool = False, world_map: str | None = None) -> list[Block]:
-    """A section for any report. `world_map` has the borders."""
+def assessment_blocks(result: RangeAssessment, show_records: bool = False) -> list[Block]:
+    """A section for any report."""
     measures = [
         ("B1, extent of occurrence", result.eoo_km2, result.most_km2[0], EXTENT_THRESHOLDS),
         ("B2, area of occupancy", result.aoo_km2, result.most_km2[1], OCCUPANCY_THRESHOLDS),
@@ -55,7 +55,7 @@ def assessment_blocks(result: RangeAssessment, show_records: bool = False, world
         NO_CATEGORY,
         *map(Caution, result.cautions),
         Table(header, rows, "The areas beside the thresholds."),
-        *(_map(result, show_records, world_map) or [Figure("thresholds", caption, panels, 2, 0.45)]),
+        *(_map(result, show_records) or [Figure("thresholds", caption, panels, 2, 0.45)]),
         Bullets([*_remarks(result), *result.notes]),
     ]
 
@@ -128,7 +128,7 @@ def _scale(ax: Axes, title: str, km2: float, most: float, limits: Sequence[int])
     ax.set_ylim(-0.6, 0.6)
 
 
-def _map(result: RangeAssessment, show_records: bool, world_map: str | None) -> list[Figure]:
+def _map(result: RangeAssessment, show_records: bool) -> list[Figure]:
     """The hull's corners are records, so it is drawn only with them."""
     overlay = result.overlay
     if not (show_records or (overlay and result.range_km2)):
@@ -138,7 +138,7 @@ def _map(result: RangeAssessment, show_records: bool, world_map: str | None) -> 
     pad = round(_MARGIN * max(picture.shape))
     left, top, picture = grid.left - pad * grid.dx, grid.top + pad * grid.dy, np.pad(picture, pad)
     grid = Grid(left, top, grid.dx, grid.dy, len(picture), picture.shape[1], grid.crs)
-    frame, has_habitat = MapFrame(grid, border_lines(world_map, grid)), result.habitat_km2 is not None
+    frame, has_habitat = MapFrame(grid, border_lines(grid)), result.habitat_km2 is not None
     classes = [(picture & IN_RANGE > 0, _within(result).capitalize(), "#c9c3dd")] if overlay else []
     if has_habitat:
         classes.append((picture & IN_HABITAT > 0, "Habitat", "#7b68b5"))

@@ -39,21 +39,21 @@ _COLUMNS = {
 }
 
 
-def write_run_report(overview: RunOverview, path: Path, world_map: str | None = None) -> None:
+def write_run_report(overview: RunOverview, path: Path) -> None:
     """Nobody asks for this report, so a run must not fail for the lack of Matplotlib."""
     try:
         figures = bool(load_style())
     except SdmError:
         figures = False
-    write_page(run_page(overview, world_map), path, figures=figures)
+    write_page(run_page(overview), path, figures=figures)
 
 
-def run_page(overview: RunOverview, world_map: str | None = None) -> Page:
+def run_page(overview: RunOverview) -> Page:
     summary = overview.summary
     made, failed = summary[summary["status"] == "ok"], summary[summary["status"] != "ok"]
     sections = {
         "Summary": _summary(made, len(failed), overview.uncorrected),
-        "Richness": _richness(overview, world_map),
+        "Richness": _richness(overview),
     }
     sections["Species"] = [*_charts(made), _species_table(made)] if len(made) else []
     if len(failed):
@@ -85,8 +85,8 @@ def _summary(made: pd.DataFrame, failed: int, uncorrected: bool) -> list[Block]:
     return blocks
 
 
-def _richness(overview: RunOverview, world_map: str | None) -> list[Block]:
-    if not (found := overview.richness_map(world_map)):
+def _richness(overview: RunOverview) -> list[Block]:
+    if not (found := overview.richness_map()):
         return []
     frame, values = found
     limits = (0, float(np.nanmax(values)) or 1)

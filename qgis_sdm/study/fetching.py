@@ -146,4 +146,4 @@ def _saved(work: Work, parameter: str, table: pd.DataFrame) -> PointSource:
     (path := work.folder / name).parent.mkdir(exist_ok=True)
     write_table(table, path)
     work.parameters[parameter] = work.saved(name)
-    return PointSource(path.name, str(path), keep_doubtful=work.plan.keep_doubtful, world_map=work.plan.world_map)
+    return PointSource(path.name, str(path), keep_doubtful=work.plan.keep_doubtful)

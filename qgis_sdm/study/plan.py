@@ -46,7 +46,6 @@ class Plan:
     species_name: str | None = None
     keep_doubtful: bool = False
     pool_species: bool = False
-    world_map: str | None = None
     seed: int = 0
 
     @property

@@ -71,7 +71,7 @@ def study_page(
         ]
     if findings.assessment:
         basis = "These are all the valid records, also those that the model left out as outliers or for lack of values."
-        blocks_of = assessment_blocks(findings.assessment, review.shows_records, findings.work.plan.world_map)
+        blocks_of = assessment_blocks(findings.assessment, review.shows_records)
         sections["Protection" if findings.work.plan.protected_areas else "Extent and occupancy"] = [*blocks_of, basis]
     commands = command_blocks(script, folders)
     if findings.work.credits:

@@ -21,9 +21,9 @@ from ..core.sources import PointSource, PolygonSource, RasterSource
 from ..evaluate.review.overview import MapSummary
 from ..evaluate.review.review import ReportData, review
 from ..evaluate.sureness import area_sentence, scope
+from ..fitting.data import FitData
 from ..fitting.fit import fit_species
 from ..fitting.options import Options
-from ..fitting.study import Study
 from ..geo.grid import Grid
 from ..model.alternatives import Alternatives
 from ..model.file import save_model
@@ -82,7 +82,7 @@ def run_study(
     predict_with_uncertainty(projection, folder / SUITABILITY, folder / UNCERTAINTY, "suitability", None, mapping)
     suitability, cutting = RasterSource(str(folder / SUITABILITY)), feedback.part(0.65, 0.67)
     threshold, km2 = threshold_map(suitability, model, DEFAULT_RULE, None, folder / RANGE, cutting)
-    found = review(model, feedback.part(0.67, 0.8), summary, (), show_records, plan.world_map)
+    found = review(model, feedback.part(0.67, 0.8), summary, (), show_records)
     steps = {UNCERTAINTY: work.step("predict", _MAPPING), RANGE: work.step("threshold", "")}
     alternatives = Alternatives.of(model, DEFAULT_RULE, False, feedback.part(0.8, 0.82))
     area, by_method, outlook = Interval(km2), {}, None
@@ -162,7 +162,7 @@ def study_model(work: Work, services: Services, feedback: Feedback) -> Model:
         work.parameters["SPATIAL"] = True
     names = f"OCCURRENCES {READING} {_MAPPING} BACKGROUND BACKGROUND_SIZE SPATIAL SPECIES_NAME SEED"
     step = work.step(plan.method, names)
-    model, _ = fit_species(Study(options, feedback.part(0.72, 0.76)), feedback.part(0.76, 0.95), step)
+    model, _ = fit_species(FitData(options, feedback.part(0.72, 0.76)), feedback.part(0.76, 0.95), step)
     if plan.surveys is None:
         return model
     inputs = ProjectionInputs(plan.predictors, expert_map=plan.expert_map, study_area=plan.study_area)

@@ -5,7 +5,6 @@ Each test asks for more than a coincidence, since a true record at the edge of a
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -17,7 +16,7 @@ from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.reasons import Reason
 from ..core.wording import first_few
-from ..geo.borders import COUNTRIES, PROVINCES
+from ..geo.borders import COUNTRIES, PROVINCES, borders_file
 from ..geo.countries import NO_STATE, Countries, countries_in
 from ..geo.crs import in_wgs84, is_geographic
 from ..geo.distances import chord, in_space
@@ -48,7 +47,7 @@ _SLIPS = {  # each with the matrix that undoes it
 
 
 def misplaced(
-    name: str, table: pd.DataFrame, xy: Array, crs: str, world_map: str | None, feedback: Feedback
+    name: str, table: pd.DataFrame, xy: Array, crs: str, feedback: Feedback
 ) -> Iterator[tuple[Array, Reason]]:
     """The numbers of the rows whose place looks wrong, for each reason. `xy` is NaN in rows to pass over."""
     lonlat = in_wgs84(xy, crs)
@@ -65,8 +64,8 @@ def misplaced(
         return new, why
 
     unchecked = np.ones(len(rows), bool)
-    if world_map and os.path.isfile(world_map):
-        countries, taxa = countries_in(world_map), species_in(table).numbers()[rows]
+    if borders := borders_file():
+        countries, taxa = countries_in(borders), species_in(table).numbers()[rows]
         stated = _stated(name, table, rows, countries, feedback)
         outside, slip = _outside(lonlat, stated, taxa, zero, countries)
         if _rows_are_to_blame(name, outside, slip, (stated != NO_STATE).sum(), feedback):

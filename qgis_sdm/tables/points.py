@@ -160,7 +160,7 @@ def read_points(
             _ask_if_planted(points, source.used_fields)
         _drop_flagged(points, known.FLAGS if any_basis else known.BASIS_FLAGS + known.FLAGS, feedback)
         if check_places or country_columns(points.table):
-            _drop_misplaced(points, source.world_map, feedback)
+            _drop_misplaced(points, feedback)
     exact = is_named(source.x_field, known.TRUE_COORDINATES_NAME)
     obscured_m = None if exact else obscuring(points.table, points.name, points.decimal, feedback)
     return replace(points, obscured_m=obscured_m, keep_doubtful=source.keep_doubtful)
@@ -372,13 +372,13 @@ def _drop_flagged(points: Points, flags: tuple[known.Flag, ...], feedback: Feedb
     say(f"{points.name}: rows that their source flags were left out {listed}")
 
 
-def _drop_misplaced(points: Points, world_map: str | None, feedback: Feedback) -> None:
+def _drop_misplaced(points: Points, feedback: Feedback) -> None:
     if points.crs is None and not fits_degrees(points.x, points.y):
         feedback.note(f"{points.name}: the places were not checked for errors, as their CRS is not known.")
         return
     xy, dropped = np.column_stack([points.x, points.y]), []
     xy[points.reason != ""] = np.nan
-    for rows, why in misplaced(points.name, points.table, xy, points.crs or WGS84, world_map, feedback):
+    for rows, why in misplaced(points.name, points.table, xy, points.crs or WGS84, feedback):
         points.reason[rows] = why
         dropped += rows.tolist()
     if dropped:

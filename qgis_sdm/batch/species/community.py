@@ -12,10 +12,10 @@ from .job import LoadedJob
 
 def borrow(loaded: LoadedJob, feedback: Feedback) -> dict[str, Borrowed | None]:
     """Fit the shared model, and return the part of each species that has usable records."""
-    share, study = loaded.job.method.share, loaded.study
+    share, fit_data = loaded.job.method.share, loaded.fit_data
     if share is None:
         return {}
-    pooled = study.prepare(feedback.quiet()).samples
+    pooled = fit_data.prepare(feedback.quiet()).samples
     coders = [Coder(variable) if variable.categorical else None for variable in pooled.variables]
     records = {}
     for name in loaded.species:
@@ -27,5 +27,7 @@ def borrow(loaded: LoadedJob, feedback: Feedback) -> dict[str, Borrowed | None]:
         feedback.check()
     others = np.flatnonzero(~pooled.presence)
     weights = pooled.offset(others) * (1 if pooled.drawn is None else pooled.drawn.area[others])
-    community = Community(pooled.variables, list(records.values()), pooled.values[others], weights, study.inputs.seed)
+    community = Community(
+        pooled.variables, list(records.values()), pooled.values[others], weights, fit_data.inputs.seed
+    )
     return dict(zip(records, share(community, feedback), strict=True))

@@ -4,11 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import json
-import os
-import shutil
 from copy import copy
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,8 +16,8 @@ from ...core.history import Step
 from ...core.sources import PointSource
 from ...core.storing import encode
 from ...core.version import VERSION
+from ...fitting.data import FitData
 from ...fitting.options import Options
-from ...fitting.study import Study
 from ...geo.grid import Window
 from ...methods import method_named
 from ...methods.base import Method
@@ -28,7 +25,6 @@ from ...model.model import Model
 from ...predict.projection import Projection
 from ...rasters.buffers import buffer_stack
 from ...rasters.sites import DUPLICATE, Sites
-from ...tables.misplaced import country_columns
 from .species import absence_rows, species_rows
 from .surveys import SpeciesSurveys
 
@@ -60,19 +56,23 @@ class LoadedJob:
     def __init__(self, job: Job, feedback: Feedback) -> None:
         self.job = job
         inputs = job.inputs
-        self.study = study = Study(inputs, feedback.part(0, 0.6), many_species=True, species_field=job.species_field)
+        self.fit_data = fit_data = FitData(
+            inputs, feedback.part(0, 0.6), many_species=True, species_field=job.species_field
+        )
         self.warnings = list(feedback.warnings)  # those about other species' names belong in no model
-        records, others = study.occurrences.points, study.others.points
+        records, others = fit_data.occurrences.points, fit_data.others.points
         self.species = species_rows(records, job.species_field, feedback) if records else {}
         self._absence_rows = (
             absence_rows(others, job.species_field, self.species, feedback) if inputs.absences and others else None
         )
         self.surveys = None
         if job.surveys is not None:
-            self.surveys = SpeciesSurveys(job.surveys, study, self.species, job.species_field, feedback.part(0.6, 0.6))
+            self.surveys = SpeciesSurveys(
+                job.surveys, fit_data, self.species, job.species_field, feedback.part(0.6, 0.6)
+            )
             self.warnings = list(feedback.warnings)
         self._notes = list(feedback.notes)
-        environment = study.environment
+        environment = fit_data.environment
         self.stack = environment.mapped
         rasters = self._rasters(feedback.part(0.6, 1))
         self.fit_key = digest(
@@ -80,8 +80,8 @@ class LoadedJob:
             [inputs.keep_duplicates, inputs.add_occurrences, inputs.absences is None, inputs.expert_share],
             [(band.name, band.categorical, sorted(band.class_names.items())) for band in environment.bands],
             [(offset.role, offset.origin, offset.tags and offset.tags.metadata()) for offset in environment.offsets],
-            [inputs.added_weight, environment.expert_levels, study.inflation or environment.cell_count],
-            None if self._absence_rows else _content(study, study.others),
+            [inputs.added_weight, environment.expert_levels, fit_data.inflation or environment.cell_count],
+            None if self._absence_rows else _content(fit_data, fit_data.others),
             *["spatial"] * inputs.spatial,
             *([self.surveys.content] if self.surveys else []),
             # Each species then draws its own background, from cells that the shared one may have missed.
@@ -93,30 +93,30 @@ class LoadedJob:
 
     def _records_key(self, rows: Array, name: str, feedback: Feedback) -> str:
         feedback.check()
-        records = _content(self.study, self.study.occurrences.take(rows))
+        records = _content(self.fit_data, self.fit_data.occurrences.take(rows))
         if self._absence_rows is None:
             return digest(name, records)
-        own = self.study_of(name)
+        own = self.fit_data_of(name)
         return digest(name, records, _content(own, own.others))
 
-    def study_of(self, name: str) -> Study:
+    def fit_data_of(self, name: str) -> FitData:
         """With the species' own absences, where they name their species."""
         if self._absence_rows is None:
-            return self.study
-        study, others = copy(self.study), self.study.others.take(self._absence_rows(name))
+            return self.fit_data
+        fit_data, others = copy(self.fit_data), self.fit_data.others.take(self._absence_rows(name))
         # The row that came first in a cell may have been another species'.
         others = replace(others, reason=np.where(others.reason == DUPLICATE, "", others.reason))
-        study.others = others if self.job.inputs.keep_duplicates else others.one_per_cell()
-        return study
+        fit_data.others = others if self.job.inputs.keep_duplicates else others.one_per_cell()
+        return fit_data
 
     def records(self, name: str) -> Sites:
         """A species' rows, with the reason for each that a fit would drop."""
-        sites = self.study.occurrences.take(self.species[name])
+        sites = self.fit_data.occurrences.take(self.species[name])
         return sites if self.job.inputs.keep_duplicates else sites.one_per_cell()
 
     def projection(self, model: Model) -> Projection:
         """The model's projection without its samples, so that a batch of maps does not hold many backgrounds."""
-        whole = Projection.of_fit(model, self.study, self.job.clamp)
+        whole = Projection.of_fit(model, self.fit_data, self.job.clamp)
         if km := self.job.inputs.buffer_km:
             whole.stack += buffer_stack(self.records(model.name), km, whole.stack.grid)
         return whole.without_samples()
@@ -129,15 +129,6 @@ class LoadedJob:
         projection.stack.layers[-1].fill(window, [block[-1]])
         return block
 
-    def share_borders(self, folder: Path) -> None:
-        """A cluster's workers have no QGIS, and need its borders to leave out the same records."""
-        for role in ("occurrences", "background", "absences"):
-            points = (self.study.occurrences if role == "occurrences" else self.study.others).points
-            source = getattr(self.job.inputs, role)
-            if source and os.path.isfile(source.world_map or "") and points and country_columns(points.table):
-                shared = replace(source, world_map=str(shutil.copyfile(source.world_map, folder / "world_map.gpkg")))
-                self.job = replace(self.job, inputs=replace(self.job.inputs, **{role: shared}))
-
     def species_feedback(self, feedback: Feedback) -> Feedback:
         """A silent feedback for one species. It starts with the shared inputs' messages, for the model's ledger."""
         return replace(feedback.quiet(), notes=list(self._notes), warnings=list(self.warnings))
@@ -149,9 +140,9 @@ class LoadedJob:
         return self.stack.grid.geotransform, self.stack.grid.whole, blocks
 
 
-def _content(study: Study, sites: Sites) -> Any:
+def _content(fit_data: FitData, sites: Sites) -> Any:
     """What a fit takes from the sites. The CRS is left out, as a cluster's workers may word it differently."""
-    folds = study.fold_labels(sites) if study.inputs.fold_field else None
+    folds = fit_data.fold_labels(sites) if fit_data.inputs.fold_field else None
     return sites.columns, sites.reason, sites.xy, sites.cell, folds
 
 

@@ -24,7 +24,7 @@ class RunOverview:
     meaning: str = ""  # of its values
     uncorrected: bool = False  # for sampling effort
 
-    def richness_map(self, world_map: str | None) -> tuple[MapFrame, Array] | None:
+    def richness_map(self) -> tuple[MapFrame, Array] | None:
         """Thinned, and cropped to the cells that have a value."""
         if self.richness is None:
             return None
@@ -34,4 +34,4 @@ class RunOverview:
         grid = map_grid(stack.grid, cells, lattice.step)
         pixels = np.full(grid.whole.shape, np.nan)
         pixels[tuple(grid.cells(stack.grid.centres(cells)).T)] = values
-        return MapFrame(grid, border_lines(world_map, grid)), pixels
+        return MapFrame(grid, border_lines(grid)), pixels

@@ -75,9 +75,8 @@ def model_many(
         folder = stack.enter_context(open_folder(Path(path).resolve(), _input_files(job, sites), feedback))
         if cluster:
             cluster.share(_input_files(job, None), folder.scratch)
-            loaded.share_borders(folder.scratch)
         if not rasters_changed:
-            require_same_rasters(folder, loaded.study.environment, feedback.part(0.03, 0.03))
+            require_same_rasters(folder, loaded.fit_data.environment, feedback.part(0.03, 0.03))
         tasks = plan.tasks(folder)
         reused = len(plan.viable) - len(tasks)
         feedback.info(
@@ -157,7 +156,7 @@ class _Plan:
                 self.failures[name] = reason
         self.viable = {name: file_stem(name) for name in loaded.species if name not in self.failures}
         community_key = loaded.all_records_key if self.shared or loaded.surveys else None
-        crs = loaded.study.occurrences.crs  # correcting it changes no value, but the files state it
+        crs = loaded.fit_data.occurrences.crs  # correcting it changes no value, but the files state it
         self._keys = {}
         for name, stem in self.viable.items():
             key = self._keys[MODEL.format(stem)] = digest(loaded.fit_key, crs, loaded.records_keys[name], community_key)

@@ -14,7 +14,7 @@ from ...core.feedback import Feedback
 from ...core.ledger import RecordCount
 from ...core.sources import PointSource, Predictors
 from ...core.threads import threaded
-from ...fitting.study import read_further_points
+from ...fitting.data import read_further_points
 from ...model.file import load_model
 from ...predict.points import predict_points
 from ...predict.projection import ProjectionInputs
@@ -40,7 +40,7 @@ class SiteTable:
                 f"{MAX_VALUES:,} predictions; split the sites, and run again on the same folder for each part."
             )
         if stack is None:
-            pairs = zip(loaded.study.environment.bands, loaded.study.occurrences.columns, strict=False)
+            pairs = zip(loaded.fit_data.environment.bands, loaded.fit_data.occurrences.columns, strict=False)
             declared = [band.categorical or column.dtype == object for band, column in pairs]
             fields = (*inputs.fields, *inputs.prior_field)
             sites = sites_with_columns(points, fields, declared + [False] * len(inputs.prior_field))

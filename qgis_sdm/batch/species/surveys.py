@@ -18,8 +18,8 @@ from ...core.errors import SdmError
 from ...core.feedback import Feedback
 from ...core.reasons import Reason
 from ...core.sources import PointSource, Predictors
+from ...fitting.data import FitData
 from ...fitting.fit import fit_species
-from ...fitting.study import Study
 from ...geo.locations import Locations
 from ...model.folds import MIN_RECORDS
 from ...model.model import Model
@@ -35,12 +35,17 @@ _MOST_TEACHERS = 60  # species; more hardly change their mean
 
 
 class SpeciesSurveys:
-    """Reads the surveys before any species is fitted, and takes the records that repeat them out of the study."""
+    """Reads the surveys before any species is fitted, and takes the records that repeat them out of the fits."""
 
     def __init__(
-        self, source: PointSource, study: Study, species: Mapping[str, Array], field: str | None, feedback: Feedback
+        self,
+        source: PointSource,
+        fit_data: FitData,
+        species: Mapping[str, Array],
+        field: str | None,
+        feedback: Feedback,
     ) -> None:
-        self._study, self._species, stack = study, species, study.environment.mapped
+        self._fit_data, self._species, stack = fit_data, species, fit_data.environment.mapped
         table = SurveyTable(source, stack is not None, feedback, field)
         self._points = points = table.points
         self._sites = sites = None if stack is None else sites_on(points, stack, feedback, may_miss=True)
@@ -60,7 +65,7 @@ class SpeciesSurveys:
             )
         feedback.info(f"{len(self.results):,} of {len(species):,} species have surveys in {points.name}.")
         self._xy = Locations(sites.xy, sites.crs) if sites else Locations(np.c_[points.x, points.y], points.crs)
-        records, repeated = study.occurrences, np.zeros(len(study.occurrences.reason), bool)
+        records, repeated = fit_data.occurrences, np.zeros(len(fit_data.occurrences.reason), bool)
         for name, (rows, found) in self.results.items():
             feedback.check()
             own, surveyed = records.take(species[name]), self._xy[rows[usable[rows] & ~np.isnan(found)]]
@@ -68,45 +73,45 @@ class SpeciesSurveys:
             # With too few others the species is fitted to them all, and then modelled from its surveys alone.
             others = own.dropping(same, Reason.AT_SURVEY).one_per_cell()
             repeated[species[name]] = same & (others.usable.sum() >= MIN_RECORDS)
-        study.occurrences = records.dropping(repeated, Reason.AT_SURVEY)
+        fit_data.occurrences = records.dropping(repeated, Reason.AT_SURVEY)
 
     @property
     def content(self) -> Any:
         """All that the models take from the surveys."""
-        columns = self._study.inputs.fields + self._study.inputs.prior_field
+        columns = self._fit_data.inputs.fields + self._fit_data.inputs.prior_field
         values = [self._points.values(name, categorical=True) for name in columns]
         return self.results, self._xy.xy, self._points.reason, self._values, values
 
-    def add(self, model: Model, study: Study, shared: Shared | None, feedback: Feedback) -> Model:
-        """`study` is that of the records model. One run makes both models, so they share its step in the history."""
-        sites = self._at_sites(replace(model, history=()), study, feedback)
+    def add(self, model: Model, fit_data: FitData, shared: Shared | None, feedback: Feedback) -> Model:
+        """`fit_data` is that of the records model. One run makes both models, so they share its step in the history."""
+        sites = self._at_sites(replace(model, history=()), fit_data, feedback)
         return with_surveys(
-            sites, feedback, model.history[0], model.seed, self._study.inputs.validation != "none", shared
+            sites, feedback, model.history[0], model.seed, self._fit_data.inputs.validation != "none", shared
         )
 
     def share(self, feedback: Feedback) -> Shared | None:
         """From Maxent models of the records, which err in much the same places as slower ones."""
-        if self._study.inputs.buffer_km:  # each species' model then has an area of its own
+        if self._fit_data.inputs.buffer_km:  # each species' model then has an area of its own
             return None
         names, quiet = list(self.results), feedback.quiet()
-        study = unvalidated(self._study, method="maxent", settings={})
+        fit_data = unvalidated(self._fit_data, method="maxent", settings={})
 
         def teacher(name: str) -> SurveyedSites:
-            return self._at_sites(fit_species(study, quiet, None, self._species[name], name)[0], study, quiet)
+            return self._at_sites(fit_species(fit_data, quiet, None, self._species[name], name)[0], fit_data, quiet)
 
-        return shared_correction(teacher, names[:: -(-len(names) // _MOST_TEACHERS)], study.inputs.seed, feedback)
+        return shared_correction(teacher, names[:: -(-len(names) // _MOST_TEACHERS)], fit_data.inputs.seed, feedback)
 
-    def _at_sites(self, model: Model, study: Study, feedback: Feedback) -> SurveyedSites:
-        results, given = self.results[model.name], study.inputs
+    def _at_sites(self, model: Model, fit_data: FitData, feedback: Feedback) -> SurveyedSites:
+        results, given = self.results[model.name], fit_data.inputs
         if self._sites is not None:
-            return SurveyedSites(Projection.of_fit(model, study, clamp=True), self._values, self._sites, results)
+            return SurveyedSites(Projection.of_fit(model, fit_data, clamp=True), self._values, self._sites, results)
         inputs = ProjectionInputs(Predictors(names=given.predictors.names), given.fields, prior_field=given.prior_field)
         matched = match_columns(model, self._points.take(results.rows), inputs, feedback)
         return SurveyedSites(*matched, Results(np.arange(len(results.rows)), results.found))
 
 
-def unvalidated(study: Study, **changes: Any) -> Study:
+def unvalidated(fit_data: FitData, **changes: Any) -> FitData:
     """For a model of the records that surveys will score."""
-    quick = copy(study)
-    quick.inputs = replace(study.inputs, validation="none", fold_field=None, test_fraction=0.0, **changes)
+    quick = copy(fit_data)
+    quick.inputs = replace(fit_data.inputs, validation="none", fold_field=None, test_fraction=0.0, **changes)
     return quick

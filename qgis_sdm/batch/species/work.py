@@ -101,12 +101,12 @@ def _fit(loaded: LoadedJob, task: Task, scratch: Path, feedback: Feedback) -> tu
     try:
         if task.model is None:
             rows, quiet = loaded.species[name], loaded.species_feedback(feedback)
-            study = loaded.study_of(name).around(rows, quiet)
+            fit_data = loaded.fit_data_of(name).around(rows, quiet)
             surveys = loaded.surveys if loaded.surveys and name in loaded.surveys.results else None
-            fitted = unvalidated(study) if surveys else study
+            fitted = unvalidated(fit_data) if surveys else fit_data
             model = fit_species(fitted, quiet, job.recorded, rows, name, task.borrowed)[0]
             if surveys:
-                model = surveys.add(model, study, task.shared, quiet)
+                model = surveys.add(model, fit_data, task.shared, quiet)
             elif loaded.surveys:
                 quiet.warn(NO_SURVEYS)
             details = _scores(model) | (_survey_scores(model, quiet) if surveys else {"surveys": 0})

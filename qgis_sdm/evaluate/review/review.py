@@ -54,9 +54,8 @@ def review(
     summary: MapSummary | None = None,
     bias: tuple[RasterSource, ...] = (),
     show_records: bool = False,
-    world_map: str | None = None,
 ) -> ReportData:
-    """`summary` watches the model's projection on rasters, `bias` is drawn beside it, and `world_map` has borders."""
+    """`summary` watches the model's projection on rasters, and `bias` is drawn beside it."""
     samples, scaling = model.require_samples("a report"), model.estimator.scaling
     thresholds = model.range_thresholds(feedback.quiet())
     if bias and samples.bias is None:
@@ -69,7 +68,7 @@ def review(
         maps, ranges = raster_maps(summary, bias, feedback.part(0, 0.3))
         scaling, thresholds = summary.projection.prior.tags(model, "suitability").scaling, summary.thresholds
     if maps:
-        frame = MapFrame(maps.frame.grid, border_lines(world_map, maps.frame.grid))
+        frame = MapFrame(maps.frame.grid, border_lines(maps.frame.grid))
         maps = replace(maps, frame=frame, records=maps.records if show_records else None)
     evaluation = evaluate_samples(model, feedback.part(0.3, 0.5))
     importance = model_importance(model, model.seed, feedback.part(0.5, 0.7))

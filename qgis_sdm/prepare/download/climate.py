@@ -14,7 +14,7 @@ from ...core.arrays import Array
 from ...core.errors import SdmError, Unwritable
 from ...core.feedback import Feedback
 from ...core.sources import PolygonSource
-from ...geo.borders import territories
+from ...geo.borders import borders_file, territories
 from ...geo.crs import WGS84, spatial_reference
 from ...geo.libgdal import gdal, ogr
 from ...rasters.names import is_temperature
@@ -64,7 +64,7 @@ def get_climate(
     service, resolution = services[source.name], resolution_for(request.resolution, box)
     per_degree = CELLS_PER_DEGREE[resolution]
     futures = chosen_futures(source, service, request.climate_models, request.pathways, request.periods, feedback)
-    land = _land(services.world_map, box, per_degree) if source.has_sea else None
+    land = _land(box, per_degree) if source.has_sea else None
     feedback.note(f"{source.credit.source}, in cells of {resolution} (about {111.2 / per_degree:.0f} km).")
     climate = Climate(
         {f"bio{number}": folder / "present" / f"bio{number}.tif" for number in numbers},
@@ -180,18 +180,18 @@ def _in_usual_units(values: Array, name: str, remote: Remote, feedback: Feedback
     return values
 
 
-def _land(world_map: str | None, box: Box, per_degree: int) -> Array:
+def _land(box: Box, per_degree: int) -> Array:
     """The cells that touch land or come near to it."""
     from scipy.ndimage import maximum_filter
 
-    if not world_map or not Path(world_map).is_file():
+    if not borders_file():
         raise SdmError(
             "CHELSA has values for the sea, and QGIS's world map (world_map.gpkg), which shows where that is, was not "
             "found. Install QGIS's data files, or choose the SOURCE worldclim."
         )
     store = memory_store()
     layer = store.CreateLayer("land", spatial_reference(WGS84))
-    for _, _, shape in territories(world_map, box=box):
+    for _, _, shape in territories(box=box):
         feature = ogr.Feature(layer.GetLayerDefn())
         feature.SetGeometry(shape)
         layer.CreateFeature(feature)

@@ -50,10 +50,10 @@ class Records:
     available: int  # if the download was capped, in the whole box round the area
     accessed: date
 
-    def points(self, world_map: str | None = None, keep_doubtful: bool = False) -> PointSource:
+    def points(self, keep_doubtful: bool = False) -> PointSource:
         x, y = self.table[X].to_numpy(float), self.table[Y].to_numpy(float)
         name = self.taxon.name
-        return PointSource(name, None, self.table, x, y, WGS84, keep_doubtful=keep_doubtful, world_map=world_map)
+        return PointSource(name, None, self.table, x, y, WGS84, keep_doubtful=keep_doubtful)
 
     @property
     def credit(self) -> Credit:

@@ -156,7 +156,6 @@ class Services:
     addresses: Mapping[str, str] = field(default_factory=dict)
     cache: str = ""
     transport: Transport = python_transport
-    world_map: str | None = None  # the path of QGIS's borders, which tell land from sea
 
     def __getitem__(self, name: str) -> Service:
         address = (os.environ.get(variable(name)) or self.addresses.get(name) or ADDRESSES[name]).strip().rstrip("/")

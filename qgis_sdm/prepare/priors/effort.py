@@ -12,9 +12,9 @@ from ...core.errors import SdmError
 from ...core.feedback import Feedback
 from ...core.ledger import RecordCount
 from ...core.sources import Footprint, PointSource
+from ...fitting.data import FitData
 from ...fitting.environment import RasterEnvironment
 from ...fitting.options import Options
-from ...fitting.study import Study
 from ...methods.maxent import MAXENT
 from ...methods.settings import Settings
 from ...model.folds import MIN_RECORDS
@@ -32,8 +32,8 @@ from ...tables.points import read_points
 
 def write_modelled_effort(inputs: Options, settings: Settings, path: Path, feedback: Feedback) -> int:
     """Maxent on access predictors, scaled so that average effort is 1. Returns the number of records used."""
-    study = Study(inputs, feedback.part(0, 0.3))
-    prepared = study.prepare(feedback)
+    fit_data = FitData(inputs, feedback.part(0, 0.3))
+    prepared = fit_data.prepare(feedback)
     for line in prepared.ledger.lines():
         feedback.info(line)
     samples = prepared.samples
@@ -47,7 +47,7 @@ def write_modelled_effort(inputs: Options, settings: Settings, path: Path, feedb
             "correct little; try others, or a kernel density."
         )
     # Mapped beyond the study area too, or resampling would lose a species' records along its border.
-    access = cast(RasterEnvironment, study.environment).predictors
+    access = cast(RasterEnvironment, fit_data.environment).predictors
     with MapWriter(path, access.grid, ["effort"]) as writer:
         writer.metadata = access_metadata(samples)
         projection = Projection(model, access, MatchedPrior(), clamp=True)

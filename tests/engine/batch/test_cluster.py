@@ -22,6 +22,7 @@ from qgis_sdm.batch.species.run import model_many
 from qgis_sdm.core.errors import Cancelled
 from qgis_sdm.core.feedback import Feedback
 from qgis_sdm.fitting.given import described
+from qgis_sdm.geo.borders import borders_file
 from support import ROOT, island
 
 distributed = pytest.importorskip("distributed")
@@ -101,11 +102,9 @@ def test_tables_in_memory_and_a_shared_network_reach_the_workers(client, tmp_pat
     assert contents(tmp_path / "dask") == contents(tmp_path / "threads")
 
 
-def test_workers_get_the_borders_that_only_qgis_has(qgis_app, client, tmp_path, monkeypatch):
-    from sdm_toolbox.algorithms.layers.inputs import world_map
-
+def test_workers_have_the_borders_of_the_run_or_none(client, tmp_path, monkeypatch):
     private, run_tasks = tmp_path / "private.gpkg", Cluster.run_tasks
-    private.symlink_to(world_map())
+    private.symlink_to(borders_file())
     monkeypatch.setattr(Cluster, "run_tasks", lambda *given: private.unlink() or run_tasks(*given))
     heat = np.random.default_rng(0).normal(size=20)
     records = pd.DataFrame({"species": "herb", "country": "Peru", "lon": -72 + heat / 9, "lat": -14.1, "heat": heat})
@@ -113,6 +112,10 @@ def test_workers_get_the_borders_that_only_qgis_has(qgis_app, client, tmp_path, 
     options = {"fields": "heat", "method": "mahalanobis", "world_map": private}
     sdm.fit_many(records, tmp_path / "dask", scheduler=client.scheduler.address, **options)
     assert sdm.load(tmp_path / "dask/herb.sdm").ledger.records[0].dropped == {"outside the stated country": 1}
+    monkeypatch.undo()
+    with pytest.warns(UserWarning, match="not checked against"):  # though the workers could find QGIS's own
+        sdm.fit_many(records, tmp_path / "blind", scheduler=client.scheduler.address, **options)
+    assert not sdm.load(tmp_path / "blind/herb.sdm").ledger.records[0].dropped
 
 
 def job_of(inputs, occurrences=None):

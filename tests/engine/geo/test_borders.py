@@ -3,23 +3,16 @@
 import numpy as np
 import pytest
 
-from qgis_sdm.geo.borders import PROVINCES, border_lines, territories
+from qgis_sdm.geo.borders import PROVINCES, border_lines, borders_from, territories
 from qgis_sdm.geo.crs import WGS84, transform
 from qgis_sdm.geo.grid import Grid
 
 EAST_CAPE, CHATHAM, CAPE_HORN = (178.55, -37.69), (-176.5, -43.8), (-67.3, -55.9)
 
 
-@pytest.fixture(scope="module")
-def world_map(qgis_app):
-    from sdm_toolbox.algorithms.layers.inputs import world_map
-
-    return world_map()
-
-
-def test_units_are_found_across_the_date_line(world_map):
-    assert [unit[:2] for unit in territories(world_map, box=(183, -45, 184, -43))] == [("NZ", "New Zealand")]
-    assert [unit[:2] for unit in territories(world_map, PROVINCES, (146, -42, 147, -41.9))] == [("AU", "Tasmania")]
+def test_units_are_found_across_the_date_line():
+    assert [unit[:2] for unit in territories(box=(183, -45, 184, -43))] == [("NZ", "New Zealand")]
+    assert [unit[:2] for unit in territories(PROVINCES, (146, -42, 147, -41.9))] == [("AU", "Tasmania")]
 
 
 @pytest.mark.parametrize(
@@ -33,8 +26,8 @@ def test_units_are_found_across_the_date_line(world_map):
         (Grid(-5e6, 5e6, 1e5, 1e5, 100, 100, "EPSG:3031"), [CAPE_HORN]),
     ],
 )
-def test_coasts_lie_where_they_should_and_never_cross_the_map(world_map, grid, places):
-    lines, width = border_lines(world_map, grid), grid.width * grid.dx
+def test_coasts_lie_where_they_should_and_never_cross_the_map(grid, places):
+    lines, width = border_lines(grid), grid.width * grid.dx
     for x, y in transform(np.array(places), WGS84, grid.crs):
         x = grid.left + (x - grid.left) % 360 if grid.geographic else x
         assert np.nanmin(np.hypot(*(lines - (x, y)).T)) < 0.01 * width
@@ -42,11 +35,12 @@ def test_coasts_lie_where_they_should_and_never_cross_the_map(world_map, grid, p
     assert len(lines) < 60_000
 
 
-def test_there_are_none_without_the_file_or_a_crs_or_land(world_map, tmp_path):
-    assert not len(border_lines(str(tmp_path / "missing.gpkg"), Grid(0, 50, 1, 1, 9, 9, WGS84)))
+def test_there_are_none_without_the_file_or_a_crs_or_land(tmp_path):
+    with borders_from(tmp_path / "missing.gpkg"):
+        assert not len(border_lines(Grid(0, 50, 1, 1, 9, 9, WGS84)))
     for grid in (
         Grid(0, 50, 1, 1, 9, 9),
         Grid(0, 50, 1, 1, 9, 9, 'LOCAL_CS["plot"]'),
         Grid(-140, -45, 1, 1, 2, 2, WGS84),
     ):
-        assert not len(border_lines(world_map, grid))
+        assert not len(border_lines(grid))

@@ -237,7 +237,7 @@ def test_a_study_refuses_before_the_fit_what_it_needs_after_it(run, inputs, tmp_
     def fit(*_):
         raise AssertionError("the fit began")
 
-    monkeypatch.setattr("sdm_toolbox.qgis_sdm.fitting.study.Study.__init__", fit)
+    monkeypatch.setattr("sdm_toolbox.qgis_sdm.fitting.data.FitData.__init__", fit)
     given, out = inputs["study"] | {"KEEP_DOUBTFUL": True}, tmp_path / "out"
     today = given["PREDICTORS"][0]
     values = read_raster(today)

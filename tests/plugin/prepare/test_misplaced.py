@@ -146,14 +146,15 @@ def test_fits_check_places_where_the_table_names_countries(run, andes, tmp_path)
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-def test_python_says_what_it_cannot_check_without_borders(qgis_app, andes):
-    from sdm_toolbox.algorithms.layers.inputs import world_map
-
+def test_python_says_what_it_cannot_check_without_borders(andes, tmp_path):
     def ledger(table, **more):
         return sdm.fit(table, predictors=andes[1], keep_duplicates=True, validation="none", **more).ledger
 
-    blind = ledger(andes[0])
+    missing = tmp_path / "missing.gpkg"
+    blind = ledger(andes[0], world_map=missing)
     assert blind.records[0].used == 31
     assert any("not checked against their countries" in warning for warning in blind.warnings)
-    assert ledger(andes[0], world_map=world_map()).records[0].used == 30
-    assert not any("borders" in warning for warning in ledger(andes[0].drop(columns="country")).warnings)
+    assert ledger(andes[0]).records[0].used == 30
+    assert not any(
+        "borders" in warning for warning in ledger(andes[0].drop(columns="country"), world_map=missing).warnings
+    )

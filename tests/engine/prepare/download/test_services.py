@@ -11,6 +11,7 @@ import services as made_up
 from qgis_sdm.core.errors import Cancelled, SdmError, Unwritable
 from qgis_sdm.core.feedback import Feedback
 from qgis_sdm.core.sources import PolygonSource
+from qgis_sdm.geo.borders import borders_from
 from qgis_sdm.geo.shapes import box
 from qgis_sdm.prepare.download.area import box_around
 from qgis_sdm.prepare.download.catalogue import SOURCES, Remote, chosen_futures
@@ -186,7 +187,7 @@ def test_kelvin_becomes_celsius_and_a_lost_scale_is_refused(services, tmp_path, 
     ],
 )
 def test_what_cannot_be_had_is_refused_before_any_download(services, tmp_path, given, message):
-    with pytest.raises(SdmError, match=message):
+    with pytest.raises(SdmError, match=message), borders_from(tmp_path / "missing.gpkg"):
         get_climate(replace(ClimateRequest(), **given), tmp_path, ONLINE, Feedback())
     assert not services.requests
 

@@ -48,7 +48,7 @@ class SpeciesData:
     groups: Array | None  # FOLD_FIELD's codes at the samples, from 1; 0 where there is none
 
 
-class Study:
+class FitData:
     """The inputs, read once: any number of species can then be prepared from the occurrences."""
 
     def __init__(
@@ -97,17 +97,19 @@ class Study:
         if isinstance(self.environment, RasterEnvironment):
             warn_of_confounding(self.environment.predictors, self.environment.bias, feedback)
 
-    def around(self, rows: Array, feedback: Feedback) -> Study:
-        """Of many species, the study of the one with these row numbers: with BUFFER_KM, its area is its own."""
+    def around(self, rows: Array, feedback: Feedback) -> FitData:
+        """Of many species, the data of the one with these row numbers: with BUFFER_KM, its area is its own."""
         if not self.inputs.buffer_km or not isinstance(self.environment, RasterEnvironment):
             return self
-        study, cells = copy(self), self.others.cell
-        study.environment = near = self.environment.around(self.occurrences.take(rows), self.inputs.buffer_km, feedback)
+        fit_data, cells = copy(self), self.others.cell
+        fit_data.environment = near = self.environment.around(
+            self.occurrences.take(rows), self.inputs.buffer_km, feedback
+        )
         if self.inflation is not None:
-            study.others, study.inflation = near.draw(feedback)
+            fit_data.others, fit_data.inflation = near.draw(feedback)
         elif cells is not None:
-            study.others = self.others.dropping(~complete(near.area.sample(cells, feedback).T), OUTSIDE)
-        return study
+            fit_data.others = self.others.dropping(~complete(near.area.sample(cells, feedback).T), OUTSIDE)
+        return fit_data
 
     def prepare(self, feedback: Feedback, rows: Array | None = None) -> SpeciesData:
         """The samples of the occurrences with these row numbers, or of all."""
