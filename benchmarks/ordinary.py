@@ -10,12 +10,13 @@ import re
 import resource
 import shutil
 import tempfile
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from harness import DATA, ROOT, clean_profile, gdal, landscape, process, table
+from polygons import ISLAND_CRS, layer, patches, regions, reserves
 
 from qgis_sdm.methods import METHODS
 from support import read_raster
@@ -62,7 +63,10 @@ def write_futures(folder, paths, count):
 
 
 def jobs(folder):
-    """Each row's name, algorithm and parameters. MODEL is the method of a default fit."""
+    """Each row's name, algorithm and parameters. MODEL is the method of a default fit.
+
+    A parameter that is a function makes its input only if the row is run.
+    """
     paths, _ = landscape(19, 1800, 2000)
     truth, warmth = (read_raster(DATA / f"island/{name}.tif") for name in ("truth", "temperature"))
     optima = np.nanquantile(warmth, np.linspace(0.05, 0.95, 10))
@@ -95,6 +99,18 @@ def jobs(folder):
     for name, height, width in (("10,000 records", 1800, 2000), ("large", 3150, 3500)):
         inputs = {"OCCURRENCES": many_records, "PREDICTORS": landscape(19, height, width)[0]}
         yield f"study, {name}", "study", study | inputs | {"OUTPUT_FOLDER": "study"}
+    records = {"OCCURRENCES": study["OCCURRENCES"], "POINTS_CRS": ISLAND_CRS}
+    area = records | {"OUTPUT": "area.gpkg"}
+    for crs, units in ((ISLAND_CRS, "metres"), ("EPSG:4326", "degrees")):
+        tiling = {"SHAPE": "regions", "REGIONS": partial(layer, regions, 52_700, crs)}
+        yield f"studyarea, 50,000 regions in {units}", "studyarea", area | tiling
+        yield f"studyarea, 50,000 regions in {units} and 10 km", "studyarea", area | tiling | {"BUFFER_KM": 10}
+        fragments = records | {"RANGE": partial(layer, patches, 5000, crs), "OUTPUT_REPORT": "page.html"}
+        yield f"assess, a range of 5,000 polygons in {units}", "assess", fragments
+        protected = {"PROTECTED_AREAS": partial(layer, reserves, 50_000, crs), "OUTPUT_REPORT": "page.html"}
+        yield f"assess, 50,000 protected areas in {units}", "assess", records | protected
+    crowd = {"OCCURRENCES": write_records(folder / "100000.csv", [truth], 100_000), "BUFFER_KM": 10}
+    yield "studyarea, 10 km round 100,000 records", "studyarea", area | crowd
     community = study | {"OCCURRENCES": many, "METHOD": "auto", "OUTPUT_FOLDER": "many"}
     yield "manyspecies, auto, 10 species of 200 records", "manyspecies", community
     for method in METHODS:
@@ -110,7 +126,7 @@ def run(checkout, algorithm, parameters, folder):
     pairs = [
         f"{key}={folder / item if key.startswith('OUTPUT') else item}"
         for key, value in parameters.items()
-        for item in (value if isinstance(value, list) else [value])
+        for item in (value if isinstance(value, list) else [value() if callable(value) else value])
     ]
     limited = ["sh", "-c", f'ulimit -t {arguments.limit}; exec "$@"', "sh"]
     before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
