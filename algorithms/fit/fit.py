@@ -12,7 +12,7 @@ from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
 from ..framework.reports import report_wanted
 from ..framework.scores import score_definitions, score_results
-from .inputs import study_parameters
+from .inputs import fit_parameters
 
 if TYPE_CHECKING:
     from ..framework.run import Run
@@ -38,7 +38,7 @@ class FitAlgorithm(Algorithm):
 
     def definitions(self) -> list[Definition]:
         return [
-            *study_parameters(offsets=not self.method.presence_only),
+            *fit_parameters(offsets=not self.method.presence_only),
             *p.advanced(p.text("SPECIES_NAME", "Species name", _NAME)),
             *map(p.setting, self.method.settings),
             *common.scale(SCALES[self.method.transform]),

@@ -1,8 +1,11 @@
-"""The parameters that every fit has."""
+"""The one list of a fit's parameters, for the fits, for many species and for a study. They fill in `Options`."""
 
 from __future__ import annotations
 
+from collections.abc import Collection, Sequence
+
 from ...qgis_sdm.geo.distances import MAX_DISTANCE_KM
+from ...qgis_sdm.methods import METHODS
 from ...qgis_sdm.model.folds import MAX_FOLDS, SCHEMES
 from ..framework import common
 from ..framework import parameters as p
@@ -14,7 +17,8 @@ _SPATIAL = (
 )
 
 
-def study_parameters(offsets: bool = True) -> list[Parameter]:
+def fit_parameters(offsets: bool = True) -> list[Parameter]:
+    """Return the parameters of every fit. Without `offsets`, there are none for a bias, a prior or an expert map."""
     return [
         *common.occurrences(),
         *common.predictors(or_columns=True),
@@ -24,6 +28,21 @@ def study_parameters(offsets: bool = True) -> list[Parameter]:
         *p.advanced(p.flag("SPATIAL", "Also learn where the species is", _SPATIAL), *_background(), *_validation()),
         *common.seed(),
     ]
+
+
+def method_parameters(default: str) -> list[Parameter]:
+    """Return METHOD and SETTINGS, for a tool that can fit with any method."""
+    settings = "The method's own parameters, one value each, such as 'REGULARIZATION=2; FEATURES=lqh'."
+    return [
+        p.choice("METHOD", "Method", "Any of the Fit group; 'auto' is the most accurate.", list(METHODS), default),
+        *p.advanced(p.text("SETTINGS", "Method's settings", settings)),
+    ]
+
+
+def other_fit_parameters(own: Sequence[Parameter], without: Collection[str] = ()) -> list[Parameter]:
+    """Return, under Advanced, the parameters of a fit that a tool neither words itself nor must do `without`."""
+    taken = {*without, *(parameter.name() for parameter in own)}
+    return p.advanced(*(parameter for parameter in fit_parameters() if parameter.name() not in taken))
 
 
 def _offsets() -> list[Parameter]:

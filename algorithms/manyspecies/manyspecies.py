@@ -9,7 +9,7 @@ from qgis.core import QgsProcessingOutputHtml
 
 from ...qgis_sdm.methods import METHODS
 from ...qgis_sdm.model.scales import ALL_SCALES
-from ..fit.inputs import study_parameters
+from ..fit.inputs import fit_parameters, method_parameters
 from ..framework import common
 from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
@@ -37,7 +37,7 @@ class ManySpecies(Algorithm):
     keywords = ("batch", "community", "richness", "stacked", "target group", "resume", "dask", "cluster")
 
     def definitions(self) -> list[Definition]:
-        occurrences, *others = study_parameters()
+        occurrences, *others = fit_parameters()
         return [
             occurrences,
             p.field(
@@ -48,14 +48,7 @@ class ManySpecies(Algorithm):
                 "OCCURRENCES",
             ),
             *others,
-            p.choice("METHOD", "Method", "Any of the Fit group; 'auto' is the most accurate.", list(METHODS), "maxent"),
-            *p.advanced(
-                p.text(
-                    "SETTINGS",
-                    "Method's settings",
-                    "The method's own parameters, one value each, such as 'REGULARIZATION=2; FEATURES=lqh'.",
-                )
-            ),
+            *method_parameters("maxent"),
             p.flag(
                 "TARGET_GROUP_BACKGROUND",
                 "Use all species' sites as the background",
