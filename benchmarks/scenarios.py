@@ -22,7 +22,7 @@ from qgis_sdm.batch.scenarios.run import project_scenarios
 from qgis_sdm.core.feedback import Feedback
 from qgis_sdm.core.sources import Predictors, RasterSource
 from qgis_sdm.core.threads import single_threaded_blas
-from qgis_sdm.evaluate.review.maps import MapFrame
+from qgis_sdm.evaluate.preview.maps import MapFrame
 from qgis_sdm.predict.projection import ProjectionInputs
 from qgis_sdm.report.page import write_page
 from qgis_sdm.report.scenarios import scenarios_page

@@ -24,7 +24,7 @@ from .core.feedback import Feedback
 from .core.running import running
 from .core.sources import Predictors, RasterSource
 from .core.staging import Staging
-from .evaluate.findings import log_verdict
+from .evaluate.verdict_text import log_verdict
 from .fitting.data import FitData
 from .fitting.fit import fit_species
 from .fitting.given import POINT_OPTIONS, FilePath, Paths, Table, described, table_source

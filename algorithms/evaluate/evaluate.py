@@ -84,8 +84,8 @@ class Evaluate(Algorithm):
 
     def execute(self, run: Run) -> dict[str, Any]:
         from ...qgis_sdm.evaluate.aicc import model_aicc
-        from ...qgis_sdm.evaluate.findings import failed_range, score_summary
         from ...qgis_sdm.evaluate.performance import DetailedScores, best_evidence, evaluate_samples
+        from ...qgis_sdm.evaluate.verdict_text import failed_range, score_summary
 
         model, outputs, feedback = run.model(), run.outputs, run.feedback
         independent = _independent(run, model)
@@ -99,7 +99,7 @@ class Evaluate(Algorithm):
         aicc = model_aicc(model, feedback) if model.can_be_scored else math.nan
         if detailed:
             from ...qgis_sdm.evaluate.tables import score_rows, threshold_rows
-            from ...qgis_sdm.report.evaluation import evaluation_page
+            from ...qgis_sdm.report.tools import evaluation_page
 
             outputs.layer("OUTPUT_TABLE", f"{model.name}: scores", score_rows(evaluation))
             outputs.layer("OUTPUT_THRESHOLDS", f"{model.name}: thresholds", threshold_rows(evaluation))

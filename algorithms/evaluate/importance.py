@@ -45,8 +45,8 @@ class VariableImportance(Algorithm):
     def execute(self, run: Run) -> None:
         from ...qgis_sdm.evaluate import importance, tables
         from ...qgis_sdm.evaluate.performance import flattered, validation_label
-        from ...qgis_sdm.report.evaluation import tool_page
         from ...qgis_sdm.report.predictors import importance_figure, jackknife_figure
+        from ...qgis_sdm.report.tools import tool_page
 
         model, feedback, kind = run.model(), run.feedback, run["METHOD"]
         refit = model.require_samples("predictor importance"), model.method, model.settings, model.seed

@@ -14,7 +14,7 @@ from ..framework.base import Algorithm, Definition
 from ..framework.reports import report_outputs, report_wanted, write_report
 
 if TYPE_CHECKING:
-    from ...qgis_sdm.evaluate.review.overview import MapSummary
+    from ...qgis_sdm.evaluate.preview.summary import MapSummary
     from ...qgis_sdm.model.model import Model
     from ..framework.run import Run
 
@@ -45,7 +45,7 @@ class Report(Algorithm):
         ]
 
     def execute(self, run: Run) -> None:
-        from ...qgis_sdm.evaluate.review.overview import MapSummary
+        from ...qgis_sdm.evaluate.preview.summary import MapSummary
         from ...qgis_sdm.predict.projection import Projection, ProjectionInputs
 
         if not report_wanted(run):  # no error, as a chain may skip its report
@@ -69,11 +69,11 @@ def report_parameters() -> list[Definition]:
 
 
 def write_model_report(run: Run, model: Model, summary: MapSummary | None, feedback: Feedback) -> None:
-    from ...qgis_sdm.evaluate.review.review import library_versions, review
+    from ...qgis_sdm.evaluate.report_data import library_versions, report_data
     from ...qgis_sdm.report.model import model_page, unscored_page
 
     if not model.can_be_scored:  # such as a fit to records alone, which must not fail for its report
         write_report(run, lambda: unscored_page(model.name, model.ledger.with_messages(feedback)))
         return
-    found = review(model, feedback, summary, run.get("BIAS", ()), run["SHOW_RECORDS"])
+    found = report_data(model, feedback, summary, run.get("BIAS", ()), run["SHOW_RECORDS"])
     write_report(run, lambda: model_page(found, {"QGIS": Qgis.version(), **library_versions()}))

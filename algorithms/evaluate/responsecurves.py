@@ -37,8 +37,8 @@ class ResponseCurves(Algorithm):
     def execute(self, run: Run) -> None:
         from ...qgis_sdm.evaluate.curves import response_curves
         from ...qgis_sdm.evaluate.tables import curve_rows
-        from ...qgis_sdm.report.evaluation import tool_page
         from ...qgis_sdm.report.predictors import contradictions, curve_figures
+        from ...qgis_sdm.report.tools import tool_page
 
         model = run.model()
         curves = response_curves(model, run.feedback)

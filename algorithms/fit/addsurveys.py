@@ -64,9 +64,9 @@ class AddSurveys(Algorithm):
 
         from ...qgis_sdm.combine.surveys import add_surveys
         from ...qgis_sdm.core.history import Step
-        from ...qgis_sdm.evaluate.evidence import weigh_evidence
-        from ...qgis_sdm.evaluate.findings import log_verdict
-        from ...qgis_sdm.evaluate.review.overview import MapSummary
+        from ...qgis_sdm.evaluate.preview.summary import MapSummary
+        from ...qgis_sdm.evaluate.survey_gain import survey_gain
+        from ...qgis_sdm.evaluate.verdict_text import log_verdict
         from ...qgis_sdm.model.file import HOLDS_LOCATIONS
         from ...qgis_sdm.predict.mapping import predict_map
         from ...qgis_sdm.predict.projection import Projection, ProjectionInputs
@@ -75,7 +75,7 @@ class AddSurveys(Algorithm):
         feedback, outputs, records, inputs = run.feedback, run.outputs, run.model(), run.read(ProjectionInputs)
         surveys, step = run.points("SURVEYS"), Step(self.key, "", run.recorded())
         model = add_surveys(records, surveys, inputs, feedback.part(0, 0.4), step, run["SPECIES_NAME"], run["SEED"])
-        evidence = weigh_evidence(model, feedback.part(0.4, 0.5))
+        evidence = survey_gain(model, feedback.part(0.4, 0.5))
         if model.partition.folds:
             feedback.info(str(evidence))
             log_verdict(model.verdict, feedback)

@@ -59,7 +59,7 @@ class FitAlgorithm(Algorithm):
 
     def execute(self, run: Run) -> dict[str, Any]:
         from ...qgis_sdm.core.history import Step
-        from ...qgis_sdm.evaluate.review.overview import MapSummary
+        from ...qgis_sdm.evaluate.preview.summary import MapSummary
         from ...qgis_sdm.fitting.data import FitData
         from ...qgis_sdm.fitting.fit import fit_species, sample_table
         from ...qgis_sdm.fitting.options import Options

@@ -33,8 +33,8 @@ def score_definitions() -> list[Definition]:
 
 def score_results(model: Model, feedback: Feedback) -> dict[str, Any]:
     """The values of `score_definitions`, which are also logged. A score that was not worked out is NaN."""
-    from ...qgis_sdm.evaluate.findings import failed_range, log_verdict, score_summary
     from ...qgis_sdm.evaluate.performance import evaluate_samples
+    from ...qgis_sdm.evaluate.verdict_text import failed_range, log_verdict, score_summary
 
     scores, verdict = model.assessment, model.verdict
     counted = model.ledger.records[0].used if model.ledger.records else math.nan

@@ -69,7 +69,7 @@ class Assess(Algorithm):
 
     def execute(self, run: Run) -> dict[str, Any]:
         from ...qgis_sdm.conserve.assessment import AssessmentInputs, assess
-        from ...qgis_sdm.report.assessment import NO_CATEGORY, assessment_page
+        from ...qgis_sdm.report.redlist import NO_CATEGORY, assessment_page
 
         layers = {"range": run.region("RANGE"), "habitat": run.region("HABITAT")}
         result = assess(run.read(AssessmentInputs, **layers, protected_areas=protected_areas(run)), run.feedback)

@@ -139,7 +139,7 @@ def project(
 
 
 def page_of(outlook: ScenarioResults) -> Page:
-    from ...qgis_sdm.evaluate.review.maps import MapFrame
+    from ...qgis_sdm.evaluate.preview.maps import MapFrame
     from ...qgis_sdm.geo.borders import border_lines
     from ...qgis_sdm.report.scenarios import scenarios_page
 

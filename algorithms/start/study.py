@@ -132,7 +132,7 @@ class WholeStudy(Algorithm):
 
         from ...qgis_sdm.batch.scenarios.files import ScenarioFiles
         from ...qgis_sdm.core.packages import require
-        from ...qgis_sdm.evaluate.review.review import library_versions
+        from ...qgis_sdm.evaluate.report_data import library_versions
         from ...qgis_sdm.model.file import HOLDS_LOCATIONS
         from ...qgis_sdm.study.plan import MODEL, REPORT, Plan, Work
         from ...qgis_sdm.study.report import study_page

@@ -12,8 +12,8 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.samples import SHARED, TEST
 from ..core.wording import show
-from ..evaluate.review.maps import OVERRULED, MapFrame, ModelMaps
-from ..evaluate.review.view import View, view_of
+from ..evaluate.preview.maps import OVERRULED, MapFrame, ModelMaps
+from ..evaluate.preview.view import View, view_of
 from ..geo.crs import crs_name
 from .charts import BLACK, DIVERGING, GREY, ORANGE, PALETTE, RED, colour_bar, points
 from .figures import Figure

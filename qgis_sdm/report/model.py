@@ -6,12 +6,11 @@ import math
 from collections.abc import Mapping
 
 from ..core.ledger import Ledger
-from ..evaluate.review.review import ReportData
+from ..evaluate.report_data import ReportData
 from ..model.model import Model
 from ..model.surveyed import SURVEYS
 from ..model.verdict import UNPROVEN
 from .commands import Script, command_blocks
-from .evidence import evidence_blocks, place_figures
 from .history import history_blocks
 from .maps import map_figures
 from .page import Block, Bullets, Caution, Heading, Page, Section, Table
@@ -19,6 +18,7 @@ from .paths import Folders
 from .predictors import contradictions, curve_figures, importance_figure
 from .protocol import methods_blocks
 from .scores import RULE_NAMES, aicc_paragraph, confusion_table, roc_figure, score_table
+from .surveys import evidence_blocks, place_figures
 from .verdict import UNBLOCKED, verdict_blocks
 
 _NO_FINDING = "The model is unproven, so these figures describe the model only. They are no evidence about the species."

@@ -12,7 +12,7 @@ from ..core.ledger import RecordCount
 from ..core.samples import Samples
 from ..core.wording import listed, show
 from ..evaluate.performance import Outcome, flattered
-from ..evaluate.review.review import ReportData
+from ..evaluate.report_data import ReportData
 from ..geo.crs import crs_name
 from ..methods.auto import labelled_parts
 from ..methods.auto.blend import AutoFit, GradedFit

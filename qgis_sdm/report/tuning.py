@@ -7,11 +7,11 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..core.wording import listed, show
-from ..evaluate.findings import cautions, summary
 from ..evaluate.tuning.grid import described
 from ..evaluate.tuning.scoring import Criterion, Score
 from ..evaluate.tuning.search import Search, Trial
 from ..evaluate.tuning.selection import Selection
+from ..evaluate.verdict_text import cautions, summary
 from ..model.model import Model
 from .charts import BLACK, BLUE, GREY, PALETTE, RED, REFERENCE_LINE, bars, column_names, number_axis, points, row_names
 from .figures import Figure

@@ -7,10 +7,10 @@ from dataclasses import replace
 
 from ..core.history import has_target_group
 from ..core.wording import listed, show
-from ..evaluate.findings import cautions, failed_range, summary
 from ..evaluate.performance import OPTIMISM, flattered
-from ..evaluate.review.review import ReportData
+from ..evaluate.report_data import ReportData
 from ..evaluate.sureness import km2
+from ..evaluate.verdict_text import cautions, failed_range, summary
 from ..model.verdict import UNPROVEN, Verdict, uncorrected_effort
 from .page import Block, Caution, Facts
 from .scores import headline

@@ -10,14 +10,13 @@ import numpy as np
 
 from ..core.history import Source, values_of
 from ..core.wording import listed, show
-from ..evaluate.review.maps import in_squares
+from ..evaluate.preview.maps import in_squares
 from ..evaluate.sureness import CANNOT_TELL, area_span, km2
 from ..geo.crs import transform
 from ..model.intervals import tells_area
 from ..model.thresholds import DEFAULT_RULE
 from ..prepare.background import GROUP
 from ..rasters.areas import km2_text
-from ..report.assessment import assessment_blocks
 from ..report.charts import BLACK, BLUE, RED, points
 from ..report.commands import MAP_FILE, MODEL_FILE, Script, command_blocks
 from ..report.figures import Figure
@@ -26,6 +25,7 @@ from ..report.model import model_sections, numbered_page
 from ..report.page import Block, Caution, Facts, Heading, Page, Table
 from ..report.paths import Folders
 from ..report.protocol import methods_blocks
+from ..report.redlist import assessment_blocks
 from ..report.scenarios import change_facts, method_table
 from ..report.scores import RULE_NAMES
 from ..report.verdict import verdict_blocks

@@ -18,8 +18,8 @@ from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.history import Step
 from ..core.sources import PointSource, PolygonSource, RasterSource
-from ..evaluate.review.overview import MapSummary
-from ..evaluate.review.review import ReportData, review
+from ..evaluate.preview.summary import MapSummary
+from ..evaluate.report_data import ReportData, report_data
 from ..evaluate.sureness import area_sentence, scope
 from ..fitting.data import FitData
 from ..fitting.fit import fit_species
@@ -82,7 +82,7 @@ def run_study(
     predict_with_uncertainty(projection, folder / SUITABILITY, folder / UNCERTAINTY, "suitability", None, mapping)
     suitability, cutting = RasterSource(str(folder / SUITABILITY)), feedback.part(0.65, 0.67)
     threshold, km2 = threshold_map(suitability, model, DEFAULT_RULE, None, folder / RANGE, cutting)
-    found = review(model, feedback.part(0.67, 0.8), summary, (), show_records)
+    found = report_data(model, feedback.part(0.67, 0.8), summary, (), show_records)
     steps = {UNCERTAINTY: work.step("predict", _MAPPING), RANGE: work.step("threshold", "")}
     alternatives = Alternatives.of(model, DEFAULT_RULE, False, feedback.part(0.8, 0.82))
     area, by_method, outlook = Interval(km2), {}, None

@@ -10,8 +10,8 @@ import pandas as pd
 
 from ...core.arrays import Array
 from ...core.feedback import Feedback
-from ...evaluate.review.maps import MapFrame, map_grid
-from ...evaluate.review.overview import Lattice
+from ...evaluate.preview.maps import MapFrame, map_grid
+from ...evaluate.preview.summary import Lattice
 from ...geo.borders import border_lines
 from .richness import map_beside
 

@@ -19,8 +19,8 @@ from ...core.reuse import reusing
 from ...core.samples import Samples
 from ...core.storing import stored
 from ...core.threads import threaded
-from ...evaluate.evidence import weigh_evidence
-from ...evaluate.findings import log_verdict
+from ...evaluate.survey_gain import survey_gain
+from ...evaluate.verdict_text import log_verdict
 from ...fitting.fit import fit_species
 from ...geo.grid import Window
 from ...methods.base import Borrowed
@@ -144,7 +144,7 @@ def _scores(model: Model) -> dict[str, Any]:
 
 
 def _survey_scores(model: Model, feedback: Feedback) -> dict[str, Any]:
-    evidence, found = weigh_evidence(model, feedback), cast(Samples, model.samples).presence
+    evidence, found = survey_gain(model, feedback), cast(Samples, model.samples).presence
     for caution in evidence.cautions:
         feedback.warn(caution)
     return {

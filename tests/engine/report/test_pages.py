@@ -13,7 +13,7 @@ from pages import MARKUP, Parsed
 from qgis_sdm.core.errors import Cancelled
 from qgis_sdm.core.feedback import Feedback
 from qgis_sdm.core.wording import show
-from qgis_sdm.evaluate.review.maps import MapFrame
+from qgis_sdm.evaluate.preview.maps import MapFrame
 from qgis_sdm.geo.grid import Grid
 from qgis_sdm.report import live as live_module
 from qgis_sdm.report.charts import BLUE, bars, column_names, ellipse, number_axis, points, row_names

@@ -8,8 +8,8 @@ from scipy.spatial import KDTree
 
 from qgis_sdm.core.feedback import Feedback
 from qgis_sdm.core.sources import Predictors, RasterSource
-from qgis_sdm.evaluate.review.maps import raster_maps
-from qgis_sdm.evaluate.review.overview import MapSummary
+from qgis_sdm.evaluate.preview.maps import raster_maps
+from qgis_sdm.evaluate.preview.summary import MapSummary
 from qgis_sdm.model.file import load_model
 from qgis_sdm.predict.projection import Projection, ProjectionInputs
 from support import read_raster

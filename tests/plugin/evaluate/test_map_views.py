@@ -5,7 +5,7 @@ import pytest
 from matplotlib.figure import Figure
 from pyproj import Geod, Transformer
 
-from qgis_sdm.evaluate.review.maps import MapFrame, map_grid
+from qgis_sdm.evaluate.preview.maps import MapFrame, map_grid
 from qgis_sdm.geo.grid import Grid
 from qgis_sdm.report.charts import points
 from qgis_sdm.report.maps import class_map, value_map

@@ -14,7 +14,7 @@ from qgis.core import QgsProcessingException
 
 from qgis_sdm.core.feedback import Feedback
 from qgis_sdm.core.sources import Predictors, RasterSource
-from qgis_sdm.evaluate.review import overview
+from qgis_sdm.evaluate.preview import summary as overview
 from qgis_sdm.geo.grid import Window
 from qgis_sdm.methods import METHODS
 from qgis_sdm.model.file import fingerprint, load_model

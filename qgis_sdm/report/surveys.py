@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..core.arrays import Array
-from ..evaluate.evidence import SurveyGain
-from ..evaluate.review.maps import MapFrame
+from ..evaluate.preview.maps import MapFrame
+from ..evaluate.survey_gain import SurveyGain
 from .charts import BLUE, DIVERGING, REFERENCE_LINE, points
 from .figures import Figure
 from .maps import value_map

@@ -9,24 +9,24 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...core.arrays import Array
-from ...core.errors import SdmError
-from ...core.feedback import Feedback
-from ...core.ledger import Ledger
-from ...core.samples import Samples
-from ...core.sources import RasterSource
-from ...geo.borders import border_lines
-from ...methods.maxent import MAXENT, automatic_classes
-from ...model.file import fingerprint
-from ...model.model import Model
-from ...model.verdict import Verdict
-from ..aicc import model_aicc
-from ..curves import Curve, response_curves
-from ..evidence import SurveyGain, weigh_evidence
-from ..importance import Importance, model_importance
-from ..performance import DetailedScores, evaluate_samples
-from .maps import MapFrame, ModelMaps, background_maps, place_maps, raster_maps
-from .overview import AreaCurve, MapSummary
+from ..core.arrays import Array
+from ..core.errors import SdmError
+from ..core.feedback import Feedback
+from ..core.ledger import Ledger
+from ..core.samples import Samples
+from ..core.sources import RasterSource
+from ..geo.borders import border_lines
+from ..methods.maxent import MAXENT, automatic_classes
+from ..model.file import fingerprint
+from ..model.model import Model
+from ..model.verdict import Verdict
+from .aicc import model_aicc
+from .curves import Curve, response_curves
+from .importance import Importance, model_importance
+from .performance import DetailedScores, evaluate_samples
+from .preview.maps import MapFrame, ModelMaps, background_maps, place_maps, raster_maps
+from .preview.summary import AreaCurve, MapSummary
+from .survey_gain import SurveyGain, survey_gain
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +48,7 @@ class ReportData:
     place: Mapping[str, Array]  # on the maps' frame, by what it was learnt from
 
 
-def review(
+def report_data(
     model: Model,
     feedback: Feedback,
     summary: MapSummary | None = None,
@@ -90,7 +90,7 @@ def review(
         levels,
         show_records,
         model.verdict,
-        weigh_evidence(model, feedback.part(1, 1)),
+        survey_gain(model, feedback.part(1, 1)),
         place_maps(model.estimator, maps, show_records) if maps else {},
     )
 

@@ -24,7 +24,7 @@ from ...offsets.rates import open_offsets, product_at
 from ...predict.threshold import cell_thresholds
 from ...rasters.sites import on_grid
 from .coverage import beyond_points
-from .overview import AreaCurve, MapSummary
+from .summary import AreaCurve, MapSummary
 
 _PLACE_BLOCKS, _POINT_BLOCKS = 20, 12
 MOST_PIXELS = 900  # along a side

@@ -12,7 +12,7 @@ import numpy as np
 from ..conserve.assessment import EXTENT_THRESHOLDS, OCCUPANCY_THRESHOLDS, RangeAssessment
 from ..conserve.overlay import IN_HABITAT, IN_RANGE, PROTECTED
 from ..core.arrays import Array
-from ..evaluate.review.maps import MapFrame
+from ..evaluate.preview.maps import MapFrame
 from ..geo.borders import border_lines
 from ..geo.crs import WGS84, transform
 from ..geo.grid import Grid

@@ -51,7 +51,7 @@ class SurveyGain:
         )
 
 
-def weigh_evidence(model: Model, feedback: Feedback) -> SurveyGain:
+def survey_gain(model: Model, feedback: Feedback) -> SurveyGain:
     """All NaN unless the model has surveys and was validated."""
     fit, samples = model.estimator.survey_fit, model.samples
     if fit is None or samples is None or not samples.folds:

@@ -1,1 +1,0 @@
-"""Everything that a model's report shows, worked out."""
