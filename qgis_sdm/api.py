@@ -37,7 +37,7 @@ from .predict.points import predict_points
 from .predict.projection import Projection, ProjectionInputs
 from .rasters.files import files_of
 from .report.manyspecies import write_run_report
-from .tables.points import read_points
+from .tables.reader import read_points
 
 
 def fit(occurrences: Table, *, world_map: FilePath | None = None, **options: Any) -> Model:

@@ -40,7 +40,7 @@ class PredictPoints(Algorithm):
         from ...qgis_sdm.predict.points import predict_points
         from ...qgis_sdm.predict.projection import ProjectionInputs
         from ...qgis_sdm.tables.frames import with_results
-        from ...qgis_sdm.tables.points import read_points
+        from ...qgis_sdm.tables.reader import read_points
 
         model, inputs = run.model(), run.read(ProjectionInputs)
         points = read_points(run.points("INPUT"), run.feedback, located=bool(inputs.predictors.rasters), role="site")

@@ -13,9 +13,9 @@ from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.sources import PointSource
 from ..core.wording import first_few
-from ..fitting.data import read_further_points
 from ..tables.coordinates import name_key
-from ..tables.points import where_found
+from ..tables.reader import read_further_points
+from ..tables.screening import where_found
 from ..tables.species import binomial, species_in, species_key
 from ..tables.status import Marks, given_marks
 

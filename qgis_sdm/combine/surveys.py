@@ -201,6 +201,7 @@ def _samples(
         xy=at.xy if located else None,
         crs=at.crs,
         cell=sites.cell,
+        carried=sites.carried,
         prior=None if prior is None else prior.astype(float),
         absences=True,
         spatial=located,

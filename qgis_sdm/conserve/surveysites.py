@@ -20,7 +20,7 @@ from ..rasters.files import only_band
 from ..rasters.regions import region_stack
 from ..rasters.sites import sites_on
 from ..rasters.stack import Stack, complete
-from ..tables.points import read_points
+from ..tables.reader import read_points
 
 _HELD = 2**17  # candidates; if they are used up, the map is read again for the next best
 _EVERY_CELL = 2**22  # on a larger grid, only the best cell of each small square is a candidate

@@ -73,6 +73,7 @@ class Reason(str, Enum):
     NO_VALUE = "no value of {}"
     OUTSIDE_AREA = "outside the study area"
     DUPLICATE = "duplicate in its cell"
+    EXCLUDED = "excluded by you"
     HOT_SPOT = "surplus in a hot spot of recording"
     CELLS_TOO_SMALL = "obscured, and needs cells of {} km"
     OUTLIER = "environmental outlier"

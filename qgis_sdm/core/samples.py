@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from .arrays import Array, cell_keys, first_of_each, row_keys
+from .rows import Rows
 from .storing import stored
 
 UNSEEN = -1  # the code of a class that the samples do not hold
@@ -61,7 +61,7 @@ class Quadrature:
 
 @stored("samples")
 @dataclass(frozen=True, eq=False)
-class Samples:
+class Samples(Rows):
     """Presences, then the background or true absences. No value is missing. Every array has a row per sample."""
 
     variables: tuple[Variable, ...]
@@ -100,10 +100,8 @@ class Samples:
         return replace(self, variables=tuple(self.variables[j] for j in columns), values=self.values[:, columns])
 
     def take(self, rows: Array) -> Samples:
-        """Only these rows, given by number or as a mask."""
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
-        per_row: dict[str, Any] = {name: value[rows] for name, value in values.items() if isinstance(value, np.ndarray)}
-        return replace(self, **per_row, drawn=self.drawn and replace(self.drawn, area=self.drawn.area[rows]))
+        """Return only these rows, given by number or as a mask."""
+        return replace(super().take(rows), drawn=self.drawn and replace(self.drawn, area=self.drawn.area[rows]))
 
     def without(self, fold: int) -> Array:
         """The rows that train the model which `fold` validates."""

@@ -13,7 +13,6 @@ from ..core.feedback import Feedback
 from ..core.ledger import RecordCount
 from ..core.samples import Samples
 from ..core.sources import PointSource, RasterSource
-from ..fitting.data import read_further_points
 from ..model.folds import rows_identify_sites
 from ..model.model import Model
 from ..model.validation import EvaluationSet
@@ -23,7 +22,8 @@ from ..predict.points import score_columns
 from ..predict.projection import Projection, ProjectionInputs
 from ..rasters.sampling import draw_background
 from ..rasters.sites import on_grid, sites_on
-from ..tables.points import Points, pooled_name, read_points
+from ..tables.points import Points, pooled_name
+from ..tables.reader import read_further_points, read_points
 from .performance import Outcome, outcome
 
 

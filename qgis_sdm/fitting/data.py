@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
-from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, replace
 
@@ -14,23 +12,26 @@ from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.ledger import Ledger, PredictorEntry, RecordCount
+from ..core.rows import missing
 from ..core.samples import SHARED, Quadrature, Samples, Variable
-from ..core.sources import PointSource
 from ..model.classes import Coder, categorical_variable, check_shared_spelling
 from ..model.folds import MIN_RECORDS
 from ..model.model import Priors
 from ..offsets.cautions import warn_of_confounding
 from ..offsets.fitting import apply_offsets
 from ..rasters.files import Band
-from ..rasters.sites import OUTSIDE, Sites, missing
+from ..rasters.sites import OUTSIDE, Sites
 from ..rasters.stack import complete
-from ..tables.points import Points, Role, read_points, species_names
+from ..tables.points import Points, species_names
 from ..tables.ranges import present_range
+from ..tables.reader import read_further_points, read_points
+from ..tables.screening import Role
 from ..tables.species import species_in
 from .effort import USUAL_CELLS, by_effort, without_hot_spots
 from .environment import Environment, RasterEnvironment, TableEnvironment
 from .options import Options
 
+_FOLD_LABEL = "fold_label"
 _SOUNDS_CATEGORICAL = re.compile(
     r"biome|ecoreg|land.?(cover|use)|lulc|geolog|litho|soil.?(type|class)|habitat|class|categ", re.IGNORECASE
 )
@@ -59,10 +60,10 @@ class FitData:
         if inputs.target_group_background and not many_species:
             raise SdmError("TARGET_GROUP_BACKGROUND needs many species; for one, give the group's sites as BACKGROUND.")
         self.inputs = inputs
-        self._fold_columns: dict[Points, Array] = {}
         kind = TableEnvironment if inputs.fields else RasterEnvironment
         located = not inputs.fields
         records, expert_map = read_points(inputs.occurrences, feedback, located=located), inputs.expert_map
+        records = _with_fold_labels(records, inputs.fold_field)
         if expert_map:
             names = [*species_names(records), inputs.species_name or ""]
             expert_map = present_range(expert_map, names, feedback, separately=many_species)
@@ -80,6 +81,8 @@ class FitData:
         elif given is not None:
             role: Role = "absence" if inputs.absences else "background"
             points = read_further_points(given, feedback, located=located, role=role)
+            if inputs.fold_field and points.has(inputs.fold_field):  # only the occurrences must have it
+                points = _with_fold_labels(points, inputs.fold_field)
             self.others = self.environment.at(points, feedback.part(0.4, 0.9), like=self.occurrences)
         elif isinstance(self.environment, RasterEnvironment):
             self.others, self.inflation = self.environment.draw(feedback.part(0.4, 0.9))
@@ -128,27 +131,22 @@ class FitData:
         for count in counts[:1] if inputs.records_alone else counts:
             if count.used < MIN_RECORDS:
                 raise SdmError(count.too_few(MIN_RECORDS))
-        kept = [sites.usable for sites in both]
-
-        def joined(parts: Sequence[Array]) -> Array:
-            return np.concatenate([part[usable] for part, usable in zip(parts, kept, strict=True)])
-
+        used = occurrences.take(occurrences.usable).joined(others.take(others.usable))
         presence = np.arange(counts[0].used + counts[1].used) < counts[0].used
-        columns = [joined(pair) for pair in zip(occurrences.columns, others.columns, strict=True)]
-        variables, values, entries = self._predictors(columns, presence, feedback)
-        xy = joined([sites.xy for sites in both])
-        cell = None if occurrences.cell is None or others.cell is None else joined([occurrences.cell, others.cell])
-        drawn = None
-        if self.inflation is not None and cell is not None and environment.mapped:
-            drawn = Quadrature(np.array(environment.mapped.grid.areas(*cell.T)), self.inflation)
+        variables, values, entries = self._predictors(used.columns, presence, feedback)
+        carried, drawn = dict(used.carried), None
+        groups = _group_codes(carried.pop(_FOLD_LABEL)) if _FOLD_LABEL in carried else None
+        if self.inflation is not None and used.cell is not None and environment.mapped:
+            drawn = Quadrature(np.array(environment.mapped.grid.areas(*used.cell.T)), self.inflation)
         samples = Samples(
             variables,
             values,
             presence,
             np.full(len(presence), SHARED, np.int32),
-            xy=xy if np.isfinite(xy).all() else None,
+            xy=used.xy if np.isfinite(used.xy).all() else None,
             crs=occurrences.crs,
-            cell=cell,
+            cell=used.cell,
+            carried=carried,
             drawn=drawn,
             absences=inputs.absences is not None,
             add_occurrences=inputs.add_occurrences or inputs.records_alone,
@@ -156,10 +154,7 @@ class FitData:
             cell_count=environment.cell_count if self.inflation is None else self.inflation * counts[1].used,
         )
         offset_inputs = environment.offsets, environment.offset_stack, environment.expert_levels, inputs.expert_share
-        samples, priors, offsets = apply_offsets(samples, columns[len(variables) :], *offset_inputs, feedback)
-        groups = (
-            _group_codes(joined([self.fold_labels(sites) for sites in both])) if inputs.fold_field is not None else None
-        )
+        samples, priors, offsets = apply_offsets(samples, used.columns[len(variables) :], *offset_inputs, feedback)
         return SpeciesData(samples, priors, Ledger(counts, entries, offsets), occurrences, others, groups)
 
     def _predictors(
@@ -185,18 +180,17 @@ class FitData:
             entries.append(PredictorEntry(band.name, band.source, described, stack.changes(band) if stack else ()))
         return tuple(variables), np.column_stack(values), tuple(entries)
 
-    def fold_labels(self, sites: Sites) -> Array:
-        """Each site's value of FOLD_FIELD, or None. Only the occurrences must have that column."""
-        field, points = self.inputs.fold_field or "", sites.points
-        if points is None or (
-            sites is self.others
-            and field.strip().casefold() not in [str(name).strip().casefold() for name in points.table]
-        ):
-            return np.full(len(sites.reason), None)
-        if points not in self._fold_columns:  # cached, as each species needs it
-            column = points.values(field, categorical=True)
-            self._fold_columns[points] = np.where(missing(column), None, column)  # type: ignore[call-overload]
-        return self._fold_columns[points][slice(None) if sites.rows is None else sites.rows]
+    def fold_labels(self, sites: Sites) -> Array | None:
+        """Return each site's value of FOLD_FIELD, if they have that column."""
+        return sites.carried.get(_FOLD_LABEL)
+
+
+def _with_fold_labels(points: Points, field: str | None) -> Points:
+    """Return the points carrying their values of FOLD_FIELD, with None for an empty cell."""
+    if field is None:
+        return points
+    column = points.values(field, categorical=True)
+    return points.carrying(**{_FOLD_LABEL: np.where(missing(column), None, column)})  # type: ignore[call-overload]
 
 
 def _looks_categorical(band: Band, column: Array) -> bool:
@@ -204,14 +198,6 @@ def _looks_categorical(band: Band, column: Array) -> bool:
     most = 60 if band.paletted or _SOUNDS_CATEGORICAL.search(band.name) else min(20, len(column) // 20)
     head = column[:500]  # which rules out nearly every measurement
     return not (head % 1).any() and len(np.unique(head)) <= most and 2 < len(np.unique(column)) <= most
-
-
-def read_further_points(source: PointSource, feedback: Feedback, *, located: bool, role: Role) -> Points:
-    """X_FIELD and Y_FIELD describe the occurrences. Other tables need not share those names."""
-    if source.x_field or source.y_field:
-        with suppress(SdmError):
-            return read_points(source, feedback, located=located, role=role)
-    return read_points(replace(source, x_field=None, y_field=None), feedback, located=located, role=role)
 
 
 def _group_codes(labels: Array) -> Array:

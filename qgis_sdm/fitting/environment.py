@@ -114,8 +114,9 @@ class RasterEnvironment:
     def _drawn_sites(self, draw: Draw, feedback: Feedback) -> Sites:
         grid, columns = self.predictors.grid, list(draw.values.T[: len(self.bands)].astype(np.float64))
         name = f"drawn from about {draw.valid_cells:,.0f} cells" if draw.valid_cells > len(draw.cells) else "every cell"
+        rows = np.arange(len(draw.cells))
         sites = Sites(
-            name, columns, np.full(len(draw.cells), "", object), grid.centres(draw.cells), grid.crs, draw.cells
+            name, np.full(len(rows), "", object), grid.centres(draw.cells), grid.crs, columns, rows, draw.cells
         )
         return with_offset_columns(sites, self.offset_stack, self.offsets, feedback)
 

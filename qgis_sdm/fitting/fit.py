@@ -74,24 +74,21 @@ def _spatial(samples: Samples, options: Options, feedback: Feedback) -> Samples:
 
 def sample_table(data: SpeciesData) -> tuple[pd.DataFrame, Array]:
     """Every occurrence and background row, used or not, with their (n, 2) coordinates in the samples' CRS."""
-    both, samples = (data.occurrences, data.others), data.samples
-    reason, xy = (np.concatenate([getattr(sites, name) for sites in both]) for name in ("reason", "xy"))
-    presence = np.arange(len(reason)) < len(both[0].reason)
-    fold = np.full(len(reason), None)
-    fold[reason == ""] = samples.fold
-    rows = [np.arange(len(sites.reason)) if sites.rows is None else sites.rows for sites in both]
+    sites, samples = data.occurrences.joined(data.others), data.samples
+    presence = np.arange(sites.row_count) < data.occurrences.row_count
+    fold = np.full(sites.row_count, None)
+    fold[sites.usable] = samples.fold
     own = {
         "role": np.where(presence, "occurrence", "absence" if samples.absences else "background"),
         "presence": presence.astype(int),
-        "row": 1 + np.concatenate(rows),
-        "x": xy[:, 0],
-        "y": xy[:, 1],
+        "row": 1 + sites.rows,
+        "x": sites.xy[:, 0],
+        "y": sites.xy[:, 1],
         "fold": pd.array(np.where((fold == SHARED) | (fold == TEST), None, fold), "Int64"),  # type: ignore[call-overload]
         "test": (fold == TEST).astype(int),
-        "reason": np.where(reason == "", None, reason),  # type: ignore[call-overload]
+        "reason": np.where(sites.usable, None, sites.reason),  # type: ignore[call-overload]
     }
-    values = {name: np.concatenate([sites.columns[j] for sites in both]) for j, name in enumerate(samples.names)}
-    return joined(pd.DataFrame(values), own), xy
+    return joined(pd.DataFrame(dict(zip(samples.names, sites.columns, strict=False))), own), sites.xy
 
 
 def _name(fit_data: FitData, rows: Array | None, given: str | None, feedback: Feedback) -> str:

@@ -10,7 +10,6 @@ from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.ledger import RecordCount
 from ..core.sources import PointSource, Predictors, Region
-from ..fitting.data import read_further_points
 from ..fitting.effort import USUAL_CELLS, by_effort
 from ..rasters.buffers import buffer_stack
 from ..rasters.predictors import open_predictors
@@ -18,7 +17,7 @@ from ..rasters.regions import region_stack
 from ..rasters.sampling import MAX_BACKGROUND, draw_background
 from ..rasters.sites import Sites, sites_on
 from ..rasters.stack import Stack
-from ..tables.points import read_points
+from ..tables.reader import read_further_points, read_points
 from .records import remind_of_classes, samples_with_data
 
 GROUP = "target group"  # the species of its rows

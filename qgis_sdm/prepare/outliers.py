@@ -23,7 +23,8 @@ from ..methods.settings import Settings
 from ..rasters.predictors import open_predictors
 from ..rasters.sites import Sites, given_crs, sites_on
 from ..tables.frames import with_results
-from ..tables.points import Points, read_points, species_names
+from ..tables.points import Points, species_names
+from ..tables.reader import read_points
 from ..tables.species import binomial, species_key
 
 ISOLATION = 4  # times the usual distance to a second neighbour; a second, as errors can come in pairs

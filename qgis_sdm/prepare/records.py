@@ -20,7 +20,8 @@ from ..rasters.predictors import open_predictors
 from ..rasters.regions import region_stack
 from ..rasters.sites import DUPLICATE, Sites, given_crs, sites_on
 from ..rasters.stack import Stack
-from ..tables.points import Points, read_points, species_names
+from ..tables.points import Points, species_names
+from ..tables.reader import read_points
 from ..tables.species import species_in, species_key
 from .limits import Limits, apply_limits
 

@@ -25,7 +25,7 @@ def buffer_stack(records: Sites, km: float, grid: Grid) -> Stack:
     """1 inside and NaN outside. A record that the rasters have no value for still shows where the species has been."""
     located = np.isfinite(records.xy).all(axis=1)
     if records.points is not None:
-        located &= records.points.reason[slice(None) if records.rows is None else records.rows] == ""
+        located &= records.points.reason[records.rows] == ""
     if not located.any():
         raise SdmError(f"{records.name} has no usable coordinates to draw a buffer round.")
     layer = Buffer.round(placed(records.xy[located], grid), km, grid)

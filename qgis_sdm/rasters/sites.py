@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,6 +13,7 @@ from ..core.arrays import Array, cell_keys, first_of_each
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.reasons import Reason
+from ..core.rows import Records, missing
 from ..geo.crs import WGS84, crs_name, fits_degrees, same_crs, transform
 from ..geo.grid import Grid
 from ..geo.ground import cell_sides
@@ -26,46 +27,28 @@ OBSCURED_CELLS = 1.5  # a record that was moved within a square this many cells 
 
 
 @dataclass(frozen=True, eq=False)
-class Sites:
-    name: str
+class Sites(Records):
+    """Records with the values of predictors and offsets, in the CRS of any rasters."""
+
     columns: list[Array]  # each (n,): numbers with NaN, or text with None
-    reason: Array  # (n,) object: "" where the row is usable
-    xy: Array  # (n, 2) in `crs`; NaN where unknown
-    crs: str | None
+    rows: Array  # (n,) which of the `points`, or of the drawn cells, these are
     cell: Array | None = None  # (n, 2) row and column; −1 off the grid
-    points: Points | None = None  # None for drawn cells
-    rows: Array | None = None  # which of the points these are; None for all
+    points: Points | None = None  # the whole table as it was read; None for drawn cells
 
-    @property
-    def usable(self) -> Array:
-        return self.reason == ""
-
-    def take(self, rows: Array) -> Sites:
-        """The sites with these row numbers."""
-        return replace(
-            self,
-            columns=[column[rows] for column in self.columns],
-            reason=self.reason[rows],
-            xy=self.xy[rows],
-            cell=None if self.cell is None else self.cell[rows],
-            rows=rows if self.rows is None else self.rows[rows],
-        )
-
-    def dropping(self, rows: Array, reason: str) -> Sites:
-        """A copy in which the usable rows of a mask have this reason."""
-        return replace(self, reason=np.where(rows & self.usable, reason, self.reason))
+    @classmethod
+    def of(cls, points: Points, columns: list[Array]) -> Sites:
+        """Return the points with their values, and with all that they have as `Records`."""
+        shared = {each.name: getattr(points, each.name) for each in fields(Records)}
+        return cls(**shared, columns=columns, rows=np.arange(points.row_count), points=points)
 
     def one_per_cell(self) -> Sites:
+        """Return a copy in which only the first usable row of each cell is still usable."""
         if self.cell is None:
             return self
         usable = np.flatnonzero(self.usable)
         repeated = self.usable
         repeated[usable[first_of_each(cell_keys(self.cell[usable]))]] = False
         return self.dropping(repeated, DUPLICATE)
-
-
-def missing(column: Array) -> Array:
-    return np.equal(column, np.array(None)) if column.dtype == object else ~np.isfinite(column)
 
 
 def assumed_crs(xy: Array, grid: Grid) -> str | None:
@@ -79,7 +62,7 @@ def assumed_crs(xy: Array, grid: Grid) -> str | None:
 
 
 def given_crs(points: Points, grid: Grid) -> str | None:
-    return points.crs or assumed_crs(np.column_stack([points.x, points.y]), grid)
+    return points.crs or assumed_crs(points.xy, grid)
 
 
 def on_grid(xy: Array, crs: str | None, grid: Grid, name: str, feedback: Feedback) -> Array:
@@ -103,7 +86,7 @@ def sites_on(
 
     With `may_miss` or an `area`, they are refused only if their coordinates look swapped.
     """
-    given = np.column_stack([points.x, points.y])
+    given = points.xy
     xy = on_grid(given, points.crs, stack.grid, points.name, feedback)
     cell = stack.grid.cells(xy)
     if stack.grid.geographic:
@@ -111,7 +94,7 @@ def sites_on(
         turns = np.where(cell[:, 0] < 0, 0, np.round((stack.grid.centres(cell)[:, 0] - xy[:, 0]) / 360))
         xy = xy + np.outer(turns, (360, 0))
     values = stack.sample(cell, feedback)
-    sites = Sites(points.name, list(values.T.astype(np.float64)), points.reason, xy, stack.grid.crs, cell, points)
+    sites = replace(Sites.of(points, list(values.T.astype(np.float64))), xy=xy, crs=stack.grid.crs, cell=cell)
     located = sites.usable
     sites = sites.dropping(cell[:, 0] < 0, OFF_GRID).dropping(~complete(values.T), NO_DATA)
     if 2 * sites.usable.sum() < located.sum():
@@ -166,7 +149,7 @@ def _explain_misses(sites: Sites, given: Array, values: Array, stack: Stack, fee
 def sites_with_columns(points: Points, fields: Sequence[str], categorical: Sequence[bool]) -> Sites:
     """Samples with data: the values are the points' own columns."""
     columns = [points.values(name, categorical=declared) for name, declared in zip(fields, categorical, strict=True)]
-    sites = Sites(points.name, columns, points.reason, np.column_stack([points.x, points.y]), points.crs, points=points)
+    sites = Sites.of(points, columns)
     for name, column in zip(fields, columns, strict=True):
         sites = sites.dropping(missing(column), Reason.NO_VALUE.format(name))
     return sites

@@ -21,7 +21,8 @@ from ..rasters.regions import region_stack
 from ..rasters.sampling import draw_background
 from ..rasters.sites import on_grid
 from ..rasters.stack import Stack
-from ..tables.points import Points, pooled_name, read_points
+from ..tables.points import Points, pooled_name
+from ..tables.reader import read_points
 from .plan import Plan
 
 _FIRST_LOOK, _CLOSER_LOOK = 20, 2000  # cells

@@ -27,7 +27,8 @@ from ..rasters.predictors import open_predictors
 from ..rasters.regions import region_stack
 from ..rasters.sites import sites_on
 from ..tables.frames import joined
-from ..tables.points import Points, read_points
+from ..tables.points import Points
+from ..tables.reader import read_points
 from .plan import AREA, LEFT_OUT, RECORDS, Layer, Work
 
 READING = "PRESENCE_FIELD KEEP_DOUBTFUL"  # the parameters that still matter once the records are a layer

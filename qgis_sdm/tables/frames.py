@@ -44,5 +44,4 @@ def with_coordinates(table: pd.DataFrame, xy: Array, crs: str | None) -> pd.Data
 
 def with_results(points: Points, results: Mapping[str, Any]) -> tuple[pd.DataFrame, Array | None]:
     """The points' table with the results, and their (n, 2) coordinates if any row has them."""
-    xy = np.column_stack([points.x, points.y])
-    return joined(points.table, results), None if np.isnan(xy).all() else xy
+    return joined(points.table, results), None if np.isnan(points.xy).all() else points.xy

@@ -23,6 +23,11 @@ _BAND_S = (3_540_000, 4_440_000)  # the northings of 32° to 40° north
 _LOWEST_VAGUE_ZONE = 7  # a reserve counts its zones from 1, and UTM's first zones are nearly all sea
 
 
+def states_crs(table: pd.DataFrame) -> bool:
+    """Return whether any column is named as one of coordinate systems or UTM zones."""
+    return bool(columns_named(table, known.CRS_COLUMNS)) or any(is_named(name, known.ZONE_NAME) for name in table)
+
+
 def by_row(
     table: pd.DataFrame, name: str, xy: Array, crs: str | None, feedback: Feedback
 ) -> tuple[Array, str | None, Array]:

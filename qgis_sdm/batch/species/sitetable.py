@@ -14,13 +14,13 @@ from ...core.feedback import Feedback
 from ...core.ledger import RecordCount
 from ...core.sources import PointSource, Predictors
 from ...core.threads import threaded
-from ...fitting.data import read_further_points
 from ...model.file import load_model
 from ...predict.points import predict_points
 from ...predict.projection import ProjectionInputs
 from ...rasters.sites import sites_on, sites_with_columns
 from ...tables.files import write_table
 from ...tables.frames import joined
+from ...tables.reader import read_further_points
 from .job import LoadedJob, digest
 from .richness import map_beside
 from .work import FAILURES, failure_message

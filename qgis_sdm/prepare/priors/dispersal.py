@@ -24,7 +24,7 @@ from ...offsets.template import Blocks, least_side
 from ...rasters.sites import on_grid
 from ...rasters.stack import Stack
 from ...tables.dates import date_columns, year_spans
-from ...tables.points import read_points
+from ...tables.reader import read_points
 from .kernels import Spread
 from .paths import Paths
 from .spread import Introductions, chance_reached

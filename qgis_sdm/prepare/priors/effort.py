@@ -27,7 +27,7 @@ from ...predict.projection import Projection
 from ...rasters.regions import region_stack
 from ...rasters.sites import sites_on
 from ...rasters.writer import MapWriter
-from ...tables.points import read_points
+from ...tables.reader import read_points
 
 
 def write_modelled_effort(inputs: Options, settings: Settings, path: Path, feedback: Feedback) -> int:

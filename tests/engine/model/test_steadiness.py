@@ -1,7 +1,5 @@
 """A range must not turn on one record, the seed, or the order of the predictors; and its interval must be honest."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -92,12 +90,12 @@ def test_an_interval_stays_within_what_is_possible_and_says_when_it_cannot_tell(
 def test_a_group_counts_by_its_records_until_visits_stop_adding_any():
     counts = np.repeat([1.0, 10, 10_000], [5000, 500, 5])
     cell = np.c_[np.arange(len(counts)), np.zeros(len(counts), int)]
-    group = Sites("group", [counts], np.full(len(counts), "", object), cell.astype(float), None, cell)
+    group = Sites("group", np.full(len(counts), "", object), cell.astype(float), None, [counts], cell[:, 0], cell)
     drawn = by_effort(group, counts, 100, 100_000)
     rarely, often, always = (np.mean(drawn.columns[0] == each) / np.mean(counts == each) for each in np.unique(counts))
     assert 7 < often / rarely < 10
     assert always / often < 4
-    row_by_row = replace(group.take(np.repeat(np.arange(len(counts)), counts.astype(int))), rows=None)
+    row_by_row = group.take(np.repeat(np.arange(len(counts)), counts.astype(int)))
     assert np.array_equal(by_effort(row_by_row, None, 100, 100_000).cell, drawn.cell)
 
 

@@ -13,7 +13,7 @@ from qgis_sdm.core.sources import PointSource
 from qgis_sdm.prepare.outliers import require_one_species
 from qgis_sdm.prepare.records import thin_by_distance
 from qgis_sdm.tables.flags import not_native
-from qgis_sdm.tables.points import read_points
+from qgis_sdm.tables.reader import read_points
 from qgis_sdm.tables.species import binomial
 from support import shared
 

@@ -17,7 +17,8 @@ from qgis_sdm.core.feedback import Feedback
 from qgis_sdm.core.sources import PointSource
 from qgis_sdm.tables import files as tables
 from qgis_sdm.tables.files import read_table, write_table
-from qgis_sdm.tables.points import read_points, species_names
+from qgis_sdm.tables.points import species_names
+from qgis_sdm.tables.reader import read_points
 from support import exact_csv, shared
 
 HEADER = ["species", "locality", "catalogNumber", "lon", "lat", "elev"]

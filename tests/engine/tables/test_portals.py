@@ -11,7 +11,7 @@ from qgis_sdm.core.errors import SdmError
 from qgis_sdm.core.feedback import Feedback
 from qgis_sdm.core.sources import PointSource
 from qgis_sdm.prepare.limits import Limits, apply_limits
-from qgis_sdm.tables.points import read_points
+from qgis_sdm.tables.reader import read_points
 
 FIRST_TWO = [True, True, False, False, False, False]
 NAMED = {"species": "Lynx lynx"}
