@@ -49,9 +49,7 @@ def write_figures(run: Run, page: Page) -> None:
 
 def figures_folder(run: Run) -> Path:
     """Which figures there are is known only after the work."""
-    from ..layers.folders import Contents
-
-    return run.outputs.folder("OUTPUT_FIGURES", Contents("figures"))
+    return run.outputs.folder("OUTPUT_FIGURES", tool="figures")
 
 
 def save_figures(run: Run, page: Page, folder: Path) -> None:

@@ -25,11 +25,11 @@ from qgis.core import (
 from ...qgis_sdm.core.arrays import Array
 from ...qgis_sdm.core.errors import SdmError, Unwritable
 from ...qgis_sdm.core.feedback import Feedback
+from ...qgis_sdm.core.running import close_readers
 from ...qgis_sdm.core.staging import Staging
 from ...qgis_sdm.rasters.formats import raster_format
 from ..framework.arguments import given_values
 from .features import features_of, fields_of
-from .folders import Contents, StagedFolder
 from .inputs import is_temporary
 from .models import note_model
 from .styles import Style, may_overwrite, post_processor, style_xml
@@ -38,6 +38,7 @@ from .vectorfiles import SHEETS, check_format, layer_names, open_writer
 if TYPE_CHECKING:
     import pandas as pd
 
+    from ...qgis_sdm.batch.folder import Folder
     from ...qgis_sdm.model.model import Model
 
 _PROVIDER = re.compile(r"[a-z]{2,}:")  # memory:, ogr:, postgres: and the like, but not a Windows drive
@@ -62,7 +63,7 @@ class Destinations:
         self.input_fields: list[QgsField] = []
         self._algorithm, self._parameters, self._context = algorithm, parameters, context
         self._staging, self._locks, self._feedback = staging, locks, feedback
-        self._folders: dict[str, StagedFolder] = {}
+        self._folders: dict[str, Folder] = {}
         self._final: dict[str, Path | None] = {}  # None for a layer that is not a plain file
         self._scratch: dict[str, Path] = {}
         self._titles: dict[str, str] = {}
@@ -131,21 +132,33 @@ class Destinations:
         """Where to write, or None if this output is not wanted."""
         return self._scratch[name] if self.final(name) else None
 
-    def folder(self, name: str, contents: Contents | None = None) -> Path:
-        """Where to write the files of a folder. Ask before the work: the first call locks and checks the folder."""
+    def folder(self, name: str, patterns: Iterable[str] = (), tool: str | None = None) -> Path:
+        """Return where to write the files of a folder. Ask before the work: the first call locks and checks it.
+
+        A user's file that matches one of the glob `patterns` is refused now. Any other in the way is renamed later.
+        """
+        from ...qgis_sdm.batch.folder import open_folder
+
         if name not in self._folders:
-            path, contents = Path(self.final(name) or "").resolve(), contents or Contents(self._algorithm.name())
-            self._folders[name] = StagedFolder(path, name, contents, self._staging, self._locks, self._feedback)
+            path, inputs = Path(self.final(name) or "").resolve(), self._staging.input_files()
+            opened = open_folder(path, inputs, self._feedback, tool or self._algorithm.name())
+            self._folders[name] = folder = self._locks.enter_context(opened)
+            folder.require_ours(file.relative_to(path).as_posix() for each in patterns for file in path.glob(each))
         return self._folders[name].scratch
 
     def enter_folders(self) -> list[Path]:
-        """Once all is written. Returns every destination that is a file, those in folders too."""
-        return [*self.paths(), *(path for folder in self._folders.values() for path in folder.enter())]
+        """Put the written files in their folders' journals, and return every destination, those in folders too."""
+        from ...qgis_sdm.batch.folder import files_in
+
+        close_readers()
+        for folder in self._folders.values():
+            folder.add("files", "", files_in(folder.scratch))
+        return [*self.paths(), *(path for folder in self._folders.values() for path in folder.pending())]
 
     def make_way(self) -> None:
-        """Just before the files are moved into place."""
+        """Move the folders' files into place."""
         for folder in self._folders.values():
-            folder.make_way()
+            folder.publish()
 
     def map(self, name: str, title: str, style: Style) -> Path | None:
         """Where to write a raster, which will be loaded with this title and style."""

@@ -41,9 +41,8 @@ class ExampleData(Algorithm):
 
     def execute(self, run: Run) -> None:
         from ...qgis_sdm.prepare.example import FILES, write_example
-        from ..layers.folders import Contents
 
-        written = run.outputs.folder("OUTPUT_FOLDER", Contents(self.key, FILES, ("README.txt", b"A made-up island")))
+        written = run.outputs.folder("OUTPUT_FOLDER", FILES)
         write_example(written, run["SIZE"], run["SEED"], run.feedback)
         if run["LOAD_LAYERS"]:
             _load(run, written)

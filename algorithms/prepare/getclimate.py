@@ -61,10 +61,9 @@ class GetClimate(Algorithm):
     def execute(self, run: Run) -> None:
         from ...qgis_sdm.prepare.download.climate import ClimateRequest, get_climate
         from ..framework.network import services
-        from ..layers.folders import Contents
 
         request = run.read(ClimateRequest, area=run.region("AREA"))
-        contents = Contents(self.key, ("credits.txt", "present/bio*.tif"), ("credits.txt", b", where the present is "))
+        contents = "credits.txt", "present/bio*.tif"
         staged, final = run.outputs.folder("OUTPUT_FOLDER", contents), run.outputs.final("OUTPUT_FOLDER")
         climate = get_climate(request, staged, services(), run.feedback, final)
         run.feedback.info(climate.credit.text)

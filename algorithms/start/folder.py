@@ -12,8 +12,7 @@ from ...qgis_sdm.study import plan as files
 from ...qgis_sdm.study.run import StudyResult
 from ..framework.reports import save_figures, write_figures
 from ..framework.run import Run
-from ..layers.folders import Contents
-from ..layers.styles import MAGMA, MARK, Classes, Ramp, Style, Symbol, may_overwrite, style_xml
+from ..layers.styles import MAGMA, Classes, Ramp, Style, Symbol, may_overwrite, style_xml
 
 # From the top of the legend down.
 _LAYERS: dict[str, tuple[str, Style]] = {
@@ -29,7 +28,7 @@ _LAYERS: dict[str, tuple[str, Style]] = {
 }
 
 
-def contents(plan: files.Plan) -> Contents:
+def contents(plan: files.Plan) -> list[str]:
     """The files that this study may write, as far as their names are known before it."""
     patterns = [*_LAYERS, files.MODEL, files.REPORT]
     if plan.target_group or plan.species:
@@ -42,7 +41,7 @@ def contents(plan: files.Plan) -> Contents:
         "present/bio*.tif": not plan.predictors.rasters or plan.future != "none",
     }
     patterns += [f"{files.DOWNLOADS}/{name}" for name, wanted in downloads.items() if wanted]
-    return Contents("study", tuple(patterns), ("left_out.qml", MARK.encode()))  # no other tool styles its points
+    return patterns
 
 
 def write_folder(run: Run, findings: StudyResult, page: Page) -> None:

@@ -8,7 +8,7 @@ import shutil
 import sys
 import tempfile
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from functools import cached_property
 from pathlib import Path
@@ -29,12 +29,12 @@ class Staging:
 
     def __init__(self, inputs: Iterable[str] = ()) -> None:
         self._listing = inputs
-        self._staged: dict[Path, tuple[str, Path, bool]] = {}  # by destination: label, scratch, whether a folder
+        self._staged: dict[Path, tuple[str, Path]] = {}  # by destination: its label and its scratch folder
         self._cleanup = ExitStack()
 
     @cached_property
     def _inputs(self) -> list[Path]:
-        """Listing them opens the rasters, so it waits until a destination turns out to exist."""
+        """The input files. Listing them opens the rasters, so it waits until a destination turns out to exist."""
         return [Path(path) for path in self._listing if os.path.isfile(path)]
 
     def input_files(self) -> Iterator[str]:
@@ -52,22 +52,16 @@ class Staging:
                 raise Unwritable("The results", error.strerror) from error
 
     def file(self, destination: str | os.PathLike[str], label: str = "The output") -> Path:
-        """Where to write a file. Files written beside it, such as a .prj, go along."""
+        """Return where to write a file. Files written beside it, such as a .prj, go along."""
         path = Path(destination).resolve()
         self.check(path, label)
-        return self._scratch(path, label, folder=False) / path.name
-
-    def folder(self, destination: str | os.PathLike[str], label: str = "The output") -> Path:
-        """Where to write a folder's files. Other files in the destination are left alone."""
-        path = Path(destination).resolve()
-        self.check(path, label, folder=True)
-        return self._scratch(path, label, folder=True)
+        return self._scratch(path, label) / path.name
 
     def check(self, path: Path, label: str, folder: bool = False) -> None:
         """Refuse a destination that could not be written, or whose writing would lose data."""
         if path in self._staged:
             raise SdmError(f"{label} and {self._staged[path][0]} are both '{path}'; give each its own name.")
-        if self._is_input(path):
+        if self.is_input(path):
             raise SdmError(f"{label} is '{path}', which is also an input; choose another name.")
         if path.exists() and path.is_dir() != folder:
             raise SdmError(f"{label} is '{path}', which is a {'file' if folder else 'folder'}; choose another name.")
@@ -80,15 +74,15 @@ class Staging:
             raise SdmError(f"{label} cannot be written to '{path}'; choose a place that you may write to.")
 
     def refuse_input(self, path: Path) -> None:
-        if self._is_input(path):
+        if self.is_input(path):
             raise SdmError(f"The results would replace '{path}', which is an input; choose another folder.")
 
-    def _is_input(self, path: Path) -> bool:
+    def is_input(self, path: Path) -> bool:
         return path.exists() and any(path.samefile(source) for source in self._inputs)
 
-    def _scratch(self, path: Path, label: str, folder: bool) -> Path:
+    def _scratch(self, path: Path, label: str) -> Path:
         # In the destination's folder: files take its group and permissions, and the last step is a rename.
-        home = _nearest_existing(path if folder else path.parent)
+        home = _nearest_existing(path.parent)
         _clear_abandoned(home)
         own = home / f"{_PREFIX}{uuid.uuid4().hex}"
         try:
@@ -102,20 +96,26 @@ class Staging:
             if error.errno in NO_ROOM:
                 raise Unwritable(label, error.strerror) from error
             raise SdmError(f"{label} cannot be written to '{path}': {error.strerror}.") from error
-        self._staged[path] = label, scratch, folder
+        self._staged[path] = label, scratch
         return scratch
 
     def _commit(self) -> None:
         moves = [
-            (written, (path if folder else path.parent) / written.relative_to(scratch))
-            for path, (_, scratch, folder) in self._staged.items()
+            (written, path.parent / written.relative_to(scratch))
+            for path, (_, scratch) in self._staged.items()
             for written in sorted(scratch.rglob("*"))
             if written.is_file()
         ]
-        for _, target in moves:  # a folder's files are known only now
+        for _, target in moves:  # the files that go along are known only now
             self.refuse_input(target)
-        fresh = {target for _, target in moves}
-        ready: list[tuple[Path, Path]] = []
+        move_together(moves)
+
+
+def move_together(moves: Sequence[tuple[Path, Path]]) -> None:
+    """Move each file to its target, or none if a target cannot be replaced. What described the old targets goes."""
+    fresh = {target for _, target in moves}
+    ready: list[tuple[Path, Path]] = []
+    with ExitStack() as parts:
         try:
             for written, target in moves:
                 target.parent.mkdir(parents=True, exist_ok=True)
@@ -129,15 +129,13 @@ class Staging:
                     ready.append((written, target))
                 else:  # a subfolder that is a link to another disk
                     ready.append((part := target.with_name(f".{uuid.uuid4().hex}.part"), target))
+                    parts.callback(part.unlink, missing_ok=True)
                     shutil.move(written, part)
             for part, target in ready:
                 os.replace(part, target)
                 for stale in _describing(target) - fresh:
                     stale.unlink(missing_ok=True)
         except OSError as error:
-            for part, _ in ready:
-                if part.exists():
-                    part.unlink()
             if error.errno in NO_ROOM:
                 raise Unwritable(f"'{target}'", error.strerror) from error
             raise SdmError(
@@ -146,7 +144,7 @@ class Staging:
 
 
 def make_private(folder: Path) -> None:
-    """On Windows a private folder's files stay private wherever they are moved, so there it is as its parent is."""
+    """Make a folder that only this user can read. Not on Windows, where its files would stay private once moved."""
     folder.mkdir(0o777 if sys.platform == "win32" else 0o700)
 
 
@@ -187,7 +185,7 @@ def require_room(main: Path, sides: Iterable[Path]) -> None:
 
 
 def _describing(path: Path) -> set[Path]:
-    """What would still describe a file that was there before. Old overviews would be drawn in place of a new map."""
+    """Return what would still describe a file that was there before. Old overviews would be drawn for a new map."""
     found = {path.with_name(path.name + end) for end in (*SIDECARS, "-wal", "-shm", HISTORY_SUFFIX)}
     by_stem = (".prj", ".qix") if path.suffix.lower() in _WITH_PRJ else ()
     return found | {path.with_suffix(suffix) for suffix in by_stem}

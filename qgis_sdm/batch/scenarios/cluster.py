@@ -8,7 +8,7 @@ from ...core.errors import SdmError
 from ...core.storing import stored
 from ...predict.projection import ProjectionInputs
 from .. import cluster
-from ..species.job import digest
+from ..keys import digest
 from .files import ScenarioFiles
 from .job import LoadedScenarios, ScenarioJob
 from .work import GroupResult, GroupTask, run_tasks

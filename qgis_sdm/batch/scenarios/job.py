@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import os
-import uuid
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +12,7 @@ import numpy as np
 
 from ...core.errors import SdmError
 from ...core.feedback import Feedback
-from ...core.sources import RasterSource
 from ...core.threads import threaded
-from ...core.version import VERSION
 from ...methods.auto.blend import AutoFit
 from ...model.file import load_model
 from ...model.maptags import MapTags
@@ -27,11 +24,10 @@ from ...predict.novel import Novelty
 from ...predict.projection import Projection, ProjectionInputs, sample_cells
 from ...predict.scenarios import scenario_bands
 from ...predict.threshold import rule_score
-from ...rasters.files import Band, files_of
+from ...rasters.files import Band
 from ...rasters.predictors import named_bands
 from ...rasters.scenario_names import Identity
 from ...rasters.stack import Stack
-from ..species.job import digest
 from ..species.reach import reach_of
 from .files import Group, ScenarioFiles, applicable, close, find_scenarios, grouped
 from .lattice import Lattice
@@ -183,23 +179,17 @@ class LoadedScenarios:
             close(bands)
         return known
 
-    def keys(self) -> dict[Group | None, str]:
-        """For each group, and None for the present. Rasters count by their sizes and times, so none is read for it."""
-        job, stamp = self.job, cache(_stamp)
+    def keys(self, key: Callable[..., str]) -> dict[Group | None, str]:
+        """Return the key of each group, and under None that of the present."""
+        # The models count by their content, and each scenario's rasters only for its own group.
+        job = replace(self.job, files=ScenarioFiles(), model=None, models_folder=None)
+        present = key(job, self.many, [(species.name, species.tags.model, species.cut) for species in self.species])
 
-        def bands(given: Any) -> list[Any]:
-            return [(stamp(band.raster.source), band.source) for band in given if band.raster]
+        def rasters(identity: Identity) -> list[Any]:
+            return [(band.raster.source, band.source) for band in self._bands[identity] if band.raster]
 
-        regions = [job.present.study_area, job.present.expert_map]
-        present = digest(
-            [VERSION, self.many, job.dispersal_km, job.present.clamp, job.present.without_prior],
-            [(species.name, species.tags.model, species.cut) for species in self.species],
-            [stamp(region) if isinstance(region, RasterSource) else repr(region) for region in regions],
-            bands(self.present.bands),
-        )
         return {None: present} | {
-            group: digest(present, [(each, bands(self._bands[each])) for each in group.members])
-            for group in self.groups
+            group: key(present, [(each, rasters(each)) for each in group.members]) for group in self.groups
         }
 
     def input_files(self) -> list[str]:
@@ -207,9 +197,3 @@ class LoadedScenarios:
         rasters = [*present.predictors.rasters, *present.prior, *(s for own in self.sources.values() for s in own)]
         others = [*(species.path for species in self.species), self.job.files.scenario_table]
         return [*(source.path for source in rasters), *map(str, filter(None, others))]
-
-
-def _stamp(source: RasterSource) -> Any:
-    """A raster that is not on a disk may have changed at any time."""
-    files = [os.stat(path) for path in dict.fromkeys(files_of(source)) if os.path.isfile(path)]
-    return [(file.st_size, file.st_mtime_ns) for file in files] or uuid.uuid4().hex, source.crs, source.nodata

@@ -27,7 +27,7 @@ from ...rasters.scenario_names import Identity
 from ...tables.files import write_table
 from ..cluster import connected
 from ..folder import STATE, Folder, open_folder
-from ..species.job import digest
+from ..keys import digest
 from ..species.run import Styler
 from .cluster import GROUPS
 from .files import PRESENT, Group
@@ -115,7 +115,7 @@ class ScenarioResults:
 
 def project_scenarios(
     job: ScenarioJob,
-    path: str | os.PathLike[str],
+    path: str | os.PathLike[str] | Folder,
     feedback: Feedback,
     scheduler: str | None = None,
     styler: Styler | None = None,
@@ -133,16 +133,25 @@ def project_scenarios(
         for group in loaded.groups:
             members = (f"{each.climate_model} ({listed(files[each])})".strip() for each in group.members)
             feedback.info(f"{group.label}: {'; '.join(members)}.")
-        units_known, keys = loaded.check(feedback.part(0.05, 0.1)), loaded.keys()
-        folder = stack.enter_context(open_folder(Path(path).resolve(), loaded.input_files(), feedback))
+        units_known = loaded.check(feedback.part(0.05, 0.1))
+        if isinstance(path, Folder):
+            folder = path
+        else:
+            folder = stack.enter_context(open_folder(Path(path).resolve(), loaded.input_files(), feedback))
         if folder.latest(".sdm"):
             raise SdmError("OUTPUT_FOLDER holds the results of Model many species; choose another, or one inside it.")
+        keys = loaded.keys(folder.key)
         if cluster:
             cluster.share(loaded.input_files(), folder.scratch)
         today = _Results(folder, PRESENT, map_names(loaded.many, True), keys[None])
         groups = [_Results(folder, each.folder, map_names(loaded.many, False), keys[each]) for each in loaded.groups]
         overall = dict.fromkeys([CHANGES, REPORT], digest(list(keys.values()), job.rule))
-        folder.claim(overall | {name: each.key for each in (today, *groups) for name in each.names})
+        folder.require_ours([*overall, *(name for each in (today, *groups) for name in each.names)])
+        for each in (today, *groups):
+            each.done()
+        for name, key in overall.items():
+            folder.done(name, key)
+        folder.begin()
         tasks = [
             GroupTask(number, units_known, str(folder.scratch)) for number, each in enumerate(groups) if not each.done()
         ]
@@ -184,7 +193,7 @@ def project_scenarios(
             feedback.info(line)
         if reporter:
             folder.make(REPORT, overall[REPORT], lambda to: reporter(outlook, to))
-        folder.tidy()
+        folder.finish()
     return outlook
 
 
@@ -202,34 +211,35 @@ def _with_intervals(changes: pd.DataFrame, doubts: dict[tuple[str, Identity], Ch
 
 
 class _Results:
-    """The files of the present, or of one group. The sample is installed last, and carries the rows."""
+    """The step of the present, or of one group: its maps, its sample of cells and its rows of the table."""
 
     def __init__(self, folder: Folder, name: str, maps: Sequence[str], key: str) -> None:
-        self._folder, self.key = folder, key
+        self._folder, self._name, self.key = folder, name, key
         self._maps = {each: f"{name}/{each}.tif" for each in maps}
+        self._styles = {each: f"{name}/{each}.qml" for each in maps}
         self._sample = f"{STATE}/{name}.npz"
-        self.sample = folder.path / self._sample
-        self.names = [*self._maps.values(), self._sample, *(f"{name}/{each}.qml" for each in maps)]
+        self.names = [*self._maps.values(), self._sample]
+
+    @property
+    def sample(self) -> Path:
+        return self._folder.where(self._sample)
 
     def done(self) -> bool:
-        found = [self._folder.has(name, self.key) for name in (*self._maps.values(), self._sample)]
-        return all(found)
+        for style in self._styles.values():
+            self._folder.done(style, self.key)
+        return self._folder.done(self._name, self.key)
 
     def install(self, written: Path, rows: Sequence[dict[str, Any]] = ()) -> None:
-        for name in self._maps.values():
-            if not self._folder.has(name, self.key):
-                self._folder.add(written / Path(name).name, name, self.key)
-        if not self._folder.has(self._sample, self.key):
-            self._folder.add(written / SAMPLE, self._sample, self.key, {"rows": rows})
+        if not self.done():
+            files = {name: written / Path(name).name for name in self._maps.values()}
+            self._folder.add(self._name, self.key, files | {self._sample: written / SAMPLE}, {"rows": rows})
 
     def rows(self) -> list[dict[str, Any]]:
-        return self._folder.details(self._sample)["rows"]
+        return self._folder.details(self._name)["rows"]
 
     def style(self, styler: Styler) -> None:
         for kind, name in self._maps.items():
-            self._folder.make(
-                name.removesuffix("tif") + "qml", self.key, partial(styler, self._folder.path / name, kind)
-            )
+            self._folder.make(self._styles[kind], self.key, partial(styler, self._folder.where(name), kind))
 
     def map_set(self, title: str) -> MapSet:
         with np.load(self.sample) as sample:

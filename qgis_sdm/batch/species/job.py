@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
 from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,7 +12,6 @@ from ...core.arrays import Array
 from ...core.feedback import Feedback
 from ...core.history import Step
 from ...core.sources import PointSource
-from ...core.storing import encode
 from ...core.version import VERSION
 from ...fitting.data import FitData
 from ...fitting.options import Options
@@ -25,6 +22,7 @@ from ...model.model import Model
 from ...predict.projection import Projection
 from ...rasters.buffers import buffer_stack
 from ...rasters.sites import DUPLICATE, Sites
+from ..keys import digest
 from .species import absence_rows, species_rows
 from .surveys import SpeciesSurveys
 
@@ -144,13 +142,3 @@ def _content(fit_data: FitData, sites: Sites) -> Any:
     """What a fit takes from the sites. The CRS is left out, as a cluster's workers may word it differently."""
     folds = fit_data.fold_labels(sites) if fit_data.inputs.fold_field else None
     return sites.columns, sites.reason, sites.xy, sites.cell, folds
-
-
-def digest(*values: Any) -> str:
-    """Of anything that a model file can hold, and of arrays of text."""
-    arrays: list[Array] = []
-    total = hashlib.sha256(json.dumps(encode(values, arrays)).encode())
-    for array in arrays:
-        total.update(repr(array.shape).encode())
-        total.update(json.dumps(array.tolist()).encode() if array.dtype == object else array.tobytes())
-    return total.hexdigest()

@@ -25,8 +25,9 @@ from ...rasters.sites import DUPLICATE, Sites
 from ...tables.files import write_table
 from ..cluster import connected
 from ..folder import Folder, open_folder
+from ..keys import digest
 from .community import borrow
-from .job import Job, LoadedJob, digest
+from .job import Job, LoadedJob
 from .overview import RunOverview
 from .rerun import require_same_rasters
 from .richness import write_richness
@@ -93,7 +94,7 @@ def model_many(
             plan.collect(results, tasks, folder, feedback.part(0.1, 0.9))
         summary = plan.summarise(folder, styler, feedback.part(0.9, 1))
         overview = plan.report(folder, summary, reporter)
-        folder.tidy()
+        folder.finish()
     failed = len(plan.failures)
     if failed:
         name, reason = next(iter(sorted(plan.failures.items(), key=lambda item: item[0] not in plan.viable)))
@@ -165,11 +166,15 @@ class _Plan:
                 self._keys |= dict.fromkeys(maps, digest(key, loaded.prediction_key))
 
     def tasks(self, folder: Folder) -> list[Task]:
-        folder.claim(self._keys | self._overall_keys())
+        keys = self._keys | self._overall_keys()
+        folder.require_ours(keys)
+        for name, key in keys.items():
+            folder.done(name, key)
+        folder.begin()
         tasks = []
         for name, stem in self.viable.items():
             files = [file.format(stem) for file in (MODEL, MAP, RANGE)]
-            made = [folder.has(file, self._keys[file]) for file in files if file in self._keys]
+            made = [folder.done(file, self._keys[file]) for file in files if file in self._keys]
             if not all(made):
                 tasks.append(Task(name, str(folder.path / files[0]) if made[0] else None))
         return tasks
@@ -180,8 +185,8 @@ class _Plan:
             name = result.subfolder + self.viable[result.species] + result.suffix
             if result.path is None:
                 self.failures[result.species] = result.failure
-            elif not folder.has(name, self._keys[name]):
-                folder.add(Path(result.path), name, self._keys[name], result.details)
+            elif not folder.done(name, self._keys[name]):
+                folder.add(name, self._keys[name], {name: Path(result.path)}, result.details)
             feedback.progress(done / expected)
 
     def summarise(self, folder: Folder, styler: Styler | None, feedback: Feedback) -> pd.DataFrame:
@@ -191,14 +196,12 @@ class _Plan:
         }
         surveys = self._loaded.surveys
         summed = [name for name in models if not surveys or name in surveys.results]
-        if stack and summed and not folder.has(RICHNESS, keys[RICHNESS]):
-            path = folder.scratch / "richness.tiff"
+        if stack and summed:
             reaches = {models[name]: self._reach(name, folder, stack.grid) for name in summed}
-            meaning = write_richness(reaches, self._loaded, stack, path, feedback.part(0, 0.5))
-            folder.add(path, RICHNESS, keys[RICHNESS], {"meaning": meaning})
-        if self._sites and models and not folder.has(SITES, keys[SITES]):
-            path = folder.scratch / "sites.part"
-            folder.add(path, SITES, keys[SITES], self._sites.write(models, path, feedback.part(0.5, 1)))
+            write = partial(write_richness, reaches, self._loaded, stack, feedback=feedback.part(0, 0.5))
+            folder.make(RICHNESS, keys[RICHNESS], lambda path: {"meaning": write(path)})
+        if self._sites and models:
+            folder.make(SITES, keys[SITES], partial(self._sites.write, models, feedback=feedback.part(0.5, 1)))
         if stack and models and styler:
             for name in (*["richness.qml"] * bool(summed), *(f"{self.viable[name]}.qml" for name in models)):
                 self._style(folder, name, keys.get(name) or self._keys[name], styler)
@@ -211,7 +214,7 @@ class _Plan:
 
     def report(self, folder: Folder, summary: pd.DataFrame, reporter: Reporter | None) -> RunOverview:
         key, meaning = self._overall_keys()[REPORT], folder.details(RICHNESS).get("meaning", "")
-        richness = folder.path / RICHNESS if meaning else None
+        richness = folder.where(RICHNESS) if meaning else None
         overview = RunOverview(
             summary, self._loaded.job.method.label + " with surveys" * bool(self._loaded.surveys), richness, meaning
         )

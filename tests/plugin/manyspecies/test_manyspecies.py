@@ -286,7 +286,7 @@ def test_other_peoples_files_are_never_lost(run, land, tmp_path):
     assert (out / "Alpha_una.tif").read_bytes() == good and list(contents(out).values()).count(b"mine") == 5
     assert (out / "Beta_duo.qml").read_text() == "mine" and not (out / "Alpha_una.tif.ovr").exists()
     assert not (out / "Gamma_tres.tif").exists() and "do not belong to these inputs" in results.warnings
-    with pytest.raises(QgsProcessingException, match="also an input"):
+    with pytest.raises(QgsProcessingException, match=r"richness\.tif., which is an input"):
         run("manyspecies", **land, PRIOR=[out / "richness.tif"], OUTPUT_FOLDER=out)
 
 

@@ -195,9 +195,9 @@ def test_a_killed_run_resumes_and_only_what_changed_is_made_again(world, project
     inputs = {"MODEL": model, "PREDICTORS": sorted(climate.glob("present/*")), "SCENARIO_FOLDER": climate}
     script = f"""
 import os, pathlib
-from qgis_sdm.scenarios.run import *
-from qgis_sdm.scenarios.job import *
-from qgis_sdm.core.sources import Predictors
+from qgis_sdm.batch.scenarios.run import *
+from qgis_sdm.batch.scenarios.job import *
+from qgis_sdm.core.sources import Predictors, RasterSource
 out, today = pathlib.Path({str(climate / "out")!r}), tuple(map(RasterSource, {list(map(str, inputs["PREDICTORS"]))}))
 job = ScenarioJob(ProjectionInputs(Predictors(today)), ScenarioFiles((), {str(climate)!r}), {str(model)!r})
 project_scenarios(job, out, Feedback(is_cancelled=lambda: any(out.glob(".resume/ssp*.npz")) and os._exit(9)))
