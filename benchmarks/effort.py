@@ -51,10 +51,11 @@ def main():
         shares, ratios = np.array([each[name] for each in found]).T
         spread = f"{np.median(ratios):.2f} ({ratios.min():.2f} to {ratios.max():.2f})"
         rows.append([name, len(ratios), f"{shares.mean():.0%}", spread])
-    table(["records", "species", "true range found", "area ÷ truth"], rows)
+    table(["records", "species", "true range found", "area ÷ truth"], rows, "effort")
     table(
         ["change", "mean move of the area", "largest"],
         [[name, f"{own.mean():.1%}", f"{own.max():.1%}"] for name, own in pd.DataFrame(moved).items()],
+        "steadiness",
     )
 
 

@@ -33,5 +33,5 @@ for region in ("AWT", "NZ", "SWI"):
                 for program, script in (("python", "elapid_fit.py"), ("Rscript", "maxnet_fit.R"))
             )
         rows.append([name, int(samples.presence.sum()), ours, elapid, maxnet, elapid / ours, maxnet / ours])
-rows.append(["median", "", *np.median([row[2:] for row in rows], axis=0)])
-table(["species", "records", "ours (s)", "elapid (s)", "maxnet (s)", "× elapid", "× maxnet"], rows)
+rows.append(["median", int(np.median([row[1] for row in rows])), *np.median([row[2:] for row in rows], axis=0)])
+table(["species", "records", "ours (s)", "elapid (s)", "maxnet (s)", "× elapid", "× maxnet"], rows, "fit")

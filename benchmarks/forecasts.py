@@ -15,6 +15,7 @@ from virtual_futures import KINDS, REGIONS, Climate
 
 from support import read_raster
 
+FIRST_SEED = 4000
 RECORDS = (150, 200, 250, 400, 30)
 
 
@@ -55,7 +56,9 @@ def virtual(runs, first):
         ("30 records, any kind", found[found["records"] == 30]),
     ]
     header = ["species", "number", "error in % lost", "area ÷ truth", "area held", "high ÷ low", "change held", "width"]
-    table(header, [[name, len(own), *summary(own)] for name, own in groups])
+    table(
+        header, [[name, len(own), *summary(own)] for name, own in groups], "forecasts" if first == FIRST_SEED else None
+    )
 
 
 def summary(found):
@@ -74,13 +77,13 @@ def resurveyed(runs):
             scores.append(read_raster(runs.folder / "map.tif")[moths.cells(moths.sites)])
         aucs.append([moths.auc(name, each) for each in (*scores, moths.nearness(name))])
     means = [f"{mean:.3f}" for mean in np.mean(aucs, axis=0)]
-    table(["species", "forecast", "map left unchanged", "nearness to the old records"], [[len(aucs), *means]])
+    table(["species", "forecast", "map left unchanged", "nearness to the old records"], [[len(aucs), *means]], "moths")
 
 
 if __name__ == "__main__":
     parts = [each for each in sys.argv[1:] if not each.isdigit()] or ["virtual", "moths"]
     with studies() as runs:
         if "virtual" in parts:
-            virtual(runs, int(next(filter(str.isdigit, sys.argv[1:]), 4000)))
+            virtual(runs, int(next(filter(str.isdigit, sys.argv[1:]), FIRST_SEED)))
         if "moths" in parts:
             resurveyed(runs)

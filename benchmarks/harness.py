@@ -1,10 +1,15 @@
-"""What the benchmarks share. Run one alone on an idle machine: `make benchmark NAME=maps`."""
+"""What the benchmarks share. Run one alone on an idle machine: `make benchmark NAME=maps`.
+
+The tables of docs/methods/accuracy.md and benchmarks.md are written by `table`, whenever a script makes one whole.
+"""
 
 import os
+import re
 import subprocess
 import sys
 import tempfile
 import time
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -157,19 +162,21 @@ def gdal_baseline(paths, like=None):
     return timed(read_and_write, 2)
 
 
-def table(header, rows):
-    """Print Markdown."""
-    for row in [header, ["---"] * len(header), *rows]:
-        print(
-            "| "
-            + " | ".join(
-                f"{cell:,.3g}"
-                if isinstance(cell, float) and cell < 100
-                else f"{cell:,.0f}"
-                if isinstance(cell, float)
-                else str(cell)
-                for cell in row
-            )
-            + " |"
-        )
+def table(header, rows, name=None):
+    """Print a Markdown table. With a `name`, also write it into the manual, under the comment that names it."""
+    lines = []
+    for row in chain([header, ["---"] * len(header)], rows):
+        lines.append(f"| {' | '.join(map(_cell, row))} |\n")
+        print(lines[-1], end="", flush=True)
     print(flush=True)
+    if name:
+        mark = f"<!-- table: {name} -->\n\n"
+        (page,) = (page for page in (ROOT / "docs/methods").glob("*.md") if mark in page.read_text(encoding="utf-8"))
+        before, _, rest = page.read_text(encoding="utf-8").partition(mark)
+        page.write_text(before + mark + "".join(lines) + re.sub(r"\A(\|.*\n)*", "", rest), encoding="utf-8")
+
+
+def _cell(value):
+    if not isinstance(value, float):
+        return str(value)
+    return f"{value:,.3g}" if value < 100 else f"{value:,.0f}"

@@ -32,5 +32,5 @@ for layers, height, width, repeats in [(8, 1800, 2000, 3), (19, 5400, 6000, 1)][
             memory = sdm("predict", MODEL=model, PREDICTORS=paths, SCALE=scale, OUTPUT=output).megabytes
             steps.append([size, scale, step, baseline, step / baseline, memory])
 header = ["ours (s)", "ours (MB)", f"on {MAX_THREADS} threads (MB)", "elapid (s)", "elapid (MB)", "× faster"]
-table(["layers × cells", *header], whole)
+table(["layers × cells", *header], whole, None if "small" in sys.argv else "maps")
 table(["layers × cells", "scale", "map step (s)", "GDAL (s)", "ratio", "whole run (MB)"], steps)

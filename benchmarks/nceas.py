@@ -1,7 +1,8 @@
 """Accuracy on the NCEAS benchmark (Elith et al. 2020), through sdm:manyspecies: fitted to records, scored on surveys.
 
 Each taxon group is its own input, so that it is its own target group. The arguments name methods (maxent and auto),
-and protocols (records, spatial and surveys); without any, all are run. A number is the draws of survey sites (2).
+and protocols (records, spatial and surveys); without any, all are run. Surveys are added to the last method,
+and a number is the draws of their sites (2).
 """
 
 import sys
@@ -23,14 +24,14 @@ TARGET_GROUP = {"TARGET_GROUP_BACKGROUND": "true"}
 
 
 def predict(records, method, sites, surveys=None, **options):
-    """Each species' column of predictions at the sites, and the seconds that the whole process took."""
+    """Each species' column of predictions at the sites."""
     fields = list(records.columns[6:])
     with tempfile.TemporaryDirectory() as folder:
         for name, given in (("OCCURRENCES", records), ("SITES", sites), ("SURVEYS", surveys)):
             if given is not None:
                 options[name] = f"{folder}/{name.lower()}.csv"
                 given.to_csv(options[name], index=False)
-        cost = sdm(
+        sdm(
             "manyspecies",
             SPECIES_FIELD="spid",
             FIELDS=fields,
@@ -40,7 +41,7 @@ def predict(records, method, sites, surveys=None, **options):
             OUTPUT_FOLDER=f"{folder}/out",
             **options,
         )
-        return pd.read_csv(Path(folder, "out/sites.csv")), cost.seconds
+        return pd.read_csv(Path(folder, "out/sites.csv"))
 
 
 def groups():
@@ -53,17 +54,16 @@ def groups():
 
 def by_region(scores):
     means = [np.mean(scores[region]) for region in REGIONS]
-    return [f"{mean:.4f}" for mean in (*means, np.mean(means))]
+    return [f"{mean:.3f}" for mean in (*means, np.mean(means))]
 
 
 def from_records(kind, method):
-    aucs, seconds = defaultdict(list), 0.0
+    aucs = defaultdict(list)
     for region, records, sites, found in groups():
         options = {"BACKGROUND": DATA / f"{region}train_bg.csv"} if kind == "random" else TARGET_GROUP
-        predicted, taken = predict(records, method, sites, **options, SPATIAL=str("SPATIAL" in kind).lower())
+        predicted = predict(records, method, sites, **options, SPATIAL=str("SPATIAL" in kind).lower())
         aucs[region] += [roc_auc_score(found[name], predicted[name]) for name in found]
-        seconds += taken
-    return [kind, method, *by_region(aucs), sum(map(len, aucs.values())), seconds]
+    return [kind, method, *by_region(aucs)]
 
 
 def with_surveys(count, method, draws):
@@ -74,14 +74,14 @@ def with_surveys(count, method, draws):
         for draw in range(draws):
             learnt = np.random.default_rng([count, draw]).permutation(np.flatnonzero(colour == draw % 2))[:count]
             scored = colour != draw % 2
-            predicted, _ = predict(records, method, sites[scored], sites.join(found).iloc[learnt], **TARGET_GROUP)
+            predicted = predict(records, method, sites[scored], sites.join(found).iloc[learnt], **TARGET_GROUP)
             for name, truth in found[scored].loc[:, found[scored].sum() >= 3].items():
                 scores["AUC"][region].append(roc_auc_score(truth, predicted[name]))
                 scores["Brier score"][region].append(np.mean((truth.to_numpy() - predicted[name]) ** 2))
                 scores["Brier score of the prevalence"][region].append(
                     np.mean((truth - found[name][learnt].mean()) ** 2)
                 )
-    return [[count, method, name, *by_region(each)] for name, each in scores.items()]
+    return [[count, name, *by_region(each)] for name, each in scores.items()]
 
 
 asked = sys.argv[1:]
@@ -90,8 +90,8 @@ protocols = [name for name in asked if name in PROTOCOLS] or PROTOCOLS
 kinds = ["random", "target group"] * ("records" in protocols) + ["target group, SPATIAL"] * ("spatial" in protocols)
 if kinds:
     rows = [from_records(kind, method) for kind in kinds for method in methods]
-    table(["background", "method", *REGIONS, "mean AUC", "species", "seconds"], rows)
+    table(["background", "method", *REGIONS, "mean"], rows, None if asked else "nceas")
 if "surveys" in protocols:
     draws = int(next(filter(str.isdigit, asked), 2))
-    rows = [row for count in (50, 200) for method in methods for row in with_surveys(count, method, draws)]
-    table(["sites", "method", "score", *REGIONS, "mean"], rows)
+    rows = [row for count in (50, 200) for row in with_surveys(count, methods[-1], draws)]
+    table(["sites", "score", *REGIONS, "mean"], rows, None if asked else "surveys")

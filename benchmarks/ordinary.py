@@ -1,16 +1,15 @@
 """The slowest jobs on an ordinary study: 2,000 records, and 19 predictors of 3.6M cells. Whole runs, in CPU seconds.
 
-With --against, or SDM_AGAINST, each job is also run by that other checkout, such as the last release. Patterns choose
-the rows: `ordinary.py map study$`. All rows take half an hour, and longer with a release.
+Patterns choose the rows: `ordinary.py map study$`, or `ordinary.py .` for all, which take half an hour. Without any,
+the manual's rows are run. With --against, each job is also run by that other checkout, such as the last release.
 """
 
 import argparse
-import os
 import re
 import resource
 import shutil
 import tempfile
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -24,9 +23,25 @@ from tools.qgis_process import PLUGIN, SHIPPED
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("words", nargs="*")
-parser.add_argument("--against", type=Path, default=os.environ.get("SDM_AGAINST"))
+parser.add_argument("--against", type=Path)
 parser.add_argument("--limit", type=int, default=300, help="CPU seconds after which a run is given up")
-arguments = parser.parse_args()
+
+# The rows of docs/methods/benchmarks.md, and what it calls them.
+MANUAL = {
+    "QGIS alone": "QGIS starts, and does nothing",
+    "study": "a default study",
+    "study, again": "the same again, with nothing changed",
+    "study, a record excluded": "the same, with a record excluded",
+    "study, a future added": "the same, with a future added",
+    "study, 4 climates": "a study with four futures",
+    "study, 10,000 records": "a study of 10,000 records",
+    "study, large": "a study of 10,000 records on 11 million cells",
+    "manyspecies, auto, 10 species of 200 records": "ten species of 200 records, with `auto`",
+    "map, plugandplay, narrow niche": "a kernel map of a narrow niche",
+    "studyarea, 50,000 regions in degrees": "a study area from 50,000 regions",
+    "assess, a range of 5,000 polygons in degrees": "an assessment with a range of 5,000 polygons",
+    "assess, 50,000 protected areas in degrees": "an assessment with 50,000 protected areas",
+}
 
 
 def write_records(path, rates, count):
@@ -63,9 +78,9 @@ def write_futures(folder, paths, count):
 
 
 def jobs(folder):
-    """Each row's name, algorithm and parameters. MODEL is the method of a default fit.
+    """Each row's name, algorithm and parameters.
 
-    A parameter that is a function makes its input only if the row is run.
+    MODEL and FROM_STUDY name the row that makes them. A function makes its input only if the row is run.
     """
     paths, _ = landscape(19, 1800, 2000)
     truth, warmth = (read_raster(DATA / f"island/{name}.tif") for name in ("truth", "temperature"))
@@ -77,8 +92,9 @@ def jobs(folder):
     large = fit | {"BACKGROUND_SIZE": 100_000}
     classes = {"PREDICTORS": [*paths, write_classes(folder / "soil.tif", paths[0], 200)], "CATEGORICAL": "soil"}
 
+    yield "QGIS alone", "native:raisemessage", {"MESSAGE": "hello"}
     for method in METHODS:
-        model, refit = {"MODEL": method}, results | {"OUTPUT_MODEL": "model.sdm"}
+        model, refit = {"MODEL": f"fit, {method}"}, results | {"OUTPUT_MODEL": "model.sdm"}
         yield f"fit, {method}", method, fit
         yield f"map, {method}", "predict", model | stack | a_map
         yield f"uncertainty, {method}", "predict", model | stack | a_map | {"OUTPUT_UNCERTAINTY": "error.tif"}
@@ -88,12 +104,20 @@ def jobs(folder):
         yield f"report, {method}", "report", model | stack | {"OUTPUT_REPORT": "page.html"}
         for algorithm in ("selectvariables", "reducevariables", *["tune"] * bool(METHODS[method].settings)):
             yield f"{algorithm}, {method}", algorithm, model | refit
+    rare = write_records(folder / "rare.csv", [np.exp(-np.square((warmth - optima[1]) / 0.3)) * truth], 2000)
+    yield "fit, plugandplay, narrow niche", "plugandplay", fit | {"OCCURRENCES": rare}
+    yield "map, plugandplay, narrow niche", "predict", {"MODEL": "fit, plugandplay, narrow niche"} | stack | a_map
     yield "tuningchain", "tuningchain", fit | a_map | {"OUTPUT_REPORT": "page.html"}
     surveys = {"SURVEYS": DATA / "island/survey.csv", "OUTPUT_MODEL": "model.sdm", "OUTPUT_REPORT": "page.html"}
-    yield "addsurveys, auto", "addsurveys", {"MODEL": "auto"} | stack | a_map | surveys
+    yield "addsurveys, auto", "addsurveys", {"MODEL": "fit, auto"} | stack | a_map | surveys
     futures = {"SCENARIO_FOLDER": write_futures(folder / "futures", paths, 4), "OUTPUT_FOLDER": "outlook"}
-    yield "scenarios, auto, 4 climates", "scenarios", {"MODEL": "auto"} | stack | futures
+    yield "scenarios, auto, 4 climates", "scenarios", {"MODEL": "fit, auto"} | stack | futures
     yield "study", "study", study | {"OUTPUT_FOLDER": "study"}
+    reopened, one = {"FROM_STUDY": "study"}, folder / "one.csv"
+    pd.read_csv(study["OCCURRENCES"])[:1].to_csv(one, index=False)
+    yield "study, again", "study", reopened
+    yield "study, a record excluded", "study", reopened | {"EXCLUDE": one}
+    yield "study, a future added", "study", reopened | {"SCENARIO_FOLDER": min(futures["SCENARIO_FOLDER"].iterdir())}
     yield "study, 4 climates", "study", study | futures
     many_records = write_records(folder / "10000.csv", [truth], 10_000)
     for name, height, width in (("10,000 records", 1800, 2000), ("large", 3150, 3500)):
@@ -119,58 +143,74 @@ def jobs(folder):
         yield f"100,000 background and 200 classes, {method}", method, large | classes
 
 
-def run(checkout, algorithm, parameters, folder):
-    """The CPU seconds and the peak megabytes of a run that writes into a folder. NaN if it reached the limit."""
-    if "MODEL" in parameters:
-        parameters = parameters | {"MODEL": fitted(checkout, parameters["MODEL"])[1]}
-    pairs = [
-        f"{key}={folder / item if key.startswith('OUTPUT') else item}"
-        for key, value in parameters.items()
-        for item in (value if isinstance(value, list) else [value() if callable(value) else value])
-    ]
-    limited = ["sh", "-c", f'ulimit -t {arguments.limit}; exec "$@"', "sh"]
-    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    try:
-        cost = process([*limited, "qgis_process", "run", f"sdm:{algorithm}", "--", *pairs], profile(checkout))
-    except RuntimeError:
-        if sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before < 0.95 * arguments.limit:
-            raise
-        return np.nan, np.nan
-    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before, cost.megabytes
+class Runs:
+    """The jobs, as one checkout runs them. Each is run once, and uses that checkout's own models."""
+
+    def __init__(self, checkout, jobs, scratch, limit):
+        self._jobs, self._scratch, self._limit, self._done = jobs, scratch, limit, {}
+        plugin = Path(tempfile.mkdtemp(dir=scratch), "plugins", PLUGIN)
+        plugin.mkdir(parents=True)
+        for name in SHIPPED:
+            (plugin / name).symlink_to(checkout.resolve() / name)
+        self._profile = clean_profile(plugin.parents[1], plugin.parent)
+        self._reopens = "FROM_STUDY" in (checkout / "docs/reference/start.md").read_text(encoding="utf-8")
+
+    def cost(self, name):
+        """The CPU seconds and the peak megabytes. NaN if the job reached the limit, or the checkout cannot do it."""
+        if name not in self._done:
+            folder = Path(tempfile.mkdtemp(dir=self._scratch))
+            self._done[name] = self._run(*self._jobs[name], folder), folder
+        return self._done[name][0]
+
+    def folder(self, name):
+        self.cost(name)
+        return self._done[name][1]
+
+    def _run(self, algorithm, parameters, folder):
+        if "MODEL" in parameters:
+            parameters = parameters | {"MODEL": self.folder(parameters["MODEL"]) / "model.sdm"}
+        if "FROM_STUDY" in parameters:
+            if not self._reopens:
+                return np.nan, np.nan
+            earlier = shutil.copytree(self.folder(parameters["FROM_STUDY"]) / "study", folder / "study")
+            parameters = parameters | {"FROM_STUDY": earlier}
+        pairs = [
+            f"{key}={folder / item if key.startswith('OUTPUT') else item}"
+            for key, value in parameters.items()
+            for item in (value if isinstance(value, list) else [value() if callable(value) else value])
+        ]
+        tool = ["qgis_process", "run", algorithm if ":" in algorithm else f"sdm:{algorithm}", "--", *pairs]
+        before = _children_seconds()
+        try:
+            cost = process(["sh", "-c", f'ulimit -t {self._limit}; exec "$@"', "sh", *tool], self._profile)
+        except RuntimeError:
+            if _children_seconds() - before < 0.95 * self._limit:
+                raise
+            return np.nan, np.nan
+        return _children_seconds() - before, cost.megabytes
 
 
-@cache
-def profile(checkout):
-    """The environment of a QGIS that has this checkout as its plugin."""
-    home = new_folder()
-    (home / "plugins" / PLUGIN).mkdir(parents=True)
-    for name in SHIPPED:
-        (home / "plugins" / PLUGIN / name).symlink_to(checkout.resolve() / name)
-    return clean_profile(home, home / "plugins")
+def _children_seconds():
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
 
-@cache
-def fitted(checkout, method):
-    """The cost of a default fit, and its model file. Each checkout uses its own models."""
-    folder = new_folder()
-    return run(checkout, *JOBS[f"fit, {method}"], folder), folder / "model.sdm"
-
-
-def new_folder():
-    return Path(tempfile.mkdtemp(dir=scratch))
-
-
-def row(name):
-    (seconds, megabytes), *others = (
-        fitted(checkout, JOBS[name][0])[0] if name.startswith("fit") else run(checkout, *JOBS[name], new_folder())
-        for checkout in filter(None, (ROOT, arguments.against))
-    )
-    cells = [seconds, megabytes, *(cell for theirs in others for cell in (*theirs, seconds / theirs[0]))]
+def row(name, ours, *others):
+    cells = [*ours.cost(name)]
+    for theirs in others:
+        cells += [*theirs.cost(name), cells[0] / theirs.cost(name)[0]]
     return [name, *("" if np.isnan(cell) else cell for cell in cells)]
 
 
-with tempfile.TemporaryDirectory() as scratch:
-    JOBS = {name: job for name, *job in jobs(Path(scratch))}
-    chosen = [name for name in JOBS if not arguments.words or any(re.search(word, name) for word in arguments.words)]
+def main(arguments, scratch):
+    found = {name: job for name, *job in jobs(scratch)}
+    runs = [Runs(checkout, found, scratch, arguments.limit) for checkout in filter(None, (ROOT, arguments.against))]
+    chosen = [name for name in found if any(re.search(word, name) for word in arguments.words)]
     header = ["job", "CPU (s)", "MB", *(["other (s)", "other (MB)", "ratio"] if arguments.against else [])]
-    table(header, map(row, chosen))
+    table(header, (row(name, *runs) for name in (chosen if arguments.words else MANUAL)))
+    if not arguments.words:
+        table(header[:3], [[title, *runs[0].cost(name)] for name, title in MANUAL.items()], "ordinary")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as temporary:
+        main(parser.parse_args(), Path(temporary))

@@ -49,9 +49,14 @@ def accuracy(folder):
             for output in found[0]:
                 plain, chain = np.transpose([errors[output] for errors in found])
                 rows.append(
-                    [label, output, f"{plain.mean():.1%}", f"{chain.mean():.1%}", f"{(chain < plain).sum()} of {SEEDS}"]
+                    [
+                        label if output == "OUTPUT" else f"{label}, `{output}`",
+                        f"{plain.mean():.1%}",
+                        f"{chain.mean():.1%}",
+                        f"{(chain < plain).sum()} of {SEEDS}",
+                    ]
                 )
-    table(["case", "map", "misplaced by plain Maxent", "by the chain", "chain closer"], rows)
+    table(["case", "error of plain Maxent", "of the chain", "chain closer"], rows, "priors")
 
 
 def cost(folder, height, width):

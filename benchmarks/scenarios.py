@@ -1,6 +1,6 @@
 """Maxent on 20 scenarios beside GDAL's own read and write, and the memory of many species on 4.
 
-`--quick` takes a ninth of the cells and 10 species. `--biomod2` also times that package on one scenario.
+`--quick` takes a ninth of the cells and 10 species.
 """
 
 import argparse
@@ -11,11 +11,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import ROOT, gdal_baseline, landscape, peer, sdm, table, timed
+from harness import gdal_baseline, landscape, sdm, table, timed
 from manyspecies import community
 from osgeo import gdal
 
-import qgis_sdm
 from qgis_sdm.batch.scenarios.files import ScenarioFiles
 from qgis_sdm.batch.scenarios.job import ScenarioJob
 from qgis_sdm.batch.scenarios.run import project_scenarios
@@ -60,7 +59,7 @@ def report(outlook, path):
     write_page(scenarios_page(outlook, MapFrame(outlook.grid)), path)
 
 
-def one_species(work, present, records, biomod2):
+def one_species(work, present, records):
     scenarios, model = work / "twenty", work / "model.sdm"
     files = futures(present, scenarios, "ABCDE", ("ssp126", "ssp585"), ("2041-2060", "2081-2100"))
     sdm("maxent", OCCURRENCES=records, PREDICTORS=present, OUTPUT_MODEL=model)
@@ -72,13 +71,6 @@ def one_species(work, present, records, biomod2):
     whole = sdm("scenarios", MODEL=model, PREDICTORS=present, SCENARIO_FOLDER=scenarios, OUTPUT_FOLDER=work / "one")
     header = ["ours (s)", "without the report (s)", "GDAL (s)", "ratio", "whole run (s)", "whole run (MB)"]
     table(header, [[ours, without, baseline, ours / baseline, whole.seconds, whole.megabytes]])
-    if biomod2:
-        samples = qgis_sdm.load(model).samples
-        rows = np.c_[samples.presence, samples.xy, samples.values]
-        pd.DataFrame(rows, columns=["pa", "x", "y", *samples.names]).to_csv(work / "samples.csv", index=False)
-        script = ROOT / "benchmarks/peers/biomod2_project.R"
-        theirs = 20 * float(peer("Rscript", script, work, work / "samples.csv", *files[:8]).output.split()[-1])
-        table(["biomod2, 20 × one scenario (s)", "× faster"], [[theirs, theirs / ours]])
 
 
 def many_species(work, present, count):
@@ -95,12 +87,11 @@ def many_species(work, present, count):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--biomod2", action="store_true")
     parser.add_argument("--species", type=int, help="100 by default; 0 leaves that part out")
     arguments = parser.parse_args()
     rasters, occurrences = landscape(8, *((600, 667) if arguments.quick else (1800, 2000)))
     species = (10 if arguments.quick else 100) if arguments.species is None else arguments.species
     with tempfile.TemporaryDirectory() as scratch:
-        one_species(Path(scratch), rasters, occurrences, arguments.biomod2)
+        one_species(Path(scratch), rasters, occurrences)
         if species:
             many_species(Path(scratch), rasters, species)

@@ -56,7 +56,11 @@ def virtual_species(folder):
         count, best = results(cost)["CANDIDATES"], results(cost)["BEST_SCORE"]
         theirs = one_fit * count * FOLDS
         lines.append([search, count, f"{best:.4f}", cost.seconds, theirs, theirs / cost.seconds])
-    table(["search", "settings", "best AUC (published: 0.857)", "ours (s)", "maxnet (s)", "× maxnet"], lines)
+    table(
+        ["search", "settings", "best AUC", "ours (s)", "maxnet, scaled up (s)", "× maxnet"],
+        lines,
+        "tuning" if SHARE == 1 else None,
+    )
     default = sdm("tune", **asked | {"METRIC": "likelihood"})
     print(f"The grid by likelihood takes {default.seconds / costs['grid'].seconds:.2f} times as long as by AUC.")
 

@@ -14,7 +14,7 @@ from qgis.core import Qgis
 from qgis_sdm.core.version import VERSION
 from support import ROOT
 from tools.package import metadata
-from tools.reference import FOLDER, pages
+from tools.reference import pages, written
 
 
 def imports(folder):
@@ -43,8 +43,8 @@ def test_import_rules(folder, forbidden):
 
 
 def layers():
-    """The engine's packages from the bottom up, as docs/architecture.md lists them."""
-    text = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
+    """The engine's packages from the bottom up, as docs/maintainers/architecture.md lists them."""
+    text = (ROOT / "docs/maintainers/architecture.md").read_text(encoding="utf-8")
     return re.findall(r"^\| `(\w+)/` \|", text.split("## The engine")[1].split("\n## ")[0], re.MULTILINE)
 
 
@@ -167,15 +167,19 @@ def test_jargon_is_explained_where_it_appears(algorithms, jargon, meaning):
 
 
 def test_the_reference_is_up_to_date(algorithms):
-    assert {path.name: path.read_text(encoding="utf-8") for path in FOLDER.glob("*.md")} == pages(algorithms), (
-        "run `make docs`"
-    )
+    assert {path.name: path.read_text(encoding="utf-8") for path in written()} == pages(algorithms), "run `make docs`"
 
 
 def test_links_between_the_docs_lead_somewhere():
     for page in [*ROOT.glob("*.md"), *(ROOT / "docs").rglob("*.md")]:
-        for link in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8")):
-            assert (page.parent / link).exists(), (page.name, link)
+        for link, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)", page.read_text(encoding="utf-8")):
+            target = page.parent / link if link else page
+            assert target.exists(), (page.name, link)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+                assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings], (
+                    page.name
+                )
 
 
 def test_the_plugin_and_the_engine_have_one_version():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -32,7 +33,7 @@ def read(path: str) -> np.ndarray:
 
 def panels(*titles: str) -> tuple[Figure, list[Axes]]:
     figure = Figure((3 * len(titles), 2.8), layout="constrained")
-    for axes, title in zip(figure.subplots(1, len(titles)), titles, strict=True):
+    for axes, title in zip(figure.subplots(1, len(titles), squeeze=False)[0], titles, strict=True):
         axes.set_title(title, fontsize=11)
         axes.set_axis_off()
     return figure, figure.axes
@@ -44,6 +45,10 @@ def classes(axes: Axes, values: np.ndarray, colours: list[str]) -> None:
 
 def save(figure: Figure, name: str) -> None:
     figure.savefig(name, dpi=100)
+    keep(name)
+
+
+def keep(name: str) -> None:
     Image.open(name).convert("RGB").quantize(128, Image.Quantize.FASTOCTREE).save(IMAGES / name, optimize=True)
 
 
@@ -84,6 +89,31 @@ def change() -> None:
     save(figure, "change.png")
 
 
+def study() -> None:
+    figure, axes = panels("Suitability", "Range", "Uncertainty")
+    figure.colorbar(axes[0].imshow(read("study/suitability.tif"), vmin=0, vmax=1), shrink=0.6)
+    classes(axes[1], read("study/range.tif"), [LAND, GREEN])
+    figure.colorbar(axes[2].imshow(read("study/uncertainty.tif"), cmap="magma", vmin=0), shrink=0.6)
+    save(figure, "study.png")
+
+
+def richness() -> None:
+    figure, (axes,) = panels("Richness")
+    figure.colorbar(axes.imshow(read("birds/richness.tif"), vmin=0), shrink=0.6)
+    save(figure, "richness.png")
+
+
+def report() -> None:
+    """Photograph the first screen of the study's report. It needs Chromium."""
+    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
+    flags += ["--disable-component-update", "--disable-sync", "--user-data-dir=browser", "--hide-scrollbars"]
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        flags.append("--no-sandbox")
+    page = Path("study/report.html").resolve().as_uri()
+    subprocess.run(["chromium", *flags, "--window-size=820,760", "--screenshot=report.png", page], check=True)
+    keep("report.png")
+
+
 def run(name: str, **parameters: object) -> None:
     algorithm = QgsApplication.processingRegistry().createAlgorithmById(f"sdm:{name}")
     algorithm.run(parameters, QgsProcessingContext(), QgsProcessingFeedback(), {}, catchExceptions=False)
@@ -107,6 +137,12 @@ def main() -> None:
         folds(model, first)
         ranges()
         change()
+        given = {"OCCURRENCES": "occurrences.csv", "TARGET_GROUP": "target_group.csv", "PREDICTORS": NOW}
+        run("study", **given, SCENARIOS=LATER, OUTPUT_FOLDER="study")
+        run("manyspecies", OCCURRENCES="target_group.csv", PREDICTORS=NOW, BIAS="bias.tif", OUTPUT_FOLDER="birds")
+        study()
+        richness()
+        report()
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 from .qgis_process import ROOT, WORK, clean_profile, linked_plugin
@@ -34,15 +35,20 @@ def pages(algorithms: Iterable[Any]) -> dict[str, str]:
     for algorithm in sorted(algorithms, key=lambda algorithm: (algorithm.group(), algorithm.id())):
         groups.setdefault(algorithm.groupId(), []).append(algorithm)
     index = [_HEAD, "# Algorithm reference\n", "| group | algorithm | id |", "| --- | --- | --- |"]
-    written = {}
+    texts = {}
     for group, members in groups.items():
         title = members[0].group().lstrip("0123456789 ")
-        written[f"{group}.md"] = "\n".join(_page(title, members))
+        texts[f"{group}.md"] = "\n".join(_page(title, members))
         for each in members:
             index.append(
                 f"| {title} | [{each.displayName()}]({group}.md#{each.id().replace(':', '')}) | `{each.id()}` |"
             )
-    return written | {"README.md": "\n".join(index) + "\n"}
+    return texts | {"README.md": "\n".join(index) + "\n"}
+
+
+def written() -> list[Path]:
+    """The pages that this script wrote. The others in the folder are written by hand."""
+    return [page for page in FOLDER.glob("*.md") if page.read_text(encoding="utf-8").startswith(_HEAD)]
 
 
 def _page(title: str, algorithms: list[Any]) -> Iterator[str]:
@@ -96,7 +102,7 @@ if __name__ == "__main__":
     plugin = sdm_toolbox.classFactory(None)
     plugin.initProcessing()
     FOLDER.mkdir(exist_ok=True)
-    for stale in FOLDER.glob("*.md"):
+    for stale in written():
         stale.unlink()
     for name, text in pages(app.processingRegistry().providerById("sdm").algorithms()).items():
         (FOLDER / name).write_text(text, encoding="utf-8")

@@ -23,7 +23,7 @@ def add_menu(iface: Any, provider: QgsProcessingProvider, manual: Manual) -> QMe
         for each in members:
             within.addAction(each.icon(), f"{each.displayName()}…", partial(_open_dialog, each.id()))
     menu.addSeparator()
-    menu.addAction("Tutorial", lambda: manual.show("docs/tutorial.md"))
+    menu.addAction("Tutorial", lambda: manual.show("docs/guide/tutorial.md"))
     menu.addAction("Manual", lambda: manual.show(CONTENTS))
     iface.pluginMenu().addMenu(menu)
     return menu

@@ -10,7 +10,7 @@ from support import ROOT, correlation, read_raster
 
 def test_the_tutorial(profile, tmp_path):
     commands = "".join(
-        re.findall(r"```sh\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(encoding="utf-8"), re.DOTALL)
+        re.findall(r"```sh\n(.*?)```", (ROOT / "docs/guide/tutorial.md").read_text(encoding="utf-8"), re.DOTALL)
     )
     done = subprocess.run(["sh", "-ec", commands], cwd=tmp_path, env=profile, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -27,7 +27,7 @@ def test_a_stored_model_opens_whole(path):
 def test_the_stored_classes_are_those_of_this_format_version():
     expected = json.loads((MODELS / f"v{FORMAT_VERSION}" / "expected.json").read_text())["fields"]
     assert all(set(names) <= set(schema()[tag]) for tag, names in expected.items()), (
-        "see 'Changing the format' in docs/model-format.md"
+        "see 'Changing the format' in docs/maintainers/formats.md"
     )
 
 

@@ -74,7 +74,7 @@ def test_help_opens_the_tools_entry_and_its_links_lead_on(qgis_app, desktop):
     pages = desktop.findChild(QTextBrowser)
     assert pages.textCursor().block().text() == "sdm:threshold"
     assert pages.verticalScrollBar().value() > 0
-    pages.anchorClicked.emit(QUrl("../limits.md#platforms"))
+    pages.anchorClicked.emit(QUrl("../reference/limits.md#platforms"))
     assert pages.textCursor().block().text() == "Platforms"
 
 
