@@ -57,6 +57,15 @@ def write_records(path, rates, count):
     return path
 
 
+def write_towns(path):
+    """100,000 records round 300 towns across Europe."""
+    random = np.random.default_rng(0)
+    towns = random.uniform((-10, 35), (40, 65), (300, 2))
+    places = towns[random.integers(300, size=100_000)] + random.normal(0, 0.7, (100_000, 2))
+    pd.DataFrame(places, columns=["lon", "lat"]).to_csv(path, index=False)
+    return path
+
+
 def write_classes(path, like, count):
     """Square patches, each of a random class."""
     raster = gdal.Translate(str(path), str(like), outputType=gdal.GDT_Int16)
@@ -133,8 +142,8 @@ def jobs(folder):
         yield f"assess, a range of 5,000 polygons in {units}", "assess", fragments
         protected = {"PROTECTED_AREAS": partial(layer, reserves, 50_000, crs), "OUTPUT_REPORT": "page.html"}
         yield f"assess, 50,000 protected areas in {units}", "assess", records | protected
-    crowd = {"OCCURRENCES": write_records(folder / "100000.csv", [truth], 100_000), "BUFFER_KM": 10}
-    yield "studyarea, 10 km round 100,000 records", "studyarea", area | crowd
+    crowd = {"OCCURRENCES": partial(write_towns, folder / "towns.csv"), "BUFFER_KM": 10, "OUTPUT": "area.gpkg"}
+    yield "studyarea, 10 km round 100,000 records", "studyarea", crowd
     community = study | {"OCCURRENCES": many, "METHOD": "auto", "OUTPUT_FOLDER": "many"}
     yield "manyspecies, auto, 10 species of 200 records", "manyspecies", community
     for method in METHODS:

@@ -67,7 +67,7 @@ def point_source(
 
 def polygon_source(vector: Vector, feedback: Feedback) -> PolygonSource:
     if vector.features is None:
-        raise SdmError(f"'{vector.name}' is a table, but polygons are needed.")
+        raise SdmError(f"'{vector.name}' is a table, but a layer with shapes is needed.")
     shapes, rows = [], []
     for feature in _features(vector, feedback):
         if feature.hasGeometry():
@@ -75,21 +75,6 @@ def polygon_source(vector: Vector, feedback: Feedback) -> PolygonSource:
             rows.append([str(value) if isinstance(value, str | float | int) else "" for value in feature.attributes()])
     columns = zip(vector.features.fields().names(), zip(*rows, strict=True), strict=False)
     return PolygonSource(vector.name, tuple(shapes), vector.crs, tuple(columns))
-
-
-def shapes_with(vector: Vector, names: Sequence[str], feedback: Feedback) -> dict[str, Any]:
-    """The `wkb` of each feature that has a shape, and its `attributes`: those of these fields that have a value."""
-    if vector.features is None:
-        raise SdmError(f"'{vector.name}' is a table, but a layer with shapes is needed.")
-    positions = {name: j for name in names if (j := vector.features.fields().lookupField(name)) >= 0}
-    wkb, attributes = [], []
-    for feature in _features(vector, feedback):
-        if not feature.geometry().isEmpty():
-            wkb.append(bytes(feature.geometry().asWkb()))
-            attributes.append(
-                {n: feature[j] for n, j in positions.items() if isinstance(feature[j], str | float | int)}
-            )
-    return {"wkb": tuple(wkb), "attributes": tuple(attributes)}
 
 
 def fields_of(table: pd.DataFrame, known: Sequence[QgsField] = ()) -> QgsFields:

@@ -95,17 +95,7 @@ def protected_parameters() -> list[p.Parameter]:
 
 def protected_areas(run: Run) -> tuple[Any, ...]:
     """The layers of `protected_parameters`, as the engine takes them."""
-    from ...qgis_sdm.conserve.protected import FIELDS, ProtectedAreas
-    from ..layers.features import shapes_with
-    from ..layers.inputs import Vector
-
-    return tuple(
-        ProtectedAreas(layer.name, crs=layer.crs, **shapes_with(layer, FIELDS, run.feedback))
-        if isinstance(layer, Vector)
-        else layer
-        for name in ("PROTECTED_AREAS", "PROTECTED_POINTS")
-        if (layer := run.get(name))
-    )
+    return tuple(filter(None, map(run.region, ("PROTECTED_AREAS", "PROTECTED_POINTS"))))
 
 
 def _write_polygons(run: Run, result: RangeAssessment) -> None:

@@ -21,12 +21,14 @@ from ..geo.shapes import area_km2, union
 from ..prepare.outliers import require_one_species
 from ..prepare.records import places_on_earth, with_reasons
 from ..rasters.areas import km2_text
+from ..rasters.burning import PolygonMask
+from ..rasters.polygons import geometries
 from ..rasters.sites import OBSCURED_CELLS
 from ..tables.flags import not_native
 from ..tables.points import Points, pooled_name, species_names
 from ..tables.ranges import present_range
 from ..tables.species import species_key
-from .masks import Mask, PolygonMask, RasterMask
+from .masks import Mask, RasterMask
 from .occupancy import CELL_KM2, OccupiedCells, occupied_cells
 from .overlay import Overlay, Range, overlay
 from .protected import protected_polygons
@@ -45,7 +47,7 @@ class AssessmentInputs:
     range: Layer | None = None  # without it, habitat and protection are measured in the extent of occurrence
     habitat: Layer | None = None
     habitat_classes: str | None = None  # as typed
-    protected_areas: tuple[Layer, ...] = ()  # one raster, or layers of polygons and points: see `ProtectedAreas`
+    protected_areas: tuple[Layer, ...] = ()  # one raster, or layers of polygons and points, with the WDPA's columns
     pool_species: bool = True  # whether several names are one species
 
 
@@ -191,14 +193,14 @@ def _with_range(result: RangeAssessment, inputs: AssessmentInputs, feedback: Fee
 def _habitat(inputs: AssessmentInputs, area: Range, feedback: Feedback) -> Mask | None:
     if isinstance(inputs.habitat, RasterSource):
         return RasterMask(inputs.habitat, "HABITAT", feedback, inputs.habitat_classes or "")
-    return PolygonMask([inputs.habitat], area.grid) if inputs.habitat else None
+    return PolygonMask(geometries(inputs.habitat, area.grid)) if inputs.habitat else None
 
 
 def _protected(layers: tuple[Layer, ...], area: Range, feedback: Feedback) -> tuple[Mask | None, list[str]]:
     vectors = [layer for layer in layers if isinstance(layer, PolygonSource)]
     if layers and len(vectors) == len(layers):
         polygons, notes = protected_polygons(vectors, feedback)
-        return PolygonMask(polygons, area.grid), notes
+        return PolygonMask(shape for layer in polygons for shape in geometries(layer, area.grid)), notes
     if len(layers) > 1:
         raise SdmError("PROTECTED_POINTS go with polygons, and PROTECTED_AREAS is a raster; leave them out.")
     return next((RasterMask(r, "PROTECTED_AREAS", feedback) for r in layers if isinstance(r, RasterSource)), None), []

@@ -1,9 +1,8 @@
-"""Which cells of any grid lie in some polygons, or in chosen classes of a raster."""
+"""Which cells of any grid lie in chosen classes of a raster."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,12 +10,11 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
-from ..core.sources import PolygonSource, RasterSource
+from ..core.sources import RasterSource
 from ..geo.grid import Grid
+from ..rasters.burning import PolygonMask
 from ..rasters.files import only_band
 from ..rasters.names import split_list
-from ..rasters.polygons import geometries
-from ..rasters.regions import region_stack
 from ..rasters.stack import Stack
 
 _SPAN = re.compile(r"(-?\d+(?:\.\d+)?)(?:\s*(?:-|–|to)\s*(-?\d+(?:\.\d+)?))?")
@@ -25,26 +23,8 @@ _DECIMAL_COMMA = re.compile(r"(?<![\d.,])(\d+),(\d+)(?![\d.]|,\d)")
 _MOST_CLASSES = 100
 
 
-class PolygonMask:
-    """The union of layers of polygons, for grids that lie within `whole` and share its CRS."""
-
-    def __init__(self, layers: Sequence[PolygonSource], whole: Grid) -> None:
-        shapes = [shape for layer in layers for shape in geometries(layer, whole)]
-        self.envelopes = np.array([shape.GetEnvelope() for shape in shapes]).reshape(-1, 4)
-        self._wkb = [bytes(shape.ExportToWkb()) for shape in shapes]
-
-    def on(self, grid: Grid) -> Array:
-        west, east, south, north = self.envelopes.T
-        across = [(west < copy.left + grid.width * grid.dx) & (east > copy.left) for copy in grid.wrapped()]
-        near = np.flatnonzero(np.any(across, axis=0) & (south < grid.top) & (north > grid.top - grid.height * grid.dy))
-        if not len(near):
-            return np.zeros(grid.whole.shape, bool)
-        polygons = PolygonSource("polygons", tuple(self._wkb[i] for i in near), grid.crs)
-        return region_stack(polygons, grid, Feedback()).read(grid.whole)[0] == 1
-
-
 class RasterMask:
-    """The cells of value 1, or those of the `classes`: codes, spans such as '50-62', or names from a class table."""
+    """A raster's cells of value 1, or of the `classes`: codes, spans such as '50-62', or names from a class table."""
 
     def __init__(self, source: RasterSource, parameter: str, feedback: Feedback, classes: str = "") -> None:
         self._band, self._parameter = replace(only_band(source, parameter), categorical=True), parameter
@@ -54,7 +34,7 @@ class RasterMask:
         self.unseen = set(self._spans)  # those that no cell has had so far
 
     def _refuse_two_readings(self, typed: str) -> None:
-        """A comma between digits may part two classes, or be inside one number: 600-1,900 or 0,5-0,8."""
+        """Refuse a comma that may part two classes, or be inside one number: 600-1,900 or 0,5-0,8."""
         if not (self._band.raster and re.search(r"\d[,.]\d", typed)):
             return
         values = np.unique(self._band.raster.sample(replace(self._band, categorical=False)))
@@ -103,7 +83,7 @@ class RasterMask:
 
 
 def _in_reach(text: str, values: Array) -> bool:
-    """Whether it is a code or a span of the size of these values. They are a sample, which may miss the highest."""
+    """Whether a text is a code or a span of the size of some values. They are a sample, and may miss the highest."""
     span = _SPAN.fullmatch(text)
     return bool(span and (abs(float(span[1])) <= 10 * np.abs(values)).any())
 

@@ -13,16 +13,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..core.arrays import Array
-from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.sources import PolygonSource, RasterSource
 from ..core.threads import threaded
-from ..geo.crs import WGS84, fits_degrees, same_crs
+from ..geo.crs import WGS84, same_crs
 from ..geo.grid import Grid, Window
-from ..geo.shapes import area_km2, parts, union
+from ..geo.shapes import area_km2, envelopes
 from ..rasters.areas import areas_km2
-from ..rasters.polygons import geometries
-from .masks import Mask, PolygonMask, RasterMask
+from ..rasters.burning import PolygonMask
+from ..rasters.polygons import dissolved
+from .masks import Mask, RasterMask
 
 IN_RANGE, IN_HABITAT, PROTECTED = 1, 2, 4  # the bits of a pixel in the picture
 _PIECES = 2**23
@@ -34,6 +34,8 @@ _PIXELS = 600
 
 @dataclass(frozen=True, eq=False)
 class Range:
+    """A range with its true area, and the grid on which to overlay it."""
+
     km2: float
     mask: Mask
     grid: Grid
@@ -46,7 +48,7 @@ class Range:
 
 @dataclass(frozen=True, eq=False)
 class Overlay:
-    """In km², all within the range. Without a map of habitat, all of it is habitat."""
+    """The km² of habitat and protection within a range. Without a map of habitat, all of it is habitat."""
 
     habitat: float
     protected: float
@@ -73,18 +75,14 @@ def _of_raster(source: RasterSource, feedback: Feedback) -> Range:
 
 
 def _of_polygons(source: PolygonSource) -> Range:
-    world = Grid(-180, 90, 1, 1, 180, 360, WGS84)
-    whole = union(part for shape in geometries(source, world) for part in parts(shape.MakeValid()))
-    mask = PolygonMask([PolygonSource(source.name, (bytes(whole.ExportToWkb()),), WGS84)], world)
-    x, y = mask.envelopes[:, :2], mask.envelopes[:, 2:]
-    if not fits_degrees(x, y, margin=1e-6):
-        raise SdmError(f"'{source.name}' has no CRS or a wrong one, so its area is unknown; assign it its CRS.")
+    whole = dissolved(source)
+    x, y = np.hsplit(envelopes(whole), 2)
     x = min(x, x + 360 * (x[:, :1] < 0), key=np.ptp)  # a range across the date line is narrower from 0° to 360°
     dx, dy = float(np.ptp(x)) / _POLYGON_CELLS, float(np.ptp(y)) / _POLYGON_CELLS
     grid = Grid(float(x.min()), float(y.max()), dx, dy, _POLYGON_CELLS, _POLYGON_CELLS, WGS84)
     cells = np.array([(grid.top - y[:, ::-1]) / dy, (x - grid.left) / dx]).astype(int).clip(0, _POLYGON_CELLS - 1)
     boxes = (part for ends in zip(*cells, strict=True) for part in _in_blocks(_between(*ends), grid))
-    return Range(area_km2(whole), mask, grid, _merged(boxes, grid))
+    return Range(area_km2(whole), PolygonMask(whole), grid, _merged(boxes, grid))
 
 
 def _between(rows: Array, columns: Array) -> Window:
@@ -118,7 +116,7 @@ def _merged(boxes: Iterable[Window], grid: Grid) -> list[Window]:
 
 
 def overlay(area: Range, habitat: Mask | None, protected: Mask | None, feedback: Feedback) -> Overlay:
-    """For a range that is not empty."""
+    """Measure the habitat and the protection in a range that is not empty."""
     k = _divisions(area, habitat, protected)
     grid = replace(area.grid, dx=area.grid.dx / k, dy=area.grid.dy / k)
     grid = replace(grid, height=k * grid.height, width=k * grid.width)
@@ -155,7 +153,7 @@ def overlay(area: Range, habitat: Mask | None, protected: Mask | None, feedback:
 
 
 def _divisions(area: Range, *masks: Mask | None) -> int:
-    """Along each side of a cell. A finer raster's cells are then a whole number of pieces, so it is counted exactly."""
+    """The number of pieces along each side of a cell. A finer raster's cells get whole pieces, so count exactly."""
     cells = sum(window.height * window.width for window in area.windows)
     least, nested = math.sqrt((_PIECES if any(masks) else _PIXELS**2) / cells), 1
     for mask in masks:

@@ -5,8 +5,6 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -14,20 +12,14 @@ from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.sources import PolygonSource
 from ..core.wording import listed
+from ..geo.buffers import circles
 from ..geo.crs import WGS84, transform
-from ..geo.hull import convex_hull
+from ..geo.distances import in_space
 from ..geo.libgdal import ogr
 
-FIELDS = ("STATUS", "DESIG_ENG", "REP_AREA", "PA_DEF", "SITE_TYPE")
+_FIELDS = ("STATUS", "DESIG_ENG", "REP_AREA", "PA_DEF", "SITE_TYPE")
 _NOT_IN_FORCE = {"proposed": "only proposed", "not reported": "of unreported status"}
 _LARGEST_KM2 = 1e7
-
-
-@dataclass(frozen=True)
-class ProtectedAreas(PolygonSource):
-    """Polygons or points."""
-
-    attributes: tuple[Mapping[str, Any], ...] = ()  # of each shape: those of the FIELDS that it has a value for
 
 
 def protected_polygons(layers: Sequence[PolygonSource], feedback: Feedback) -> tuple[list[PolygonSource], list[str]]:
@@ -35,20 +27,28 @@ def protected_polygons(layers: Sequence[PolygonSource], feedback: Feedback) -> t
     kept: list[PolygonSource] = []
     left_out, circled = Counter[str](), 0
     for layer in layers:
-        polygons, circles = [], []
-        attributes = layer.attributes if isinstance(layer, ProtectedAreas) else [{}] * len(layer.wkb)
-        for wkb, site in zip(layer.wkb, attributes, strict=True):
+        polygons, centres, radii = [], [], []
+        columns = {name.upper(): texts for name, texts in layer.columns if name.upper() in _FIELDS}
+        for row, wkb in enumerate(layer.wkb):
             feedback.check()
-            shape = ogr.CreateGeometryFromWkb(wkb)
+            if (shape := ogr.CreateGeometryFromWkb(wkb)).IsEmpty():
+                continue
+            site = {name: texts[row].strip().lower() for name, texts in columns.items()}
             if reason := _reason_to_leave_out(shape, site):
                 left_out[reason] += 1
             elif shape.GetDimension():
                 polygons.append(wkb)
-            else:
-                circles += _circles(shape, layer.crs, _reported_km2(site))
+            else:  # a site of several points shares its area among them
+                points = [point.GetPoint_2D() for point in ogr.ForceToMultiPoint(shape)]
+                centres += points
+                radii += [math.sqrt(_reported_km2(site) / len(points) / math.pi)] * len(points)
                 circled += 1
-        pairs = ((polygons, layer.crs), (circles, WGS84))
-        kept += [PolygonSource(layer.name, tuple(shapes), crs) for shapes, crs in pairs if shapes]
+        if polygons:
+            kept.append(PolygonSource(layer.name, tuple(polygons), layer.crs))
+        if centres:
+            places = in_space(*transform(np.array(centres), layer.crs, WGS84).T)
+            discs = tuple(bytes(disc.ExportToWkb()) for disc in circles(places, np.array(radii), feedback.quiet()))
+            kept.append(PolygonSource(layer.name, discs, WGS84))
     counts = listed(f"{count:,} {reason}" for reason, count in left_out.items())
     if not kept:
         raise SdmError(f"PROTECTED_AREAS holds no site that counts as protected (left out: {counts}); check the layer.")
@@ -58,28 +58,21 @@ def protected_polygons(layers: Sequence[PolygonSource], feedback: Feedback) -> t
     return kept, notes
 
 
-def _reason_to_leave_out(shape: ogr.Geometry, site: Mapping[str, Any]) -> str:
-    if reason := _NOT_IN_FORCE.get(str(site.get("STATUS")).strip().lower()):
+def _reason_to_leave_out(shape: ogr.Geometry, site: Mapping[str, str]) -> str:
+    if reason := _NOT_IN_FORCE.get(site.get("STATUS", "")):
         return reason
     # The WDPA's older files have PA_DEF, as text or a number. Its newer ones have SITE_TYPE.
-    if site.get("PA_DEF") in (0, "0") or str(site.get("SITE_TYPE")).strip().upper() == "OECM":
+    if site.get("PA_DEF") in ("0", "0.0") or site.get("SITE_TYPE") == "oecm":
         return "listed as other conserved areas (OECMs)"
-    if "unesco-mab" in str(site.get("DESIG_ENG")).lower():  # their outer zones are not protected
+    if "unesco-mab" in site.get("DESIG_ENG", ""):  # their outer zones are not protected
         return "designated as UNESCO biosphere reserves"
     if shape.GetDimension() == 2 or (shape.GetDimension() == 0 and 0 < _reported_km2(site) < _LARGEST_KM2):
         return ""
     return "with neither a boundary nor a reported area (REP_AREA)"
 
 
-def _reported_km2(site: Mapping[str, Any]) -> float:
+def _reported_km2(site: Mapping[str, str]) -> float:
     try:
         return float(site["REP_AREA"])
     except (KeyError, ValueError):
         return 0.0
-
-
-def _circles(shape: ogr.Geometry, crs: str | None, km2: float) -> list[bytes]:
-    """A site of several points shares its area among them."""
-    points = np.array([point.GetPoint_2D() for point in ogr.ForceToMultiPoint(shape)])
-    radius = math.sqrt(km2 / len(points) / math.pi)
-    return [bytes(convex_hull(centre[None], radius).ExportToWkb()) for centre in transform(points, crs, WGS84)]

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from itertools import compress
+
 import numpy as np
 
 from ..core.arrays import Array, first_of_each, row_keys
@@ -9,7 +12,7 @@ from ..core.feedback import Feedback
 from .distances import chord, in_degrees, in_space
 from .ground import MEAN_RADIUS_KM, travelled
 from .libgdal import ogr
-from .shapes import box, cut_at_date_line, parts, union
+from .shapes import box, cut_at_date_line, multipolygon, parts, union
 
 _VERTICES, _MORE_VERTICES = 64, 1024  # of a circle; more where it is large or near a pole, and so bends in degrees
 _LONGEST_SIDE = 3.0  # degrees of longitude
@@ -19,23 +22,21 @@ _SURROUNDED = 0.9  # of the distance: less than 1, as neighbours are found on a 
 
 
 def buffer(lonlat: Array, km: float, feedback: Feedback) -> ogr.Geometry:
-    """Round (n, 2) WGS 84 places: a multipolygon, cut at the date line."""
+    """All within `km` of (n, 2) WGS 84 places, as a multipolygon that is cut at the date line."""
     from scipy.spatial import KDTree
 
     places = in_space(*lonlat.T)
     places = places[first_of_each(row_keys(np.floor(places / (_SAME_PLACE * km))))]
-    outer, circles = places[~_surrounded(places, km)], []
-    for start in range(0, len(outer), _BATCH):
-        feedback.progress(0.5 * start / len(outer))
-        circles += _circles(outer[start : start + _BATCH], km, _VERTICES)
-    shape = union(circles)
+    outer = places[~_surrounded(places, km)]
+    shape = union(circles(outer, np.full(len(outer), km), feedback.part(0, 0.5)))
     if len(outer) == len(places):
         return shape
     # The outer places draw the whole outline, so each gap between their circles is all inside or all outside.
-    gaps = parts(box(-180, -90, 180, 90).Difference(shape))
+    world = box(-180, -90, 180, 90)
+    gaps = parts(world.Difference(shape))
     probes = np.array([gap.PointOnSurface().GetPoint_2D() for gap in gaps]).reshape(-1, 2)
     inside = KDTree(places).query(in_space(*probes.T))[0] < chord(km * (1 + _SURROUNDED) / 2)
-    return union([*parts(shape), *(gap for gap, filled in zip(gaps, inside, strict=True) if filled)])
+    return ogr.ForceToMultiPolygon(world.Difference(multipolygon(compress(gaps, ~inside))))
 
 
 def _surrounded(places: Array, km: float) -> Array:
@@ -55,13 +56,20 @@ def _surrounded(places: Array, km: float) -> Array:
     return surrounded
 
 
-def _circles(places: Array, km: float, count: int) -> list[ogr.Geometry]:
+def circles(places: Array, km: Array, feedback: Feedback) -> Iterator[ogr.Geometry]:
+    """The single WGS 84 polygons of circles round (n, 3) places, with (n,) radii. Each has its circle's true area."""
+    for start in range(0, len(places), _BATCH):
+        feedback.progress(start / len(places))
+        yield from _circles(places[start : start + _BATCH], km[start : start + _BATCH], _VERTICES)
+
+
+def _circles(places: Array, km: Array, count: int) -> list[ogr.Geometry]:
     step = 2 * np.pi / count
-    reach = np.array([km * np.sqrt(step / np.sin(step))])  # which gives the polygon the circle's area
+    reach = np.repeat(km * np.sqrt(step / np.sin(step)), count)  # which gives the polygon the circle's area
     bearings = np.tile(step * np.arange(count), len(places))
     ends = travelled(np.repeat(places, count, axis=0), reach, bearings, round_earth=True)
     rings = in_degrees(ends).reshape(-1, count, 2)[:, np.arange(count + 1) % count]
     sides = np.abs((np.diff(rings[..., 0]) + 180) % 360 - 180)
     bent = (sides.max(axis=1) > _LONGEST_SIDE) & (count < _MORE_VERTICES)
-    finer = _circles(places[bent], km, _MORE_VERTICES) if bent.any() else []
+    finer = _circles(places[bent], km[bent], _MORE_VERTICES) if bent.any() else []
     return finer + [part for ring in rings[~bent] for part in cut_at_date_line(ring)]

@@ -10,15 +10,17 @@ from .distances import in_degrees, in_space
 from .grid import Grid
 
 MEAN_RADIUS_KM = 6371.0088
+WORLD = Grid(-180, 90, 1, 1, 180, 360, WGS84)
 _BATCH = 2**16  # GDAL converts coordinates as Python lists, which are large
 
 
 def on_earth(grid: Grid) -> bool:
+    """Whether the grid has a geographic or a projected CRS, rather than none or a local one."""
     return grid.geographic or (grid.crs is not None and bool(spatial_reference(grid.crs).IsProjected()))
 
 
 def places(grid: Grid, rows: Array, columns: Array) -> Array:
-    """(..., 3) positions in km, NaN off the globe. Whole rows and columns are the cells' centres.
+    """The (..., 3) positions in km of places on a grid, NaN off the globe. Whole numbers are the cells' centres.
 
     A grid that is not tied to the Earth is a plane, in metres unless its CRS says otherwise.
     """
@@ -59,8 +61,13 @@ def travelled(start: Array, km: Array, bearing: Array, round_earth: bool) -> Arr
     sine, cosine = np.sin(bearing)[:, None], np.cos(bearing)[:, None]
     if not round_earth:
         return start + km[:, None] * np.hstack([sine, cosine, 0 * sine])
-    longitude = np.arctan2(start[:, 1], start[:, 0])
-    east = np.column_stack([-np.sin(longitude), np.cos(longitude), 0 * longitude])
-    angle = (km / np.linalg.norm(start, axis=1))[:, None]
-    heading = sine * east * np.linalg.norm(start, axis=1, keepdims=True) + cosine * np.cross(start, east)
-    return in_space(*in_degrees(np.cos(angle) * start + np.sin(angle) * heading).T)
+    (east, north), radius = compass(start), np.linalg.norm(start, axis=1, keepdims=True)
+    angle, heading = km[:, None] / radius, sine * east + cosine * north
+    return in_space(*in_degrees(np.cos(angle) * start + np.sin(angle) * radius * heading).T)
+
+
+def compass(places: Array) -> tuple[Array, Array]:
+    """The (n, 3) unit vectors to the east and to the north at (n, 3) places on the globe."""
+    longitude = np.arctan2(places[:, 1], places[:, 0])
+    east = np.column_stack([-np.sin(longitude), np.cos(longitude), np.zeros(len(places))])
+    return east, np.cross(places, east) / np.linalg.norm(places, axis=1, keepdims=True)

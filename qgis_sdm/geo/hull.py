@@ -7,7 +7,7 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.errors import SdmError
 from .distances import in_degrees, in_space
-from .ground import MEAN_RADIUS_KM, travelled
+from .ground import MEAN_RADIUS_KM, compass, travelled
 from .libgdal import ogr
 from .shapes import cut_at_date_line, union
 
@@ -50,7 +50,7 @@ def _middle(places: Array) -> tuple[Array, float]:
 
 
 def _corners(places: Array, middle: Array) -> Array:
-    """Anticlockwise. They are found in the gnomonic projection, where great circles are straight."""
+    """The hull's corners, anticlockwise. They are found in the gnomonic projection, where its edges are straight."""
     from scipy.spatial import ConvexHull, QhullError
 
     across = np.cross(np.eye(3)[np.abs(middle).argmin()], middle)
@@ -78,7 +78,6 @@ def _widened(edges: list[Array], km: float) -> Array:
 
 
 def _bearings(places: Array, direction: Array) -> Array:
-    """Of a direction in space, at each of (n, 3) places."""
-    longitude = np.arctan2(places[:, 1], places[:, 0])
-    east = np.column_stack([-np.sin(longitude), np.cos(longitude), 0 * longitude])
-    return np.arctan2(east @ direction, np.cross(places, east) @ direction / np.linalg.norm(places, axis=1))
+    """The bearing in radians of one direction in space, at each of (n, 3) places."""
+    east, north = compass(places)
+    return np.arctan2(east @ direction, north @ direction)

@@ -11,17 +11,14 @@ import math
 import numpy as np
 
 from ..core.arrays import Array, first_of_each, row_keys
-from .crs import WGS84
 from .distances import in_space
-from .grid import Grid
-from .ground import along_ground
+from .ground import WORLD, along_ground
 
 _LEAST_KM, _WIDE_KM, _MOST_KM = 50, 1000, 2500  # of a distance that we choose
 _MOST_STRAYS, _STRAY = 3, 5  # a stray is this many times as far from the middle as the next place
 _LARGEST_SIDE = 400  # km; it and its halves divide the way from the equator to a pole
 _TO_POLE_KM = 10_000
 _MANY = 500  # squares, which cannot lie within a few sides of one another
-_WORLD = Grid(-180, 90, 1, 1, 180, 360, WGS84)
 
 
 def square_km(km: float) -> float:
@@ -81,7 +78,7 @@ def _spread(centres: Array, on_earth: bool) -> float:
 
     if not 1 < len(centres) < _MANY:
         return 0 if len(centres) < _MANY else _WIDE_KM
-    apart = np.maximum(along_ground(_WORLD, pdist(centres)) if on_earth else pdist(centres), 1)
+    apart = np.maximum(along_ground(WORLD, pdist(centres)) if on_earth else pdist(centres), 1)
     quarter, gap = len(apart) // 4, np.partition(squareform(apart), 1)[:, 1].mean()
     typical = np.exp(np.log(np.sort(apart)[quarter : len(apart) - quarter]).mean())
     return float(min(typical, max(_WIDE_KM, 2 * gap), _MOST_KM))

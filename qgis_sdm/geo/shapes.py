@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Iterable
+from itertools import compress
 
 import numpy as np
 
@@ -12,31 +13,95 @@ from .grid import zone_area
 from .libgdal import ogr
 
 _STEP = 0.1  # degrees between vertices, at most, where an area is measured
+_FEW = 32  # polygons, which GEOS merges in one call
+
+
+def polygon_wkb(rings: Iterable[Array]) -> bytes:
+    """The WKB of a polygon, from the (n, 2) vertices of its closed outline and then of any holes."""
+    each = [struct.pack("<I", len(ring)) + ring.astype("<f8").tobytes() for ring in rings]
+    return struct.pack("<BII", 1, ogr.wkbPolygon, len(each)) + b"".join(each)
 
 
 def polygon(*rings: Array) -> ogr.Geometry:
-    """From the (n, 2) vertices of a closed outline, then of any holes."""
-    each = (struct.pack("<I", len(ring)) + ring.astype("<f8").tobytes() for ring in rings)
-    return ogr.CreateGeometryFromWkb(struct.pack("<BII", 1, 3, len(rings)) + b"".join(each))
+    """A polygon from the (n, 2) vertices of its closed outline and then of any holes."""
+    return ogr.CreateGeometryFromWkb(polygon_wkb(rings))
 
 
 def box(west: float, south: float, east: float, north: float) -> ogr.Geometry:
     return polygon(np.array([[west, south], [east, south], [east, north], [west, north], [west, south]]))
 
 
+def rings(shape: ogr.Geometry) -> list[Array]:
+    """The (n, 2) vertices of a single flat polygon's outline, then of its holes. The arrays are read-only."""
+    wkb, start, found = bytes(shape.ExportToWkb(ogr.wkbNDR)), 9, []
+    while start < len(wkb):
+        (count,) = struct.unpack_from("<I", wkb, start)
+        found.append(np.frombuffer(wkb, "<f8", 2 * count, start + 4).reshape(-1, 2))
+        start += 4 + 16 * count
+    return found
+
+
 def parts(shape: ogr.Geometry) -> list[ogr.Geometry]:
-    """Its single polygons."""
+    """Copies of the single polygons in any geometry."""
     if shape.GetGeometryName() == "POLYGON":
         return [] if shape.IsEmpty() else [shape.Clone()]
     return [part for member in shape for part in parts(member)]
 
 
-def union(shapes: Iterable[ogr.Geometry]) -> ogr.Geometry:
-    """One multipolygon from single polygons."""
+def valid_parts(shapes: Iterable[ogr.Geometry]) -> list[ogr.Geometry]:
+    """Single polygons that cover what these do, and that do not cross themselves."""
+    return [part for shape in shapes for part in parts(shape.MakeValid())]
+
+
+def clipped(shape: ogr.Geometry, frame: ogr.Geometry) -> list[ogr.Geometry]:
+    """The single polygons of a shape's part within a frame. The shape need not be valid."""
+    return [part for valid in valid_parts([shape]) for part in parts(valid.Intersection(frame))]
+
+
+def envelopes(shapes: Iterable[ogr.Geometry]) -> Array:
+    """The (n, 4) west, east, south and north of each shape."""
+    return np.array([shape.GetEnvelope() for shape in shapes]).reshape(-1, 4)
+
+
+def meeting(boxes: Array, west: float, east: float, south: float, north: float) -> Array:
+    """Which of (n, 4) envelopes touch or overlap a box."""
+    return (boxes[:, 0] <= east) & (boxes[:, 1] >= west) & (boxes[:, 2] <= north) & (boxes[:, 3] >= south)
+
+
+def multipolygon(shapes: Iterable[ogr.Geometry]) -> ogr.Geometry:
+    """Single polygons as one geometry, without merging them."""
     together = ogr.Geometry(ogr.wkbMultiPolygon)
     for shape in shapes:
         together.AddGeometry(shape)
-    return together if together.IsEmpty() else ogr.ForceToMultiPolygon(together.UnionCascaded())
+    return together
+
+
+def union(shapes: Iterable[ogr.Geometry]) -> ogr.Geometry:
+    """One valid multipolygon that covers some valid single polygons."""
+    return multipolygon(_merged(list(shapes)))
+
+
+def _merged(shapes: list[ogr.Geometry]) -> list[ogr.Geometry]:
+    """Merge each half of the map, and then only what lies along the seam.
+
+    GEOS's own cascade overlays every polygon again at each of its levels, even one that touches no other.
+    """
+    if len(shapes) <= _FEW:
+        return parts(multipolygon(shapes).UnionCascaded()) if len(shapes) > 1 else shapes
+    centres = envelopes(shapes).reshape(-1, 2, 2).mean(axis=2)
+    order = np.argsort(centres[:, np.ptp(centres, axis=0).argmax()], kind="stable")
+    halves = [_merged([shapes[i] for i in half]) for half in np.array_split(order, 2)]
+    boxes, apart, seam = list(map(envelopes, halves)), list[ogr.Geometry](), []
+    for half, own, other in zip(halves, boxes, boxes[::-1], strict=True):
+        near = meeting(own, *bounds(other))
+        apart += compress(half, ~near)
+        seam.append(multipolygon(compress(half, near)))
+    return apart + parts(seam[0].Union(seam[1]))
+
+
+def bounds(boxes: Array) -> tuple[float, float, float, float]:
+    """The west, east, south and north of (n, 4) envelopes together."""
+    return boxes[:, 0].min(), boxes[:, 1].max(), boxes[:, 2].min(), boxes[:, 3].max()
 
 
 def ring_polygon(ring: Array, turn: float = 0) -> ogr.Geometry:
@@ -56,40 +121,44 @@ def cut_at_date_line(ring: Array) -> list[ogr.Geometry]:
 
 
 def within_180(shape: ogr.Geometry) -> list[ogr.Geometry]:
-    """The single polygons of a valid shape, with any that lie beyond the date line moved round the globe."""
+    """The single polygons of a shape, with any that lie beyond the date line moved round the globe."""
     west, east, _, _ = shape.GetEnvelope()
     if west >= -180 and east <= 180:
         return parts(shape)
     moved = []
     for turn in (-360, 0, 360):
-        for part in parts(shape.Intersection(box(-180 - turn, -90, 180 - turn, 90))):
+        for part in clipped(shape, box(-180 - turn, -90, 180 - turn, 90)):
             moved.append(polygon(*(ring + np.array([turn, 0]) for ring in rings(part))))
     return moved
 
 
-def rings(shape: ogr.Geometry) -> list[Array]:
-    """The (n, 2) vertices of a single polygon's outline, then of its holes."""
-    return [np.array(ring.GetPoints())[:, :2] for ring in shape]
+class PointIndex:
+    """(n, 2) longitudes and latitudes, in order of latitude, so that those in each of many polygons are soon found."""
 
+    def __init__(self, lonlat: Array) -> None:
+        self._order = np.argsort(lonlat[:, 1])
+        self._lon, self._lat = lonlat[self._order].T.copy()
 
-def contains(shape: ogr.Geometry, xy: Array) -> Array:
-    """Which of (n, 2) points lie in a single polygon: those with an odd number of its edges to their east."""
-    (west, east, south, north), (x, y) = shape.GetEnvelope(), xy.T
-    inside, near = np.zeros(len(xy), bool), np.flatnonzero((x >= west) & (x <= east) & (y >= south) & (y <= north))
-    near = near[np.argsort(y[near])]
-    for ring in rings(shape) if len(near) else ():
-        # In order of latitude, the points that are level with an edge are a run.
-        first, last = np.sort(np.searchsorted(y[near], [ring[:-1, 1], ring[1:, 1]]), axis=0)
-        edge = np.repeat(np.arange(len(first)), last - first)
-        point = near[np.arange(len(edge)) + (last - np.cumsum(last - first))[edge]]
-        (x0, y0), (dx, dy) = ring[edge].T, np.diff(ring, axis=0)[edge].T
-        crossed, times = np.unique(point[x[point] < x0 + (y[point] - y0) / dy * dx], return_counts=True)
-        inside[crossed] ^= times % 2 == 1
-    return inside
+    def within(self, shape: ogr.Geometry) -> Array:
+        """The rows of the points in a single polygon, which may pass 180°: an odd number of edges lie to their east."""
+        west, east, south, north = shape.GetEnvelope()
+        start, end = self._lat.searchsorted((south, north))
+        lon = self._lon[start:end] - 360 * np.floor((self._lon[start:end] - west) / 360)
+        if not len(near := np.flatnonzero(lon <= east)):
+            return near
+        x, y, crossings = lon[near], self._lat[start + near], np.zeros(len(near), int)
+        for ring in rings(shape):
+            # The points that are level with an edge are a run.
+            first, last = np.sort(np.searchsorted(y, [ring[:-1, 1], ring[1:, 1]]), axis=0)
+            edge = np.repeat(np.arange(len(first)), last - first)
+            point = np.arange(len(edge)) + (last - np.cumsum(last - first))[edge]
+            (x0, y0), (dx, dy) = ring[edge].T, np.diff(ring, axis=0)[edge].T
+            crossings += np.bincount(point[x[point] < x0 + (y[point] - y0) / dy * dx], minlength=len(near))
+        return self._order[start + near[crossings % 2 == 1]]
 
 
 def area_km2(shape: ogr.Geometry) -> float:
-    """The area on the ellipsoid of polygons that do not overlap, whose edges are straight in degrees."""
+    """The km² on the ellipsoid of polygons that do not overlap, whose edges are straight in degrees."""
     total = 0.0
     for part in parts(shape):
         part.Segmentize(_STEP)

@@ -14,8 +14,8 @@ from ..core.arrays import Array
 from ..core.feedback import Feedback
 from ..core.sources import RasterSource
 from ..geo.grid import Grid, Window
+from ..rasters.burning import memory_store
 from ..rasters.files import only_band
-from ..rasters.regions import memory_store
 from ..rasters.stack import Stack
 
 MOST_EDGES = 200_000  # traced at once; a range with more is traced in strips

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,17 +12,14 @@ from ..core.feedback import Feedback
 from ..core.sources import PointSource, PolygonSource
 from ..geo.buffers import buffer
 from ..geo.crs import WGS84
-from ..geo.grid import Grid
 from ..geo.hull import convex_hull
 from ..geo.libgdal import ogr
 from ..geo.reach import generalised, reach_km
-from ..geo.shapes import area_km2, contains, parts, union, within_180
+from ..geo.shapes import PointIndex, area_km2, within_180
 from ..rasters.areas import km2_text
-from ..rasters.polygons import geometries
+from ..rasters.polygons import dissolved, features
 from ..tables.points import pooled_name
 from .records import places_on_earth, with_reasons
-
-_WORLD = Grid(-180, 90, 1, 1, 180, 360, WGS84)
 
 
 @dataclass(frozen=True)
@@ -64,16 +61,16 @@ def study_area(
 
 
 def _regions_holding(lonlat: Array, km: float, regions: PolygonSource, feedback: Feedback) -> ogr.Geometry:
-    """Whole features, with any islands, that hold a place or come within `km` of one."""
+    """The outline of the whole features, with any islands, that hold a place or come within `km` of one."""
     reach = buffer(lonlat, km, feedback) if km else None
-    chosen: list[ogr.Geometry] = []
-    held = np.zeros(len(lonlat), bool)
-    for wkb in regions.wkb:
+    near = reach.CreatePreparedGeometry() if reach else None
+    places, chosen, held = PointIndex(lonlat), [], np.zeros(len(lonlat), bool)
+    for wkb, shapes in zip(regions.wkb, features(regions), strict=True):
         feedback.check()
-        pieces = _pieces(PolygonSource(regions.name, (wkb,), regions.crs))
-        inside = np.any([contains(piece, lonlat) for piece in pieces], axis=0)
-        if inside.any() or (reach and any(piece.Intersects(reach) for piece in pieces)):
-            chosen, held = chosen + pieces, held | inside
+        inside = [row for shape in shapes for row in places.within(shape)]
+        if inside or (near and any(near.Intersects(part) for shape in shapes for part in within_180(shape))):
+            chosen.append(wkb)
+            held[inside] = True
     if not chosen:
         raise SdmError(f"No polygon of '{regions.name}' holds a record; check the CRS of both.")
     if not held.all():
@@ -81,10 +78,4 @@ def _regions_holding(lonlat: Array, km: float, regions: PolygonSource, feedback:
             f"{(~held).sum():,} of the {len(held):,} recorded places are in no polygon of '{regions.name}', so a fit "
             "in this study area will leave them out."
         )
-    return union(chosen)
-
-
-def _pieces(region: PolygonSource) -> list[ogr.Geometry]:
-    """Its valid single polygons in WGS 84."""
-    shapes = geometries(region, _WORLD)
-    return [piece for shape in shapes for valid in parts(shape.MakeValid()) for piece in within_180(valid)]
+    return dissolved(replace(regions, wkb=tuple(chosen)))

@@ -3,56 +3,100 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import chain
 
 import numpy as np
 
 from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..core.sources import PolygonSource
-from ..geo.crs import WGS84, same_crs, spatial_reference, transform, transformation
+from ..geo.crs import WGS84, fits_degrees, is_geographic, same_crs, spatial_reference, transform, transformation
 from ..geo.grid import Grid
+from ..geo.ground import WORLD
 from ..geo.libgdal import ogr
-from ..geo.shapes import box, parts, ring_polygon
+from ..geo.shapes import box, clipped, envelopes, parts, ring_polygon, rings, union, valid_parts, within_180
 
 _LATTICE = 33  # points along each side of a grid, to find what part of the globe it shows
 _CLEARANCE = 1e-3  # degrees from a projection's edge: more than a change of datum moves most points
+_STEP_METRES, _STEP_DEGREES = 2000, 0.02  # an edge of this length bends by about 10 cm in another CRS
+_MOST_STEPS = 20_000  # across one polygon, lest coordinates in the wrong units fill the memory
+
+_Step = Callable[["ogr.Geometry"], list["ogr.Geometry"]]
 
 
-def geometries(polygons: PolygonSource, grid: Grid) -> list[ogr.Geometry]:
-    """The single polygons in the grid's CRS. Parts far from the grid may be cut away."""
-    shapes = [ogr.CreateGeometryFromWkb(wkb).GetLinearGeometry() for wkb in polygons.wkb]
-    shapes = [part for shape in shapes for part in parts(shape)]
-    if not shapes:
+def features(polygons: PolygonSource, grid: Grid = WORLD) -> Iterator[list[ogr.Geometry]]:
+    """The single flat polygons of each feature in turn, in the grid's CRS. Parts far from the grid may be cut away."""
+    steps, empty = _steps(polygons.crs, grid), True
+    for wkb in polygons.wkb:
+        shape = ogr.CreateGeometryFromWkb(wkb).GetLinearGeometry()
+        shape.FlattenTo2D()
+        shapes = parts(shape)
+        empty &= not shapes
+        try:
+            for step in steps:
+                shapes = [part for each in shapes for part in step(each)]
+        except RuntimeError as error:
+            raise SdmError(
+                f"'{polygons.name}' reaches beyond what the rasters' CRS can show; check its CRS, or clip it to the "
+                "region."
+            ) from error
+        yield shapes
+    if empty:
         raise SdmError(f"'{polygons.name}' holds no polygons.")
-    if not polygons.crs or not grid.crs or same_crs(polygons.crs, grid.crs):
-        return shapes
-    try:
-        degrees = grid.crs if grid.geographic else WGS84
-        if not same_crs(polygons.crs, degrees):
-            shapes = [_unwrapped(shape) for shape in _reprojected(shapes, polygons.crs, degrees)]
-        return (
-            shapes
-            if grid.geographic
-            else _reprojected(_clipped(shapes, *_bounds_in_degrees(grid, grid.crs)), WGS84, grid.crs)
-        )
-    except RuntimeError as error:
-        raise SdmError(
-            f"'{polygons.name}' reaches beyond what the rasters' CRS can show; check its CRS, or clip it to the region."
-        ) from error
 
 
-def _reprojected(shapes: list[ogr.Geometry], source: str, target: str) -> list[ogr.Geometry]:
-    """Reproject in place. Long edges get more vertices first, because they bend."""
+def geometries(polygons: PolygonSource, grid: Grid = WORLD) -> Iterator[ogr.Geometry]:
+    """The single polygons of all `features`."""
+    return chain.from_iterable(features(polygons, grid))
+
+
+def dissolved(polygons: PolygonSource) -> ogr.Geometry:
+    """All that a layer covers, as one valid multipolygon in WGS 84 that is cut at the date line.
+
+    It is merged in its own CRS first. In another, the borders that neighbours share would part into slivers.
+    """
+    whole = union(valid_parts(geometries(replace(polygons, crs=None))))
+    if whole.IsEmpty():
+        raise SdmError(f"'{polygons.name}' holds no polygons.")
+    if same_crs(polygons.crs, WGS84) and (np.abs(whole.GetEnvelope()) <= (180, 180, 90, 90)).all():
+        return whole
+    shapes = valid_parts(geometries(replace(polygons, wkb=(bytes(whole.ExportToWkb()),))))
+    x, y = np.hsplit(envelopes(shapes), 2)
+    if not fits_degrees(x, y, margin=1e-6):
+        raise SdmError(f"'{polygons.name}' has no CRS or a wrong one, so its area is unknown; assign it its CRS.")
+    return union(part for shape in shapes for part in within_180(shape))
+
+
+def _steps(crs: str | None, grid: Grid) -> list[_Step]:
+    """What brings a polygon from a CRS to a grid's, by way of degrees."""
+    if not crs or not grid.crs or same_crs(crs, grid.crs):
+        return []
+    degrees = grid.crs if grid.geographic else WGS84
+    steps = [] if same_crs(crs, degrees) else [_reprojection(crs, degrees), _unwrapped]
+    if not grid.geographic:
+        steps += [partial(_clipped, *_bounds_in_degrees(grid, grid.crs)), _reprojection(WGS84, grid.crs)]
+    return steps
+
+
+def _reprojection(source: str, target: str) -> _Step:
+    """A step that works in place. Long edges get more vertices first, because they bend."""
     converter = transformation(source, target)
-    for shape in shapes:
+    longest = _STEP_DEGREES if is_geographic(source) else _STEP_METRES / spatial_reference(source).GetLinearUnits()
+
+    def reprojected(shape: ogr.Geometry) -> list[ogr.Geometry]:
         west, east, south, north = shape.GetEnvelope()
-        shape.Segmentize(max(east - west, north - south) / 200)
+        shape.Segmentize(max(longest, max(east - west, north - south) / _MOST_STEPS))
         shape.Transform(converter)
-    return shapes
+        return [shape]
+
+    return reprojected
 
 
 def _bounds_in_degrees(grid: Grid, crs: str) -> tuple[float, float, float, float]:
-    """West, east, south and north of a box round a projected grid. Beyond it the projection may tear or fold."""
+    """The west, east, south and north of a box round a projected grid. Beyond it the projection may tear or fold."""
     steps = np.linspace(0, 1, _LATTICE)
     cells = np.stack(np.meshgrid(steps * grid.height, steps * grid.width), axis=-1).reshape(-1, 2) - 0.5
     lon, lat = transform(grid.centres(cells), crs, WGS84).T
@@ -76,27 +120,23 @@ def _padded(degrees: Array) -> Array:
     return np.array([degrees.min(), degrees.max()]) + np.array([-0.1, 0.1]) * np.ptp(degrees)
 
 
-def _clipped(shapes: list[ogr.Geometry], west: float, east: float, south: float, north: float) -> list[ogr.Geometry]:
+def _clipped(west: float, east: float, south: float, north: float, shape: ogr.Geometry) -> list[ogr.Geometry]:
+    """The parts of a polygon in a box, or in its copies one turn of the globe away."""
     spans = [(west + turn, east + turn) for turn in (-360, 0, 360)] if np.isfinite(west) else [(-720, 720)]
-    kept = []
+    (x0, x1, y0, y1), kept = shape.GetEnvelope(), []
     for left, right in spans:
-        frame = box(left, south, right, north)
-        for shape in shapes:
-            x0, x1, y0, y1 = shape.GetEnvelope()
-            if left <= x0 and x1 <= right and south <= y0 and y1 <= north:
-                kept.append(shape)
-            elif x0 < right and left < x1 and y0 < north and south < y1:
-                kept += [part for valid in parts(shape.MakeValid()) for part in parts(valid.Intersection(frame))]
+        if left <= x0 and x1 <= right and south <= y0 and y1 <= north:
+            kept.append(shape)
+        elif x0 < right and left < x1 and y0 < north and south < y1:
+            kept += clipped(shape, box(left, south, right, north))
     return kept
 
 
-def _unwrapped(polygon: ogr.Geometry) -> ogr.Geometry:
-    """A polygon whose longitudes jump at the date line would be filled the long way round the globe."""
-    rings = [np.array(ring.GetPoints())[:, :2] for ring in polygon]
-    if all(np.abs(np.diff(ring[:, 0])).max() <= 180 for ring in rings):
-        return polygon.Clone()
-    whole = ring_polygon(rings[0])
-    for hole in rings[1:]:
-        for turn in (-360, 0, 360):
-            whole = whole.Difference(ring_polygon(hole, turn))
-    return whole
+def _unwrapped(shape: ogr.Geometry) -> list[ogr.Geometry]:
+    """Mend a polygon whose longitudes jump at the date line. It would be filled the long way round the globe."""
+    west, east, _, _ = shape.GetEnvelope()
+    if east - west <= 180 or all(np.abs(np.diff(ring[:, 0])).max() <= 180 for ring in rings(shape)):
+        return [shape]
+    outline, *holes = rings(shape)
+    gaps = union(part for hole in holes for turn in (-360, 0, 360) for part in parts(ring_polygon(hole, turn)))
+    return parts(ring_polygon(outline).Difference(gaps))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from threading import Lock
 
 import numpy as np
 
@@ -12,16 +11,13 @@ from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.sources import Footprint, PolygonSource, Region
-from ..geo.crs import spatial_reference
 from ..geo.grid import Grid, Window
-from ..geo.libgdal import gdal, ogr
-from .alignment import AlignedBands, memory_dataset
+from .alignment import AlignedBands
+from .burning import PolygonMask
 from .clips import with_clips
 from .files import Band, open_bands
 from .polygons import geometries
 from .stack import Stack, complete
-
-_PLANE = 'LOCAL_CS["plane"]'  # polygons are on the grid's CRS by the time they are burnt, and this one is quick to make
 
 
 def region_stack(region: Region | None, grid: Grid, feedback: Feedback, outside: float = np.nan) -> Stack:
@@ -45,35 +41,16 @@ def region_stack(region: Region | None, grid: Grid, feedback: Feedback, outside:
     return Stack(grid, (layer,), layer.bands)
 
 
-def memory_store() -> gdal.Dataset:
-    """An in-memory dataset for vector layers. Keep a reference to it while they are in use."""
-    driver = gdal.GetDriverByName("MEM" if int(gdal.VersionInfo()) >= 3110000 else "Memory")
-    return driver.Create("", 0, 0, 0, gdal.GDT_Unknown)
-
-
 class _Rasterised(AlignedBands):
     def __init__(self, polygons: PolygonSource, grid: Grid, outside: float) -> None:
         self.bands = (Band(polygons.name, source=polygons.name),)
         self.block = (1, grid.width)  # filling costs by the row, however short
-        self._grid, self._outside, self._lock = grid, outside, Lock()
-        self._store = memory_store()
-        self._layer = self._store.CreateLayer("region", spatial_reference(_PLANE))
-        for shape in geometries(polygons, grid):
-            feature = ogr.Feature(self._layer.GetLayerDefn())
-            feature.SetGeometry(shape)
-            self._layer.CreateFeature(feature)
-        west, east = self._layer.GetExtent()[:2] if self._layer.GetFeatureCount() else (np.nan, np.nan)
-        self._lefts = [c.left for c in grid.wrapped() if west < c.left + grid.width * grid.dx and east > c.left]
+        self._grid, self._outside, self._mask = grid, outside, PolygonMask(geometries(polygons, grid))
 
     def fill(self, window: Window, out: Sequence[Array]) -> None:
         # Always whole rows: rounding at a polygon's edge must not depend on where a window starts.
-        inside = np.zeros((window.height, self._grid.width), np.uint8)
-        rows = Window(window.row, 0, *inside.shape)
-        with self._lock:
-            for left in self._lefts:
-                plane = replace(self._grid, left=left, crs=_PLANE).part(rows)
-                gdal.RasterizeLayer(memory_dataset(inside, plane), [1], self._layer, burn_values=[1])
-        out[0][...] = np.where(inside[window.within(rows)], 1, self._outside)
+        rows = Window(window.row, 0, window.height, self._grid.width)
+        out[0][...] = np.where(self._mask.on(self._grid.part(rows))[window.within(rows)], 1, self._outside)
 
 
 class _ValidCells(AlignedBands):

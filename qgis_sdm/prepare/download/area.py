@@ -13,10 +13,7 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.errors import SdmError
 from ...core.sources import PolygonSource
-from ...geo.crs import WGS84
-from ...geo.grid import Grid
-from ...geo.libgdal import ogr
-from ...geo.shapes import contains
+from ...geo.shapes import PointIndex, envelopes
 from ...rasters.polygons import geometries
 
 
@@ -39,7 +36,7 @@ class Box(NamedTuple):
         return both if both.width > 0 and both.height > 0 else None
 
     def halves(self) -> list[Box]:
-        """Its parts on each side of the date line, with longitudes from −180° to 180°."""
+        """The box's parts on each side of the date line, with longitudes from −180° to 180°."""
         turned = self._replace(west=self.west - 360, east=self.east - 360)
         return [part for each in (self, turned) if (part := each.overlap(WORLD))]
 
@@ -48,10 +45,10 @@ WORLD = Box(-180, -90, 180, 90)
 
 
 def box_around(area: PolygonSource | None) -> Box:
-    """The narrowest one, which may cross the date line. The world if there is no area."""
+    """The narrowest box round an area, which may cross the date line. The world if there is no area."""
     if area is None:
         return WORLD
-    bounds = np.array([shape.GetEnvelope() for shape in _in_degrees(area)]).round(9)
+    bounds = envelopes(geometries(area)).round(9)
     if np.abs(bounds[:, 2:]).max() > 90.5 or np.abs(bounds[:, :2]).max() > 540:
         raise SdmError(f"'{area.name}' is not in degrees, and does not say what it is in; set its CRS.")
     meridians = np.unique(np.concatenate([np.arange(math.floor(w), math.ceil(e)) for w, e in bounds[:, :2]]) % 360)
@@ -63,12 +60,7 @@ def box_around(area: PolygonSource | None) -> Box:
 
 def inside(area: PolygonSource | None, lonlat: Array) -> Array:
     """Which of (n, 2) points lie in the area."""
-    found = np.full(len(lonlat), area is None)
-    for shape in _in_degrees(area) if area else ():
-        west = shape.GetEnvelope()[0]
-        found |= contains(shape, np.column_stack([west + (lonlat[:, 0] - west) % 360, lonlat[:, 1]]))
+    found, points = np.full(len(lonlat), area is None), PointIndex(lonlat)
+    for shape in geometries(area) if area else ():
+        found[points.within(shape)] = True
     return found
-
-
-def _in_degrees(area: PolygonSource) -> list[ogr.Geometry]:
-    return geometries(area, Grid(-180, 90, 1, 1, 180, 360, WGS84))

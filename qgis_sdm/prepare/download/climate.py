@@ -16,9 +16,11 @@ from ...core.feedback import Feedback
 from ...core.sources import PolygonSource
 from ...geo.borders import borders_file, territories
 from ...geo.crs import WGS84, spatial_reference
-from ...geo.libgdal import gdal, ogr
+from ...geo.grid import Grid
+from ...geo.libgdal import gdal
+from ...geo.shapes import parts
+from ...rasters.burning import PolygonMask
 from ...rasters.names import is_temperature
-from ...rasters.regions import memory_store
 from ...rasters.scenario_names import Identity
 from ...rasters.writer import close_written
 from .area import Box, box_around
@@ -124,19 +126,19 @@ def _write(
     feedback: Feedback,
 ) -> None:
     """One date's files, each with these variables as its bands."""
-    parts = [(remote, part) for remote in remotes for half in box.halves() if (part := half.overlap(remote.covers))]
+    pieces = [(remote, part) for remote in remotes for half in box.halves() if (part := half.overlap(remote.covers))]
     rasters, bands, filled = [], {}, set()
     try:
         for path, numbers in files.items():
             path.parent.mkdir(parents=True, exist_ok=True)
-            rasters.append(_blank("GTiff", str(path), box, per_degree, len(numbers), gdal.GDT_Float32))
+            rasters.append(_blank(path, _grid(box, per_degree), len(numbers)))
             rasters[-1].SetMetadataItem(_ORIGIN, origin)
             for position, number in enumerate(numbers, 1):
                 bands[number] = rasters[-1].GetRasterBand(position)
                 bands[number].SetDescription(f"bio{number}")
                 bands[number].SetNoDataValue(_NODATA)
-        for done, (remote, part) in enumerate(parts):
-            told = feedback.part(done / len(parts), (done + 1) / len(parts))
+        for done, (remote, part) in enumerate(pieces):
+            told = feedback.part(done / len(pieces), (done + 1) / len(pieces))
             for piece, layers in read_box(service, remote, part, per_degree, told):
                 row, column = (box.north - piece.north) * per_degree, (piece.west - box.west) % 360 * per_degree
                 for number, values in zip(remote.bands, layers, strict=True):
@@ -189,27 +191,21 @@ def _land(box: Box, per_degree: int) -> Array:
             "CHELSA has values for the sea, and QGIS's world map (world_map.gpkg), which shows where that is, was not "
             "found. Install QGIS's data files, or choose the SOURCE worldclim."
         )
-    store = memory_store()
-    layer = store.CreateLayer("land", spatial_reference(WGS84))
-    for _, _, shape in territories(box=box):
-        feature = ogr.Feature(layer.GetLayerDefn())
-        feature.SetGeometry(shape)
-        layer.CreateFeature(feature)
-    halves = []
-    for half in box.halves():
-        raster = _blank("MEM", "", half, per_degree, 1, gdal.GDT_Byte)
-        gdal.RasterizeLayer(raster, [1], layer, burn_values=[1], options=["ALL_TOUCHED=TRUE"])
-        halves.append(raster.ReadAsArray() > 0)
-    land = np.hstack(halves)
+    countries = PolygonMask(part for _, _, shape in territories(box=box) for part in parts(shape))
+    land = countries.on(_grid(box, per_degree), all_touched=True)
     gap = np.abs((box.west + (np.arange(land.shape[1]) + 0.5) / per_degree) % 360 - 180) < _BORDERS_GAP
     land[:, gap] = land[:, gap].any(axis=1, keepdims=True)
     return maximum_filter(land, 1 + 2 * round(_COAST_DEGREES * per_degree))
 
 
-def _blank(driver: str, path: str, box: Box, per_degree: int, bands: int, kind: int) -> gdal.Dataset:
-    options = ["TILED=YES", "COMPRESS=DEFLATE", "ZLEVEL=1", "INTERLEAVE=BAND", "BIGTIFF=IF_SAFER"] if path else []
-    size = box.width * per_degree, box.height * per_degree
-    raster = gdal.GetDriverByName(driver).Create(path, *size, bands, kind, options)
-    raster.SetGeoTransform((box.west, 1 / per_degree, 0, box.north, 0, -1 / per_degree))
+def _grid(box: Box, per_degree: int) -> Grid:
+    size = 1 / per_degree
+    return Grid(box.west, box.north, size, size, box.height * per_degree, box.width * per_degree, WGS84)
+
+
+def _blank(path: Path, grid: Grid, bands: int) -> gdal.Dataset:
+    options = ["TILED=YES", "COMPRESS=DEFLATE", "ZLEVEL=1", "INTERLEAVE=BAND", "BIGTIFF=IF_SAFER"]
+    raster = gdal.GetDriverByName("GTiff").Create(str(path), grid.width, grid.height, bands, gdal.GDT_Float32, options)
+    raster.SetGeoTransform(grid.geotransform)
     raster.SetSpatialRef(spatial_reference(WGS84))
     return raster

@@ -64,7 +64,7 @@ def get_target_group(
         feedback.progress(done / len(tiles))
     (column, row, records), pixel = np.concatenate(found).T, 180 / 2**zoom / _SIDE
     table = pd.DataFrame({"longitude": column * pixel - 180, "latitude": 90 - row * pixel, "records": records})
-    table = table[inside(area, table.to_numpy(float))].reset_index(drop=True)
+    table = table[inside(area, table[["longitude", "latitude"]].to_numpy())].reset_index(drop=True)
     if table.empty:
         raise SdmError(
             f"GBIF's maps show no records of the {rank} {name} there; choose a wider GROUP_RANK in sdm:getoccurrences."
