@@ -113,7 +113,7 @@ class RasterEnvironment:
 
     def _drawn_sites(self, draw: Draw, feedback: Feedback) -> Sites:
         grid, columns = self.predictors.grid, list(draw.values.T[: len(self.bands)].astype(np.float64))
-        name = f"drawn from about {draw.valid_cells:,.0f} cells" if draw.valid_cells > len(draw.cells) else "every cell"
+        name = f"drawn from {draw.valid_cells:,} cells" if draw.valid_cells > len(draw.cells) else "every cell"
         rows = np.arange(len(draw.cells))
         sites = Sites(
             name, np.full(len(rows), "", object), grid.centres(draw.cells), grid.crs, columns, rows, draw.cells

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeVar
 
@@ -31,6 +31,7 @@ class Stack:
     grid: Grid
     layers: tuple[AlignedBands, ...] = ()
     bands: tuple[Band, ...] = ()  # those of the layers, in the order that reads return them
+    _last_read: list[tuple[Array, Array]] = field(default_factory=list, init=False)  # sorted cell keys, and values
 
     @classmethod
     def of(cls, bands: Sequence[Band], feedback: Feedback, grid: Grid | None = None) -> Stack:
@@ -64,44 +65,60 @@ class Stack:
         decoding = band.raster.decoder.changes.get(band.number, ()) if band.raster else ()
         return tuple(filter(None, [how, *sorted(decoding)]))
 
-    def read(self, window: Window) -> Array:
-        """(bands, rows, columns)."""
+    def read(self, window: Window, only_complete: bool = False) -> Array:
+        """Return a window's (bands, rows, columns) values.
+
+        A caller that uses `only_complete` cells gets all NaN, without the cost of decoding, where the last layer has no
+        value at all. That is outside a study area, which comes last, or else in the sea.
+        """
         values = np.empty((len(self.bands), *window.shape), np.float32)
-        for layer, positions in zip(self.layers, self._positions, strict=True):
+        for layer, positions in reversed(list(zip(self.layers, self._positions, strict=True))):
             if layer.held is None:
                 layer.fill(window, [values[position] for position in positions])
             else:
                 values[positions] = layer.held[(slice(None), *window.within(self.grid.whole))]
+            if only_complete and layer is self.layers[-1] and np.isnan(values[positions[0]]).all():
+                return np.broadcast_to(np.float32(np.nan), values.shape)
         return values
 
-    def scan(self, work: Callable[[Window, Array], Result], feedback: Feedback) -> Iterator[tuple[Window, Result]]:
-        """`work(window, values)` on threads, for every window in order."""
-        most = _threads_for(self.windows[0].shape, self._cost)
-        return threaded(lambda window: (window, work(window, self.read(window))), self.windows, feedback, most)
+    def scan(
+        self, work: Callable[[Window, Array], Result], feedback: Feedback, only_complete: bool = False
+    ) -> Iterator[tuple[Window, Result]]:
+        """Yield every window in order with `work(window, values)`, which runs on threads. See `read`."""
+        windows, most = self.windows, _threads_for(self.windows[0].shape, self._cost)
+        return threaded(lambda each: (each, work(each, self.read(each, only_complete))), windows, feedback, most)
 
     def hold(self, feedback: Feedback) -> bool:
-        """Keep a small stack in memory, so that further passes do not decompress it again. True if it is held."""
+        """Keep a small stack in memory, so that further passes do not decode it again. Return whether it is held."""
         if self.grid.size * len(self.bands) > _HELD_VALUES:
             return False
-        layers = [layer for layer in self.layers if layer.held is None]
-        arrays = {layer: np.empty((len(layer.bands), *self.grid.whole.shape), np.float32) for layer in layers}
 
-        def fill(task: tuple[AlignedBands, Window]) -> None:
-            layer, window = task
-            layer.fill(window, [values[window.within(self.grid.whole)] for values in arrays[layer]])
+        def keep(layer: AlignedBands) -> None:
+            values = np.empty((len(layer.bands), *self.grid.whole.shape), np.float32)
+            for window in self.grid.whole.tiles(*self._shape(layer.block, _WINDOW_CELLS)):
+                feedback.check()
+                layer.fill(window, [band[window.within(self.grid.whole)] for band in values])
+            layer.held = values
 
-        tasks = [
-            (layer, window)
-            for layer in layers
-            for window in self.grid.whole.tiles(*self._shape(layer.block, _WINDOW_CELLS))
-        ]
-        list(threaded(fill, tasks, feedback))
-        for layer in layers:
-            layer.held = arrays[layer]
+        list(threaded(keep, [layer for layer in self.layers if layer.held is None], feedback))
         return True
 
     def sample(self, cells: Array, feedback: Feedback) -> Array:
-        """(n, bands) at (n, 2) rows and columns, NaN for cells of −1. Reads only the blocks that hold a cell."""
+        """Return (n, bands) values at (n, 2) rows and columns, with NaN for cells of −1.
+
+        Only the blocks that hold a cell are read, and none if the cells are among those that were last read.
+        """
+        keys = cell_keys(cells)
+        for known, values in self._last_read[:1]:
+            if np.array_equal(known[found := known[:-1].searchsorted(keys)], keys):
+                return values[found]
+        values = self._read_cells(cells, feedback)
+        if len(keys) and any(layer.held is None for layer in self.layers):
+            order = np.argsort(keys)
+            self._last_read[:] = [(keys[order], values[order])]
+        return values
+
+    def _read_cells(self, cells: Array, feedback: Feedback) -> Array:
         values = np.full((len(cells), len(self.bands)), np.nan, np.float32)
         on_grid = np.flatnonzero(cells[:, 0] >= 0)
         chunks: dict[tuple[int, ...], list[list[tuple[Array, Window]]]] = {}

@@ -9,7 +9,6 @@ from __future__ import annotations
 import io
 import re
 from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
 from itertools import pairwise, repeat
 
 import numpy as np
@@ -155,25 +154,19 @@ def _cells(lines: list[bytes], names: list[str], separator: bytes, feedback: Fee
 
     def read(chunk: bytes, numeric: Collection[int] = (), columns: list[int] | None = None) -> dict[int, Array]:
         feedback.check()
-        # pandas can round a number of over 15 digits wrongly, which would move a point on a cell's edge.
-        by_pandas = () if numeric and _has_long_number(chunk) else numeric
         table = pd.read_csv(
             io.BytesIO(chunk),
             sep=separator.decode(),
             usecols=columns,
-            dtype={str(j): object for j in range(len(names)) if j not in by_pandas},
+            dtype={str(j): object for j in range(len(names)) if j not in numeric},
             na_values={str(j): ["", "NA"] if j in numeric else [""] for j in range(len(names))},
             keep_default_na=False,
             skipinitialspace=True,
             skip_blank_lines=False,
             low_memory=False,
+            float_precision="round_trip",  # or over 15 digits may round wrongly, which moves a point on a cell's edge
         )
-        cells = {int(j): column.to_numpy() for j, column in table.items()}
-        for j in set(numeric) - set(by_pandas):
-            if "_" not in "".join(cells[j][pd.notna(cells[j])]):  # Python would read the code 12_3 as 123
-                with suppress(ValueError):
-                    cells[j] = cells[j].astype(np.float64)
-        return cells
+        return {int(j): column.to_numpy() for j, column in table.items()}
 
     sample = _frame([read(b"\n".join([heading, *lines[:SAMPLE_ROWS]]))], feedback)
     if len(lines) <= SAMPLE_ROWS:
@@ -192,12 +185,6 @@ def _cells(lines: list[bytes], names: list[str], separator: bytes, feedback: Fee
         if is_whole(table[j].to_numpy()):
             table[j] = table[j].astype(np.int64)
     return table
-
-
-def _has_long_number(text: bytes) -> bool:
-    """Whether 17 characters in a row are among ./0123456789. NumPy is much quicker at this than a regex."""
-    codes = np.frombuffer(text, np.uint8)
-    return b"\1" * 17 in ((codes >= ord(".")) & (codes <= ord("9"))).tobytes()
 
 
 def _frame(parts: list[dict[int, Array]], feedback: Feedback) -> pd.DataFrame:
