@@ -11,7 +11,7 @@ Array = NDArray[Any]
 
 
 def log_sum_exp(logs: Array, weights: Array | float = 1.0) -> float:
-    """log Σ weights·exp(logs). Importing SciPy's would cost more than drawing a small map."""
+    """Return log Σ weights·exp(logs). Importing SciPy's would cost more than drawing a small map."""
     top = float(np.max(logs, initial=-np.inf))
     if not np.isfinite(top):
         return top

@@ -50,9 +50,9 @@ class Feedback:
         self.on_progress(fraction)
 
     def part(self, start: float, end: float) -> Feedback:
-        """For a step that fills this stretch of the progress bar."""
+        """Return the feedback for a step that fills this stretch of the progress bar."""
         return replace(self, on_progress=lambda fraction: self.on_progress(start + fraction * (end - start)))
 
     def quiet(self) -> Feedback:
-        """For inner work such as a fold's fit: it can be cancelled, and keeps its messages to itself."""
+        """Return a feedback for inner work, such as a fold's fit, that can be cancelled but shows no messages."""
         return Feedback(is_cancelled=self.is_cancelled)

@@ -13,6 +13,8 @@ from .storing import stored
 @stored("ledger-records")
 @dataclass(frozen=True)
 class RecordCount:
+    """How many rows of one input were read, and how many were dropped for each reason."""
+
     role: str  # occurrences, background or absences
     source: str
     read: int
@@ -20,7 +22,7 @@ class RecordCount:
 
     @classmethod
     def of(cls, role: str, source: str, reasons: Iterable[str]) -> RecordCount:
-        """From each row's reason for being dropped, which is empty where it was used."""
+        """Count the rows by their reason for being dropped, which is empty where a row was used."""
         counts = Counter(reasons)
         return cls(role, source, counts.total(), {reason: count for reason, count in counts.most_common() if reason})
 
@@ -39,6 +41,8 @@ class RecordCount:
 @stored("ledger-predictor")
 @dataclass(frozen=True)
 class PredictorEntry:
+    """Where a predictor came from, and what was done to it."""
+
     name: str
     source: str
     values: str  # its range in the samples, or its number of classes
@@ -51,6 +55,8 @@ class PredictorEntry:
 @stored("ledger-offset")
 @dataclass(frozen=True)
 class OffsetEntry:
+    """Where an offset came from, and what was done to it."""
+
     role: str  # bias, prior or expert map
     source: str
     changes: tuple[str, ...] = ()
@@ -63,6 +69,8 @@ class OffsetEntry:
 @stored("ledger")
 @dataclass(frozen=True)
 class Ledger:
+    """All that a fit read, dropped, assumed and applied."""
+
     records: tuple[RecordCount, ...] = ()
     predictors: tuple[PredictorEntry, ...] = ()
     offsets: tuple[OffsetEntry, ...] = ()
@@ -70,11 +78,11 @@ class Ledger:
     warnings: tuple[str, ...] = ()
 
     def lines(self) -> Iterator[str]:
-        """The entries, for the log, which has had the notes and warnings as they arose."""
+        """Yield the entries as lines for the log, which has had the notes and warnings as they arose."""
         return (f"{entry}." for entry in (*self.records, *self.predictors, *self.offsets))
 
     def with_messages(self, feedback: Feedback) -> Ledger:
-        """With the notes and warnings of a run added."""
+        """Return a copy with the notes and warnings of a run added."""
         notes = dict.fromkeys([*self.notes, *feedback.notes])
         warnings = dict.fromkeys([*self.warnings, *feedback.warnings])
         return replace(self, notes=tuple(notes), warnings=tuple(warnings))

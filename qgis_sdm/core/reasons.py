@@ -6,7 +6,10 @@ from enum import Enum
 
 
 class Reason(str, Enum):
-    """A row that is used has "" instead. A text with braces is completed with `format`, and is only ever shown."""
+    """Why a row was left out.
+
+    A row that is used has "" instead. A text with braces is completed with `format`, and is only ever shown.
+    """
 
     TOTALS = "a row of totals"
     NO_COORDINATES = "no coordinates"

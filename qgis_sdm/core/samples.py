@@ -44,7 +44,7 @@ class Quadrature:
     inflation: float  # valid cells per drawn cell
 
     def landscape(self, cell: Array, presences: Array, others: Array) -> tuple[Array, Array]:
-        """As `Samples.landscape`. An occupied cell stands for itself alone, and the drawn cells share the rest.
+        """Weigh a drawn background for `Samples.landscape`: occupied cells count alone, and others share the rest.
 
         At full weight, appended presences would pull the background towards the species and bias the fit.
         """
@@ -62,7 +62,7 @@ class Quadrature:
 @stored("samples")
 @dataclass(frozen=True, eq=False)
 class Samples(Rows):
-    """Presences, then the background or true absences. No value is missing. Every array has a row per sample."""
+    """The rows of a fit: presences, then the background or true absences. No value is missing."""
 
     variables: tuple[Variable, ...]
     values: Array  # (n, p) float64
@@ -133,7 +133,7 @@ class Samples(Rows):
 
     @cached_property
     def _alike(self) -> Array:
-        """(n,) a number that rows with equal values share. Cached, as each fold needs it."""
+        """An (n,) number that rows with equal values share. It is cached, as each fold needs it."""
         return np.unique(row_keys(self.values), return_inverse=True)[1]
 
     def offset(self, rows: Array) -> Array:

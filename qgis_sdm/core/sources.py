@@ -44,6 +44,8 @@ class RasterSource:
 
 @dataclass(frozen=True)
 class PolygonSource:
+    """The polygons of a layer, as well-known binary."""
+
     name: str
     wkb: tuple[bytes, ...]
     crs: str | None = None

@@ -25,11 +25,11 @@ def show(value: Any, spec: str | None = None) -> str:
 
 
 def listed(names: Iterable[str]) -> str:
-    """'a, b and c'."""
+    """Join names as in 'a, b and c'."""
     *first, last = list(names) or ["none"]
     return f"{', '.join(first)} and {last}" if first else last
 
 
 def first_few(names: Sequence[str], most: int) -> str:
-    """'a, b, …'."""
-    return ", ".join(names[:most]) + ", …" * (len(names) > most)
+    """Join at `most` so many names, as in 'a, b, …'."""
+    return ", ".join([*names[:most], "…"] if len(names) > most else names)

@@ -50,12 +50,12 @@ class SpeciesData:
 
 
 class FitData:
-    """The inputs, read once: any number of species can then be prepared from the occurrences."""
+    """A fit's inputs, read once. Any number of species can then be prepared from the occurrences."""
 
     def __init__(
         self, inputs: Options, feedback: Feedback, many_species: bool = False, species_field: str | None = None
     ) -> None:
-        """With `many_species`, the check that most records lie on the rasters is left to each species."""
+        """Read the inputs. With `many_species`, the check that most records lie on the rasters is left to each."""
         inputs.check()
         if inputs.target_group_background and not many_species:
             raise SdmError("TARGET_GROUP_BACKGROUND needs many species; for one, give the group's sites as BACKGROUND.")
@@ -101,7 +101,7 @@ class FitData:
             warn_of_confounding(self.environment.predictors, self.environment.bias, feedback)
 
     def around(self, rows: Array, feedback: Feedback) -> FitData:
-        """Of many species, the data of the one with these row numbers: with BUFFER_KM, its area is its own."""
+        """Return the data for the species with these row numbers, which with BUFFER_KM has an area of its own."""
         if not self.inputs.buffer_km or not isinstance(self.environment, RasterEnvironment):
             return self
         fit_data, cells = copy(self), self.others.cell
@@ -194,14 +194,14 @@ def _with_fold_labels(points: Points, field: str | None) -> Points:
 
 
 def _looks_categorical(band: Band, column: Array) -> bool:
-    """Whether it holds only a few whole numbers. More are allowed if its name or colour table suggests classes."""
+    """Return whether a column has only a few whole numbers; or more, if its name or colour table suggests classes."""
     most = 60 if band.paletted or _SOUNDS_CATEGORICAL.search(band.name) else min(20, len(column) // 20)
     head = column[:500]  # which rules out nearly every measurement
     return not (head % 1).any() and len(np.unique(head)) <= most and 2 < len(np.unique(column)) <= most
 
 
 def _group_codes(labels: Array) -> Array:
-    """Numbers keep their order, so that folds 1 to k stay folds 1 to k."""
+    """Return a code from 1 for each label, and 0 for none. Numbers keep their order, so folds 1 to k stay so."""
     known = ~missing(labels)
     levels = sorted(
         categorical_variable("FOLD_FIELD", labels[known]).levels or (), key=lambda level: (len(level), level)

@@ -1,4 +1,4 @@
-"""Where a study's predictor and offset values come from: rasters, or the points' own columns."""
+"""Where a fit's predictor and offset values come from: rasters, or the points' own columns."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ from .options import Options
 
 
 class TableEnvironment:
-    """Its sites have a column for each of `bands`, then for each of `offsets`."""
+    """Values from the points' own columns. Sites get a column for each of `bands`, then for each of `offsets`."""
 
     mapped = offset_stack = expert_levels = cell_count = None  # these need rasters
 
@@ -45,14 +45,14 @@ class TableEnvironment:
         self._fields = (*inputs.fields, *inputs.bias_field, *inputs.prior_field)
 
     def at(self, points: Points, feedback: Feedback, like: Sites | None = None, may_miss: bool = False) -> Sites:
-        """`like` is the occurrences, whose CRS other points take on."""
+        """Return the points with their values. `like` is the occurrences, whose CRS other points take on."""
         declared = [band.categorical for band in self.bands] + [False] * len(self.offsets)
         sites = sites_with_columns(points, self._fields, declared)
         return sites if like is None else replace(sites, xy=transform(sites.xy, sites.crs, like.crs), crs=like.crs)
 
 
 class RasterEnvironment:
-    """Its sites have a column for each of `bands`, then for each of `offsets`, then for any expert map."""
+    """Values from rasters. Sites get a column for each of `bands`, then of `offsets`, then for any expert map."""
 
     def __init__(self, inputs: Options, feedback: Feedback) -> None:
         self._inputs = inputs
@@ -97,7 +97,7 @@ class RasterEnvironment:
         return with_offsets
 
     def draw(self, feedback: Feedback) -> tuple[Sites, float]:
-        """A background, and the number of valid cells for each of its rows."""
+        """Draw a background, and return it with the number of valid cells that each of its rows stands for."""
         inputs, cells = self._inputs, self.predictors + self.area
         draw = draw_background(cells, inputs.background_size, inputs.seed, feedback)
         sites = self._drawn_sites(draw, feedback)

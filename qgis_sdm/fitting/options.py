@@ -118,7 +118,7 @@ class Options:
 
     @property
     def records_alone(self) -> bool:
-        """There is no background, and none can be drawn."""
+        """Whether there is no background, and none can be drawn."""
         return bool(self.fields) and not (self.background or self.absences or self.target_group_background)
 
     def check_predictors(self) -> None:

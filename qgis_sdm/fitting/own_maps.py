@@ -33,6 +33,7 @@ _REPRODUCED = 0.5  # standard errors; a fresh sample of the very same niche is t
 
 
 def records_metadata(samples: Samples | None) -> dict[str, str]:
+    """Return the sketch of a model's records as metadata for its maps; nothing if their places are unknown."""
     if samples is None or samples.xy is None:
         return {}
     count = min(_MOST_BITS, _BITS_PER_RECORD * int(samples.presence.sum()))
@@ -40,18 +41,21 @@ def records_metadata(samples: Samples | None) -> dict[str, str]:
 
 
 def inherited_metadata(bands: Iterable[Band]) -> dict[str, str]:
-    """For a map that is made from other maps."""
+    """Return the sketches of these maps, as metadata for a map that is made from them."""
     return merged_metadata({RECORDS_TAG: sketch} for band in bands for sketch in _sketches(band))
 
 
 def merged_metadata(each: Iterable[dict[str, str]]) -> dict[str, str]:
-    """For a map of several models, from the `records_metadata` of each."""
+    """Return the metadata for a map of several models, from the `records_metadata` of each."""
     sketches = dict.fromkeys(islice((own[RECORDS_TAG] for own in each if own), _MOST_SKETCHES))
     return {RECORDS_TAG: " ".join(sketches)} if sketches else {}
 
 
 def refuse_own_maps(bands: Sequence[Band], samples: Samples, feedback: Feedback) -> None:
-    """`bands` are the samples' predictors. Such a map has seen the held-out records, so every score would be false."""
+    """Refuse a predictor that is a map of the samples' own records.
+
+    `bands` are the samples' predictors. Such a map has seen the held-out records, so every score would be false.
+    """
     maps = [j for j, band in enumerate(bands) if _sketches(band) or model_fingerprint(band)]
     for j in maps:
         band = bands[j]
@@ -75,7 +79,10 @@ def refuse_own_maps(bands: Sequence[Band], samples: Samples, feedback: Feedback)
 
 
 def _sketch(xy: Array, count: int) -> Array:
-    """A shorter sketch is the start of a longer one. Single precision outlasts a trip through a text file."""
+    """Return `count` bits that sketch the (n, 2) places of some records.
+
+    A shorter sketch is the start of a longer one. Single precision outlasts a trip through a text file.
+    """
     keys = np.unique(row_keys(xy.astype(np.float32)))[:_MOST_RECORDS]
     noise = b"".join(hashlib.shake_128(key.to_bytes(8, "little")).digest(2 * count) for key in keys.tolist())
     signs = np.frombuffer(noise, np.uint8).reshape(len(keys), count, 2).sum(axis=0) > 127.5 * len(keys)
@@ -104,7 +111,7 @@ def model_fingerprint(band: Band) -> str:
 
 
 def _sketches_beside(band: Band) -> list[str]:
-    """A map without a sketch has often been saved beside its model, and under the same name."""
+    """Return the sketch of a map that lacks one, from its model if that was saved in the same folder."""
     if band.raster is None or not model_fingerprint(band):
         return []
     path = Path(band.raster.path)
@@ -117,7 +124,10 @@ def _sketches_beside(band: Band) -> list[str]:
 
 
 def _reproduces_records(band: Band, column: int, maps: Sequence[int], samples: Samples) -> bool:
-    """A fitted rate matches its own records' mean of each predictor more closely than it would any other sample's."""
+    """Return whether a map's values suggest that it was fitted to the samples' records.
+
+    A fitted rate matches its own records' mean of each predictor more closely than it would any other sample's.
+    """
     tags = MapTags.read(band.raster.metadata) if band.raster else None
     measured = [j for j, variable in enumerate(samples.variables) if j not in maps and not variable.categorical]
     records, others = samples.values[samples.presence][:, measured], ~samples.presence

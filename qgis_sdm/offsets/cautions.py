@@ -34,6 +34,7 @@ def access_metadata(samples: Samples) -> dict[str, str]:
 
 
 def warn_of_confounding(predictors: Stack, bias: Stack, feedback: Feedback) -> None:
+    """Warn if a predictor is, or closely tracks, one that the bias was modelled on."""
     for band in bias.bands:
         if band.raster is None or _TAG not in band.raster.metadata:
             continue
@@ -59,7 +60,7 @@ def _overlaps(predictors: Stack, values: Array, access: dict[str, list[float] | 
 
 
 def warn_of_little_effort(samples: Samples, feedback: Feedback) -> None:
-    """Where the least searched places are a large area, or have conditions of their own, the map is a guess."""
+    """Warn if the least searched places are a large area, or have conditions of their own: the map there is a guess."""
     if samples.bias is None:
         return
     rows = np.flatnonzero(~samples.presence)
@@ -84,7 +85,7 @@ def warn_of_little_effort(samples: Samples, feedback: Feedback) -> None:
 
 
 def warn_of_wrong_prior(samples: Samples, feedback: Feedback) -> None:
-    """A fit can undo only the part of a prior that its predictors express."""
+    """Warn if the prior predicts the records worse than none. A fit can undo only what its predictors express."""
     if samples.prior is None or samples.absences:
         return
     others = ~samples.presence

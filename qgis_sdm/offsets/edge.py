@@ -22,14 +22,14 @@ class Edge:
     """Points midway between the cells inside a range and those outside. Distances are good to about half a cell."""
 
     def __init__(self, region: Region, grid: Grid, reach: float, feedback: Feedback) -> None:
-        """Distances beyond `reach` km may come out as anything beyond it."""
+        """Find the region's edge. Distances beyond `reach` km may come out as anything beyond it."""
         points = places(grid, *_midpoints(region, grid, _surroundings(grid, reach), feedback).T)
         points = points[np.isfinite(points[:, 0])]
         self._grid, self._reach, self._tree = grid, reach, KDTree(points, leafsize=32, balanced_tree=False)
         self._points = np.vstack([points, np.full(3, np.inf)])  # the last is what a failed search finds
 
     def km(self, window: Window, wanted: Array) -> Array:
-        """At the cells of a mask."""
+        """Return the (n,) km to the edge from the cells of a window that a mask picks."""
         lines = [
             _BLOCK * np.arange(start // _BLOCK, (start + count - 1) // _BLOCK + 2)
             for start, count in zip(window[:2], window.shape, strict=True)
@@ -72,7 +72,7 @@ def _surroundings(grid: Grid, reach: float) -> Window:
 
 
 def _midpoints(region: Region, grid: Grid, searched: Window, feedback: Feedback) -> Array:
-    """(n, 2) rows and columns. Where a range ends just on the grid's border it was cropped, and that is no edge."""
+    """Return the edge's (n, 2) rows and columns. A range that ends just on the grid's border has no edge there."""
     inside = region_stack(region, grid.part(searched), feedback.quiet(), outside=0)
     wraps = grid.geographic and grid.width * grid.dx > 360 - grid.dx / 2
 

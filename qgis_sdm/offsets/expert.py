@@ -29,7 +29,7 @@ class Decay:
             raise SdmError(f"RATE is {self.rate:g} and SKEW is {self.skew:g}, but both must be above 0.")
 
     def closeness(self, km: Array) -> Array:
-        """From 1 deep inside to 0 far outside."""
+        """Return the curve at these distances, from 1 deep inside to 0 far outside."""
         return -np.expm1(-np.log1p(np.exp(np.minimum(self.rate * (self.shift - km), 700))) / self.skew)
 
     @property
@@ -55,7 +55,7 @@ class ExpertRate:
 
     @classmethod
     def parse(cls, origin: str) -> ExpertRate | None:
-        """None for a prior of any other origin."""
+        """Return the rate that `str` wrote as a prior's origin, or None for a prior of any other origin."""
         if not origin.startswith(_ORIGIN):
             return None
         outside, inside, *decay = map(float, origin.removeprefix(_ORIGIN).split())
@@ -63,7 +63,7 @@ class ExpertRate:
 
 
 def area_sums(closeness: Array, inside: Array, area: Array) -> Array:
-    """For the cells outside and then inside: their km², and their km² times closeness."""
+    """Return (2, 2) sums for the cells outside and then inside: their km², and their km² times closeness."""
     return np.array([np.bincount(inside, weights, 2) for weights in (area, area * closeness)]).T
 
 

@@ -24,7 +24,7 @@ from .template import no_cells
 def write_expert_prior(
     template: Stack, region: Region, share: float, decay: Decay | None, path: Path, feedback: Feedback
 ) -> float:
-    """A rate per unit area that sums to 1 over the cells. Returns the level far outside over that deep inside."""
+    """Write a rate per unit area that sums to 1, and return its level far outside over that deep inside."""
     grid = template.grid
     expert = region_stack(region, grid, feedback, outside=0)
     closeness_at = _closeness(region, grid, decay, feedback.part(0, 0.1))

@@ -35,7 +35,7 @@ class MatchedPrior:
     remedy: str = ""  # for an unmatched prior, where there is one
 
     def product(self, columns: Array | Sequence[Array]) -> Array | None:
-        """From a column of values for each offset, then one for the expert map."""
+        """Return the whole prior, from a column of values for each offset and then one for the expert map."""
         factors = [np.maximum(offset.rates(columns[j]), self.floors[j]) for j, offset in enumerate(self.offsets)]
         if self.expert_levels is not None:
             factors.append(np.where(columns[len(factors)] == 1, self.expert_levels[1], self.expert_levels[0]))
@@ -92,7 +92,10 @@ def expert_rate(model: Model) -> ExpertRate | None:
 
 
 def check_expert_map(model: Model, inside: Array, feedback: Feedback) -> None:
-    """`inside` is the given expert map at the model's samples: 1, 0, or NaN off the grid."""
+    """Refuse or warn of an expert map that is not the one of the fit.
+
+    `inside` is the given expert map at the model's samples: 1, 0, or NaN off the grid.
+    """
     samples, priors = model.samples, model.priors
     if samples is None or samples.prior is None or priors.expert_levels is None or not len(inside):
         return
@@ -111,7 +114,7 @@ def check_expert_map(model: Model, inside: Array, feedback: Feedback) -> None:
 
 
 def self_weighted_mean(rates: Any) -> float:
-    """Σ r² / Σ r. Unlike the plain mean, it hardly changes when the area grows to include places with low rates."""
+    """Return Σ r² / Σ r. Unlike the plain mean, it hardly changes when the area grows into places with low rates."""
     return float(np.average(rates, weights=rates / rates.max()))
 
 
@@ -176,7 +179,7 @@ def match_prior(
 def match_prior_columns(
     model: Model, names: Sequence[str], columns: list[Array], xy: Array, values: Array, trust: bool, feedback: Feedback
 ) -> MatchedPrior:
-    """`match_prior` for a table, from its (n,) prior columns, (n, 2) coordinates and (n, p) predictors."""
+    """Match the priors of a table, from its (n,) prior columns, (n, 2) coordinates and (n, p) predictors."""
     offsets = [Offset("prior", name) for name in names]
     rates = [offset.rates(column) for offset, column in zip(offsets, columns, strict=True)]
     prior = match_prior(model, offsets, False, _at_samples(model, xy, values, rates), lambda: columns, feedback)

@@ -24,6 +24,8 @@ _MOST_RATIO = 100  # a density ratio should average 1, but over a thin denominat
 
 @dataclass(frozen=True)
 class Offset:
+    """One bias or prior: a raster or a column that multiplies a fit's rate."""
+
     role: str  # bias or prior
     source: str
     tags: MapTags | None = None  # where it is a model's map
@@ -37,7 +39,7 @@ class Offset:
         )
 
     def rates(self, values: Array) -> Array:
-        """As float64. A model's map is turned back into its raw rate, as suitability levels off at 1."""
+        """Return the values as float64 rates. A model's map becomes its raw rate, as suitability levels off at 1."""
         if values.dtype == object:
             raise SdmError(f"The {self.role} '{self.source}' holds text, but an offset must be numbers.")
         if (values < 0).any():
@@ -92,6 +94,7 @@ class Offset:
 def open_offsets(
     role: str, sources: Sequence[RasterSource], grid: Grid, feedback: Feedback
 ) -> tuple[Stack, list[Offset]]:
+    """Open one-band rasters as offsets of a role, and return their stack on the grid with their descriptions."""
     bands, offsets = [], []
     for source in sources:
         band = only_band(source, f"The {role} raster")

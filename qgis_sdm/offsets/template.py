@@ -37,7 +37,7 @@ def no_cells() -> SdmError:
 
 @dataclass(frozen=True, eq=False)
 class Blocks:
-    """Squares of `side` × `side` cells."""
+    """A template's cells, gathered into squares of `side` × `side`."""
 
     template: Stack
     side: int
@@ -47,7 +47,7 @@ class Blocks:
 
     @classmethod
     def of(cls, template: Stack, side: int, feedback: Feedback, weights: Stack | None = None) -> Blocks:
-        """`weights` is one band, and NoData in it is 0."""
+        """Sum a template's areas by block. `weights` is one band, and NoData in it is 0."""
         fine = template.grid
         height, width = -(-fine.height // side), -(-fine.width // side)
 
@@ -72,12 +72,12 @@ class Blocks:
 
     @cached_property
     def places(self) -> Array:
-        """(rows, columns, 3)."""
+        """The (rows, columns, 3) places of the blocks' centres, in km."""
         return places(self.grid, np.arange(self.grid.height)[:, None], np.arange(self.grid.width))
 
     @cached_property
     def land(self) -> Array:
-        """True for the blocks that have cells that count, and a centre on the globe."""
+        """A mask of the blocks that have cells that count, and a centre on the globe."""
         return (self.area > 0) & np.isfinite(self.places[..., 0])
 
     def write(
@@ -88,7 +88,7 @@ class Blocks:
         bands: Sequence[str] = ("",),
         metadata: Mapping[str, str] | None = None,
     ) -> None:
-        """A map on the template's cells, interpolated from (bands, rows, columns) values in the blocks that count."""
+        """Write a map on the template's cells, interpolated from (bands, rows, columns) values of the blocks."""
         counted = (self.area > 0).astype(np.float32)
         grid = self.template.grid
         with MapWriter(path, grid, bands) as writer:

@@ -36,6 +36,7 @@ class AlignedBands(ABC):
 
 
 def aligned(raster: Raster, bands: Sequence[Band], grid: Grid) -> AlignedBands:
+    """Return a raster's bands on a grid, resampled only if its cells are not the grid's."""
     native = replace(raster.grid, crs=raster.grid.crs or grid.crs)
     places = [grid.placed(copy) for copy in native.wrapped()]
     if places[0] is None:
@@ -129,7 +130,7 @@ class _Resampled(AlignedBands):
                 np.copyto(warped, circle.resampled(values, warp) if circle else warp(values), where=np.isnan(warped))
 
     def _read(self, needed: Window) -> Array:
-        """Where the raster goes round the globe, columns beyond one edge come from the other."""
+        """Read the source's cells. Where it goes round the globe, columns beyond one edge come from the other."""
         source = np.empty((len(self.bands), *needed.shape), np.float32)
         turn, done = self._native.turn or self._native.width, 0
         while done < needed.width:

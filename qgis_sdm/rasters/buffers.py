@@ -22,7 +22,10 @@ _PATCH = 16  # cells a side: most patches are wholly inside a buffer or wholly o
 
 
 def buffer_stack(records: Sites, km: float, grid: Grid) -> Stack:
-    """1 inside and NaN outside. A record that the rasters have no value for still shows where the species has been."""
+    """Return a band that is 1 within `km` of the squares that hold the records, and NaN elsewhere.
+
+    A record that the rasters have no value for still shows where the species has been.
+    """
     located = np.isfinite(records.xy).all(axis=1)
     if records.points is not None:
         located &= records.points.reason[records.rows] == ""
@@ -33,12 +36,12 @@ def buffer_stack(records: Sites, km: float, grid: Grid) -> Stack:
 
 
 def placed(xy: Array, grid: Grid) -> Array:
-    """(n, 2) points of a grid in WGS 84. A grid that is not tied to the Earth is a plane in metres, and gives km."""
+    """Return (n, 2) points of a grid in WGS 84; or in km, if the grid is a plane that is not tied to the Earth."""
     return transform(xy, grid.crs, WGS84) if on_earth(grid) else xy / 1000
 
 
 class Buffer(AlignedBands):
-    """1 where a cell's centre is within a true distance of any of some centres, which are as `placed` gives them."""
+    """A band that is 1 within a true distance of any of some centres, which are as `placed` gives them."""
 
     def __init__(self, centres: Array, km: float, grid: Grid) -> None:
         from scipy.spatial import KDTree
@@ -51,7 +54,7 @@ class Buffer(AlignedBands):
 
     @classmethod
     def round(cls, places: Array, km: float, grid: Grid) -> Buffer:
-        """Round the centres of the squares that hold the places."""
+        """Return the buffer round the centres of the squares that hold the places."""
         return cls(generalised(places, km, on_earth(grid)), km, grid)
 
     def fill(self, window: Window, out: Sequence[Array]) -> None:
@@ -79,7 +82,7 @@ class Buffer(AlignedBands):
         return in_space(*places.T) if self._on_earth else places
 
     def _distance(self, places: Array, limit: float) -> Array:
-        """To the nearest point: infinite beyond the limit, and NaN off the globe."""
+        """Return the km to the nearest centre: infinite beyond the limit, and NaN off the globe."""
         distance, known = np.full(places.shape[:-1], np.nan), np.isfinite(places).all(axis=-1)
         distance[known] = self._tree.query(places[known], distance_upper_bound=limit)[0]
         return distance

@@ -43,7 +43,7 @@ class _Suspect:
 
 
 def with_clips(bands: Sequence[Band]) -> list[Band]:
-    """The bands, of which those that were clipped now read as NoData outside the clip.
+    """Return the bands, with those that were clipped set to read as NoData outside the clip.
 
     Shape alone never shows a clip, as one wood in open country has the same. It takes other bands, or a known
     variable. A word in a free name may raise the question, but never drops a cell.
@@ -82,7 +82,7 @@ def with_clips(bands: Sequence[Band]) -> list[Band]:
 
 
 def _in_doubt(suspect: _Suspect, shared: bool) -> Band:
-    """Its zeros stay if it could be a percentage of cover, or a density that falls to zero. Else the user must say."""
+    """Keep a band's zeros if it could be a share of cover or a density that falls to zero; else ask the user."""
     band, values = suspect.band, suspect.values
     if shared or 100 < np.median(values) < 50 * values.min() or mentions(TEMPERATURES, band.wording):
         raise SdmError(
@@ -103,7 +103,10 @@ def _masked_alike(suspect: _Suspect, bands: Sequence[Band]) -> Band | None:
 
 
 def _ends_abruptly(suspect: _Suspect, unanimous: bool) -> bool:
-    """Rain fades into a desert, but jumps at a clip. It is `unanimous` if all other predictors are zero there too."""
+    """Return whether a band's values jump to zero, as at a clip, rather than fade, as rain does into a desert.
+
+    It is `unanimous` if all other predictors are zero there too.
+    """
     left, right = suspect.rows[:, :-1], suspect.rows[:, 1:]
     edges = np.abs(left + right)[(left == 0) != (right == 0)]
     steps = np.abs(left - right)[(left != 0) & (right != 0)]
@@ -127,7 +130,7 @@ def _is_one_piece(suspect: _Suspect) -> bool:
 
 
 def _is_surrounded(suspect: _Suspect) -> bool:
-    """Whether it is measurements with zeros all round. Among classes, 0 may be one."""
+    """Return whether a band is measurements with zeros all round. Among classes, 0 may be one."""
     left, right = suspect.rows[:, :-1], suspect.rows[:, 1:]
     steps = np.count_nonzero((left != right) & (left != 0) & (right != 0))
     classes = not (suspect.values % 1).any() and 4 * steps < len(suspect.values)
@@ -135,7 +138,7 @@ def _is_surrounded(suspect: _Suspect) -> bool:
 
 
 def _suspects(raster: Raster, bands: Sequence[Band]) -> list[_Suspect]:
-    """Most files declare their NoData and are not read at all. Of most others, only the corners are."""
+    """Return the bands that have no NoData value and a zero in a corner. Only those are read any further."""
     grid = raster.grid
     if not (bands := [band for band in bands if band.number in raster.decoder.zeros]):
         return []
@@ -148,7 +151,7 @@ def _suspects(raster: Raster, bands: Sequence[Band]) -> list[_Suspect]:
 
 
 def _rows(grid: Grid) -> list[Window]:
-    """They follow from the grid alone, so that files can be compared. A tile is usually 256 rows high."""
+    """Return the rows to look at, which follow from the grid alone so that files can be compared."""
     count = min(grid.height, int(np.clip(_DECODED // (256 * grid.width), _FEWEST_ROWS, _MOST_ROWS)))
     return [Window(int((j + 0.5) * grid.height / count), 0, 1, grid.width) for j in range(count)]
 

@@ -21,12 +21,12 @@ _NUMBERED = re.compile(r"(model|gcm)(\d+|[a-z])|[a-e]")
 
 
 def is_climate_model(name: str) -> bool:
-    """Whether it is a published name, or the start of one such as UKESM, and nothing more."""
+    """Return whether a name is that of a published climate model, or the start of one such as UKESM."""
     return len(key := name_key(name)) > 2 and any(each.startswith(key) for each in _KEYS)
 
 
 def climate_model_in(name: str) -> str:
-    """The longest run of its words that is a published name, or else a name such as model2; or else nothing."""
+    """Return the longest run of a name's words that is a published model, or else a name such as model2, or ""."""
     words = re.findall(r"[^\W_]+", name.lower())
     runs = ("".join(words[start:end]) for end in range(len(words) + 1) for start in range(end))
     numbered = name_key(name) if _NUMBERED.fullmatch(name_key(name)) else ""

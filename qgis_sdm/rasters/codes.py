@@ -17,7 +17,7 @@ _MOST_CODES = 10  # that a product uses for what it did not measure
 
 
 def declared_range(dataset: gdal.Dataset, band: gdal.Band) -> tuple[float, float] | None:
-    """By the CF conventions, which MODIS follows too. A copy may keep these on the band or on the whole file."""
+    """Return a band's valid range by the CF conventions, which MODIS follows too, from the band or the whole file."""
     for metadata in (band.GetMetadata(), dataset.GetMetadata()):
         found = {key.lower(): _NUMBER.findall(text) for key, text in metadata.items() if key[:5].lower() == "valid"}
         both = found.get("valid_range") or [*found.get("valid_min", ["-inf"]), *found.get("valid_max", ["inf"])]

@@ -18,7 +18,7 @@ _WRITTEN = re.compile(r"[xy]?((?:19|2[012])\d\d)(?:[-_./]?(\d\d)(?:[-_./]?(\d\d)
 
 
 def band_date(band: gdal.Band, metadata: Mapping[str, str], description: str) -> str:
-    """As 2010-01-01, or empty. A band that someone has named is a predictor, whatever its date."""
+    """Return a band's date, such as 2010-01-01, or "". A band that someone has named is a predictor, and has none."""
     with suppress(ValueError, OverflowError):
         if description:
             return str(_day(*written.groups())) if (written := _WRITTEN.fullmatch(description)) else ""
@@ -41,7 +41,10 @@ def band_date(band: gdal.Band, metadata: Mapping[str, str], description: str) ->
 
 
 def is_series(dates: Sequence[str]) -> bool:
-    """False for one date, and for the months or seasons of one year, which mean the same in every file."""
+    """Return whether the dates make a time series.
+
+    The months or seasons of one year do not, as they mean the same in every file.
+    """
     days = np.unique(np.array([date for date in dates if date], "datetime64[D]")).astype(int)
     return len(days) > 1 and bool(np.ptp(days) > 340 or np.diff(days).min() < 28)
 

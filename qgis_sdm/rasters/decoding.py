@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
-from typing import Protocol
 
 import numpy as np
 
@@ -34,15 +33,13 @@ _SURVEYED_BANDS = 18  # that are sampled along with one, where reading it decode
 _CACHED_VALUES = 2**21  # that one read may leave in GDAL's cache
 
 
-class StoredBand(Protocol):
-    """What decoding needs of a `files.Band`."""
+@dataclass(frozen=True, eq=False)
+class StoredBand:
+    """The part of a `files.Band` that decoding needs."""
 
-    @property
-    def name(self) -> str: ...
-    @property
-    def number(self) -> int: ...
-    @property
-    def categorical(self) -> bool: ...
+    name: str
+    number: int = field(default=1, kw_only=True)
+    categorical: bool = field(default=False, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -55,7 +52,7 @@ class _Survey:
 
 
 class Decoder:
-    """Applies one file's scale, offset, masks and NoData values, through any of its dataset handles."""
+    """The reader of one file's true values: it applies the scale, offset, masks and NoData values."""
 
     def __init__(self, dataset: gdal.Dataset, source: RasterSource, label: str, ours: bool) -> None:
         self._nodata, self._label, self._ours = source.nodata, label, ours
@@ -112,7 +109,7 @@ class Decoder:
             if height * width <= 2**20:
                 dataset.FlushCache()
 
-    def _read_declared(self, dataset: gdal.Dataset, band: gdal.StoredBand, window: Window, values: Array) -> None:
+    def _read_declared(self, dataset: gdal.Dataset, band: gdal.Band, window: Window, values: Array) -> None:
         place = (window.column, window.row, window.width, window.height)
         band.ReadAsArray(*place, buf_obj=values)
         declared = [] if (band.GetBand(), *NO_RANGE) in self._nodata else [band.GetNoDataValue()]

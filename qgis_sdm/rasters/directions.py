@@ -30,7 +30,10 @@ class Compass:
 
 
 def compass(raster: Raster, band: Band) -> Compass | None:
-    """The name must be a direction's, and the values must be degrees or radians, not an index made from them."""
+    """Return how a band measures directions, or None if it does not.
+
+    The name must be a direction's, and the values must be degrees or radians, not an index made from them.
+    """
     if band.categorical or not mentions(DIRECTIONS, band.wording) or mentions(NOT_DIRECTIONS, band.wording):
         return None
     values = raster.sample(band)

@@ -20,7 +20,7 @@ from ..geo.crs import spatial_reference
 from ..geo.grid import Grid, Window
 from ..geo.libgdal import gdal
 from .dates import band_date
-from .decoding import Decoder
+from .decoding import Decoder, StoredBand
 from .labels import class_table, file_behind, file_name, stacked_file
 from .misreads import check_ascii_grid, check_netcdf_spacing
 from .products import is_leftover, worldclim_variable
@@ -40,13 +40,12 @@ _REMEDIES = dict.fromkeys([".zip", ".gz", ".tar", ".7z"], "unpack it, and choose
 
 
 @dataclass(frozen=True, eq=False)
-class Band:
-    name: str
+class Band(StoredBand):
+    """One band of a raster, or a column or region that stands for one, with its names and classes."""
+
     aliases: tuple[str, ...] = ()  # what else a user may call it: its file, layer or description
     source: str = ""  # for messages
     raster: Raster | None = None  # None for polygons
-    number: int = 1
-    categorical: bool = False
     class_names: dict[int, str] = field(default_factory=dict)
     paletted: bool = False
     titles: tuple[str, ...] = ()  # what its file says that it measures
@@ -57,12 +56,12 @@ class Band:
 
     @property
     def wording(self) -> str:
-        """All that may tell what it measures."""
+        """All the text that may tell what the band measures."""
         return " ".join([self.name, *self.titles])
 
 
 class Raster:
-    """Can be read from many threads: each borrows a dataset handle of its own."""
+    """An open raster file. Many threads can read it, as each borrows a dataset handle of its own."""
 
     def __init__(self, source: RasterSource, path: str, dataset: gdal.Dataset) -> None:
         self.source, self.path = source, path
@@ -136,7 +135,7 @@ class Raster:
             aliases,
             source,
             self,
-            number,
+            number=number,
             categorical=bool(classes),
             class_names=classes,
             paletted=band.GetColorTable() is not None,
@@ -157,7 +156,7 @@ class Raster:
             self._mask_outside(window, bands, out)
 
     def sample(self, band: Band) -> Array:
-        """Its values in a fixed sample of windows, without those that are missing."""
+        """Return a band's values in a fixed sample of windows, without those that are missing."""
         parts = [np.empty(window.shape, np.float32) for window in self.decoder.sampled]
         for window, values in zip(self.decoder.sampled, parts, strict=True):
             self.read(window, [band], [values])

@@ -20,7 +20,7 @@ FORMATS = {
 
 
 def raster_format(path: str | os.PathLike[str]) -> str:
-    """Only formats that keep every value: an image format would round a map to 256 levels."""
+    """Return the GDAL driver for a map's path. Image formats are refused, as they would round it to 256 levels."""
     suffix = Path(path).suffix.lower()
     if suffix not in FORMATS:
         raise SdmError(f"A map cannot be saved as '{suffix}'; end its name with one of: {', '.join(FORMATS)}.")

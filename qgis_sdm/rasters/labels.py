@@ -16,7 +16,7 @@ def file_behind(path: str) -> str:
 
 
 def file_name(path: str) -> str:
-    """An ESRI grid is a folder, and its files have the same names in every grid."""
+    """Return a raster's file name; or for an ESRI grid, whose files are named alike in every grid, its folder's."""
     file = Path(file_behind(path))
     return file.parent.name if file.suffix.lower() == ".adf" else file.name
 
@@ -28,7 +28,7 @@ def stacked_file(band: gdal.Band) -> str:
 
 
 def class_table(band: gdal.Band) -> dict[int, str]:
-    """From category names, or from an attribute table's first text column. A table of mere counts names no class."""
+    """Return the classes' names by code, from a band's category names or its attribute table's first text column."""
     names = {code: name for code, name in enumerate(band.GetCategoryNames() or ()) if name}
     table = band.GetDefaultRAT()
     if names or table is None:

@@ -17,7 +17,10 @@ _CHUNK = 2**22  # bytes
 
 
 def check_ascii_grid(dataset: gdal.Dataset, name: str) -> None:
-    """GDAL reads any other word as 0, and shifts the rows of a grid that has more values than its header says."""
+    """Refuse an ASCII grid that holds a word, or the wrong number of values.
+
+    GDAL reads any other word as 0, and shifts the rows of a grid that has more values than its header says.
+    """
     if not os.path.isfile(path := dataset.GetDescription()):
         return
     count = 0
@@ -42,7 +45,10 @@ def check_ascii_grid(dataset: gdal.Dataset, name: str) -> None:
 
 
 def check_netcdf_spacing(dataset: gdal.Dataset, name: str) -> None:
-    """GDAL spaces rows evenly if their steps differ by under 0.1°, which can move a fine grid by whole degrees."""
+    """Refuse a netCDF variable whose rows or columns are unevenly spaced.
+
+    GDAL spaces rows evenly if their steps differ by under 0.1°, which can move a fine grid by whole degrees.
+    """
     variable = dataset.GetRasterBand(1).GetMetadataItem("NETCDF_VARNAME")
     root = gdal.OpenEx(dataset.GetFileList()[0], gdal.OF_MULTIDIM_RASTER).GetRootGroup()
     if variable not in (root.GetMDArrayNames() or ()):

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from ..core.errors import SdmError
+from ..core.wording import first_few
 
 if TYPE_CHECKING:
     from .files import Band
@@ -46,7 +47,7 @@ def renamed(offered: Sequence[Sequence[str]], renaming: str) -> list[tuple[str, 
 
 
 def distinct(offered: Sequence[Sequence[str]]) -> list[str]:
-    """A name for each. Tools copy one band description into many files, so where names clash the next alias serves."""
+    """Return a distinct name for each predictor. Where copied band descriptions clash, the next alias serves."""
     names = _fitted_names(offered)
     for name, count in Counter(name.casefold() for name in names).items():
         if count > 1:
@@ -123,7 +124,7 @@ def offered_names(bands: Sequence[Band], wanted: Sequence[str]) -> list[tuple[st
 
 
 def is_temperature(name: str) -> bool:
-    """Whether it is a usual name for a temperature, and not for a range or a seasonality."""
+    """Return whether a name is a usual one for a temperature, and not for a range or a seasonality."""
     pattern = r"bio (1|5|6|8|9|10|11)|temp(erature)?|t ?(min|max|mean|avg)|tas(min|max)?"
     return bool(re.fullmatch(pattern, _bioclim_key(name)))
 
@@ -161,7 +162,7 @@ def _candidates(name: str, offered: Sequence[Sequence[str]]) -> list[int]:
 
 
 def normalised(name: str) -> str:
-    """Without case, punctuation and leading zeros; but 1_2 is not 12."""
+    """Return a name without case, punctuation and leading zeros, though 1_2 is not 12."""
     return " ".join(part.lstrip("0") or "0" for part in re.findall(r"\d+|[^\W\d_]+", name.casefold())) or name
 
 
@@ -175,5 +176,4 @@ def _bioclim_key(name: str) -> str:
 
 
 def _listed(offered: Sequence[Sequence[str]]) -> str:
-    names = [aliases[0] for aliases in offered]
-    return ", ".join(names[:60]) + (f" and {len(names) - 60} more" if len(names) > 60 else "")
+    return first_few([aliases[0] for aliases in offered], 60)

@@ -17,6 +17,7 @@ from .stack import Stack
 
 
 def open_predictors(predictors: Predictors, feedback: Feedback) -> Stack:
+    """Return the predictors as one stack on the first raster's grid, with distinct names and their types."""
     bands = named_bands(predictors)
     offered = [band.aliases for band in bands]
     names = distinct(offered)
@@ -31,7 +32,7 @@ def open_predictors(predictors: Predictors, feedback: Feedback) -> Stack:
 
 
 def named_bands(predictors: Predictors, fitted: Sequence[PredictorEntry] = ()) -> list[Band]:
-    """`fitted` is what a model was fitted to, if the bands are for one."""
+    """Open the predictors' bands under their final names. For a model, `fitted` is what it was fitted to."""
     return with_clips(stored_bands(predictors, fitted))
 
 
@@ -52,7 +53,7 @@ def stored_bands(predictors: Predictors, fitted: Sequence[PredictorEntry] = ()) 
 
 
 def _of_chosen_dates(bands: list[Band], chosen: set[Band]) -> list[Band]:
-    """Of one variable's dates, only those that the user named are predictors."""
+    """Return the bands without those dates of a time series that the user did not name."""
     variables: dict[object, list[Band]] = {}
     for band in bands:
         if band.date:

@@ -60,6 +60,9 @@ def is_leftover(description: str) -> bool:
 
 
 def worldclim_variable(description: str, file: str, bands: int) -> str:
-    """Many of WorldClim's futures call bio12 "wc2_12". Its files of 12 months may call December that too."""
+    """Return the bioclimatic variable that one of WorldClim's descriptions means, or "".
+
+    Many of WorldClim's futures call bio12 "wc2_12". Its files of 12 months may call December that too.
+    """
     found = re.fullmatch(r"wc2_(\d\d?)", description)
     return f"bio{found[1]}" if found and (bands == 19 or mentions("bioc", file)) else ""

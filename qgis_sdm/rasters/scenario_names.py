@@ -32,7 +32,7 @@ _ANY_PERIOD = re.compile(r"(?<![^\W_])(19\d\d|2[0-3]\d\d)(?:\s*[-–_]\s*(19\d\d
 
 
 class Identity(NamedTuple):
-    """Of a scenario. One that has just a name has it as its pathway."""
+    """A scenario's climate model, pathway and period. One that has just a name has it as its pathway."""
 
     climate_model: str
     pathway: str
@@ -44,7 +44,7 @@ class Identity(NamedTuple):
 
 
 def published(name: str) -> Identity | None:
-    """From a file name of WorldClim's or CHELSA's."""
+    """Return the scenario in a file name of WorldClim's or CHELSA's, or None for any other name."""
     found = next((match.groupdict() for pattern in _PUBLISHED if (match := pattern.search(name))), None)
     if found is None:
         return None
@@ -72,13 +72,13 @@ def around_dates(text: str) -> list[str]:
 
 
 def spelt(climate_model: str, pathway: str, period: str) -> Identity:
-    """As a user typed them: SSP5-8.5 is ssp585."""
+    """Return a scenario that a user typed in our spelling, in which SSP5-8.5 is ssp585."""
     pathway = dates(pathway)[0] if _ANY_PATHWAY.fullmatch(pathway) else pathway
     return Identity(climate_model, pathway, dates(period)[1] if _ANY_PERIOD.fullmatch(period) else period)
 
 
 def from_paths(paths: Sequence[tuple[str, ...]], root: int | None) -> list[Identity]:
-    """For scenarios' files or folders, given as parts. The first `root` parts are the folder that was searched.
+    """Name scenarios from their paths, given as parts. The first `root` parts are the folder that was searched.
 
     What all the paths share is left out, unless it says the pathway, the period or the climate model.
     """
@@ -98,7 +98,10 @@ def from_paths(paths: Sequence[tuple[str, ...]], root: int | None) -> list[Ident
 
 
 def _own_name(name: str) -> Identity:
-    """Beside a pathway and a period, the rest is the climate model. With no period it may be a date, unless CMIP's."""
+    """Return the scenario in a name that the user made up.
+
+    Beside a pathway and a period, the rest is the climate model. With no period it may be a date, unless CMIP's.
+    """
     (pathway, period), rest = dates(name), "_".join(dict.fromkeys(around_dates(name))).replace(" ", "_")
     if pathway and (period or is_climate_model(rest)):
         return Identity(rest, pathway, period)

@@ -52,7 +52,7 @@ class Sites(Records):
 
 
 def assumed_crs(xy: Array, grid: Grid) -> str | None:
-    """For coordinates without a CRS: the grid's, unless only degrees make sense."""
+    """Return the CRS to assume for (n, 2) coordinates that have none: the grid's, unless only degrees make sense."""
     if not grid.crs or grid.geographic or not fits_degrees(xy[:, 0], xy[:, 1]):
         return grid.crs
     as_given, as_degrees = grid.cells(xy), grid.cells(transform(xy, WGS84, grid.crs))
@@ -62,11 +62,12 @@ def assumed_crs(xy: Array, grid: Grid) -> str | None:
 
 
 def given_crs(points: Points, grid: Grid) -> str | None:
+    """Return the points' own CRS, or the one that is assumed for them on this grid."""
     return points.crs or assumed_crs(points.xy, grid)
 
 
 def on_grid(xy: Array, crs: str | None, grid: Grid, name: str, feedback: Feedback) -> Array:
-    """Coordinates in the grid's CRS."""
+    """Return (n, 2) coordinates in the grid's CRS, with a note of any that was assumed or converted."""
     if crs is None and (crs := assumed_crs(xy, grid)):
         feedback.note(f"The coordinates of '{name}' were taken to be in {crs_name(crs)}.")
     if not same_crs(crs, grid.crs):
@@ -147,7 +148,7 @@ def _explain_misses(sites: Sites, given: Array, values: Array, stack: Stack, fee
 
 
 def sites_with_columns(points: Points, fields: Sequence[str], categorical: Sequence[bool]) -> Sites:
-    """Samples with data: the values are the points' own columns."""
+    """Return sites whose values are the points' own columns (samples with data)."""
     columns = [points.values(name, categorical=declared) for name, declared in zip(fields, categorical, strict=True)]
     sites = Sites.of(points, columns)
     for name, column in zip(fields, columns, strict=True):

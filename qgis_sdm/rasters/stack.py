@@ -26,7 +26,7 @@ _HELD_VALUES = 30_000_000  # 120 MB
 
 @dataclass(frozen=True, eq=False)
 class Stack:
-    """Values are float32, in the bands' true units, and NaN where missing."""
+    """Bands on one grid. Their values are float32, in the bands' true units, and NaN where missing."""
 
     grid: Grid
     layers: tuple[AlignedBands, ...] = ()
@@ -35,7 +35,7 @@ class Stack:
 
     @classmethod
     def of(cls, bands: Sequence[Band], feedback: Feedback, grid: Grid | None = None) -> Stack:
-        """Raster bands, aligned to `grid`, or else to the first of them."""
+        """Return a stack of raster bands, aligned to `grid` or else to the first of them."""
         rasters = [raster for raster in dict.fromkeys(band.raster for band in bands) if raster is not None]
         grid = grid or rasters[0].grid
         declared = next((crs for crs in (grid.crs, *(raster.grid.crs for raster in rasters)) if crs), None)

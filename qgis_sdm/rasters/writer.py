@@ -62,7 +62,7 @@ class MapWriter:
                 Path(f"{self._tiff}{end}").unlink(missing_ok=True)
 
     def _finish(self) -> None:
-        """Many drivers say nothing when a write fails, even on closing. So the result is checked."""
+        """Close the map, copy it to its format, and check it: many drivers say nothing when a write fails."""
         self._dataset.SetMetadata(self._dataset.GetMetadata() | self.metadata)
         self._dataset.FlushCache()
         close_written(self._dataset)
@@ -94,7 +94,7 @@ class MapWriter:
         return all(key in held for key, text in self.metadata.items() if text)
 
     def write(self, window: Window, values: Array) -> None:
-        """`values` is (rows, columns), or (bands, rows, columns)."""
+        """Write a window's (rows, columns) or (bands, rows, columns) values."""
         values = values.reshape(len(self._bands), *window.shape)
         if values.dtype.kind == "f":
             values = np.where(np.isnan(values), values.dtype.type(self._nodata), values)

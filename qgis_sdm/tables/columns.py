@@ -16,11 +16,12 @@ _SHAPEFILE_NAME = 10  # characters, at which it cuts a column's name
 
 
 def column_key(name: object) -> str:
-    """As the vocabulary spells it: "dwc:eventDate" and "Event Date - processed" are both "eventdate"."""
+    """Return a column's name as the vocabulary spells it: "dwc:eventDate" is "eventdate"."""
     return name_key(name).removeprefix("dwc").removesuffix("processed")
 
 
 def is_named(name: object, pattern: str) -> bool:
+    """Return whether a column's name, as the vocabulary spells it, matches a pattern in full."""
     return re.fullmatch(pattern, column_key(name)) is not None
 
 
@@ -35,11 +36,12 @@ def columns_named(table: pd.DataFrame, keys: Iterable[str], cut: bool = False) -
 
 
 def filled_columns(table: pd.DataFrame, keys: Iterable[str]) -> list[str]:
+    """Return the columns with these names that have any value."""
     return [name for name in columns_named(table, keys) if table[name].notna().any()]
 
 
 def by_text(column: pd.Series, read: Callable[[str], object]) -> Array:
-    """`read` applied to each cell, but called only once for each distinct text."""
+    """Return `read` of each cell's text, calling it only once for each distinct text."""
     codes, texts = distinct_texts(column)
     return np.array([read(text) for text in texts])[codes]
 

@@ -30,7 +30,7 @@ def name_key(name: object) -> str:
 
 
 def axis_of(name: str) -> str | None:
-    """One of "lon", "lat", "x" or "y" for the usual names of coordinate columns, whatever follows in brackets."""
+    """Return the axis ("lon", "lat", "x" or "y") that a column's name means, whatever follows in brackets, or None."""
     if len(name) >= 60 or name.endswith("_input"):  # our outputs keep superseded coordinates under that name
         return None
     match = _AXIS.fullmatch(name_key(re.sub(r"[(\[].*", "", name)))
@@ -87,7 +87,7 @@ def parse_coordinates(column: pd.Series, decimal: str, degrees: bool) -> tuple[N
 
 
 def west_or_south(table: pd.DataFrame, pair: tuple[str, str]) -> list[Array]:
-    """For each of the pair, the rows that its heading, or a column of letters after it, puts west or south."""
+    """Return, for each coordinate column, the rows that its heading or a column of letters puts west or south."""
     by_letter = []
     for name, letters in zip(pair, ({"E", "W"}, {"N", "S"}), strict=True):
         after = table.iloc[:, (list(table).index(name) + 1) % table.shape[1]]

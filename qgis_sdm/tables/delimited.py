@@ -113,7 +113,7 @@ def _repair_quotes(lines: list[bytes], start: int, width: int, separator: bytes,
     others_to_a = bytes(byte if byte in b'"' + separator else ord("a") for byte in range(256))
 
     def count_cells(record: bytes) -> int:
-        """0 if a quote is unpaired, or touches text outside it."""
+        """Count a record's cells, or return 0 if a quote is unpaired or touches text outside it."""
         parts = record.split(b'"')
         outside = b'"'.join(parts[::2]).translate(others_to_a, b" ")
         return 0 if len(parts) % 2 == 0 or b'a"' in outside or b'"a' in outside else outside.count(separator) + 1

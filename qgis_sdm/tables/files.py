@@ -79,7 +79,7 @@ def _read_one(path: str, member: str | None, name: str, is_header: HeaderTest, f
 
 
 def write_table(frame: pd.DataFrame, path: str | os.PathLike[str], feedback: Feedback | None = None) -> None:
-    """A UTF-8 CSV file in full precision. Text that a spreadsheet would run as a formula gets an apostrophe."""
+    """Write a UTF-8 CSV file in full precision. Text that a spreadsheet would run as a formula gets an apostrophe."""
     header = [_escape_formula(str(label)) for label in frame.columns]
     columns, plain = {}, "".join(header).isascii()
     for j, (_, column) in enumerate(frame.items()):

@@ -31,7 +31,7 @@ def flagged(table: pd.DataFrame, flags: Iterable[Flag]) -> Iterator[tuple[Flag, 
 
 
 def has_iucn_codes(table: pd.DataFrame) -> bool:
-    """Whether its column `presence` holds them. They have no 0, which is a survey's."""
+    """Return whether the column `presence` holds IUCN's codes. They have no 0, which a survey's results have."""
     return any(flagged(table, known.IUCN_SIGNS)) and not any(flagged(table, known.RANGE_FLAGS[:1]))
 
 

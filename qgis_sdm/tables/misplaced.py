@@ -49,7 +49,7 @@ _SLIPS = {  # each with the matrix that undoes it
 def misplaced(
     name: str, table: pd.DataFrame, xy: Array, crs: str, feedback: Feedback
 ) -> Iterator[tuple[Array, Reason]]:
-    """The numbers of the rows whose place looks wrong, for each reason. `xy` is NaN in rows to pass over."""
+    """Yield each reason for doubt with the numbers of its rows. `xy` is (n, 2) in `crs`, and NaN in rows to skip."""
     lonlat = in_wgs84(xy, crs)
     rows = np.flatnonzero(np.isfinite(lonlat[:, 0]))
     if not len(rows):
@@ -131,7 +131,7 @@ def _outside(lonlat: Array, stated: Array, taxa: Array, zero: Array, countries: 
 
 
 def _rows_are_to_blame(name: str, outside: Array, slip: Array, checked: int, feedback: Feedback) -> bool:
-    """False where the column of countries does not seem to describe the places. Refuses one slip in nearly all rows."""
+    """Return whether the rows, not the column of countries, are wrong. One slip in nearly all rows is refused."""
     unexplained, *slips = np.bincount(slip[outside], minlength=len(_SLIPS) + 1)
     if max(slips) >= max(_PATTERN, 0.9 * checked):
         raise SdmError(
@@ -162,7 +162,7 @@ def _at_centres(lonlat: Array, taxa: Array, centres: Array) -> Array:
 
 
 def _alone(lonlat: Array, suspect: Array, kept: Array) -> Array:
-    """The suspect places that are far from all the others. None are where they are the rule."""
+    """Return a mask of the suspect places that are far from all others. It is empty if most places are suspect."""
     alone, others = np.zeros(len(lonlat), bool), kept & ~suspect
     if 0 < suspect.sum() < others.sum():
         alone[suspect] = _tree(in_space(*lonlat[others].T)).query(in_space(*lonlat[suspect].T))[0] > _ALONE_KM

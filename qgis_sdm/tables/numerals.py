@@ -28,6 +28,8 @@ _CODE_COLUMN = re.compile(r"catalog|(record|field|accession|collector).?n", re.I
 
 
 class Numbers(NamedTuple):
+    """A column read as (n,) numbers, with the cells that could not be."""
+
     values: Array  # float64; NaN where missing or unread
     unread: Array  # bool: neither a number nor a word for "missing"
     ambiguous: Array  # bool: those of the unread that could be either of two numbers
@@ -66,7 +68,7 @@ def plain_numbers(texts: list[str]) -> Array | None:
 
 
 def is_whole(values: Array) -> bool:
-    """Whether all are integers that a float holds exactly."""
+    """Return whether all the values are integers that a float holds exactly."""
     return bool((np.abs(values) < 2**53).all() and (values == np.rint(values)).all())
 
 

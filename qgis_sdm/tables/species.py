@@ -29,7 +29,7 @@ def _parts(name: str) -> tuple[str, ...]:
 
 
 def is_scientific(name: str) -> bool:
-    """Whether it has the form and the endings of a Latin name, as "Oak forest" has not."""
+    """Return whether a name has the form and the endings of a Latin one, as "Oak forest" has not."""
     genus, epithet, _ = _parts(name) or ("", "?", "")
     sure = _LATIN.fullmatch(epithet) and (len(epithet) > 4 or _MAY_BE_LATIN.fullmatch(genus))
     return genus == epithet or bool(sure or (_LATIN.fullmatch(genus) and _MAY_BE_LATIN.fullmatch(epithet)))
@@ -51,11 +51,14 @@ def binomial(name: str, ranks: bool = False) -> str:
 
 
 def species_key(name: str, ranks: bool = False) -> str:
+    """Return the text that all spellings of a species, or with `ranks` of a subspecies, share."""
     return binomial(name, ranks).casefold().replace("_", " ")
 
 
 @dataclass(frozen=True, eq=False)
 class Species:
+    """Which species each row of a table is, as the table spells it."""
+
     column: str | None
     codes: Array  # each row's position among the spellings
     spellings: list[str]  # "" for a row that names none
@@ -74,11 +77,11 @@ class Species:
         return groups
 
     def numbers(self, ranks: bool = False) -> Array:
-        """For each row, a number that those of its species share."""
+        """Return for each row a number that the rows of its species share."""
         return np.unique([species_key(name, ranks) for name in self.spellings], return_inverse=True)[1][self.codes]
 
     def spellings_of(self, name: str) -> list[str]:
-        """Those of a species, with its subspecies; or of a subspecies, or failing that of its species alone."""
+        """Return the spellings of a species with its subspecies, or those of a subspecies or else of its species."""
         own, key = self.by_species.get(species := species_key(name), []), species_key(name, True)
         alike = ([each for each in own if species_key(each, True) == wanted] for wanted in (key, species))
         return own if key == species else next(filter(None, alike), [])
@@ -95,7 +98,7 @@ class Species:
 
 
 def species_in(table: pd.DataFrame, field: str | None = None) -> Species:
-    """From the column `field`; or else one with a usual name; or else one of Latin names; or else common names."""
+    """Return each row's species: from `field`, or else a column with a usual name, Latin names or common names."""
     genus = filled_columns(table, known.GENUS_COLUMNS)
     usual = (
         [field] if field else filled_columns(table, known.SPECIES_COLUMNS + (known.EPITHET_COLUMNS if genus else ()))
@@ -124,7 +127,7 @@ def species_in(table: pd.DataFrame, field: str | None = None) -> Species:
 
 
 def _may_be_genera(table: pd.DataFrame, epithets: str) -> list[str]:
-    """The column before these, if the two read as Latin names and an epithet comes after several of its words."""
+    """Return the column before the `epithets`, in a list, if the two read as Latin names with repeated epithets."""
     if not any(cell.islower() and cell.isalpha() for cell in some_cells(table[epithets], tidy)):
         return []
     before = list(table)[: list(table).index(epithets)][-1:]

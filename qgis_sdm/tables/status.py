@@ -43,7 +43,7 @@ class Marks(NamedTuple):
 
 
 def given_marks(columns: list[pd.Series], present: str, table_name: str) -> Marks:
-    """From the columns that the user chose: found if any says so. `present` is the value that marks a presence."""
+    """Read the columns that the user chose, of which any may say "found". `present` is the value that says so."""
     every = [_read(column, present=plain(present)) for column in columns]
     for marks in every:
         start = f"{table_name}: column “{marks.column}” holds {', '.join(marks.values[:8]) or 'nothing'}"
@@ -55,7 +55,7 @@ def given_marks(columns: list[pd.Series], present: str, table_name: str) -> Mark
 
 
 def found_marks(table: pd.DataFrame, species: Species, source: PointSource, with_data: bool, role: str) -> Marks | None:
-    """What the table itself says, if anything. In samples `with_data`, any column may be a predictor."""
+    """Find the column that says where the species was found, if any. `with_data`, any column may be a predictor."""
     name, used = source.name, source.used_fields
     jobs = [*map(column_key, used), *known.UNCERTAINTY_COLUMNS, *(known.IUCN_PRESENCE if has_iucn_codes(table) else ())]
     taken = set(columns_named(table, jobs)).union(*coordinate_pairs(table)) - {species.column}
@@ -105,7 +105,7 @@ def found_marks(table: pd.DataFrame, species: Species, source: PointSource, with
 
 
 def _stated(column: pd.Series, table_name: str, role: str) -> Marks | None:
-    """Its marks, if its heading says that it is the species' result and its cells agree."""
+    """Return a column's marks, if its heading says that it is the species' result and its cells agree."""
     heading = str(column.name)
     titled = name_key(heading) in (name_key(table_name), name_key(table_name.rpartition(".")[0]))  # as in biomod2
     sure = titled or is_named(heading, f"{known.STATUS_NAME}|{known.ABSENCE_NAME}")
@@ -131,7 +131,7 @@ def _stated(column: pd.Series, table_name: str, role: str) -> Marks | None:
 
 
 def _possible(column: pd.Series) -> Marks | None:
-    """Its marks, if it has presences and absences and little else; or a few values that may be words or codes."""
+    """Return a column's marks, if it has mostly presences and absences, or a few values that may be codes for them."""
     cells = set(some_cells(column)) - MISSING
     strays = sum(not (_word(text) in _WORDS or text in _FLAGS or _COUNT.fullmatch(text)) for text in cells)
     some = column.iloc[:: 1 + len(column) // SAMPLE_ROWS]  # to pass over measurements without reading them all
@@ -151,7 +151,10 @@ def _is_amount(heading: str) -> bool:
 
 
 def _may_count(table: pd.DataFrame, marks: Marks) -> bool:
-    """Unlike the numbers of rows, counts have many a 0; and unlike most of a table's predictors, they are small."""
+    """Return whether a column of numbers may be counts of the species.
+
+    Unlike the numbers of rows, counts have many a 0; and unlike most of a table's predictors, they are small.
+    """
     values, zeros = parse_numbers(table[marks.column]).values, np.mean(marks.found == 0)
     numbering = zeros * len(values) < 2 or (zeros < 0.5 and set(np.diff(values)) <= {0, 1})
     small = np.median(values[values > 0]) <= _SMALL_COUNT if (values > 0).any() else True
@@ -160,7 +163,10 @@ def _may_count(table: pd.DataFrame, marks: Marks) -> bool:
 
 
 def _counted(column: pd.Series) -> Marks:
-    """Among classes of abundance, such as "1-5" or "rare", all but nought are presences. "A" may be abundant."""
+    """Read a column of counts or of classes of abundance.
+
+    Among classes of abundance, such as "1-5" or "rare", all but nought are presences. "A" may be abundant.
+    """
     if (marks := _read(column)).unread <= 0.2:
         return marks
     answers = dict.fromkeys(MISSING, np.nan) | dict.fromkeys(["0", "none"], 0.0)
@@ -169,7 +175,7 @@ def _counted(column: pd.Series) -> Marks:
 
 
 def _may_be_a_total(count: Marks, suspects: list[Marks]) -> bool:
-    """Whether it may count all species together, of which each has a column."""
+    """Return whether a column may count all species together, of which each has a column of its own."""
     parts = [each for each in suspects if each.column != count.column and not (each.found > count.found).any()]
     summed = len(parts) > 1 and (_merged(parts).found == count.found).all()
     return summed or any(is_scientific(each.column) or is_named(count.column, "total.*") for each in parts)

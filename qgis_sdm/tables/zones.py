@@ -80,7 +80,7 @@ def _codes(table: pd.DataFrame, name: str, degrees: Array, metric: Array) -> tup
 
 
 def _epsg(text: str) -> str:
-    """Such as "EPSG:32633", from that, 32633, "WGS 84 / UTM zone 33N" or a datum's name; else ""."""
+    """Return a code such as "EPSG:32633" from that, 32633, "WGS 84 / UTM zone 33N" or a datum's name; else ""."""
     key = name_key(plain(text))
     if found := _UTM_NAME.fullmatch(key):
         return _utm(int(found[1]) * (1 if found[2] == "n" else -1), None)
@@ -127,7 +127,7 @@ def _zones(table: pd.DataFrame, name: str, xy: Array, metric: Array, crs: str | 
 
 
 def _could_be_utm(zones: Array, own_zone: int) -> bool:
-    """For a column that is called just "zone"."""
+    """Return whether the numbers in a column that is called just "zone" could be UTM zones."""
     distinct = np.unique(zones)
     if own_zone:
         return abs(own_zone) in distinct and distinct[0] > 1
@@ -135,7 +135,7 @@ def _could_be_utm(zones: Array, own_zone: int) -> bool:
 
 
 def _hemispheres(table: pd.DataFrame, letter: Array, northing: Array, rows: Array) -> Array:
-    """1 for north, -1 for south and 0 where unknown. "S" is the south to some, and a band of the north to others."""
+    """Return each row's hemisphere: 1 north, -1 south, 0 unknown. "S" may be the south, or a band of the north."""
     for column in columns_named(table, known.BAND_COLUMNS):
         letter = np.where(
             letter == "", by_text(table[column], lambda t: plain(t) if len(plain(t)) == 1 else ""), letter
@@ -153,7 +153,7 @@ def _hemispheres(table: pd.DataFrame, letter: Array, northing: Array, rows: Arra
 
 
 def _utm(signed_zone: int, like: str | None) -> str:
-    """The zone, negative in the south, on the datum of another CRS or else on WGS 84."""
+    """Return the CRS of a UTM zone, which is negative in the south, on the datum of another CRS or else WGS 84."""
     if like is None:
         return f"EPSG:{(32600 if signed_zone > 0 else 32700) + abs(signed_zone)}"
     reference = spatial_reference(like).CloneGeogCS()
