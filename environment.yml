@@ -18,6 +18,8 @@ dependencies:
   - pytest
   - pytest-xdist
   - hypothesis
+  - geopandas-base  # only for the tests
+  - pyproj
   - ruff=0.16  # its formatting changes between versions
   - mypy
   - bandit

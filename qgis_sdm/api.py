@@ -208,7 +208,7 @@ def predict_raster(
     today = inputs.predictors.present or Predictors()
     read = (*inputs.predictors.rasters, *today.rasters, *inputs.prior, inputs.expert_map, inputs.study_area)
     files = (path for source in read if isinstance(source, RasterSource) for path in files_of(source))
-    polygons = (os.fspath(path) for path in map(options.get, ("expert_map", "study_area")) if path)
+    polygons = (os.fspath(path).split("|")[0] for path in options.values() if isinstance(path, str | os.PathLike))
     with _running() as feedback, Staging(chain(files, polygons)) as staging:
         path = staging.file(output)
         predict_map(Projection.open(model, inputs, feedback), path, scale, prevalence, feedback)

@@ -1,4 +1,4 @@
-"""From what a script passes (paths, DataFrames and arrays) to the engine's descriptions of inputs."""
+"""From what a script passes (paths, DataFrames, GeoDataFrames and arrays) to the engine's descriptions of inputs."""
 
 from __future__ import annotations
 
@@ -14,11 +14,12 @@ import pandas as pd
 from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..core.sources import PointSource, PolygonSource, Predictors, RasterSource, Region
-from ..geo.libgdal import gdal
+from ..geo.libgdal import gdal, ogr
 from ..rasters.names import split_list
 
 FilePath = str | os.PathLike[str]
-Table: TypeAlias = FilePath | pd.DataFrame | Array
+Shapes: TypeAlias = FilePath | pd.DataFrame | pd.Series  # GeoDataFrames and GeoSeries are of those classes
+Table: TypeAlias = Shapes | Array
 Paths = FilePath | Sequence[FilePath] | None
 Names = str | Sequence[str]
 Renaming = str | Sequence[str] | Mapping[str, str]  # as NAMES is typed, a name for each band, or {old: new}
@@ -26,10 +27,12 @@ Inputs = TypeVar("Inputs")
 
 # They apply to every table.
 POINT_OPTIONS = ("x_field", "y_field", "points_crs", "presence_field", "keep_doubtful")
+_LAYER_FILES = (".gpkg", ".shp", ".geojson", ".fgb", ".kml")
+_LAYER_NAME = "|layername="  # as in QGIS
 
 
 def described(kind: type[Inputs], **given: Any) -> Inputs:
-    """A dataclass of inputs, such as `Options`, from a script's values. Each is converted by its field's type."""
+    """Make a dataclass of inputs, such as `Options`, from a script's values, each converted by its field's type."""
     reading = {name: given.pop(name) for name in POINT_OPTIONS if name in given}
     columns = listed(given.get("fields", ()))
     jobs = (value for name, value in given.items() if name.endswith(("_field", "fields")) and value is not None)
@@ -44,7 +47,7 @@ def described(kind: type[Inputs], **given: Any) -> Inputs:
 
 
 def _predictors(given: dict[str, Any]) -> Predictors:
-    """Takes the arguments that describe the predictors out of `given`."""
+    """Take the arguments that describe the predictors out of `given`."""
     rasters, today = (raster_sources(given.pop(name, ())) for name in ("predictors", "present_predictors"))
     names, names_today = (_as_typed(given.pop(name, "")) for name in ("names", "present_names"))
     categorical, unchanging = (listed(given.pop(name, ())) for name in ("categorical", "unchanging"))
@@ -60,7 +63,7 @@ def listed(names: Names) -> tuple[str, ...]:
 
 
 def raster_sources(paths: Paths) -> tuple[RasterSource, ...]:
-    """Absolute where they are files, so that a cluster's workers find them."""
+    """Describe one raster or several. Files get absolute paths, so that a cluster's workers find them."""
     each = [paths] if isinstance(paths, str | os.PathLike) else () if paths is None else paths
     return tuple(RasterSource(os.path.abspath(path) if os.path.exists(path) else os.fspath(path)) for path in each)
 
@@ -75,14 +78,19 @@ def table_source(
     presence_field: str | None = None,
     keep_doubtful: bool = False,
 ) -> PointSource:
-    """An array's columns are the `names`; or without any, x and y. A GeoDataFrame's points are its coordinates."""
+    """Describe a table or layer of points. An array's columns are the `names`; or without any, x and y."""
     source = PointSource(name, crs=points_crs, presence_field=presence_field, keep_doubtful=keep_doubtful)
     if isinstance(table, str | os.PathLike):
+        if os.fspath(table).partition(_LAYER_NAME)[0].lower().endswith(_LAYER_FILES):
+            return _layer_points(table, replace(source, name=Path(table).name))
         return replace(source, name=Path(table).name, path=os.path.abspath(table), x_field=x_field, y_field=y_field)
-    if isinstance(table, pd.DataFrame) and hasattr(type(table), "geometry"):
-        shapes, rest = table.geometry, pd.DataFrame(table.drop(columns=table.geometry.name))
-        crs = shapes.crs.to_wkt() if shapes.crs else points_crs
-        return replace(source, table=rest, x=shapes.x.to_numpy(), y=shapes.y.to_numpy(), crs=crs)
+    if hasattr(type(table), "geom_type"):
+        rows, shapes, crs = _frame_parts(table)
+        if shapes.geom_type.dropna().eq("Point").all():
+            return replace(source, table=rows, x=shapes.x.to_numpy(), y=shapes.y.to_numpy(), crs=crs or points_crs)
+        if not names:
+            raise SdmError(f"Each row of {name} must be one point; call explode() or centroid on its geometry first.")
+        table = rows  # its columns hold the predictors, so it needs no places
     if isinstance(table, pd.DataFrame):
         return replace(source, table=table, x_field=x_field, y_field=y_field)
     values, columns = np.ma.asarray(table), list(names or ("x", "y"))
@@ -93,30 +101,71 @@ def table_source(
     return replace(source, table=pd.DataFrame(values, columns=columns))
 
 
-def region_source(path: FilePath | None) -> Region | None:
-    """A file with one layer of polygons, or a raster."""
-    if path is None:
+def region_source(region: Shapes | None) -> Region | None:
+    """Describe a layer of polygons, or a raster that is 1 inside."""
+    if region is None:
         return None
-    name = Path(path).name
-    try:
-        dataset = gdal.OpenEx(os.fspath(path), gdal.OF_RASTER | gdal.OF_VECTOR | gdal.OF_VERBOSE_ERROR)
-    except RuntimeError as error:
-        raise SdmError(f"'{name}' cannot be read as polygons or a raster ({error}).") from error
-    if not dataset.GetLayerCount():
-        return raster_sources(path)[0]
-    if dataset.GetLayerCount() > 1:
-        raise SdmError(
-            f"'{name}' has {dataset.GetLayerCount()} layers; save the one that is meant as a file of its own."
-        )
-    layer = dataset.GetLayer(0)
-    features = [feature for feature in layer if feature.GetGeometryRef()]
-    shapes = tuple(bytes(feature.GetGeometryRef().ExportToIsoWkb()) for feature in features)
-    columns = tuple(
-        (field.GetName(), tuple(feature.GetFieldAsString(j) for feature in features))
-        for j, field in enumerate(layer.schema)
+    if hasattr(type(region), "geom_type"):
+        name, (rows, shapes, crs) = type(region).__name__, _frame_parts(region)
+        wkb = shapes.to_wkb().tolist()
+    elif layer := _read_layer(region):
+        name, (rows, shapes, crs) = Path(region).name, layer
+        wkb = [shape and bytes(shape.ExportToIsoWkb()) for shape in shapes]
+    else:
+        return raster_sources(region)[0]
+    drawn = [row for row, shape in enumerate(wkb) if isinstance(shape, bytes)]
+    columns = (
+        (str(field), tuple("" if pd.isna(cell) else str(cell) for cell in column))
+        for field, column in rows.iloc[drawn].items()
     )
-    reference = layer.GetSpatialRef()
-    return PolygonSource(name, shapes, reference.ExportToWkt() if reference else None, columns)
+    return PolygonSource(name, tuple(wkb[row] for row in drawn), crs, tuple(columns))
+
+
+def _frame_parts(frame: Any) -> tuple[pd.DataFrame, Any, str | None]:
+    """Split a GeoDataFrame or a GeoSeries into its other columns, its shapes and its CRS."""
+    rows = pd.DataFrame(frame).select_dtypes(exclude="geometry")
+    return rows, frame.geometry, frame.crs.to_wkt() if frame.crs else None
+
+
+def _read_layer(path: FilePath) -> tuple[pd.DataFrame, list[Any], str | None] | None:
+    """Read a vector file's fields, OGR shapes and CRS. Return None for a raster."""
+    file, _, chosen = os.fspath(path).partition(_LAYER_NAME)
+    try:
+        dataset = gdal.OpenEx(file, gdal.OF_RASTER | gdal.OF_VECTOR | gdal.OF_VERBOSE_ERROR)
+    except RuntimeError as error:
+        raise SdmError(f"'{Path(file).name}' cannot be read as a layer or a raster ({error}).") from error
+    names = [dataset.GetLayer(number).GetName() for number in range(dataset.GetLayerCount())]
+    if not names:
+        return None
+    if chosen not in names and (chosen or len(names) > 1):
+        raise SdmError(
+            f"'{Path(file).name}' has these layers: {', '.join(names)}. Name one, as in 'file{_LAYER_NAME}{names[0]}'."
+        )
+    layer = dataset.GetLayer(chosen or 0)
+    features, reference = list(layer), layer.GetSpatialRef()
+    rows = pd.DataFrame(index=range(len(features)))
+    for j, field in enumerate(layer.schema):
+        cells = [feature.GetField(j) for feature in features]
+        if field.type in (ogr.OFTDate, ogr.OFTDateTime):
+            cells = [cell and cell.replace("/", "-").replace(" ", "T") for cell in cells]
+        rows[field.name] = pd.array(cells, "Int64") if field.type in (ogr.OFTInteger, ogr.OFTInteger64) else cells
+    known = reference and not reference.GetName().startswith("Undefined")  # as a GeoPackage calls no CRS
+    shapes = [shape and shape.Clone() for shape in map(ogr.Feature.GetGeometryRef, features)]
+    return rows, shapes, reference.ExportToWkt() if known else None
+
+
+def _layer_points(path: FilePath, source: PointSource) -> PointSource:
+    """Fill in a source from a vector file, with a row for each point of a multipoint, as QGIS's side does."""
+    layer = _read_layer(path)
+    if layer is None or any(shape and shape.GetDimension() for shape in layer[1]):
+        raise SdmError(f"'{source.name}' holds lines, polygons or a raster, but points are needed.")
+    rows, shapes, crs = layer
+    places = [
+        [xy[:2] for part in ogr.ForceToMultiPoint(shape) or () for xy in part.GetPoints() or ()] or [(np.nan, np.nan)]
+        for shape in shapes
+    ]
+    x, y = np.array([xy for each in places for xy in each]).reshape(-1, 2).T
+    return replace(source, table=rows.loc[rows.index.repeat(list(map(len, places)))], x=x, y=y, crs=crs or source.crs)
 
 
 _CONVERSIONS: dict[Any, Callable[[Any], Any]] = {
