@@ -20,7 +20,7 @@ from ..core.samples import Variable
 from ..core.storing import stored
 from .base import Fit, Method, TrainingData
 from .learners.cases import cases_of, logistic
-from .quantiles import round_quantiles
+from .quantiles import knots_passed, round_quantiles
 from .settings import Setting, Settings
 
 _LEAST_PENALTY, _MOST_PENALTY = 1e-5, 1e6  # the least only keeps collinear or separating terms finite
@@ -41,12 +41,14 @@ class Term:
         """(n, ...) at (n,) values."""
         if self.knots is None:  # the last piece, of zeros, is that of an unseen class
             return self.coefficients[0][x.astype(np.intp)]
-        piece = self.knots.searchsorted(x, "right")
-        offset = (x - self.knots[np.maximum(piece - 1, 0)]).reshape(-1, *[1] * (self.coefficients.ndim - 2))
-        total = self.coefficients[0].take(piece, axis=0)
+        x = np.ascontiguousarray(x)
+        piece = knots_passed(self.knots, x)
+        offset = x - np.r_[self.knots[0], self.knots].take(piece, mode="wrap")  # the quickest mode
+        offset = offset.reshape(-1, *[1] * (self.coefficients.ndim - 2))
+        total = self.coefficients[0].take(piece, axis=0, mode="wrap")
         for row in self.coefficients[1:]:
             total *= offset
-            total += row.take(piece, axis=0)
+            total += row.take(piece, axis=0, mode="wrap")
         return total
 
 
@@ -80,25 +82,33 @@ def _basis(variable: Variable, records: Array, others: Array, settings: Settings
     if variable.levels is not None:
         return Term(None, np.eye(len(variable.levels) + 1)[None, :, :-1]), [len(variable.levels)]
     # Records and other rows count alike, so that the knots resolve a narrow niche.
-    both = np.sort(np.r_[records, np.quantile(others, np.linspace(0, 1, len(records)), method="nearest")])
+    spaced = np.rint(np.linspace(0, 1, len(records)) * (len(others) - 1)).astype(int)
+    both = np.sort(np.r_[records, np.sort(others)[spaced]])
     knots = round_quantiles(both, np.linspace(0, 1, settings["KNOTS"] if settings["TERMS"] == "spline" else 5))
     middle, scale = knots[len(knots) // 2], np.ptp(knots) / 4 or 1.0
     if settings["TERMS"] != "spline" or len(knots) < 3:
         degree = 2 if settings["TERMS"] == "quadratic" else 1
         powers = np.eye(degree + 1)[::-1, 1:] * scale ** -np.arange(1.0, degree + 1)
         return Term(np.array([middle]), np.stack([powers, powers], axis=1)), [degree]
-    from scipy.interpolate import CubicSpline
+    return _natural_spline(knots, (knots - middle) / scale, scale), [1, len(knots) - 2]
 
-    # The function with these values at the knots has ∫f''² = values' · roughness · values, on a unit scale.
-    unit, k = CubicSpline(knots / scale, np.eye(len(knots)), bc_type="natural"), len(knots)
-    bend, widths = unit(unit.x, 2), np.diff(unit.x)
-    gram = np.diag((np.r_[widths, 0] + np.r_[0, widths]) / 3) + (np.diag(widths, 1) + np.diag(widths, -1)) / 6
-    roughness, shapes = np.linalg.eigh(bend.T @ gram @ bend)
-    spline = CubicSpline(
-        knots, np.c_[(knots - middle) / scale, shapes[:, 2:] / np.sqrt(roughness[2:])], bc_type="natural"
-    )
-    ends = np.array([np.zeros((2, k - 1)), np.zeros((2, k - 1)), spline(knots[[0, -1]], 1), spline(knots[[0, -1]])])
-    return Term(knots, np.concatenate([ends[:, :1], spline.c, ends[:, 1:]], axis=1)), [1, k - 2]
+
+def _natural_spline(knots: Array, line: Array, scale: float) -> Term:
+    """A basis of natural cubic splines: a line, then shapes with ∫f''² = 1 in units of `scale` (Wood 2017, 5.3.1)."""
+    widths = np.diff(knots)[:, None] / scale
+    kinks = np.diff(np.diff(np.eye(len(knots)), axis=0) / widths, axis=0)
+    shared = np.diag(widths[1:-1, 0], 1) / 6
+    bends = np.linalg.solve(np.diag((widths[:-1] + widths[1:])[:, 0]) / 3 + shared + shared.T, kinks)
+    roughness, shapes = np.linalg.eigh(kinks.T @ bends)  # ∫f''² is this quadratic form of the values at the knots
+    values = np.column_stack([line, shapes[:, 2:] / np.sqrt(roughness[2:])])
+    pieces = np.zeros((4, len(knots) + 1, len(knots) - 1))
+    cubic, square, slope, level = pieces
+    square[2:-1] = bends @ values / 2
+    cubic[1:-1] = np.diff(square[1:], axis=0) / (3 * widths)
+    slope[1:-1] = np.diff(values, axis=0) / widths - widths * (2 * square[1:-1] + square[2:]) / 3
+    slope[0], slope[-1] = slope[1], slope[-2] + widths[-1] * square[-2]
+    level[0], level[1:] = values[0], values
+    return Term(knots, pieces / scale ** np.arange(3.0, -1, -1)[:, None, None])
 
 
 def _point_process(records: Array, background: Array, weights: Array) -> Callable[[Array], _Likelihood]:
@@ -114,7 +124,9 @@ def _point_process(records: Array, background: Array, weights: Array) -> Callabl
         def information() -> Array:
             relevant, total = np.flatnonzero(shares > 1e-9 / len(shares)), np.zeros((len(beta), len(beta)))
             for rows in np.split(relevant, range(_ROWS_AT_ONCE, len(relevant), _ROWS_AT_ONCE)):
-                scaled = (background[rows] - mean) * np.sqrt(count * shares[rows])[:, None]
+                scaled = background.take(rows, axis=0)
+                scaled -= mean
+                scaled *= np.sqrt(count * shares[rows])[:, None]
                 total += matmul(scaled.T, scaled)
             return total
 

@@ -14,6 +14,11 @@ def round_step(width: Array | float) -> Array:
     return np.exp2(np.floor(np.log2(width)))
 
 
+def knots_passed(knots: Array, x: Array) -> Array:
+    """How many of up to 255 knots lie at or below each of (n,) values. Counting is several times as fast as a search."""
+    return (x >= knots.astype(x.dtype)[:, None]).view(np.uint8).sum(axis=0, dtype=np.uint8).astype(np.intp)
+
+
 def round_quantiles(ordered: Array, shares: Array) -> Array:
     """Distinct numbers that span an ascending column, near its quantiles at these shares and some rows apart."""
     places = np.rint(shares * len(ordered) / _ROWS_APART).astype(int) * _ROWS_APART

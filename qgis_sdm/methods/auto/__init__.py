@@ -17,7 +17,7 @@ from ..base import Borrowed, Fit, Method, TrainingData
 from ..gam import GAM, GamFit, fit_gam
 from ..learners.boosting import BOOSTED_TREES, BoostedFit
 from ..learners.cases import CANCELS_PRIORS, Cases, cases_of
-from ..learners.forest import RANDOM_FOREST, ForestFit
+from ..learners.forest import ForestFit, fit_small_forest
 from ..matching import Matching
 from ..maxent import MAXENT, MaxentFit
 from ..settings import Settings
@@ -26,9 +26,6 @@ from .community import CommunityFit, share_network
 from .limits import LimitsFit, fit_limits
 from .process import ProcessFit, fit_process
 
-FOREST = {"SPLITS": "random", "NODE_SIZE": 10}
-# Trees on many records are large and costly, but agree closely, so fewer of them are enough.
-LEAST_TREES, MOST_TREES, RECORDS_IN_ALL_TREES = 150, 300, 300_000
 # Each kind of part: its label, and its weight in the flexible and in the smooth recipe. Trees and the process span
 # fewer log odds than the others, so they need more weight to have as much say.
 _KINDS: dict[type, tuple[str, float, float]] = {
@@ -46,21 +43,21 @@ POOR, GOOD = -0.05, -0.01  # their best log likelihood less that of the process,
 # The GAM and the limiting factors share one weight. The part of the latter follows their lead over the GAM.
 LIMITS_LEAD, LIMITS_SHARE = (-0.04, -0.01), (0.2, 0.9)
 HALF_TRUSTED = 40  # records; a GAM of fewer overfits
+SPLINES = {"KNOTS": 6}
 GAM_ROWS = 3000  # of the background
 
 
 def _fit(training: TrainingData, settings: Settings, feedback: Feedback) -> GradedFit:
-    trees = min(max(RECORDS_IN_ALL_TREES // len(training.presences), LEAST_TREES), MOST_TREES)
-    forest = Part(RANDOM_FOREST.fit(training, RANDOM_FOREST.resolve(FOREST | {"TREES": trees}), feedback.part(0, 0.5)))
+    forest = Part(fit_small_forest(training, feedback.part(0, 0.3)))
     process = Part(fit_process(training, feedback))
     if training.absences:  # point processes estimate no probability of presence
         boosted = Part(BOOSTED_TREES.fit(training, BOOSTED_TREES.resolve({}), feedback.part(0.6, 0.8)))
-        splines, freedom = fit_gam(training, GAM.resolve({}), feedback)
+        splines, freedom = fit_gam(training, GAM.resolve(SPLINES), feedback)
         parts = [forest, process, Part(splines), boosted]
     else:
         maxent, rate = _as_log_odds(MAXENT.fit(training, MAXENT.resolve({}), feedback.part(0.6, 0.8)), training)
         fewer = _fewer_rows(training, rate)
-        splines, freedom = fit_gam(fewer, GAM.resolve({}), feedback)
+        splines, freedom = fit_gam(fewer, GAM.resolve(SPLINES), feedback)
         gam, limits = (_as_log_odds(fit, fewer)[0] for fit in (splines, fit_limits(fewer, splines, feedback)))
         parts = [forest, process, gam, maxent, limits]
         if training.borrowed is not None:

@@ -12,9 +12,9 @@ from ...core.arrays import Array
 from ...core.samples import Variable
 from ...core.storing import stored
 from ..learners.inputs import Inputs
-from ..quantiles import round_quantiles
+from ..quantiles import knots_passed, round_quantiles
 
-_SHARES = np.array([NormalDist().cdf(z) for z in np.linspace(-3.5, 3.5, 57)])
+_SHARES = np.array([NormalDist().cdf(z) for z in np.linspace(-3.5, 3.5, 29)])
 
 
 @stored("normal-scores")
@@ -41,10 +41,8 @@ class NormalScores:
         inputs, first = np.ones((self.inputs.count, len(values)), np.float32), len(self.knots)
         for j, (knots, slopes, intercepts) in enumerate(self._pieces):
             column = np.ascontiguousarray(values[:, self.inputs.continuous[j]])
-            # Counting the knots below takes half the time of np.interp's search.
-            piece = (column >= knots.astype(column.dtype)[:, None]).view(np.uint8).sum(axis=0, dtype=np.uint8)
-            piece = piece.astype(np.intp)
-            inputs[j] = slopes.take(piece) * column + intercepts.take(piece)
+            piece = knots_passed(knots, column)
+            inputs[j] = slopes.take(piece, mode="wrap") * column + intercepts.take(piece, mode="wrap")
         inputs[first:-1] = values.T[self.inputs.class_columns] == self.inputs.class_codes[:, None]
         return inputs.T
 

@@ -29,6 +29,7 @@ QUICK_TREES, QUICK_ROWS = 100, 100_000  # a quick fit stops when it has this man
 MOST_ROWS = 10_000  # per tree, which bounds a tree's size and so the cost of maps
 BATCH = 20  # classic trees that share a thread and a random stream
 VALUES_AT_ONCE = 400_000  # that a batch of extremely randomised trees tries in one level
+SMALL_ROWS, SMALL_ROWS_IN_ALL, SMALL_TREES, SMALL_LEAVES, SMALL_CUTS = 1000, 40_000, (100, 300), 50, 31
 GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -74,17 +75,23 @@ class _FullForest(NamedTuple):
         return ForestFit(Trees.of(grown, self.votes, self.splits))
 
 
+def _rows_per_tree(training: TrainingData) -> int:
+    return len(training.background) if training.absences else 2 * len(training.presences)
+
+
 def _tree_count(training: TrainingData, settings: Settings) -> int:
-    rows = len(training.background) if training.absences else 2 * len(training.presences)
+    rows = _rows_per_tree(training)
     return min(settings["TREES"], max(QUICK_TREES, QUICK_ROWS // rows)) if training.quick else settings["TREES"]
 
 
-def _grow(training: TrainingData, settings: Settings, feedback: Feedback) -> _FullForest:
+def _grow(
+    training: TrainingData, settings: Settings, feedback: Feedback, most_rows: int = MOST_ROWS, cuts: int | None = None
+) -> _FullForest:
     if classic := settings["SPLITS"] == "best":
         require("The random forest", "sklearn")
     cases, count = cases_of(training), _tree_count(training, settings)
     predictors = len(training.variables)
-    data = binned(cases, training.variables, min(max(CUTS_IN_ALL // predictors, LEAST_CUTS), MOST_CUTS))
+    data = binned(cases, training.variables, cuts or min(max(CUTS_IN_ALL // predictors, LEAST_CUTS), MOST_CUTS))
     tried = settings["VARIABLES_PER_SPLIT"] or isqrt(predictors)
     feedback.chosen["VARIABLES_PER_SPLIT"] = min(tried, predictors)
     if tried > predictors:
@@ -97,7 +104,7 @@ def _grow(training: TrainingData, settings: Settings, feedback: Feedback) -> _Fu
     if classic and not training.absences:
         # Such trees overfit many records. Smaller draws make them less alike, and cheaper (Probst et al. 2019).
         size = min(size, isqrt(size * FULL_ROWS))
-    size = min(size, MOST_ROWS)
+    size = min(size, most_rows)
     sides = (0, cases.presence_count), (cases.presence_count, edges[-1])
     presences = int(np.clip(round(size * cases.presence_count / edges[-1]), 1, size - 1))
     low, high = np.repeat(sides, [presences, size - presences], axis=0).T
@@ -150,6 +157,17 @@ def _joined(parts: Sequence[Nodes]) -> Nodes:
 
 def _fit(training: TrainingData, settings: Settings, feedback: Feedback) -> ForestFit:
     return _grow(training, settings, feedback).pruned(settings["NODE_SIZE"])
+
+
+def fit_small_forest(training: TrainingData, feedback: Feedback) -> ForestFit:
+    """Extremely randomised trees with some 15,000 nodes in all, however many the rows, since each costs in every cell.
+
+    Alone they are a little worse than a full forest, but in a blend with smooth models nearly as good.
+    """
+    rows = min(_rows_per_tree(training), SMALL_ROWS)
+    trees, node_size = int(np.clip(SMALL_ROWS_IN_ALL // rows, *SMALL_TREES)), max(10, rows // SMALL_LEAVES)
+    settings = RANDOM_FOREST.resolve({"SPLITS": "random", "TREES": trees, "NODE_SIZE": node_size})
+    return _grow(training, settings, feedback, SMALL_ROWS, SMALL_CUTS).pruned(node_size)
 
 
 def _sweep(
