@@ -11,27 +11,47 @@ from importlib.machinery import EXTENSION_SUFFIXES
 from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 from .linalg import NUMPY_HAS_BLAS
 
 _LINKED = {"numpy": "linalg/_umath_linalg", "scipy": "linalg/_fblas"}  # an extension of each that uses its BLAS
+_lock, _restore = Lock(), ExitStack()
+_runs = 0
 
 
 @contextmanager
-def one_blas_thread() -> Iterator[None]:
-    """OpenBLAS, the usual library, is set directly: QGIS for Windows lacks threadpoolctl, which serves the others."""
-    libraries = [_openblas(package) for package in _LINKED if package != "numpy" or NUMPY_HAS_BLAS]
-    with ExitStack() as restore:
-        for get_threads, set_threads in filter(None, libraries):
-            restore.callback(set_threads, get_threads())
-            set_threads(1)
-        if not all(libraries):
-            with suppress(ImportError):
-                from threadpoolctl import threadpool_limits
+def single_threaded_blas() -> Iterator[None]:
+    """Keep BLAS to one thread until the last run ends. In QGIS, runs can overlap and end in any order.
 
-                restore.enter_context(threadpool_limits(1, "blas"))
+    Our matrices are small and our own threads fill the cores, so BLAS threads would double the CPU time of a fit.
+    """
+    global _runs
+    with _lock:
+        if not _runs:
+            _limit_threads()
+        _runs += 1
+    try:
         yield
+    finally:
+        with _lock:
+            _runs -= 1
+            if not _runs:
+                _restore.close()
+
+
+def _limit_threads() -> None:
+    """Set one thread, in OpenBLAS directly: QGIS for Windows lacks threadpoolctl, which serves the other libraries."""
+    libraries = [_openblas(package) for package in _LINKED if package != "numpy" or NUMPY_HAS_BLAS]
+    for get_threads, set_threads in filter(None, libraries):
+        _restore.callback(set_threads, get_threads())
+        set_threads(1)
+    if not all(libraries):
+        with suppress(ImportError):
+            from threadpoolctl import threadpool_limits
+
+            _restore.enter_context(threadpool_limits(1, "blas"))
 
 
 @cache

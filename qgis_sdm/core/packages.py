@@ -5,11 +5,8 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib import import_module
-from importlib.machinery import ModuleSpec
-from importlib.util import find_spec, module_from_spec
+from importlib.util import find_spec
 from traceback import walk_tb
-from typing import Any
 
 from .errors import SdmError
 
@@ -22,7 +19,7 @@ _PIP_NAMES = {
 
 
 def require(needed_by: str, *modules: str) -> None:
-    """Refuse before the work begins, without the time that importing them takes."""
+    """Raise SdmError if any of these packages is not installed. It imports none, so it is quick."""
     if absent := [_PIP_NAMES[module] for module in modules if find_spec(module) is None]:
         raise SdmError(_not_installed(needed_by, absent))
 
@@ -48,7 +45,7 @@ def explained_imports(needed_by: str = "This run") -> Iterator[None]:
 
 
 def _not_installed(needed_by: str, packages: list[str]) -> str:
-    """The command names the NumPy in use, so that pip cannot replace it: GDAL and SciPy were built for that one."""
+    """The message for missing packages. Its command pins the NumPy in use, for which GDAL and SciPy were built."""
     numpy = sys.modules.get("numpy")
     command = " ".join(["python -m pip install", *packages, *([f"numpy=={numpy.__version__}"] if numpy else [])])
     if "qgis.core" not in sys.modules:
@@ -60,17 +57,3 @@ def _not_installed(needed_by: str, packages: list[str]) -> str:
     else:
         remedy = f"use the package manager that installed QGIS, or run '{command}', and restart QGIS"
     return f"{needed_by} needs {' and '.join(packages)}, which Python cannot find; {remedy}."
-
-
-def import_alone(package: str, module: str, name: str) -> Any:
-    """`from package import name`, but if possible from the one module that defines it, without loading the rest."""
-    spec = find_spec(package)
-    if package not in sys.modules and spec is not None:
-        alias = ModuleSpec(f"_alone_{package.replace('.', '_')}", None, is_package=True)
-        alias.submodule_search_locations = spec.submodule_search_locations
-        sys.modules.setdefault(alias.name, module_from_spec(alias))
-        try:
-            return getattr(import_module(f"{alias.name}.{module}"), name)
-        except (ImportError, AttributeError):  # the package is laid out in another way
-            pass
-    return getattr(import_module(package), name)

@@ -9,7 +9,6 @@ from typing import Protocol
 from weakref import WeakSet
 
 from .packages import explained_imports
-from .process import fewer_collections
 from .threads import single_threaded_blas
 
 
@@ -24,15 +23,19 @@ _lock = Lock()
 
 @contextmanager
 def running() -> Iterator[None]:
+    """The context of one run: BLAS keeps to one thread, failed imports are explained, and readers close at its end."""
     try:
-        with explained_imports(), single_threaded_blas(), fewer_collections():
+        with explained_imports(), single_threaded_blas():
             yield
     finally:
         close_readers()
 
 
 def close_after_runs(reader: Reader) -> None:
-    """Windows cannot rename or delete an open file, and a reference cycle can keep its reader alive for hours."""
+    """Have a reader closed whenever a run ends.
+
+    Windows cannot rename or delete an open file, and a reference cycle can keep its reader alive for hours.
+    """
     with _lock:
         _readers.add(reader)
 

@@ -10,9 +10,8 @@ from contextlib import closing, contextmanager
 from threading import local
 from typing import TypeVar
 
-from .blas import one_blas_thread
+from .blas import single_threaded_blas as single_threaded_blas
 from .feedback import Feedback
-from .process import shared
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -22,7 +21,7 @@ _worker = local()
 
 
 def thread_count() -> int:
-    """SDM_THREADS, or else the cores that this process may use."""
+    """The number of threads to work on: SDM_THREADS, or else the cores that this process may use."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return max(1, min(MAX_THREADS, int(os.environ.get("SDM_THREADS") or cores)))
 
@@ -30,7 +29,7 @@ def thread_count() -> int:
 def threaded(
     work: Callable[[Item], Result], items: Sequence[Item], feedback: Feedback, most: int = MAX_THREADS
 ) -> Generator[Result, None, None]:
-    """`work(item)` for each item, in order, on at `most` so many threads, with progress and cancellation.
+    """Yield `work(item)` for each item, in order, on at `most` so many threads, with progress and cancellation.
 
     Only a few results are held at once. A call from inside `work` runs on its own thread, so pools never nest.
     """
@@ -58,13 +57,9 @@ def _pooled(work: Callable[[Item], Result], items: Sequence[Item], threads: int)
 
 @contextmanager
 def on_this_thread() -> Iterator[None]:
-    """For work that is one task of someone else's pool: `threaded` starts no threads within it."""
+    """Stop `threaded` from starting threads, for work that is one task of someone else's pool."""
     _worker.busy = True
     try:
         yield
     finally:
         _worker.busy = False
-
-
-# Our matrices are small and our own threads fill the cores, so BLAS threads only get in the way.
-single_threaded_blas = shared(one_blas_thread)

@@ -75,16 +75,16 @@ class KernelSum:
         chunks = [terms.astype(features.dtype) for _, terms in self._chunks]
         longest = max(map(len, chunks))
         width = TILE // longest
-        space, ones = np.empty(TILE, features.dtype), np.ones(longest, features.dtype)
+        ones = np.ones(longest, features.dtype)
         logs = np.empty(features.shape[1])
         for start in range(0, len(logs), width):
             rows = np.ascontiguousarray(features[:, start : start + width])
             tops, sums = np.empty((2, len(chunks), rows.shape[1]), features.dtype)
             for terms, top, total in zip(chunks, tops, sums, strict=True):
-                tile = matmul(terms, rows, out=space[: len(terms) * len(top)].reshape(len(terms), -1))
+                tile = matmul(terms, rows)
                 tile -= tile.max(axis=0, out=top)
                 np.exp(tile.clip(FLOOR, 0, out=tile), out=tile)
-                matmul(ones[: len(terms)], tile, out=total)
+                total[:] = matmul(ones[: len(terms)], tile)
             peaks = tops - halves[groups, start : start + width]
             peak = peaks.max(axis=0)
             logs[start : start + width] = peak + np.log((sums * np.exp((peaks - peak).clip(FLOOR, 0))).sum(axis=0))

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 from scipy.linalg import lapack
+from scipy.optimize import nnls
 
 from ...core.arrays import Array
 from ...core.errors import SdmError
 from ...core.linalg import matmul
-from ...core.packages import import_alone
-
-nnls = import_alone("scipy.optimize", "_nnls", "nnls")  # importing all of scipy.optimize takes as long as five fits
 
 NO_OPTIMUM = "Maxent found no optimum for these records; raise REGULARIZATION or keep ADD_OCCURRENCES on."
 _SMALL = 80  # features: for a single fit with no more than this, bounding them all is quicker

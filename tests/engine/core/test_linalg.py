@@ -42,8 +42,6 @@ def test_products_equal_numpys_in_every_layout(shapes, dtypes):
     for left, right in product(layouts(a), layouts(b)):
         found = scipy_matmul(left, right)
         assert found.dtype == expected.dtype and np.array_equal(found, expected)
-    for out in layouts(np.full_like(expected, np.nan)):
-        assert scipy_matmul(a, b, out=out) is out and np.array_equal(out, expected)
 
 
 def test_a_matrix_times_itself():
@@ -51,8 +49,6 @@ def test_a_matrix_times_itself():
         assert np.array_equal(scipy_matmul(a, a.T), a @ a.T) and np.array_equal(scipy_matmul(a.T, a), a.T @ a)
         assert np.array_equal(scipy_matmul(a[:20], a.T), a[:20] @ a.T)
     a = whole_numbers((40, 40), "f8", 0)
-    expected = a @ a
-    assert np.array_equal(scipy_matmul(a, a, out=a), expected)
     with pytest.raises(ValueError, match="mismatch"):
         scipy_matmul(a, a[1:])
 

@@ -1,6 +1,5 @@
 """What a run changes in the process, and what it says of packages that it cannot import."""
 
-import gc
 import json
 import os
 import subprocess
@@ -10,8 +9,7 @@ import numpy as np
 import pytest
 
 from qgis_sdm.core.errors import SdmError
-from qgis_sdm.core.packages import explained_imports, import_alone, require
-from qgis_sdm.core.process import fewer_collections
+from qgis_sdm.core.packages import explained_imports, require
 from support import ROOT
 
 
@@ -43,14 +41,6 @@ print(json.dumps(seen))
     assert printed(script, OPENBLAS_NUM_THREADS="2") == [[1], [1], [2]]
 
 
-def test_the_garbage_collector_is_left_as_it_was_even_by_a_failed_run():
-    before = gc.get_threshold()
-    with pytest.raises(SdmError), fewer_collections():
-        assert gc.get_threshold() != before
-        raise SdmError
-    assert gc.get_threshold() == before
-
-
 def test_the_install_hint_cannot_replace_numpy(monkeypatch):
     monkeypatch.setitem(sys.modules, "sklearn", None)
     with pytest.raises(SdmError, match=f"'python -m pip install scikit-learn numpy=={np.__version__}'"):
@@ -65,20 +55,3 @@ def test_a_broken_package_is_named_but_our_own_fault_is_not_disguised(monkeypatc
         import jinja2  # noqa: F401
     with pytest.raises(ImportError), explained_imports():
         import qgis_sdm.misspelt  # noqa: F401
-
-
-def test_a_maxent_fit_does_without_the_rest_of_scipy_optimize():
-    script = """
-import json, sys
-from qgis_sdm.methods.maxent.newton import nnls
-spared = "scipy.optimize" not in sys.modules
-import scipy.optimize
-answers = [solver([[1.0, 0], [0, 2]], [-1.0, 4])[0].tolist() for solver in (nnls, scipy.optimize.nnls)]
-print(json.dumps([spared, *answers]))
-"""
-    assert printed(script) == [True, [0, 2], [0, 2]]
-
-
-def test_a_package_that_is_laid_out_otherwise_is_imported_whole(monkeypatch):
-    monkeypatch.delitem(sys.modules, "wsgiref", raising=False)
-    assert import_alone("wsgiref", "_moved", "__name__") == "wsgiref"
