@@ -15,7 +15,7 @@ def round_step(width: Array | float) -> Array:
 
 
 def knots_passed(knots: Array, x: Array) -> Array:
-    """How many of up to 255 knots lie at or below each of (n,) values. Counting is several times as fast as a search."""
+    """Count the knots, of at most 255, at or below each of (n,) values. It is several times as fast as a search."""
     return (x >= knots.astype(x.dtype)[:, None]).view(np.uint8).sum(axis=0, dtype=np.uint8).astype(np.intp)
 
 

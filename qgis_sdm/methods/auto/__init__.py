@@ -43,7 +43,7 @@ POOR, GOOD = -0.05, -0.01  # their best log likelihood less that of the process,
 # The GAM and the limiting factors share one weight. The part of the latter follows their lead over the GAM.
 LIMITS_LEAD, LIMITS_SHARE = (-0.04, -0.01), (0.2, 0.9)
 HALF_TRUSTED = 40  # records; a GAM of fewer overfits
-SPLINES = {"KNOTS": 6}
+SPLINES = {"KNOTS": 10}
 GAM_ROWS = 3000  # of the background
 
 

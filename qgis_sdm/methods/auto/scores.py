@@ -14,7 +14,7 @@ from ...core.storing import stored
 from ..learners.inputs import Inputs
 from ..quantiles import knots_passed, round_quantiles
 
-_SHARES = np.array([NormalDist().cdf(z) for z in np.linspace(-3.5, 3.5, 29)])
+_SHARES = np.array([NormalDist().cdf(z) for z in np.linspace(-3.5, 3.5, 36)])
 
 
 @stored("normal-scores")
