@@ -113,6 +113,7 @@ def write_mapped(folder: Path) -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", UserWarning)
-    (MODELS / f"v{FORMAT_VERSION}").mkdir(parents=True)
-    write(MODELS / f"v{FORMAT_VERSION}")
-    write_mapped(MODELS / f"v{FORMAT_VERSION}" / "mapped")
+    newest = MODELS / f"v{FORMAT_VERSION}"
+    newest.mkdir(parents=True)
+    write(newest)
+    write_mapped(newest / "mapped")

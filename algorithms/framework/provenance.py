@@ -26,7 +26,6 @@ from ...qgis_sdm.core.history import (
     traced,
     values_of,
     with_history,
-    with_parsed_sources,
     write_history,
 )
 from ...qgis_sdm.core.sources import RasterSource
@@ -111,7 +110,7 @@ class Provenance:
     def _step(self, arguments: dict[str, Any], results: dict[str, Any], feedback: Feedback) -> Step:
         parameters = dict(self.parameters(arguments, feedback))
         if self.model_history:
-            steps = tuple(replace(step, table={}) for step in with_parsed_sources(self.model_history))
+            steps = tuple(replace(step, table={}) for step in self.model_history)
             parameters["MODEL"] = replace(parameters["MODEL"], steps=steps, output="OUTPUT_MODEL")
         settings = {name: value for name, value in arguments.items() if self._kinds[name] in ("number", "enum")}
         facts = {name: value for name, value in (*settings.items(), *results.items()) if value is not None}

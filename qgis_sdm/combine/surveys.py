@@ -24,7 +24,6 @@ from ..model.place import locations
 from ..model.surveyed import SURVEYS, Surveyed
 from ..model.thresholds import DEFAULT_RULE, RULES, error_thresholds, presence_thresholds, range_threshold
 from ..model.training import Estimator, Member, train
-from ..model.verdict import ModelScores, Verdict
 from ..predict.points import match_columns, site_locations
 from ..predict.projection import Projection, ProjectionInputs
 from ..predict.scoring import Prediction
@@ -142,9 +141,7 @@ def with_surveys(
             plain = replace(landscape, prior=None)
             surveyed.cached_thresholds_without_prior.update(_expected_thresholds(estimator, plain, found))
     if not rarer:
-        return replace(
-            surveyed, assessment=ModelScores(verdict=Verdict()), ledger=surveyed.ledger.with_messages(feedback)
-        )
+        return replace(surveyed, ledger=surveyed.ledger.with_messages(feedback))
     return assessed(surveyed, feedback.part(0.3, 1))
 
 

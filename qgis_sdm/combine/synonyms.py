@@ -55,6 +55,7 @@ def _renamed(model: Model, old: str, new: str) -> Model:
     return replace(
         model,
         variables=variables,
+        refits={},
         estimator=model.estimator.with_members(lambda member: replace(member, variables=respelt(member.variables))),
         samples=model.samples and replace(model.samples, variables=variables),
         ledger=replace(model.ledger, predictors=respelt(model.ledger.predictors)),

@@ -101,21 +101,6 @@ def without_secrets(text: str) -> str:
     return _SECRET.sub(r"\1WITHHELD", text)
 
 
-def with_parsed_sources(history: Iterable[Step]) -> tuple[Step, ...]:
-    """For the steps of version 1 model files, which have each layer's source as plain text."""
-
-    def parsed(value: Any) -> Any:
-        if not isinstance(value, str):
-            return tuple(map(parsed, value)) if isinstance(value, tuple) else value
-        if re.match(r"memory:|.*[?&]uid=\{", value):
-            return Source("a temporary layer", temporary=True)
-        source = Source.parse(value)
-        temporary = bool(re.search(r"[\\/]processing_\w{6}[\\/]", value))
-        return replace(source, temporary=temporary) if source.path else source.form
-
-    return tuple(replace(step, parameters={k: parsed(v) for k, v in step.parameters.items()}) for step in history)
-
-
 def with_sources(step: Step, change: Callable[[Source], Source]) -> Step:
     """The step with each of its sources changed, and those of all earlier steps."""
 

@@ -16,7 +16,6 @@ from ..core.ledger import Ledger
 from ..core.samples import Samples
 from ..core.sources import RasterSource
 from ..geo.borders import border_lines
-from ..methods.maxent import MAXENT, automatic_classes
 from ..model.file import fingerprint
 from ..model.model import Model
 from ..model.verdict import Verdict
@@ -77,7 +76,7 @@ def report_data(
     levels = {rule: float(scaling.apply(np.array(score))) for rule, score in thresholds.items()}
     ledger = model.ledger.with_messages(feedback)
     return ReportData(
-        _with_chosen_features(model, samples),
+        model,
         samples,
         fingerprint(model),
         ledger,
@@ -93,14 +92,6 @@ def report_data(
         survey_gain(model, feedback.part(1, 1)),
         place_maps(model.estimator, maps, show_records) if maps else {},
     )
-
-
-def _with_chosen_features(model: Model, samples: Samples) -> Model:
-    """Older files do not record which feature classes Maxent chose."""
-    if model.method is not MAXENT or model.estimator.chosen or model.settings["FEATURES"] != "auto":
-        return model
-    chosen = {"FEATURES": automatic_classes(int((model.training_rows & samples.presence).sum()))}
-    return replace(model, estimator=replace(model.estimator, chosen=chosen))
 
 
 def library_versions() -> dict[str, str]:

@@ -11,7 +11,7 @@ from ..core.arrays import Array
 from ..core.feedback import Feedback
 from ..methods.learners.cases import logistic
 from ..model.model import Model
-from ..model.validation import EvaluationSet, defined_mean, fit_folds
+from ..model.validation import EvaluationSet, defined_mean
 
 _MOST_BINS, _SITES_PER_BIN = 10, 20
 _CONTRARY_AUC = 0.35  # records that merely know nothing seldom score so far below 0.5
@@ -57,10 +57,11 @@ def survey_gain(model: Model, feedback: Feedback) -> SurveyGain:
     if fit is None or samples is None or not samples.folds:
         return SurveyGain()
     both = model.fold_fits(feedback.part(0, 0.3))
-    alone = fit_folds(samples, fit.without_records(), {}, model.seed, feedback.quiet(), [each.fold for each in both])
+    alone = {each.fold: each for each in model.surveys_alone(feedback.quiet())}
     records = fit.records_score(samples)
     aucs, chances = [], np.full((3, len(records)), np.nan)
-    for joint, single in zip(both, alone, strict=True):
+    for joint in both:
+        single = alone[joint.fold]
         contrast, held = EvaluationSet.held_out(samples, joint.fold), samples.fold == joint.fold
         aucs.append([contrast.metric("auc", score) for score in (joint.score, records, single.score)])
         chances[:2, held] = logistic(joint.score[held]), logistic(single.score[held])

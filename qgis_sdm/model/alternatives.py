@@ -19,7 +19,7 @@ from .model import Model
 from .resampling import OutOfFold
 from .scales import Scaling
 from .thresholds import DEFAULT_RULE, EQUAL, MAX_SUM, TENTH_PERCENTILE
-from .training import Estimator, train
+from .training import Estimator
 from .validation import FoldFit
 
 _USUAL_RULES = (DEFAULT_RULE, MAX_SUM, EQUAL, TENTH_PERCENTILE)  # the least score of any record is too unsteady
@@ -49,8 +49,8 @@ class Alternatives:
     unaided: Cut | None  # a fit without the model's prior, with a range of the same size
 
     @classmethod
-    def of(cls, model: Model, rule: str, without_prior: bool, feedback: Feedback) -> Alternatives | None:
-        """None if the model holds no records, or too few to refit it without some."""
+    def of(cls, model: Model, rule: str | float, without_prior: bool, feedback: Feedback) -> Alternatives | None:
+        """The ranges by a threshold rule, or at a fixed suitability. None if the model cannot be refitted."""
         try:
             samples, fits = model.resampled(feedback)
         except SdmError:
@@ -59,7 +59,7 @@ class Alternatives:
             return None
         if without_prior:
             samples = replace(samples, prior=None)
-            fits = [_scored(fit.fold, fit.estimator, samples) for fit in fits]
+            fits = [FoldFit.of(fit.fold, fit.estimator, samples) for fit in fits]
         land = samples
         if model.records:  # their background covers the land, which surveys need not
             land = replace(model.records, prior=None) if without_prior else model.records
@@ -68,29 +68,34 @@ class Alternatives:
 
         def cut(estimator: Estimator, held: OutOfFold, threshold: float | None = None) -> Cut:
             feedback.check()
-            threshold = held.thresholds(rule)[rule] if threshold is None else threshold
+            if threshold is None:
+                threshold = held.thresholds(rule)[rule] if isinstance(rule, str) else held.scaling.score_of(rule)
             score = held.own[rows] if land is samples else estimator.score_samples(land, rows)
             # Half a row is added, for a species so rare that its range holds none.
             return Cut(estimator, threshold, float((areas @ (score >= threshold) + areas.mean() / 2) / areas.sum()))
 
-        methods, weights, refitted = {}, [], [by_method(fit.estimator) for fit in fits]
+        held = OutOfFold.of(samples, model.estimator, fits, None if without_prior else model.sample_scores)
+        if isinstance(rule, str):
+            by_rule, fixed = model.range_thresholds(feedback, without_prior), None
+            core = max(float(np.quantile(held.records, _BEYOND_CORE, method="lower")), min(by_rule.values()))
+            own = cut(model.estimator, held, by_rule[rule])
+            thresholds = [by_rule[name] for name in _USUAL_RULES if name in by_rule] + [core]
+        else:
+            fixed = held.scaling.score_of(rule)  # a blend's methods share its scale of scores, but not its suitability
+            own, thresholds = cut(model.estimator, held, fixed), [fixed]
+        methods, weights, refitted = {}, [], [(fit.fold, by_method(fit.estimator)) for fit in fits]
         for label, (estimator, weight) in by_method(model.estimator).items():
-            pairs = [(fit.fold, own[label][0]) for fit, own in zip(fits, refitted, strict=True) if label in own]
-            if pairs:  # no refit has the network that species share
-                methods[label] = cut(estimator, OutOfFold.of(samples, estimator, [_scored(*p, samples) for p in pairs]))
+            # No refit has the network that species share.
+            if parts := [FoldFit.of(fold, each[label][0], samples) for fold, each in refitted if label in each]:
+                methods[label] = cut(estimator, OutOfFold.of(samples, estimator, parts), fixed)
                 weights.append(weight)
-        held, by_rule = OutOfFold.of(samples, model.estimator, fits), model.range_thresholds(feedback, without_prior)
-        core = float(np.quantile(held.records, _BEYOND_CORE, method="lower"))
-        thresholds = [by_rule[name] for name in _USUAL_RULES if name in by_rule] + [max(core, min(by_rule.values()))]
-        own, unaided = cut(model.estimator, held, by_rule[rule]), None
-        if model.priors and not model.records:
-            # A map of today's range explains the records so well that it leaves the climate little to explain.
-            plain = replace(samples, prior=None)
-            fit = train(plain, model.training_rows, model.method, model.settings, model.seed, feedback.quiet(), True)
-            score = fit.score_samples(plain, rows)
+        # A map of today's range explains the records so well that it leaves the climate little to explain.
+        unaided = None
+        if plain := model.fit_without_prior(feedback):
+            score = plain.score[rows]
             order = np.argsort(-score)
             last = min(len(rows) - 1, np.cumsum(areas[order]).searchsorted(own.share * areas.sum()))
-            unaided = Cut(fit, float(score[order[last]]), own.share)
+            unaided = Cut(plain.estimator, float(score[order[last]]), own.share)
         return cls(
             own,
             methods,
@@ -100,10 +105,6 @@ class Alternatives:
             _open_ends(land, model),
             unaided,
         )
-
-
-def _scored(fold: int, estimator: Estimator, samples: Samples) -> FoldFit:
-    return FoldFit(fold, estimator, estimator.score_samples(samples))
 
 
 def by_method(estimator: Estimator) -> dict[str, tuple[Estimator, float]]:

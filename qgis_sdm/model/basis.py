@@ -79,7 +79,7 @@ class Basis:
     def process(self, coefficients: Array) -> ProcessFit:
         """a + g."""
         curved, linear = np.split(coefficients[: self.size_without_place], [len(self.centres)])
-        return ProcessFit(self.scores, self.centres, matmul(self._curved, curved), self._linear * linear, False)
+        return ProcessFit(self.scores, self.centres, matmul(self._curved, curved), self._linear * linear)
 
     def surface(self, coefficients: Array) -> Surface | None:
         """s. Its mean at the knots is 0, so the probabilities keep their level where it is left out."""

@@ -18,7 +18,7 @@ from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..core.storing import decode, encode
 from . import ensemble, surveyed  # noqa: F401 (so that model files can hold them)
-from .migrations import upgraded
+from .migrations import completed, upgraded
 from .model import Model
 
 FORMAT = "sdm-toolbox-model"
@@ -34,7 +34,7 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, Val
 
 
 def save_model(model: Model, path: str | PathLike[str]) -> None:
-    """The same model always gives the same bytes."""
+    """Write a model file. The same model always gives the same bytes."""
     members = _members(model)
     if sum(map(len, members.values())) > MAX_BYTES:
         raise SdmError(f"The model would be over the {MAX_BYTES >> 30} GB limit of a model file; use smaller settings.")
@@ -63,8 +63,8 @@ def load_model(path: str | PathLike[str]) -> Model:
 
 
 def fingerprint(model: Model) -> str:
-    """Identifies what a model predicts, so that a map can be traced to it. Exporting does not change it."""
-    return model.original or model.fingerprint or _digest(_members((model.variables, model.estimator)).values())[:16]
+    """A hash of what a model predicts, so that a map can be traced to it. Exporting does not change it."""
+    return model.original or model.identity or _digest(_members((model.variables, model.estimator)).values())[:16]
 
 
 def _read(archive: zipfile.ZipFile, name: str) -> Model:
@@ -84,7 +84,7 @@ def _read(archive: zipfile.ZipFile, name: str) -> Model:
     model = decode(upgraded(json.loads(members[0]), manifest["version"], members[1:]), arrays)
     if not isinstance(model, Model) or np.isnan(model.estimator.score(np.zeros((1, len(model.variables))))).any():
         raise ValueError("does not predict")
-    return model
+    return completed(model, manifest["version"])
 
 
 def _members(value: Any) -> dict[str, bytes]:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,7 @@ from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.history import Step
 from ..core.ledger import Ledger
-from ..core.samples import TEST, Samples, Variable
+from ..core.samples import SHARED, TEST, Samples, Variable
 from ..core.storing import stored
 from ..core.version import VERSION
 from ..methods import method_named
@@ -34,7 +36,7 @@ class Priors:
 
     rates: tuple[str, ...] = ()  # each PRIOR raster or PRIOR_FIELD: the id of the model that made it, or ""
     expert_levels: tuple[float, float] | None = None  # outside and inside the expert map
-    at_samples: Array | None = None  # the product of the rates, without the expert map
+    at_samples: Array | None = field(default=None, repr=False)  # the product of the rates, without the expert map
     level: float | None = None  # an exported model keeps only the `self_weighted_mean` of `at_samples`
 
     def __bool__(self) -> bool:
@@ -56,7 +58,7 @@ class Model:
         The id of the method, such as "maxent".
     settings : dict
         All of that method's parameters, with their defaults.
-    assessment : Assessment
+    assessment : ModelScores
         The ``training``, ``validation`` and ``test`` scores, each with ``auc``, ``tss`` and ``boyce``.
     verdict : Verdict
         Its ``grade`` is "good", "fair", "poor" or "unproven". ``baseline_auc`` is what location alone, or the prior
@@ -96,11 +98,21 @@ class Model:
     history: tuple[Step, ...] = ()
     version: str = VERSION
     original: str = ""  # in an exported copy, the fingerprint of the model that it stands for
-    fingerprint: str = ""  # set only for a model from a version 1 file, whose maps carry it
-    without_test: bool = False  # version 1 files: the fit itself left out the records that were held apart
+    identity: str = ""  # the fingerprint that its maps carry, if that is not the hash of its present stored form
+    without_test: bool = False  # the fit itself left out the records that were held apart
+    out_of_fold_thresholds: bool = True  # False if they are from its scores at its own training records
+    caveat: str = ""  # why its history is not enough to repeat it
     records: Samples | None = None  # where `samples` are surveys: those of the records model
-    _fold_fits: list[FoldFit] = field(default_factory=list, init=False, repr=False)
-    _refits: dict[int, FoldFit] = field(default_factory=dict, init=False, repr=False)  # by resampling fold
+    refits: dict[str, Estimator | None] = field(default_factory=dict)  # see `with_refits`; None for one that failed
+    _scored: dict[str, FoldFit | None] = field(default_factory=dict, init=False)  # the refits that have been used
+
+    def __repr__(self) -> str:
+        facts = [repr(self.name), f"method={self.method_id!r}", f"predictors={len(self.variables)}"]
+        if self.samples is not None:
+            facts.append(f"presences={self.samples.presence.sum()}")
+        if not np.isnan(auc := self.assessment.validation.auc):
+            facts.append(f"validation_auc={auc:.3f}")
+        return f"Model({', '.join(facts)}, verdict={self.verdict.grade!r})"
 
     @property
     def method(self) -> Method:
@@ -122,9 +134,7 @@ class Model:
 
     @property
     def verdict(self) -> Verdict:
-        if self.assessment.verdict is None and self.samples is not None:  # a version 1 file
-            return verdict_from(self.samples, self.assessment)
-        return self.assessment.verdict or Verdict()
+        return self.assessment.verdict
 
     def require_samples(self, purpose: str) -> Samples:
         if self.samples is None:
@@ -141,7 +151,7 @@ class Model:
 
     @property
     def can_be_scored(self) -> bool:
-        """It has samples; and if they are surveys, these both found and missed the species."""
+        """Whether it has samples, and any surveys among them both found and missed the species."""
         samples = self.samples
         return samples is not None and (not samples.absences or 0 < float(samples.presence.mean()) < 1)
 
@@ -163,19 +173,69 @@ class Model:
         biased = self.samples is not None and self.samples.bias is not None
         return Member(self.estimator, self.variables, weight, self.method_id, self.settings, self.seed, biased)
 
+    @cached_property
+    def sample_scores(self) -> Array:
+        """Its (n,) scores at its own samples. Treat them as read-only."""
+        return self.estimator.score_samples(self.samples or self.require_samples("scoring"))
+
+    def fold_fits(self, feedback: Feedback) -> list[FoldFit]:
+        """The fit without each fold of the validation."""
+        samples = self.require_samples("validation")
+        return self._fits_without("fold", samples, samples.folds, feedback)
+
+    def surveys_alone(self, feedback: Feedback) -> list[FoldFit]:
+        """The same fits without the model of the records. There are none unless it has surveys."""
+        if self.samples is None or (fit := self.estimator.survey_fit) is None:
+            return []
+        return self._fits_without("surveys", self.samples, self.samples.folds, feedback, fit.without_records())
+
     def test_fit(self, feedback: Feedback) -> FoldFit | None:
         """The fit without the records that were held apart, if there are any."""
         samples = self.require_samples("testing")
-        folds = [] if samples.usable.all() else [TEST]
-        return next(iter(fit_folds(samples, self.method, self.settings, self.seed, feedback, folds)), None)
+        return next(iter(self._fits_without("fold", samples, [] if samples.usable.all() else [TEST], feedback)), None)
 
     def resampled(self, feedback: Feedback, records: float = np.inf) -> tuple[Samples, list[FoldFit]]:
         """The samples with their resampling folds, and a fit without each fold until `records` have been held out."""
         samples = resampling_folds(self.require_samples("resampling"), self.training_rows)
-        folds, silent = enough_folds(samples, records), replace(feedback.quiet(), on_progress=feedback.on_progress)
-        new = fit_folds(samples, self.method, self.settings, self.seed, silent, sorted({*folds} - {*self._refits}))
-        self._refits.update((fit.fold, fit) for fit in new)
-        return samples, [self._refits[fold] for fold in folds if fold in self._refits]
+        silent = replace(feedback.quiet(), on_progress=feedback.on_progress)
+        return samples, self._fits_without("resampling", samples, enough_folds(samples, records), silent)
+
+    def fit_without_prior(self, feedback: Feedback) -> FoldFit | None:
+        """A fit to the same rows from the predictors alone, if it is a model of records that has a prior."""
+        if not self.priors or self.records:
+            return None
+        fold = np.where(self.training_rows, SHARED, TEST)
+        samples = replace(self.require_samples("refitting"), prior=None, fold=fold)
+        return next(iter(self._fits_without("prior", samples, [TEST], feedback.quiet())), None)
+
+    def with_refits(self, feedback: Feedback) -> Model:
+        """The model with every refit that its scores, errors and intervals need, so that its file keeps them."""
+        if not self.can_be_scored:
+            return self
+        self.resampled(feedback)
+        for make in (self.fold_fits, self.surveys_alone, self.test_fit, self.fit_without_prior):
+            make(feedback.quiet())
+        return self.noting(refits={key: fit and fit.estimator for key, fit in sorted(self._scored.items())})
+
+    def noting(self, **facts: Any) -> Model:
+        """A copy with other fields that change no fit, such as its history. It keeps the work that has been done."""
+        copy = replace(self, **facts)
+        vars(copy).update(vars(self) | facts)
+        return copy
+
+    def _fits_without(
+        self, kind: str, samples: Samples, folds: Sequence[int], feedback: Feedback, method: Method | None = None
+    ) -> list[FoldFit]:
+        """Make and score each refit of this kind only once. Those that fail are left out."""
+        keys = {fold: f"{kind} {fold}" for fold in folds}
+        new = [fold for fold in folds if keys[fold] not in self._scored]
+        unfitted = [fold for fold in new if keys[fold] not in self.refits]
+        fitted = fit_folds(samples, method or self.method, self.settings, self.seed, feedback, unfitted)
+        by_fold = {fit.fold: fit for fit in fitted}
+        for fold in new:
+            kept = self.refits.get(keys[fold])
+            self._scored[keys[fold]] = FoldFit.of(fold, kept, samples) if kept else by_fold.get(fold)
+        return [fit for key in keys.values() if (fit := self._scored[key])]
 
     def range_thresholds(self, feedback: Feedback, without_prior: bool = False) -> dict[str, float]:
         """Each rule's threshold, as a score. They take several fits, so an unvalidated model makes them on demand."""
@@ -183,17 +243,10 @@ class Model:
             samples, fits = self.resampled(feedback, _RECORDS_FOR_THRESHOLDS)
             if samples.prior is not None:
                 plain = replace(samples, prior=None)
-                rescored = [replace(fit, score=fit.estimator.score_samples(plain)) for fit in fits]
+                rescored = [FoldFit.of(fit.fold, fit.estimator, plain) for fit in fits]
                 self.cached_thresholds_without_prior.update(OutOfFold.of(plain, self.estimator, rescored).thresholds())
-            self.cached_thresholds.update(OutOfFold.of(samples, self.estimator, fits).thresholds())
+            self.cached_thresholds.update(OutOfFold.of(samples, self.estimator, fits, self.sample_scores).thresholds())
         return self.cached_thresholds_without_prior if without_prior else self.cached_thresholds
-
-    def fold_fits(self, feedback: Feedback) -> list[FoldFit]:
-        """The fit without each fold. Files do not hold them, as the samples and the seed give them again."""
-        if not self._fold_fits:
-            samples = self.require_samples("validation")
-            self._fold_fits.extend(fit_folds(samples, self.method, self.settings, self.seed, feedback))
-        return self._fold_fits
 
     def refitted(
         self, step: Step, feedback: Feedback, settings: Settings | None = None, samples: Samples | None = None
@@ -245,22 +298,12 @@ def assessed(model: Model, feedback: Feedback) -> Model:
             "There is no BACKGROUND to compare the records with, so the model has no scores and cannot be validated."
         )
         return replace(model, samples=None, ledger=model.ledger.with_messages(feedback))
-    score = estimator.score_samples(samples, feedback=feedback)
     validation, by_fold = validate(samples, fits, feedback)
-    assessment = ModelScores(
-        training=EvaluationSet.training(samples, model.training_rows).scores(score, estimator.scaling),
+    scores = ModelScores(
+        training=EvaluationSet.training(samples, model.training_rows).scores(model.sample_scores, estimator.scaling),
         validation=validation,
         folds=tuple(by_fold.get(fold, Scores()) for fold in samples.folds),
         test=None if test is None else EvaluationSet.held_out(samples, TEST).scores(test.score, test.estimator.scaling),
     )
-    refits = model._refits
-    model = replace(
-        model,
-        assessment=replace(
-            assessment, verdict=verdict_from(samples, assessment, [*fits, test] if test else fits, model.history)
-        ),
-        ledger=model.ledger.with_messages(feedback),
-    )
-    model._fold_fits.extend(fits)
-    model._refits.update(refits)
-    return model
+    verdict = verdict_from(samples, scores, [*fits, test] if test else fits, model.history)
+    return model.noting(assessment=replace(scores, verdict=verdict), ledger=model.ledger.with_messages(feedback))

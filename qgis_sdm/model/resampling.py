@@ -61,7 +61,7 @@ def quantile_mapped(scores: Array, source: ScoreDistribution, target: ScoreDistr
     Fits to different rows differ in their scales, but a tenth of the study area is the same size in each.
     """
     if source.knots is None or target.knots is None:
-        return scores - source.origin + target.origin
+        return source.scaling.log_rate(scores) - target.scaling.log_rate(np.zeros(1))
     return np.interp(np.interp(scores, source.knots, source.below, left=0), target.middle, target.knots)
 
 
@@ -69,7 +69,7 @@ class ScoreDistribution:
     """How a fit's scores are spread over the background, from its score at every sample and its training `rows`."""
 
     def __init__(self, samples: Samples, rows: Array, score: Array, scaling: Scaling) -> None:
-        self.origin = scaling.log_normaliser - scaling.entropy
+        self.scaling = scaling
         self.knots: Array | None = None
         if samples.absences or samples.presence.all():  # probabilities and shares of votes can be compared as they are
             return
@@ -100,10 +100,10 @@ class OutOfFold:
     scored: Array  # a mask of the rows that were held out
 
     @classmethod
-    def of(cls, samples: Samples, estimator: Estimator, fits: Sequence[FoldFit]) -> OutOfFold:
-        """Without any fits, the training scores serve."""
-        own, without_prior = estimator.score_samples(samples), samples.prior is None
-        scaling = estimator.scaling_for(without_prior)
+    def of(cls, samples: Samples, estimator: Estimator, fits: Sequence[FoldFit], own: Array | None = None) -> OutOfFold:
+        """Gather the held-out scores. Without any fits, the estimator's `own` scores serve."""
+        own = estimator.score_samples(samples) if own is None else own
+        scaling = estimator.scaling_for(samples.prior is None)
         scale = ScoreDistribution(samples, samples.usable, own, scaling)
         scores, scored = own.astype(float), samples.usable & (not fits)
         for fit in fits:

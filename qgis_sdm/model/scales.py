@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -36,14 +36,24 @@ class Scaling:
     transform: Transform
     log_normaliser: float  # log raw = score − this
     entropy: float = 0.0  # cloglog only
-    knots: Array | None = None  # the background's distinct log raw values, ascending
-    shares: Array | None = None  # at each knot: the background below it (rank), or the raw up to it (cloglog)
+    # The background's distinct log raw values, ascending; and the background below each (rank), or the raw up to it.
+    knots: Array | None = field(default=None, repr=False)
+    shares: Array | None = field(default=None, repr=False)
 
     def check(self, scale: str, prevalence: float | None = None) -> None:
         if scale not in SCALES[self.transform] or (scale == "cumulative" and self.knots is None):
             offered = [name for name in SCALES[self.transform] if name != scale]
             raise SdmError(f"This model has no '{scale}' scale; set SCALE to one of: {', '.join(offered)}.")
         check_prevalence(scale, prevalence)
+
+    def log_rate(self, score: Array) -> Array:
+        """The log of the rate, or of the odds, of which the suitability is a fixed function."""
+        return score - self.log_normaliser + self.entropy
+
+    def score_of(self, suitability: float) -> float:
+        """The least score that has this suitability."""
+        with np.errstate(divide="ignore"):
+            return float(np.log(self.to_raw(np.array(suitability), "suitability"))) + self.log_normaliser
 
     def apply(self, score: Array, scale: str = "suitability", prevalence: float | None = None) -> Array:
         log_raw = score - self.log_normaliser
@@ -53,7 +63,7 @@ class Scaling:
             return 100 * shares if scale == "cumulative" else shares
         if scale == "raw" or self.transform == "share":
             return np.exp(np.minimum(log_raw, _MAX_LOG))
-        rate = np.exp(np.minimum(log_raw + self.entropy, _MAX_LOG))
+        rate = np.exp(np.minimum(self.log_rate(score), _MAX_LOG))
         if scale == "probability":
             return np.minimum(rate * prevalence, 1)
         return -np.expm1(-rate) if self.transform == "cloglog" and scale == "suitability" else rate / (1 + rate)

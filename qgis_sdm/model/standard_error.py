@@ -112,7 +112,7 @@ def calibration_slope(samples: Samples, fits: Sequence[FoldFit]) -> float:
     likelihood = np.zeros(len(_SLOPES))
     for fit in fits:
         held, scaling = samples.fold == fit.fold, fit.estimator.scaling
-        log_rate = np.maximum(fit.score - scaling.log_normaliser + scaling.entropy, _LEAST_LOG_RATE)
+        log_rate = np.maximum(scaling.log_rate(fit.score), _LEAST_LOG_RATE)
         records = log_rate[held & samples.presence]
         if samples.absences:
             wrong = np.r_[-records, log_rate[held & ~samples.presence]]

@@ -99,7 +99,7 @@ class Surveyed(SurveyFit):
         prior = prior if records.has_prior else None
         scaling = records.estimator.scaling_for(without_prior=prior is None)
         score = records.estimator.score(own, prior, self.clamp, at).astype(float)
-        return np.logaddexp(np.minimum(score - scaling.log_normaliser + scaling.entropy, 20), _LEAST_LOG_RATE)
+        return np.logaddexp(np.minimum(scaling.log_rate(score), 20), _LEAST_LOG_RATE)
 
     def standard_error(self, surveys: Samples) -> Callable[[Array, Array | None, Locations | None, Array], Array]:
         """The posterior error of suitability, by Laplace's approximation.

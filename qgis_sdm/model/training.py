@@ -59,6 +59,9 @@ class Estimator:
     chosen: Settings = field(default_factory=dict)  # what the automatic settings came to
     place: Surface | None = None
 
+    def __repr__(self) -> str:
+        return f"Estimator({type(self.fit).__name__}, predictors={len(self.domain.columns)}, {self.scaling.transform})"
+
     def score(
         self, values: Array, prior: Array | None = None, clamp: bool = True, at: Locations | None = None
     ) -> Array:
@@ -142,7 +145,7 @@ class Member:
     """One model of a `Composite`, with what is needed to refit it."""
 
     estimator: Estimator
-    variables: tuple[Variable, ...]
+    variables: tuple[Variable, ...] = field(repr=False)
     weight: float
     method_id: str
     settings: Settings

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -72,9 +72,15 @@ class EvaluationSet:
 
 @dataclass(frozen=True, eq=False)
 class FoldFit:
+    """A refit without one fold, and its (n,) scores at all the samples."""
+
     fold: int
     estimator: Estimator
-    score: Array  # at every sample
+    score: Array = field(repr=False)
+
+    @classmethod
+    def of(cls, fold: int, estimator: Estimator, samples: Samples) -> FoldFit:
+        return cls(fold, estimator, estimator.score_samples(samples))
 
 
 def fit_folds(

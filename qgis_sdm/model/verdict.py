@@ -61,15 +61,15 @@ class ModelScores:
         The same for each fold.
     test : Scores or None
         On the records that ``test_fraction`` held apart.
-    verdict : Verdict or None
-        None in version 1 files. `Model.verdict` works for those too.
+    verdict : Verdict
+        The grade that these scores earn.
     """
 
     training: Scores = field(default_factory=Scores)
     validation: Scores = field(default_factory=Scores)
-    folds: tuple[Scores, ...] = ()
+    folds: tuple[Scores, ...] = field(default=(), repr=False)
     test: Scores | None = None
-    verdict: Verdict | None = None
+    verdict: Verdict = field(default_factory=Verdict, repr=False)
 
 
 def verdict_from(

@@ -105,7 +105,9 @@ class Projection(Prediction):
 
     def without_samples(self) -> Projection:
         """A copy that makes the same maps in less memory."""
-        light = Projection(replace(self.model, samples=None, records=None), self.stack, self.prior, self.clamp)
+        light = Projection(
+            replace(self.model, samples=None, records=None, refits={}), self.stack, self.prior, self.clamp
+        )
         light.provenance = self.provenance
         return light
 

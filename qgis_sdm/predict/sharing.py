@@ -40,7 +40,7 @@ def _disclosure(model: Model) -> str:
     records = model.samples.presence.sum() if model.samples else sum(each.used for each in model.ledger.records[:1])
     for part in _parts(model.estimator.fit):
         if getattr(part, "centred_on_rows", False) or (isinstance(part, Splits) and part.beside_rows):
-            return "an earlier version of the toolbox fitted it, so fit it again"
+            return "its cuts or kernels sit at those values, as a new fit's would not, so fit it again"
         if getattr(part, "keeps_records", False):
             return "kernels and hulls predict from them, so share a Maxent or automatic model instead"
         # The records then lie exactly on a surface that their covariance describes.
@@ -66,7 +66,9 @@ def _without_place(model: Model, feedback: Feedback) -> Model:
         "differ from the model's, and follow the predictors alone. If the sites are not sensitive, set REVEAL_RECORDS."
     )
     samples = model.samples and replace(model.samples, spatial=False)
-    bare = replace(model, estimator=model.estimator.without_place(), samples=samples, original="")
+    bare = replace(
+        model, estimator=model.estimator.without_place(), samples=samples, original="", identity="", refits={}
+    )
     if samples is None or np.bincount(samples.presence, minlength=2).min() < MIN_RECORDS:
         return bare
     return assessed(replace(bare, cached_thresholds={}, cached_thresholds_without_prior={}), feedback.quiet())

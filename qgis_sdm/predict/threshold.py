@@ -47,8 +47,8 @@ def rule_score(model: Model, prior: str, rule: str, feedback: Feedback) -> tuple
     if rule == DEFAULT_RULE and rule not in scores and MAX_SUM in scores:
         rule = MAX_SUM
         feedback.warn(
-            f"This model was saved by an earlier version, and keeps that version's range ({rule} on its training "
-            "scores). Fit it again for a truer one."
+            f"This model has no out-of-fold threshold, and keeps the range that it was saved with ({rule} on its "
+            "training scores). Fit it again for a truer one."
         )
     if rule not in scores:
         raise SdmError(f"The model has no {rule} threshold; set RULE to {' or '.join([*scores, 'value'])}.")

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Any
 
-from ..core.history import SELECTED, Source, Step, values_of, with_parsed_sources
+from ..core.history import SELECTED, Source, Step, values_of
 from ..core.wording import listed
 from .page import Block, Caution, Code
 from .paths import Folders
@@ -24,7 +24,6 @@ class Script:
         self._runs: list[tuple[str, dict[str, Any], dict[str, str]]] = []  # algorithm, inputs, outputs
         self.files: list[Source] = []  # that the commands read
         self.unsaved: list[Source] = []  # that they would need, but no file holds
-        history = with_parsed_sources(history)
         if not history or not all(step.parameters for step in history):  # some were run from Python
             return
         model = self._history(history, PurePath(MODEL_FILE).stem)

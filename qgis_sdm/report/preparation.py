@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from ..core.history import EDITED, SELECTED, Source, Step, with_parsed_sources
+from ..core.history import EDITED, SELECTED, Source, Step
 from ..core.reasons import MISPLACED
 from ..core.wording import listed
 from ..prepare.outliers import ISOLATION
@@ -26,7 +26,7 @@ def preparation(history: Sequence[Step], roles: Sequence[str]) -> list[str]:
     texts = (
         " ".join(_sentences(source, _ROLES[role]))
         for role in roles
-        for step in with_parsed_sources(history)
+        for step in history
         for source in step.sources(role)
     )
     return list(filter(None, dict.fromkeys(texts)))
@@ -34,10 +34,9 @@ def preparation(history: Sequence[Step], roles: Sequence[str]) -> list[str]:
 
 def study_area(history: Sequence[Step]) -> list[str]:
     """The sentence on what limited the fit's study area, if anything did."""
-    steps = with_parsed_sources(history)
-    limits = [_area(area) for step in steps for area in step.sources("STUDY_AREA")]
+    limits = [_area(area) for step in history for area in step.sources("STUDY_AREA")]
     limits += [
-        f"the cells within about {km:g} km of the records" for s in steps if (km := s.parameters.get("BUFFER_KM"))
+        f"the cells within about {km:g} km of the records" for s in history if (km := s.parameters.get("BUFFER_KM"))
     ]
     return [f"The study area was {', limited to '.join(dict.fromkeys(limits))}."] if limits else []
 

@@ -57,10 +57,6 @@ _SPATIAL = (
     "An effect of place was added to the log rate: the log of the records near each place over the number that Maxent "
     "expected there, averaged over exponential kernels of three widths."
 )
-_EARLIER = (
-    "An earlier version saved this model. It did not record selections or the steps before the fit, and some of its "
-    "defaults were different: use that version to get the same map."
-)
 _UNKNOWN = (
     "The paragraph follows the ODMAP protocol (Zurell et al. 2020) as far as the program can. You must add: the aim of "
     "the study; the sources, dates and taxonomy of the records; the sources and period of the predictors, and why they "
@@ -92,7 +88,7 @@ def methods_blocks(
         Bullets(sorted(references)),
         Heading("To repeat the run"),
         *commands,
-        *[_EARLIER] * bool(model.fingerprint),
+        *filter(None, [model.caveat]),
         HOLDS_LOCATIONS,
         f"Model {review.fingerprint}, fitted by SDM for QGIS {model.version}. This report: {versions}.",
     ]
@@ -274,6 +270,6 @@ def _assessment(review: ReportData) -> list[str]:
         sentences.append(f"On {held}, a fit without them had {scores(test)}.")
         if model.training_rows.all():
             sentences.append("The final model and its maps come from a fit to all records.")
-    if not model.fingerprint:  # older files have thresholds from training scores
+    if model.out_of_fold_thresholds:
         sentences.append("Range thresholds came from out-of-fold scores, from fits that each left out some records.")
     return [*sentences, "Predictors' importance is the training AUC lost over 10 permutations."]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 
 from ..core.history import has_target_group
 from ..core.wording import listed, show
@@ -11,7 +10,7 @@ from ..evaluate.performance import OPTIMISM, flattered
 from ..evaluate.report_data import ReportData
 from ..evaluate.sureness import km2
 from ..evaluate.verdict_text import cautions, failed_range, summary
-from ..model.verdict import UNPROVEN, Verdict, uncorrected_effort
+from ..model.verdict import UNPROVEN, Verdict
 from .page import Block, Caution, Facts
 from .scores import headline
 
@@ -35,8 +34,7 @@ def verdict_blocks(review: ReportData, with_area: bool = True) -> list[Block]:
     doubts = dict.fromkeys(
         [*cautions(review.verdict), *failed, *optimism, *_reversals(review), *review.ledger.warnings]
     )
-    verdict = replace(review.verdict, effort=uncorrected_effort(samples, review.model.history))  # older files lack it
-    paragraph = " ".join([summary(verdict), *_context(review)])
+    paragraph = " ".join([summary(review.verdict), *_context(review)])
     return [paragraph, Facts(facts), *(map(Caution, doubts) if doubts else ["The run gave no warnings."])]
 
 

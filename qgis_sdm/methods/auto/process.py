@@ -29,7 +29,7 @@ class ProcessFit(Fit):
     centres: Array  # (k, inputs)
     heights: Array  # (k,)
     slopes: Array  # (inputs,)
-    centred_on_rows: bool = True  # as in files of format 1
+    centred_on_rows: bool = False  # its kernels sit on training rows, and so give them away
 
     def log_ratio(self, values: Array) -> Array:
         inputs, log_odds = self.scores(values), np.empty(len(values))
@@ -68,7 +68,7 @@ def fit_process(training: TrainingData, feedback: Feedback) -> ProcessFit:
     linear = np.r_[np.full(inputs.shape[1] - 1, predictors**-0.5), 30]  # the intercept has a nearly flat prior
     features = np.c_[matmul(gaussian_kernel(inputs, centres, predictors), curved), inputs * linear]
     mode = ridge_logistic(features, cases, feedback)
-    return ProcessFit(scores, centres, curved @ mode[: -len(linear)], linear * mode[-len(linear) :], False)
+    return ProcessFit(scores, centres, curved @ mode[: -len(linear)], linear * mode[-len(linear) :])
 
 
 def _rounded(moments: Array) -> Array:

@@ -23,7 +23,7 @@ class Splits:
     cuts: Array  # float32: each predictor's cuts or class codes, one predictor after another
     counts: Array  # (p,) how many each predictor has
     categorical: Array  # (p,) bool
-    beside_rows: bool = True  # as in files of format 1, where a cut lies just above each record's value
+    beside_rows: bool = False  # a cut lies just above each record's value, and so gives it away
 
     @property
     def columns(self) -> Array:
@@ -68,7 +68,7 @@ def binned(cases: Cases, variables: tuple[Variable, ...], most_cuts: int) -> Bin
             columns.append(np.searchsorted(cuts[-1], column).astype(np.uint8))
             sizes.append(len(cuts[-1]))
     categorical = np.array([variable.categorical for variable in variables])
-    splits = Splits(np.concatenate(cuts), np.array([len(each) for each in cuts]), categorical, beside_rows=False)
+    splits = Splits(np.concatenate(cuts), np.array([len(each) for each in cuts]), categorical)
     return Binned(np.column_stack(columns), np.cumsum(sizes) - sizes, splits)
 
 

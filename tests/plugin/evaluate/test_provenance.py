@@ -218,14 +218,16 @@ def test_outliers_are_not_sought_among_several_species(run, study):
     assert run("outliers", OCCURRENCES="two.csv", PREDICTORS=RASTERS, POOL_SPECIES=True)["KEPT"] > 40
 
 
-def test_a_version_1_model_shows_no_full_path(run, tmp_path):
+def test_a_version_1_model_shows_no_full_path(run, tmp_path, monkeypatch):
     model = sdm.load(ROOT / "tests/models/v1/mapped/drawn.sdm")
     parameters = {
         "OCCURRENCES": "memory://Point?crs=EPSG:4326&uid={5f1c}",
         "PREDICTORS": (r"C:\Users\someone\sloth\now\a.tif", 'NETCDF:"C:/Users/someone/sloth/b.nc":tas'),
     }
     ledger = replace(model.ledger, warnings=(r"'C:\Users\someone\sloth\now\a.tif' is odd, like /home/someone/c.tif",))
-    sdm.save(replace(model, history=(Step("maxent", "Fitted.", parameters),), ledger=ledger), tmp_path / "m.sdm")
+    with monkeypatch.context() as earlier:  # as the release that wrote version 2 would save it again
+        earlier.setattr("qgis_sdm.model.file.FORMAT_VERSION", 2)
+        sdm.save(replace(model, history=(Step("maxent", "Fitted.", parameters),), ledger=ledger), tmp_path / "m.sdm")
     run("report", MODEL=tmp_path / "m.sdm", OUTPUT_REPORT=tmp_path / "report.html")
     text = Parsed(tmp_path / "report.html").text
     assert "lqh, chosen automatically" in text
