@@ -8,6 +8,7 @@ from dataclasses import replace
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.ledger import PredictorEntry
+from ..core.running import once_in_run
 from ..core.sources import Predictors
 from .clips import with_clips
 from .dates import is_series
@@ -17,18 +18,25 @@ from .stack import Stack
 
 
 def open_predictors(predictors: Predictors, feedback: Feedback) -> Stack:
-    """Return the predictors as one stack on the first raster's grid, with distinct names and their types."""
+    """Return the predictors as one stack on the first raster's grid, with distinct names and their types.
+
+    The steps of a run share the stack, and so what it has read.
+    """
+    stack, said = once_in_run(predictors, lambda: _opened(predictors, feedback.quiet()))
+    for note in said.notes:
+        feedback.note(note)
+    for warning in said.warnings:
+        feedback.warn(warning)
+    return stack
+
+
+def _opened(predictors: Predictors, feedback: Feedback) -> tuple[Stack, Feedback]:
     bands = named_bands(predictors)
     offered = [band.aliases for band in bands]
     names = distinct(offered)
     categorical = {find(name, offered, "CATEGORICAL") for name in predictors.categorical}
-    return Stack.of(
-        [
-            replace(band, name=names[j], categorical=band.categorical or j in categorical)
-            for j, band in enumerate(bands)
-        ],
-        feedback,
-    )
+    typed = [replace(b, name=names[j], categorical=b.categorical or j in categorical) for j, b in enumerate(bands)]
+    return Stack.of(typed, feedback), feedback
 
 
 def named_bands(predictors: Predictors, fitted: Sequence[PredictorEntry] = ()) -> list[Band]:

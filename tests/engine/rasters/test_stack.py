@@ -1,4 +1,4 @@
-"""Grids, windows and the drawing of background, on rasters too large to be held or scanned."""
+"""Grids, windows and the drawing of background, on rasters of many windows."""
 
 import numpy as np
 import pytest
@@ -6,9 +6,11 @@ from osgeo import gdal, ogr
 
 from qgis_sdm.core.errors import SdmError
 from qgis_sdm.core.feedback import Feedback
+from qgis_sdm.core.running import running
 from qgis_sdm.core.sources import PolygonSource, Predictors, RasterSource
 from qgis_sdm.geo.crs import transform
 from qgis_sdm.geo.grid import Grid, Window
+from qgis_sdm.rasters.files import Raster
 from qgis_sdm.rasters.names import match
 from qgis_sdm.rasters.predictors import open_predictors
 from qgis_sdm.rasters.regions import region_stack
@@ -82,11 +84,50 @@ def test_background_is_even_distinct_and_independent_of_layout_and_threads(tmp_p
     assert valid[tuple(draw.cells.T)].all()
     assert len(np.unique(draw.values[:, 0])) == 2000
     np.testing.assert_array_equal(draw.values[:, 0], NUMBER[tuple(draw.cells.T)])
-    assert draw.valid_cells == pytest.approx(valid.sum(), rel=0.06)
+    assert draw.valid_cells == valid.sum()
     np.testing.assert_allclose(np.histogram(draw.values[:, 0], 4, (0, NUMBER.size))[0], 500, atol=70)
     monkeypatch.setenv("SDM_THREADS", "1")
     np.testing.assert_array_equal(draw_background(stack_of(gappy, full), 2000, 5, Feedback()).cells, draw.cells)
     assert (draw_background(stack_of(gappy, full), 2000, 6, Feedback()).cells != draw.cells).any()
+
+
+@pytest.fixture
+def decoded(monkeypatch):
+    """The file and the number of cells of each read."""
+    reads, read = [], Raster.read
+
+    def counted(raster, window, *rest, **options):
+        reads.append((raster.label, window.height * window.width))
+        read(raster, window, *rest, **options)
+
+    monkeypatch.setattr(Raster, "read", counted)
+    return reads
+
+
+def test_a_draw_decodes_each_tile_once_at_most_and_none_in_the_sea(tmp_path, decoded):
+    full = write_raster(tmp_path / "full.tif", NUMBER, transform=PLACE, options=["TILED=YES"])
+    coast = write_raster(tmp_path / "coast.tif", np.where(NUMBER < 9e4, 1, np.nan), like=full, options=["TILED=YES"])
+    assert draw_background(stack_of(full, coast), 2000, 0, Feedback()).valid_cells == 9e4
+    cells = {name: sum(count for file, count in decoded if file == name) for name in ("full.tif", "coast.tif")}
+    assert cells["coast.tif"] == NUMBER.size
+    assert cells["full.tif"] < NUMBER.size / 4
+
+
+def test_the_steps_of_a_run_share_their_reading_but_the_next_run_reads_again(tmp_path, decoded):
+    path = write_raster(tmp_path / "a.tif", NUMBER, transform=PLACE, crs=None)
+    cells = np.r_[np.random.default_rng(0).integers(0, SHAPE, (50, 2)), [(-1, -1)]]
+    expected = np.r_[NUMBER[tuple(cells[:-1].T)], np.nan]
+    with running():
+        stack_of(path).sample(cells[5:], Feedback())
+        decoded.clear()
+        again = open_predictors(Predictors((RasterSource(str(path)),)), told := Feedback())
+        assert "without a CRS" in told.notes[0]
+        np.testing.assert_array_equal(again.sample(cells[:9:-2], told)[:, 0], expected[:9:-2])
+        assert not decoded
+        np.testing.assert_array_equal(again.sample(cells, told)[:, 0], expected)
+    write_raster(path, -NUMBER, transform=PLACE)
+    with running():
+        np.testing.assert_array_equal(stack_of(path).sample(cells, Feedback())[:, 0], -expected)
 
 
 @pytest.mark.parametrize(
