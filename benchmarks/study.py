@@ -26,9 +26,8 @@ from qgis_sdm.fitting.data import FitData
 from qgis_sdm.fitting.fit import fit_species
 from qgis_sdm.fitting.options import Options
 from qgis_sdm.geo.crs import WGS84
-from qgis_sdm.methods.mahalanobis import MAHALANOBIS
 from qgis_sdm.prepare.example import write_example
-from qgis_sdm.prepare.outliers import isolated, screen
+from qgis_sdm.prepare.outliers import OutlierTest, isolated, screen
 from qgis_sdm.prepare.priors.effort import write_smoothed_effort
 from qgis_sdm.prepare.records import thin_by_distance
 from qgis_sdm.rasters.predictors import open_predictors
@@ -69,9 +68,9 @@ def uncorrelated(values):
 
 def without_outliers(options, covariance, spared=()):
     """The numbers of the rows that are kept. The `spared` always are."""
-    settings = MAHALANOBIS.resolve({"COVARIANCE": covariance})
+    test = OutlierTest(covariance, level=OUTLIER_TEST["LEVEL"], seed=options.seed)
     try:
-        return np.union1d(screen(options, settings, OUTLIER_TEST["LEVEL"], Feedback()).kept, spared).astype(int)
+        return np.union1d(np.flatnonzero(screen(options, test, Feedback()).reason == ""), spared).astype(int)
     except SdmError:  # too few records to judge
         return slice(None)
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ...qgis_sdm.geo.distances import MAX_DISTANCE_KM
 from . import parameters as p
 from .parameters import Parameter
 
 
 def coordinates(of: str | None, every_row: bool = False) -> list[Parameter]:
-    """Wherever points come in. `of` is None where they are a file, whose columns QGIS cannot list.
+    """The parameters that say how to read points. `of` is None for a file, whose columns QGIS cannot list.
 
     An algorithm that keeps `every_row` has no use for KEEP_DOUBTFUL.
     """
@@ -54,7 +55,7 @@ def predictors(
     fitting: bool = True,
     or_columns: bool = False,
 ) -> list[Parameter]:
-    """When not `fitting`, the model knows which are categorical, so that parameter moves out of the way."""
+    """PREDICTORS, CATEGORICAL and NAMES. When not `fitting`, the model knows its classes, so CATEGORICAL recedes."""
     categorical = p.text(
         "CATEGORICAL",
         "Categorical predictors",
@@ -75,7 +76,7 @@ def predictors(
 
 
 def present_predictors() -> list[Parameter]:
-    """Beside predictors of another date."""
+    """The parameters that give today's rasters beside predictors of another date."""
     return p.advanced(
         p.rasters(
             "PRESENT_PREDICTORS",
@@ -117,6 +118,16 @@ def fields(of: str) -> list[Parameter]:
 def background_size() -> Parameter:
     help = "How many cells to draw from the rasters as background; all of them, if there are fewer."
     return p.number("BACKGROUND_SIZE", "Background size", help, 10_000, 1, 1_000_000, whole=True)
+
+
+def distance(name: str, label: str, help: str) -> Parameter:
+    """An optional distance in km over the Earth."""
+    return p.number(name, label, help, None, 0, MAX_DISTANCE_KM)
+
+
+def show_records() -> list[Parameter]:
+    help = "Draw them on its map. Leave it off for a sensitive species if you will share the report."
+    return p.advanced(p.flag("SHOW_RECORDS", "Show the records' locations in the report", help))
 
 
 def study_area(help: str) -> Parameter:
@@ -180,7 +191,7 @@ def models(help: str) -> Parameter:
 
 
 def model_priors(columns_of: str | None = None) -> list[Parameter]:
-    """For applying a fitted model."""
+    """The parameters that give a fitted model its priors again, or waive its checks."""
     parameters = [
         p.rasters(
             "PRIOR", "Priors", "If the model was fitted with priors: the same ones, for this place and time.", True

@@ -78,7 +78,7 @@ def is_optional(parameter: Parameter) -> bool:
 
 
 def needed_unless(other: str, parameter: Parameter) -> Parameter:
-    """The usual one of two ways to give an input. It is not marked optional, but may be empty for the other's sake."""
+    """Mark the usual one of two ways to give an input. It is not optional, but may be empty if the other is given."""
     if is_optional(parameter):
         parameter.setFlags(parameter.flags() ^ Qgis.ProcessingParameterFlag.Optional)
     parameter.alternative = other  # not metadata, which a chain's copy of the parameter would keep
@@ -90,7 +90,7 @@ def alternative(parameter: Parameter) -> str | None:
 
 
 def listed(kind: str, parameter: Parameter) -> Parameter:
-    """The dialog has a field of our own for it."""
+    """Give a parameter one of our own fields in the dialog."""
     parameter.setMetadata({"widget_wrapper": {"widget_type": kind}})
     return parameter
 
@@ -105,7 +105,7 @@ def _helped(parameter: Parameter, help: str) -> Parameter:
 
 
 def points(name: str, label: str, help: str, optional: bool = False) -> Parameter:
-    """A point layer, or a table with coordinate columns."""
+    """An input that is a point layer, or a table with coordinate columns."""
     return _helped(_Features(name, label, [Source.Vector], optional=optional), help)
 
 
@@ -114,7 +114,7 @@ def polygons(name: str, label: str, help: str, optional: bool = False) -> Parame
 
 
 def region(name: str, label: str, help: str, optional: bool = False) -> Parameter:
-    """Polygons or a 0/1 raster."""
+    """An input that is polygons or a 0/1 raster."""
     kinds = [Source.VectorPolygon, Source.Raster]
     return _helped(_Layer(name, label, optional=optional, types=kinds), help)
 
@@ -157,7 +157,7 @@ def flag(name: str, label: str, help: str, default: bool = False) -> Parameter:
 
 
 def choice(name: str, label: str, help: str, options: Sequence[str], default: str | None = None) -> Parameter:
-    """The first option is the default, unless another is named."""
+    """A choice among options, of which the first is the default unless another is named."""
     chosen = default or options[0]
     parameter = QgsProcessingParameterEnum(name, label, list(options), defaultValue=chosen, usesStaticStrings=True)
     return _helped(parameter, help)
@@ -173,7 +173,7 @@ def number(
     whole: bool = False,
     required: bool = False,
 ) -> Parameter:
-    """Without a default it is optional, unless `required`."""
+    """A number, which without a default is optional unless `required`."""
     kind = Qgis.ProcessingNumberParameterType.Integer if whole else Qgis.ProcessingNumberParameterType.Double
     parameter = _Number(name, label, kind, default, optional=default is None and not required)
     if math.isfinite(minimum):
@@ -184,7 +184,7 @@ def number(
 
 
 def setting(declared: Setting) -> Parameter:
-    """A method's own setting."""
+    """The parameter for one of a method's own settings."""
     named = declared.name, declared.label, declared.help
     if declared.choices:
         parameter = choice(*named, declared.choices, declared.default)
@@ -200,7 +200,7 @@ def _destination(kind: Any, name: str, label: str, help: str, optional: bool, on
 
 
 def map_output(name: str, label: str, help: str, optional: bool = True, on: bool = True) -> Parameter:
-    """`on`: whether the dialog makes it unless told otherwise."""
+    """A raster to write. `on` is whether the dialog makes it unless told otherwise."""
     return _destination(QgsProcessingParameterRasterDestination, name, label, help, optional, on)
 
 
@@ -208,6 +208,10 @@ def layer_output(
     name: str, label: str, help: str, optional: bool = True, on: bool = True, kind: Any = Source.VectorPoint
 ) -> Parameter:
     return _destination(QgsProcessingParameterFeatureSink, name, label, help, optional, on, type=kind)
+
+
+def polygons_output(name: str, label: str, help: str, optional: bool = True, on: bool = True) -> Parameter:
+    return layer_output(name, label, help, optional, on, Source.VectorPolygon)
 
 
 def table_output(name: str, label: str, help: str, optional: bool = True, on: bool = True) -> Parameter:
@@ -219,7 +223,7 @@ def file_output(name: str, label: str, help: str, kinds: str, optional: bool = T
 
 
 def folder_output(name: str, label: str, help: str, optional: bool = False) -> Parameter:
-    """A dialog does not make it temporary, as it would a file: the tool's whole work is in it."""
+    """A folder to write. A dialog does not make it temporary, as it would a file: the tool's whole work is in it."""
     parameter = _destination(QgsProcessingParameterFolderDestination, name, label, help, optional, not optional)
     return parameter if optional else listed(KEPT_FOLDER, parameter)
 

@@ -11,7 +11,6 @@ from ..framework.reports import report_outputs, write_report
 from ..prepare.records import pool_species
 
 if TYPE_CHECKING:
-    from ...qgis_sdm.conserve.assessment import RangeAssessment
     from ..framework.run import Run
 
 
@@ -44,19 +43,12 @@ class Assess(Algorithm):
                 "Their codes, spans of codes or names, separated by commas, such as '10, 50-62'.",
             ),
             *protected_parameters(),
-            *pool_species("For synonyms. Otherwise records of several species are refused."),
-            *p.advanced(
-                p.flag(
-                    "SHOW_RECORDS",
-                    "Show the records in the report",
-                    "Draw them and their polygon on its map. Leave it off for a species that is collected or hunted.",
-                )
-            ),
-            p.layer_output(
+            *pool_species(),
+            *common.show_records(),
+            p.polygons_output(
                 "OUTPUT_POLYGONS",
                 "Extent and occupancy",
                 "The records' convex polygon, and their occupied cells. Both show where the records are.",
-                kind=p.Source.VectorPolygon,
             ),
             *report_outputs("One page: the areas beside criterion B's size thresholds."),
             p.number_result("EOO_KM2", "Extent of occurrence (km²)"),
@@ -75,10 +67,9 @@ class Assess(Algorithm):
         result = assess(run.read(AssessmentInputs, **layers, protected_areas=protected_areas(run)), run.feedback)
         run.feedback.info(NO_CATEGORY)
         if run.outputs.wanted("OUTPUT_POLYGONS"):
-            _write_polygons(run, result)
+            run.outputs.layer("OUTPUT_POLYGONS", f"{result.name}: extent and occupancy", *result.layer())
         write_report(run, lambda: assessment_page(result, run["SHOW_RECORDS"]))
-        names = ("EOO_KM2", "AOO_KM2", "RANGE_KM2", "HABITAT_KM2", "PROTECTED_KM2", "PROTECTED_PERCENT")
-        return {name: getattr(result, name.lower()) for name in names}
+        return result.facts
 
 
 def protected_parameters() -> list[p.Parameter]:
@@ -96,18 +87,3 @@ def protected_parameters() -> list[p.Parameter]:
 def protected_areas(run: Run) -> tuple[Any, ...]:
     """The layers of `protected_parameters`, as the engine takes them."""
     return tuple(filter(None, map(run.region, ("PROTECTED_AREAS", "PROTECTED_POINTS"))))
-
-
-def _write_polygons(run: Run, result: RangeAssessment) -> None:
-    import pandas as pd
-
-    from ...qgis_sdm.geo.crs import WGS84
-
-    shapes = {
-        "extent of occurrence": (result.hull_km2, result.hull),
-        "area of occupancy": (result.aoo_km2, result.cells.outline()),
-    }
-    rows = [(name, km2, bytes(shape.ExportToWkb())) for name, (km2, shape) in shapes.items() if not shape.IsEmpty()]
-    table = pd.DataFrame(rows, columns=["measure", "area_km2", "wkb"])
-    wkb = table.pop("wkb").tolist()
-    run.outputs.layer("OUTPUT_POLYGONS", f"{result.name}: extent and occupancy", table, wkb, WGS84)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from ...qgis_sdm.geo.distances import MAX_DISTANCE_KM
 from ..framework import common
 from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
@@ -28,13 +27,10 @@ class SurveySites(Algorithm):
             p.points("OCCURRENCES", "Occurrences", "The records, and any other places that were searched.", True),
             *common.coordinates("OCCURRENCES"),
             p.number("COUNT", "Number of sites", "How many places to list.", 20, 1, 10_000, whole=True),
-            p.number(
+            common.distance(
                 "DISTANCE_KM",
                 "Least distance (km)",
                 "From the records, and between sites. If empty, it is set from the map's area and the number of sites.",
-                None,
-                0,
-                MAX_DISTANCE_KM,
             ),
             common.study_area("Choose only cells inside these polygons, such as the land that you can reach."),
             p.layer_output(

@@ -44,12 +44,11 @@ class Threshold(Algorithm):
                 "VALUE", "Value", "Your own threshold, in place of a rule: cells at or above it are present.", None
             ),
             p.map_output("OUTPUT", "Range", "1 where present, and 0 where absent."),
-            p.layer_output(
+            p.polygons_output(
                 "OUTPUT_POLYGONS",
                 "Range polygons",
                 "The boundary of the range: a polygon for each patch, with its true area in 'area_km2'.",
                 on=False,
-                kind=p.Source.VectorPolygon,
             ),
             p.number_result("THRESHOLD", "Threshold, on the map's scale"),
             p.number_result("AREA_KM2", "Area of the range (km²)"),

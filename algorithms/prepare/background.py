@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from ...qgis_sdm.geo.distances import MAX_DISTANCE_KM
 from ..framework import common
 from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
@@ -37,7 +36,7 @@ class Background(Algorithm):
             common.background_size(),
             common.study_area("Draw only from cells whose centres are in these polygons."),
             *common.occurrences(optional=True),
-            p.number("BUFFER_KM", "Buffer round the occurrences (km)", buffer, None, 0, MAX_DISTANCE_KM),
+            common.distance("BUFFER_KM", "Buffer round the occurrences (km)", buffer),
             p.points("TARGET_GROUP", "Target group", "Records of species that were collected as yours was.", True),
             *common.seed(),
             p.layer_output("OUTPUT", "Background", output, optional=False),

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from ..framework import common
 from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
-from .records import record_outputs, write_dropped, write_records
+from .records import record_outputs, write_records
 
 if TYPE_CHECKING:
     from ..framework.run import Run
@@ -60,9 +60,5 @@ class ImportOccurrences(Algorithm):
         from ...qgis_sdm.prepare.limits import Limits
         from ...qgis_sdm.prepare.records import import_occurrences
 
-        limits = Limits(
-            run["MAX_UNCERTAINTY_M"], run["MIN_YEAR"], run["MAX_YEAR"], run.names("EXCLUDE_BASIS"), run["KEEP_UNKNOWN"]
-        )
-        points = import_occurrences(run.points("INPUT"), limits, run.feedback)
-        write_records(run, "OUTPUT", "occurrences", points, points.reason == "", {})
-        return write_dropped(run, points)
+        points = import_occurrences(run.points("INPUT"), run.read(Limits), run.feedback)
+        return write_records(run, "occurrences", points)

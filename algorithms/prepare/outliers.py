@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -47,7 +46,7 @@ class Outliers(Algorithm):
                     "kept records all pass it.",
                 )
             ),
-            *pool_species("For synonyms. Otherwise records of several species are refused."),
+            *pool_species(),
             *common.seed(),
             p.layer_output(
                 "OUTPUT",
@@ -63,16 +62,13 @@ class Outliers(Algorithm):
 
     def execute(self, run: Run) -> dict[str, Any]:
         from ...qgis_sdm.fitting.options import Options
-        from ...qgis_sdm.prepare.outliers import screen
+        from ...qgis_sdm.prepare.outliers import OutlierTest, screen
         from ...qgis_sdm.report.outliers import outliers_page
 
-        inputs = run.read(Options)
-        settings = MAHALANOBIS.resolve({name: run[name] for name in ("COVARIANCE", "SUBSET")})
-        screening = screen(inputs, settings, run["LEVEL"], run.feedback, run["POOL_SPECIES"], run["ISOLATED_ONLY"])
+        screening = screen(run.read(Options), run.read(OutlierTest), run.feedback, run["POOL_SPECIES"])
         for name, title, kept_only in (("OUTPUT", "outliers marked", False), ("OUTPUT_KEPT", "without outliers", True)):
             if run.outputs.wanted(name):
-                run.outputs.layer(name, f"{screening.points.name}: {title}", *screening.table(kept_only), screening.crs)
+                run.outputs.layer(name, f"{screening.points.name}: {title}", *screening.layer(kept_only))
         write_report(run, lambda: outliers_page(screening, run.feedback))
-        dropped = Counter(screening.reason[screening.reason != ""]) + Counter(outliers=int(screening.flagged.sum()))
-        run.provenance.facts |= {"READ": len(screening.reason), "DROPPED": dict(dropped)}
-        return {"OUTLIERS": screening.flagged.sum(), "KEPT": len(screening.kept)}
+        run.provenance.facts |= (facts := screening.facts)
+        return {name: facts[name] for name in ("OUTLIERS", "KEPT")}

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from ..framework import parameters as p
 from ..framework.base import Definition
 
 if TYPE_CHECKING:
+    from ...qgis_sdm.prepare.records import LayerRows
     from ...qgis_sdm.tables.points import Points
     from ..framework.run import Run
 
 
-def pool_species(help: str) -> list[p.Parameter]:
+def pool_species(help: str = "For synonyms. Otherwise records of several species are refused.") -> list[p.Parameter]:
     return p.advanced(p.flag("POOL_SPECIES", "Treat all names as one species", help))
 
 
@@ -28,21 +27,12 @@ def record_outputs(label: str, help: str) -> list[Definition]:
     ]
 
 
-def write_records(run: Run, name: str, title: str, points: Points, rows: Any, columns: Mapping[str, Any]) -> None:
-    """Write the `rows` of a mask, with further columns."""
-    import numpy as np
+def write_records(run: Run, title: str, points: Points, kept: LayerRows | None = None) -> dict[str, Any]:
+    """Write the `record_outputs`, and return their results. `kept` stands in for the usable rows as they were read."""
+    from ...qgis_sdm.prepare.records import dropped_layer, kept_layer, record_facts
 
-    from ...qgis_sdm.tables.frames import joined
-
-    if run.outputs.wanted(name):
-        table = joined(points.table, columns)[rows]
-        xy = np.column_stack([points.x, points.y])[rows]
-        run.outputs.layer(name, f"{points.name}: {title}", table, xy, points.crs)
-
-
-def write_dropped(run: Run, points: Points) -> dict[str, Any]:
-    """Write the dropped rows, and return the counts of rows read and kept."""
-    dropped = points.reason != ""
-    run.provenance.facts["DROPPED"] = dict(Counter(points.reason[dropped]).most_common())
-    write_records(run, "OUTPUT_DROPPED", "dropped", points, dropped, {"reason": points.reason})
-    return {"READ": len(dropped), "KEPT": len(dropped) - dropped.sum()}
+    run.outputs.layer("OUTPUT", f"{points.name}: {title}", *(kept or kept_layer(points)))
+    if run.outputs.wanted("OUTPUT_DROPPED"):
+        run.outputs.layer("OUTPUT_DROPPED", f"{points.name}: dropped", *dropped_layer(points))
+    run.provenance.facts |= (facts := record_facts(points.reason))
+    return {name: facts[name] for name in ("READ", "KEPT")}

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from ..framework import common
 from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
-from .records import record_outputs, write_dropped, write_records
+from .records import record_outputs, write_records
 
 if TYPE_CHECKING:
     from ..framework.run import Run
@@ -35,15 +35,9 @@ class Samples(Algorithm):
         ]
 
     def execute(self, run: Run) -> dict[str, Any]:
-        from ...qgis_sdm.prepare.records import sample_predictors, samples_with_data
+        from ...qgis_sdm.prepare.records import kept_layer, sample_predictors
 
-        points, species, xy, values = sample_predictors(
-            run.points("INPUT"), run.predictors(), run.region("STUDY_AREA"), run.feedback
-        )
-        kept = points.reason == ""
-        if str(run.outputs.final("OUTPUT")).lower().endswith(".csv"):
-            table = samples_with_data(species, xy, values)
-            run.outputs.layer("OUTPUT", f"{points.name}: samples", table[kept])
-        else:
-            write_records(run, "OUTPUT", "samples", points, kept, values)
-        return write_dropped(run, points)
+        source, area = run.points("INPUT"), run.region("STUDY_AREA")
+        points, values, samples = sample_predictors(source, run.predictors(), area, run.feedback)
+        for_java = str(run.outputs.final("OUTPUT")).lower().endswith(".csv")
+        return write_records(run, "samples", points, (samples, None, None) if for_java else kept_layer(points, values))

@@ -4,9 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, cast
 
-from qgis.core import Qgis
-
-from ...qgis_sdm.geo.distances import MAX_DISTANCE_KM
 from ..framework import common
 from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
@@ -36,31 +33,23 @@ class StudyArea(Algorithm):
                 "distance. 'regions': the regions that hold a record.",
                 ("buffer", "hull", "regions"),
             ),
-            p.number(
+            common.distance(
                 "BUFFER_KM",
                 "Distance (km)",
                 "How far the species could have spread. If empty, about the radius of its range, usually 50 to "
                 "1,000 km. It is measured from the centres of coarse squares that hold records, so that the edge gives "
                 "no record away. With regions, a distance adds those that come this near to a record.",
-                None,
-                0,
-                MAX_DISTANCE_KM,
             ),
             p.polygons("REGIONS", "Regions", "For the shape 'regions': ecoregions or river basins, for example.", True),
-            p.layer_output(
-                "OUTPUT", "Study area", "One feature, in WGS 84.", False, kind=Qgis.ProcessingSourceType.VectorPolygon
-            ),
+            p.polygons_output("OUTPUT", "Study area", "One feature, in WGS 84.", False),
             p.number_result("AREA_KM2", "Area (km²)"),
         ]
 
     def execute(self, run: Run) -> dict[str, Any]:
-        import pandas as pd
-
         from ...qgis_sdm.prepare.studyarea import study_area
 
         regions = cast("PolygonSource | None", run.region("REGIONS"))
         area = study_area(run.points("OCCURRENCES"), run.feedback, run["SHAPE"], run["BUFFER_KM"], regions)
-        run.provenance.facts["BUFFER_KM"] = area.buffer_km
-        table = pd.DataFrame({"shape": [run["SHAPE"]], "buffer_km": area.buffer_km, "area_km2": area.km2})
-        run.outputs.layer("OUTPUT", area.polygons.name, table, area.polygons.wkb, area.polygons.crs)
+        run.provenance.facts |= area.facts
+        run.outputs.layer("OUTPUT", area.polygons.name, *area.layer())
         return {"AREA_KM2": area.km2}

@@ -5,11 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from ...qgis_sdm.core.errors import SdmError
-from ...qgis_sdm.geo.distances import MAX_DISTANCE_KM
 from ..framework import common
 from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
-from .records import pool_species, record_outputs, write_dropped, write_records
+from .records import pool_species, record_outputs, write_records
 
 if TYPE_CHECKING:
     from ..framework.run import Run
@@ -31,9 +30,7 @@ class Thin(Algorithm):
             *common.coordinates("INPUT"),
             p.needed_unless(
                 "TEMPLATE",
-                p.number(
-                    "DISTANCE_KM", "Least distance (km)", "Between any two kept records.", None, 0, MAX_DISTANCE_KM
-                ),
+                common.distance("DISTANCE_KM", "Least distance (km)", "Between any two kept records."),
             ),
             p.rasters(
                 "TEMPLATE",
@@ -57,16 +54,15 @@ class Thin(Algorithm):
     def execute(self, run: Run) -> dict[str, Any]:
         from ...qgis_sdm.prepare.records import thin_by_cells, thin_by_distance
 
-        km, template, species = run["DISTANCE_KM"], run["TEMPLATE"], run["SPECIES_FIELD"]
+        km, template, species, pool = run["DISTANCE_KM"], run["TEMPLATE"], run["SPECIES_FIELD"], run["POOL_SPECIES"]
         if bool(km) == bool(template):
             raise SdmError("Give either a DISTANCE_KM above 0 or a TEMPLATE raster.")
         if template:
             points = thin_by_cells(
-                run.points("INPUT"), template[0], run.region("STUDY_AREA"), species, run.feedback, run["POOL_SPECIES"]
+                run.points("INPUT"), template[0], run.region("STUDY_AREA"), species, run.feedback, pool
             )
         elif run["STUDY_AREA"]:
             raise SdmError("STUDY_AREA goes with a TEMPLATE raster; to thin by distance, clip the points first.")
         else:
-            points = thin_by_distance(run.points("INPUT"), km, species, run["SEED"], run.feedback, run["POOL_SPECIES"])
-        write_records(run, "OUTPUT", "thinned", points, points.reason == "", {})
-        return write_dropped(run, points)
+            points = thin_by_distance(run.points("INPUT"), km, species, run["SEED"], run.feedback, pool)
+        return write_records(run, "thinned", points)

@@ -6,6 +6,7 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from ..core.arrays import Array
 from ..core.errors import SdmError
@@ -19,7 +20,7 @@ from ..geo.hull import convex_hull
 from ..geo.libgdal import ogr
 from ..geo.shapes import area_km2, union
 from ..prepare.outliers import require_one_species
-from ..prepare.records import places_on_earth, with_reasons
+from ..prepare.records import LayerRows, places_on_earth, with_reasons
 from ..rasters.areas import km2_text
 from ..rasters.burning import PolygonMask
 from ..rasters.polygons import geometries
@@ -43,6 +44,8 @@ Layer = PolygonSource | RasterSource
 
 @dataclass(frozen=True)
 class AssessmentInputs:
+    """The parameters of sdm:assess."""
+
     occurrences: PointSource
     range: Layer | None = None  # without it, habitat and protection are measured in the extent of occurrence
     habitat: Layer | None = None
@@ -53,7 +56,7 @@ class AssessmentInputs:
 
 @dataclass(frozen=True, eq=False)
 class RangeAssessment:
-    """Areas are true km², and None where their input was not given."""
+    """The measures of a species' range. Areas are true km², and None where their input was not given."""
 
     name: str
     records: RecordCount
@@ -82,8 +85,21 @@ class RangeAssessment:
         occupancy = float(CELL_KM2 * len(self.places))
         return occupancy if len(self.places) < 3 else math.inf, occupancy
 
+    @property
+    def facts(self) -> dict[str, float | None]:
+        names = ("EOO_KM2", "AOO_KM2", "RANGE_KM2", "HABITAT_KM2", "PROTECTED_KM2", "PROTECTED_PERCENT")
+        return {name: getattr(self, name.lower()) for name in names}
+
+    def layer(self) -> LayerRows:
+        """The hull, if there is one, and the occupied cells. Both show where the records are."""
+        rows = [("extent of occurrence", self.hull_km2), ("area of occupancy", self.aoo_km2)]
+        table = pd.DataFrame(rows, columns=["measure", "area_km2"])
+        shapes = {row: shape for row, shape in enumerate([self.hull, self.cells.outline()]) if not shape.IsEmpty()}
+        return table.loc[list(shapes)], [bytes(shape.ExportToWkb()) for shape in shapes.values()], WGS84
+
 
 def assess(inputs: AssessmentInputs, feedback: Feedback) -> RangeAssessment:
+    """Measure the records' extent and occupancy, and the habitat and the protection in any range."""
     if inputs.habitat_classes and not isinstance(inputs.habitat, RasterSource):
         raise SdmError("HABITAT_CLASSES are values of a raster; give one as HABITAT, or leave them empty.")
     result = measure_records(inputs.occurrences, feedback.part(0, 0.3), inputs.pool_species)
@@ -101,12 +117,12 @@ def measure_records(occurrences: PointSource, feedback: Feedback, pool_species: 
     """The extent of occurrence and the area of occupancy of all valid records. It reads no raster."""
     points, lonlat = places_on_earth(occurrences, feedback)
     if not points.keep_doubtful:
-        points = replace(points, reason=np.where(points.reason == "", not_native(points.table), points.reason))
+        points = replace(points, reason=np.where(points.usable, not_native(points.table), points.reason))
     reason, cautions = _without_obscured(points)
     points = with_reasons(points, reason, feedback)
     if not pool_species:
         require_one_species(points, "their joint range is that of none of them")
-    rows, names = np.flatnonzero(points.reason == ""), tuple(species_names(points))
+    rows, names = np.flatnonzero(points.usable), tuple(species_names(points))
     places, place_of = np.unique(lonlat[rows], axis=0, return_inverse=True)
     if (species := len(set(map(species_key, names)))) > 1:
         cautions.append(f"The records have {species:,} species names, and all were taken as one species.")
@@ -131,7 +147,7 @@ def measure_records(occurrences: PointSource, feedback: Feedback, pool_species: 
 
 def _without_obscured(points: Points) -> tuple[Array, list[str]]:
     """Each row's reason, and a caution. Obscuring scatters one site over many cells, so both areas would swell."""
-    usable = points.reason == ""
+    usable = points.usable
     km = np.zeros(len(usable)) if points.obscured_m is None else points.obscured_m / 1000
     if not (rows := usable & (km > OBSCURED_CELLS * math.sqrt(CELL_KM2))).any():
         return points.reason, []

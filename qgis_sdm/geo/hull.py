@@ -22,8 +22,9 @@ def convex_hull(lonlat: Array, margin_km: float = 0.0) -> ogr.Geometry:
     Without a margin it is empty where the places lie on one line.
     """
     places = in_space(*lonlat.T)
-    middle, nearest = _middle(places)
-    if nearest <= max(1e-6, np.sin(margin_km / MEAN_RADIUS_KM)):
+    least = max(1e-6, np.sin(margin_km / MEAN_RADIUS_KM))
+    middle, nearest = _middle(places, max(least, 0.5))
+    if nearest <= least:
         raise SdmError(_TOO_WIDE.format(" and their buffer" if nearest > 1e-6 else ""))
     corners = _corners(places, middle)
     if len(corners) < 3 and not margin_km:
@@ -34,14 +35,18 @@ def convex_hull(lonlat: Array, margin_km: float = 0.0) -> ogr.Geometry:
     return union(cut_at_date_line(np.vstack([ring, ring[:1]])))
 
 
-def _middle(places: Array) -> tuple[Array, float]:
-    """The centre of the smallest cap that holds the places, and the cosine of its radius; 0 if it is no cap.
+def _middle(places: Array, enough: float) -> tuple[Array, float]:
+    """The centre of a cap that holds the places, and the cosine of its radius; 0 if there is no such cap.
 
-    It is the direction of the point of their hull in space that is nearest to the Earth's centre.
+    Their mean serves if its cosine is `enough`. Otherwise it is the smallest cap, whose centre is the direction of the
+    point of their hull in space that is nearest to the Earth's centre.
     """
-    from scipy.optimize import nnls
-
     unit = places / np.linalg.norm(places, axis=1, keepdims=True)
+    mean = unit.mean(axis=0) / max(np.linalg.norm(unit.mean(axis=0)), 1e-12)
+    if (nearest := float((unit @ mean).min())) > enough:
+        return mean, nearest
+    from scipy.optimize import nnls  # importing it takes longer than all the rest
+
     # The last row is zeros: SciPy 1.15's nnls can miss the optimum once it has used as many columns as rows.
     weights = nnls(np.vstack([unit.T, np.ones(len(unit)), np.zeros(len(unit))]), np.array([0.0, 0, 0, 1, 0]))[0]
     point = weights @ unit / weights.sum()

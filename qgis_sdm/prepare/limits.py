@@ -19,10 +19,12 @@ from ..tables.points import Points
 
 @dataclass(frozen=True)
 class Limits:
-    uncertainty_m: float | None = None
-    first_year: int | None = None
-    last_year: int | None = None
-    excluded_bases: tuple[str, ...] = ()  # if there are none, the reader's own rule holds
+    """The parameters of sdm:importoccurrences that leave records out."""
+
+    max_uncertainty_m: float | None = None
+    min_year: int | None = None
+    max_year: int | None = None
+    exclude_basis: tuple[str, ...] = ()  # if there are none, the reader's own rule holds
     keep_unknown: bool = True  # records that do not state what a limit asks about
 
 
@@ -42,12 +44,12 @@ def apply_limits(points: Points, limits: Limits, feedback: Feedback) -> Array:
         elif count := (rows & kept).sum():
             feedback.warn(f"{points.name}: {count:,} records state no {what} and were kept. KEEP_UNKNOWN decides this.")
 
-    excluded = {text: _basis(text) for text in limits.excluded_bases if text.lower() != "none"}
+    excluded = {text: _basis(text) for text in limits.exclude_basis if text.lower() != "none"}
     for text, basis in excluded.items():
         if basis == "unknown" and text.lower() not in ("unknown", "occurrence"):
             kinds = ", ".join(dict.fromkeys(known.BASES.values()))
             raise SdmError(f"EXCLUDE_BASIS has “{text}”, but takes: {kinds}, unknown, or none.")
-    if limits.excluded_bases and (column := points.find(known.BASIS_COLUMNS)):
+    if limits.exclude_basis and (column := points.find(known.BASIS_COLUMNS)):
         bases = by_text(points.table[column], _basis)
         for basis in excluded.values():
             drop(bases == basis, Reason.BASIS.format(basis))
@@ -59,8 +61,8 @@ def apply_limits(points: Points, limits: Limits, feedback: Feedback) -> Array:
     elif set(excluded.values()) - {"fossil"}:
         raise _no_column(points, "basisOfRecord", "EXCLUDE_BASIS")
 
-    if limits.first_year is not None or limits.last_year is not None:
-        first, last = limits.first_year or -np.inf, limits.last_year or np.inf
+    if limits.min_year is not None or limits.max_year is not None:
+        first, last = limits.min_year or -np.inf, limits.max_year or np.inf
         if first > last:
             raise SdmError(f"MIN_YEAR ({first}) is after MAX_YEAR ({last}). Exchange them.")
         earliest, latest, unread = _years(points, kept, feedback)
@@ -70,13 +72,13 @@ def apply_limits(points: Points, limits: Limits, feedback: Feedback) -> Array:
         unknown(np.isnan(earliest), "year", Reason.NO_YEAR)
 
     obscured = np.zeros(len(kept)) if points.obscured_m is None else points.obscured_m
-    if limits.uncertainty_m is not None:
+    if limits.max_uncertainty_m is not None:
         names = sorted(
             columns_named(points.table, known.UNCERTAINTY_COLUMNS), key=lambda n: points.table[n].isna().all()
         )
         if not names and points.obscured_m is None:
             raise _no_column(points, "coordinateUncertaintyInMeters", "MAX_UNCERTAINTY_M")
-        drop(obscured > limits.uncertainty_m, Reason.TOO_OBSCURED.format(limits.uncertainty_m))
+        drop(obscured > limits.max_uncertainty_m, Reason.TOO_OBSCURED.format(limits.max_uncertainty_m))
         stated = obscured > 0
         for name in names[:1]:
             metres = parse_numbers(points.table[name], points.decimal)
@@ -84,7 +86,7 @@ def apply_limits(points: Points, limits: Limits, feedback: Feedback) -> Array:
                 remedy = "Give it in metres, with no unit."
                 feedback.warn(points.not_a_number(points.table[name], metres, unread, remedy))
             drop(unread, Reason.UNREADABLE_UNCERTAINTY)
-            drop(metres.values > limits.uncertainty_m, Reason.TOO_UNCERTAIN.format(limits.uncertainty_m))
+            drop(metres.values > limits.max_uncertainty_m, Reason.TOO_UNCERTAIN.format(limits.max_uncertainty_m))
             stated |= metres.values >= 0
         unknown(~stated, "coordinate uncertainty", Reason.NO_UNCERTAINTY)
     elif obscured[kept].any():

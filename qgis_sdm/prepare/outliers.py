@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import itertools
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,20 +14,23 @@ from ..core.arrays import Array, row_keys
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.ledger import RecordCount
+from ..core.reasons import Reason
 from ..core.samples import Variable
 from ..fitting.environment import TableEnvironment
 from ..fitting.options import Options
 from ..geo.grid import Grid
 from ..geo.ground import places
 from ..methods.columns import moments
+from ..methods.mahalanobis import MAHALANOBIS, SUBSET
 from ..methods.outliers import Outliers, find_outliers
-from ..methods.settings import Settings
+from ..rasters.files import Band
 from ..rasters.predictors import open_predictors
 from ..rasters.sites import Sites, given_crs, sites_on
 from ..tables.frames import with_results
 from ..tables.points import Points, species_names
 from ..tables.reader import read_points
 from ..tables.species import binomial, species_key
+from .records import LayerRows, record_facts
 
 ISOLATION = 4  # times the usual distance to a second neighbour; a second, as errors can come in pairs
 PAIR_BEYOND = 2  # SDs outside the others' range, in some predictor; a pair that is less odd is mostly a true population
@@ -33,11 +38,9 @@ PAIR_BEYOND = 2  # SDs outside the others' range, in some predictor; a pair that
 
 @dataclass(frozen=True, eq=False)
 class Screening:
-    """`rows` are the records that could be judged; the other arrays follow them."""
+    """The verdict on each record. `rows` are those that could be judged, and the later arrays follow them."""
 
-    points: Points
-    crs: str | None
-    reason: Array  # for every record: why it could not be judged, or ""
+    points: Points  # with the CRS that they were taken to have, and the reason where one could not be judged
     rows: Array
     names: tuple[str, ...]  # the predictors that were used
     values: Array
@@ -52,15 +55,22 @@ class Screening:
         return (self.probabilities > self.level) & ~self.spared
 
     @property
-    def kept(self) -> Array:
-        return self.rows[~self.flagged]
+    def reason(self) -> Array:
+        """Why each of the points is left out: it is an outlier, or could not be judged. Empty where it is kept."""
+        reason = self.points.reason.copy()
+        reason[self.rows[self.flagged]] = Reason.OUTLIER
+        return reason
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        return record_facts(self.reason) | {"OUTLIERS": int(self.flagged.sum())}
 
     @property
     def plain_moments(self) -> tuple[Array, Array]:
         return moments(self.values)
 
     def deviations(self) -> Array:
-        """(n, p) residuals of each value given the record's others, in SDs: Σ⁻¹(x − μ) / √diag(Σ⁻¹)."""
+        """The (n, p) residuals of each value given the record's others, in SDs: Σ⁻¹(x − μ) / √diag(Σ⁻¹)."""
         precision = np.linalg.inv(self.found.covariance)
         return (self.values - self.found.centre) @ precision / np.sqrt(np.diag(precision))
 
@@ -75,36 +85,55 @@ class Screening:
 
         return sorted(sorted(itertools.combinations(range(len(self.names)), 2), key=prominence, reverse=True)[:count])
 
-    def table(self, kept_only: bool = False) -> tuple[pd.DataFrame, Array | None]:
-        """The input's rows with the verdicts, and their coordinates."""
+    def layer(self, kept_only: bool = False) -> LayerRows:
+        """The input's rows with the verdicts."""
+        points, rows = self.points, self.reason == "" if kept_only else slice(None)
         judged = {"d2": self.squared_distances, "probability": self.probabilities, "outlier": self.flagged.astype(int)}
-        results = pd.DataFrame(judged, index=self.rows).astype({"outlier": "Int64"}).reindex(self.points.table.index)
+        results = pd.DataFrame(judged, index=self.rows).astype({"outlier": "Int64"}).reindex(points.table.index)
         if not kept_only:
-            results["reason"] = pd.Series(self.reason).where(self.reason != "", None)
-        table, xy = with_results(self.points, dict(results.items()))
-        if kept_only:
-            return table.iloc[self.kept].reset_index(drop=True), None if xy is None else xy[self.kept]
-        return table, xy
+            results["reason"] = pd.Series(points.reason).where(~points.usable, None)
+        table, xy = with_results(points, dict(results.items()))
+        return table[rows], None if xy is None else xy[rows], points.crs
 
 
-def screen(
-    inputs: Options,
-    settings: Settings,
-    level: float,
-    feedback: Feedback,
-    pool: bool = False,
-    isolated_only: bool = False,
-) -> Screening:
-    """Of `inputs`, only the occurrences, predictors, fields and seed count."""
-    if not 0.5 <= level < 1:
-        raise SdmError(f"LEVEL is {level:g}, but must be at least 0.5 and under 1, such as 0.975.")
+@dataclass(frozen=True)
+class OutlierTest:
+    """The parameters of sdm:outliers that say what an outlier is."""
+
+    covariance: str = "mcd"
+    subset: float = SUBSET.default
+    level: float = 0.975
+    isolated_only: bool = False
+    seed: int = 0
+
+
+def screen(inputs: Options, test: OutlierTest, feedback: Feedback, pool: bool = False) -> Screening:
+    """Read and judge records. Of `inputs`, only the occurrences, the predictors and the fields count."""
+    if not 0.5 <= test.level < 1:
+        raise SdmError(f"LEVEL is {test.level:g}, but must be at least 0.5 and under 1, such as 0.975.")
     inputs.check_predictors()
-    if isolated_only and inputs.fields:
+    if test.isolated_only and inputs.fields:
         raise SdmError("ISOLATED_ONLY measures distances between raster cells; give PREDICTORS, not FIELDS.")
     points = read_points(inputs.occurrences, feedback, located=not inputs.fields)
     if not pool:
         require_one_species(points, "the records of a rare one would pass for outliers of the others")
-    sites, variables, crs, grid = _sample_environment(points, inputs, feedback)
+    if inputs.fields:
+        table = TableEnvironment(inputs, feedback)
+        return screen_sites(points, table.at(points, feedback), table.bands, None, test, feedback)
+    stack = open_predictors(inputs.predictors, feedback)
+    return screen_sites(points, sites_on(points, stack, feedback), stack.bands, stack.grid, test, feedback)
+
+
+def screen_sites(
+    points: Points, sites: Sites, bands: Sequence[Band], grid: Grid | None, test: OutlierTest, feedback: Feedback
+) -> Screening:
+    """Judge records whose values of these bands have been read: from rasters on a `grid`, or else from columns."""
+    points = replace(points, reason=sites.reason, crs=given_crs(points, grid) if grid else points.crs)
+    variables = [
+        Variable(band.name, () if band.categorical or column.dtype == object else None)
+        for band, column in zip(bands, sites.columns, strict=True)
+    ]
+    level, settings = test.level, MAHALANOBIS.resolve({"COVARIANCE": test.covariance, "SUBSET": test.subset})
     count = RecordCount.of("occurrences", points.name, sites.reason)
     (feedback.warn if count.dropped else feedback.note)(f"{count}.")
     rows = np.flatnonzero(sites.usable)
@@ -120,13 +149,13 @@ def screen(
     if len(first) < len(rows):
         feedback.note(f"The {len(rows):,} records lie in {len(first):,} cells. Each cell counts once.")
 
-    def test(sites: Array) -> Outliers:
-        return find_outliers(values[first[sites]], variables, settings, inputs.seed, feedback)
+    def judge(chosen: Array) -> Outliers:
+        return find_outliers(values[first[chosen]], variables, settings, test.seed, feedback)
 
     left = np.arange(len(first))
-    found, spared = test(left), np.zeros(len(first), bool)
+    found, spared = judge(left), np.zeros(len(first), bool)
     distances, probabilities = found.squared_distances.copy(), found.probabilities.copy()
-    if isolated_only and grid and sites.cell is not None:
+    if test.isolated_only and grid and sites.cell is not None:
         feedback.note("Only records that are also far from the others on the ground count as outliers.")
         positions = places(grid, *sites.cell[rows[first]].T)
         # One error hides a lesser one, so the test is repeated until the records that it keeps would all pass it.
@@ -135,22 +164,11 @@ def screen(
             spared[left] = ~_strays(positions[left], values[first[left]][:, found.columns], odd)
             if spared[left].all() or len(left := left[spared[left]]) < len(found.columns) + 2:
                 break
-            found = test(left)
+            found = judge(left)
             distances[left], probabilities[left] = found.squared_distances, found.probabilities
     names = tuple(variables[j].name for j in found.columns)
-    screening = Screening(
-        points,
-        crs,
-        sites.reason,
-        rows,
-        names,
-        values[:, found.columns],
-        distances[same],
-        probabilities[same],
-        level,
-        found,
-        spared[same],
-    )
+    values = values[:, found.columns]
+    screening = Screening(points, rows, names, values, distances[same], probabilities[same], level, found, spared[same])
     feedback.info(
         f"{screening.flagged.sum():,} of {len(rows):,} records are outliers; chance alone flags {1 - level:.1%}."
     )
@@ -179,26 +197,10 @@ def _strays(positions: Array, values: Array, odd: Array) -> Array:
 
 
 def require_one_species(points: Points, harm: str) -> None:
+    """Refuse records of several species, saying what `harm` they would do."""
     if len(species := sorted({species_key(name): binomial(name) for name in species_names(points)}.values())) > 1:
         raise SdmError(
             f"{points.name} has {len(species):,} species ({', '.join(species[:5])}) in column "
             f"“{points.species.column}”, and {harm}. Select one species, or set POOL_SPECIES if the names are "
             "synonyms or are of something else."
         )
-
-
-def _sample_environment(
-    points: Points, inputs: Options, feedback: Feedback
-) -> tuple[Sites, list[Variable], str | None, Grid | None]:
-    if inputs.fields:
-        table = TableEnvironment(inputs, feedback)
-        sites, bands, crs, grid = table.at(points, feedback), table.bands, points.crs, None
-    else:
-        stack = open_predictors(inputs.predictors, feedback)
-        sites, bands, crs = sites_on(points, stack, feedback), stack.bands, given_crs(points, stack.grid)
-        grid = stack.grid
-    variables = [
-        Variable(band.name, () if band.categorical or column.dtype == object else None)
-        for band, column in zip(bands, sites.columns, strict=True)
-    ]
-    return sites, variables, crs, grid

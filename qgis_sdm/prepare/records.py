@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,17 +20,20 @@ from ..rasters.clips import with_clips
 from ..rasters.files import open_bands
 from ..rasters.predictors import open_predictors
 from ..rasters.regions import region_stack
-from ..rasters.sites import DUPLICATE, Sites, given_crs, sites_on
+from ..rasters.sites import Sites, given_crs, sites_on
 from ..rasters.stack import Stack
+from ..tables.frames import joined
 from ..tables.points import Points, species_names
 from ..tables.reader import read_points
 from ..tables.species import species_in, species_key
 from .limits import Limits, apply_limits
 
+LayerRows = tuple[pd.DataFrame, Array | Sequence[bytes] | None, str | None]  # a table, its points or WKB, and their CRS
+
 
 def import_occurrences(source: PointSource, limits: Limits, feedback: Feedback, crs: str | None = None) -> Points:
-    """`crs` is assumed where the table has none and is not in degrees."""
-    points = read_points(source, feedback, any_basis=bool(limits.excluded_bases), check_places=True)
+    """Read every row, with its reason if it is left out. `crs` serves a table that has none and is not in degrees."""
+    points = read_points(source, feedback, any_basis=bool(limits.exclude_basis), check_places=True)
     points = _with_crs(points, feedback)
     if points.crs is None and crs:
         feedback.note(f"The coordinates of '{points.name}' were taken to be in {crs_name(crs)}.")
@@ -43,30 +48,43 @@ def import_occurrences(source: PointSource, limits: Limits, feedback: Feedback, 
     return with_reasons(points, apply_limits(points, limits, feedback), feedback)
 
 
+def record_facts(reason: Array) -> dict[str, Any]:
+    """The facts of a step that keeps the rows whose (n,) reason is empty."""
+    count = RecordCount.of("records", "", reason)
+    return {"READ": count.read, "KEPT": count.used, "DROPPED": count.dropped}
+
+
+def kept_layer(points: Points, columns: Mapping[str, Array] | None = None) -> LayerRows:
+    """The usable rows, with any further (n,) columns."""
+    return joined(points.table, columns or {})[points.usable], points.xy[points.usable], points.crs
+
+
+def dropped_layer(points: Points) -> LayerRows:
+    """The rows that were left out, each with its `reason`."""
+    return joined(points.table, {"reason": points.reason})[~points.usable], points.xy[~points.usable], points.crs
+
+
 def places_on_earth(source: PointSource, feedback: Feedback, or_absences: bool = False) -> tuple[Points, Array]:
     """The records, and their (n, 2) WGS 84 coordinates. With `or_absences`, a table of only those is kept whole."""
     points = _with_crs(_read_records(source, feedback) if or_absences else read_points(source, feedback), feedback)
     if points.crs is None:
         raise SdmError(f"{points.name} has no CRS, so distances are unknown. Set POINTS_CRS.")
-    lonlat = in_wgs84(np.column_stack([points.x, points.y]), points.crs)
-    points.reason[(points.reason == "") & np.isnan(lonlat[:, 0])] = Reason.IMPOSSIBLE_COORDINATES
+    lonlat = in_wgs84(points.xy, points.crs)
+    points.reason[points.usable & np.isnan(lonlat[:, 0])] = Reason.IMPOSSIBLE_COORDINATES
     return points, lonlat
 
 
 def thin_by_distance(
     source: PointSource, km: float, species: str | None, seed: int, feedback: Feedback, pool: bool = False
 ) -> Points:
-    """No two kept records of a species are closer than `km`. `species` is the column that names it, if unusual."""
+    """Thin records until no two of a species are closer than `km`. `species` is its column, if that is unusual."""
     from .spacing import spaced
 
     points, lonlat = places_on_earth(source, feedback, or_absences=True)
-    (lon, lat), reason = lonlat.T, points.reason.copy()
-    rows = np.flatnonzero(reason == "")
-    reason[rows] = Reason.THINNED.format(km)
-    reason[
-        rows[spaced(lon[rows], lat[rows], km, seed, feedback, _species_codes(points, species, pool, feedback)[rows])]
-    ] = ""
-    return with_reasons(points, reason, feedback)
+    rows, crowded = np.flatnonzero(points.usable), points.usable
+    groups = _species_codes(points, species, pool, feedback)[rows]
+    crowded[rows[spaced(lonlat[rows, 0], lonlat[rows, 1], km, seed, feedback, groups)]] = False
+    return with_reasons(points, points.dropping(crowded, Reason.THINNED.format(km)).reason, feedback)
 
 
 def thin_by_cells(
@@ -77,29 +95,28 @@ def thin_by_cells(
     feedback: Feedback,
     pool: bool = False,
 ) -> Points:
-    """The first record of each species in each cell, as a fit would choose."""
-    points, sites = _locate(
-        _read_records(source, feedback), Stack.of(with_clips(open_bands(template))[:1], feedback), area, feedback
-    )
+    """Keep the first record of each species in each cell, as a fit would choose."""
+    points, stack = _read_records(source, feedback), Stack.of(with_clips(open_bands(template))[:1], feedback)
+    points, sites = _locate(points, stack, area, feedback)
     keys = pd.DataFrame(sites.cell).assign(group=_species_codes(points, species, pool, feedback), usable=sites.usable)
-    return with_reasons(points, sites.dropping(keys.duplicated().to_numpy(), DUPLICATE).reason, feedback)
+    return with_reasons(points, sites.dropping(keys.duplicated().to_numpy(), Reason.DUPLICATE).reason, feedback)
 
 
 def sample_predictors(
     source: PointSource, predictors: Predictors, area: Region | None, feedback: Feedback
-) -> tuple[Points, Array, Array, dict[str, Array]]:
-    """The points, their species, their coordinates on the rasters, and each predictor's values.
+) -> tuple[Points, dict[str, Array], pd.DataFrame]:
+    """The points, each predictor's (n,) values at them, and the usable rows as samples with data.
 
     A survey's absences stay, as the species "absent".
     """
     stack, points = open_predictors(predictors, feedback), _read_records(source, feedback)
-    species = _row_species(points)
-    absent = _absences(points)
+    species, absent = _row_species(points), _absences(points)
     species[absent], points.reason[absent] = "absent", ""
     points, sites = _locate(points, stack, area, feedback)
     remind_of_classes(stack, feedback)
     values = dict(zip(stack.names, sites.columns, strict=True))
-    return with_reasons(points, sites.reason, feedback), species, sites.xy, values
+    samples = samples_with_data(species, sites.xy, values)[sites.usable]
+    return with_reasons(points, sites.reason, feedback), values, samples
 
 
 def remind_of_classes(stack: Stack, feedback: Feedback) -> None:
@@ -108,7 +125,7 @@ def remind_of_classes(stack: Stack, feedback: Feedback) -> None:
 
 
 def samples_with_data(species: Array | str, xy: Array, values: dict[str, Array]) -> pd.DataFrame:
-    """Java Maxent's layout. It takes every column after the third for a predictor, so there can be no others."""
+    """A table in the layout of Java Maxent, which takes every column after the third for a predictor."""
     taken = {name.casefold() for name in values}
     first = {"species": species, "x": xy[:, 0], "y": xy[:, 1]}
     others = {"species": "taxon", "x": "easting", "y": "northing"}  # for when a predictor has the name
@@ -125,7 +142,7 @@ def _row_species(points: Points) -> Array:
 def _read_records(source: PointSource, feedback: Feedback) -> Points:
     """Read presences, dropping any absences among them. A table of only absences is kept whole."""
     points = read_points(source, feedback)
-    if not (points.reason == "").any():
+    if not points.usable.any():
         points.reason[_absences(points)] = ""
     return points
 
@@ -141,7 +158,7 @@ def _locate(points: Points, stack: Stack, area: Region | None, feedback: Feedbac
 
 
 def _with_crs(points: Points, feedback: Feedback) -> Points:
-    """With no raster to compare with, coordinates that could be degrees are taken to be WGS 84."""
+    """The points, in WGS 84 if they have no CRS and could be degrees. There is no raster to compare with."""
     if points.crs is not None or not fits_degrees(points.x, points.y):
         return points
     feedback.note(f"{points.name}: the coordinates were taken to be WGS 84 longitude and latitude.")
@@ -149,7 +166,7 @@ def _with_crs(points: Points, feedback: Feedback) -> Points:
 
 
 def _species_codes(points: Points, species: str | None, pool: bool, feedback: Feedback) -> Array:
-    """Each row's species. Thinned together, a common species would crowd out the records of a rare one."""
+    """A number for each row's species. Thinned together, a common species would crowd out the records of a rare one."""
     if species and pool:
         raise SdmError("POOL_SPECIES thins all records together; turn it off, or leave SPECIES_FIELD empty.")
     if species:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..core.arrays import Array
 from ..core.errors import SdmError
@@ -19,14 +21,25 @@ from ..geo.shapes import PointIndex, area_km2, within_180
 from ..rasters.areas import km2_text
 from ..rasters.polygons import dissolved, features
 from ..tables.points import pooled_name
-from .records import places_on_earth, with_reasons
+from .records import LayerRows, places_on_earth, with_reasons
 
 
 @dataclass(frozen=True)
 class StudyArea:
+    """An area that was drawn from records, with its true km² of land and sea."""
+
     polygons: PolygonSource  # one multipolygon in WGS 84, which any STUDY_AREA takes
     km2: float
     buffer_km: float
+    shape: str
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        return {"SHAPE": self.shape, "BUFFER_KM": self.buffer_km, "AREA_KM2": self.km2}
+
+    def layer(self) -> LayerRows:
+        table = pd.DataFrame({"shape": [self.shape], "buffer_km": self.buffer_km, "area_km2": self.km2})
+        return table, self.polygons.wkb, self.polygons.crs
 
 
 def study_area(
@@ -36,14 +49,14 @@ def study_area(
     buffer_km: float | None = None,
     regions: PolygonSource | None = None,
 ) -> StudyArea:
-    """`shape` is "buffer", "hull" or "regions". Without `buffer_km`, the first two get `reach_km`."""
+    """Draw a "buffer", a "hull" or the "regions" round the records. Without `buffer_km`, the first two choose one."""
     if (shape == "regions") != (regions is not None):
         raise SdmError("REGIONS and the SHAPE 'regions' go together; give both or neither.")
     if shape == "buffer" and buffer_km == 0:
         raise SdmError("A buffer needs a BUFFER_KM above 0; leave it empty to have one chosen.")
     points, lonlat = places_on_earth(occurrences, feedback)
     points = with_reasons(points, points.reason, feedback)
-    lonlat = np.unique(lonlat[points.reason == ""], axis=0)
+    lonlat = np.unique(lonlat[points.usable], axis=0)
     if buffer_km is None and regions is None:
         buffer_km = reach_km(lonlat)
         feedback.info(f"BUFFER_KM is empty, so {buffer_km:g} km was chosen from the spread of the records.")
@@ -57,7 +70,7 @@ def study_area(
         raise SdmError(f"The records of {points.name} lie on one line, so their hull has no area; give a BUFFER_KM.")
     km2, name = area_km2(outline), f"{pooled_name(points, feedback)}: study area"
     feedback.info(f"The study area covers {km2_text(km2)}, land and sea together.")
-    return StudyArea(PolygonSource(name, (bytes(outline.ExportToWkb()),), WGS84), km2, km)
+    return StudyArea(PolygonSource(name, (bytes(outline.ExportToWkb()),), WGS84), km2, km, shape)
 
 
 def _regions_holding(lonlat: Array, km: float, regions: PolygonSource, feedback: Feedback) -> ogr.Geometry:

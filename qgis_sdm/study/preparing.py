@@ -17,9 +17,8 @@ from ..core.reasons import Reason
 from ..core.sources import PointSource, PolygonSource
 from ..fitting.options import Options
 from ..geo.crs import WGS84, same_crs, spatial_reference
-from ..methods.mahalanobis import MAHALANOBIS
 from ..prepare.limits import Limits
-from ..prepare.outliers import require_one_species, screen
+from ..prepare.outliers import OutlierTest, require_one_species, screen
 from ..prepare.records import import_occurrences
 from ..prepare.studyarea import study_area
 from ..rasters.areas import km2_text
@@ -64,17 +63,13 @@ def remove_outliers(work: Work, points: Points, feedback: Feedback) -> None:
     work.done["Outliers"] = "Not tested, as doubtful records were to be kept."
     if plan.keep_doubtful:
         return
-    inputs, level = Options(records, plan.predictors, seed=plan.seed), OUTLIER_TEST["LEVEL"]
-    settings = MAHALANOBIS.resolve({"COVARIANCE": OUTLIER_TEST["COVARIANCE"]})
+    test = OutlierTest(**{name.lower(): value for name, value in OUTLIER_TEST.items()}, seed=plan.seed)
     try:
-        found = screen(
-            inputs, settings, level, feedback.quiet(), pool=True, isolated_only=OUTLIER_TEST["ISOLATED_ONLY"]
-        )
+        found = screen(Options(records, plan.predictors), test, feedback.quiet(), pool=True)
     except SdmError as error:
         work.done["Outliers"] = f"Not tested. {error}"
         return
-    reason = found.reason.copy()
-    reason[found.rows[found.flagged]] = Reason.OUTLIER
+    reason = found.reason
     if (count := (reason[inside] == Reason.OUTLIER).sum()) > _MOST_OUTLIERS * inside.sum():
         feedback.warn(
             f"{count:,} of {inside.sum():,} records are in conditions far from those of the rest. So many may be a "
@@ -87,7 +82,7 @@ def remove_outliers(work: Work, points: Points, feedback: Feedback) -> None:
             f"Records were left out because both their places and their conditions are far from the rest ({count:,}). "
             f"Look at them in {LEFT_OUT}. If they are right, set KEEP_DOUBTFUL."
         )
-    if (unusable := RecordCount.of("records", "", found.reason)).dropped:
+    if (unusable := RecordCount.of("records", "", found.points.reason)).dropped:
         feedback.warn(
             f"{unusable.read - unusable.used:,} of {unusable.read:,} records cannot be matched to the predictors "
             f"({_listed(unusable)}), so the model leaves them out. They are in {LEFT_OUT}."

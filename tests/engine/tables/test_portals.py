@@ -221,17 +221,17 @@ def test_obscured_rows_are_that_uncertain(read, columns, metres):
     ids=lambda columns: "-".join(columns),
 )
 def test_the_year_under_any_name(read, columns):
-    assert apply_limits(read(columns), Limits(first_year=1990), Feedback()).tolist() == ["", "", *["before 1990"] * 4]
+    assert apply_limits(read(columns), Limits(min_year=1990), Feedback()).tolist() == ["", "", *["before 1990"] * 4]
 
 
 def test_a_span_of_dates_ends_in_its_own_column(read):
     points = read({"Start date year": 1995, "End date year": ("", 2010)})
-    assert (apply_limits(points, Limits(last_year=2000), Feedback()) == "").tolist() == FIRST_TWO
+    assert (apply_limits(points, Limits(max_year=2000), Feedback()) == "").tolist() == FIRST_TWO
 
 
 def test_the_date_of_an_edit_is_no_year(read):
     with pytest.raises(SdmError, match="no column such as “year”"):
-        apply_limits(read({"modified": "2024-01-01"}), Limits(first_year=1990), Feedback())
+        apply_limits(read({"modified": "2024-01-01"}), Limits(min_year=1990), Feedback())
 
 
 def projected(lonlat, codes):

@@ -8,8 +8,7 @@ from known_truth import Landscape
 from qgis_sdm.core.feedback import Feedback
 from qgis_sdm.core.sources import PointSource, Predictors, RasterSource
 from qgis_sdm.fitting.options import Options
-from qgis_sdm.methods.mahalanobis import MAHALANOBIS
-from qgis_sdm.prepare.outliers import screen
+from qgis_sdm.prepare.outliers import OutlierTest, screen
 from support import shared
 
 
@@ -22,7 +21,7 @@ def flagged(land, cells):
     x, y = land.xy[cells].T
     records = PointSource("records", table=pd.DataFrame(index=range(len(x))), x=x, y=y, crs=land.crs)
     inputs = Options(records, Predictors(tuple(RasterSource(str(path)) for path in land.paths)))
-    return screen(inputs, MAHALANOBIS.resolve({"COVARIANCE": "sample"}), 0.999, Feedback(), isolated_only=True).flagged
+    return screen(inputs, OutlierTest("sample", level=0.999, isolated_only=True), Feedback()).flagged
 
 
 def test_errors_go_at_once_and_a_true_pair_stays(land):
