@@ -10,6 +10,7 @@ from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.samples import Samples, Variable
+from ..core.storing import stored
 from ..core.threads import threaded
 from ..model.metrics import correlations
 from ..model.model import Model
@@ -21,6 +22,7 @@ _LEAST_RISE = 0.05  # a flatter curve is never called contradictory
 _OPPOSED = -0.3  # the correlation of two curves over the data, below which they are contradictory
 
 
+@stored("report-response")
 @dataclass(frozen=True, eq=False)
 class Response:
     """Suitability at each of a curve's values. NaN where the method cannot fit the predictor alone."""
@@ -30,8 +32,11 @@ class Response:
     high: Array
 
 
+@stored("report-curve")
 @dataclass(frozen=True, eq=False)
 class Curve:
+    """The responses to one predictor, and its values in the data."""
+
     variable: Variable
     values: Array  # across the range of the samples, or the codes of their classes
     marginal: Response  # the other predictors are held at the records' mean, or at their commonest class
@@ -39,10 +44,11 @@ class Curve:
     at_records: Array
     at_others: Array
     closest: tuple[str, float] | None  # the most correlated other predictor, and Spearman's ρ
+    stand_in: str = ""  # the method of `alone`, where it is not the model's own
 
     @property
     def labels(self) -> list[str]:
-        """Of a categorical predictor's classes."""
+        """The names of a categorical predictor's classes."""
         names = self.variable.class_names or self.variable.levels or ()
         return [names[int(code)] for code in self.values]
 
@@ -57,10 +63,11 @@ class Curve:
         return bool((np.ptp(curves, axis=1) >= _LEAST_RISE).all() and np.corrcoef(curves)[0, 1] < _OPPOSED)
 
 
-def response_curves(model: Model, feedback: Feedback, folds_alone: bool = True) -> list[Curve]:
-    """A curve for each predictor that the fit uses, without any prior or effect of place.
+def response_curves(model: Model, feedback: Feedback, quick: bool = False) -> list[Curve]:
+    """Return a curve for each predictor that the fit uses, without any prior or effect of place.
 
-    Without `folds_alone`, single-predictor curves get no spread, which saves a fit per predictor and fold.
+    With `quick`, the single-predictor curves get no spread, which saves a fit per predictor and fold. A slow method's
+    guide then fits them, unless there are absences, with which the two have different scales.
     """
     samples = model.require_samples("a response curve")
     fold_fits = spread_over(model.fold_fits(feedback.part(0, 0.3)))
@@ -70,12 +77,14 @@ def response_curves(model: Model, feedback: Feedback, folds_alone: bool = True) 
         for variable, column in zip(samples.variables, records.T, strict=True)
     ]
     closest = _closest(samples, others, model.estimator.domain.columns)
-    masks = [model.training_rows, *(samples.without(fit.fold) for fit in fold_fits if folds_alone)]
+    masks = [model.training_rows, *(samples.without(fit.fold) for fit in fold_fits if not quick)]
+    guide = model.method.guide if quick and not samples.absences else None
+    method, settings = (guide, guide.resolve({})) if guide else (model.method, model.settings)
 
     def alone(single: Samples, rows: Array, values: Array) -> Array:
         feedback.check()
         try:
-            estimator = train(single, rows, model.method, model.settings, model.seed, feedback.quiet(), quick=True)
+            estimator = train(single, rows, method, settings, model.seed, feedback.quiet(), quick=True)
         except SdmError:
             return np.full(len(values), np.nan)
         return _suitability(estimator, values[:, None])
@@ -90,7 +99,8 @@ def response_curves(model: Model, feedback: Feedback, folds_alone: bool = True) 
         )
         single = replace(samples.keeping([variable.name]), spatial=False)
         by_itself = _response([alone(single, mask, values) for mask in masks])
-        return Curve(variable, values, marginal, by_itself, records[:, j], others[:, j], closest.get(j))
+        data = records[:, j], others[:, j]
+        return Curve(variable, values, marginal, by_itself, *data, closest.get(j), guide.label if guide else "")
 
     return list(threaded(curve, sorted(model.estimator.domain.columns.tolist()), feedback.part(0.3, 1)))
 
@@ -100,7 +110,7 @@ def _suitability(estimator: Estimator, values: Array) -> Array:
 
 
 def _response(curves: list[Array]) -> Response:
-    """From the curve of the fit to all rows, and then the folds' curves."""
+    """Summarise the curve of the fit to all rows, which comes first, and the folds' curves."""
     folds = np.array([np.full(len(curves[0]), np.nan), *curves[1:]])
     return Response(curves[0], np.fmin.reduce(folds), np.fmax.reduce(folds))
 

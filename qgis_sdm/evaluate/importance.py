@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
@@ -12,6 +13,7 @@ from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.samples import Samples
+from ..core.storing import stored
 from ..core.threads import threaded
 from ..methods.base import Method
 from ..methods.settings import Settings
@@ -24,11 +26,16 @@ Fold = TypeVar("Fold")
 
 SHUFFLES = 10
 MOST_FOLDS = 10  # leave-one-out fits are so alike that a spread of ten gives the same mean
-_LEAST_PRESENCES, _LEAST_OTHERS = 300, 1000  # scored in one shuffle
+_ROWS_IN_ALL_FITS, _LEAST_ROWS = 400, 100  # records scored for each shuffle, and as many other rows
+_ROWS_AT_ONCE = 2**14
+_GOLDEN = (5**0.5 - 1) / 2
 
 
+@stored("report-importance")
 @dataclass(frozen=True, eq=False)
 class Importance:
+    """Each predictor's share of what a model owes to them all, in each of some fits."""
+
     names: tuple[str, ...]
     by_fit: Array  # (fits, p) percentages; each row sums to 100, or is all zeros
 
@@ -42,34 +49,42 @@ class Importance:
 
     @property
     def order(self) -> Array:
-        """Positions, from the most important predictor."""
+        """The predictors' positions, from the most important one down."""
         return np.argsort(-self.mean, kind="stable")
 
 
 def permutation_importance(
     samples: Samples, fits: Sequence[FoldFit] | Estimator, seed: int, feedback: Feedback, shuffles: int = SHUFFLES
 ) -> Importance:
-    """The training AUC lost by shuffling each predictor: for each fold's fit, or for the one fit to all usable rows."""
+    """Measure the training AUC lost by shuffling each predictor (Breiman 2001; Vignali et al. 2020).
+
+    `fits` are the folds' fits, or the one fit to all usable rows. The loss is estimated from a sample of the rows,
+    whose size grows with `shuffles`. By default, another seed moves a share by about half a percentage point.
+    """
     if isinstance(fits, Estimator):
         pairs = [(fits, samples.usable)]
     else:
         pairs = [(fit.estimator, samples.without(fit.fold)) for fit in spread_over(fits)]
-    losses = []
-    for i, (estimator, rows) in enumerate(pairs):
-        part = feedback.part(i / len(pairs), (i + 1) / len(pairs))
-        losses.append(_auc_losses(samples, rows, estimator, np.random.default_rng([seed, 2, i]), shuffles, part))
-    return Importance(samples.names, _percentages(np.array(losses)))
+    rounds = math.ceil(shuffles / SHUFFLES)  # which bounds the memory
+    count = max(_LEAST_ROWS, _ROWS_IN_ALL_FITS // len(pairs)) * shuffles // rounds
+
+    def losses(task: int) -> Array:
+        estimator, rows = pairs[task // rounds]
+        return _auc_losses(samples, rows, estimator, count, np.random.default_rng([seed, 2, task]), feedback)
+
+    found = np.reshape(list(threaded(losses, range(len(pairs) * rounds), feedback)), (len(pairs), rounds, -1))
+    return Importance(samples.names, _percentages(found.mean(axis=1)))
 
 
 def model_importance(model: Model, seed: int, feedback: Feedback, shuffles: int = SHUFFLES) -> Importance:
-    """By permutation: over the model's folds, if it has any."""
+    """Return a model's permutation importance: over its folds' fits, if it has any."""
     samples = model.require_samples("permutation importance")
     fits = model.fold_fits(feedback.part(0, 0.5)) or model.estimator
     return permutation_importance(samples, fits, seed, feedback.part(0.5, 1), shuffles)
 
 
 def spread_over(folds: Sequence[Fold]) -> Sequence[Fold]:
-    """All the folds, or MOST_FOLDS evenly spaced ones."""
+    """Return all the folds, or MOST_FOLDS evenly spaced ones."""
     return [folds[i] for i in np.linspace(0, len(folds) - 1, min(len(folds), MOST_FOLDS)).round().astype(int)]
 
 
@@ -80,65 +95,41 @@ def _percentages(amounts: Array) -> Array:
 
 
 def _auc_losses(
-    samples: Samples, rows: Array, estimator: Estimator, rng: np.random.Generator, shuffles: int, feedback: Feedback
+    samples: Samples, rows: Array, estimator: Estimator, count: int, rng: np.random.Generator, feedback: Feedback
 ) -> Array:
-    """The (p,) mean losses of AUC. Where presences or background rows are many, each shuffle scores one slice of them.
+    """Estimate the (p,) losses of AUC from `count` records and `count` other rows.
 
-    The AUC is a mean over pairs of those two, so its expectation is the same, and the shuffles together score every
-    row. All predictors get the same shuffles, so their order does not matter.
+    The rows are evenly spaced along their scores, and the values that they are given are evenly spread over each
+    predictor's quantiles. This has the expectation of shuffling at random, with about a sixth of its variance.
     """
     contrast, fit = EvaluationSet.training(samples, rows), estimator.fit
-    count, weights = len(contrast.presences), np.r_[contrast.weights]
-    members = np.r_[contrast.presences, contrast.others]
-    columns = estimator.domain.select(samples.values[members], clamp=False).T  # training rows need no clamping
+    members, records = np.r_[contrast.presences, contrast.others], len(contrast.presences)
+    values = estimator.domain.select(samples.values[members], clamp=False)  # training rows need no clamping
     log_prior = np.zeros(len(members)) if samples.prior is None else np.log(samples.prior[members])
-    score = fit.score(columns.T, log_prior)
-    trials = []
-    slices = _slices(count, _LEAST_PRESENCES, shuffles, rng), _slices(len(weights), _LEAST_OTHERS, shuffles, rng)
-    for presences, others in zip(*slices, strict=True):
-        scored = np.r_[presences, count + others]
-        trials.append((scored, rng.permutation(len(members))[scored], weights[others]))
+    score = fit.score(values, log_prior)
 
-    def trial_auc(score: Array, weights: Array) -> float:
-        score = score.astype(np.float32)  # so that rounding in a partial sum breaks no ties
-        return auc(np.sort(score[: -len(weights)]), score[-len(weights) :], weights)
+    def spaced(score: Array, weights: Array) -> Array:
+        order = np.argsort(score, kind="stable")
+        edges = np.cumsum(weights[order])
+        return order[edges[:-1].searchsorted((np.arange(count) + rng.random()) / count * edges[-1], "right")]
 
-    def loss(column: int) -> float:
-        used, part, rest = np.arange(len(columns)), fit, log_prior
-        if (summand := fit.summand(column)) is not None:
-            used, part = summand
-            if not len(used):
-                return 0.0
-            rest = score - part.log_ratio(columns[used].T)
-        relevant, total = columns if part is fit else columns[used], 0.0
-        for start in range(0, shuffles, SHUFFLES):  # several at once, as a forest is slow on few rows
-            feedback.check()
-            parts, donor_parts, weights = zip(*trials[start : start + SHUFFLES], strict=True)
-            scored, donors = np.concatenate(parts), np.concatenate(donor_parts)
-            values = relevant.take(scored, axis=1)
-            values[used.searchsorted(column)] = columns[column, donors]
-            scores = np.split(
-                part.score(values.T, rest[scored]), np.cumsum([len(each) for each in parts[:-1]], dtype=int)
-            )
-            total += sum(map(trial_auc, scores, weights))
-        return (unshuffled - total) / shuffles
-
-    unshuffled = 0.0
-    for scored, _, slice_weights in trials:
-        unshuffled += trial_auc(score[scored], slice_weights)
+    drawn = np.r_[spaced(score[:records], np.ones(records)), records + spaced(score[records:], np.r_[contrast.weights])]
+    ranks = ((rng.random() + np.arange(2 * count) * _GOLDEN) % 1 * len(members)).astype(int)
+    scores, columns = [score[drawn]], np.arange(values.shape[1])
+    for some in np.array_split(columns, min(len(columns), math.ceil(len(columns) * len(drawn) / _ROWS_AT_ONCE))):
+        feedback.check()  # several predictors go at once, as a forest is slow on few rows
+        shuffled = np.tile(values[drawn].T, len(some))
+        for part, column in zip(np.split(shuffled, len(some), axis=1), some, strict=True):
+            part[column] = np.sort(values[:, column])[ranks]
+        scores += np.split(fit.score(shuffled.T, np.tile(log_prior[drawn], len(some))), len(some))
+    whole, *rest = (auc(*np.split(each.astype(np.float32), 2)) for each in scores)  # so rounding breaks no ties
     losses = np.zeros(len(samples.variables))
-    losses[estimator.domain.columns] = list(threaded(loss, range(len(columns)), feedback))
-    return np.where(losses > 1e-9, losses, 0)
-
-
-def _slices(rows: int, least: int, shuffles: int, rng: np.random.Generator) -> list[Array]:
-    """For each shuffle, ascending row numbers: the rows are dealt at random into slices of at least this many."""
-    dealt = np.array_split(rng.permutation(rows), min(max(rows // least, 1), shuffles))
-    return [np.sort(dealt[shuffle % len(dealt)]) for shuffle in range(shuffles)]
+    losses[estimator.domain.columns] = whole - np.array(rest)
+    return np.where(np.abs(losses) > 1e-9, losses, 0)
 
 
 def contribution(samples: Samples, method: Method, settings: Settings, seed: int, feedback: Feedback) -> Importance:
-    """Each predictor's share of the gain, in each fold's fit, or without folds in the fit to all usable rows."""
+    """Return each predictor's share of the gain, in each fold's fit, or without folds in the fit to all usable rows."""
     credit = method.contribution
     if credit is None:
         raise SdmError(f"Contribution is defined for Maxent only, and this model is {method.label}; use 'permutation'.")
@@ -161,6 +152,8 @@ class Performance(NamedTuple):
 
 @dataclass(frozen=True)
 class Jackknife:
+    """A metric of the fits with all predictors, without each one, and with each alone."""
+
     names: tuple[str, ...]
     metric: str
     complete: Performance
@@ -171,7 +164,7 @@ class Jackknife:
 def jackknife(
     samples: Samples, method: Method, settings: Settings, seed: int, metric: str, feedback: Feedback
 ) -> Jackknife:
-    """Refit without each predictor, and with it alone."""
+    """Refit and score a method without each predictor, and with it alone."""
     names = samples.names
     subsets = [names, *(names[:j] + names[j + 1 :] for j in range(len(names))), *((name,) for name in names)]
     failures: list[SdmError] = []

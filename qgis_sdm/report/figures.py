@@ -59,6 +59,8 @@ _LOCK = RLock()
 
 @dataclass(frozen=True)
 class Figure:
+    """A captioned grid of panels. Nothing is drawn until it is written."""
+
     name: str  # of its file, without the suffix
     caption: str
     panels: Sequence[Callable[[Axes], object]]
@@ -66,30 +68,24 @@ class Figure:
     height: float = 2.2  # inches inside each panel; a panel with a fixed aspect may be lower
     kind: ClassVar[str] = "figure"
 
-    def save(self, path: Path) -> None:
-        """As PDF, SVG or PNG, by the path's suffix."""
-        with self.drawn() as drawing:
-            for ax in drawing.axes:
-                for points in ax.collections:
-                    points.set_urls([None])  # tooltips would become links
-            drawing.savefig(path, dpi=300, metadata=_UNDATED[path.suffix[1:]])
+    def write(self, files: Sequence[Path] = (), inline: bool = True) -> str:
+        """Draw the figure once, save it as `files` of one format (PDF, SVG or PNG), and return it for a page.
 
-    def svg(self) -> str:
-        """An element for an HTML page. The URLs of points become their tooltips."""
-        with self.drawn() as drawing:
-            drawing.savefig(text := io.StringIO(), format="svg", dpi=150, metadata=_UNDATED["svg"])
-        width, height = drawing.get_size_inches()
-        body = text.getvalue().partition("<svg")[2].partition(">")[2]
-        body = re.sub(r'<a [^>]*?href="(.*?)".*?>', lambda a: f"<g><title>{escape(unquote(a[1]))}</title>", body)
-        body = body.replace("</a>", "</g>")
-        body = re.sub(r'<g id="\w+_\d+"', "<g", body)  # these ids would repeat in the next figure
-        body = re.sub(r'<path d="[^"]*"', lambda path: re.sub(r"(?<=\.\d\d)\d+|\n", "", path[0]), body)
-        box = f"0 0 {72 * width:.2f} {72 * height:.2f}"
-        return f'<svg width="{width / WIDTH * _PAGE_PIXELS:.0f}" viewBox="{box}">{body}'
+        The result is an SVG element, in which the URLs of points are their tooltips. It is empty unless `inline`.
+        """
+        with self._drawn() as drawing:
+            element = _inline_svg(drawing) if inline else ""
+            for points in (each for ax in drawing.axes for each in ax.collections):
+                points.set_urls([None])  # in a file, tooltips would become links
+            if files:
+                drawing.savefig(files[0], dpi=300, metadata=_UNDATED[files[0].suffix[1:]])
+        for copy in files[1:]:
+            copy.write_bytes(files[0].read_bytes())
+        return element
 
     @contextmanager
-    def drawn(self) -> Iterator[Drawing]:
-        """Matplotlib's settings are shared by all of QGIS, so ours hold only in this block, under a lock."""
+    def _drawn(self) -> Iterator[Drawing]:
+        """Draw the panels. All of QGIS shares Matplotlib's settings, so ours hold only in this block, under a lock."""
         style = load_style()
         from matplotlib.figure import Figure as Drawing
         from matplotlib.style import context
@@ -103,9 +99,20 @@ class Figure:
             yield drawing
 
 
+def _inline_svg(drawing: Drawing) -> str:
+    drawing.savefig(text := io.StringIO(), format="svg", dpi=150, metadata=_UNDATED["svg"])
+    width, height = drawing.get_size_inches()
+    body = text.getvalue().partition("<svg")[2].partition(">")[2]
+    body = re.sub(r'<a [^>]*?href="(.*?)".*?>', lambda a: f"<g><title>{escape(unquote(a[1]))}</title>", body)
+    body = body.replace("</a>", "</g>")
+    body = re.sub(r'<g id="\w+_\d+"', "<g", body)  # these ids would repeat in the next figure
+    body = re.sub(r'<path d="[^"]*"', lambda path: re.sub(r"(?<=\.\d\d)\d+|\n", "", path[0]), body)
+    return f'<svg width="{width / WIDTH * _PAGE_PIXELS:.0f}" viewBox="0 0 {72 * width:.2f} {72 * height:.2f}">{body}'
+
+
 @cache
 def load_style() -> dict[str, Any]:
-    """The first call imports Matplotlib, which is slow."""
+    """Return our Matplotlib settings. The first call imports Matplotlib, which is slow."""
     with explained_imports("A figure"):
         import matplotlib.figure
         import matplotlib.font_manager

@@ -6,6 +6,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from ..core.feedback import Feedback
@@ -17,10 +18,10 @@ TIME_SHARE = 0.05  # of the run, at most, goes into rewriting
 
 
 class LivePage:
-    """Use in a `with` block: `update` after every step, and `finish` at the end. Without a path it does nothing.
+    """A page that is rewritten during a run: in a `with` block, `update` after every step and `finish` at the end.
 
-    A run that stops early leaves no page at the destination. An earlier file there must survive such a run, so then
-    the page to watch is a temporary file. The log gives its address either way.
+    Without a path it does nothing. A run that stops early leaves no page at the destination. An earlier file there
+    must survive such a run, so then the page to watch is a temporary file. The log gives its address.
     """
 
     def __init__(self, path: str | Path | None, feedback: Feedback) -> None:
@@ -46,7 +47,8 @@ class LivePage:
             folder = self._destination.parent if in_place else Path(tempfile.mkdtemp(prefix="sdm-"))
             self._watched = folder / self._destination.name
         with suppress(PermissionError):  # Windows, while a browser reads the file: the next update will do
-            write_page(build(), self._watched, live=True, figures=not first)
+            page = replace(build(), live=True)
+            write_page(page.without_figures() if first else page, self._watched)
         if first:
             self._feedback.info(f"To watch the progress, open {self._watched.as_uri()}")
         now = time.monotonic()

@@ -40,12 +40,13 @@ _COLUMNS = {
 
 
 def write_run_report(overview: RunOverview, path: Path) -> None:
-    """Nobody asks for this report, so a run must not fail for the lack of Matplotlib."""
+    """Write a run's page. Nobody asks for it, so without Matplotlib it has no figures, and the run does not fail."""
+    page = run_page(overview)
     try:
-        figures = bool(load_style())
+        load_style()
     except SdmError:
-        figures = False
-    write_page(run_page(overview), path, figures=figures)
+        page = page.without_figures()
+    write_page(page, path)
 
 
 def run_page(overview: RunOverview) -> Page:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache
 from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from ..core.feedback import Feedback
 from ..core.version import VERSION
 from ..core.wording import show
 from .figures import Figure
@@ -84,28 +85,58 @@ class Section:
 
 @dataclass(frozen=True)
 class Page:
+    """A document, as plain data."""
+
     title: str
     sections: Sequence[Section]
     subtitle: str = ""
+    live: bool = False  # it reloads itself
+
+    def without_figures(self) -> Page:
+        parts = [Section(part.title, [b for b in part.blocks if not isinstance(b, Figure)]) for part in self.sections]
+        return replace(self, sections=parts)
 
     @property
     def figures(self) -> list[Figure]:
         return [block for section in self.sections for block in section.blocks if isinstance(block, Figure)]
 
 
-def render(page: Page, live: bool = False, figures: bool = True) -> str:
-    """The whole HTML document. A live one reloads itself."""
-    return _template().render(page=page, live=live, figures=figures, version=VERSION)
+def write_page(
+    page: Page,
+    path: str | Path | None,
+    figure_folders: Sequence[str | Path] = (),
+    figure_format: str = "pdf",
+    feedback: Feedback | None = None,
+) -> None:
+    """Write a page as one HTML file, if there is a `path`, and its figures as files in each of the folders.
 
+    Each figure is drawn once. `figure_format` is 'pdf', 'svg' or 'png'. The page replaces an earlier file in one step,
+    so a browser never sees half of it.
+    """
+    for folder in figure_folders:
+        Path(folder).mkdir(parents=True, exist_ok=True)
 
-def write_page(page: Page, path: str | Path, live: bool = False, figures: bool = True) -> None:
-    """Replace the file in one step, so that a browser never sees half a page."""
-    html, draft = render(page, live, figures), Path(path).with_name(f".{Path(path).name}.part")
+    def drawn(figure: Figure) -> str:
+        if feedback:
+            feedback.check()
+        files = [Path(folder, f"{figure.name}.{figure_format}") for folder in figure_folders]
+        return figure.write(files, inline=path is not None)
+
+    if path is None:
+        for figure in page.figures if figure_folders else ():
+            drawn(figure)
+        return
+    html, draft = render(page, drawn), Path(path).with_name(f".{Path(path).name}.part")
     try:
         draft.write_text(html, encoding="utf-8")
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def render(page: Page, drawn: Callable[[Figure], str] = Figure.write) -> str:
+    """Return a page's whole HTML document. `drawn` turns a figure into an SVG element."""
+    return _template().render(page=page, drawn=drawn, version=VERSION)
 
 
 @cache

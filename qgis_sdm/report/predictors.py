@@ -36,6 +36,8 @@ def curve_figures(model: Model, curves: Sequence[Curve], each_record: bool = Tru
         f"Response curves. '{MARGINAL}' varies one predictor and holds the others at the records' mean or commonest "
         f"class; '{ALONE}' is a model of that predictor only. Shading and whiskers span the folds' fits."
     )
+    if curves and curves[0].stand_in:
+        caption += f" '{ALONE}' is by {curves[0].stand_in} here; sdm:responsecurves uses the model's own method."
     if model.priors:
         caption += " The model has a prior, so the curves show how the data depart from it, not the niche itself."
     if any(np.isnan(curve.alone.suitability).all() for curve in curves):
@@ -77,9 +79,8 @@ def _response(ax: Axes, curve: Curve, each_record: bool, ticks: int) -> None:
     _suitability_axis(ax, curve, (-0.09, 1.09))
 
 
-def _rug(ax: Axes, values: Array | list[float], y: float, label: str, colour: str) -> None:
-    """Of ticks that would cover each other, only one is drawn."""
-    x = np.asarray(values)
+def _rug(ax: Axes, x: Array, y: float, label: str, colour: str) -> None:
+    """Draw a tick at each value. Of ticks that would cover each other, only one is drawn."""
     x = x[np.unique(np.round(x / (np.ptp(x) or 1) * 300), return_index=True)[1]]
     ax.plot(x, np.full(len(x), y), "|", color=colour, markeredgewidth=0.5, label=label)
 
@@ -90,9 +91,10 @@ def _suitability_axis(ax: Axes, curve: Curve, limits: tuple[float, float]) -> No
         ax.set_title("contradictory", color=RED, fontweight="normal")
 
 
-def _pooled(values: Array) -> list[float]:
-    """Means of three neighbouring values. A single record's values on all predictors would reveal its place."""
-    return [group.mean() for group in np.array_split(np.sort(values), max(1, len(values) // 3))]
+def _pooled(values: Array) -> Array:
+    """Return the means of three neighbouring values. A single record's values on all predictors would reveal its place."""
+    group = np.arange(len(values)) * max(1, len(values) // 3) // len(values)
+    return np.bincount(group, np.sort(values)) / np.bincount(group)
 
 
 def _class_response(ax: Axes, curve: Curve) -> None:

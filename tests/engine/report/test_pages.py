@@ -20,7 +20,7 @@ from qgis_sdm.report.charts import BLUE, bars, column_names, ellipse, number_axi
 from qgis_sdm.report.figures import Figure
 from qgis_sdm.report.live import LivePage
 from qgis_sdm.report.maps import value_map
-from qgis_sdm.report.page import Bullets, Caution, Code, Facts, Heading, Page, Section, Table, render
+from qgis_sdm.report.page import Bullets, Caution, Code, Facts, Heading, Page, Section, Table, render, write_page
 
 FRAME = MapFrame(Grid(0, 2, 1, 1, 2, 2))
 
@@ -61,7 +61,7 @@ def test_markup_stays_text_everywhere():
 
 
 def test_a_log_axis_has_plain_numbers_and_points_have_tooltips():
-    page = Parsed(scatter([1, 10, 100], [0, 0.3, 0.6], tips=["a\nb", "c", "d"], log=True).svg())
+    page = Parsed(scatter([1, 10, 100], [0, 0.3, 0.6], tips=["a\nb", "c", "d"], log=True).write())
     assert {"1", "10", "100", "a\nb", "c", "d"} <= set(page.texts) and len(page.all("title")) == 3
     assert "$" not in page.text and not page.all("a")
 
@@ -74,35 +74,42 @@ def test_an_ellipse_lies_at_its_distance():
 
 def test_a_map_keeps_its_orientation_and_its_gaps():
     figure = Figure("map", "", [lambda ax: value_map(ax, FRAME, np.array([[0, np.nan], [1, 1]]))])
-    (pixels,) = [(255 * picture).round().astype(np.uint8) for picture in Parsed(figure.svg()).pictures]
+    (pixels,) = [(255 * picture).round().astype(np.uint8) for picture in Parsed(figure.write()).pictures]
     np.testing.assert_allclose(pixels[:, 0], [list(bytes.fromhex(each)) for each in ("440154ff", "fde725ff")], atol=1)
     assert pixels[0, 1, 3] == 0
 
 
 @pytest.mark.parametrize("values", [[], [np.nan], [0.0], [5e9, 5e9], [1e-12, 2e-12], [1, np.inf, 3]])
 def test_degenerate_data_give_valid_shapes(values):
-    svg = scatter(values, values).svg()
+    svg = scatter(values, values).write()
     assert Parsed(svg).all("path")
     assert not re.search(r"(?<![a-z])(nan|inf)", svg)
 
 
 def test_a_large_scatter_keeps_the_page_small():
-    assert len(scatter(*np.random.default_rng(0).normal(size=(2, 50_000))).svg()) < 500_000
+    assert len(scatter(*np.random.default_rng(0).normal(size=(2, 50_000))).write()) < 500_000
 
 
 @pytest.mark.parametrize("kind", ["pdf", "svg", "png"])
 def test_files_depend_on_neither_threads_nor_other_plugins_settings(tmp_path, kind):
     figure, paths = scatter([1, 2], [3, 4], tips=["tip", "tip"]), [tmp_path / f"{i}.{kind}" for i in range(3)]
-    figure.save(paths[0])
+    figure.write(paths[:1], inline=False)
     with matplotlib.rc_context({"text.usetex": True, "font.size": 30, "savefig.bbox": "tight"}):
         theirs = matplotlib.rcParams.copy()
         with ThreadPoolExecutor(2) as pool:
-            list(pool.map(figure.save, paths[1:]))
+            list(pool.map(figure.write, [[path] for path in paths[1:]]))
         assert dict.items(matplotlib.rcParams) == dict.items(theirs)
     (written,) = {path.read_bytes() for path in paths}
     assert b"/Type3" not in written and b"/URI" not in written and b"<a " not in written
     assert (b"/FontFile2" in written) == (kind == "pdf")
     assert "matplotlib.pyplot" not in sys.modules
+
+
+def test_a_figure_is_drawn_once_for_the_page_and_all_folders(tmp_path):
+    drawn, folders = [], [tmp_path / "a", tmp_path / "b"]
+    write_page(page_of(Figure("empty", "", [drawn.append])), tmp_path / "page.html", folders)
+    (written,) = {(folder / "empty.pdf").read_bytes() for folder in folders}
+    assert len(drawn) == len(Parsed(tmp_path / "page.html").all("svg")) == 1 and written.startswith(b"%PDF")
 
 
 def test_a_live_page_gains_its_figures_after_the_first_update(tmp_path, monkeypatch):
