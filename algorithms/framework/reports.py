@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -30,29 +30,22 @@ def report_wanted(run: Run) -> bool:
 
 
 def write_report(run: Run, build: Callable[[], Page]) -> None:
-    """Build the page only if it or its figures are wanted, and write those."""
+    """Build a page only if it or its figures are wanted, and write those."""
+    if report_wanted(run):
+        write_figures(run, build(), run.outputs.file("OUTPUT_REPORT"))
+
+
+def write_figures(run: Run, page: Page, path: str | Path | None = None, folders: Sequence[Path] = ()) -> None:
+    """Write a page's figures to OUTPUT_FIGURES, if it is wanted, and to any other `folders`; and the page to `path`."""
     from ...qgis_sdm.report.page import write_page
 
-    if report_wanted(run):
-        write_figures(run, page := build())
-        if path := run.outputs.file("OUTPUT_REPORT"):
-            write_page(page, path)
-
-
-def write_figures(run: Run, page: Page) -> None:
-    if not run.outputs.wanted("OUTPUT_FIGURES"):
-        return
-    if not page.figures:
-        run.feedback.warn("This run has no figures, so OUTPUT_FIGURES gets no files.")
-    save_figures(run, page, figures_folder(run))
+    if run.outputs.wanted("OUTPUT_FIGURES"):
+        folders = [*folders, figures_folder(run)]
+        if not page.figures:
+            run.feedback.warn("This run has no figures, so OUTPUT_FIGURES gets no files.")
+    write_page(page, path, folders, run["FIGURE_FORMAT"], run.feedback)
 
 
 def figures_folder(run: Run) -> Path:
-    """Which figures there are is known only after the work."""
+    """Return the staged OUTPUT_FIGURES. The names of its files are known only after the work."""
     return run.outputs.folder("OUTPUT_FIGURES", tool="figures")
-
-
-def save_figures(run: Run, page: Page, folder: Path) -> None:
-    for figure in page.figures:
-        run.feedback.check()
-        figure.save(folder / f"{figure.name}.{run['FIGURE_FORMAT']}")

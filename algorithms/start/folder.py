@@ -7,10 +7,10 @@ from pathlib import Path
 from ...qgis_sdm.batch.scenarios.run import CHANGES, REPORT
 from ...qgis_sdm.core.wording import listed
 from ...qgis_sdm.predict.threshold import CLASSES, COLOURS
-from ...qgis_sdm.report.page import Page, write_page
+from ...qgis_sdm.report.page import Page
 from ...qgis_sdm.study import plan as files
 from ...qgis_sdm.study.run import StudyResult
-from ..framework.reports import save_figures, write_figures
+from ..framework.reports import write_figures
 from ..framework.run import Run
 from ..layers.styles import MAGMA, Classes, Ramp, Style, Symbol, may_overwrite, style_xml
 
@@ -49,10 +49,7 @@ def write_folder(run: Run, findings: StudyResult, page: Page) -> None:
     folder, destination = work.folder, work.destination
     for name, layer in work.layers.items():
         run.outputs.save_layer(folder / name, *layer)
-    write_page(page, folder / files.REPORT)
-    (folder / files.FIGURES).mkdir()
-    save_figures(run, page, folder / files.FIGURES)
-    write_figures(run, page)
+    write_figures(run, page, folder / files.REPORT, [folder / files.FIGURES])
     run.outputs.models[destination / files.MODEL] = model.name
     opened: dict[Path, tuple[str, str]] = {}
     for name, (title, style) in _LAYERS.items():

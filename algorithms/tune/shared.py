@@ -87,7 +87,6 @@ def run_watched(run: Run, work: Search | Selection, page: Callable[[], Page]) ->
             step = model.history[-1]
             outputs.layer("OUTPUT_TABLE", f"{model.name}: {step.algorithm}", pd.DataFrame(step.table))
         if report_wanted(run):
-            write_figures(run, finished := page())
             run.feedback.check()
-            live.finish(finished)
+            live.finish(lambda path: write_figures(run, page(), path))
     return results

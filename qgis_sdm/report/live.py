@@ -54,12 +54,13 @@ class LivePage:
         now = time.monotonic()
         self._due = now + (INTERVAL if first else max(INTERVAL, (now - start) / TIME_SHARE))
 
-    def finish(self, page: Page) -> None:
-        """Write the final page, which does not reload."""
-        for path in dict.fromkeys([self._watched, self._destination]):
-            if path:
-                path.parent.mkdir(parents=True, exist_ok=True)
-                write_page(page, path)
+    def finish(self, write: Callable[[Path | None], None]) -> None:
+        """End with the final page, which `write` writes to the path that it is given."""
+        if self._destination:
+            self._destination.parent.mkdir(parents=True, exist_ok=True)
+        write(self._destination)
+        if self._destination and self._watched and self._watched != self._destination:
+            self._watched.write_bytes(self._destination.read_bytes())
         self._finished = True
 
     def __exit__(self, *_: object) -> None:

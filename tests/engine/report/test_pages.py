@@ -133,7 +133,7 @@ def test_a_live_page_reloads_until_it_is_final(tmp_path):
     with LivePage(path, Feedback()) as live:
         live.update(lambda: page_of("step 1"))
         assert Parsed(path).reloads
-        live.finish(page_of("done"))
+        live.finish(lambda to: write_page(page_of("done"), to))
     assert not Parsed(path).reloads
     assert "done" in Parsed(path).texts
     assert list(tmp_path.iterdir()) == [path]
