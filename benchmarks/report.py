@@ -3,7 +3,6 @@
 import sys
 import tempfile
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,6 @@ from harness import landscape, sdm, table, timed
 from qgis_sdm.core.feedback import Feedback
 from qgis_sdm.evaluate.importance import model_importance
 from qgis_sdm.methods import METHODS
-from qgis_sdm.methods.maxent.terms import MaxentFit
 from qgis_sdm.model.folds import Partition, partition
 from qgis_sdm.model.model import fit_model
 from support import samples_of
@@ -50,11 +48,10 @@ def importance():
     data = pd.DataFrame(land[rows]).add_prefix("v")
     samples = samples_of(data.assign(pa=np.arange(len(rows)) < 1363), list(data))
     model = fit_model(partition(samples, Partition("random"), 0, Feedback())[0], METHODS["maxent"], {}, 0, Feedback())
-    quick = timed(lambda: model_importance(model, 0, Feedback()), 2)
-    with patch.object(MaxentFit, "summand", return_value=None):
-        whole = timed(lambda: model_importance(model, 0, Feedback()))
-    header = ["Permutation importance, 39 × 11,363 × 4 folds (s)", "Rescoring every term (s)", "Ratio"]
-    table(header, [[quick, whole, whole / quick]])
+    seconds = timed(lambda: model_importance(model, 0, Feedback()), 2)
+    spread = np.std([model_importance(model, seed, Feedback()).mean for seed in range(10)], axis=0, ddof=1).max()
+    header = ["Permutation importance, 39 × 11,363 × 4 folds (s)", "Greatest SD over 10 seeds (points)"]
+    table(header, [[seconds, spread]])
 
 
 if __name__ == "__main__":

@@ -69,11 +69,9 @@ def report_parameters() -> list[Definition]:
 
 
 def write_model_report(run: Run, model: Model, summary: MapSummary | None, feedback: Feedback) -> None:
-    from ...qgis_sdm.evaluate.report_data import library_versions, report_data
-    from ...qgis_sdm.report.model import model_page, unscored_page
+    """Write a model's report and its figures. `summary` watches its projection on rasters, if there is one."""
+    from ...qgis_sdm.report.model import model_page
 
-    if not model.can_be_scored:  # such as a fit to records alone, which must not fail for its report
-        write_report(run, lambda: unscored_page(model.name, model.ledger.with_messages(feedback)))
-        return
-    found = report_data(model, feedback, summary, run.get("BIAS", ()), run["SHOW_RECORDS"])
-    write_report(run, lambda: model_page(found, {"QGIS": Qgis.version(), **library_versions()}))
+    preview = summary.preview(feedback.part(0, 0.4)) if summary and model.can_be_scored else None
+    shown = run.get("BIAS", ()), run["SHOW_RECORDS"], {"QGIS": Qgis.version()}
+    write_report(run, lambda: model_page(model, feedback.part(0.4, 1), preview, *shown))

@@ -132,7 +132,6 @@ class WholeStudy(Algorithm):
 
         from ...qgis_sdm.batch.scenarios.files import ScenarioFiles
         from ...qgis_sdm.core.packages import require
-        from ...qgis_sdm.evaluate.report_data import library_versions
         from ...qgis_sdm.model.file import HOLDS_LOCATIONS
         from ...qgis_sdm.study.plan import MODEL, REPORT, Plan, Work
         from ...qgis_sdm.study.report import study_page
@@ -156,7 +155,7 @@ class WholeStudy(Algorithm):
         results = score_results(findings.review.model, run.feedback)
         run.feedback.info(HOLDS_LOCATIONS)
         scenarios = page_of(findings.outlook) if findings.outlook else None
-        software = {"QGIS": Qgis.version(), **library_versions()}
+        software = {"QGIS": Qgis.version()}
         write_folder(run, findings, study_page(findings, given, software, scenarios))
         files = {"REPORT": work.destination / REPORT, "MODEL": work.destination / MODEL}
         for sentence in findings.sentences():

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.feedback import Feedback
+from ..core.storing import stored
 from ..model.metrics import Background
 from ..model.model import Model
 from ..model.resampling import ScoreDistribution, quantile_mapped
@@ -27,6 +28,7 @@ _TEST = "held-apart test"
 _ROC_STEPS = 400
 
 
+@stored("report-confusion")
 @dataclass(frozen=True)
 class Confusion:
     """The confusion matrix of a set of rows at one of the model's thresholds."""
@@ -45,6 +47,7 @@ class Confusion:
         return 1 - self.omission - self.fractional_area
 
 
+@stored("report-outcome")
 @dataclass(frozen=True, eq=False)
 class Outcome:
     """A fit's metrics, confusion matrices and ROC curve on one set of rows."""
@@ -76,8 +79,11 @@ class Outcome:
         return self.cuts[rule].omission if rule in self.cuts else math.nan
 
 
+@stored("report-scores")
 @dataclass(frozen=True)
 class DetailedScores:
+    """A model's outcome on each set of rows that it has."""
+
     training: Outcome | None = None
     folds: tuple[Outcome, ...] = ()
     validation: Outcome | None = None  # over the folds
@@ -121,7 +127,7 @@ def best_evidence(model: Model, feedback: Feedback) -> tuple[str, Scores]:
 def evaluate_samples(model: Model, feedback: Feedback) -> DetailedScores:
     """On the model's own rows. Each fold's thresholds are set to predict the same area as the model's."""
     samples, scaling, rows = model.require_samples("evaluation"), model.estimator.scaling, model.training_rows
-    score, thresholds = model.estimator.score_samples(samples), model.range_thresholds(feedback.quiet())
+    score, thresholds = model.sample_scores, model.range_thresholds(feedback.quiet())
     training = outcome("training", EvaluationSet.training(samples, rows), score, scaling, thresholds, samples.absences)
     scale, cuts = ScoreDistribution(samples, rows, score, scaling), np.array(list(thresholds.values()))
 

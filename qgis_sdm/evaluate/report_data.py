@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import platform
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -15,8 +13,8 @@ from ..core.feedback import Feedback
 from ..core.ledger import Ledger
 from ..core.samples import Samples
 from ..core.sources import RasterSource
+from ..core.storing import stored
 from ..geo.borders import border_lines
-from ..model.file import fingerprint
 from ..model.model import Model
 from ..model.verdict import Verdict
 from .aicc import model_aicc
@@ -24,78 +22,79 @@ from .curves import Curve, response_curves
 from .importance import Importance, model_importance
 from .performance import DetailedScores, evaluate_samples
 from .preview.maps import MapFrame, ModelMaps, background_maps, place_maps, raster_maps
-from .preview.summary import AreaCurve, MapSummary
+from .preview.summary import MapPreview, RangeAreas
 from .survey_gain import SurveyGain, survey_gain
 
 
+@stored("report-diagnostics")
 @dataclass(frozen=True, eq=False)
-class ReportData:
-    model: Model
-    samples: Samples
-    fingerprint: str
-    ledger: Ledger  # the model's, and what this run has added
-    evaluation: DetailedScores
-    aicc: float
-    curves: Sequence[Curve]  # from the most important predictor
+class Diagnostics:
+    """The parts of a report that need the folds' fits. They depend on the model alone."""
+
+    scores: DetailedScores
     importance: Importance
+    curves: Sequence[Curve]  # from the most important predictor down
+    survey_gain: SurveyGain
+
+
+@dataclass(frozen=True, eq=False)
+class ReportData(Diagnostics):
+    """A model with all that its report shows."""
+
+    model: Model
+    ledger: Ledger  # the model's, and what this run has added
+    aicc: float
     maps: ModelMaps | None
-    ranges: AreaCurve | None
+    ranges: RangeAreas | None
     thresholds: Mapping[str, float]  # those of the ranges, as suitabilities
     shows_records: bool
-    verdict: Verdict
-    evidence: SurveyGain
     place: Mapping[str, Array]  # on the maps' frame, by what it was learnt from
+
+    @property
+    def samples(self) -> Samples:
+        return self.model.require_samples("a report")
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.model.verdict
+
+
+def diagnose(model: Model, feedback: Feedback) -> Diagnostics:
+    """Work out a model's detailed scores, permutation importance and response curves."""
+    scores = evaluate_samples(model, feedback.part(0, 0.3))
+    importance = model_importance(model, model.seed, feedback.part(0.3, 0.6))
+    curves = response_curves(model, feedback.part(0.6, 1), quick=True)
+    curves.sort(key=lambda curve: -importance.mean[model.names.index(curve.variable.name)])
+    return Diagnostics(scores, importance, curves, survey_gain(model, feedback.part(1, 1)))
 
 
 def report_data(
     model: Model,
     feedback: Feedback,
-    summary: MapSummary | None = None,
+    preview: MapPreview | None = None,
     bias: tuple[RasterSource, ...] = (),
     show_records: bool = False,
+    threshold: float | None = None,
+    diagnostics: Diagnostics | None = None,
 ) -> ReportData:
-    """`summary` watches the model's projection on rasters, and `bias` is drawn beside it."""
-    samples, scaling = model.require_samples("a report"), model.estimator.scaling
-    thresholds = model.range_thresholds(feedback.quiet())
-    if bias and samples.bias is None:
+    """Gather all that a model's report shows.
+
+    Without the `preview` of a map, the maps are coarse ones from the background. With it, `bias` rasters are drawn
+    beside the map, and a `threshold`, as a suitability, cuts the map of the range. `diagnostics` are those of an
+    earlier `diagnose`, which are then not worked out again.
+    """
+    if model.require_samples("a report").bias is None and bias:
         raise SdmError("The model was fitted without a sampling bias, so its report shows none; leave BIAS empty.")
-    maps: ModelMaps | None
-    ranges: AreaCurve | None
-    if summary is None:
-        maps, ranges = background_maps(model)
-    else:
-        maps, ranges = raster_maps(summary, bias, feedback.part(0, 0.3))
-        scaling, thresholds = summary.projection.prior.tags(model, "suitability").scaling, summary.thresholds
+    scaling = preview.scaling if preview else model.estimator.scaling
+    cuts = preview.thresholds if preview else model.range_thresholds(feedback.quiet())
+    levels = {rule: float(scaling.apply(np.array(score))) for rule, score in cuts.items()}
+    mapping = feedback.part(0, 0.1)
+    maps, ranges = raster_maps(model, preview, bias, threshold, mapping) if preview else background_maps(model)
     if maps:
         frame = MapFrame(maps.frame.grid, border_lines(maps.frame.grid))
         maps = replace(maps, frame=frame, records=maps.records if show_records else None)
-    evaluation = evaluate_samples(model, feedback.part(0.3, 0.5))
-    importance = model_importance(model, model.seed, feedback.part(0.5, 0.7))
-    curves = response_curves(model, feedback.part(0.7, 1), folds_alone=False)
-    curves.sort(key=lambda curve: -importance.mean[model.names.index(curve.variable.name)])
-    levels = {rule: float(scaling.apply(np.array(score))) for rule, score in thresholds.items()}
+    place = place_maps(model.estimator, maps, show_records) if maps else {}
+    found = diagnostics or diagnose(model, feedback.part(0.1, 1))
+    parts = found.scores, found.importance, found.curves, found.survey_gain
     ledger = model.ledger.with_messages(feedback)
-    return ReportData(
-        model,
-        samples,
-        fingerprint(model),
-        ledger,
-        evaluation,
-        model_aicc(model),
-        curves,
-        importance,
-        maps,
-        ranges,
-        levels,
-        show_records,
-        model.verdict,
-        survey_gain(model, feedback.part(1, 1)),
-        place_maps(model.estimator, maps, show_records) if maps else {},
-    )
-
-
-def library_versions() -> dict[str, str]:
-    """The versions of the libraries that this run has used."""
-    names = {"osgeo": "GDAL", "numpy": "NumPy", "scipy": "SciPy", "sklearn": "scikit-learn"}
-    loaded = {name: sys.modules[module].__version__ for module, name in names.items() if sys.modules.get(module)}
-    return {"Python": platform.python_version(), **loaded}
+    return ReportData(*parts, model, ledger, model_aicc(model), maps, ranges, levels, show_records, place)

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..core.arrays import Array
 from ..core.feedback import Feedback
+from ..core.storing import stored
 from ..methods.learners.cases import logistic
 from ..model.model import Model
 from ..model.validation import EvaluationSet, defined_mean
@@ -17,9 +19,10 @@ _MOST_BINS, _SITES_PER_BIN = 10, 20
 _CONTRARY_AUC = 0.35  # records that merely know nothing seldom score so far below 0.5
 
 
+@stored("report-survey-gain")
 @dataclass(frozen=True, eq=False)
 class SurveyGain:
-    """Each AUC is a mean over the folds. Brier scores are of all the held-out sites together."""
+    """Scores on held-out surveys. Each AUC is a mean over the folds, and Brier scores are of all sites together."""
 
     both_auc: float = math.nan
     records_auc: float = math.nan
@@ -30,16 +33,18 @@ class SurveyGain:
     calibration: Array | None = None  # (bins, 3): the mean probability, the detections and the sites
 
     @property
-    def cautions(self) -> list[str]:
-        doubt = (
-            "On held-out surveys the probabilities were no truer than one figure for every site. Use the map to rank "
-            "places at most, or survey more sites across the area."
-        )
-        contrary = (
-            f"The surveys contradict the records, whose AUC on them is {self.records_auc:.2f}, so the map follows the "
-            "surveys. Check that both are of one species, and that presence and absence are the right way round."
-        )
-        return [doubt] * (self.brier >= self.prevalence_brier) + [contrary] * (self.records_auc < _CONTRARY_AUC)
+    def cautions(self) -> Iterator[str]:
+        if self.brier >= self.prevalence_brier:
+            yield (
+                "On held-out surveys the probabilities were no truer than one figure for every site. Use the map to "
+                "rank places at most, or survey more sites across the area."
+            )
+        if self.records_auc < _CONTRARY_AUC:
+            yield (
+                f"The surveys contradict the records, whose AUC on them is {self.records_auc:.2f}, so the map follows "
+                "the surveys. Check that both are of one species, and that presence and absence are the right way "
+                "round."
+            )
 
     def __str__(self) -> str:
         aucs = f"{self.surveys_auc:.3f} for the surveys alone"
@@ -52,7 +57,7 @@ class SurveyGain:
 
 
 def survey_gain(model: Model, feedback: Feedback) -> SurveyGain:
-    """All NaN unless the model has surveys and was validated."""
+    """Score the records, the surveys and both on held-out surveys. All is NaN without surveys or validation."""
     fit, samples = model.estimator.survey_fit, model.samples
     if fit is None or samples is None or not samples.folds:
         return SurveyGain()
@@ -73,6 +78,6 @@ def survey_gain(model: Model, feedback: Feedback) -> SurveyGain:
     bins = np.array_split(np.argsort(chances[0]), int(np.clip(len(found) // _SITES_PER_BIN, 2, _MOST_BINS)))
     calibration = np.array([(chances[0, rows].mean(), found[rows].sum(), len(rows)) for rows in bins])
     scores = [*map(defined_mean, zip(*aucs, strict=True)), *np.square(chances - found).mean(axis=1).tolist()]
-    evidence = replace(SurveyGain(*scores), calibration=calibration)
+    gain = replace(SurveyGain(*scores), calibration=calibration)
     # Records that go unused are these very surveys, so none of the sites was held out from their model.
-    return evidence if fit.uses_records else replace(evidence, records_auc=math.nan)
+    return gain if fit.uses_records else replace(gain, records_auc=math.nan)

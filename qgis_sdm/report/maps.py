@@ -134,6 +134,8 @@ def map_figures(maps: ModelMaps, mapped_folds: bool, probability: bool = False) 
     present = maps.suitable >= 0.5
     classes = [(maps.suitable < 0.5, "", "#d9dcdf"), (present, "Range", "#54278f")]
     caption = "The range, by the first threshold rule in the table of areas."
+    if maps.threshold is not None:
+        caption = f"The range: the cells of {maps.threshold:g} or more, which is the THRESHOLD that was set."
     if maps.projected is not None:
         classes += [(maps.projected, "", "#f3eee2"), (maps.projected & present, "Projection", "#8c510a")]
         caption += " The model was fitted on the grey and purple area. Beyond that, the map is a projection."

@@ -5,8 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 
+from ..core.feedback import Feedback
 from ..core.ledger import Ledger
-from ..evaluate.report_data import ReportData
+from ..core.sources import RasterSource
+from ..evaluate.preview.summary import MapPreview
+from ..evaluate.report_data import ReportData, report_data
 from ..model.model import Model
 from ..model.surveyed import SURVEYS
 from ..model.verdict import UNPROVEN
@@ -24,30 +27,39 @@ from .verdict import UNBLOCKED, verdict_blocks
 _NO_FINDING = "The model is unproven, so these figures describe the model only. They are no evidence about the species."
 
 
-def model_page(review: ReportData, software: Mapping[str, str]) -> Page:
-    """`software` is the version of each program that made the report."""
-    model = review.model
+def model_page(
+    model: Model,
+    feedback: Feedback,
+    preview: MapPreview | None = None,
+    bias: tuple[RasterSource, ...] = (),
+    show_records: bool = False,
+    software: Mapping[str, str] | None = None,
+) -> Page:
+    """Build a model's report. `software` gives the version of any program that hosts us; see `report_data`."""
+    if not model.can_be_scored:  # such as a fit to records alone, which must not fail for its report
+        return _unscored_page(model.name, model.ledger.with_messages(feedback))
+    data = report_data(model, feedback, preview, bias, show_records)
     script = Script(model.history)
     folders = Folders(source.path for source in script.files)
-    methods = methods_blocks(review, software, command_blocks(script, folders))
-    return numbered_page(model, model_sections(review) | {"Methods": methods}, folders)
+    methods = methods_blocks(data, software or {}, command_blocks(script, folders))
+    return numbered_page(model, model_sections(data) | {"Methods": methods}, folders)
 
 
-def model_sections(review: ReportData) -> dict[str, list[Block]]:
+def model_sections(data: ReportData) -> dict[str, list[Block]]:
     """All but the methods, by title."""
-    model = review.model
+    model = data.model
     return {
-        "Verdict": verdict_blocks(review),
-        "Map": _map(review),
-        "Scores and range": _scores(review),
+        "Verdict": verdict_blocks(data),
+        "Map": _map(data),
+        "Scores and range": _scores(data),
         "Responses and importance": [
-            *([Caution(_NO_FINDING)] if review.verdict.grade == UNPROVEN else []),
-            *curve_figures(model, review.curves, review.shows_records),
-            *map(Caution, contradictions(review.curves)),
-            importance_figure(review.importance, "permutation"),
+            *([Caution(_NO_FINDING)] if data.verdict.grade == UNPROVEN else []),
+            *curve_figures(model, data.curves, data.shows_records),
+            *map(Caution, contradictions(data.curves)),
+            importance_figure(data.importance, "permutation"),
         ],
         "History": history_blocks(model),
-        "Records and predictors": _ledger(review),
+        "Records and predictors": _ledger(data),
     }
 
 
@@ -59,7 +71,7 @@ def numbered_page(model: Model, sections: Mapping[str, list[Block]], folders: Fo
     return Page(model.name, numbered, f"Species distribution model: {model.method.label}")
 
 
-def unscored_page(name: str, ledger: Ledger) -> Page:
+def _unscored_page(name: str, ledger: Ledger) -> Page:
     """All that can be said of a fit that had no background, or of surveys that all had the same result."""
     verdict: list[Block] = [
         "Scores, a map and response curves need surveys that both found and missed the species."
@@ -72,29 +84,26 @@ def unscored_page(name: str, ledger: Ledger) -> Page:
     return Page(name, [Section("Verdict", shortened(verdict)), Section("Records and predictors", shortened([entries]))])
 
 
-def _map(review: ReportData) -> list[Block]:
-    if review.maps is None:
+def _map(data: ReportData) -> list[Block]:
+    if data.maps is None:
         return ["There is no map: no rasters were given, and the model's rows have no coordinates."]
-    figures = map_figures(review.maps, review.model.partition.scheme not in UNBLOCKED, review.model.has_surveys)
-    return [*figures, *place_figures(review.maps.frame, review.place)]
+    figures = map_figures(data.maps, data.model.partition.scheme not in UNBLOCKED, data.model.has_surveys)
+    return [*figures, *place_figures(data.maps.frame, data.place)]
 
 
-def _scores(review: ReportData) -> list[Block]:
-    evaluation, ranges = review.evaluation, review.ranges
+def _scores(data: ReportData) -> list[Block]:
+    evaluation, ranges = data.scores, data.ranges
     blocks: list[Block] = [
-        *evidence_blocks(review.evidence),
+        *evidence_blocks(data.survey_gain),
         score_table(evaluation),
         roc_figure(evaluation),
         confusion_table(evaluation, evaluation.summaries[-1]),
     ]
-    if not math.isnan(review.aicc):
-        blocks.append(aicc_paragraph(review.model, review.aicc))
+    if not math.isnan(data.aicc):
+        blocks.append(aicc_paragraph(data.model, data.aicc))
     if ranges is None:
         return [*blocks, "The range in km² needs rasters: make the report with PREDICTORS."]
-    projected, ranges = ranges.projected, ranges.whole
-    rows = [
-        [RULE_NAMES[rule], review.thresholds[rule], area, area / ranges.total] for rule, area in ranges.above.items()
-    ]
+    rows = [[RULE_NAMES[rule], data.thresholds[rule], area, area / ranges.total] for rule, area in ranges.above.items()]
     counted = f"estimated from {ranges.sampled:,} of its cells" if ranges.sampled else "every cell counted"
     caption = (
         f"The range under each threshold, in true km² ({counted}). This is suitable area, not occupied area, and the "
@@ -103,7 +112,7 @@ def _scores(review: ReportData) -> list[Block]:
     header = ["Threshold rule", "Suitability", "Area (km²)", "Share of the map"]
     specs = dict(zip(header[1:], ("#.3g", ",.0f" if ranges.total >= 1000 else ".4g", ".1%"), strict=True))
     rows.append(["Whole map", None, ranges.total, 1.0])
-    if projected:
+    if projected := ranges.projected:
         header.append("Of it, beyond the area of the fit (km²)")
         for row, area in zip(rows, [*projected.above.values(), projected.total], strict=True):
             row.append(area)
@@ -112,9 +121,9 @@ def _scores(review: ReportData) -> list[Block]:
     return [*blocks, Table(header, rows, caption, specs)]
 
 
-def _ledger(review: ReportData) -> list[Block]:
-    ledger, model = review.ledger, review.model
-    shares = {model.names[j]: review.importance.mean[j] / 100 for j in model.estimator.domain.columns}
+def _ledger(data: ReportData) -> list[Block]:
+    ledger, model = data.ledger, data.model
+    shares = {model.names[j]: data.importance.mean[j] / 100 for j in model.estimator.domain.columns}
     records = [
         [
             count.role.capitalize(),

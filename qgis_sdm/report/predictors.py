@@ -92,7 +92,7 @@ def _suitability_axis(ax: Axes, curve: Curve, limits: tuple[float, float]) -> No
 
 
 def _pooled(values: Array) -> Array:
-    """Return the means of three neighbouring values. A single record's values on all predictors would reveal its place."""
+    """Average the values in threes, as a single record's values on all predictors would reveal its place."""
     group = np.arange(len(values)) * max(1, len(values) // 3) // len(values)
     return np.bincount(group, np.sort(values)) / np.bincount(group)
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import platform
 import re
+import sys
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -19,7 +21,7 @@ from ..methods.auto.blend import AutoFit, GradedFit
 from ..methods.base import Method
 from ..methods.maxent.terms import MaxentFit
 from ..methods.settings import Settings
-from ..model.file import HOLDS_LOCATIONS
+from ..model.file import HOLDS_LOCATIONS, fingerprint
 from ..model.training import Estimator, Member, SurveyFit
 from .page import Block, Bullets, Heading, Table
 from .preparation import dropped_text, place_tests, preparation, study_area
@@ -41,6 +43,7 @@ _TRANSFORMS = {
     "share": "the method's own output",
 }
 _FEATURE_CLASSES = ("linear", "quadratic", "product", "hinge", "threshold", "categorical")  # in the order of Terms.kind
+_LIBRARIES = {"osgeo": "GDAL", "numpy": "NumPy", "scipy": "SciPy", "sklearn": "scikit-learn"}
 # Listed where the paragraph cites them.
 _REFERENCES = {
     "Allouche et al. 2006": "Allouche et al. (2006) Journal of Applied Ecology 43: 1223–1232",
@@ -65,17 +68,19 @@ _UNKNOWN = (
 
 
 def methods_blocks(
-    review: ReportData,
+    data: ReportData,
     software: Mapping[str, str],
     commands: Sequence[Block],
     further: Sequence[str] = (),
     to_add: str = _UNKNOWN,
 ) -> list[Block]:
     """`further` sentences end the paragraph, and `to_add` says what it still lacks."""
-    model = review.model
-    paragraph = " ".join([*_data(review), *_fitting(review), *_assessment(review), *further])
+    model = data.model
+    paragraph = " ".join([*_data(data), *_fitting(data), *_assessment(data), *further])
     references = {entry for key, entry in _REFERENCES.items() if key in paragraph + to_add}
     references |= set(filter(None, model.method.citation.split("; ")))
+    loaded = {name: sys.modules[module].__version__ for module, name in _LIBRARIES.items() if sys.modules.get(module)}
+    software = {**software, "Python": platform.python_version(), **loaded}
     versions = ", ".join(f"{name} {version}" for name, version in software.items())
     blocks: list[Block] = [paragraph, to_add]
     if model.settings:
@@ -90,7 +95,7 @@ def methods_blocks(
         *commands,
         *filter(None, [model.caveat]),
         HOLDS_LOCATIONS,
-        f"Model {review.fingerprint}, fitted by SDM for QGIS {model.version}. This report: {versions}.",
+        f"Model {fingerprint(model)}, fitted by SDM for QGIS {model.version}. This report: {versions}.",
     ]
 
 
@@ -119,12 +124,12 @@ def _cited(citation: str) -> str:
     return f" ({'; '.join(dict.fromkeys(short))})" if short else ""
 
 
-def _data(review: ReportData) -> list[str]:
-    model, samples = review.model, review.samples
+def _data(data: ReportData) -> list[str]:
+    model, samples = data.model, data.samples
     used = [model.variables[j] for j in model.estimator.domain.columns]
     names = listed(variable.name + " (categorical)" * variable.categorical for variable in used)
     # Surveys may have been added to an imported model, which does not know its records.
-    count = next((count for count in review.ledger.records if count.role == "occurrences"), None)
+    count = next((count for count in data.ledger.records if count.role == "occurrences"), None)
     species = model.name if count and model.name != count.source else "[name of the species]"  # not a file's name
     rows = model.training_rows
     records, contrast = int((rows & samples.presence).sum()), _contrast(samples, rows)
@@ -147,7 +152,7 @@ def _data(review: ReportData) -> list[str]:
             "held apart for testing, and are not in this fit."
         )
     sentences += study_area(model.history)
-    if (maps := review.maps) and (grid := maps.source):
+    if (maps := data.maps) and (grid := maps.source):
         sentences.append(
             f"The map has cells of {grid.dx:.6g} × {grid.dy:.6g} {maps.frame.unit} ({crs_name(grid.crs)})."
         )
@@ -175,8 +180,8 @@ def _contrast(samples: Samples, rows: Array) -> str:
     return text
 
 
-def _fitting(review: ReportData) -> list[str]:
-    model, method = review.model, review.model.method
+def _fitting(data: ReportData) -> list[str]:
+    model, method = data.model, data.model.method
     settings = "; ".join(_settings(method, model.settings, model.estimator))
     sentences = [
         f"The method was {method.label}{_cited(method.citation)}{settings and ', with these settings: '}{settings}.",
@@ -190,12 +195,12 @@ def _fitting(review: ReportData) -> list[str]:
         graded = graded if isinstance(model.estimator.fit, GradedFit) else ""
         sentences.insert(1, f"It is a weighted mean of the log odds of these models{graded}: {parts}.")
     if not model.estimator.fit.uses_background:
-        others = others_name(review.evaluation.summaries[0])
+        others = others_name(data.scores.summaries[0])
         sentences.append(f"It learns from the records alone, so the {others} served only for scoring.")
-    for role in dict.fromkeys(entry.role for entry in review.ledger.offsets):
+    for role in dict.fromkeys(entry.role for entry in data.ledger.offsets):
         use = "a nuisance offset, left out of predictions" if role == "bias" else "an informative offset"
         sentences.append(f"The {role} entered as {use} (Merow et al. 2016).")
-    if review.samples.saturation is not None:
+    if data.samples.saturation is not None:
         sentences.append("As each cell counted once, an offset allowed for the records that well-filled cells lost.")
     sentences += preparation(model.history, ["BIAS", "PRIOR", "EXPERT_MAP"])
     sentences += [f"A prior was the map of the model {made.split('/')[0]}." for made in model.priors.rates if made]
@@ -240,8 +245,8 @@ def _settings(method: Method, settings: Settings, estimator: Estimator) -> list[
     ]
 
 
-def _assessment(review: ReportData) -> list[str]:
-    model, evaluation, sentences = review.model, review.evaluation, []
+def _assessment(data: ReportData) -> list[str]:
+    model, evaluation, sentences = data.model, data.scores, []
 
     def scores(outcome: Outcome) -> str:
         auc, tss, boyce = (show(score, ".3f") for score in vars(outcome.scores).values())
@@ -251,7 +256,7 @@ def _assessment(review: ReportData) -> list[str]:
         "We scored the model by the area under the ROC curve (AUC), the true skill statistic (TSS; Allouche et al. "
         "2006) and the continuous Boyce index (Hirzel et al. 2006)."
     )
-    if review.samples.bias is not None:
+    if data.samples.bias is not None:
         sentences.append("In these scores the background was weighted by the sampling bias.")
     if evaluation.validation:
         scheme = _SCHEMES[model.partition.scheme].format(model.partition.folds)
@@ -259,7 +264,7 @@ def _assessment(review: ReportData) -> list[str]:
         sentences.append(f"{scheme[0].upper()}{scheme[1:]} gave {scores(evaluation.validation)}{caveat}.")
     else:
         sentences.append(f"Without cross-validation, the training data gave {scores(evaluation.summaries[0])}.")
-    if (verdict := review.verdict).near or verdict.without_place:
+    if (verdict := data.verdict).near or verdict.without_place:
         where = " against the background near the records" if verdict.near else ""
         sentences.append(f"The predictors alone gave a held-out AUC of {verdict.auc:.3f}{where}.")
     for name, auc in verdict.baselines.items():
@@ -272,4 +277,4 @@ def _assessment(review: ReportData) -> list[str]:
             sentences.append("The final model and its maps come from a fit to all records.")
     if model.out_of_fold_thresholds:
         sentences.append("Range thresholds came from out-of-fold scores, from fits that each left out some records.")
-    return [*sentences, "Predictors' importance is the training AUC lost over 10 permutations."]
+    return [*sentences, "Predictors' importance is the training AUC lost by permutation."]

@@ -19,22 +19,20 @@ UNBLOCKED = ("random", "holdout", "leave-one-out")  # schemes whose folds have n
 _LEADING_SHARE = 10  # percent
 
 
-def verdict_blocks(review: ReportData, with_area: bool = True) -> list[Block]:
-    best, samples = review.evaluation.summaries[-1], review.samples
+def verdict_blocks(data: ReportData, with_area: bool = True) -> list[Block]:
+    best, samples = data.scores.summaries[-1], data.samples
     facts = [
         (
             show(int(samples.presence.sum())),
-            "surveys with the species" if review.model.has_surveys else "records used",
+            "surveys with the species" if data.model.has_surveys else "records used",
         ),
-        *headline(best, _graded_auc(review.verdict)),
-        *(_range_facts(review) if with_area else []),
+        *headline(best, _graded_auc(data.verdict)),
+        *(_range_facts(data) if with_area else []),
     ]
-    optimism = [OPTIMISM] if flattered(review.model) else []
+    optimism = [OPTIMISM] if flattered(data.model) else []
     failed = [f"{best.label.capitalize()}: {text}." for text in failed_range(best)]
-    doubts = dict.fromkeys(
-        [*cautions(review.verdict), *failed, *optimism, *_reversals(review), *review.ledger.warnings]
-    )
-    paragraph = " ".join([summary(review.verdict), *_context(review)])
+    doubts = dict.fromkeys([*cautions(data.verdict), *failed, *optimism, *_reversals(data), *data.ledger.warnings])
+    paragraph = " ".join([summary(data.verdict), *_context(data)])
     return [paragraph, Facts(facts), *(map(Caution, doubts) if doubts else ["The run gave no warnings."])]
 
 
@@ -46,35 +44,35 @@ def _graded_auc(verdict: Verdict) -> tuple[float, str] | None:
     return auc, "AUC near the records" if verdict.near else "AUC of the predictors"
 
 
-def _range_facts(review: ReportData) -> list[tuple[str, str]]:
+def _range_facts(data: ReportData) -> list[tuple[str, str]]:
     """The whole map's range, as sdm:threshold counts it, and how much of it is a projection."""
-    if not (ranges := review.ranges) or not ranges.above:
+    if not (ranges := data.ranges) or not ranges.above:
         return []
-    rule, whole = next(iter(ranges.above)), ranges.whole
-    least = f"suitability\N{NO-BREAK SPACE}≥\N{NO-BREAK SPACE}{show(review.thresholds[rule], '.2g')}"
-    facts = [(km2(whole.above[rule]), f"km² of {least}{', estimated' if ranges.sampled else ''}")]
+    rule = next(iter(ranges.above))
+    least = f"suitability\N{NO-BREAK SPACE}≥\N{NO-BREAK SPACE}{show(data.thresholds[rule], '.2g')}"
+    facts = [(km2(ranges.above[rule]), f"km² of {least}{', estimated' if ranges.sampled else ''}")]
     if ranges.projected and ranges.projected.above[rule]:
         facts.append((km2(ranges.projected.above[rule]), "km² of that is beyond the area of the fit"))
     return facts
 
 
-def _context(review: ReportData) -> list[str]:
-    importance, grouped = review.importance, has_target_group(review.model.history) and not review.samples.absences
-    others = "true absence" if review.samples.absences else "place that was searched" if grouped else "background point"
+def _context(data: ReportData) -> list[str]:
+    importance, grouped = data.importance, has_target_group(data.model.history) and not data.samples.absences
+    others = "true absence" if data.samples.absences else "place that was searched" if grouped else "background point"
     sentences = [f"The AUC is how often a record ranks above a {others}, and chance gives 0.5."]
     leading = [j for j in importance.order[:3] if importance.mean[j] >= _LEADING_SHARE]
-    if leading and review.verdict.grade != UNPROVEN:
+    if leading and data.verdict.grade != UNPROVEN:
         shares = listed(f"{importance.names[j]} ({importance.mean[j]:.0f}%)" for j in leading)
         sentences.append(f"It leans most on {shares}.")
-    if review.model.partition.scheme in UNBLOCKED:
+    if data.model.partition.scheme in UNBLOCKED:
         sentences.append("Held-out records were not kept apart in space, which flatters a model of clustered records.")
     if grouped:
         sentences.append("The background is a target group, which lowers scores: they get no credit for search effort.")
-    if review.model.priors and "prior" not in review.verdict.baselines:
+    if data.model.priors and "prior" not in data.verdict.baselines:
         sentences.append("The prediction combines a prior with what the records add to it.")
     return sentences
 
 
-def _reversals(review: ReportData) -> list[str]:
-    opposed = [f"'{curve.variable.name}'" for curve in review.curves if curve.contradictory]
+def _reversals(data: ReportData) -> list[str]:
+    opposed = [f"'{curve.variable.name}'" for curve in data.curves if curve.contradictory]
     return [f"Other predictors reverse the response to {listed(opposed)}; see the response curves."] if opposed else []

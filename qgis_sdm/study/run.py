@@ -82,12 +82,12 @@ def run_study(
     predict_with_uncertainty(projection, folder / SUITABILITY, folder / UNCERTAINTY, "suitability", None, mapping)
     suitability, cutting = RasterSource(str(folder / SUITABILITY)), feedback.part(0.65, 0.67)
     threshold, km2 = threshold_map(suitability, model, DEFAULT_RULE, None, folder / RANGE, cutting)
-    found = report_data(model, feedback.part(0.67, 0.8), summary, (), show_records)
+    found = report_data(model, feedback.part(0.67, 0.8), summary.preview(feedback.part(0.67, 0.67)), (), show_records)
     steps = {UNCERTAINTY: work.step("predict", _MAPPING), RANGE: work.step("threshold", "")}
     alternatives = Alternatives.of(model, DEFAULT_RULE, False, feedback.part(0.8, 0.82))
     area, by_method, outlook = Interval(km2), {}, None
     if alternatives:
-        doubt, most = Doubt.of_area(alternatives), found.ranges.whole.total if found.ranges else np.inf
+        doubt, most = Doubt.of_area(alternatives), found.ranges.total if found.ranges else np.inf
         area, by_method = doubt.area(km2, most), doubt.areas_by_method(km2, most)
     if plan.has_scenarios:
         job = ScenarioJob(present, plan.scenario_files, str(folder / MODEL), None, plan.unchanging)

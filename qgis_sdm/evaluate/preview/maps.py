@@ -24,7 +24,7 @@ from ...offsets.rates import open_offsets, product_at
 from ...predict.threshold import cell_thresholds
 from ...rasters.sites import on_grid
 from .coverage import beyond_points
-from .summary import AreaCurve, MapSummary
+from .summary import MapPreview, RangeAreas
 
 _PLACE_BLOCKS, _POINT_BLOCKS = 20, 12
 MOST_PIXELS = 900  # along a side
@@ -45,14 +45,14 @@ class Departure:
 
 @dataclass(frozen=True, eq=False)
 class MapFrame:
-    """What several maps of one place share."""
+    """The grid and the borders that several maps of one place share."""
 
     grid: Grid
     borders: Array = field(default_factory=lambda: np.empty((0, 2)))  # from `border_lines`
 
     @property
     def extent(self) -> tuple[float, float, float, float]:
-        """Left, right, bottom and top."""
+        """The grid's left, right, bottom and top."""
         grid = self.grid
         return grid.left, grid.left + grid.width * grid.dx, grid.top - grid.height * grid.dy, grid.top
 
@@ -60,15 +60,12 @@ class MapFrame:
     def unit(self) -> str:
         if self.grid.geographic or self.grid.crs is None:
             return "degrees" if self.grid.geographic else "map units"
-        return (
-            "m"
-            if (reference := spatial_reference(self.grid.crs)).GetLinearUnits() == 1
-            else reference.GetLinearUnitsName()
-        )
+        reference = spatial_reference(self.grid.crs)
+        return "m" if reference.GetLinearUnits() == 1 else reference.GetLinearUnitsName()
 
     @property
     def size_km(self) -> tuple[float, float]:
-        """Across and down, at the middle latitude of a longitude/latitude grid."""
+        """The grid's width and height, at the middle latitude of a longitude/latitude grid."""
         grid = self.grid
         squeeze = math.cos(math.radians(grid.top - grid.height * grid.dy / 2)) if grid.geographic else 1.0
         km2 = grid.areas(np.array([grid.height // 2]), np.array([grid.width // 2])).item()
@@ -78,7 +75,7 @@ class MapFrame:
 
 @dataclass(frozen=True, eq=False)
 class ModelMaps:
-    """Each map is (rows, columns) on the frame's grid, with NaN for no data. Offsets are shares of their maximum."""
+    """A model's small maps, each (rows, columns) with NaN for no data. Offsets are shares of their maximum."""
 
     frame: MapFrame
     suitability: Array
@@ -90,6 +87,7 @@ class ModelMaps:
     folds: Array | None = None
     records: Array | None = None  # (n, 2), only on request
     projected: Array | None = None  # a mask of the pixels beyond the area that the model was fitted on
+    threshold: float | None = None  # the suitability at which `suitable` is cut, if the user set one
 
 
 class _Rasterizer:
@@ -105,7 +103,7 @@ class _Rasterizer:
         return (sums / np.where(counts, counts, np.nan)).reshape(self.grid.whole.shape)
 
     def nearest(self, values: Array, land: Array) -> Array | None:
-        """Over a mask, each pixel takes the value of a point in or near it. None if most points lie elsewhere."""
+        """Give each pixel of a mask the value of a point in or near it. None if most points lie elsewhere."""
         from scipy.ndimage import distance_transform_edt
 
         if 2 * len(self.pixel) < len(values):
@@ -117,14 +115,18 @@ class _Rasterizer:
         return np.where(land & near, seeds[rows, columns], np.nan)
 
 
-def raster_maps(summary: MapSummary, bias: tuple[RasterSource, ...], feedback: Feedback) -> tuple[ModelMaps, AreaCurve]:
-    projection, model = summary.projection, summary.projection.model
-    tags, source = projection.prior.tags(model, "suitability"), projection.stack.grid
+def raster_maps(
+    model: Model, preview: MapPreview, bias: tuple[RasterSource, ...], threshold: float | None, feedback: Feedback
+) -> tuple[ModelMaps, RangeAreas]:
+    """Make the maps of a prediction on rasters. A `threshold` is a suitability that replaces the default rule."""
+    source = Grid(*preview.layout)
     efforts, offsets = open_offsets("bias", bias, source, feedback)
-    overview = summary.overview(feedback.part(0, 0.9))
-    rasterizer = _Rasterizer(map_grid(source, overview.cells, overview.step), source.centres(overview.cells))
-    area, ranges = source.areas(*overview.cells.T), overview.ranges
-    maps = _rasterized(rasterizer, overview.score, tags.scaling, summary.thresholds, overview.prior, area)
+    rasterizer = _Rasterizer(map_grid(source, preview.cells, preview.step), source.centres(preview.cells))
+    area, ranges = source.areas(*preview.cells.T), preview.ranges
+    maps = _rasterized(rasterizer, preview.score, preview.scaling, preview.thresholds, preview.prior, area)
+    if threshold is not None:
+        suitable = rasterizer.mean(preview.scaling.apply(preview.score) >= threshold)
+        maps = replace(maps, suitable=suitable, threshold=threshold)
     samples = model.require_samples("a report")
     if samples.xy is not None:
         xy = on_grid(samples.xy, samples.crs, source, "the model's samples", feedback.quiet())
@@ -137,9 +139,9 @@ def raster_maps(summary: MapSummary, bias: tuple[RasterSource, ...], feedback: F
             beyond = projected.ravel()[rasterizer.pixel]
             if _LEAST_PROJECTED < np.average(beyond, weights=area) < 1:
                 maps = replace(maps, projected=None if samples.absences else projected)
-                ranges = ranges.split(overview.score, area, summary.thresholds, beyond)
+                ranges = ranges.with_projected(preview.score, area, preview.thresholds, beyond)
     if offsets:
-        effort = product_at(efforts, offsets, overview.cells, feedback.part(0.9, 1))
+        effort = product_at(efforts, offsets, preview.cells, feedback)
         maps = replace(maps, bias=_relative(rasterizer.mean(effort)))
     return replace(maps, source=source), ranges
 
@@ -150,14 +152,14 @@ def _drawn_from(samples: Samples, km2: float) -> bool:
     return drawn is not None and abs(drawn.inflation * drawn.area[~samples.presence].sum() / km2 - 1) < _LEAST_PROJECTED
 
 
-def background_maps(model: Model) -> tuple[ModelMaps | None, AreaCurve | None]:
-    """No maps where the rows have no coordinates, and no km² unless the background was drawn from rasters."""
+def background_maps(model: Model) -> tuple[ModelMaps | None, RangeAreas | None]:
+    """Make coarse maps from the background, if it has coordinates; and areas, if it was drawn from rasters."""
     samples = model.require_samples("a report")
     others, cuts = ~samples.presence, cell_thresholds(model)
-    score, area, ranges = model.estimator.score_samples(samples, others), np.ones(others.sum()), None
+    score, area, ranges = model.sample_scores[others], np.ones(others.sum()), None
     if drawn := samples.drawn:
         area = drawn.area[others] * drawn.inflation
-        ranges = AreaCurve.of(score, area, cuts, len(area) * (drawn.inflation > 1))
+        ranges = RangeAreas.of(score, area, cuts, len(area) if drawn.inflation > 1 else 0)
     if samples.xy is None or not np.ptp(samples.xy[others], axis=0).all():
         return None, ranges
     rasterizer = _Rasterizer(_coarse_grid(samples.xy[others], samples.crs), samples.xy[others])
@@ -181,7 +183,7 @@ def place_maps(estimator: Estimator, maps: ModelMaps, show_records: bool) -> dic
 
 
 def in_squares(grid: Grid, land: Array, xy: Array) -> Array:
-    """Over a mask, the number of (n, 2) points in each of a few squares, which are too coarse to place any one."""
+    """Count (n, 2) points in each of a few squares over a mask. The squares are too coarse to place any one."""
     side, cells = _block(land, _POINT_BLOCKS), grid.cells(xy)
     counts = np.zeros(np.array(land.shape) // side + 1)
     np.add.at(counts, tuple(cells[cells[:, 0] >= 0].T // side), 1)

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, replace
 from threading import Lock
+from typing import Any
 
 import numpy as np
 
 from ...core.arrays import Array
 from ...core.errors import SdmError
 from ...core.feedback import Feedback
+from ...core.storing import stored
 from ...core.threads import threaded
 from ...geo.grid import Window
+from ...model.scales import Scaling
 from ...predict.mapping import scan_scores
 from ...predict.novel import Novelty
 from ...predict.projection import Projection, Runs
@@ -28,33 +31,26 @@ _NOVELTY_CELLS = 2**18  # of a grid, that are checked for novel conditions
 _WORTH_A_WARNING = 0.01  # of the range; a drawn background always misses a few extreme cells
 
 
+@stored("report-areas")
 @dataclass(frozen=True)
-class AreaCurve:
+class RangeAreas:
+    """The area of a map, and of its range by each rule."""
+
     total: float  # km²
     above: dict[str, float]  # km² at or above each rule's threshold
     sampled: int = 0  # the number of cells that these were estimated from; 0 where every cell was counted
-    projected: AreaCurve | None = None  # beyond the area of the fit; the other fields then cover only that area
+    projected: RangeAreas | None = None  # the part of each that lies beyond the area of the fit
 
     @classmethod
-    def of(cls, score: Array, area: Array, thresholds: Mapping[str, float], sampled: int = 0) -> AreaCurve:
+    def of(cls, score: Array, area: Array, thresholds: Mapping[str, float], sampled: int = 0) -> RangeAreas:
         above = {rule: float(area[score >= threshold].sum()) for rule, threshold in thresholds.items()}
         return cls(float(area.sum()), above, sampled)
 
-    @property
-    def whole(self) -> AreaCurve:
-        """With the part that is projected."""
-        if (beyond := self.projected) is None:
-            return self
-        above = {rule: km2 + beyond.above[rule] for rule, km2 in self.above.items()}
-        return AreaCurve(self.total + beyond.total, above, self.sampled)
-
-    def split(self, score: Array, area: Array, thresholds: Mapping[str, float], beyond: Array) -> AreaCurve:
-        """Divide the areas into those inside and `beyond` the area of the fit, in the proportions of these cells."""
-        whole, outer = (AreaCurve.of(score[cells], area[cells], thresholds) for cells in (slice(None), beyond))
-        total = self.total * outer.total / whole.total
+    def with_projected(self, score: Array, area: Array, thresholds: Mapping[str, float], beyond: Array) -> RangeAreas:
+        """Add the part that is `beyond` the area of the fit, in the proportions of these (n,) cells."""
+        whole, outer = (RangeAreas.of(score[cells], area[cells], thresholds) for cells in (slice(None), beyond))
         above = {rule: km2 * outer.above[rule] / (whole.above[rule] or 1) for rule, km2 in self.above.items()}
-        within = {rule: km2 - above[rule] for rule, km2 in self.above.items()}
-        return AreaCurve(self.total - total, within, self.sampled, AreaCurve(total, above, self.sampled))
+        return replace(self, projected=RangeAreas(self.total * outer.total / whole.total, above, self.sampled))
 
 
 class Lattice:
@@ -82,24 +78,30 @@ class Lattice:
                 self._parts = [(c[kept], v[:, kept]) for (c, v), kept in zip(self._parts, masks, strict=True)]
 
     def gathered(self) -> tuple[Array, Array]:
-        """(n, 2) rows and columns, and (layers, n) values."""
+        """Return the (n, 2) rows and columns, and the (layers, n) values."""
         parts = sorted((part for part in self._parts if len(part[0])), key=lambda part: tuple(part[0][0]))
         if not parts:
             raise SdmError("No cell has a value in all the rasters, so there is no map; check that they overlap.")
         return np.concatenate([cells for cells, _ in parts]), np.concatenate([values for _, values in parts], axis=1)
 
 
+@stored("report-preview")
 @dataclass(frozen=True, eq=False)
 class MapPreview:
+    """All that a report needs of a model's map, so that it reads no raster."""
+
+    layout: tuple[Any, ...]  # the fields of the rasters' Grid
     cells: Array  # (n, 2) rows and columns, `step` apart
     step: int
-    score: Array
-    prior: Array | None
-    ranges: AreaCurve
+    score: Array  # (n,)
+    prior: Array | None  # (n,)
+    scaling: Scaling
+    thresholds: dict[str, float]  # by rule, as scores
+    ranges: RangeAreas
 
 
 class MapSummary:
-    """Collects an overview while a projection's map is written, which saves a second pass over the rasters."""
+    """A watcher that gathers a `MapPreview` while a projection's map is written, which saves a second pass."""
 
     def __init__(self, projection: Projection) -> None:
         model = projection.model
@@ -109,21 +111,30 @@ class MapSummary:
         self._novelty, self._novel = Novelty(model), dict[Window, Array]()
         projection.observer = self._observe
 
-    def overview(self, feedback: Feedback) -> MapPreview:
-        """If no map was written, this makes the pass: over every cell, unless that would take long."""
-        projection = self.projection
-        if not self._areas:
-            quick = projection.model.estimator.fit.parameter_count is not None  # a short formula
-            if not quick and projection.stack.grid.size > MOST_COUNTED:
-                return self._estimated(feedback)
+    def preview(self, feedback: Feedback) -> MapPreview:
+        """Return the preview, and warn of novel conditions in the range.
+
+        If no map was written, this makes the pass: over every cell, unless that would take long.
+        """
+        projection, model, grid = self.projection, self.projection.model, self.projection.stack.grid
+        quick = model.estimator.fit.parameter_count is not None  # a short formula
+        if not self._areas and (quick or grid.size <= MOST_COUNTED):
             for _ in scan_scores(projection, np.zeros_like, feedback):
                 pass
             projection.extrapolation.report(feedback)
-        self._warn_of_novelty(feedback)
-        cells, (score, *priors) = self._lattice.gathered()
+        cells, (score, *priors), ranges = self._counted() if self._areas else self._estimated(feedback)
+        novel, whole = map(math.fsum, zip(*self._novel.values(), strict=True))
+        if novel > _WORTH_A_WARNING * whole:
+            feedback.warn(
+                f"About {novel / whole:.0%} of the range has values, or combinations of them, that training never saw. "
+                "The map is a guess there; Map novel conditions shows where."
+            )
+        prior, scaling = projection.prior.product(priors), projection.prior.tags(model, "suitability").scaling
+        return MapPreview(astuple(grid), cells, self._lattice.step, score, prior, scaling, self.thresholds, ranges)
+
+    def _counted(self) -> tuple[Array, Array, RangeAreas]:
         total, *above = map(math.fsum, zip(*self._areas.values(), strict=True))
-        ranges = AreaCurve(total, dict(zip(self.thresholds, above, strict=True)))
-        return MapPreview(cells, self._lattice.step, score, projection.prior.product(priors), ranges)
+        return *self._lattice.gathered(), RangeAreas(total, dict(zip(self.thresholds, above, strict=True)))
 
     def _observe(self, window: Window, block: Array, runs: Runs) -> None:
         score = np.full(window.shape, np.nan)
@@ -140,20 +151,12 @@ class MapSummary:
         self._novel[window] = self._novel_km2(block[some], score[some], area)
 
     def _novel_km2(self, values: Array, score: Array, area: Array) -> Array:
-        """Of these cells: the area of the range where conditions are novel, and its whole area."""
+        """Return the area of these cells' range where conditions are novel, and its whole area."""
         present = score >= next(iter(self.thresholds.values()))
         area, runs = area[present], self.projection.runs(values[:, present], None) if present.any() else ()
         return np.array([sum(area[where] @ self._novelty(rows) for where, rows, *_ in runs), area.sum()])
 
-    def _warn_of_novelty(self, feedback: Feedback) -> None:
-        novel, whole = map(math.fsum, zip(*self._novel.values(), strict=True))
-        if novel > _WORTH_A_WARNING * whole:
-            feedback.warn(
-                f"About {novel / whole:.0%} of the range has values, or combinations of them, that training never saw. "
-                "The map is a guess there; Map novel conditions shows where."
-            )
-
-    def _estimated(self, feedback: Feedback) -> MapPreview:
+    def _estimated(self, feedback: Feedback) -> tuple[Array, Array, RangeAreas]:
         """Predict the lattice alone, and scale its areas up to the true area of all valid cells."""
         projection, grid = self.projection, self.projection.stack.grid
 
@@ -172,9 +175,6 @@ class MapSummary:
         projection.extrapolation.report(feedback, "cells" if self._lattice.step == 1 else "sampled cells")
         area = grid.areas(*cells.T)
         self._novel[grid.whole] = self._novel_km2(values, score, area)
-        self._warn_of_novelty(feedback)
-        ranges = AreaCurve.of(
-            score, area * (total / area.sum()), self.thresholds, len(cells) * (self._lattice.step > 1)
-        )
-        prior = projection.prior.product(values[len(projection.model.variables) :])
-        return MapPreview(cells, self._lattice.step, score, prior, ranges)
+        sampled = len(cells) if self._lattice.step > 1 else 0
+        ranges = RangeAreas.of(score, area * (total / area.sum()), self.thresholds, sampled)
+        return cells, np.vstack([score, values[len(projection.model.variables) :]]), ranges

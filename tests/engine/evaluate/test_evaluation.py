@@ -1,5 +1,6 @@
 """AICc, importance, response curves, detailed scores and comparisons, on arrays."""
 
+import json
 import math
 from dataclasses import replace
 
@@ -12,21 +13,25 @@ from scipy import stats
 
 from qgis_sdm.core.errors import Cancelled, SdmError
 from qgis_sdm.core.feedback import Feedback
-from qgis_sdm.core.samples import TEST, Quadrature
+from qgis_sdm.core.samples import TEST, Quadrature, Variable
+from qgis_sdm.core.storing import decode, encode
 from qgis_sdm.evaluate.aicc import aicc, model_aicc
 from qgis_sdm.evaluate.comparison import compare
 from qgis_sdm.evaluate.curves import response_curves
 from qgis_sdm.evaluate.importance import jackknife, permutation_importance
 from qgis_sdm.evaluate.performance import binomial_tail, evaluate_samples, outcome
+from qgis_sdm.evaluate.report_data import diagnose, report_data
 from qgis_sdm.evaluate.tables import comparison_rows
 from qgis_sdm.methods import METHODS
-from qgis_sdm.methods.maxent.terms import MaxentFit
 from qgis_sdm.model.folds import Partition, partition
 from qgis_sdm.model.metrics import auc
 from qgis_sdm.model.model import Step, fit_model
 from qgis_sdm.model.scales import Scaling
 from qgis_sdm.model.thresholds import error_thresholds, presence_thresholds
+from qgis_sdm.model.training import Problem
 from qgis_sdm.model.validation import EvaluationSet
+from qgis_sdm.report.model import model_sections
+from qgis_sdm.report.page import Page, Section, render
 from support import CONTINUOUS, read_raster, reference, samples_of, shared
 
 
@@ -98,16 +103,32 @@ def test_permutation_importance_matches_plain_shuffling_of_all_rows(model):
     assert [found.names[j] for j in found.order[:2]] == ["warm", "wet"]
 
 
-def test_rescoring_one_predictors_terms_changes_nothing(monkeypatch):
-    table = reference("swd_bradypus.csv").assign(flat=1.0)
-    model = fitted(samples_of(table, ["flat", *CONTINUOUS, "biome"], ["biome"]), FEATURES="lqpht")
-    quick = permutation_importance(model.samples, model.fold_fits(Feedback()), 0, Feedback())
-    monkeypatch.setattr(MaxentFit, "summand", lambda self, column: None)
-    monkeypatch.setenv("SDM_THREADS", "1")
-    plain = permutation_importance(model.samples, model.fold_fits(Feedback()), 0, Feedback())
-    np.testing.assert_allclose(quick.by_fit, plain.by_fit, atol=0.01)
-    assert quick.mean[0] == 0
-    np.testing.assert_allclose(quick.by_fit.sum(axis=1), [100] * 4)
+def test_importance_is_steady_under_another_seed_and_ignores_a_dropped_predictor():
+    samples = species()
+    values = np.c_[np.ones(len(samples.fold)), samples.values]
+    model = fitted(replace(samples, variables=(Variable("flat"), *samples.variables), values=values), FEATURES="lqph")
+    found = [permutation_importance(model.samples, model.fold_fits(Feedback()), seed, Feedback()) for seed in range(6)]
+    assert 0 < np.std([each.mean for each in found], axis=0, ddof=1).max() < 0.7
+    assert found[0].mean[0] == 0
+    np.testing.assert_allclose(found[0].by_fit.sum(axis=1), [100] * 4)
+
+
+def test_stored_diagnostics_give_the_same_page_without_a_fit(model, monkeypatch):
+    arrays, fresh = [], report_data(model, Feedback())
+    stored = decode(json.loads(json.dumps(encode(diagnose(model, Feedback()), arrays))), arrays)
+    monkeypatch.setattr(Problem, "train", None)
+    again = report_data(model, Feedback(), diagnostics=stored)
+    pages = [Page("", [Section(*each) for each in model_sections(data).items()]) for data in (fresh, again)]
+    assert render(pages[0]) == render(pages[1])
+
+
+def test_a_reports_quick_curves_are_near_those_of_the_models_own_method():
+    samples = species(background=1000).keeping(["warm", "wet"])
+    model = fit_model(replace(samples, fold=samples.fold * 0), METHODS["auto"], {}, 0, Feedback())
+    for own, quick in zip(*(response_curves(model, Feedback(), each) for each in (False, True)), strict=True):
+        assert (own.stand_in, quick.stand_in) == ("", "Maxent")
+        apart = abs(own.alone.suitability - quick.alone.suitability)
+        assert 0 < np.interp(own.at_others, own.values, apart).mean() < 0.06
 
 
 def test_a_model_that_uses_nothing_has_no_importance():

@@ -24,7 +24,8 @@ def fitted(run, world, records, background):
     run("maxent", **inputs, FEATURES="lq", OUTPUT_MODEL=model, OUTPUT=suitability, OUTPUT_REPORT=report)
     run("threshold", MODEL=model, INPUT=suitability, OUTPUT=cut)
     rasters = ProjectionInputs(Predictors(tuple(RasterSource(str(path)) for path in world.predictors)))
-    _, ranges = raster_maps(MapSummary(Projection.open(load_model(model), rasters, Feedback())), (), Feedback())
+    projection = Projection.open(load_model(model), rasters, Feedback())
+    _, ranges = raster_maps(projection.model, MapSummary(projection).preview(Feedback()), (), None, Feedback())
     return Parsed(report).text, ranges, read_raster(cut) == 1
 
 
@@ -36,8 +37,9 @@ def test_the_headline_is_the_whole_range_and_its_part_beyond_the_buffer(run, exa
     text, ranges, present = fitted(run, world, records, tmp_path / "background.gpkg")
     samples, land = load_model(tmp_path / "m.sdm").samples, ~np.isnan(world.temperature)
     km = KDTree(2.5 * samples.cell[samples.presence]).query(2.5 * np.indices(land.shape).transpose(1, 2, 0))[0]
-    inside, beyond = (next(iter(each.above.values())) for each in (ranges, ranges.projected))
-    assert ranges.total == pytest.approx((land & (km <= 30)).sum() * CELL_KM2, rel=0.05)
+    whole, beyond = (next(iter(each.above.values())) for each in (ranges, ranges.projected))
+    inside = whole - beyond
+    assert ranges.total - ranges.projected.total == pytest.approx((land & (km <= 30)).sum() * CELL_KM2, rel=0.05)
     assert inside == pytest.approx((present & (km <= 30)).sum() * CELL_KM2, rel=0.05)
     assert inside + beyond == pytest.approx(present.sum() * CELL_KM2, rel=0.01) and beyond > 0.3 * inside
     assert all(f"{float(f'{km2:.3g}'):,.0f}\nkm² of" in text for km2 in (inside + beyond, beyond))

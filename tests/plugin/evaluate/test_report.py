@@ -241,7 +241,7 @@ def test_a_slow_method_on_a_large_grid_is_estimated_and_says_so(run, example, tm
     rasters = ProjectionInputs(Predictors(tuple(RasterSource(str(path)) for path in inputs["PREDICTORS"])))
 
     def ranges():
-        return overview.MapSummary(Projection.open(model, rasters, Feedback())).overview(Feedback()).ranges
+        return overview.MapSummary(Projection.open(model, rasters, Feedback())).preview(Feedback()).ranges
 
     exact = ranges()
     monkeypatch.setattr(overview, "MOST_COUNTED", 1000)
