@@ -38,7 +38,7 @@ _MAPPED = (
 
 def schema() -> dict[str, list[str]]:
     """The fields of every class that a model file can hold."""
-    held = sorted(tag for tag in CLASSES if not tag.startswith("job-"))  # those only travel to a cluster's workers
+    held = sorted(tag for tag in CLASSES if not tag.startswith(("job-", "report-")))  # in no model file
     return {tag: [field.name for field in fields(CLASSES[tag]) if field.init] for tag in held}
 
 
