@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -12,7 +11,6 @@ from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.storing import stored
 from ..methods.base import Transform
-from .lookup import Lookup
 
 # `ror` is `raw` divided by its sum over a map, so maps and point tables work it out for themselves.
 SCALES: dict[Transform, tuple[str, ...]] = {
@@ -24,7 +22,6 @@ SCALES: dict[Transform, tuple[str, ...]] = {
 ALL_SCALES = tuple(dict.fromkeys(scale for scales in SCALES.values() for scale in scales))
 
 _MAX_LOG = 80.0  # exp of this still fits a float32 raster
-_WORTH_A_LOOKUP = 4096
 _BELOW_ONE = 1 - 2.0**-25  # a float32 map rounds to 1 from here
 
 
@@ -58,8 +55,7 @@ class Scaling:
     def apply(self, score: Array, scale: str = "suitability", prevalence: float | None = None) -> Array:
         log_raw = score - self.log_normaliser
         if self.tabulated(scale) and self.knots is not None and self.shares is not None:
-            few = np.size(log_raw) < _WORTH_A_LOOKUP
-            shares = np.interp(log_raw, self.knots, self.shares, left=0, right=1) if few else self._lookup(log_raw)
+            shares = np.interp(log_raw, self.knots, self.shares, left=0, right=1)
             return 100 * shares if scale == "cumulative" else shares
         if scale == "raw" or self.transform == "share":
             return np.exp(np.minimum(log_raw, _MAX_LOG))
@@ -97,10 +93,6 @@ class Scaling:
                 f"The probabilities average {mean:.2g} over the background, not the PREVALENCE of {prevalence:g}, so "
                 "they rank sites but are off in size. Fewer predictors or other densities may mend that."
             )
-
-    @cached_property
-    def _lookup(self) -> Lookup:
-        return Lookup(np.asarray(self.knots), np.asarray(self.shares))
 
     def tabulated(self, scale: str) -> bool:
         return scale == "cumulative" or (scale == "suitability" and self.transform == "rank")

@@ -32,6 +32,8 @@ class StandardError:
     surveys has a posterior, which gives the error instead.
     """
 
+    MOST = 0.5  # at which ± 2 standard errors span the whole scale already
+
     def __init__(self, model: Model, without_prior: bool, feedback: Feedback) -> None:
         self._model, self._fits, self._slope = model, list[FoldFit](), 1.0
         self._share = 1.0  # of the refits' variance, that fits as large as the model would have
@@ -67,7 +69,7 @@ class StandardError:
         feedback: Feedback,
         at: Locations | None = None,
     ) -> Array:
-        """(n,) from (n, p) values, and the model's (n,) score at them. Safe on any thread."""
+        """The (n,) errors at (n, p) values, given the model's (n,) score there. Safe on any thread."""
         if self._posterior:
             return self._posterior(values, prior, at, score)
         estimator, variance, refits = self._model.estimator, np.zeros(len(values)), []
@@ -84,8 +86,7 @@ class StandardError:
             variance += np.square(self._calibrated.apply(self._slope * score) - suitability)
         elif estimator.scaling.transform == "rank":
             variance += _RANK_ERROR**2
-        # At a half, ± 2 standard errors span the whole scale already.
-        return np.minimum(np.sqrt(variance + estimator.disagreement(values, prior, clamp, at)), 0.5)
+        return np.minimum(np.sqrt(variance + estimator.disagreement(values, prior, clamp, at)), self.MOST)
 
 
 def _share_without_chance(model: Model, samples: Samples, fits: Sequence[FoldFit], feedback: Feedback) -> float:

@@ -26,7 +26,7 @@ def predict_map(
     maker, scanned = MapMaker(projection, path, scale, prevalence), 0.8 if scale == "ror" else 1.0
     with maker:
         for window, predicted in projection.stack.scan(
-            lambda window, block: maker.predict(block, feedback, window), feedback.part(0, scanned)
+            lambda window, block: maker.predict(block, feedback, window), feedback.part(0, scanned), only_complete=True
         ):
             maker.add(window, *predicted)
         return maker.finish(feedback.part(scanned, 1))
@@ -81,13 +81,17 @@ def scan_scores(
     projection: Projection, convert: Callable[[Array], Array], feedback: Feedback
 ) -> Iterator[tuple[Window, Array]]:
     """Each window's converted scores."""
-    yield from projection.stack.scan(lambda at, block: block_scores(projection, convert, block, feedback, at), feedback)
+    yield from projection.stack.scan(
+        lambda at, block: block_scores(projection, convert, block, feedback, at), feedback, True
+    )
     projection.require_cells()
 
 
 def window_log_totals(projection: Projection, feedback: Feedback) -> Array:
     """The log of the sum of the rates in each window."""
-    scan = projection.stack.scan(lambda at, block: _rates(projection.score_window(at, block, feedback), at), feedback)
+    scan = projection.stack.scan(
+        lambda at, block: _rates(projection.score_window(at, block, feedback), at), feedback, True
+    )
     log_totals = np.array([log_total for _, (_, log_total) in scan])
     projection.require_cells()
     return log_totals
