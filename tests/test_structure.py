@@ -49,7 +49,7 @@ def layers():
 
 
 def test_a_package_imports_only_from_those_below_it():
-    order = [*layers(), "api"]
+    order = layers()
     upward = [
         (path.relative_to(ROOT).as_posix(), name)
         for path, name, _ in imports("qgis_sdm")
@@ -70,7 +70,7 @@ def test_no_modules_import_each_other_even_for_types(folder):
 
 def test_every_module_is_in_a_package():
     engine = ROOT / "qgis_sdm"
-    assert {path.name for path in engine.glob("*.py")} == {"__init__.py", "api.py"}
+    assert {path.name for path in engine.glob("*.py")} == {"__init__.py"}
     assert {path.parent.name for path in engine.glob("*/__init__.py")} == set(layers())
     assert {path.name for path in (ROOT / "algorithms").glob("*.py")} == {"__init__.py", "plugin.py", "provider.py"}
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from . import stubs
 from .qgis_process import ROOT, WORK, clean_profile, linked_plugin
 
 FOLDER = ROOT / "docs" / "reference"
@@ -106,3 +107,4 @@ if __name__ == "__main__":
         stale.unlink()
     for name, text in pages(app.processingRegistry().providerById("sdm").algorithms()).items():
         (FOLDER / name).write_text(text, encoding="utf-8")
+    stubs.write()

@@ -33,6 +33,12 @@ def stored(tag: str) -> Callable[[Stored], Stored]:
     return register
 
 
+def stored_as_parent(cls: Stored) -> Stored:
+    """Let a subclass that adds only methods into model files. It is read back as its parent."""
+    _TAGS[cls] = _TAGS[cls.__mro__[1]]
+    return cls
+
+
 def encode(value: Any, arrays: list[Array]) -> Any:
     """The value as strict JSON. Its arrays are appended to `arrays` and referred to by position."""
     if type(value) in _TAGS:

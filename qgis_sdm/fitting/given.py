@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from inspect import signature
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, get_type_hints
 
@@ -33,25 +34,37 @@ _LAYER_NAME = "|layername="  # as in QGIS
 
 def described(kind: type[Inputs], **given: Any) -> Inputs:
     """Make a dataclass of inputs, such as `Options`, from a script's values, each converted by its field's type."""
-    reading = {name: given.pop(name) for name in POINT_OPTIONS if name in given}
-    columns = listed(given.get("fields", ()))
-    jobs = (value for name, value in given.items() if name.endswith(("_field", "fields")) and value is not None)
-    used = tuple(field for value in jobs for field in listed(value))
-    values: dict[str, Any] = {"predictors": _predictors(given)}
+    tables, columns = reading(given), listed(given.get("fields", ()))
+    jobs = (value for name, value in given.items() if name.endswith(("_field", "fields")) and name not in tables)
+    used = tuple(field for value in jobs if value is not None for field in listed(value))
+    of_predictors = {name: given.pop(name) for name in signature(predictors_source).parameters if name in given}
+    values: dict[str, Any] = {"predictors": predictors_source(**of_predictors)}
     types = get_type_hints(kind)
     for name, value in given.items():
         if value is not None and types.get(name) in (PointSource, PointSource | None):
-            value = replace(table_source(value, name, columns, **reading), used_fields=used)
-        values[name] = _CONVERSIONS[types[name]](value) if types.get(name) in _CONVERSIONS else value
+            value = replace(table_source(value, name, columns, **tables), used_fields=used)
+        if name not in tables:
+            values[name] = _CONVERSIONS[types[name]](value) if types.get(name) in _CONVERSIONS else value
     return kind(**values)
 
 
-def _predictors(given: dict[str, Any]) -> Predictors:
-    """Take the arguments that describe the predictors out of `given`."""
-    rasters, today = (raster_sources(given.pop(name, ())) for name in ("predictors", "present_predictors"))
-    names, names_today = (_as_typed(given.pop(name, "")) for name in ("names", "present_names"))
-    categorical, unchanging = (listed(given.pop(name, ())) for name in ("categorical", "unchanging"))
-    return Predictors(rasters, names, categorical, Predictors(today, names_today) if today else None, unchanging)
+def reading(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Pick the values that say how to read every table."""
+    return {name: given[name] for name in POINT_OPTIONS if name in given}
+
+
+def predictors_source(
+    predictors: Paths = (),
+    names: Renaming = "",
+    categorical: Names = (),
+    present_predictors: Paths = (),
+    present_names: Renaming = "",
+    unchanging: Names = (),
+) -> Predictors:
+    """Describe the predictors; and where they are of another date, today's."""
+    today = raster_sources(present_predictors)
+    present = Predictors(today, _as_typed(present_names)) if today else None
+    return Predictors(raster_sources(predictors), _as_typed(names), listed(categorical), present, listed(unchanging))
 
 
 def _as_typed(names: Renaming) -> str:

@@ -2,10 +2,13 @@
 
 import dataclasses
 import doctest
+import inspect
+import pickle
 import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -16,16 +19,50 @@ from qgis_sdm import api
 from qgis_sdm.core.feedback import Feedback
 from qgis_sdm.prepare.example import write_example
 from support import ROOT, correlation, exact_csv, island, read_raster
+from tools import stubs
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-EXAMPLES = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text(encoding="utf-8"), re.DOTALL)
 
 
-def test_the_documented_examples_run(example, tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(example, tmp_path / "example"))
+def examples(page):
+    return re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+
+
+GUIDE, RELEASED = examples(ROOT / "docs/guide/python.md"), examples(Path(__file__).with_name("examples_0.2.0.md"))
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("island")
+    write_example(folder, 80, 0, Feedback())
+    return folder
+
+
+@pytest.fixture
+def on_the_island(original, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(original, tmp_path / "island"))
+
+
+def names_made_by(sources):
     made = {}
-    for source in EXAMPLES:
+    for source in sources:
         exec(source, made)
+    return made
+
+
+def test_the_examples_of_the_guide_run(on_the_island):
+    made = names_made_by(GUIDE)
+    good, bad, unknown = made["plots"]["suitability"]
+    assert good > 0.7 and bad < 0.01 and np.isnan(unknown)
+    assert correlation(read_raster("now.tif"), read_raster("truth.tif")) > 0.85
+    assert made["area"].low < made["area"].value < made["area"].high
+    assert "Avis exemplaris" in Path("report.html").read_text(encoding="utf-8")
+    assert set(made["summary"]["status"]) == {"ok"}
+    assert made["search"].best_params_["features"] != "l" and made["search"].best_score_ > 0.85
+
+
+def test_the_examples_of_the_last_release_run(on_the_island):
+    made = names_made_by(RELEASED)
     good, bad, unknown = made["plots"]["suitability"]
     assert good > 0.7 and bad < 0.01 and np.isnan(unknown)
     assert correlation(read_raster("now.tif"), read_raster("truth.tif")) > 0.85
@@ -38,10 +75,11 @@ def test_tables_need_neither_gdal_nor_qgis(tmp_path):
     script = f"""
 import sys
 sys.path.insert(0, {str(ROOT)!r})
-sys.modules.update(dict.fromkeys(["osgeo", "qgis", "sklearn", "distributed", "jinja2"]))
+sys.modules.update(dict.fromkeys(["osgeo", "qgis", "sklearn", "distributed", "jinja2", "matplotlib", "geopandas"]))
 import qgis_sdm
 assert not {{"numpy", "pandas"}} & set(sys.modules)
-{EXAMPLES[0]}
+from qgis_sdm import *
+{RELEASED[0]}
 table = pd.DataFrame(background[:90], columns=["heat", "rain"])
 table.assign(species=["a", "b", "c"] * 30, lon=table["heat"], lat=table["rain"] / 30).to_csv("all.csv")
 summary = sdm.fit_many("all.csv", "out", fields="heat,rain", target_group_background=True, sites=plots)
@@ -74,8 +112,6 @@ def test_mistakes_are_refused_and_doubts_are_warnings():
     values = np.random.default_rng(0).normal(size=(300, 2))
     with pytest.raises(sdm.SdmError, match="a column for each of: a, b, c"):
         sdm.fit(values[:30], background=values, fields="a,b,c")
-    with pytest.raises(TypeError, match="backgound"):
-        sdm.fit(values[:30], backgound=values, fields="a,b")
     with pytest.warns(UserWarning, match="little better than chance") as caught:
         sdm.fit(values[:100], background=values, fields="a,b")
     assert caught[0].filename == __file__
@@ -107,14 +143,63 @@ def test_a_masked_value_is_missing():
     assert np.isnan(predicted).tolist() == [True, False]
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning")
-def test_the_examples_in_the_docstrings_run(tmp_path, monkeypatch):
-    write_example(tmp_path, 80, 0, Feedback())
-    monkeypatch.chdir(tmp_path)
-    for module, least in (api, 10), (sys.modules[sdm.Model.__module__], 3):
-        results = doctest.testmod(module)
-        assert results.attempted > least
+def test_the_examples_in_the_docstrings_run(on_the_island):
+    for module in (api.fitting, api.model):
+        results = doctest.testmod(module, extraglobs={"fit": sdm.fit})
+        assert results.attempted > 5
         assert not results.failed
+
+
+@pytest.mark.parametrize(
+    ("keyword", "advice"),
+    [
+        ("backgound", "Did you mean 'background'"),
+        ("BUFFER_KM", "Did you mean 'buffer_km'"),
+        ("regularization", r"settings=\{'REGULARIZATION'"),
+        ("zzz", "It takes: occurrences, "),
+    ],
+)
+def test_a_misspelt_keyword_is_refused_before_any_work(keyword, advice):
+    with pytest.raises(TypeError, match=f"fit\\(\\) has no keyword '{keyword}'.*{advice}"):
+        sdm.fit("absent.csv", **{keyword: 1})
+
+
+def test_signatures_show_every_option_with_its_default():
+    shown = inspect.signature(sdm.fit).parameters
+    assert {option.name for option in dataclasses.fields(api.Options)} | {"names", "x_field"} <= set(shown)
+    assert (shown["background_size"].default, shown["bias"].annotation) == (10_000, "Paths")
+    assert "clamp" in inspect.signature(sdm.Model.predict).parameters
+    assert stubs.PATH.read_text(encoding="utf-8") == stubs.stub(), "run `make docs`"
+
+
+def test_a_models_methods_give_what_the_toolbox_does(run, on_the_island):
+    rasters = [Path(f"{name}.tif").resolve() for name in ("temperature", "rainfall")]
+    sdm.fit("occurrences.csv", predictors=rasters, background_size=1500).save("bird.sdm")
+    model, here = pickle.loads(pickle.dumps(sdm.load("bird.sdm"))), Path.cwd()
+    assert len(repr(model)) < 150
+    run("predict", MODEL=here / "bird.sdm", PREDICTORS=rasters, OUTPUT=here / "map.tif")
+    for rule in ("tenth-percentile", "max-precision-sensitivity"):
+        cut = run("threshold", MODEL=here / "bird.sdm", INPUT=here / "map.tif", RULE=rule, OUTPUT=here / "cut.tif")
+        area = model.predict_range(rasters, "range.tif", rule=rule)
+        assert area.low < area.value == cut["AREA_KM2"] < area.high
+        np.testing.assert_array_equal(read_raster("range.tif"), read_raster("cut.tif"))
+    for tool, ours in (("importance", model.importance()), ("responsecurves", model.response_curves())):
+        run(tool, MODEL=here / "bird.sdm", OUTPUT_TABLE=here / "table.csv")
+        numbers = ours.select_dtypes("number")
+        np.testing.assert_allclose(numbers, exact_csv("table.csv")[list(numbers)])
+
+
+def test_a_range_has_an_interval_only_where_and_when_the_model_was_fitted(on_the_island):
+    now, later = (["temperature.tif", "rainfall.tif"], ["future/temperature.tif", "future/rainfall.tif"])
+    part = {"study_area": "expert_range.gpkg"}
+    whole, local = (sdm.fit("occurrences.csv", predictors=now, validation="none", **each) for each in ({}, part))
+    assert whole.predict_range(now).known and local.predict_range(now, **part).known
+    for area in (whole.predict_range(later), whole.predict_range(now, **part), local.predict_range(now)):
+        assert area.value > 0 and not area.known
+    with pytest.raises(sdm.SdmError, match="also an input"):
+        whole.predict_range(now, "rainfall.tif")
+    with pytest.raises(sdm.SdmError, match="'study_area' is for the map"):
+        whole.report("report.html", **part)
 
 
 def test_every_option_is_documented_and_is_a_parameter_of_the_toolbox(qgis_app):

@@ -1,0 +1,593 @@
+# Written by `make docs` from the functions' signatures: edit those, not this.
+from typing import Any
+
+import pandas as pd
+
+from .api import classifier
+from .core.arrays import Array
+from .core.errors import SdmError as SdmError
+from .fitting.given import FilePath, Names, Paths, Renaming, Shapes, Table
+from .fitting.options import Options as Options
+from .methods.settings import Settings
+from .model import model as engine
+from .model.intervals import Interval
+
+__version__: str
+
+class Model(engine.Model):
+    def predict(
+        self,
+        table: Table,
+        predictors: Paths = (),
+        *,
+        scale: str = 'suitability',
+        prevalence: float | None = None,
+        fields: Names = (),
+        prior: Paths = (),
+        prior_field: Names = (),
+        expert_map: Shapes | None = None,
+        without_prior: bool = False,
+        study_area: Shapes | None = None,
+        trust_units: bool = False,
+        clamp: bool = True,
+        names: Renaming = '',
+        categorical: Names = (),
+        present_predictors: Paths = (),
+        present_names: Renaming = '',
+        unchanging: Names = (),
+        x_field: str | None = None,
+        y_field: str | None = None,
+        points_crs: str | None = None,
+        presence_field: str | None = None,
+    ) -> Array:
+        """Predict at each row of a table.
+
+        Parameters
+        ----------
+        model : Model
+        table : path, DataFrame, GeoDataFrame, GeoSeries or array
+            An array holds x and y, or without rasters the columns of ``model.names``.
+        predictors : path or list of paths, optional
+            Rasters to read the values from. Without them, the table's own columns are used.
+        scale, prevalence, **options
+            As in `predict_raster`. Without rasters, ``prior_field`` names the columns that hold the priors.
+        x_field, y_field, points_crs, presence_field : str, optional
+            As in `Options`. Absences get a prediction too.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            NaN where a predictor is missing.
+
+        Examples
+        --------
+        >>> model = fit("occurrences.csv", predictors="temperature.tif")
+        >>> predict_table(model, pd.DataFrame({"temperature": [12, 18, None]})).shape
+        (3,)
+        """
+
+    def predict_raster(
+        self,
+        predictors: Paths,
+        output: FilePath,
+        *,
+        scale: str = 'suitability',
+        prevalence: float | None = None,
+        prior: Paths = (),
+        expert_map: Shapes | None = None,
+        without_prior: bool = False,
+        study_area: Shapes | None = None,
+        trust_units: bool = False,
+        clamp: bool = True,
+        names: Renaming = '',
+        categorical: Names = (),
+        present_predictors: Paths = (),
+        present_names: Renaming = '',
+        unchanging: Names = (),
+    ) -> None:
+        """Write a model's map.
+
+        Parameters
+        ----------
+        model : Model
+        predictors : path or list of paths
+            Rasters of any place or date. They are matched to the model's predictors by name.
+        output : path
+            Its ending gives the format.
+        scale : str
+            "suitability" (0 to 1), "ror" (sums to 1), "raw", "logistic", "cumulative" or "probability".
+        prevalence : float, optional
+            For "probability": the share of all sites that the species occupies.
+        **options
+            ``names``, ``prior``, ``expert_map`` and ``study_area``, as in `Options`. ``without_prior=True`` leaves the
+            model's prior out, ``trust_units=True`` skips the check of units, and ``clamp=False`` extrapolates. For another
+            date, layers that do not change come from ``present_predictors``, with ``present_names`` and ``unchanging``.
+
+        Examples
+        --------
+        >>> model = fit("occurrences.csv", predictors=["temperature.tif", "rainfall.tif"])
+        >>> predict_raster(model, ["future/temperature.tif", "future/rainfall.tif"], "later.tif")
+        >>> os.path.exists("later.tif")
+        True
+        """
+
+    def save(
+        self,
+        path: FilePath,
+    ) -> None:
+        """Write a model file, which the toolbox reads too. It holds the records' exact locations.
+
+        Parameters
+        ----------
+        model : Model
+        path : path
+            Ending in ``.sdm``.
+
+        Examples
+        --------
+        >>> save(fit("occurrences.csv", predictors="temperature.tif"), "bird.sdm")
+        >>> os.path.exists("bird.sdm")
+        True
+        """
+
+    def predict_range(
+        self,
+        predictors: Paths,
+        output: FilePath | None = None,
+        *,
+        rule: str = 'max-precision-sensitivity',
+        prior: Paths = (),
+        expert_map: Shapes | None = None,
+        without_prior: bool = False,
+        study_area: Shapes | None = None,
+        trust_units: bool = False,
+        clamp: bool = True,
+        names: Renaming = '',
+        categorical: Names = (),
+        present_predictors: Paths = (),
+        present_names: Renaming = '',
+        unchanging: Names = (),
+    ) -> Interval:
+        """Cut the model's map into a range, and measure it.
+
+        Parameters
+        ----------
+        predictors : path or list of paths
+        output : path, optional
+            For the range's map: 1 where present, and 0 where absent.
+        rule : str
+            A rule of sdm:threshold, such as "tenth-percentile".
+        **options
+            As in `predict_raster`.
+
+        Returns
+        -------
+        Interval
+            The area's ``value`` in km², with the ``low`` and ``high`` ends of its 90% interval. The ends are NaN
+            but for the rasters and the area of the fit, as the interval knows no others. For futures, see `run_study`.
+        """
+
+    def importance(
+        self,
+        *,
+        seed: int = 0,
+    ) -> pd.DataFrame:
+        """Return each ``variable``'s permutation ``importance`` in percent, and its ``sd`` over the folds.
+        """
+
+    def response_curves(
+        self,
+    ) -> pd.DataFrame:
+        """Return the suitability along each ``variable``: with the others held (``marginal``), and ``alone``.
+        """
+
+    def report(
+        self,
+        output: FilePath,
+        predictors: Paths = (),
+        *,
+        show_records: bool = False,
+        prior: Paths = (),
+        expert_map: Shapes | None = None,
+        without_prior: bool = False,
+        study_area: Shapes | None = None,
+        trust_units: bool = False,
+        clamp: bool = True,
+        names: Renaming = '',
+        categorical: Names = (),
+        present_predictors: Paths = (),
+        present_names: Renaming = '',
+        unchanging: Names = (),
+    ) -> None:
+        """Write the model's report as one HTML file. It needs Matplotlib and Jinja2.
+
+        Parameters
+        ----------
+        output : path
+        predictors : path or list of paths, optional
+            The rasters to draw the map on. Without them, the map and the range come from the model's background.
+        show_records : bool
+            Draw the records on the map. Leave it off for a sensitive species.
+        **options
+            As in `predict_raster`.
+        """
+
+class SdmClassifier(classifier.SdmClassifier):
+    def __init__(
+        self,
+        method: str = 'maxent',
+        absences: bool = False,
+        categorical: Names = (),
+        random_state: int = 0,
+        *,
+        features: Any = None,
+        regularization: Any = None,
+        terms: Any = None,
+        knots: Any = None,
+        smoothing: Any = None,
+        numerator: Any = None,
+        denominator: Any = None,
+        bagging: Any = None,
+        bags: Any = None,
+        bandwidth: Any = None,
+        kernels: Any = None,
+        class_smoothing: Any = None,
+        sigma: Any = None,
+        ulsif_lambda: Any = None,
+        centres: Any = None,
+        votes: Any = None,
+        nu: Any = None,
+        gamma: Any = None,
+        dimensions: Any = None,
+        record_share: Any = None,
+        covariance: Any = None,
+        subset: Any = None,
+        trees: Any = None,
+        variables_per_split: Any = None,
+        node_size: Any = None,
+        splits: Any = None,
+        depth: Any = None,
+        shrinkage: Any = None,
+        bag_fraction: Any = None,
+        size: Any = None,
+        decay: Any = None,
+        iterations: Any = None,
+        initial_range: Any = None,
+    ) -> None:
+        ...
+
+def add_surveys(
+    model: Model,
+    surveys: Table,
+    *,
+    species_name: str | None = None,
+    seed: int = 0,
+    predictors: Paths = (),
+    fields: Names = (),
+    prior: Paths = (),
+    prior_field: Names = (),
+    expert_map: Shapes | None = None,
+    without_prior: bool = False,
+    study_area: Shapes | None = None,
+    trust_units: bool = False,
+    clamp: bool = True,
+    names: Renaming = '',
+    categorical: Names = (),
+    present_predictors: Paths = (),
+    present_names: Renaming = '',
+    unchanging: Names = (),
+    x_field: str | None = None,
+    y_field: str | None = None,
+    points_crs: str | None = None,
+    presence_field: str | None = None,
+    keep_doubtful: bool = False,
+) -> Model:
+    """Turn a model of records into a model of the probability of presence.
+
+    Parameters
+    ----------
+    model : Model
+    surveys : path or DataFrame
+        A row for each site, with a column that says whether the species was found.
+    species_name : str, optional
+        For a table of several species: its name for this one, if that is not the model's.
+    seed : int
+    **options
+        ``predictors`` and the priors, as in `predict_table`; without rasters, the table's own columns are used.
+        ``presence_field`` and the coordinates, as in `Options`.
+
+    Returns
+    -------
+    Model
+        Its ``assessment`` is on held-out surveys.
+
+    Examples
+    --------
+    >>> rasters = ["temperature.tif", "rainfall.tif"]
+    >>> both = add_surveys(fit("occurrences.csv", predictors=rasters), "survey.csv", predictors=rasters)
+    >>> both.assessment.validation.auc > 0.7
+    True
+    """
+
+def fit(
+    occurrences: Table,
+    *,
+    world_map: FilePath | None = None,
+    predictors: Paths = (),
+    fields: Names = (),
+    background: Table | None = None,
+    absences: Table | None = None,
+    target_group_background: bool = False,
+    background_size: int = 10000,
+    study_area: Shapes | None = None,
+    buffer_km: float | None = None,
+    bias: Paths = (),
+    prior: Paths = (),
+    bias_field: Names = (),
+    prior_field: Names = (),
+    expert_map: Shapes | None = None,
+    expert_share: float = 0.9,
+    spatial: bool = False,
+    keep_duplicates: bool = False,
+    add_occurrences: bool = True,
+    added_weight: float | None = None,
+    method: str = 'maxent',
+    settings: Settings = {},
+    validation: str = 'spatial',
+    folds: int = 4,
+    fold_field: str | None = None,
+    test_fraction: float = 0.0,
+    species_name: str | None = None,
+    seed: int = 0,
+    names: Renaming = '',
+    categorical: Names = (),
+    x_field: str | None = None,
+    y_field: str | None = None,
+    points_crs: str | None = None,
+    presence_field: str | None = None,
+    keep_doubtful: bool = False,
+) -> Model:
+    """Fit and validate a model of one species.
+
+    Parameters
+    ----------
+    occurrences : path, DataFrame, GeoDataFrame, GeoSeries or array
+        The records. An array's columns are the `fields`, or with rasters x and y.
+    world_map : path, optional
+        QGIS's ``resources/data/world_map.gpkg``, to check the records against the countries that they name. It is
+        found by itself where QGIS was installed by conda or by Linux.
+    **options
+        The predictors, the method and all else: see `Options`.
+
+    Returns
+    -------
+    Model
+        Its scores and verdict are in ``assessment``, and what was read, dropped and assumed is in ``ledger``.
+
+    Examples
+    --------
+    >>> model = fit("occurrences.csv", predictors=["temperature.tif", "rainfall.tif"], bias="effort.tif")
+    >>> model.names
+    ('temperature', 'rainfall')
+    >>> model.assessment.validation.auc > 0.7
+    True
+    """
+
+def fit_many(
+    occurrences: Table,
+    output_folder: FilePath,
+    *,
+    species_field: str | None = None,
+    sites: Table | None = None,
+    surveys: Table | None = None,
+    scale: str = 'suitability',
+    prevalence: float | None = None,
+    clamp: bool = True,
+    scheduler: str | None = None,
+    rasters_changed: bool = False,
+    world_map: FilePath | None = None,
+    predictors: Paths = (),
+    fields: Names = (),
+    background: Table | None = None,
+    absences: Table | None = None,
+    target_group_background: bool = False,
+    background_size: int = 10000,
+    study_area: Shapes | None = None,
+    buffer_km: float | None = None,
+    bias: Paths = (),
+    prior: Paths = (),
+    bias_field: Names = (),
+    prior_field: Names = (),
+    expert_map: Shapes | None = None,
+    expert_share: float = 0.9,
+    spatial: bool = False,
+    keep_duplicates: bool = False,
+    add_occurrences: bool = True,
+    added_weight: float | None = None,
+    method: str = 'maxent',
+    settings: Settings = {},
+    validation: str = 'spatial',
+    folds: int = 4,
+    fold_field: str | None = None,
+    test_fraction: float = 0.0,
+    species_name: str | None = None,
+    seed: int = 0,
+    names: Renaming = '',
+    categorical: Names = (),
+    x_field: str | None = None,
+    y_field: str | None = None,
+    points_crs: str | None = None,
+    presence_field: str | None = None,
+    keep_doubtful: bool = False,
+) -> pd.DataFrame:
+    """Fit, validate and map every species into a folder, resuming what is there.
+
+    Parameters
+    ----------
+    occurrences : path or DataFrame
+        The records of all the species.
+    output_folder : path
+        A new folder, or that of an earlier run.
+    species_field : str, optional
+        The column that names each record's species. Found from its name if left out.
+    sites : path, DataFrame or array, optional
+        Places to predict at. ``sites.csv`` gets a column for each species.
+    surveys : path or DataFrame, optional
+        With a column for each species, or a row for each site and species. Maps are then probabilities of presence.
+    scale, prevalence, clamp
+        As in `predict_raster`.
+    scheduler : str, optional
+        The address of a Dask scheduler, to work on a cluster.
+    rasters_changed : bool
+        Refit a folder whose predictors were changed on purpose.
+    world_map : path, optional
+        As in `fit`.
+    **options
+        See `Options`.
+
+    Returns
+    -------
+    DataFrame
+        A row for each species, as in ``summary.csv``.
+
+    Examples
+    --------
+    >>> summary = fit_many("target_group.csv", "birds", predictors="temperature.tif", validation="none")
+    >>> len(summary)
+    8
+    """
+
+def load(
+    path: FilePath,
+) -> Model:
+    """Read a model file of this or any earlier version. Doing so runs no code from the file.
+
+    Parameters
+    ----------
+    path : path
+
+    Returns
+    -------
+    Model
+
+    Examples
+    --------
+    >>> save(fit("occurrences.csv", predictors="temperature.tif"), "bird.sdm")
+    >>> load("bird.sdm").name
+    'Avis exemplaris'
+    """
+
+def predict_raster(
+    model: engine.Model,
+    predictors: Paths,
+    output: FilePath,
+    *,
+    scale: str = 'suitability',
+    prevalence: float | None = None,
+    prior: Paths = (),
+    expert_map: Shapes | None = None,
+    without_prior: bool = False,
+    study_area: Shapes | None = None,
+    trust_units: bool = False,
+    clamp: bool = True,
+    names: Renaming = '',
+    categorical: Names = (),
+    present_predictors: Paths = (),
+    present_names: Renaming = '',
+    unchanging: Names = (),
+) -> None:
+    """Write a model's map.
+
+    Parameters
+    ----------
+    model : Model
+    predictors : path or list of paths
+        Rasters of any place or date. They are matched to the model's predictors by name.
+    output : path
+        Its ending gives the format.
+    scale : str
+        "suitability" (0 to 1), "ror" (sums to 1), "raw", "logistic", "cumulative" or "probability".
+    prevalence : float, optional
+        For "probability": the share of all sites that the species occupies.
+    **options
+        ``names``, ``prior``, ``expert_map`` and ``study_area``, as in `Options`. ``without_prior=True`` leaves the
+        model's prior out, ``trust_units=True`` skips the check of units, and ``clamp=False`` extrapolates. For another
+        date, layers that do not change come from ``present_predictors``, with ``present_names`` and ``unchanging``.
+
+    Examples
+    --------
+    >>> model = fit("occurrences.csv", predictors=["temperature.tif", "rainfall.tif"])
+    >>> predict_raster(model, ["future/temperature.tif", "future/rainfall.tif"], "later.tif")
+    >>> os.path.exists("later.tif")
+    True
+    """
+
+def predict_table(
+    model: engine.Model,
+    table: Table,
+    predictors: Paths = (),
+    *,
+    scale: str = 'suitability',
+    prevalence: float | None = None,
+    fields: Names = (),
+    prior: Paths = (),
+    prior_field: Names = (),
+    expert_map: Shapes | None = None,
+    without_prior: bool = False,
+    study_area: Shapes | None = None,
+    trust_units: bool = False,
+    clamp: bool = True,
+    names: Renaming = '',
+    categorical: Names = (),
+    present_predictors: Paths = (),
+    present_names: Renaming = '',
+    unchanging: Names = (),
+    x_field: str | None = None,
+    y_field: str | None = None,
+    points_crs: str | None = None,
+    presence_field: str | None = None,
+) -> Array:
+    """Predict at each row of a table.
+
+    Parameters
+    ----------
+    model : Model
+    table : path, DataFrame, GeoDataFrame, GeoSeries or array
+        An array holds x and y, or without rasters the columns of ``model.names``.
+    predictors : path or list of paths, optional
+        Rasters to read the values from. Without them, the table's own columns are used.
+    scale, prevalence, **options
+        As in `predict_raster`. Without rasters, ``prior_field`` names the columns that hold the priors.
+    x_field, y_field, points_crs, presence_field : str, optional
+        As in `Options`. Absences get a prediction too.
+
+    Returns
+    -------
+    ndarray of shape (rows,)
+        NaN where a predictor is missing.
+
+    Examples
+    --------
+    >>> model = fit("occurrences.csv", predictors="temperature.tif")
+    >>> predict_table(model, pd.DataFrame({"temperature": [12, 18, None]})).shape
+    (3,)
+    """
+
+def save(
+    model: engine.Model,
+    path: FilePath,
+) -> None:
+    """Write a model file, which the toolbox reads too. It holds the records' exact locations.
+
+    Parameters
+    ----------
+    model : Model
+    path : path
+        Ending in ``.sdm``.
+
+    Examples
+    --------
+    >>> save(fit("occurrences.csv", predictors="temperature.tif"), "bird.sdm")
+    >>> os.path.exists("bird.sdm")
+    True
+    """
