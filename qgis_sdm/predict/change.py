@@ -17,7 +17,7 @@ from ..geo.grid import Window
 from ..rasters.areas import areas_km2, km2_text
 from ..rasters.files import Band, only_band
 from ..rasters.stack import Stack
-from ..rasters.writer import Destination, optional_writer
+from ..rasters.writer import Destination, MapWriter
 from .dating import DATE_TAG, TODAY, YEAR_TAG
 from .threshold import CUT_TAG, MODEL_TAG, with_nodata
 
@@ -71,7 +71,7 @@ def range_change(
         return codes, areas_km2(stack.grid, window, masks)
 
     totals = np.zeros(5)
-    with optional_writer(path, stack.grid, classes=CLASSES) as writer:
+    with MapWriter(path, stack.grid, classes=CLASSES) as writer:
         writer.metadata = inherited_metadata(bands)
         if DATE_TAG in first and DATE_TAG in second:
             writer.metadata[DATE_TAG] = f"{first[DATE_TAG]} to {second[DATE_TAG]}"

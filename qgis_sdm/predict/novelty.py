@@ -15,7 +15,7 @@ from ..model.model import Model
 from ..offsets.matching import MatchedPrior
 from ..rasters.areas import areas_km2, km2_text
 from ..rasters.regions import region_stack
-from ..rasters.writer import CLASS_NODATA, Destination, optional_writer
+from ..rasters.writer import CLASS_NODATA, Destination, MapWriter
 from .extrapolation import check_units
 from .matching import matched_predictors
 from .novel import Novelty
@@ -165,9 +165,9 @@ def novelty_map(
     totals = np.zeros(3)
     classes = variable_classes(model)
     with (
-        optional_writer(path, grid) as writer,
-        optional_writer(variable_path, grid, classes=classes) as variable_writer,
-        optional_writer(combinations_path, grid) as combinations_writer,
+        MapWriter(path, grid) as writer,
+        MapWriter(variable_path, grid, classes=classes) as variable_writer,
+        MapWriter(combinations_path, grid) as combinations_writer,
     ):
         writer.metadata = variable_writer.metadata = combinations_writer.metadata = projection.provenance
         for window, (least, which, distance, areas) in projection.stack.scan(measure, feedback):

@@ -18,7 +18,7 @@ from ..geo.grid import Window
 from ..model.maptags import MapTags
 from ..rasters.files import Band, open_bands
 from ..rasters.stack import Stack
-from ..rasters.writer import Destination, optional_writer
+from ..rasters.writer import Destination, MapWriter
 from .scoring import RUN
 
 MOST_MAPS = 500
@@ -76,7 +76,7 @@ def overlaps(sources: Sequence[RasterSource], path: Destination, feedback: Feedb
         return common, _log_ratio(block, scale[0, 1] / scale[1, 0]) if path else None
 
     common, with_ratio = np.zeros((count, count)), 0
-    with optional_writer(path, stack.grid) as writer:
+    with MapWriter(path, stack.grid) as writer:
         for window, (part, ratio) in stack.scan(compare, feedback.part(0.5, 1)):
             common += part
             if ratio is not None:

@@ -21,7 +21,7 @@ from ..offsets.matching import MatchedPrior
 from ..rasters.areas import areas_km2, km2_text
 from ..rasters.files import Band, only_band
 from ..rasters.stack import Stack
-from ..rasters.writer import CLASS_NODATA, Destination, optional_writer
+from ..rasters.writer import CLASS_NODATA, Destination, MapWriter
 from .dating import date_tags
 
 CLASSES = {0: "Absent", 1: "Present"}
@@ -108,7 +108,7 @@ def threshold_map(
         return with_nodata(present.view(np.uint8), missing), areas_km2(stack.grid, window, [present, ~missing])
 
     totals = np.zeros(2)
-    with optional_writer(path, stack.grid, classes=CLASSES) as writer:
+    with MapWriter(path, stack.grid, classes=CLASSES) as writer:
         for window, (codes, areas) in stack.scan(classify, feedback):
             writer.write(window, codes)
             totals += areas

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 import numpy as np
@@ -28,17 +28,19 @@ class MapWriter:
     """A context that takes a grid's windows in order. It writes straight to `path`, which should be a staged one.
 
     Values are float32, or bytes where `classes` names them. NaN becomes NoData. `metadata` is written at the end.
+    Without a path, for a map that is not wanted, the windows are discarded.
     """
 
     def __init__(
         self,
-        path: str | os.PathLike[str],
+        path: Destination,
         grid: Grid,
         bands: Sequence[str] = ("",),
         classes: Mapping[int, str] | None = None,
     ) -> None:
         self.metadata: dict[str, str] = {}
-        self._path, self._format, self._grid = Path(path), raster_format(path), grid
+        self._discards, self._path = path is None, Path(path or "none.tif")
+        self._format, self._grid = raster_format(self._path), grid
         self._tiff = self._path if self._format == "GTiff" else self._path.with_name(f"{self._path.name}.part.tif")
         self._bands, self._classes = bands, classes
         self._nodata = NODATA if classes is None else CLASS_NODATA
@@ -49,7 +51,7 @@ class MapWriter:
 
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
         try:
-            if error is None:
+            if error is None and not self._discards:
                 self._finish()
         except (RuntimeError, OSError) as failure:
             raise self._failed(failure) from failure
@@ -95,6 +97,8 @@ class MapWriter:
 
     def write(self, window: Window, values: Array) -> None:
         """Write a window's (rows, columns) or (bands, rows, columns) values."""
+        if self._discards:
+            return
         values = values.reshape(len(self._bands), *window.shape)
         if values.dtype.kind == "f":
             values = np.where(np.isnan(values), values.dtype.type(self._nodata), values)
@@ -149,18 +153,3 @@ def _same_map(source: gdal.Dataset, copy: gdal.Dataset) -> bool:
         if not np.array_equal(ours, theirs.astype(ours.dtype)):
             return False
     return True
-
-
-class _NullWriter(AbstractContextManager["_NullWriter"]):
-    metadata: dict[str, str]
-
-    def __exit__(self, *_: object) -> None:
-        pass
-
-    def write(self, window: Window, values: Array) -> None:
-        pass
-
-
-def optional_writer(path: Destination, grid: Grid, classes: Mapping[int, str] | None = None) -> MapWriter | _NullWriter:
-    """A writer, or one that discards its windows if there is no path."""
-    return _NullWriter() if path is None else MapWriter(path, grid, classes=classes)

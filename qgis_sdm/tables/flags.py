@@ -37,8 +37,13 @@ def has_iucn_codes(table: pd.DataFrame) -> bool:
 
 def not_native(table: pd.DataFrame) -> Array:
     """Each row's `Reason` if a standard marks it as introduced, vagrant or extinct there; empty for the rest."""
+    return first_flags(table, known.INTRODUCED_FLAGS + (known.RANGE_FLAGS if has_iucn_codes(table) else ()))
+
+
+def first_flags(table: pd.DataFrame, flags: Iterable[Flag]) -> Array:
+    """Return for each row the `Reason` of the first of these flags that it has, or ""."""
     reason = np.full(len(table), "", object)
-    for flag, _, rows in flagged(table, known.INTRODUCED_FLAGS + (known.RANGE_FLAGS if has_iucn_codes(table) else ())):
+    for flag, _, rows in flagged(table, flags):
         reason[rows & (reason == "")] = flag.reason
     return reason
 

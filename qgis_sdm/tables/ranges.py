@@ -18,7 +18,7 @@ from ..core.reasons import Reason
 from ..core.sources import PolygonSource, Region
 from ..core.wording import first_few
 from .columns import filled_columns
-from .flags import flagged
+from .flags import first_flags
 from .species import species_in, species_key
 from .vocabulary import INTRODUCED_FLAGS, RANGE_FLAGS
 
@@ -36,11 +36,8 @@ def present_range(
     if not isinstance(region, PolygonSource) or not region.columns or not region.wkb:
         return region
     table = pd.DataFrame(dict(region.columns), dtype=object)
-    reason = np.where(
-        _of_other_species(table, region.name, species, separately, feedback), Reason.OTHER_SPECIES, ""
-    ).astype(object)
-    for flag, _, rows in flagged(table, RANGE_FLAGS + INTRODUCED_FLAGS if native else RANGE_FLAGS):
-        reason[rows & (reason == "")] = flag.reason
+    reason = first_flags(table, RANGE_FLAGS + INTRODUCED_FLAGS if native else RANGE_FLAGS)
+    reason[_of_other_species(table, region.name, species, separately, feedback)] = Reason.OTHER_SPECIES
     if counts := "; ".join(f"{why}: {count:,}" for why, count in Counter(reason).items() if why):
         if not (reason == "").any():
             raise SdmError(
