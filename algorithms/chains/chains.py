@@ -50,7 +50,7 @@ class Chain(Algorithm):
         ]
 
     def model(self) -> QgsProcessingModelAlgorithm:
-        """A copy that is tied to no file, so saving it never changes the bundled one."""
+        """The chain as a QGIS model. It is tied to no file, so saving it never changes the bundled one."""
         model = QgsProcessingModelAlgorithm()
         model.fromFile(str(self.path))
         return model
@@ -80,7 +80,7 @@ class Chain(Algorithm):
 
 
 def _leave_out(model: QgsProcessingModelAlgorithm, step: str) -> None:
-    """Later steps go on without its outputs. A branch in the model would skip those steps too."""
+    """Remove a step, so that later ones go on without its outputs. A branch in the model would skip those too."""
     for key in model.childAlgorithms():
         child = model.childAlgorithm(key)
         for name, sources in child.parameterSources().items():

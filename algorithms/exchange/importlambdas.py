@@ -2,13 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
-
-if TYPE_CHECKING:
-    from ..framework.run import Run
+from ..framework.run import Run
 
 
 class ImportLambdas(Algorithm):

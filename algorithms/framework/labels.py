@@ -30,14 +30,14 @@ def labeller(algorithm: QgsProcessingAlgorithm, parameters: dict[str, Any]) -> C
         name, value = found["name"], found["value"] or ""
         if name not in labels or name in typed:
             return found[0]
-        label = f"“{labels[name]}”" + " (under Advanced)" * (name in advanced)
+        label = f"“{labels[name]}” (under Advanced)" if name in advanced else f"“{labels[name]}”"
         return label + ("" if value == f" ({labels[name]})" else _VALUES.get(value, value))
 
     return lambda message: _NAME.sub(replaced, message)
 
 
 def _usual_labels(algorithm: QgsProcessingAlgorithm) -> dict[str, str]:
-    """For advice about another tool. Outside its own dialog, a method's setting is typed by name."""
+    """The usual label of each name, for advice about another tool. A method's settings are typed by name there."""
     others = algorithm.provider().algorithms() if algorithm.provider() else []
     counts = Counter((each.name(), each.description()) for other in others for each in other.parameterDefinitions())
     settings = {setting.name for method in METHODS.values() for setting in method.settings}

@@ -17,7 +17,7 @@ _ERRORS = QNetworkReply.NetworkError
 
 
 def add_settings(group: str) -> None:
-    """Show them among Processing's options. An empty one means the default, which a new version may change."""
+    """Show our settings among Processing's options. An empty one means the default, which a new version may change."""
     from processing.core.ProcessingConfig import ProcessingConfig, Setting
 
     for name, address in ADDRESSES.items():
@@ -36,7 +36,7 @@ def remove_settings() -> None:
 
 
 def services() -> Services:
-    """Safe on any thread."""
+    """The download services, as the user has set them. Safe on any thread."""
 
     def setting(name: str) -> str:
         return str(QgsSettings().value(f"Processing/Configuration/{name}") or "")
@@ -50,7 +50,7 @@ def _usual_cache() -> str:
 
 
 def qgis_transport(url: str, headers: Mapping[str, str]) -> Transfer:
-    """A request as QGIS makes its own: with its proxy, its certificates and its exceptions to both."""
+    """Make a request as QGIS makes its own: with its proxy, its certificates and its exceptions to both."""
     request, attributes = QNetworkRequest(QUrl(url)), QNetworkRequest.Attribute
     for name, value in headers.items():
         request.setRawHeader(name.encode(), value.encode())

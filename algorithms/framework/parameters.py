@@ -4,35 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, TypeAlias
 
-from qgis.core import (
-    Qgis,
-    QgsProcessingOutputFile,
-    QgsProcessingOutputHtml,
-    QgsProcessingOutputNumber,
-    QgsProcessingOutputString,
-    QgsProcessingParameterBoolean,
-    QgsProcessingParameterCrs,
-    QgsProcessingParameterDefinition,
-    QgsProcessingParameterEnum,
-    QgsProcessingParameterFeatureSink,
-    QgsProcessingParameterFeatureSource,
-    QgsProcessingParameterField,
-    QgsProcessingParameterFile,
-    QgsProcessingParameterFileDestination,
-    QgsProcessingParameterFolderDestination,
-    QgsProcessingParameterMapLayer,
-    QgsProcessingParameterMultipleLayers,
-    QgsProcessingParameterNumber,
-    QgsProcessingParameterRasterDestination,
-    QgsProcessingParameterRasterLayer,
-    QgsProcessingParameterString,
-)
+from qgis import core
+from qgis.core import Qgis
 
 from ...qgis_sdm.methods.settings import Setting
 
-Parameter: TypeAlias = QgsProcessingParameterDefinition
+Parameter: TypeAlias = core.QgsProcessingParameterDefinition
 Source = Qgis.ProcessingSourceType
 
 MODEL_FILES, HTML_FILES = "SDM for QGIS models (*.sdm)", "HTML files (*.html)"
@@ -40,6 +20,7 @@ MODELS_OR_MAPS = f"{MODEL_FILES};;Maps that a model made (*.tif *.tiff);;All fil
 MODEL_LIST, PREDICTOR_LIST, KEPT_FOLDER = "sdm_models", "sdm_predictors", "sdm_folder"  # in desktop/fields.py
 
 
+@cache
 def _lenient(kind: Any) -> Any:
     """A kind of parameter that leaves checking to `arguments`.
 
@@ -51,20 +32,6 @@ def _lenient(kind: Any) -> Any:
             return bool(alternative(self) or field_kind(self)) or super().checkValueIsAcceptable(value, None)
 
     return Lenient
-
-
-_Features, _Layer, _Raster, _Layers, _File, _Number, _Text = map(
-    _lenient,
-    (
-        QgsProcessingParameterFeatureSource,
-        QgsProcessingParameterMapLayer,
-        QgsProcessingParameterRasterLayer,
-        QgsProcessingParameterMultipleLayers,
-        QgsProcessingParameterFile,
-        QgsProcessingParameterNumber,
-        QgsProcessingParameterString,
-    ),
-)
 
 
 def advanced(*parameters: Parameter) -> list[Parameter]:
@@ -104,63 +71,69 @@ def _helped(parameter: Parameter, help: str) -> Parameter:
     return parameter
 
 
+def _input(kind: Any, name: str, label: str, help: str, *details: Any, **options: Any) -> Parameter:
+    return _helped(_lenient(kind)(name, label, *details, **options), help)
+
+
 def points(name: str, label: str, help: str, optional: bool = False) -> Parameter:
     """An input that is a point layer, or a table with coordinate columns."""
-    return _helped(_Features(name, label, [Source.Vector], optional=optional), help)
+    return _input(core.QgsProcessingParameterFeatureSource, name, label, help, [Source.Vector], optional=optional)
 
 
 def polygons(name: str, label: str, help: str, optional: bool = False) -> Parameter:
-    return _helped(_Features(name, label, [Source.VectorPolygon], optional=optional), help)
+    return _input(
+        core.QgsProcessingParameterFeatureSource, name, label, help, [Source.VectorPolygon], optional=optional
+    )
 
 
 def region(name: str, label: str, help: str, optional: bool = False) -> Parameter:
     """An input that is polygons or a 0/1 raster."""
     kinds = [Source.VectorPolygon, Source.Raster]
-    return _helped(_Layer(name, label, optional=optional, types=kinds), help)
+    return _input(core.QgsProcessingParameterMapLayer, name, label, help, optional=optional, types=kinds)
 
 
 def raster(name: str, label: str, help: str, optional: bool = False) -> Parameter:
-    return _helped(_Raster(name, label, optional=optional), help)
+    return _input(core.QgsProcessingParameterRasterLayer, name, label, help, optional=optional)
 
 
 def rasters(name: str, label: str, help: str, optional: bool = False) -> Parameter:
-    return _helped(_Layers(name, label, Source.Raster, optional=optional), help)
+    return _input(core.QgsProcessingParameterMultipleLayers, name, label, help, Source.Raster, optional=optional)
 
 
 def file(name: str, label: str, help: str, kinds: str, optional: bool = False) -> Parameter:
-    return _helped(_File(name, label, optional=optional, fileFilter=kinds), help)
+    return _input(core.QgsProcessingParameterFile, name, label, help, optional=optional, fileFilter=kinds)
 
 
 def folder(name: str, label: str, help: str) -> Parameter:
     kind = Qgis.ProcessingFileParameterBehavior.Folder
-    return _helped(QgsProcessingParameterFile(name, label, kind, optional=True), help)
+    return _helped(core.QgsProcessingParameterFile(name, label, kind, optional=True), help)
 
 
 def files(name: str, label: str, help: str) -> Parameter:
-    return _helped(_Layers(name, label, Source.File), help)
+    return _input(core.QgsProcessingParameterMultipleLayers, name, label, help, Source.File)
 
 
 def field(name: str, label: str, help: str, of: str, multiple: bool = False, optional: bool = True) -> Parameter:
-    return _helped(QgsProcessingParameterField(name, label, None, of, allowMultiple=multiple, optional=optional), help)
+    parameter = core.QgsProcessingParameterField(name, label, None, of, allowMultiple=multiple, optional=optional)
+    return _helped(parameter, help)
 
 
 def crs(name: str, label: str, help: str) -> Parameter:
-    return _helped(QgsProcessingParameterCrs(name, label, optional=True), help)
+    return _helped(core.QgsProcessingParameterCrs(name, label, optional=True), help)
 
 
 def text(name: str, label: str, help: str, default: str | None = None, optional: bool = True) -> Parameter:
-    return _helped(_Text(name, label, default, optional=optional), help)
+    return _input(core.QgsProcessingParameterString, name, label, help, default, optional=optional)
 
 
 def flag(name: str, label: str, help: str, default: bool = False) -> Parameter:
-    return _helped(QgsProcessingParameterBoolean(name, label, default), help)
+    return _helped(core.QgsProcessingParameterBoolean(name, label, default), help)
 
 
 def choice(name: str, label: str, help: str, options: Sequence[str], default: str | None = None) -> Parameter:
     """A choice among options, of which the first is the default unless another is named."""
-    chosen = default or options[0]
-    parameter = QgsProcessingParameterEnum(name, label, list(options), defaultValue=chosen, usesStaticStrings=True)
-    return _helped(parameter, help)
+    kind, chosen = core.QgsProcessingParameterEnum, default or options[0]
+    return _helped(kind(name, label, list(options), defaultValue=chosen, usesStaticStrings=True), help)
 
 
 def number(
@@ -175,12 +148,13 @@ def number(
 ) -> Parameter:
     """A number, which without a default is optional unless `required`."""
     kind = Qgis.ProcessingNumberParameterType.Integer if whole else Qgis.ProcessingNumberParameterType.Double
-    parameter = _Number(name, label, kind, default, optional=default is None and not required)
+    optional = default is None and not required
+    parameter = _input(core.QgsProcessingParameterNumber, name, label, help, kind, default, optional=optional)
     if math.isfinite(minimum):
         parameter.setMinimum(minimum)
     if math.isfinite(maximum):
         parameter.setMaximum(maximum)
-    return _helped(parameter, help)
+    return parameter
 
 
 def setting(declared: Setting) -> Parameter:
@@ -201,13 +175,13 @@ def _destination(kind: Any, name: str, label: str, help: str, optional: bool, on
 
 def map_output(name: str, label: str, help: str, optional: bool = True, on: bool = True) -> Parameter:
     """A raster to write. `on` is whether the dialog makes it unless told otherwise."""
-    return _destination(QgsProcessingParameterRasterDestination, name, label, help, optional, on)
+    return _destination(core.QgsProcessingParameterRasterDestination, name, label, help, optional, on)
 
 
 def layer_output(
     name: str, label: str, help: str, optional: bool = True, on: bool = True, kind: Any = Source.VectorPoint
 ) -> Parameter:
-    return _destination(QgsProcessingParameterFeatureSink, name, label, help, optional, on, type=kind)
+    return _destination(core.QgsProcessingParameterFeatureSink, name, label, help, optional, on, type=kind)
 
 
 def polygons_output(name: str, label: str, help: str, optional: bool = True, on: bool = True) -> Parameter:
@@ -219,14 +193,15 @@ def table_output(name: str, label: str, help: str, optional: bool = True, on: bo
 
 
 def file_output(name: str, label: str, help: str, kinds: str, optional: bool = True, on: bool = True) -> Parameter:
-    return _destination(QgsProcessingParameterFileDestination, name, label, help, optional, on, fileFilter=kinds)
+    return _destination(core.QgsProcessingParameterFileDestination, name, label, help, optional, on, fileFilter=kinds)
 
 
 def folder_output(name: str, label: str, help: str, optional: bool = False) -> Parameter:
     """A folder to write. A dialog does not make it temporary, as it would a file: the tool's whole work is in it."""
-    parameter = _destination(QgsProcessingParameterFolderDestination, name, label, help, optional, not optional)
+    parameter = _destination(core.QgsProcessingParameterFolderDestination, name, label, help, optional, not optional)
     return parameter if optional else listed(KEPT_FOLDER, parameter)
 
 
-number_result, text_result = QgsProcessingOutputNumber, QgsProcessingOutputString  # each takes a name and a label
-file_result, page_result = QgsProcessingOutputFile, QgsProcessingOutputHtml
+# Each takes a name and a label.
+number_result, text_result = core.QgsProcessingOutputNumber, core.QgsProcessingOutputString
+file_result, page_result = core.QgsProcessingOutputFile, core.QgsProcessingOutputHtml

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..framework import common
 from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
 from ..framework.reports import report_outputs, write_report
+from ..framework.run import Run
 from ..prepare.records import pool_species
-
-if TYPE_CHECKING:
-    from ..framework.run import Run
 
 
 class Assess(Algorithm):

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..framework import common
 from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
-
-if TYPE_CHECKING:
-    from ..framework.run import Run
+from ..framework.run import Run
+from ..layers.styles import Classes, Steps
 
 _STEPS = {
     -50: ("Far outside (−50 or less), or an unseen class", "#67001f"),
@@ -76,7 +75,6 @@ class Novelty(Algorithm):
     def execute(self, run: Run) -> dict[str, Any]:
         from ...qgis_sdm.predict.novel import Novelty as Known
         from ...qgis_sdm.predict.novelty import novelty_map, variable_classes
-        from ..layers.styles import Classes, Steps
 
         model, outputs = run.model(), run.outputs
         path = outputs.map("OUTPUT", f"{model.name}: novelty (MESS)", Steps(_STEPS))

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
-
-if TYPE_CHECKING:
-    from ..framework.run import Run
+from ..framework.run import Run
+from ..layers.styles import RED_TO_BLUE, Ramp
 
 
 class Overlap(Algorithm):
@@ -43,7 +42,6 @@ class Overlap(Algorithm):
         import pandas as pd
 
         from ...qgis_sdm.predict.overlap import overlaps
-        from ..layers.styles import RED_TO_BLUE, Ramp
 
         style = Ramp(None, None, RED_TO_BLUE, centred=True)
         path = run.outputs.map("OUTPUT", "Log ratio: first map (blue) to second (red)", style)

@@ -9,11 +9,11 @@ from ...qgis_sdm.model.scales import ALL_SCALES
 from ..framework import common
 from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
+from ..framework.run import Run
+from ..layers.styles import MAGMA, Ramp, scale_style
 
 if TYPE_CHECKING:
     from ...qgis_sdm.model.model import Model
-    from ...qgis_sdm.predict.projection import Projection
-    from ..framework.run import Run
 
 
 class Predict(Algorithm):
@@ -53,11 +53,9 @@ class Predict(Algorithm):
         from ...qgis_sdm.predict.mapping import predict_map
         from ...qgis_sdm.predict.projection import Projection, ProjectionInputs
         from ...qgis_sdm.predict.uncertainty import predict_with_uncertainty
-        from ..layers.styles import MAGMA, Ramp
 
         model = run.model()
         projection = Projection.open(model, run.read(ProjectionInputs), run.feedback)
-        projection.dating.named = _published_date(projection)
         path = map_destination(run, model)
         if spread := run.outputs.map(
             "OUTPUT_UNCERTAINTY", f"{model.name}: standard error of suitability", Ramp(colours=MAGMA)
@@ -67,21 +65,6 @@ class Predict(Algorithm):
             predict_map(projection, path, run["SCALE"], run["PREVALENCE"], run.feedback)
 
 
-def _published_date(projection: Projection) -> dict[str, str]:
-    """A map's tags, if its rasters are named as one of WorldClim's or CHELSA's futures or pasts."""
-    from ...qgis_sdm.predict.dating import DATE_TAG, YEAR_TAG
-    from ...qgis_sdm.rasters.labels import file_name
-    from ...qgis_sdm.rasters.scenario_names import published, year_of
-
-    files = (file_name(band.raster.path) for band in projection.stack.bands if band.raster)
-    if len(named := set(filter(None, map(published, files)))) != 1:
-        return {}
-    year = year_of((scenario := named.pop()).period)
-    return {DATE_TAG: scenario.label} | ({} if year is None else {YEAR_TAG: f"{year:g}"})
-
-
 def map_destination(run: Run, model: Model) -> Path | None:
-    from ..layers.styles import scale_style
-
     scale = "relative occurrence rate" if run["SCALE"] == "ror" else run["SCALE"]
     return run.outputs.map("OUTPUT", f"{model.name}: {scale} ({model.method.label})", scale_style(run["SCALE"]))

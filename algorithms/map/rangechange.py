@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
-
-if TYPE_CHECKING:
-    from ..framework.run import Run
+from ..framework.run import Run
+from ..layers.styles import Classes
 
 
 class RangeChange(Algorithm):
@@ -42,7 +41,6 @@ class RangeChange(Algorithm):
 
     def execute(self, run: Run) -> dict[str, Any]:
         from ...qgis_sdm.predict.change import CLASSES, COLOURS, range_change
-        from ..layers.styles import Classes
 
         path = run.outputs.map("OUTPUT", "Range change", Classes.of(CLASSES, COLOURS))
         change = range_change(run["BEFORE"], run["AFTER"], path, run.feedback, run["TRUST_ORDER"])

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..framework import common
 from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
-
-if TYPE_CHECKING:
-    from ..framework.run import Run
+from ..framework.run import Run
 
 
 class SurveySites(Algorithm):
@@ -43,14 +41,10 @@ class SurveySites(Algorithm):
         ]
 
     def execute(self, run: Run) -> dict[str, Any]:
-        import pandas as pd
-
         from ...qgis_sdm.conserve.surveysites import survey_sites
 
         records, area = run.optional_points("OCCURRENCES"), run.region("STUDY_AREA")
         sites = survey_sites(run["INPUT"], records, run["COUNT"], run["DISTANCE_KM"], area, run.feedback)
-        ranks = range(1, len(sites.xy) + 1)
-        table = pd.DataFrame({"rank": ranks, "value": sites.values, "record_km": sites.nearest_km})
         run.outputs.labels["OUTPUT"] = "rank"
-        run.outputs.layer("OUTPUT", "Survey sites", table, sites.xy, sites.crs)
-        return {"SITES": len(ranks), "SPACING_KM": sites.distance_km}
+        run.outputs.layer("OUTPUT", "Survey sites", sites.table, sites.xy, sites.crs)
+        return {"SITES": len(sites.xy), "SPACING_KM": sites.distance_km}

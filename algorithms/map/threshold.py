@@ -4,17 +4,16 @@ from __future__ import annotations
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+from qgis.core import QgsProcessingContext
 
 from ...qgis_sdm.model.thresholds import RULES
 from ..framework import common
 from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
-
-if TYPE_CHECKING:
-    from qgis.core import QgsProcessingContext
-
-    from ..framework.run import Run
+from ..framework.run import Run
+from ..layers.styles import Classes
 
 
 class Threshold(Algorithm):
@@ -66,7 +65,6 @@ class Threshold(Algorithm):
 
     def execute(self, run: Run) -> dict[str, Any]:
         from ...qgis_sdm.predict.threshold import CLASSES, COLOURS, threshold_map
-        from ..layers.styles import Classes
 
         model, rule, traced = run["MODEL"] and run.model(), run["RULE"], run.outputs.wanted("OUTPUT_POLYGONS")
         cut = f"at {run['VALUE']:g}" if rule == "value" and run["VALUE"] is not None else rule

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from ..framework import common
 from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
-
-if TYPE_CHECKING:
-    from ..framework.run import Run
+from ..framework.run import Run
+from ..layers.styles import Classes, Ramp, style_xml
 
 # From the top of the legend down. The truth and the effort stay out, lest they be taken for predictors.
 _POINTS_AND_SHAPES = ("occurrences.csv", "target_group.csv", "survey.csv", "expert_range.gpkg", "roads.gpkg")
@@ -50,7 +48,6 @@ class ExampleData(Algorithm):
 
 def _load(run: Run, written: Path) -> None:
     from ...qgis_sdm.prepare.island import LAND_COVER
-    from ..layers.styles import Classes, Ramp, style_xml
 
     cover, plain = Classes.of(LAND_COVER, _COVER), Ramp(None, colours=_GREYS)
     styles = {f"{name}.tif": cover if name == "landcover" else plain for name in _RASTERS}

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
+from ...qgis_sdm.core.sources import PolygonSource
 from ..framework import common
 from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
-
-if TYPE_CHECKING:
-    from ...qgis_sdm.core.sources import PolygonSource
-    from ..framework.run import Run
+from ..framework.run import Run
 
 
 class GetOccurrences(Algorithm):
@@ -58,19 +56,17 @@ class GetOccurrences(Algorithm):
         ]
 
     def execute(self, run: Run) -> dict[str, Any]:
-        from ...qgis_sdm.geo.crs import WGS84
         from ...qgis_sdm.prepare.download.effort import get_target_group
-        from ...qgis_sdm.prepare.download.gbif import X, Y, dataset_counts, get_records, match_species
+        from ...qgis_sdm.prepare.download.gbif import dataset_counts, get_records, match_species
         from ..framework.network import services
 
-        area, online = cast("PolygonSource | None", run.region("AREA")), services()
+        area, online = cast(PolygonSource | None, run.region("AREA")), services()
         taxon = match_species(run["SPECIES"], online, run.feedback)
         records = get_records(taxon, area, online, run.feedback.part(0, 0.8), run["MAX_RECORDS"], run["SEED"])
         if run.outputs.wanted("OUTPUT_TARGET_GROUP"):
             group = get_target_group(taxon, area, online, run.feedback.part(0.8, 1), run["GROUP_RANK"])
-            places = group.table[["longitude", "latitude"]].to_numpy()
-            run.outputs.layer("OUTPUT_TARGET_GROUP", f"{group.name}: target group", group.table, places, WGS84)
-        run.outputs.layer("OUTPUT", taxon.name, records.table, records.table[[X, Y]].to_numpy(float), WGS84)
+            run.outputs.layer("OUTPUT_TARGET_GROUP", f"{group.name}: target group", *group.layer())
+        run.outputs.layer("OUTPUT", taxon.name, *records.layer())
         run.outputs.layer("OUTPUT_DATASETS", f"{taxon.name}: data sets", dataset_counts(records.table))
         run.feedback.info(records.credit.text)
         return {"MATCHED_NAME": taxon.name, "AVAILABLE": records.available, "READ": len(records.table)}

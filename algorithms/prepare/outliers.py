@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ...qgis_sdm.methods.mahalanobis import COVARIANCE, MAHALANOBIS, SUBSET
 from ..framework import common
 from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
 from ..framework.reports import report_outputs, write_report
+from ..framework.run import Run
 from .records import pool_species
-
-if TYPE_CHECKING:
-    from ..framework.run import Run
 
 
 class Outliers(Algorithm):

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 from ..framework import parameters as p
 from ..framework.base import Definition
+from ..framework.run import Run
 
 if TYPE_CHECKING:
     from ...qgis_sdm.prepare.records import LayerRows
     from ...qgis_sdm.tables.points import Points
-    from ..framework.run import Run
 
 
 def pool_species(help: str = "For synonyms. Otherwise records of several species are refused.") -> list[p.Parameter]:

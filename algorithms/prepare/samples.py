@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..framework import common
 from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
+from ..framework.run import Run
 from .records import record_outputs, write_records
-
-if TYPE_CHECKING:
-    from ..framework.run import Run
 
 
 class Samples(Algorithm):

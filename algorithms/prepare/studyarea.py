@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
+from ...qgis_sdm.core.sources import PolygonSource
 from ..framework import common
 from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
-
-if TYPE_CHECKING:
-    from ...qgis_sdm.core.sources import PolygonSource
-    from ..framework.run import Run
+from ..framework.run import Run
 
 
 class StudyArea(Algorithm):
@@ -48,7 +46,7 @@ class StudyArea(Algorithm):
     def execute(self, run: Run) -> dict[str, Any]:
         from ...qgis_sdm.prepare.studyarea import study_area
 
-        regions = cast("PolygonSource | None", run.region("REGIONS"))
+        regions = cast(PolygonSource | None, run.region("REGIONS"))
         area = study_area(run.points("OCCURRENCES"), run.feedback, run["SHAPE"], run["BUFFER_KM"], regions)
         run.provenance.facts |= area.facts
         run.outputs.layer("OUTPUT", area.polygons.name, *area.layer())

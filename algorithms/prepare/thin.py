@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ...qgis_sdm.core.errors import SdmError
 from ..framework import common
 from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
+from ..framework.run import Run
 from .records import pool_species, record_outputs, write_records
-
-if TYPE_CHECKING:
-    from ..framework.run import Run
 
 
 class Thin(Algorithm):

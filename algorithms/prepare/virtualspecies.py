@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from ..framework import common
 from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
+from ..framework.run import Run
 from ..layers.styles import Ramp
-
-if TYPE_CHECKING:
-    from ..framework.run import Run
 
 
 class VirtualSpecies(Algorithm):
@@ -74,8 +70,6 @@ class VirtualSpecies(Algorithm):
         from ...qgis_sdm.prepare.niche import NicheInputs
         from ...qgis_sdm.prepare.virtual import Sampling, virtual_species
 
-        niche = NicheInputs(*(run[name] or "" for name in ("OPTIMUM", "TOLERANCE", "COVARIANCE", "BIAS_OPTIMUM")))
-        sampling = Sampling(run["SAMPLE_SIZE"], run["ERROR_SHARE"], run["BIAS_SHARE"], run["BIAS"], run["SEED"])
         path = run.outputs.map("OUTPUT", "Virtual species: true niche", Ramp(high=1.0))
-        records = virtual_species(run.predictors(), niche, sampling, path, run.feedback)
+        records = virtual_species(run.predictors(), run.read(NicheInputs), run.read(Sampling), path, run.feedback)
         run.outputs.layer("OUTPUT_OCCURRENCES", "Virtual species", *records)

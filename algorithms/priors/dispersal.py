@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from ...qgis_sdm.prepare.priors.kernels import KERNELS, Spread
 from ..framework import common
 from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
+from ..framework.run import Run
+from ..layers.styles import Ramp
 from .template import footprint, template_parameters
-
-if TYPE_CHECKING:
-    from ..framework.run import Run
 
 
 class Dispersal(Algorithm):
@@ -77,7 +74,7 @@ class Dispersal(Algorithm):
                     "SPREAD_UNCERTAINTY",
                     "Uncertainty of the spread",
                     "How well you know the spread, as a coefficient of variation. Each simulation draws its own speed.",
-                    Spread.speed_cv,
+                    Spread.spread_uncertainty,
                     0,
                     3,
                 ),
@@ -123,21 +120,11 @@ class Dispersal(Algorithm):
     def execute(self, run: Run) -> None:
         from ...qgis_sdm.offsets.template import open_template
         from ...qgis_sdm.prepare.priors.dispersal import parse_years, simulate_dispersal
-        from ..layers.styles import Ramp
 
-        years, feedback = parse_years(run["YEARS"]), run.feedback
-        jump_km = 10 * run["SPREAD_KM"] if run["JUMP_KM"] is None else run["JUMP_KM"]
-        spread = Spread(run["SPREAD_KM"], jump_km, run["KERNEL"], run["SPREAD_UNCERTAINTY"], run["JUMPS"], run["RUNS"])
-        template = open_template(footprint(run), feedback)
+        years, feedback, spread = parse_years(run["YEARS"]), run.feedback, run.read(Spread)
+        template, sources = open_template(footprint(run), feedback), run.points("SOURCES")
         reached = simulate_dispersal(
-            run.points("SOURCES"),
-            run["YEAR_FIELD"],
-            template,
-            run["HABITAT"],
-            years,
-            spread,
-            run["SEED"],
-            feedback.part(0, 0.85),
+            sources, run["YEAR_FIELD"], template, run["HABITAT"], years, spread, run["SEED"], feedback.part(0, 0.85)
         )
         outputs = {"OUTPUT": slice(None), "OUTPUT_EARLIEST": slice(1), "OUTPUT_LATEST": slice(-1, None)}
         for done, (name, bands) in enumerate(outputs.items()):

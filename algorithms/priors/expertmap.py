@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 from ...qgis_sdm.core.sources import Region
 from ..framework import common
 from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
+from ..framework.run import Run
+from ..layers.styles import Ramp
 from .template import footprint, template_parameters
-
-if TYPE_CHECKING:
-    from ..framework.run import Run
 
 
 class ExpertMap(Algorithm):
@@ -76,9 +75,8 @@ class ExpertMap(Algorithm):
         from ...qgis_sdm.offsets.expertmap import write_expert_prior
         from ...qgis_sdm.offsets.template import open_template
         from ...qgis_sdm.tables.ranges import present_range
-        from ..layers.styles import Ramp
 
-        decay = Decay(run["RATE"], run["SKEW"], run["SHIFT"])
+        decay = run.read(Decay)
         if run["EDGE"] == "sharp" and decay != Decay():
             run.feedback.warn("RATE, SKEW and SHIFT have no effect, as EDGE is 'sharp'; set it to 'decay' to use them.")
         template, region = open_template(footprint(run), run.feedback), cast(Region, run.region("EXPERT_MAP"))

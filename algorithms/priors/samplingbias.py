@@ -4,17 +4,16 @@ from __future__ import annotations
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 from ...qgis_sdm.core.errors import SdmError
 from ...qgis_sdm.methods.maxent import MAXENT
 from ..framework import common
 from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
+from ..framework.run import Run
+from ..layers.styles import Ramp
 from .template import footprint, template_parameters
-
-if TYPE_CHECKING:
-    from ..framework.run import Run
 
 _SETTINGS = [
     replace(setting, default="lqp" if setting.name == "FEATURES" else setting.default, advanced=True)
@@ -36,6 +35,12 @@ class SamplingBias(Algorithm):
     keywords = ("effort", "bias file", "offset", "minxent", "kernel density")
 
     def definitions(self) -> list[Definition]:
+        access, *naming = common.predictors(
+            "Rasters that explain where people look, such as distance to roads or population, and not where the "
+            "species lives. If empty, the effort is a kernel density.",
+            optional=True,
+        )
+        access.setDescription("Access predictors")
         return [
             p.points(
                 "TARGET_GROUP",
@@ -44,25 +49,16 @@ class SamplingBias(Algorithm):
                 "table.",
             ),
             *common.coordinates("TARGET_GROUP"),
-            *(
-                _relabelled(parameter)
-                for parameter in common.predictors(
-                    "Rasters that explain where people look, such as distance to roads or population, and not where "
-                    "the species lives. If empty, the effort is a kernel density.",
-                    optional=True,
-                )
-            ),
+            access,
+            *naming,
             *template_parameters(
                 "With access predictors it may be empty, but it keeps the sea out of the model.", unless="PREDICTORS"
             ),
-            p.number(
+            common.distance(
                 "BANDWIDTH_KM",
                 "Kernel bandwidth (km)",
                 "For a kernel density: the Gaussian's standard deviation. If empty, it is the one that best predicts "
                 "held-out cells.",
-                None,
-                0,
-                5000,
             ),
             *map(p.setting, _SETTINGS),
             *p.advanced(common.background_size()),
@@ -80,7 +76,6 @@ class SamplingBias(Algorithm):
     def execute(self, run: Run) -> dict[str, Any]:
         from ...qgis_sdm.fitting.options import Options
         from ...qgis_sdm.prepare.priors.effort import write_modelled_effort, write_smoothed_effort
-        from ..layers.styles import Ramp
 
         if not run["PREDICTORS"] and not run["TEMPLATE"]:
             raise SdmError(
@@ -93,18 +88,7 @@ class SamplingBias(Algorithm):
         if not run["PREDICTORS"]:
             used, km = write_smoothed_effort(records, footprint(run), run["BANDWIDTH_KM"], run["SEED"], path, feedback)
             return {"RECORDS_USED": used, "BANDWIDTH_KM": km}
-        inputs = Options(
-            records,
-            run.predictors(),
-            background_size=run["BACKGROUND_SIZE"],
-            study_area=footprint(run) if run["TEMPLATE"] else run.region("STUDY_AREA"),
-            keep_duplicates=True,
-            seed=run["SEED"],
-        )
+        within = footprint(run) if run["TEMPLATE"] else run.region("STUDY_AREA")
+        inputs = run.read(Options, occurrences=records, study_area=within, keep_duplicates=True)
         settings = {setting.name: run[setting.name] for setting in _SETTINGS}
         return {"RECORDS_USED": write_modelled_effort(inputs, settings, path, feedback), "BANDWIDTH_KM": None}
-
-
-def _relabelled(parameter: p.Parameter) -> p.Parameter:
-    parameter.setDescription(parameter.description().replace("Predictors", "Access predictors"))
-    return parameter

@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from ...qgis_sdm.core.sources import Footprint
 from ..framework import common
 from ..framework import parameters as p
-
-if TYPE_CHECKING:
-    from ..framework.run import Run
+from ..framework.run import Run
 
 
 def template_parameters(help: str = "", unless: str = "") -> list[p.Parameter]:

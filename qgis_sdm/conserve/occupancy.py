@@ -29,14 +29,14 @@ class OccupiedCells:
         return float(CELL_KM2 * len(self.corners))
 
     def outline(self) -> ogr.Geometry:
-        """In WGS 84."""
+        """The cells as one multipolygon in WGS 84."""
         square = _SIDE * np.array([[0, 0], [1, 0], [1, 1], [0, 1], [0, 0]])
         rings = transform((self.corners[:, None] + square).reshape(-1, 2), self.crs, WGS84).reshape(-1, 5, 2)
         return union(part for ring in rings if np.isfinite(ring).all() for part in cut_at_date_line(ring))
 
 
 def occupied_cells(lonlat: Array, feedback: Feedback) -> OccupiedCells:
-    """For (n, 2) distinct places. The grid is on Lambert's azimuthal equal-area projection, centred on them."""
+    """The fewest cells that hold (n, 2) distinct WGS 84 places, on a Lambert equal-area grid centred on them."""
     lon, lat = in_degrees(in_space(*lonlat.T).mean(axis=0, keepdims=True))[0]
     crs = f"+proj=laea +lon_0={lon:.6f} +lat_0={lat:.6f} +datum=WGS84 +units=m"
     xy = np.floor(transform(lonlat, WGS84, crs)).astype(np.int64)

@@ -20,6 +20,8 @@ _APART = 3  # times as far from the middle as any other place
 
 @dataclass(frozen=True, eq=False)
 class Strays:
+    """The remote records that decide an extent of occurrence."""
+
     places: Array  # positions among the distinct places
     eoo_km2: float  # without them
     mirrored: bool  # with the other sign of a coordinate, each would lie among the rest

@@ -6,6 +6,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from scipy.spatial import KDTree
 
 from ..core.arrays import Array, cell_keys, scramble
@@ -30,12 +31,11 @@ _PROMISING = 0.1  # of the map's area, over which the default distance spreads t
 
 @dataclass(frozen=True, eq=False)
 class SurveySites:
-    """From the most promising."""
+    """Places to survey, the most promising first."""
 
+    table: pd.DataFrame  # each one's `rank`, `value`, and `record_km` to the nearest record
     xy: Array  # (n, 2) cells' centres
     crs: str | None
-    values: Array
-    nearest_km: Array  # to a record
     distance_km: float
 
 
@@ -47,6 +47,7 @@ def survey_sites(
     study_area: Region | None,
     feedback: Feedback,
 ) -> SurveySites:
+    """Choose up to `count` of a map's best cells, at least `distance_km` from the records and from each other."""
     band = only_band(source, "INPUT")
     stack = Stack.of([band], feedback)
     grid, area = stack.grid, region_stack(study_area, stack.grid, feedback)
@@ -55,12 +56,14 @@ def survey_sites(
     stack.hold(feedback.part(0, 0.2))
     km = _default_distance(stack, count, feedback.part(0.2, 0.4)) if distance_km is None else distance_km
     reach = chord(km) if on_earth(grid) else km
-    square = max(1, int(km / _SQUARES / np.nan_to_num(cell_sides(grid).max(), nan=np.inf))) * (grid.size > _EVERY_CELL)
+    square = 1
+    if grid.size > _EVERY_CELL:
+        square = max(1, int(km / _SQUARES / np.nan_to_num(cell_sides(grid).max(), nan=np.inf)))
     cells, values, more = np.empty((0, 2), int), np.empty(0, np.float32), True
     while more and len(cells) < count:
         taken = KDTree(np.vstack([visited, places(grid, *cells.T)]))
         used = np.r_[recorded, cell_keys(cells)]
-        found, own, positions = _candidates(stack, square or 1, taken, used, reach, feedback.part(0.4, 1))
+        found, own, positions = _candidates(stack, square, taken, used, reach, feedback.part(0.4, 1))
         chosen = _greedy(positions, reach, count - len(cells))
         cells, values, more = np.vstack([cells, found[chosen]]), np.r_[values, own[chosen]], len(found) == _HELD
     shortage = f"above 0 in '{band.source}' and {km:.3g} km from the records and from each other"
@@ -70,7 +73,8 @@ def survey_sites(
         feedback.warn(f"Only {len(cells):,} of {count:,} sites are {shortage}; lower DISTANCE_KM for more.")
     feedback.info(f"The sites are at least {km:.3g} km apart, with values from {values[0]:.3g} to {values[-1]:.3g}.")
     straight = KDTree(visited).query(places(grid, *cells.T))[0] if len(visited) else np.full(len(cells), np.nan)
-    return SurveySites(grid.centres(cells), grid.crs, values, along_ground(grid, straight), km)
+    table = pd.DataFrame({"rank": range(1, len(cells) + 1), "value": values, "record_km": along_ground(grid, straight)})
+    return SurveySites(table, grid.centres(cells), grid.crs, km)
 
 
 def _visited(occurrences: PointSource | None, stack: Stack, feedback: Feedback) -> tuple[Array, Array]:

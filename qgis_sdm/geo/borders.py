@@ -14,7 +14,9 @@ from ..core.arrays import Array
 from ..core.errors import SdmError
 from .crs import WGS84, transform
 from .grid import Grid
+from .ground import bounds_in_degrees
 from .libgdal import ogr
+from .shapes import rings
 
 COUNTRIES, PROVINCES = "countries", "states_provinces"
 Box = tuple[float, float, float, float]  # west, south, east, north; east may pass 180
@@ -51,7 +53,7 @@ def borders_file() -> str | None:
 
 
 def territories(layer: str = COUNTRIES, box: Box = (-180, -90, 180, 90)) -> Iterator[tuple[str, str, ogr.Geometry]]:
-    """The ISO code of the country, the name and the WGS 84 polygons of each unit in a box. None without the file."""
+    """The ISO code of the country, the name and the WGS 84 polygons of each unit in a box, if there is a file."""
     if not (path := borders_file()):
         return
     source, seen = ogr.Open(path), set()
@@ -65,14 +67,14 @@ def territories(layer: str = COUNTRIES, box: Box = (-180, -90, 180, 90)) -> Iter
 
 
 def border_lines(grid: Grid) -> Array:
-    """(n, 2) vertices of the coasts and national borders in and near a grid, in its CRS. NaN separates the lines."""
-    box, rings = _box_around(grid), []
+    """The (n, 2) vertices of coasts and national borders in and near a grid, in its CRS. NaN separates the lines."""
+    box, lines = _box_around(grid), []
     for _, _, polygons in territories(COUNTRIES, box) if box else ():
         polygons.Segmentize(_STEP)
-        rings += [np.array([*ring.GetPoints(), (np.nan, np.nan)]) for polygon in polygons for ring in polygon]
-    if not box or not rings:
+        lines += [np.vstack([ring, (np.nan, np.nan)]) for polygon in polygons for ring in rings(polygon)]
+    if not box or not lines:
         return np.empty((0, 2))
-    lonlat, (west, south, east, north) = np.concatenate(rings), box
+    lonlat, (west, south, east, north) = np.concatenate(lines), box
     outside = ((lonlat[:, 0] - west) % 360 > east - west) | (lonlat[:, 1] < south) | (lonlat[:, 1] > north)
     lonlat[outside | (np.abs(lonlat) > _CUT).any(axis=1)] = np.nan
     cells = np.nan_to_num(np.floor(lonlat / (max(east - west, north - south) / _DETAIL)), nan=0.5)
@@ -89,22 +91,11 @@ def border_lines(grid: Grid) -> Array:
 
 
 def _box_around(grid: Grid) -> Box | None:
-    """Longitudes and latitudes that hold the grid with a margin. None if it has no known place on Earth."""
+    """A box of degrees that holds the grid with a margin, or None if it has no known place on Earth."""
     if grid.crs is None:
         return None
-    cells = np.indices((21, 21)).reshape(2, -1).T / 20 * (grid.height - 1, grid.width - 1)
     try:
-        lonlat = transform(grid.centres(cells), grid.crs, WGS84)
+        west, east, south, north = bounds_in_degrees(grid, grid.crs) + 2 * _STEP * np.array([-1, 1, -1, 1])
     except SdmError:  # a local CRS
         return None
-    if np.isnan(lonlat).any():  # the corners of a world map are off the globe
-        return -180, -90, 180, 90
-    middle, latitudes = (lonlat[len(lonlat) // 2, 0] + 180) % 360 - 180, lonlat[:, 1]
-    east = (lonlat[:, 0] - middle + 180) % 360 - 180
-    margin = 2 * _STEP + 0.1 * max(np.ptp(east), np.ptp(latitudes))
-    return (
-        middle + east.min() - margin,
-        latitudes.min() - margin,
-        middle + east.max() + margin,
-        latitudes.max() + margin,
-    )
+    return (west, south, east, north) if east - west < 360 else (-180, south, 180, north)

@@ -48,6 +48,8 @@ _FORM_OF_STATE = re.compile(r"[,(].*\b(republic|states?)\b.*")  # as in "Bolivia
 
 
 class Countries:
+    """The states of a borders file, by name and by place."""
+
     def __init__(self, path: str) -> None:
         self._path = path
         provinces = self._rows("SELECT DISTINCT iso_a2, admin, sov_a3 FROM states_provinces")
@@ -65,16 +67,16 @@ class Countries:
             self._owners[number] = NO_STATE if code == "AQ" else state.get(code, NO_STATE)
 
     def state_named(self, text: str) -> str:
-        """From a name or an ISO code. NO_STATE where it is not known."""
+        """The state that a name or an ISO code means, or NO_STATE if it is not known."""
         return self._states.get(_key(text), NO_STATE)
 
     def state_at(self, lonlat: Array) -> Array:
-        """At each of (n, 2) places, to about 10 km."""
+        """The state at each of (n, 2) longitudes and latitudes, to about 10 km."""
         cells = _GRID.cells(lonlat)
         return self._owners[np.where(cells[:, 0] < 0, 0, self._land[cells[:, 0], cells[:, 1]])]
 
     def outline(self, state: str) -> Array:
-        """(n, 3) places in space, about 10 km apart along the state's coasts and borders, however small the island."""
+        """The (n, 3) places in space, about 10 km apart, along a state's borders and all its coasts."""
         members = ", ".join(f"'{each}'" for each in (state, *(k for k, v in self._joined.items() if v == state)))
         source, vertices = ogr.Open(self._path), []
         units = source.GetLayerByName(PROVINCES)
@@ -83,16 +85,6 @@ class Countries:
             unit.GetGeometryRef().Segmentize(_GRID.dx)
             vertices += [ring for part in parts(unit.GetGeometryRef()) for ring in rings(part)]
         return in_space(*np.vstack(vertices).T)
-
-    def centres(self, layer: str, box: Box) -> Array:
-        """The (n, 2) centroids of the large units in a box. Gazetteers give that of the whole, or of the mainland."""
-        found = []
-        for _, _, shape in territories(layer, box):
-            mainland = max(shape, key=ogr.Geometry.GetArea) if shape.GetGeometryName() == "MULTIPOLYGON" else shape
-            centre = mainland.Centroid().GetPoint_2D()
-            if mainland.GetArea() * 111.2**2 * np.cos(np.radians(centre[1])) >= _LARGE_KM2:
-                found += [centre, shape.Centroid().GetPoint_2D()]
-        return np.array(found).reshape(-1, 2)
 
     @cached_property
     def _land(self) -> Array:
@@ -123,6 +115,17 @@ def countries_in(path: str) -> Countries:
     return Countries(path)
 
 
+def unit_centres(layer: str, box: Box) -> Array:
+    """The (n, 2) centroids of the large units in a box. Gazetteers give that of the whole, or of the mainland."""
+    found = []
+    for _, _, shape in territories(layer, box):
+        mainland = max(shape, key=ogr.Geometry.GetArea) if shape.GetGeometryName() == "MULTIPOLYGON" else shape
+        centre = mainland.Centroid().GetPoint_2D()
+        if mainland.GetArea() * 111.2**2 * np.cos(np.radians(centre[1])) >= _LARGE_KM2:
+            found += [centre, shape.Centroid().GetPoint_2D()]
+    return np.array(found).reshape(-1, 2)
+
+
 def _key(name: str) -> str:
-    """Its letters alone, without accents."""
+    """A name's letters alone, without accents."""
     return re.sub(r"[^a-z]", "", _FORM_OF_STATE.sub("", unicodedata.normalize("NFKD", name).casefold()))

@@ -14,7 +14,7 @@ WGS84 = "EPSG:4326"
 
 
 def spatial_reference(crs: str) -> osr.SpatialReference:
-    """A new object each time, as they must not be shared between threads."""
+    """A new GDAL object for a CRS. They must not be shared between threads."""
     reference = osr.SpatialReference()
     try:
         reference.SetFromUserInput(crs)
@@ -31,7 +31,7 @@ def is_geographic(crs: str | None) -> bool:
 
 @lru_cache(maxsize=64)
 def same_crs(first: str | None, second: str | None) -> bool:
-    """An unknown CRS is taken to be the other one."""
+    """Whether two CRSs are equivalent. An unknown one is taken to be the other."""
     if first is None or second is None or first == second:
         return True
     options = ["CRITERION=EQUIVALENT_EXCEPT_AXIS_ORDER_GEOGCRS", "IGNORE_DATA_AXIS_TO_SRS_AXIS_MAPPING=YES"]
@@ -50,7 +50,7 @@ def transformation(source: str, target: str) -> osr.CoordinateTransformation:
 
 
 def transform(xy: Array, source: str | None, target: str | None) -> Array:
-    """(n, 2) coordinates in another CRS; NaN where they have no place in it."""
+    """Convert (n, 2) coordinates to another CRS, with NaN where they have no place in it."""
     if source is None or target is None or same_crs(source, target):
         return xy
     moved = np.full(xy.shape, np.nan)
@@ -62,13 +62,13 @@ def transform(xy: Array, source: str | None, target: str | None) -> Array:
 
 
 def in_wgs84(xy: Array, crs: str) -> Array:
-    """(n, 2) longitudes from −180° to 180°, and latitudes."""
+    """Convert (n, 2) coordinates to longitudes from −180° to 180°, and latitudes."""
     lon, lat = transform(xy, crs, WGS84).T
     return np.column_stack([lon - 360 * np.round(lon / 360), lat])
 
 
 def _converted(converter: osr.CoordinateTransformation, xy: Array) -> Array:
-    """Depending on GDAL's version, a point that fails is infinite or fails the whole call."""
+    """Convert what can be. Depending on GDAL's version, a point that fails is infinite or fails the whole call."""
     try:
         return np.array(converter.TransformPoints(xy.tolist()) if len(xy) else xy)[:, :2]
     except RuntimeError:
@@ -78,5 +78,5 @@ def _converted(converter: osr.CoordinateTransformation, xy: Array) -> Array:
 
 
 def fits_degrees(x: Array, y: Array, margin: float = 0.0) -> bool:
-    """Whether these could all be longitudes and latitudes."""
+    """Whether some coordinates could all be longitudes and latitudes."""
     return not ((x < -180 - margin) | (x > 360 + margin) | (np.abs(y) > 90 + margin)).any()

@@ -13,7 +13,7 @@ _FLATTEST_KM = RADIUS_KM / (1 - ECCENTRICITY**2) ** 0.5  # the largest radius of
 
 
 def in_space(lon: Array, lat: Array) -> Array:
-    """(n, 3) geocentric (ECEF) coordinates in km on WGS 84. They have no break at the poles or the date line."""
+    """The (n, 3) geocentric km of (n,) WGS 84 degrees. They have no break at the poles or the date line."""
     lon, lat = np.radians(lon), np.radians(lat)
     normal = RADIUS_KM / np.sqrt(1 - (ECCENTRICITY * np.sin(lat)) ** 2)
     ring = normal * np.cos(lat)

@@ -19,6 +19,8 @@ RADIUS_KM, ECCENTRICITY = 6378.137, 0.0818191908426215  # of WGS 84
 
 
 class Window(NamedTuple):
+    """A rectangle of a grid's cells."""
+
     row: int
     column: int
     height: int
@@ -40,7 +42,7 @@ class Window(NamedTuple):
         return Window(row, column, height, width) if height > 0 and width > 0 else None
 
     def tiles(self, height: int, width: int) -> list[Window]:
-        """Row by row."""
+        """The windows of at most this size that tile this one, row by row."""
         bottom, right = self.row + self.height, self.column + self.width
         return [
             Window(row, column, min(height, bottom - row), min(width, right - column))
@@ -51,6 +53,8 @@ class Window(NamedTuple):
 
 @dataclass(frozen=True)
 class Grid:
+    """The cells of a north-up raster, with its corner and their size in the units of its CRS."""
+
     left: float
     top: float
     dx: float
@@ -161,7 +165,7 @@ def zone_area(latitude: Array) -> Array:
 
 
 def _on_authalic_sphere(lonlat: Array) -> Array:
-    """(n, 3) positions in km on the sphere that has the ellipsoid's areas, from (n, 2) degrees."""
+    """The (n, 3) positions in km on the sphere that has the ellipsoid's areas, from (n, 2) degrees."""
     hemisphere = zone_area(np.array(90.0))
     up, longitude = zone_area(lonlat[:, 1]) / hemisphere, np.radians(lonlat[:, 0])
     out = np.sqrt(1 - up**2)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 import numpy as np
 
 from ..core.arrays import Array
@@ -11,6 +13,8 @@ from .grid import Grid
 
 MEAN_RADIUS_KM = 6371.0088
 WORLD = Grid(-180, 90, 1, 1, 180, 360, WGS84)
+_LATTICE = 33  # points along each side of a grid, to find what part of the globe it shows
+_CLEARANCE = 1e-3  # degrees from a projection's edge: more than a change of datum moves most points
 _BATCH = 2**16  # GDAL converts coordinates as Python lists, which are large
 
 
@@ -71,3 +75,31 @@ def compass(places: Array) -> tuple[Array, Array]:
     longitude = np.arctan2(places[:, 1], places[:, 0])
     east = np.column_stack([-np.sin(longitude), np.cos(longitude), np.zeros(len(places))])
     return east, np.cross(places, east) / np.linalg.norm(places, axis=1, keepdims=True)
+
+
+def bounds_in_degrees(grid: Grid, crs: str) -> tuple[float, float, float, float]:
+    """The west, east, south and north of a box round a grid. Beyond it, the grid's projection may tear or fold.
+
+    West and east are infinite where it has no edge, as round a pole.
+    """
+    steps = np.linspace(0, 1, _LATTICE)
+    cells = np.stack(np.meshgrid(steps * grid.height, steps * grid.width), axis=-1).reshape(-1, 2) - 0.5
+    lon, lat = transform(grid.centres(cells), crs, WGS84).T
+    south, north = -90.0, 90.0
+    if np.isfinite(lon).all():
+        south, north = np.clip(_padded(lat), -90, 90)
+        middle = lon[len(lon) // 2]
+        west, east = _padded(middle + (lon - middle + 180) % 360 - 180)
+        if east - west < 180:
+            return west, east, south, north
+    found = re.search(r"\+lon_0=(\S+)", spatial_reference(crs).ExportToProj4())
+    west, east = (float(found[1]) if found else 0) + np.array([_CLEARANCE - 180, 180 - _CLEARANCE])
+    level = (south + north) / 2
+    left, right = transform(np.array([[west, level], [east, level]]), WGS84, crs)
+    if np.hypot(*(right - left)) < 1000:
+        return -np.inf, np.inf, south, north
+    return west, east, south, north
+
+
+def _padded(degrees: Array) -> Array:
+    return np.array([degrees.min(), degrees.max()]) + np.array([-0.1, 0.1]) * np.ptp(degrees)

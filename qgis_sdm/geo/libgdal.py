@@ -1,4 +1,4 @@
-"""GDAL. QGIS always has it; after `pip install` it may be absent, and tables then work without it."""
+"""GDAL's modules, or stand-ins that explain their absence. After `pip install`, tables work without them."""
 
 from __future__ import annotations
 

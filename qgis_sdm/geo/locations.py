@@ -10,6 +10,8 @@ from .crs import transform
 
 @dataclass(frozen=True, eq=False)
 class Locations:
+    """Points with their CRS, which remember their coordinates in others."""
+
     xy: Array  # (n, 2); NaN where unknown
     crs: str | None
     _converted: dict[str | None, Array] = field(default_factory=dict, init=False, repr=False)

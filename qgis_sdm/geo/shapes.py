@@ -33,7 +33,12 @@ def box(west: float, south: float, east: float, north: float) -> ogr.Geometry:
 
 def rings(shape: ogr.Geometry) -> list[Array]:
     """The (n, 2) vertices of a single flat polygon's outline, then of its holes. The arrays are read-only."""
-    wkb, start, found = bytes(shape.ExportToWkb(ogr.wkbNDR)), 9, []
+    return wkb_rings(bytes(shape.ExportToWkb(ogr.wkbNDR)))
+
+
+def wkb_rings(wkb: bytes) -> list[Array]:
+    """The `rings` of a polygon that is given as little-endian WKB."""
+    start, found = 9, []
     while start < len(wkb):
         (count,) = struct.unpack_from("<I", wkb, start)
         found.append(np.frombuffer(wkb, "<f8", 2 * count, start + 4).reshape(-1, 2))

@@ -10,6 +10,9 @@ from ..core.arrays import Array
 from ..core.samples import Samples
 from ..geo.grid import Window
 from ..model.classes import Coder
+from ..rasters.labels import file_name
+from ..rasters.scenario_names import published, year_of
+from ..rasters.stack import Stack
 
 DATE_TAG, YEAR_TAG = "SDM_DATE", "SDM_YEAR"
 TODAY, OTHER = "today", "other conditions"
@@ -47,6 +50,15 @@ class Dating:
         # Values from a table may be rounded, so they differ from those of any raster.
         from_rasters = self._samples is not None and self._samples.cell is not None
         return self.named or ({DATE_TAG: OTHER} if self._changed and from_rasters else {})
+
+
+def published_date(stack: Stack) -> dict[str, str]:
+    """A map's tags, if its rasters are named as one of WorldClim's or CHELSA's futures or pasts."""
+    files = (file_name(band.raster.path) for band in stack.bands if band.raster)
+    if len(named := set(filter(None, map(published, files)))) != 1:
+        return {}
+    year = year_of((scenario := named.pop()).period)
+    return {DATE_TAG: scenario.label} | ({} if year is None else {YEAR_TAG: f"{year:g}"})
 
 
 def date_tags(metadata: Mapping[str, str]) -> dict[str, str]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import struct
 from collections.abc import Iterator
 from itertools import islice
 
@@ -14,6 +13,7 @@ from ..core.arrays import Array
 from ..core.feedback import Feedback
 from ..core.sources import RasterSource
 from ..geo.grid import Grid, Window
+from ..geo.shapes import wkb_rings
 from ..rasters.burning import memory_store
 from ..rasters.files import only_band
 from ..rasters.stack import Stack
@@ -65,26 +65,17 @@ class Outline:
 
 def _areas(grid: Grid, shapes: list[bytes]) -> Array:
     """Each polygon's km², by Green's theorem: a north-south edge adds or subtracts the cells to its west."""
-    rings = [(owner, number, ring) for owner, wkb in enumerate(shapes) for number, ring in enumerate(_rings(wkb))]
+    rings = [(owner, number, ring) for owner, wkb in enumerate(shapes) for number, ring in enumerate(wkb_rings(wkb))]
     owners, numbers, corners = zip(*rings, strict=True)
-    xy = np.frombuffer(b"".join(corners), "<f8").reshape(-1, 2)
+    xy = np.concatenate(corners)
     rows, columns = np.rint([(grid.top - xy[:, 1]) / grid.dy, (xy[:, 0] - grid.left) / grid.dx]).astype(np.int64)
-    ring = np.repeat(np.arange(len(rings)), [len(part) // 16 for part in corners])
+    ring = np.repeat(np.arange(len(rings)), list(map(len, corners)))
     rise = np.diff(rows) * (np.diff(ring) == 0)
     length = np.abs(rise)
     side = np.repeat(np.arange(len(rise)), length)
     row = np.minimum(rows[:-1], rows[1:])[side] + np.arange(len(side)) - (np.cumsum(length) - length)[side]
     signed = np.bincount(ring[side], np.sign(rise)[side] * _to_the_west(grid, row, columns[side]))
     return np.bincount(owners, np.where(np.array(numbers) == 0, 1, -1) * np.abs(signed))
-
-
-def _rings(wkb: bytes) -> Iterator[bytes]:
-    """The coordinates of a little-endian polygon's outer ring, then of its holes."""
-    start = 9
-    while start < len(wkb):
-        end = start + 4 + 16 * struct.unpack_from("<I", wkb, start)[0]
-        yield wkb[start + 4 : end]
-        start = end
 
 
 def _to_the_west(grid: Grid, rows: Array, columns: Array) -> Array:

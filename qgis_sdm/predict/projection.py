@@ -26,7 +26,7 @@ from ..rasters.sampling import draw_background
 from ..rasters.sites import on_grid
 from ..rasters.stack import Stack
 from ..tables.ranges import present_range
-from .dating import Dating
+from .dating import Dating, published_date
 from .extrapolation import check_units
 from .matching import matched_predictors
 from .scoring import Prediction
@@ -83,6 +83,7 @@ class Projection(Prediction):
         stack = predictors + rates + expert + region_stack(inputs.study_area, grid, feedback)
         projection = cls(model, stack, prior, inputs.clamp, units_known)
         projection.dating = Dating(model.samples, cells)
+        projection.dating.named = published_date(stack)
         return projection
 
     @classmethod

@@ -43,7 +43,7 @@ def even_background(
     group: PointSource | None = None,
     exported: bool = True,
 ) -> tuple[pd.DataFrame, Array, str | None]:
-    """Distinct cells that have every predictor, each with a chance in proportion to its true area.
+    """Draw distinct cells that have every predictor, each with a chance in proportion to its true area.
 
     With a target `group`, its cells come first, as often as they were searched, and the even ones only fill in.
     Returns them as samples with data, with their (n, 2) centres and their CRS. Unless `exported`, nobody will fit

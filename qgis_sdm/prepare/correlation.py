@@ -23,6 +23,8 @@ _DEPENDENT = 1e8  # a larger VIF measures only the rounding of the rasters' valu
 
 @dataclass(frozen=True, eq=False)
 class Collinearity:
+    """The correlations and variance inflation factors of some predictors."""
+
     names: tuple[str, ...]
     cells: int
     spearman: Array  # (p, p)
@@ -37,7 +39,7 @@ class Collinearity:
         return self.spearman if self.method == "spearman" else self.pearson
 
     def pairs(self) -> pd.DataFrame:
-        """The most correlated first."""
+        """A row for each pair of predictors, the most correlated first."""
         first, second = np.triu_indices(len(self.names), 1)
         order = np.argsort(-np.abs(self.matrix[first, second]), kind="stable")
         first, second, names = first[order], second[order], np.array(self.names, object)
@@ -57,7 +59,7 @@ class Collinearity:
 def collinearity(
     predictors: Predictors, area: Region | None, size: int, method: str, limit: float, seed: int, feedback: Feedback
 ) -> Collinearity:
-    """Among the continuous predictors, in the cells that a fit with the same seed would draw as background."""
+    """Correlate the continuous predictors, in the cells that a fit with the same seed would draw as background."""
     stack = open_predictors(predictors, feedback)
     values = draw_background(stack + region_stack(area, stack.grid, feedback), size, seed, feedback).values
     columns = {}
@@ -79,7 +81,7 @@ def collinearity(
 
 
 def _vif(correlation: Array) -> Array:
-    """(p,) variance inflation factors: the diagonal of the inverse of a (p, p) correlation matrix.
+    """The (p,) variance inflation factors: the diagonal of the inverse of a (p, p) correlation matrix.
 
     Inverting by eigenvalues keeps the other VIFs finite when some predictors are linearly dependent.
     """

@@ -50,6 +50,7 @@ truth.tif             the true suitability, from 0 to 1
 
 
 def write_example(folder: Path, size: int, seed: int, feedback: Feedback) -> None:
+    """Write the FILES into a folder, with rasters that are `size` cells wide."""
     island = Island(seed)
     grid = _grid(size)
     (folder / "future").mkdir(parents=True, exist_ok=True)
@@ -115,7 +116,7 @@ def _write_records(folder: Path, grid: Grid, fields: dict[str, Array], rng: np.r
 
 
 def _expert_range(grid: Grid, truth: Array) -> ogr.Geometry:
-    """As experts draw them: one smooth sweep round the best places, which misses the small outlying ones."""
+    """A range as experts draw them: one smooth sweep round the best places, which misses the small outlying ones."""
     cells = np.argwhere(np.nan_to_num(truth) > 0.45 * np.nanmax(truth))
     dots = _geometry("MultiPoint", grid.centres(cells[:: 1 + len(cells) // 400]))
     return ogr.ForceToMultiPolygon(dots.Buffer(22_000, 6).Buffer(-12_000, 6).SimplifyPreserveTopology(500))
@@ -126,7 +127,7 @@ def _geometry(kind: str, coordinates: Array) -> ogr.Geometry:
 
 
 def _write_shape(path: Path, shape: ogr.Geometry) -> None:
-    """Made in memory and then copied, as OGR may say nothing when a disk is full."""
+    """Write a GeoPackage of one shape. It is made in memory first, as OGR may say nothing when a disk is full."""
     memory = f"/vsimem/{uuid.uuid4().hex}.gpkg"
     dataset = ogr.GetDriverByName("GPKG").CreateDataSource(memory)
     layer = dataset.CreateLayer(path.stem, spatial_reference(CRS), shape.GetGeometryType())

@@ -18,7 +18,7 @@ _ROAD_ENDS = ((0, 1), (1, 2), (2, 3), (3, 4), (2, 5), (5, 6), (0, 7), (5, 0))
 
 
 class Island:
-    """Positions are km east and south of the north-west corner. The seed changes its detail, not its outline."""
+    """A made-up island, in km east and south of its north-west corner. The seed changes only its detail."""
 
     def __init__(self, seed: int) -> None:
         rng = np.random.default_rng([seed, 3])
@@ -83,7 +83,7 @@ class Island:
 
 
 def _suitability(temperature: Array, rainfall: Array, cover: Array) -> Array:
-    """A bird of cool, wet forest."""
+    """The true suitability for a bird of cool, wet forest."""
     warmth = np.exp(-0.5 * ((temperature - 14.5) / 2.4) ** 2)
     return warmth / (1 + np.exp(-(rainfall - 1000) / 130)) * _COVER_SUITABILITY[cover]
 
@@ -98,6 +98,6 @@ def _ridges(x: Array, y: Array) -> Array:
 
 
 def _smoothstep(position: Array, knots: int) -> Array:
-    """(positions, knots) weights that pass smoothly from each knot to the next."""
+    """The (positions, knots) weights that pass smoothly from each knot to the next."""
     near = np.clip(1 - np.abs(position[:, None] * (knots - 2) + 0.37 - np.arange(knots)), 0, 1)
     return near**2 * (3 - 2 * near)

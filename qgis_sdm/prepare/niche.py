@@ -23,10 +23,12 @@ BIAS_DISTANCE = 0.7  # from the optimum to their centre, in Mahalanobis units
 
 @dataclass(frozen=True)
 class NicheInputs:
-    optimum: str = ""
-    tolerance: str = ""
-    covariance: str = ""
-    bias_optimum: str = ""
+    """The parameters of sdm:virtualspecies that describe the niche, as they were typed."""
+
+    optimum: str | None = None
+    tolerance: str | None = None
+    covariance: str | None = None
+    bias_optimum: str | None = None
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,7 @@ def _numbers(text: str, parameter: str) -> Array:
 
 
 def _per_predictor(text: str, names: list[str], parameter: str) -> Array:
-    """A number for each predictor: in their order, or as name=number pairs."""
+    """Read a number for each predictor, given in their order, or as name=number pairs."""
     order = list(range(len(names)))
     if "=" in text:
         pairs = [item.rpartition("=") for item in split_list(text)]

@@ -22,7 +22,7 @@ _BATCH = 50_000
 
 
 def spaced(lon: Array, lat: Array, km: float, seed: int, feedback: Feedback, groups: Array | None = None) -> Array:
-    """Positions, in order, of points at least `km` apart on the ellipsoid. Points of different `groups` never clash.
+    """The rows, in order, of points at least `km` apart on the ellipsoid. Those of different `groups` never clash.
 
     No point that is left out could be added, and which places are kept does not depend on the order of the rows.
     """
@@ -89,7 +89,7 @@ def _swap(places: Array, kept: Array, height: Array, reach: float, feedback: Fee
 
 
 def _two_nearest(among: Array, places: Array, reach: float, feedback: Feedback) -> Array:
-    """(n, 2) positions in `among` of each place's nearest within reach; len(among) where there is none."""
+    """The (n, 2) rows in `among` of each place's two nearest within reach; len(among) where there is none."""
     tree = _tree(among)
     batches = np.array_split(places, len(places) // _BATCH + 1)
     return np.concatenate(list(threaded(lambda b: tree.query(b, 2, distance_upper_bound=reach)[1], batches, feedback)))

@@ -27,19 +27,21 @@ from .niche import NicheInputs, persistence, read_niche
 
 @dataclass(frozen=True)
 class Sampling:
-    size: int = 100
+    """The parameters of sdm:virtualspecies that say how records are collected."""
+
+    sample_size: int = 100
     error_share: float = 0.0
     bias_share: float = 0.0
-    effort: tuple[RasterSource, ...] = ()
+    bias: tuple[RasterSource, ...] = ()
     seed: int = 0
 
     def counts(self) -> dict[str, int]:
         """The number of records of each kind, leaving out kinds that have none."""
         if self.error_share + self.bias_share > 1 + 1e-9:
             raise SdmError("ERROR_SHARE and BIAS_SHARE add up to more than 1; lower one of them.")
-        errors = round(self.size * self.error_share)
-        biased = min(round(self.size * self.bias_share), self.size - errors)
-        counts = {"ideal": self.size - errors - biased, "biased": biased, "error": errors}
+        errors = round(self.sample_size * self.error_share)
+        biased = min(round(self.sample_size * self.bias_share), self.sample_size - errors)
+        counts = {"ideal": self.sample_size - errors - biased, "biased": biased, "error": errors}
         return {kind: count for kind, count in counts.items() if count}
 
 
@@ -70,7 +72,7 @@ def virtual_species(
         feedback.warn("BIAS_OPTIMUM has no effect, as BIAS_SHARE is 0.")
     stack = open_predictors(predictors, feedback)
     grid, count = stack.grid, len(stack.bands)
-    efforts, offsets = open_offsets("bias", sampling.effort, grid, feedback)
+    efforts, offsets = open_offsets("bias", sampling.bias, grid, feedback)
     variables = [Variable(band.name, () if band.categorical else None) for band in stack.bands]
     landscape = draw_background(stack, 10_000, 0, feedback.part(0, 0.2))  # SEED changes the records, not the niche
     niche = read_niche(inputs, variables, landscape.values.astype(np.float64), feedback)
@@ -111,7 +113,7 @@ def virtual_species(
     if any(reservoir.log_total == -np.inf for reservoir in reservoirs.values()):
         raise SdmError("BIAS is zero or NoData wherever the predictors have values, so no record can be collected.")
 
-    order = rng.permutation(sampling.size)
+    order = rng.permutation(sampling.sample_size)
     cells = np.concatenate([reservoir.cells for reservoir in reservoirs.values()])[order]
     kinds = np.repeat(list(reservoirs), [len(reservoir.cells) for reservoir in reservoirs.values()])[order]
     xy = grid.centres(cells) + rng.uniform(-0.45, 0.45, cells.shape) * (grid.dx, grid.dy)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -10,17 +9,14 @@ from itertools import chain
 
 import numpy as np
 
-from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..core.sources import PolygonSource
-from ..geo.crs import WGS84, fits_degrees, is_geographic, same_crs, spatial_reference, transform, transformation
+from ..geo.crs import WGS84, fits_degrees, is_geographic, same_crs, spatial_reference, transformation
 from ..geo.grid import Grid
-from ..geo.ground import WORLD
+from ..geo.ground import WORLD, bounds_in_degrees
 from ..geo.libgdal import ogr
 from ..geo.shapes import box, clipped, envelopes, parts, ring_polygon, rings, union, valid_parts, within_180
 
-_LATTICE = 33  # points along each side of a grid, to find what part of the globe it shows
-_CLEARANCE = 1e-3  # degrees from a projection's edge: more than a change of datum moves most points
 _STEP_METRES, _STEP_DEGREES = 2000, 0.02  # an edge of this length bends by about 10 cm in another CRS
 _MOST_STEPS = 20_000  # across one polygon, lest coordinates in the wrong units fill the memory
 
@@ -77,7 +73,7 @@ def _steps(crs: str | None, grid: Grid) -> list[_Step]:
     degrees = grid.crs if grid.geographic else WGS84
     steps = [] if same_crs(crs, degrees) else [_reprojection(crs, degrees), _unwrapped]
     if not grid.geographic:
-        steps += [partial(_clipped, *_bounds_in_degrees(grid, grid.crs)), _reprojection(WGS84, grid.crs)]
+        steps += [partial(_clipped, *bounds_in_degrees(grid, grid.crs)), _reprojection(WGS84, grid.crs)]
     return steps
 
 
@@ -93,31 +89,6 @@ def _reprojection(source: str, target: str) -> _Step:
         return [shape]
 
     return reprojected
-
-
-def _bounds_in_degrees(grid: Grid, crs: str) -> tuple[float, float, float, float]:
-    """The west, east, south and north of a box round a projected grid. Beyond it the projection may tear or fold."""
-    steps = np.linspace(0, 1, _LATTICE)
-    cells = np.stack(np.meshgrid(steps * grid.height, steps * grid.width), axis=-1).reshape(-1, 2) - 0.5
-    lon, lat = transform(grid.centres(cells), crs, WGS84).T
-    south, north = -90.0, 90.0
-    if np.isfinite(lon).all():
-        south, north = np.clip(_padded(lat), -90, 90)
-        middle = lon[len(lon) // 2]
-        west, east = _padded(middle + (lon - middle + 180) % 360 - 180)
-        if east - west < 180:
-            return west, east, south, north
-    found = re.search(r"\+lon_0=(\S+)", spatial_reference(crs).ExportToProj4())
-    west, east = (float(found[1]) if found else 0) + np.array([_CLEARANCE - 180, 180 - _CLEARANCE])
-    level = (south + north) / 2
-    left, right = transform(np.array([[west, level], [east, level]]), WGS84, crs)
-    if np.hypot(*(right - left)) < 1000:  # it has no edge there, as round a pole
-        return -np.inf, np.inf, south, north
-    return west, east, south, north
-
-
-def _padded(degrees: Array) -> Array:
-    return np.array([degrees.min(), degrees.max()]) + np.array([-0.1, 0.1]) * np.ptp(degrees)
 
 
 def _clipped(west: float, east: float, south: float, north: float, shape: ogr.Geometry) -> list[ogr.Geometry]:

@@ -17,7 +17,7 @@ from ..core.feedback import Feedback
 from ..core.reasons import Reason
 from ..core.wording import first_few
 from ..geo.borders import COUNTRIES, PROVINCES, borders_file
-from ..geo.countries import NO_STATE, Countries, countries_in
+from ..geo.countries import NO_STATE, Countries, countries_in, unit_centres
 from ..geo.crs import in_wgs84, is_geographic
 from ..geo.distances import chord, in_space
 from .columns import filled_columns
@@ -65,18 +65,20 @@ def misplaced(
 
     unchecked = np.ones(len(rows), bool)
     if borders := borders_file():
-        countries, taxa = countries_in(borders), species_in(table).numbers()[rows]
-        stated = _stated(name, table, rows, countries, feedback)
-        outside, slip = _outside(lonlat, stated, taxa, zero, countries)
-        if _rows_are_to_blame(name, outside, slip, (stated != NO_STATE).sum(), feedback):
-            unchecked = stated == NO_STATE
-            yield drop(outside & zero, Reason.ZERO)
-            for number, fault in enumerate(_SLIPS, 1):
-                yield drop(outside & (slip == number), fault)
-            yield drop(outside, Reason.OTHER_COUNTRY)
+        taxa = species_in(table).numbers()[rows]
+        if country_columns(table):
+            countries = countries_in(borders)
+            stated = _stated(name, table, rows, countries, feedback)
+            outside, slip = _outside(lonlat, stated, taxa, zero, countries)
+            if _rows_are_to_blame(name, outside, slip, (stated != NO_STATE).sum(), feedback):
+                unchecked = stated == NO_STATE
+                yield drop(outside & zero, Reason.ZERO)
+                for number, fault in enumerate(_SLIPS, 1):
+                    yield drop(outside & (slip == number), fault)
+                yield drop(outside, Reason.OTHER_COUNTRY)
         box = (*lonlat.min(axis=0), *lonlat.max(axis=0))
         for layer, why in _CENTRES.items():
-            yield drop(_at_centres(lonlat, taxa, countries.centres(layer, box)), why)
+            yield drop(_at_centres(lonlat, taxa, unit_centres(layer, box)), why)
     else:
         feedback.warn(
             f"{name}: QGIS's borders (world_map.gpkg) were not found, so the records were not checked against "

@@ -24,6 +24,8 @@ _DAMAGED = (OSError, ValueError, KeyError, EOFError, BadZipFile, zlib.error)
 
 @dataclass(frozen=True)
 class Cache:
+    """A folder of one service's replies."""
+
     folder: Path
     address: str  # of the service
 
@@ -43,7 +45,7 @@ class Cache:
         return found, date.today()
 
     def put(self, key: object, parts: Iterable[bytes]) -> None:
-        """Only whole files enter."""
+        """Store some bytes under a key, whole or not at all."""
         path = self.path(key)
         scratch = path.with_suffix(f".{uuid.uuid4().hex}.part")
         try:

@@ -102,7 +102,7 @@ SOURCES = {
 
 
 def variable_numbers(names: Sequence[str]) -> list[int]:
-    """From bio1, BIO01 or 1. All 19 if there are no names."""
+    """The numbers of variables typed as bio1, BIO01 or 1. All 19 if there are no names."""
     numbers = set()
     for name in re.findall(r"(?:bio[ _]?)?\S+", " ".join(names), re.IGNORECASE):
         found = re.fullmatch(r"(?:bio[ _]?)?0?([1-9]|1\d)", name, re.IGNORECASE)
@@ -120,7 +120,7 @@ def chosen_futures(
     periods: Sequence[str],
     feedback: Feedback,
 ) -> list[Identity]:
-    """Every combination that exists. None if all three lists are empty; otherwise an empty one has its default."""
+    """Every combination of the three lists that exists. An empty list has its default, unless all are empty."""
     if not (models or pathways or periods):
         return []
 

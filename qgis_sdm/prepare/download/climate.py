@@ -90,6 +90,7 @@ def get_climate(
 
 
 def resolution_for(asked: str, box: Box) -> str:
+    """The cell size to download: the one asked for, or for "auto" the finest that gives at most USUAL_CELLS."""
     cells = {name: box.width * box.height * count**2 for name, count in CELLS_PER_DEGREE.items()}
     if asked == "auto":
         return next((name for name, count in cells.items() if count <= USUAL_CELLS), "10m")
@@ -102,7 +103,7 @@ def resolution_for(asked: str, box: Box) -> str:
 
 
 def _refuse_mixture(destination: Path, replaced: set[Path], origin: str) -> None:
-    """Beside one source's present, another's future would show their difference as climate change."""
+    """Refuse a folder that holds other climate. The difference between two sources would pass for climate change."""
     for path in (*destination.glob("present/*.tif"), *destination.glob("future/*.tif")):
         if path.relative_to(destination) not in replaced:
             other = None
@@ -125,7 +126,7 @@ def _write(
     origin: str,
     feedback: Feedback,
 ) -> None:
-    """One date's files, each with these variables as its bands."""
+    """Write one date's files, each with these variables as its bands."""
     pieces = [(remote, part) for remote in remotes for half in box.halves() if (part := half.overlap(remote.covers))]
     rasters, bands, filled = [], {}, set()
     try:
@@ -168,7 +169,7 @@ def _write(
 
 
 def _in_usual_units(values: Array, name: str, remote: Remote, feedback: Feedback) -> Array:
-    """Copies of one product differ in their offsets, and a future must have the units of the present."""
+    """The values, with temperatures in °C. Copies of one product differ in their offsets."""
     low, high = np.nanmin(values), np.nanmax(values)
     if name == "bio12" and math.isclose(high, _CEILING):
         feedback.warn(f"The source's bio12 stops at {_CEILING:,} mm, so the wettest places are wetter than it says.")

@@ -32,14 +32,19 @@ _PIXELS = 8_000_000  # in the box, at most. With a quarter of them, a pixel is s
 
 @dataclass(frozen=True, eq=False)
 class TargetGroup:
+    """The places where a taxon was recorded, and how often."""
+
     name: str
     rank: str
     table: pd.DataFrame  # the `longitude` and `latitude` of each pixel with records, and how many `records` it has
     pixel_degrees: float
     accessed: date
 
+    def layer(self) -> tuple[pd.DataFrame, Array, str]:
+        return self.table, self.table[["longitude", "latitude"]].to_numpy(float), WGS84
+
     def points(self) -> PointSource:
-        x, y = self.table[["longitude", "latitude"]].to_numpy(float).T
+        x, y = self.layer()[1].T
         return PointSource(self.name, None, self.table, x, y, WGS84, presence_field="none")
 
     @property
@@ -51,6 +56,7 @@ class TargetGroup:
 def get_target_group(
     taxon: Taxon, area: PolygonSource | None, services: Services, feedback: Feedback, rank: str = "auto"
 ) -> TargetGroup:
+    """Download the places in an area where a species' taxon of this rank was recorded."""
     rank = _usual_rank(taxon) if rank == "auto" else rank
     if rank not in taxon.lineage:
         raise SdmError(f"GBIF gives {taxon.name} no {rank}; choose another GROUP_RANK.")
@@ -78,7 +84,7 @@ def get_target_group(
 
 
 def _usual_rank(taxon: Taxon) -> str:
-    """What one kind of recorder looks for: vascular plants, birds, beetles."""
+    """The rank that one kind of recorder looks for: vascular plants, birds, beetles."""
     names = {name for _, name in taxon.lineage.values()}
     ranks = ["phylum", "class", "order", "family", "genus"]
     start = 0 if names & {"Plantae", "Fungi"} else 1 if "Chordata" in names else 2

@@ -13,6 +13,7 @@ from urllib.parse import urlencode
 import numpy as np
 import pandas as pd
 
+from ...core.arrays import Array
 from ...core.errors import SdmError
 from ...core.feedback import Feedback
 from ...core.sources import PointSource, PolygonSource
@@ -50,8 +51,11 @@ class Records:
     available: int  # if the download was capped, in the whole box round the area
     accessed: date
 
+    def layer(self) -> tuple[pd.DataFrame, Array, str]:
+        return self.table, self.table[[X, Y]].to_numpy(float), WGS84
+
     def points(self, keep_doubtful: bool = False) -> PointSource:
-        x, y = self.table[X].to_numpy(float), self.table[Y].to_numpy(float)
+        x, y = self.layer()[1].T
         name = self.taxon.name
         return PointSource(name, None, self.table, x, y, WGS84, keep_doubtful=keep_doubtful)
 
@@ -67,7 +71,7 @@ class Records:
 
 
 def dataset_counts(table: pd.DataFrame) -> pd.DataFrame:
-    """The two columns that GBIF's form for a derived dataset takes."""
+    """The number of records from each data set, in the two columns that GBIF's form for a derived dataset takes."""
     return table["datasetKey"].value_counts().rename_axis("datasetKey").reset_index(name="count")
 
 
@@ -98,7 +102,7 @@ def match_species(name: str, services: Services, feedback: Feedback) -> Taxon:
 
 
 def _checked_match(reply: dict[str, Any]) -> dict[str, Any]:
-    """Raises KeyError for a reply that is no match at all."""
+    """The reply as it is, or a KeyError if it is no match at all."""
     return reply | {"diagnostics": reply["diagnostics"]}
 
 
@@ -110,7 +114,7 @@ def get_records(
     max_records: int = 10_000,
     seed: int = 0,
 ) -> Records:
-    """Its presences with coordinates, uncleaned: all of them, or a random sample of `max_records`."""
+    """Download a taxon's presences with coordinates, uncleaned: all of them, or a random sample of `max_records`."""
     search, random = Search(services["GBIF"], taxon.key, feedback), np.random.default_rng(seed)
     parts = [(extent, search.count(extent)) for extent in (Extent(*half) for half in box_around(area).halves())]
     total = sum(count for _, count in parts)
@@ -159,7 +163,7 @@ def get_records(
 
 @dataclass
 class Search:
-    """A taxon's presences with coordinates."""
+    """A search for a taxon's presences with coordinates."""
 
     service: Service
     key: str
@@ -180,7 +184,7 @@ class Search:
 
 
 def _trimmed(page: dict[str, Any]) -> dict[str, Any]:
-    """Only the columns that we keep, which are a twentieth of a page."""
+    """A page with only the columns that we keep, which are a twentieth of it."""
 
     def cell(value: Any) -> Any:
         return ";".join(value) or None if isinstance(value, list) else value

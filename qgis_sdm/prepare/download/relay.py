@@ -57,7 +57,7 @@ class Relay(TCPServer):
         self.path = f"/vsicurl/http://127.0.0.1:{self.server_address[1]}{self.name}"
 
     def run(self, work: Callable[[], T]) -> T:
-        """GDAL gets another thread. The network keeps this one, on which QGIS can ask about a password."""
+        """Do GDAL's work on another thread. The network keeps this one, on which QGIS can ask about a password."""
         done = self._worker.submit(work)
         try:
             while not done.done():
@@ -78,10 +78,10 @@ class Relay(TCPServer):
         gdal.VSICurlPartialClearCache(self.path)
 
     def handle_error(self, *_: object) -> None:
-        """GDAL hung up, and will say why."""
+        """Ignore a connection that GDAL dropped, as it will say why."""
 
     def fetch(self, start: int, end: int) -> bytes | None:
-        """From `start` to `end`, inclusive. None once anything has failed."""
+        """The bytes from `start` to `end` inclusive, or None once anything has failed."""
         if not self._failure:
             try:
                 if self._whole:
@@ -150,4 +150,4 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
 
     def log_message(self, *_: object) -> None:
-        """QGIS on Windows has no stderr."""
+        """Log nothing, as QGIS on Windows has no stderr."""

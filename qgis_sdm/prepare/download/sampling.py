@@ -26,7 +26,7 @@ class Extent(NamedTuple):
     north: float
 
     def halves(self) -> tuple[Extent, Extent]:
-        """GBIF's ranges include both ends, and its coordinates have six decimals. So the cut has seven."""
+        """The extent cut in two, at a seventh decimal: GBIF's coordinates have six, and its ranges are inclusive."""
         if self.east - self.west >= self.north - self.south:
             cut = round((self.west + self.east) / 2, 6) + 5e-7
             return self._replace(east=cut), self._replace(west=cut)
@@ -41,7 +41,7 @@ class Page(NamedTuple):
 
 
 def sample_sizes(wanted: int, total: int) -> Iterator[int]:
-    """Ever larger ones, to be read until there are enough. It is `total` where to read all costs little more."""
+    """Yield ever larger sample sizes, to be read until there is enough; `total` where that costs little more."""
     size, read = max(wanted, _LEAST_READ), 0
     while read < _MOST_READ and 1.5 * size < total:
         yield size

@@ -38,12 +38,14 @@ class Spoilt(ValueError):
 
 
 def variable(service: str) -> str:
-    """The name of its address in the environment and in Processing's settings."""
+    """The name of a service's address in the environment and in Processing's settings."""
     return f"SDM_{service.upper()}_URL"
 
 
 @dataclass(frozen=True)
 class Service:
+    """One server, with its cache and the way to reach it."""
+
     name: str
     address: str
     cache: Cache
@@ -56,7 +58,7 @@ class Service:
         feedback: Feedback,
         headers: Mapping[str, str] | None = None,
     ) -> T:
-        """What `take` makes of a good reply. It raises ValueError if the body is spoilt, and gets another."""
+        """Return what `take` makes of a good reply. It raises ValueError if the body is spoilt, and gets another."""
         waits = list(_WAITS)
         while True:
             feedback.check()
@@ -136,7 +138,7 @@ def _is_page(head: Head) -> bool:
 
 
 def _watched(transfer: Transfer, feedback: Feedback) -> Iterator[Head | bytes]:
-    """Its head and parts, while the user has not cancelled and it comes faster than a trickle."""
+    """Yield a reply's head and parts, while the user has not cancelled and it comes faster than a trickle."""
     deadline, size = time.monotonic() + TIMEOUT, 0
     for part in transfer:
         feedback.check()
@@ -151,7 +153,7 @@ def _watched(transfer: Transfer, feedback: Feedback) -> Iterator[Head | bytes]:
 
 @dataclass(frozen=True)
 class Services:
-    """The user's settings. The environment overrides them."""
+    """The services by name, as the user has set them. The environment overrides those settings."""
 
     addresses: Mapping[str, str] = field(default_factory=dict)
     cache: str = ""

@@ -45,7 +45,7 @@ Transport = Callable[[str, Mapping[str, str]], Transfer]
 
 
 def python_transport(url: str, headers: Mapping[str, str]) -> Transfer:
-    """With the system's proxy and certificates. urllib cannot be interrupted, so it has a thread of its own."""
+    """Make a request with the system's proxy and certificates. urllib cannot be interrupted, so it gets a thread."""
     arrived: Queue[Head | bytes | Broken | None] = Queue(64)
     abandoned = threading.Event()
 

@@ -24,14 +24,14 @@ _PIECE_VALUES, _PIECE_DEGREES = 20_000_000, 10  # at most
 def read_box(
     service: Service, remote: Remote, box: Box, per_degree: int, feedback: Feedback
 ) -> Iterator[tuple[Box, Array]]:
-    """Each piece from north to south, and its (bands, rows, columns) values in true units, with NaN for missing."""
+    """Yield a box's pieces from the north, with (bands, rows, columns) values in true units and NaN for missing."""
     step = int(np.clip(_PIECE_VALUES // (box.width * per_degree**2 * len(remote.bands)), 1, _PIECE_DEGREES))
     tops = range(box.north, box.south, -step)
     with ExitStack() as stack:
 
         @cache
         def opened() -> tuple[Relay, gdal.Dataset]:
-            """Only once a piece is not in the cache."""
+            """Open the remote file, which is needed only once a piece is not in the cache."""
             relay = stack.enter_context(Relay(service, remote.path, told))
             stack.callback(opened.cache_clear)
             path = f"/vsizip/{{{relay.path}}}/{remote.member}" if remote.member else relay.path
@@ -61,7 +61,7 @@ def _unpacked(data: bytes) -> Array:
 
 
 def _resampled(raster: gdal.Dataset, bands: list[int], box: Box, per_degree: int, feedback: Feedback) -> Array:
-    """Means of the file's cells. An overview may hold single cells, so only one that is much finer is used."""
+    """The means of a file's cells in a box's. An overview may hold single cells, so only a much finer one is used."""
 
     def going_on(done: float, *_: object) -> bool:
         feedback.on_progress(done)

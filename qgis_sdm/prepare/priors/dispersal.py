@@ -49,7 +49,7 @@ class Reached:
 
 
 def parse_years(text: str) -> list[int]:
-    """In ascending order, from a list of years and start:stop:step ranges."""
+    """The years in a typed list of years and start:stop:step ranges, in ascending order."""
     years: set[int] = set()
     for part in re.split(r"[,;\s]+", text.strip(",; ")):
         found = _YEARS.fullmatch(part)
@@ -74,7 +74,8 @@ def simulate_dispersal(
     seed: int,
     feedback: Feedback,
 ) -> Reached:
-    if not spread.km > 0:
+    """Simulate the spread from dated introductions over a template's cells, as in Merow et al. (2016)."""
+    if not spread.spread_km > 0:
         raise SdmError("SPREAD_KM must be above 0.")
     quality = _habitat(habitat, template, feedback.part(0, 0.05)) if habitat else None
     blocks = Blocks.of(template, least_side(template.grid), feedback.part(0.05, 0.1), quality)
@@ -100,7 +101,7 @@ def simulate_dispersal(
 
 
 def _warn_of_standstill(paths: Paths, sources: Introductions, year: int, spread: Spread, feedback: Feedback) -> None:
-    km = spread.km * (year - sources.year)
+    km = spread.spread_km * (year - sources.year)
     # Half of the first move lies in the block that it starts from.
     stuck = (km > paths.block_km) & (km * paths.quality[sources.block] < paths.block_km / 2)
     if 0 < km.max() < 2 * paths.block_km:

@@ -31,7 +31,7 @@ from ...tables.reader import read_points
 
 
 def write_modelled_effort(inputs: Options, settings: Settings, path: Path, feedback: Feedback) -> int:
-    """Maxent on access predictors, scaled so that average effort is 1. Returns the number of records used."""
+    """Map effort by Maxent on access predictors, so that its average is 1. Returns the number of records used."""
     fit_data = FitData(inputs, feedback.part(0, 0.3))
     prepared = fit_data.prepare(feedback)
     for line in prepared.ledger.lines():
@@ -61,7 +61,7 @@ def write_modelled_effort(inputs: Options, settings: Settings, path: Path, feedb
 def write_smoothed_effort(
     records: PointSource, footprint: Footprint, km: float | None, seed: int, path: Path, feedback: Feedback
 ) -> tuple[int, float]:
-    """A kernel density, scaled likewise. Returns the number of records used, and the bandwidth in km."""
+    """Map effort as a kernel density with an average of 1. Returns the records used, and the bandwidth in km."""
     from .smoothing import kernel_density
 
     template = open_template(footprint, feedback)

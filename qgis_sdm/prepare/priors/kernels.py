@@ -20,16 +20,20 @@ KERNELS: dict[str, Callable[[Generator], float]] = {
 
 @dataclass(frozen=True)
 class Spread:
-    km: float  # a front's mean advance in a year
-    jump_km: float  # the mean of an exponential distance
+    """The parameters of sdm:dispersal that say how a species spreads."""
+
+    spread_km: float  # a front's mean advance in a year
+    jump_km: float | None = None  # the mean of an exponential distance
     kernel: str = "exponential"
-    speed_cv: float = 0.3  # the coefficient of variation of `km` between runs
+    spread_uncertainty: float = 0.3  # the coefficient of variation of `spread_km` between runs
     jumps: float = 0.2  # a year, from the whole range
     runs: int = 200
 
-    def speed(self, rng: Generator) -> float:
-        variance = math.log1p(self.speed_cv**2)
-        return self.km * rng.lognormal(-variance / 2, math.sqrt(variance))
+    @property
+    def mean_jump_km(self) -> float:
+        return 10 * self.spread_km if self.jump_km is None else self.jump_km
 
-    def year(self, rng: Generator) -> float:
-        return KERNELS[self.kernel](rng)
+    def speed(self, rng: Generator) -> float:
+        """Draw one run's mean advance in km a year."""
+        variance = math.log1p(self.spread_uncertainty**2)
+        return self.spread_km * rng.lognormal(-variance / 2, math.sqrt(variance))

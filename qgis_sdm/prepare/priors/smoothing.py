@@ -23,7 +23,7 @@ _RUN = 4096
 def kernel_density(
     template: Stack, cells: Array, km: float | None, seed: int, feedback: Feedback
 ) -> tuple[Blocks, Array, float]:
-    """From the (n, 2) cells of records: blocks, the density in each relative to the mean, and the bandwidth."""
+    """Smooth the (n, 2) cells of records. Returns blocks, the density in each over the mean, and the km used."""
     grid = template.grid
     side, cell_km = least_side(grid), float(cell_sides(grid).max())
     least = side * cell_km / 2
@@ -63,7 +63,7 @@ class _Kernel:
         self._tree = KDTree(centroids, balanced_tree=False)
 
     def at(self, positions: Array, feedback: Feedback) -> Array:
-        """The weight per km²."""
+        """The weight per km² at (n, 3) places."""
 
         def sums(run: Array) -> Array:
             pairs = KDTree(run).sparse_distance_matrix(self._tree, _REACH * self._km, output_type="ndarray")

@@ -16,7 +16,7 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.feedback import Feedback
 from ...core.threads import threaded
-from .kernels import Spread
+from .kernels import KERNELS, Spread
 from .paths import Paths
 
 _BATCH_BLOCKS, _BATCH_RUNS = 2**22, 25  # runs advance together, to share the cost of each NumPy call
@@ -32,7 +32,7 @@ class Introductions:
 def chance_reached(
     paths: Paths, sources: Introductions, years: Sequence[int], spread: Spread, seed: int, feedback: Feedback
 ) -> Array:
-    """(years, open blocks): the share of runs in which each was reached by the end of the year. `years` ascend."""
+    """The (years, open blocks) share of runs in which each was reached by the end of the year. `years` ascend."""
     size = max(1, min(_BATCH_RUNS, _BATCH_BLOCKS // len(paths.area)))
 
     def simulate(first: int) -> Array:
@@ -76,8 +76,8 @@ class _Runs:
         self._arrive(positions, self.clock[positions // self.arrival.shape[1]])
 
     def advance(self, feedback: Feedback) -> None:
-        start = self.clock
-        step = np.array([speed * self._spread.year(rng) for speed, rng in zip(self._speeds, self._rngs, strict=True)])
+        start, kernel = self.clock, KERNELS[self._spread.kernel]
+        step = np.array([speed * kernel(rng) for speed, rng in zip(self._speeds, self._rngs, strict=True)])
         self.clock = (start + step).astype(np.float32)
         # Nearest first, a few blocks at a time, so that few are reached by a long way round and then again.
         parts = min(math.ceil(step.max() / (2 * self._paths.block_km)), 500)
@@ -87,7 +87,7 @@ class _Runs:
                 feedback.check()
 
     def _relax(self, limit: Array) -> bool:
-        """One round of edge relaxation, from the blocks reached by each run's `limit`. False if there is none."""
+        """Relax the edges from the blocks reached by each run's `limit`, once. Returns whether there were any."""
         arrival, count = self.arrival.ravel(), self.arrival.shape[1]
         due = arrival[self._front] <= limit[self._front // count]
         sources, self._front = self._front[due], self._front[~due]
@@ -109,7 +109,7 @@ class _Runs:
         self._front = np.concatenate([self._front, fresh[np.diff(fresh, prepend=-1) > 0]])
 
     def jump(self) -> None:
-        """From anywhere in the range, in any direction. A colony takes with the chance that the habitat gives."""
+        """Make a year's jumps from anywhere in the range. A colony takes with the chance that the habitat gives."""
         paths, spread = self._paths, self._spread
         for run, rng in enumerate(self._rngs):
             if not (count := rng.poisson(spread.jumps)):
@@ -117,5 +117,6 @@ class _Runs:
             occupied = np.flatnonzero(self.arrival[run] <= self.clock[run])
             area = np.cumsum(paths.area[occupied])
             origins = occupied[area.searchsorted(rng.random(count) * area[-1])]
-            landed = paths.landing(origins, rng.exponential(spread.jump_km, count), rng.uniform(0, 2 * np.pi, count))
+            km, bearings = rng.exponential(spread.mean_jump_km, count), rng.uniform(0, 2 * np.pi, count)
+            landed = paths.landing(origins, km, bearings)
             self.colonise(run, landed[rng.random(len(landed)) < paths.quality[landed]])
