@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Any
 
-from ..core.history import SELECTED, Source, Step, values_of
+from ..core.history import SELECTED, Source, Step, values_of, without_secrets
 from ..core.wording import listed
 from .page import Block, Caution, Code
 from .paths import Folders
@@ -45,7 +45,7 @@ class Script:
     def lines(self, folders: Folders) -> list[str]:
         def text(value: Any) -> str:
             if not isinstance(value, Source):
-                return str(value).lower() if isinstance(value, bool) else str(value)
+                return str(value).lower() if isinstance(value, bool) else without_secrets(str(value))
             if value in self.unsaved:
                 return f"<a file saved from {value.name}>"
             return value.uri(folders.relative(value.path)) if value.path else value.form
