@@ -1,13 +1,16 @@
 """The short cuts for many polygons give what GEOS and GDAL give by the long way."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from qgis_sdm.core.errors import SdmError
-from qgis_sdm.core.sources import PolygonSource
+from qgis_sdm.core.feedback import Feedback
+from qgis_sdm.core.sources import PointSource, PolygonSource
 from qgis_sdm.geo.grid import Grid
 from qgis_sdm.geo.libgdal import gdal, ogr
 from qgis_sdm.geo.shapes import PointIndex, area_km2, box, multipolygon, polygon, rings, union
+from qgis_sdm.prepare.studyarea import study_area
 from qgis_sdm.rasters.burning import PolygonMask, memory_store
 from qgis_sdm.rasters.polygons import dissolved, geometries
 
@@ -89,3 +92,12 @@ def test_heights_are_ignored():
 def test_metres_that_pass_for_degrees_are_refused(crs):
     with pytest.raises(SdmError, match="no CRS or a wrong one"):
         dissolved(source([box(400_000, 6e6, 500_000, 6.1e6)], crs))
+
+
+@pytest.mark.parametrize(("km", "count"), [(None, 1), (70, 5)])
+def test_regions_are_chosen_across_the_date_line(km, count):
+    """The record is in the middle of a square degree: 56 km from four of its neighbours, and 79 km from the others."""
+    squares = [box(x, y, x + 1, y + 1) for x in range(177, 184) for y in range(-3, 4)]
+    records = PointSource("records", table=pd.DataFrame({"lon": [-179.5], "lat": [0.5]}))
+    area = study_area(records, Feedback(), "regions", km, source(squares, "EPSG:4326"))
+    assert area.km2 == pytest.approx(count * area_km2(box(0, 0, 1, 1)), rel=1e-3)
