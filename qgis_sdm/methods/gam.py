@@ -26,6 +26,7 @@ from .settings import Setting, Settings
 _LEAST_PENALTY, _MOST_PENALTY = 1e-5, 1e6  # the least only keeps collinear or separating terms finite
 _MOST_ROUNDS = 100
 _ROWS_AT_ONCE = 4096  # so that the design matrix is never copied whole
+_STALE = 1.0  # most rounds only tune the smoothing, and move the fit too little to change its curvature
 _SETTLED = 0.02  # the largest change of a term's degrees of freedom in a round
 
 
@@ -60,7 +61,7 @@ class GamFit(Fit):
     degrees_of_freedom: float | None  # effective; None with absences, where the AICc of records does not apply
 
     def log_ratio(self, values: Array) -> Array:
-        terms = (term(x) for term, x in zip(self.terms, values.T, strict=True))
+        terms = (term(x) for term, x in zip(self.terms, values.T, strict=True) if term.coefficients.any())
         return sum(terms, np.full(len(values), self.intercept))
 
     @property
@@ -158,13 +159,17 @@ def _maximised(
     beta, freedom = np.zeros(len(group)), np.zeros(group.max() + 1)
     smoothed = (np.arange(len(freedom)) > 0) & (smoothing is not None)
     penalties, current = np.where(smoothed, 1.0, _LEAST_PENALTY), likelihood(beta)
+    moved = np.inf  # the gains since the information was last worked out
     for _ in range(_MOST_ROUNDS):
         feedback.check()
         ridge = penalties[group]
-        covariance = solve(current.information() + np.diag(ridge), np.eye(len(ridge)))
+        if moved > _STALE or not smoothing:
+            information, moved = current.information(), 0.0
+        covariance = solve(information + np.diag(ridge), np.eye(len(ridge)))
         gradient, before = current.gradient - ridge * beta, current.value - ridge @ beta**2 / 2
         step = covariance @ gradient
         gain = step @ gradient
+        moved += gain
         while (current := likelihood(beta + step)).value - ridge @ (beta + step) ** 2 / 2 < before - 1e-9:
             step /= 2
         beta = beta + step

@@ -23,10 +23,16 @@ def round_quantiles(ordered: Array, shares: Array) -> Array:
     """Distinct numbers that span an ascending column, near its quantiles at these shares and some rows apart."""
     places = np.rint(shares * len(ordered) / _ROWS_APART).astype(int) * _ROWS_APART
     inner = places[places < len(ordered) - _ROWS_APART]
-    exact = np.unique(ordered[np.r_[0, inner, -1]]).astype(float)
+    exact = distinct(ordered[np.concatenate([[0], inner, [-1]])]).astype(float)
     if len(exact) < 2:
         return np.array([float(f"{exact[0]:.1g}")])
-    gaps = np.diff(exact)
-    steps = round_step(np.minimum(np.r_[gaps[0], gaps], np.r_[gaps, gaps[-1]]))
-    counts = exact / steps
-    return np.unique(np.r_[np.floor(counts[0]), np.rint(counts[1:-1]), np.ceil(counts[-1])] * steps)
+    gaps = np.diff(exact, prepend=-np.inf, append=np.inf)
+    steps = round_step(np.minimum(gaps[:-1], gaps[1:]))
+    counts = np.rint(exact / steps)
+    counts[0], counts[-1] = np.floor(exact[0] / steps[0]), np.ceil(exact[-1] / steps[-1])
+    return distinct(np.sort(counts * steps))
+
+
+def distinct(ordered: Array) -> Array:
+    """The distinct values of an ascending column. `np.unique` would sort it again, and takes several times as long."""
+    return ordered[np.append(True, ordered[1:] != ordered[:-1])]

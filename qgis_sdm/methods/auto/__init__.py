@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...core.arrays import Array, log_sum_exp
+from ...core.arrays import Array, log_sum_exp, row_keys
 from ...core.feedback import Feedback
 from ..base import Borrowed, Fit, Method, TrainingData
 from ..gam import GAM, GamFit, fit_gam
@@ -39,12 +39,13 @@ _KINDS: dict[type, tuple[str, float, float]] = {
 }
 # The smooth recipe's share where data are dense and where they are thin: if smooth models fit poorly, and if well.
 IF_POOR, IF_GOOD = np.array([0.1, 0.5]), np.array([0.8, 1.0])
-POOR, GOOD = -0.05, -0.01  # their best log likelihood less that of the process, for each record
+POOR, GOOD = -0.045, -0.005  # their best log likelihood less that of the process, for each record
 # The GAM and the limiting factors share one weight. The part of the latter follows their lead over the GAM.
 LIMITS_LEAD, LIMITS_SHARE = (-0.04, -0.01), (0.2, 0.9)
 HALF_TRUSTED = 40  # records; a GAM of fewer overfits
-SPLINES = {"KNOTS": 10}
-GAM_ROWS = 3000  # of the background
+FLAT = 0.1  # the span of log rates within which a spline counts as level
+SPLINES = {"KNOTS": 8}  # with 6, the limits of a narrow niche are put on its proxies
+GAM_ROWS = 2000  # of the background, besides those of the records
 
 
 def _fit(training: TrainingData, settings: Settings, feedback: Feedback) -> GradedFit:
@@ -58,6 +59,7 @@ def _fit(training: TrainingData, settings: Settings, feedback: Feedback) -> Grad
         maxent, rate = _as_log_odds(MAXENT.fit(training, MAXENT.resolve({}), feedback.part(0.6, 0.8)), training)
         fewer = _fewer_rows(training, rate)
         splines, freedom = fit_gam(fewer, GAM.resolve(SPLINES), feedback)
+        splines = _without_flat_terms(splines, fewer.background)
         gam, limits = (_as_log_odds(fit, fewer)[0] for fit in (splines, fit_limits(fewer, splines, feedback)))
         parts = [forest, process, gam, maxent, limits]
         if training.borrowed is not None:
@@ -95,13 +97,22 @@ def _as_log_odds(fit: Fit, training: TrainingData) -> tuple[Part, Array]:
     return Part(fit, shift=shift), np.exp(log_rate + shift)
 
 
+def _without_flat_terms(gam: GamFit, values: Array) -> GamFit:
+    """The GAM with 0 for each spline that is level over the (n, p) values, so that a map need not work it out."""
+    terms = (
+        replace(term, coefficients=0 * term.coefficients) if np.ptp(term(x)) < FLAT else term
+        for term, x in zip(gam.terms, values.T, strict=True)
+    )
+    return replace(gam, terms=tuple(terms))
+
+
 def _fewer_rows(training: TrainingData, rate: Array) -> TrainingData:
     """An importance sample of the background: evenly spaced along the rate, and denser where that is high."""
     if len(rate) <= GAM_ROWS:
         return training
     order, wanted = np.argsort(rate, kind="stable"), training.weights * (1 + rate)
     chance = np.minimum(1, GAM_ROWS * wanted / wanted.sum())
-    chance[training.appended] = 1  # they keep the likelihood bounded
+    chance[np.isin(row_keys(training.background), row_keys(training.presences))] = 1  # they keep the fit bounded
     rows = order[np.diff(np.floor(np.cumsum(chance[order]) + 0.5), prepend=0) > 0]
     weights = training.weights[rows] / chance[rows]
     return replace(

@@ -17,7 +17,6 @@ from ...core.storing import stored
 from ..base import Fit, TrainingData
 from ..columns import Standardiser
 from ..gam import GamFit
-from ..learners.cases import logistic
 
 _MOST_PREDICTORS, _LEAST_EFFECT = 4, 0.2  # the effect is relative to the strongest predictor's
 _NEGLIGIBLE = 6  # log rates this far below the records' best are all as good as none
@@ -48,7 +47,7 @@ class LimitsFit(Fit):
 
 
 def _softplus(x: Array) -> Array:
-    """log(1 + exp(x)), several times as fast as NumPy's logaddexp."""
+    """Work out log(1 + exp(x)), several times as fast as NumPy's logaddexp."""
     return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
 
 
@@ -75,11 +74,12 @@ def fit_limits(training: TrainingData, gam: GamFit, feedback: Feedback) -> Limit
         feedback.check()
         limits = flat.reshape(penalty.shape)
         beyond, size = matmul(limits, inputs), np.sqrt(limits**2 + 0.01)  # a lasso with its corner rounded
-        log_rate = fixed - _softplus(beyond).sum(axis=0)
+        losses = _softplus(beyond)
+        log_rate = fixed - losses.sum(axis=0)
         rates = weights * np.exp(log_rate - log_rate.max())
         excess = count * rates / rates.sum() - (np.arange(len(rates)) < count)
         value = count * (np.log(rates.sum()) + log_rate.max()) - log_rate[:count].sum() + (penalty * size).sum()
-        return value, (penalty * limits / size - matmul(logistic(beyond) * excess, inputs.T)).ravel()
+        return value, (penalty * limits / size - matmul(np.exp(beyond - losses) * excess, inputs.T)).ravel()
 
     # Each limit starts near the last records on its side.
     along = axes @ inputs[:-1, :count]

@@ -16,7 +16,7 @@ from ..learners.cases import Cases, cases_of, logistic
 from ..learners.inputs import tiles
 from .scores import NormalScores
 
-CENTRES = 150
+CENTRES = 80
 AMPLITUDE = 1.5  # the prior sd of the curved part of the log odds; that of the linear part is 1
 MOMENT_STEP = 1 / 8  # in normal scores: too coarse for a mean or a covariance to tell of any one row
 MOST_ROWS = 3000  # of each class

@@ -14,7 +14,7 @@ from ...core.storing import stored
 from ..learners.inputs import Inputs
 from ..quantiles import knots_passed, round_quantiles
 
-_SHARES = np.array([NormalDist().cdf(z) for z in np.linspace(-3.5, 3.5, 36)])
+_SHARES = np.array([NormalDist().cdf(z) for z in np.linspace(-3.5, 3.5, 25)])
 
 
 @stored("normal-scores")
@@ -28,7 +28,7 @@ class NormalScores:
     def of(cls, variables: tuple[Variable, ...], values: Array) -> NormalScores:
         inputs = Inputs.of(variables, values)
         knots, scores = np.empty((2, len(inputs.continuous), len(_SHARES) + 2))
-        for j, column in enumerate(np.sort(values.T[inputs.continuous])):
+        for j, column in enumerate(np.sort(np.ascontiguousarray(values.T[inputs.continuous]))):
             knots[j] = round_quantiles(column, _SHARES).take(np.arange(knots.shape[1]), mode="clip")
             ranks = sum(column.searchsorted(knots[j], side) for side in ("left", "right")) / (2 * len(column))
             least = max(_SHARES[0], 0.5 / len(column))

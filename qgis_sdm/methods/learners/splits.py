@@ -10,7 +10,7 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.samples import Variable
 from ...core.storing import stored
-from ..quantiles import round_quantiles
+from ..quantiles import distinct, knots_passed, round_quantiles
 from .cases import Cases
 
 CUTS_AT_ONCE = 64
@@ -58,18 +58,18 @@ class Binned(NamedTuple):
 
 def binned(cases: Cases, variables: tuple[Variable, ...], most_cuts: int) -> Binned:
     columns, sizes, cuts = [], [], []
-    for variable, column in zip(variables, cases.values.T.astype(np.float32), strict=True):
+    for variable, column in zip(variables, cases.values.T.astype(np.float32, order="C"), strict=True):
         if variable.categorical:
             cuts.append(np.unique(column))
             columns += [(column == level).view(np.uint8) for level in cuts[-1]]
             sizes += [1] * len(cuts[-1])
         else:
             cuts.append(_cuts(column, cases, most_cuts))
-            columns.append(np.searchsorted(cuts[-1], column).astype(np.uint8))
+            columns.append(knots_passed(np.nextafter(cuts[-1], np.float32(np.inf)), column).astype(np.uint8))
             sizes.append(len(cuts[-1]))
     categorical = np.array([variable.categorical for variable in variables])
     splits = Splits(np.concatenate(cuts), np.array([len(each) for each in cuts]), categorical)
-    return Binned(np.column_stack(columns), np.cumsum(sizes) - sizes, splits)
+    return Binned(np.array(columns).T, np.cumsum(sizes) - sizes, splits)
 
 
 def _cuts(column: Array, cases: Cases, most: int) -> Array:
@@ -77,18 +77,18 @@ def _cuts(column: Array, cases: Cases, most: int) -> Array:
 
     The weight is spread evenly between round numbers, so that no cut tells where one record lies.
     """
-    distinct = np.unique(column)
-    if len(distinct) < 2:
-        return distinct[:0]
+    seen = distinct(np.sort(column))
+    if len(seen) < 2:
+        return seen[:0]
     cdfs = [_weighted_cdf(column[rows], cases.weights[rows]) for rows in (cases.present == 1, cases.present == 0)]
     knots = np.unique(np.concatenate([own for own, _ in cdfs]))
     below = sum(np.interp(knots, *cdf) for cdf in cdfs)
     cuts = np.interp(np.linspace(below[0], below[-1], most + 2)[1:-1], below, knots).astype(np.float32)
-    if not (distinct % 1).any():
+    if not (seen != np.floor(seen)).any():
         cuts = np.floor(cuts) + np.float32(0.5)
     # Of the cuts that divide the rows alike, the middle one stays.
-    passed, first, count = np.unique(distinct.searchsorted(cuts, "right"), return_index=True, return_counts=True)
-    return cuts[first + count // 2][(passed > 0) & (passed < len(distinct))]
+    passed, first, count = np.unique(seen.searchsorted(cuts, "right"), return_index=True, return_counts=True)
+    return cuts[first + count // 2][(passed > 0) & (passed < len(seen))]
 
 
 def _weighted_cdf(column: Array, weights: Array) -> tuple[Array, Array]:
