@@ -159,7 +159,7 @@ def _maximised(
     beta, freedom = np.zeros(len(group)), np.zeros(group.max() + 1)
     smoothed = (np.arange(len(freedom)) > 0) & (smoothing is not None)
     penalties, current = np.where(smoothed, 1.0, _LEAST_PENALTY), likelihood(beta)
-    moved = np.inf  # the gains since the information was last worked out
+    moved: Array | float = np.inf  # the gains since the information was last worked out
     for _ in range(_MOST_ROUNDS):
         feedback.check()
         ridge = penalties[group]

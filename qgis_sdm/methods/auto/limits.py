@@ -17,6 +17,7 @@ from ...core.storing import stored
 from ..base import Fit, TrainingData
 from ..columns import Standardiser
 from ..gam import GamFit
+from ..learners.cases import softplus
 
 _MOST_PREDICTORS, _LEAST_EFFECT = 4, 0.2  # the effect is relative to the strongest predictor's
 _NEGLIGIBLE = 6  # log rates this far below the records' best are all as good as none
@@ -37,18 +38,13 @@ class LimitsFit(Fit):
     def log_ratio(self, values: Array) -> Array:
         beyond = matmul(self.slopes.astype(values.dtype), self.standardiser(values).T)
         beyond += self.intercepts.astype(values.dtype)[:, None]
-        return self.classes.log_ratio(values[:, self.class_columns]) - _softplus(beyond).sum(axis=0)
+        return self.classes.log_ratio(values[:, self.class_columns]) - softplus(beyond).sum(axis=0)
 
     @property
     def freedom(self) -> int:
         """About how many parameters the limits use."""
         steep = np.abs(self.slopes) > _FLAT
         return int(steep.sum() + steep.any(axis=1).sum())
-
-
-def _softplus(x: Array) -> Array:
-    """Work out log(1 + exp(x)), several times as fast as NumPy's logaddexp."""
-    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
 
 
 def fit_limits(training: TrainingData, gam: GamFit, feedback: Feedback) -> LimitsFit:
@@ -74,7 +70,7 @@ def fit_limits(training: TrainingData, gam: GamFit, feedback: Feedback) -> Limit
         feedback.check()
         limits = flat.reshape(penalty.shape)
         beyond, size = matmul(limits, inputs), np.sqrt(limits**2 + 0.01)  # a lasso with its corner rounded
-        losses = _softplus(beyond)
+        losses = softplus(beyond)
         log_rate = fixed - losses.sum(axis=0)
         rates = weights * np.exp(log_rate - log_rate.max())
         excess = count * rates / rates.sum() - (np.arange(len(rates)) < count)

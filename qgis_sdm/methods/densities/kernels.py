@@ -3,19 +3,51 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from ...core.arrays import Array
+from ...core.arrays import Array, log_sum_exp
 from ...core.linalg import matmul
 from ...core.storing import stored
+from ..learners.cases import softplus
 
 TILE = 1 << 17  # kernel values held at once: they stay in the cache
-CHUNK = 128  # kernels in a tile
+CHUNK = 100  # neighbouring kernels in a tile
+AXES = 3  # principal axes, along which a chunk is known to be far from a row
+NEGLIGIBLE = {"f": -7.0, "d": -30.0}  # for each precision: the log of the share of a sum below which a chunk is skipped
 MANY = 4096  # kernels, from which float64 is not worth twice the time
 FLOOR = -80.0  # below this exp gives subnormal float32 numbers, which are slow
 IMPOSSIBLE = -1e4  # stands for log 0 inside matrix products
+
+
+class _Chunk(NamedTuple):
+    """Kernels of one group that lie close together."""
+
+    group: int
+    terms: Array  # (kernels, features): each log kernel is this times (z, 1, class indicators), less the group's ½|z|²
+    log_peak: float  # their sum cannot exceed it
+    low: Array  # (AXES, 1) the corners of the box that holds their centres
+    high: Array
+
+    def log_bound(self, places: Array) -> Array:
+        """The most that the log of their sum can be at each of the (AXES, n) places."""
+        outside = places - places.clip(self.low, self.high)
+        return self.log_peak - np.einsum("ij,ij->j", outside, outside) / 2
+
+    def log_sum(self, features: Array) -> Array:
+        """The (n,) log of their sum at (n, features) rows, before ½|z|² is taken off."""
+        terms, logs = self.terms.astype(features.dtype), np.empty(len(features))
+        ones, width = np.ones(len(terms), features.dtype), TILE // len(terms)
+        for start in range(0, len(logs), width):
+            tile = matmul(terms, features[start : start + width].T)
+            tile -= (top := tile.max(axis=0))
+            np.exp(tile.clip(FLOOR, 0, out=tile), out=tile)
+            logs[start : start + width] = top.astype(float) + np.log(matmul(ones, tile))
+        return logs
 
 
 @stored("kernel-sum")
@@ -30,29 +62,12 @@ class KernelSum:
     weights: Array  # (groups, n)
     bandwidths: Array  # (groups, q)
     class_kernels: tuple[Array, ...] = ()  # each (levels, 2): the kernel at that level on a mismatch and on a match
-    _origin: Array = field(init=False, repr=False)
-    _chunks: list[tuple[int, Array]] = field(init=False, repr=False)
-
-    def __post_init__(self) -> None:
-        """Write each log kernel as a linear function of (z, 1, class indicators), less the ½|z|² of its group."""
-        q = self.bandwidths.shape[1]
-        origin = np.median(self.centres[:, :q], axis=0)
-        classes = []
-        for codes, kernel in zip(self.centres[:, q:].T, self.class_kernels, strict=True):
-            logs = np.log(kernel, out=np.full(kernel.shape, IMPOSSIBLE), where=kernel > 0)
-            classes.append(np.where(codes[:, None] == np.arange(len(kernel)), logs[:, 1], logs[:, 0]))
-        chunks = []
-        for group, (weights, widths) in enumerate(zip(self.weights, self.bandwidths, strict=True)):
-            used = np.flatnonzero(weights)
-            scaled = (self.centres[used, :q] - origin) / widths
-            heights = np.log(weights[used]) - np.log(widths * math.sqrt(2 * math.pi)).sum()
-            terms = [scaled / widths, heights - np.square(scaled).sum(axis=1) / 2, *(part[used] for part in classes)]
-            chunks += [(group, part) for part in np.array_split(np.column_stack(terms), math.ceil(len(used) / CHUNK))]
-        object.__setattr__(self, "_origin", origin)
-        object.__setattr__(self, "_chunks", chunks)
 
     def log_density(self, values: Array) -> Array:
-        """Large sums, and float32 values, are worked in float32: the log's error is then under 1e-3 + 1e-5·|log|."""
+        """The (n,) log of the sum at (n, q + categorical) values.
+
+        Large sums, and float32 values, are worked in float32: the log's error is then under 1e-3 + 1e-5·|log|.
+        """
         single = values.dtype == np.float32 or np.count_nonzero(self.weights) > MANY
         q = len(self._origin)
         offsets = values[:, :q].T - self._origin[:, None]
@@ -60,32 +75,66 @@ class KernelSum:
             codes == np.arange(len(kernel))[:, None]
             for codes, kernel in zip(values[:, q:].T, self.class_kernels, strict=True)
         ]
-        features = np.vstack([offsets, np.ones(len(values)), *indicators])
-        halves = matmul(self.bandwidths**-2.0, np.square(offsets)) / 2
-        logs = self._log_sums(features.astype(np.float32) if single else features, halves)
+        features = np.vstack([offsets, np.ones(len(values)), *indicators]).T
+        halves, places = matmul(self.bandwidths**-2.0, np.square(offsets)) / 2, matmul(self._axes, offsets)
+        logs = self._log_sums(features.astype(np.float32 if single else float, order="C"), halves, places)
         if single:
             # Near a kernel that is far from the origin, the result is a small difference of large terms.
             rough = halves.max(axis=0) > 600 + 6 * np.abs(logs)
             if rough.any():
-                logs[rough] = self._log_sums(features[:, rough], halves[:, rough])
+                logs[rough] = self._log_sums(features[rough], halves[:, rough], places[:, rough])
         return logs
 
-    def _log_sums(self, features: Array, halves: Array) -> Array:
-        groups = [group for group, _ in self._chunks]
-        chunks = [terms.astype(features.dtype) for _, terms in self._chunks]
-        longest = max(map(len, chunks))
-        width = TILE // longest
-        ones = np.ones(longest, features.dtype)
-        logs = np.empty(features.shape[1])
-        for start in range(0, len(logs), width):
-            rows = np.ascontiguousarray(features[:, start : start + width])
-            tops, sums = np.empty((2, len(chunks), rows.shape[1]), features.dtype)
-            for terms, top, total in zip(chunks, tops, sums, strict=True):
-                tile = matmul(terms, rows)
-                tile -= tile.max(axis=0, out=top)
-                np.exp(tile.clip(FLOOR, 0, out=tile), out=tile)
-                total[:] = matmul(ones[: len(terms)], tile)
-            peaks = tops - halves[groups, start : start + width]
-            peak = peaks.max(axis=0)
-            logs[start : start + width] = peak + np.log((sums * np.exp((peaks - peak).clip(FLOOR, 0))).sum(axis=0))
+    def _log_sums(self, features: Array, halves: Array, places: Array) -> Array:
+        """Start each row with its most promising chunk, and add only the chunks that could still matter to it."""
+        places = places.astype(features.dtype)
+        bounds = np.array([chunk.log_bound(places) for chunk in self._chunks])
+        first, logs = bounds.argmax(axis=0), np.empty(len(features))
+        for number, chunk in enumerate(self._chunks):
+            rows = np.flatnonzero(first == number)
+            logs[rows] = chunk.log_sum(features.take(rows, axis=0)) - halves[chunk.group].take(rows)
+            bounds[number, rows] = -np.inf
+        for chunk, bound in zip(self._chunks, bounds, strict=True):
+            rows = np.flatnonzero(bound > logs + NEGLIGIBLE[features.dtype.char])
+            old, new = logs.take(rows), chunk.log_sum(features.take(rows, axis=0)) - halves[chunk.group].take(rows)
+            logs[rows] = old + softplus(new - old)
         return logs
+
+    @cached_property
+    def _origin(self) -> Array:
+        return np.median(self.centres[:, : self.bandwidths.shape[1]], axis=0)
+
+    @cached_property
+    def _axes(self) -> Array:
+        """The (AXES, q) projection on the centres' longest axes. It overstates no group's distance in bandwidths."""
+        widest = self.bandwidths.max(axis=0)
+        scaled = (self.centres[:, : len(widest)] - self._origin) / widest
+        axes = np.linalg.eigh(matmul(scaled.T, scaled))[1].T[::-1] / widest
+        return np.vstack([axes, np.zeros((AXES, len(widest)))])[:AXES]
+
+    @cached_property
+    def _chunks(self) -> list[_Chunk]:
+        q, classes, chunks = len(self._origin), [], []
+        for codes, kernel in zip(self.centres[:, q:].T, self.class_kernels, strict=True):
+            logs = np.log(kernel, out=np.full(kernel.shape, IMPOSSIBLE), where=kernel > 0)
+            classes.append(np.where(codes[:, None] == np.arange(len(kernel)), logs[:, 1], logs[:, 0]))
+        offsets = self.centres[:, :q] - self._origin
+        places = matmul(offsets, self._axes.T).astype(np.float32)
+        for group, (weights, widths) in enumerate(zip(self.weights, self.bandwidths, strict=True)):
+            for used in _neighbours(places, np.flatnonzero(weights)):
+                scaled = offsets[used] / widths
+                heights = np.log(weights[used]) - np.log(widths * math.sqrt(2 * math.pi)).sum()
+                terms = [scaled / widths, heights - np.square(scaled).sum(axis=1) / 2, *(own[used] for own in classes)]
+                low, high = places[used].min(axis=0)[:, None], places[used].max(axis=0)[:, None]
+                chunks.append(_Chunk(group, np.column_stack(terms), log_sum_exp(heights), low, high))
+        return chunks
+
+
+def _neighbours(places: Array, rows: Array) -> Iterator[Array]:
+    """Divide the rows into compact runs of at most CHUNK, by cutting across the axis of their widest spread."""
+    if (count := math.ceil(len(rows) / CHUNK)) == 1:
+        yield rows
+        return
+    order = rows[np.argsort(places[rows, places[rows].std(axis=0).argmax()], kind="stable")]
+    for part in np.split(order, [len(rows) * (count // 2) // count]):
+        yield from _neighbours(places, part)

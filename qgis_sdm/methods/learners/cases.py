@@ -45,5 +45,10 @@ def cases_of(training: TrainingData) -> Cases:
 
 
 def logistic(log_odds: Array) -> Array:
-    """By way of tanh, which cannot overflow."""
+    """The probabilities for these log odds, by way of tanh, which cannot overflow."""
     return 0.5 + 0.5 * np.tanh(0.5 * log_odds)
+
+
+def softplus(x: Array) -> Array:
+    """Work out log(1 + exp(x)), several times as fast as NumPy's logaddexp."""
+    return x.clip(0, np.inf) + np.log1p(np.exp(-np.abs(x)))

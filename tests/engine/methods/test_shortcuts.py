@@ -4,13 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import special, stats
 from sklearn.ensemble import ExtraTreesRegressor
 
 from qgis_sdm.core.feedback import Feedback
 from qgis_sdm.core.samples import UNSEEN
 from qgis_sdm.core.storing import decode, encode
 from qgis_sdm.methods import lobag
-from qgis_sdm.methods.densities import kde
+from qgis_sdm.methods.densities import kde, kernels
 from qgis_sdm.methods.densities.kernels import KernelSum
 from qgis_sdm.methods.densities.reduction import KEPT, KernelSumByClass, quickened
 from qgis_sdm.methods.learners.extra_trees import grow_extra_trees
@@ -100,3 +101,19 @@ def test_extremely_randomised_trees_are_those_of_scikit_learn():
         at = np.where(inner, ours.children[at, 1 * (np.take_along_axis(places, column, axis=1) > cut)], at)
     assert len(ours.tree) == pytest.approx(sum(tree.tree_.node_count for tree in theirs), rel=0.03)
     assert np.std(ours.share[at].mean(axis=1) - theirs.predict(places)) < 0.025
+
+
+@pytest.mark.parametrize(("dtype", "error"), [(np.float32, 1e-3), (np.float64, 1e-9)])
+def test_narrow_kernels_skip_most_chunks_and_give_the_whole_sum(dtype, error, monkeypatch):
+    rng = np.random.default_rng(0)
+    centres, rows = rng.normal(size=(2000, 5)), rng.normal(0, 1.5, (400, 5)).astype(dtype)
+    weights, widths = rng.lognormal(0, 2, (2, 2000)), np.array([[0.05, 0.5, 1, 1, 1], [0.07, 0.3, 1, 2, 1]])
+    terms = [
+        np.log(own) + stats.norm.logpdf(rows[:, None].astype(float), centres, width).sum(axis=2)
+        for own, width in zip(weights, widths, strict=True)
+    ]
+    worked, log_sum = [], kernels._Chunk.log_sum
+    monkeypatch.setattr(kernels._Chunk, "log_sum", lambda chunk, some: worked.append(len(some)) or log_sum(chunk, some))
+    found = kernels.KernelSum(centres, weights, widths).log_density(rows)
+    assert found == pytest.approx(special.logsumexp(np.hstack(terms), axis=1), abs=error, rel=error / 100)
+    assert sum(worked) * kernels.CHUNK < 0.6 * weights.size * len(rows)
