@@ -14,7 +14,7 @@ from qgis_sdm.core.sources import Predictors, RasterSource
 from qgis_sdm.core.threads import single_threaded_blas
 from qgis_sdm.model.file import load_model
 from qgis_sdm.predict.change import range_change
-from qgis_sdm.predict.novelty import novelty_map
+from qgis_sdm.predict.mess import novelty_map
 from qgis_sdm.predict.overlap import overlaps
 from qgis_sdm.predict.projection import Projection, ProjectionInputs
 from qgis_sdm.predict.threshold import threshold_map

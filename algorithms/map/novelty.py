@@ -73,8 +73,8 @@ class Novelty(Algorithm):
         ]
 
     def execute(self, run: Run) -> dict[str, Any]:
+        from ...qgis_sdm.predict.mess import novelty_map, variable_classes
         from ...qgis_sdm.predict.novel import Novelty as Known
-        from ...qgis_sdm.predict.novelty import novelty_map, variable_classes
 
         model, outputs = run.model(), run.outputs
         path = outputs.map("OUTPUT", f"{model.name}: novelty (MESS)", Steps(_STEPS))

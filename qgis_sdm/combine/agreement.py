@@ -48,7 +48,7 @@ def _merged(first: Variable, second: Variable) -> Variable:
 
 
 def same_rows(first: Samples, second: Samples) -> bool:
-    """The same points, with the same values of the predictors that both have."""
+    """Whether two sets of samples are the same points, with the same values of the predictors that both have."""
     if first.absences != second.absences or not np.array_equal(first.presence, second.presence):
         return False
     common = [variable for variable in first.variables if variable.name in second.names]
@@ -64,7 +64,7 @@ def same_rows(first: Samples, second: Samples) -> bool:
 
 
 def same_folds(first: Model, second: Model) -> bool:
-    """Whether both can be refitted and scored from one set of samples. Either may go without the bias."""
+    """Whether two models can be refitted and scored from one set of samples. Either may go without the bias."""
     a, b = first.samples, second.samples
     if a is None or b is None or not same_rows(a, b):
         return False
@@ -78,9 +78,10 @@ def same_folds(first: Model, second: Model) -> bool:
 
 
 def _same_bias(first: Array, second: Array, same_sources: bool) -> bool:
-    """One layer can give somewhat different biases, as the allowance for saturation depends on the predictors."""
+    """Whether two biases agree. Those of one layer may differ a little, as saturation depends on the predictors."""
     a, b = (np.log(bias) - np.log(bias).mean() for bias in (first, second))
-    return bool((a - b).std() <= 1e-5 + same_sources * _BIAS_TOLERANCE * max(a.std(), b.std()))
+    tolerance = _BIAS_TOLERANCE * max(a.std(), b.std()) if same_sources else 0
+    return bool((a - b).std() <= 1e-5 + tolerance)
 
 
 def row_in(samples: Samples, other: Samples) -> Array:
@@ -115,7 +116,7 @@ def check_units(first: Model, second: Model, both: str, feedback: Feedback) -> N
 
 
 def check_priors(first: Model, second: Model, both: str) -> None:
-    """Prediction takes one prior, so all the models that have one must have the same, on the same scale."""
+    """Refuse two models whose priors differ in any way, as prediction takes only one."""
     a, b = first.priors, second.priors
     if not a or not b:
         return

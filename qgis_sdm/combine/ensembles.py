@@ -27,6 +27,7 @@ _LEAST_KEPT = 0.5  # of a model's records, and of its background, for them to st
 
 
 def check_size(count: int) -> None:
+    """Refuse too few or too many models for an ensemble."""
     if not 2 <= count <= MOST_MODELS:
         raise SdmError(f"An ensemble takes from 2 to {MOST_MODELS} MODELS, but was given {count:,}.")
 
@@ -38,7 +39,7 @@ def ensemble(
     labels: Sequence[str] = (),
     parameters: dict[str, object] | None = None,
 ) -> Model:
-    """The weighted mean of the models' suitabilities. `labels` name them in messages."""
+    """Make a model that gives the weighted mean of the models' suitabilities. `labels` name them in messages."""
     check_size(len(models))
     labels = labels or [f"model {k}" for k in range(1, len(models) + 1)]
     models = named_alike(models, feedback)

@@ -33,7 +33,7 @@ def at_sites(points: Locations, sites: Locations) -> Array:
 
 
 def _rounded_from(points: Array, sites: Array) -> Array:
-    """Both are (n, 2) degrees. The points are first rid of the noise of any trip through another CRS."""
+    """A mask of the (n, 2) points that are sites with their degrees rounded. Noise from another CRS is ignored."""
     rounded = np.vstack([sites[np.isfinite(sites).all(axis=1)].round(decimals) for decimals in _DECIMALS])
     return np.isin(row_keys(points.round(6)), row_keys(rounded.round(6)))
 

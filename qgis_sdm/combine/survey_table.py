@@ -25,12 +25,14 @@ LAYOUTS = (
 
 
 class Results(NamedTuple):
+    """What the surveys found of one species, at the rows where it was sought."""
+
     rows: Array  # of the table
     found: Array  # for each: 1.0, 0.0, or NaN where the result is missing
 
 
 class SurveyTable:
-    """It has a column for each species, or a row for each site and species, or is of one species alone."""
+    """A table of surveys, with a column for each species, or a row for each site and species, or of one alone."""
 
     def __init__(
         self, source: PointSource, located: bool, feedback: Feedback, species_field: str | None = None
@@ -43,7 +45,7 @@ class SurveyTable:
         self._columns = {name_key(binomial(name, ranks=True)): name for name in filled}
 
     def of_species(self, name: str) -> Results | None:
-        """None if the table does not name it."""
+        """A species' results, or None if the table does not name it."""
         if column := self._column_of(name):
             return self._marked(given_marks([self.points.table[column]], "", self.points.name))
         if not (spellings := self._species.spellings_of(name)):
@@ -61,7 +63,7 @@ class SurveyTable:
         return None
 
     def of_one_species(self, name: str) -> Results:
-        """A table that does not name several species is taken to be of this one."""
+        """A species' results, taking a table that does not name several species to be of this one."""
         species, names = self._species, self._species.names()
         if not self._field and self._column_of(name):
             return cast(Results, self.of_species(name))
@@ -85,7 +87,7 @@ class SurveyTable:
         return next((self._columns[key] for key in keys if key and key in self._columns), None)
 
     def _once_each(self, name: str, spellings: list[str], results: Results) -> Results:
-        """Rows for a species and for its subspecies at one site are one survey, whose result the species' row gives."""
+        """Count the rows for a species and its subspecies at one site as one survey, with the species' own result."""
         taxa = {species_key(each, ranks=True) for each in spellings}
         if len(taxa) < 2:
             return results
@@ -123,7 +125,7 @@ class SurveyTable:
         return Results(np.arange(len(marks.found)), marks.found)
 
     def _from_lists(self, rows: Array) -> Results:
-        """Where every row is a detection, a site's rows are the list of all that was found there."""
+        """The results where every row is a detection, so that a site's rows list all that was found there."""
         if len(self._species.by_species) < 2 or np.isnan(self.points.x).all():
             raise SdmError(f"{self.points.name} does not say where a species was sought and not found. {LAYOUTS}")
         self._feedback.warn(

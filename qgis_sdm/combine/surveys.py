@@ -39,6 +39,8 @@ _OTHER_CLASS = "(other)"
 
 
 class SurveyedSites(NamedTuple):
+    """One species' surveys, with what its model of the records needs at their sites."""
+
     prediction: Prediction  # of the records model
     values: Array  # (bands, n) that it takes, at every row of the table
     sites: Sites
@@ -66,7 +68,9 @@ def add_surveys(
     species: str | None = None,
     seed: int = 0,
 ) -> Model:
-    """`inputs` has the rasters and priors at the sites, or no rasters if the table has the predictors as columns.
+    """Make a validated model of the probability of presence, from a model of records and a table of surveys.
+
+    `inputs` has the rasters and priors at the sites, or no rasters if the table has the predictors as columns.
 
     `species` is the table's name for it, if that is not the model's. `step` is the run that asks.
     """
@@ -90,7 +94,7 @@ def with_surveys(
     validated: bool = True,
     shared: Shared | None = None,
 ) -> Model:
-    """What is `shared` has seen every site, so the folds are fitted without it."""
+    """Add surveys that have been read already. What is `shared` has seen every site, so no fold's fit uses it."""
     prediction, model = surveys.prediction, surveys.prediction.model
     if _has_surveys(model.estimator):
         raise SdmError(
@@ -113,7 +117,7 @@ def with_surveys(
             "seen every site, that is left out of validation."
         )
     fit = replace(Surveyed.unfitted(records, samples.variables, start.basis), uses_records=uses_records)
-    estimator = fit.fitted(samples, slice(None), feedback, start.mean * uses_records).estimator()
+    estimator = fit.fitted(samples, slice(None), feedback, start.mean if uses_records else None).estimator()
     summary = (
         f"{step.summary if step else ''} Added {count.used:,} surveyed sites, with the species found at {found:,}."
     )
@@ -151,7 +155,7 @@ def _has_surveys(estimator: Estimator) -> bool:
 
 
 def own_correction(surveys: SurveyedSites, shared: Shared | None, seed: int, feedback: Feedback) -> Shared:
-    """One species' coefficients, as a mean; on the basis that is `shared`, if that suits it."""
+    """Fit one species' coefficients, and return them as a prior mean. The basis is that of `shared`, if it suits."""
     model, samples = surveys.prediction.model, _samples(*surveys, feedback)[0]
     start = _start(records := model.as_member(1.0), samples, _landscape(model, samples), shared, seed)
     fit = Surveyed.unfitted(records, samples.variables, start.basis).fitted(samples, slice(None), feedback)
@@ -159,7 +163,7 @@ def own_correction(surveys: SurveyedSites, shared: Shared | None, seed: int, fee
 
 
 def _start(records: Member, surveys: Samples, landscape: Samples, shared: Shared | None, seed: int) -> Shared:
-    """What is `shared`, if it has the same predictors and much the same sites; or else a basis of the species' own."""
+    """The basis and prior mean of a fit: what is `shared`, if it has the same predictors and much the same sites."""
     domain, sites = records.estimator.domain, locations(surveys)
     variables = tuple(records.variables[j] for j in domain.columns)
     keys = row_keys(surveys.values if sites is None else sites.xy)
@@ -208,7 +212,7 @@ def _samples(
 
 
 def _in_folds(samples: Samples, seed: int, feedback: Feedback) -> tuple[Samples, Partition]:
-    """Blocks that share out the rarer result evenly, so that each can be scored."""
+    """Put the surveys in blocks that share out the rarer result evenly, so that each can be scored."""
     if samples.xy is None:
         return partition(samples, Partition("random", _FOLDS), seed, feedback)
     rarer = samples.presence if samples.presence.mean() <= 0.5 else ~samples.presence
@@ -216,7 +220,7 @@ def _in_folds(samples: Samples, seed: int, feedback: Feedback) -> tuple[Samples,
 
 
 def _records_model(model: Model, surveys: Samples, feedback: Feedback) -> tuple[Member, bool]:
-    """Without any records that are these surveys; and whether enough others are left for it to be used."""
+    """The model without any records that are these surveys, and whether enough others are left for it to be used."""
     samples, member = model.samples, model.as_member(1.0)
     if samples is None or (repeated := repeated_rows(samples, surveys)) is None:
         feedback.warn(
@@ -246,7 +250,7 @@ def _landscape(model: Model, surveys: Samples) -> Samples:
 
 
 def _expected_thresholds(estimator: Estimator, landscape: Samples, detections: int) -> dict[str, float]:
-    """Where the surveys are too few to set them: from the presences and absences that the probabilities imply.
+    """Thresholds from the presences and absences that the probabilities imply, where the surveys are too few.
 
     The rules only rank places, so they would give a range to a species that was never found. It gets the places where
     it is more likely present than absent.

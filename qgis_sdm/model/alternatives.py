@@ -38,7 +38,7 @@ class Cut(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Alternatives:
-    """The model's own range, and the others."""
+    """A model's own range, and the others that its records also support."""
 
     own: Cut
     methods: dict[str, Cut]  # by label; none for a model of one method
@@ -108,7 +108,7 @@ class Alternatives:
 
 
 def by_method(estimator: Estimator) -> dict[str, tuple[Estimator, float]]:
-    """By label, each method of a blend as an estimator by itself, with its weight."""
+    """Each method of a blend by its label, as an estimator by itself, with its weight."""
     fit, members, found = estimator.fit, estimator.members, {}
     if isinstance(fit, AutoFit):
         odds = Scaling("odds", 0.0)
@@ -126,7 +126,7 @@ def by_method(estimator: Estimator) -> dict[str, tuple[Estimator, float]]:
 
 
 def _open_ends(samples: Samples, model: Model) -> Array:
-    """Where the landscape ends before the records could show a limit to the niche.
+    """The (2, p) values beyond which the landscape ends before the records could show a limit to the niche.
 
     Had the response stayed level from the outer tenth of the records on, how many more should lie beyond the last?
     """

@@ -60,7 +60,7 @@ def _places(samples: Samples, xy: Array) -> Array:
 
 
 def _by_location(samples: Samples, xy: Array) -> list[Predictor]:
-    """Nearness to a training record (Hijmans 2012) suits several clusters, and nearness to their centre suits one."""
+    """Score by nearness to a record (Hijmans 2012), which suits several clusters, and by nearness to their centre."""
     places = _places(samples, xy)
     lengths = np.einsum("ij,ij->i", places, places)
     to_record = _nearest(samples, samples.presence, places, lengths)

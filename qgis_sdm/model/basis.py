@@ -27,7 +27,7 @@ _FAR_VARIANCE, _FAR_POWER = 3.0, 6  # chosen on virtual species, so that ± 2 st
 
 
 def inverse_root(matrix: Array) -> Array:
-    """The symmetric one, which unlike the eigenvectors is the same on every computer."""
+    """The symmetric inverse square root of a matrix, which unlike its eigenvectors is the same on every computer."""
     variances, axes = eigh(matrix.astype(float))
     return matmul(axes / np.sqrt(variances.clip(0) + _JITTER), axes.T).astype(np.float32)
 
@@ -45,7 +45,7 @@ class Basis:
 
     @classmethod
     def of(cls, variables: tuple[Variable, ...], values: Array, sites: Locations | None, seed: int) -> Basis:
-        """From (n, p) values that span the landscape, and the surveys' sites. It sees none of their results."""
+        """Make the basis from (n, p) values that span the landscape, and the surveys' sites. It sees no results."""
         scores = NormalScores.of(variables, values)
         inputs, rng = scores(values), np.random.default_rng([seed, 6])
         spread = np.cov(inputs[:, :-1], rowvar=False, ddof=0)
@@ -66,7 +66,7 @@ class Basis:
         return np.hstack(features)
 
     def unsurveyed_variance(self, features: Array) -> Array | float:
-        """(n,) the variance of s that these features lack: they vanish far from the sites, where s is least known.
+        """The (n,) variance of s that the features lack: they vanish far from the sites, where s is least known.
 
         The share of s that the knots leave unexplained is near 1 there. Its power leaves out gaps between sites.
         """
@@ -77,12 +77,15 @@ class Basis:
         return _FAR_VARIANCE * (1 - explained).clip(0) ** _FAR_POWER
 
     def process(self, coefficients: Array) -> ProcessFit:
-        """a + g."""
+        """The fit of a + g, the part of the log odds that follows the predictors."""
         curved, linear = np.split(coefficients[: self.size_without_place], [len(self.centres)])
         return ProcessFit(self.scores, self.centres, matmul(self._curved, curved), self._linear * linear)
 
     def surface(self, coefficients: Array) -> Surface | None:
-        """s. Its mean at the knots is 0, so the probabilities keep their level where it is left out."""
+        """The effect of place, s.
+
+        Its mean at the knots is 0, so probabilities keep their level where it is left out.
+        """
         if self.mesh is None:
             return None
         weights = matmul(self._ground, coefficients[self.size_without_place :].astype(np.float32))
@@ -120,7 +123,7 @@ class Basis:
         return np.vstack([self._nearness(run) for run in np.split(nodes, range(RUN, len(nodes), RUN))])
 
     def _nearness(self, positions: Array) -> Array:
-        """(n, knots): the covariance of s."""
+        """The (n, knots) covariance of s between these positions and the knots."""
         (x, y), knots = positions.astype(np.float32).T[:, :, None], cast(Array, self.knots).T
         distance = np.sqrt(np.square(x - knots[0]) + np.square(y - knots[1]))
         step = cast(Mesh, self.mesh).step
@@ -128,7 +131,7 @@ class Basis:
 
 
 def _spread_out(positions: Array) -> Array:
-    """Up to KNOTS of them, each the farthest from those before it."""
+    """Choose up to KNOTS of the (n, 2) positions, each the farthest from those before it."""
     (x, y), chosen, gap = positions.T.copy(), [0], np.full(len(positions), np.inf)
     while len(chosen) < KNOTS:
         gap = np.minimum(gap, np.square(x - x[chosen[-1]]) + np.square(y - y[chosen[-1]]))

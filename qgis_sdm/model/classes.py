@@ -30,7 +30,7 @@ def label(value: object) -> str:
 
 
 def _meaning(level: str) -> str:
-    """QGIS turns a file's TRUE or yes into 1, so one class can come in both forms."""
+    """A class's label with TRUE and yes as 1, and their opposites as 0, since QGIS converts them in some files."""
     return _TRUTHS.get(level.lower(), level)
 
 
@@ -55,7 +55,7 @@ def categorical_variable(name: str, column: Array, class_names: Mapping[int, str
 
 
 def check_shared_spelling(variable: Variable, positions: Array, presence: Array) -> None:
-    """A class that the records' file spells in another way than the background's would seem to hold only records."""
+    """Refuse a class that the records and the background spell differently, as it would seem to hold only records."""
     levels = variable.levels or ()
     records, others = (np.bincount(positions[rows].astype(int), None, len(levels)) for rows in (presence, ~presence))
     words = [_words(level) for level in levels]
@@ -70,14 +70,14 @@ def check_shared_spelling(variable: Variable, positions: Array, presence: Array)
 
 
 def _words(level: str) -> list[str]:
-    """Without case, accents and punctuation. A number keeps its sign and its point, and is marked off as a whole."""
+    """A label's words, without case, accents and punctuation. A number is one word, with its sign and its point."""
     bare = "".join(letter for letter in unicodedata.normalize("NFKD", level) if not unicodedata.combining(letter))
     found = re.findall(r"([<>≤≥]|(?:^-)?\d+(?:\.\d+)?)|([^\W\d_]+)", bare.casefold().replace("&", " and "))
     return [word or f"({number})" for number, word in found] or [level]
 
 
 def _misspelt(first: list[str], second: list[str]) -> bool:
-    """The same words in any order, but for a slip or an ending in each. Codes and prefixes tell classes apart."""
+    """Whether two labels have the same words, but for a slip or an ending in each. Codes and prefixes count."""
     only_first, only_second = (sorted({*own} - {*other, "and"}) for own, other in ((first, second), (second, first)))
     return len(only_first) == len(only_second) and all(
         (a + b).isalpha() and max(len(a), len(b)) > 3 and a[0] == b[0] and SequenceMatcher(None, a, b).ratio() >= 0.8
@@ -105,17 +105,17 @@ class Coder:
         self._levels = np.array([*(by_code[code] for code in sorted(by_code)), UNSEEN], np.float32)
 
     def of_cells(self, codes: Array) -> Array:
-        """For a raster's codes, none of them missing."""
+        """The (n,) positions among the levels of a raster's codes, none of which is missing."""
         found = self._codes.astype(codes.dtype).searchsorted(codes)
         return np.where(self._codes[found] == codes, self._levels[found], UNSEEN)
 
     def of_column(self, column: Array) -> Array:
-        """For a table's numbers or text, none of them missing."""
+        """The (n,) positions among the levels of a table's numbers or text, none of which is missing."""
         distinct, position = np.unique(column.astype(str) if column.dtype == object else column, return_inverse=True)
         return np.array([self._position(label(value)) for value in distinct], float)[position]
 
     def _position(self, level: str) -> float:
-        """Of the class with this label, or else of the only one that differs from it just in case."""
+        """The position of the class with this label, or else of the only one that differs from it just in case."""
         if level in self._by_label:
             return self._by_label[level]
         alike = self._alike.get(_meaning(level).casefold(), [])

@@ -24,6 +24,8 @@ from .training import Composite, Domain, Estimator, Member
 @stored("blend")
 @dataclass(frozen=True, eq=False)
 class Ensemble(Composite):
+    """A fit whose suitability is the weighted mean of its members'."""
+
     members: tuple[Member, ...]
     matchings: tuple[Matching, ...]  # from the columns of the domain to each member's
     domain: Domain  # the widest training range that any member saw
@@ -31,7 +33,7 @@ class Ensemble(Composite):
 
     @classmethod
     def of(cls, members: Sequence[Member], variables: tuple[Variable, ...]) -> Ensemble:
-        """`variables` hold all the members' own."""
+        """Join members into one fit. `variables` must hold all the members' own."""
         matchings = [Matching.of(variables, member.variables) for member in members]
         lower, upper = np.full(len(variables), np.inf), np.full(len(variables), -np.inf)
         for member, matching in zip(members, matchings, strict=True):
@@ -78,7 +80,7 @@ class Ensemble(Composite):
         )
 
     def _refit(self, training: TrainingData, settings: Settings, feedback: Feedback) -> Ensemble:
-        """Each member gets the predictors that it had, and any that are new. One left with none drops out."""
+        """Refit each member with the predictors that it had, and any that are new. One left with none drops out."""
         samples, rows = cast(tuple[Samples, Array], training.origin)
         known = {variable.name for member in self.members for variable in member.variables}
         members = []

@@ -50,6 +50,7 @@ def save_model(model: Model, path: str | PathLike[str]) -> None:
 
 
 def load_model(path: str | PathLike[str]) -> Model:
+    """Read a model file of any released format."""
     name = Path(path).name
     if not Path(path).is_file():
         raise SdmError(f"The model file '{path}' does not exist.")

@@ -25,6 +25,8 @@ _LEAST_DISTINCT = 0.8  # share of the rows
 @stored("partition")
 @dataclass(frozen=True)
 class Partition:
+    """How the samples are split: the scheme, the number of folds, and the share held apart as a test."""
+
     scheme: str = "spatial"
     folds: int = 4
     test_fraction: float = 0.0
@@ -217,7 +219,7 @@ def blocks(xy: Array, presence: Array, count: int, axis: int = 1, north: bool = 
 
 
 def _clusters(values: Array, presence: Array, count: int, rng: np.random.Generator) -> Array:
-    """k-means of the presences; every row joins the nearest centre."""
+    """Folds from k-means of the presences. Every row joins the nearest centre."""
     from scipy.cluster.vq import kmeans, vq
 
     distinct = np.unique(values[presence], axis=0)
@@ -227,7 +229,7 @@ def _clusters(values: Array, presence: Array, count: int, rng: np.random.Generat
 
 
 def _renumbered(groups: Array, presence: Array, absences: bool) -> Array:
-    """The groups that hold records become folds 1 to k. Rows in no such group are shared."""
+    """Number the groups that hold records as folds 1 to k. Rows in no such group are shared."""
     used = np.unique(groups[presence & (groups > 0)])
     if not len(used) + (groups[presence] == 0).any() >= 2 or not 1 <= len(used) <= MAX_FOLDS:
         raise SdmError(f"FOLD_FIELD has {len(used):,} groups of records, and needs from 2 to {MAX_FOLDS:,}.")

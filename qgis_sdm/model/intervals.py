@@ -44,7 +44,10 @@ class Doubt(NamedTuple):
     def of(
         cls, alternatives: Alternatives, own: float, methods: Array, refits: Array, *extremes: Sequence[float] | Array
     ) -> Doubt:
-        """From the model's answer, and those of its methods and its refits. Each of `extremes` spans another source."""
+        """Add up the doubt, from the answers of the model, its methods and its refits.
+
+        Each of `extremes` spans another source.
+        """
         between = np.average((methods - own) ** 2, weights=alternatives.weights) if len(methods) else 0
         common = _NORMAL**2 * between + _STUDENT**2 * jackknife_variance(refits)
         extremes += ([refits.mean()],)  # they differ from a model that borrowed, or that an older recipe made
@@ -83,14 +86,15 @@ def moved(percent: float, step: float) -> float:
 
 
 def jackknife_variance(refits: Array) -> float:
-    """From the answers of k fits that each lack one of k folds (Efron & Tibshirani 1993)."""
+    """The variance of an answer, from those of k fits that each lack one of k folds (Efron & Tibshirani 1993)."""
     return float((len(refits) - 1) * np.var(refits))
 
 
 def tells_area(area: Interval) -> bool:
+    """Whether the interval of an area is narrow enough to be an answer."""
     return area.high <= _WIDEST_RATIO * area.low
 
 
 def tells_change(change: Interval) -> bool:
-    """False where both a large loss and a gain, or a loss and a large gain, fit the data."""
+    """Whether the interval of a change is an answer. It is none if it is wide, and holds both a loss and a gain."""
     return change.known and not (change.low < 0 < change.high and change.high - change.low > _WIDEST_CHANGE)

@@ -48,7 +48,7 @@ class _Feature(NamedTuple):
 
 
 def read_lambdas(path: str | os.PathLike[str], parameters: dict[str, object], feedback: Feedback) -> Model:
-    """A model without records. `parameters` go into its history."""
+    """Read a .lambdas file as a model without records. `parameters` go into its history."""
     path = Path(path)
     features, (centre, total, background, entropy) = _parse(path, feedback)
     variables = _variables(features, path.name)
@@ -58,7 +58,7 @@ def read_lambdas(path: str | os.PathLike[str], parameters: dict[str, object], fe
     log_normaliser = centre + math.log(total) - sum(each.coefficient for each in features if each.reverse)
     fit = _fit([each for each in features if each.coefficient], variables, log_normaliser)
     domain = Domain(np.arange(len(variables)), lower.copy(), upper.copy())
-    names = ", ".join(variable.name + " (categorical)" * variable.categorical for variable in variables)
+    names = ", ".join(f"{each.name} (categorical)" if each.categorical else each.name for each in variables)
     feedback.info(f"Read {fit.parameter_count:,} features of: {names}.")
     feedback.note("A .lambdas file holds no records, so the model has no thresholds, scores or cumulative scale.")
     if any(variable.categorical for variable in variables):
@@ -92,7 +92,9 @@ def _parse(path: Path, feedback: Feedback) -> tuple[list[_Feature], list[float]]
                 f"Line {number:,} of '{path.name}' is not a Maxent feature such as 'bio1, 2.5, -3.0, 288.0'; give the "
                 ".lambdas file as Java Maxent wrote it."
             ) from error
-    missing = [name for name in _CONSTANTS if name not in constants] + ["features"] * (not features)
+    missing = [name for name in _CONSTANTS if name not in constants]
+    if not features:
+        missing.append("features")
     if missing or constants["densityNormalizer"] <= 0:
         raise SdmError(
             f"'{path.name}' has no {missing[0] if missing else 'densityNormalizer above 0'}; give the whole .lambdas "
@@ -148,7 +150,7 @@ def _fit(features: list[_Feature], variables: tuple[Variable, ...], ceiling: flo
 
 
 def lambdas_text(model: Model, feedback: Feedback) -> str:
-    """With clamping on, Java Maxent projects this as we predict the model."""
+    """The text of a .lambdas file, which Java Maxent, with clamping on, projects as we predict the model."""
     fit, domain, scaling = model.estimator.fit, model.estimator.domain, model.estimator.scaling
     formula = fit.formula if isinstance(fit, ImportedFit) else fit
     if not isinstance(formula, MaxentFit):

@@ -24,6 +24,8 @@ def round_scores(scores: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class MapTags:
+    """The model and the scale of a map's values."""
+
     model: str  # its fingerprint
     scale: str
     scaling: Scaling
@@ -62,7 +64,7 @@ class MapTags:
 
     @classmethod
     def read(cls, metadata: Mapping[str, str]) -> MapTags | None:
-        """None for a raster that is not a model's prediction."""
+        """The tags in a raster's metadata, or None if it is not a model's prediction."""
         tags = {key.removeprefix("SDM_"): value for key, value in metadata.items() if key.startswith("SDM_")}
         if not {"MODEL", "SCALE", "LINK", "PRIOR", "LOG_NORMALISER", "ENTROPY", "LOG_TOTAL"} <= tags.keys():
             return None

@@ -125,7 +125,7 @@ class Model:
 
     @property
     def has_surveys(self) -> bool:
-        """Whether surveys were added to it, so that its samples are surveyed sites."""
+        """Whether surveys were added to the model, so that its samples are surveyed sites."""
         return self.estimator.survey_fit is not None
 
     @property
@@ -151,7 +151,7 @@ class Model:
 
     @property
     def can_be_scored(self) -> bool:
-        """Whether it has samples, and any surveys among them both found and missed the species."""
+        """Whether the model has samples, and any surveys among them both found and missed the species."""
         samples = self.samples
         return samples is not None and (not samples.absences or 0 < float(samples.presence.mean()) < 1)
 
@@ -163,7 +163,7 @@ class Model:
 
     @property
     def training_values(self) -> Array | None:
-        """The (n, p) conditions that it has learnt from, if it holds them."""
+        """The (n, p) conditions that the model has learnt from, if it holds them."""
         if self.samples is None:
             return None
         own = self.samples.values[self.training_rows]
@@ -175,7 +175,7 @@ class Model:
 
     @cached_property
     def sample_scores(self) -> Array:
-        """Its (n,) scores at its own samples. Treat them as read-only."""
+        """The model's (n,) scores at its own samples. Treat them as read-only."""
         return self.estimator.score_samples(self.samples or self.require_samples("scoring"))
 
     def fold_fits(self, feedback: Feedback) -> list[FoldFit]:
@@ -184,7 +184,7 @@ class Model:
         return self._fits_without("fold", samples, samples.folds, feedback)
 
     def surveys_alone(self, feedback: Feedback) -> list[FoldFit]:
-        """The same fits without the model of the records. There are none unless it has surveys."""
+        """The validation's fits from the surveys alone, without the model of the records. Other models have none."""
         if self.samples is None or (fit := self.estimator.survey_fit) is None:
             return []
         return self._fits_without("surveys", self.samples, self.samples.folds, feedback, fit.without_records())
@@ -276,7 +276,7 @@ def fit_model(
     borrowed: Borrowed | None = None,
     **origin: Any,
 ) -> Model:
-    """Fit to all rows, and validate on the samples' folds. `origin` is other Model fields.
+    """Fit a model to all the samples, and validate it on their folds. `origin` is other Model fields.
 
     What was `borrowed` from other species has seen all the records, so the folds are fitted without it.
     """

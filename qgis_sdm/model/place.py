@@ -22,6 +22,7 @@ _GAIN = 2  # the kernels blur the pattern, and the record that is added to each 
 
 
 def locations(samples: Samples) -> Locations | None:
+    """The samples' places, or None if they have no coordinates."""
     return None if samples.xy is None else Locations(samples.xy, samples.crs)
 
 
@@ -44,7 +45,10 @@ class Mesh:
 
     @classmethod
     def over(cls, sites: Locations, margin: float, nodes: int, least_step: float = 0) -> Mesh | None:
-        """With at most this many nodes along its longer side. None if the sites are all in one place."""
+        """Lay a mesh over sites, with at most this many nodes along its longer side.
+
+        None if they are all in one place.
+        """
         centre, squeeze = sites.xy.mean(axis=0), np.ones(2)
         if is_geographic(sites.crs):
             centre[0] = np.angle(np.exp(1j * np.radians(sites.xy[:, 0])).mean(), deg=True)
@@ -61,7 +65,7 @@ class Mesh:
         )
 
     def positions(self, at: Locations) -> Array:
-        """(n, 2) in steps from the first node."""
+        """The (n, 2) positions of locations, in steps from the first node."""
         return (_from_centre(at.to(self.crs), self.centre, self.crs) / self.radius - self.corner) / self.step
 
     def holds(self, positions: Array) -> Array:
@@ -69,7 +73,10 @@ class Mesh:
         return (x >= 0) & (y >= 0) & (x < self.shape[0] - 1) & (y < self.shape[1] - 1)
 
     def surface(self, heights: Array) -> Surface:
-        """From a height at each node. It fades to 0 in the outer half of the margin, so that maps show no edge."""
+        """Make a surface from a height at each node.
+
+        It fades to 0 in the outer half of the margin, so that maps show no edge.
+        """
         x, y = (np.minimum(np.arange(n), np.arange(n)[::-1]) * (2 * self.step / self.margin) for n in self.shape)
         return Surface(self, (heights * np.outer(x.clip(max=1), y.clip(max=1))).astype(np.float32))
 
@@ -84,11 +91,13 @@ def _from_centre(xy: Array, centre: Array, crs: str | None) -> Array:
 @stored("surface")
 @dataclass(frozen=True, eq=False)
 class Surface:
+    """An effect of place: a term of the score at each node of a mesh."""
+
     mesh: Mesh
     heights: Array  # with the mesh's shape
 
     def __call__(self, at: Locations) -> Array:
-        """(n,) by bilinear interpolation. It is 0 off the mesh, and where there are no coordinates."""
+        """The (n,) heights at locations, by bilinear interpolation. They are 0 off the mesh, or without coordinates."""
         positions = self.mesh.positions(at)
         x, y = np.where(self.mesh.holds(positions), positions.T, 0).astype(np.float32)  # the first node is at 0
         i, j, stride = np.floor(x), np.floor(y), self.mesh.shape[1]

@@ -44,7 +44,7 @@ def resampling_folds(samples: Samples, rows: Array) -> Samples:
 
 
 def _turns(samples: Samples, records: Array, count: int) -> Array:
-    """(n,) keys that put the squares in order. Squares are halved until none holds much of a fold, down to sites."""
+    """The (n,) keys that put squares in order. Squares are halved until none holds much of a fold, down to sites."""
     if samples.xy is not None and (radius := np.sqrt(samples.xy[records].var(axis=0).sum())):
         for halvings in range(4):
             squares = samples.xy // (round_step(radius / _SQUARES_PER_RADIUS) / 2**halvings)
@@ -112,7 +112,7 @@ class OutOfFold:
         return cls(samples, scaling, own, scores, scored)
 
     def without(self, fit: FoldFit) -> OutOfFold:
-        """As a refit would have them, with the records of the other folds alone."""
+        """The scores as a refit would have them, with the records of the other folds alone."""
         samples, scores = self.samples, fit.score.astype(float)
         scored = self.scored & (samples.fold != fit.fold)
         scale = ScoreDistribution(samples, samples.usable, self.own, self.scaling)

@@ -28,7 +28,7 @@ _BELOW_ONE = 1 - 2.0**-25  # a float32 map rounds to 1 from here
 @stored("scaling")
 @dataclass(frozen=True, eq=False)
 class Scaling:
-    """From a score (the fit's log ratio plus the log of the prior) to each output scale."""
+    """The conversion from a score (the fit's log ratio plus the log of the prior) to each output scale."""
 
     transform: Transform
     log_normaliser: float  # log raw = score − this
@@ -53,6 +53,7 @@ class Scaling:
             return float(np.log(self.to_raw(np.array(suitability), "suitability"))) + self.log_normaliser
 
     def apply(self, score: Array, scale: str = "suitability", prevalence: float | None = None) -> Array:
+        """Convert (n,) scores to an output scale."""
         log_raw = score - self.log_normaliser
         if self.tabulated(scale) and self.knots is not None and self.shares is not None:
             shares = np.interp(log_raw, self.knots, self.shares, left=0, right=1)
@@ -78,13 +79,13 @@ class Scaling:
         return rate * np.exp(-self.entropy)
 
     def divided(self, factor: float) -> Scaling:
-        """With `raw` divided by this, and the same ranks."""
+        """The scaling with `raw` divided by a factor, and the same ranks."""
         shift = float(np.log(factor))
         knots = None if self.knots is None else self.knots - shift
         return replace(self, log_normaliser=self.log_normaliser + shift, knots=knots)
 
     def audit_probability(self, scale: str, prevalence: float | None, feedback: Feedback) -> None:
-        """If a density ratio is right, its probabilities average the prevalence over the background."""
+        """Warn unless the probabilities average the prevalence over the background, as a true density ratio's do."""
         if scale != "probability" or not prevalence or self.knots is None or self.shares is None:
             return
         mean = np.diff(self.shares, append=1) @ self.apply(self.knots + self.log_normaliser, scale, prevalence)
@@ -99,6 +100,7 @@ class Scaling:
 
 
 def check_prevalence(scale: str, prevalence: float | None) -> None:
+    """Refuse the probability scale without a prevalence between 0 and 1."""
     if scale == "probability" and not 0 < (prevalence or 0) < 1:
         raise SdmError("The probability scale needs PREVALENCE, the share of sites occupied, between 0 and 1.")
 

@@ -90,7 +90,7 @@ class StandardError:
 
 
 def _share_without_chance(model: Model, samples: Samples, fits: Sequence[FoldFit], feedback: Feedback) -> float:
-    """Quick refits also differ because they have few trees, which the jackknife would magnify (Wager et al. 2014).
+    """The share of the refits' variance that is not owed to their having few trees (Wager et al. 2014).
 
     The first refit is made again with all its trees. The change is what chance adds to each.
     """

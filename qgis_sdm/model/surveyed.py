@@ -44,7 +44,10 @@ CITATION = (
 @stored("surveyed")
 @dataclass(frozen=True, eq=False)
 class Surveyed(SurveyFit):
-    """Its score is the log odds but for s, which its estimator holds. Refits keep the records model as it is."""
+    """A model of records with surveys of presence and absence added.
+
+    Its score is the log odds but for s, which its estimator holds. Refits keep the records model as it is.
+    """
 
     members: tuple[Member, ...]  # the records model alone
     matching: Matching  # from the columns of the domain to the records model's
@@ -61,7 +64,7 @@ class Surveyed(SurveyFit):
         return cls(matched.members, matched.matchings[0], matched.domain, basis)
 
     def fitted(self, samples: Samples, rows: Array | slice, feedback: Feedback, mean: Array | None = None) -> Surveyed:
-        """To these rows of the surveys, starting from any earlier fit. `mean` is the coefficients' prior mean."""
+        """Fit to these rows of the surveys, starting from any earlier fit. `mean` is the coefficients' prior mean."""
         log_rate, features = self._design(samples, rows)
         fit, found = replace(self, centre=float(log_rate.mean())), samples.presence[rows]
         offset, features = fit._with_records(log_rate, features)
@@ -84,7 +87,7 @@ class Surveyed(SurveyFit):
 
     @property
     def slope(self) -> float:
-        return float(1 + SLOPE_SD * self._mode[0]) * self.uses_records
+        return float(1 + SLOPE_SD * self._mode[0]) if self.uses_records else 0.0
 
     def records_score(self, surveys: Samples) -> Array:
         own = self.matching(self.domain.select(surveys.values, clamp=False))
@@ -94,7 +97,7 @@ class Surveyed(SurveyFit):
         return replace(self, uses_records=False).method
 
     def log_rate(self, own: Array, prior: Array | None, at: Locations | None) -> Array:
-        """f, from the (n, p) values of the records model's own variables."""
+        """The records model's (n,) log rate f, from the (n, p) values of its own variables."""
         records = self.members[0]
         prior = prior if records.has_prior else None
         scaling = records.estimator.scaling_for(without_prior=prior is None)
@@ -166,7 +169,7 @@ class Surveyed(SurveyFit):
         return self.members[0].estimator.domain.select(own, clamp=False)
 
     def _design(self, samples: Samples, rows: Array | slice) -> tuple[Array, Array]:
-        """f and the basis's features, at these rows."""
+        """The log rate f and the basis's features, at these rows."""
         own, sites = self.matching(self.domain.select(samples.values[rows], clamp=False)), locations(samples)
         prior, at = None if samples.prior is None else samples.prior[rows], sites and sites[rows]
         log_rate = self.log_rate(own, prior, at) if self.uses_records else np.zeros(len(own))
@@ -174,5 +177,5 @@ class Surveyed(SurveyFit):
 
     def _with_records(self, log_rate: Array, features: Array) -> tuple[Array, Array]:
         """The prior mean of the log odds, and the features with b's before them."""
-        centred = ((log_rate - self.centre) * self.uses_records).astype(np.float32)
+        centred = np.where(self.uses_records, log_rate - self.centre, 0).astype(np.float32)
         return USUAL_LOG_ODDS + centred, np.c_[SLOPE_SD * centred, features]

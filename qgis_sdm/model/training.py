@@ -65,7 +65,7 @@ class Estimator:
     def score(
         self, values: Array, prior: Array | None = None, clamp: bool = True, at: Locations | None = None
     ) -> Array:
-        """(n,) log ratio + log prior + the effect of place, from (n, p) values.
+        """The (n,) log ratio + log prior + effect of place, at (n, p) values.
 
         The (n,) `prior` must be on its training scale. Without locations, place is left out.
         """
@@ -75,12 +75,12 @@ class Estimator:
 
     @property
     def surfaces(self) -> list[Surface]:
-        """Its own effect of place, and its members'. Without any, it needs no locations."""
+        """The effects of place of the estimator and its members. Without any, it needs no locations."""
         own = [] if self.place is None else [self.place]
         return own + [surface for member in self.members for surface in member.estimator.surfaces]
 
     def without_place(self) -> Estimator:
-        """Nothing of any effect of place remains in it."""
+        """A copy in which nothing of any effect of place remains."""
         bare = self.with_members(lambda member: replace(member, estimator=member.estimator.without_place()))
         return replace(bare, fit=bare.fit.without_place() if isinstance(bare.fit, Composite) else bare.fit, place=None)
 
@@ -91,7 +91,7 @@ class Estimator:
 
     @property
     def survey_fit(self) -> SurveyFit | None:
-        """Its fit, if that adds surveys to a model of records."""
+        """The estimator's fit, if that adds surveys to a model of records."""
         return self.fit if isinstance(self.fit, SurveyFit) else None
 
     @property
@@ -100,7 +100,7 @@ class Estimator:
         return self.members[0].estimator if self.survey_fit else self
 
     def with_members(self, change: Callable[[Member], Member]) -> Estimator:
-        """With each member changed, such as by renaming its predictors."""
+        """A copy with each member changed, such as by renaming its predictors."""
         return replace(self, fit=replace(self.fit, members=tuple(map(change, self.members)))) if self.members else self  # type: ignore[type-var]
 
     def disagreement(
@@ -116,7 +116,7 @@ class Estimator:
         return np.average(squares, axis=0, weights=weights) * len(each) / (len(each) - 1)
 
     def scale(self, prior: Array | None) -> Scale:
-        """From the scores with this prior, or without one, to suitabilities."""
+        """The function that turns scores with this prior, or without one, into suitabilities."""
         return self.scaling_for(without_prior=prior is None).apply
 
     def scaling_for(self, without_prior: bool) -> Scaling:
@@ -162,7 +162,7 @@ class Member:
         return fit.method if isinstance(fit, Composite) else method_named(self.method_id)
 
     def refitted(self, samples: Samples, names: Sequence[str], rows: Array, feedback: Feedback, quick: bool) -> Member:
-        """On these predictors, and with only the offsets that it had."""
+        """Fit the member again on these predictors, and with only the offsets that it had."""
         own = replace(
             samples.keeping(names),
             bias=samples.bias if self.biased else None,
@@ -192,21 +192,24 @@ class Composite(Fit):
 
     @abstractmethod
     def estimator(self) -> Estimator:
-        """With the training range and the scale that follow from the members'."""
+        """The fit as an estimator, with the training range and the scale that follow from the members'."""
 
     @abstractmethod
     def score(self, values: Array, log_prior: Array | None, at: Locations | None = None) -> Array:
-        """The locations are for the members that have an effect of place."""
+        """The (n,) scores at (n, p) values. The locations are for the members that have an effect of place."""
 
     def log_ratio(self, values: Array) -> Array:
         return self.score(values, None)
 
     def suitabilities(self, values: Array, prior: Array | None, at: Locations | None) -> Array:
-        """(members, n): what each member gives at the (n, p) values. Needed only where there are several."""
+        """Each member's suitability at the (n, p) values, as (members, n).
+
+        It is needed only where there are several.
+        """
         raise NotImplementedError
 
     def without_place(self) -> Composite:
-        """Without what it holds for an effect of place of its own."""
+        """A copy without what it holds for an effect of place of its own."""
         return self
 
     @property
@@ -309,7 +312,10 @@ class Problem:
         return Estimator(fit, self.domain, scaling, plain, feedback.chosen, place)
 
     def _place(self, sites: Locations, maxent: Fit | None, feedback: Feedback) -> Surface | None:
-        """Maxent says how many records to expect, as a more flexible method would explain its own records away."""
+        """Learn an effect of place.
+
+        Maxent says how many records to expect, as a more flexible method would explain its own records away.
+        """
         maxent = maxent or MAXENT.fit(self.training, MAXENT.resolve({}), feedback.quiet())
         log_rate = maxent.log_ratio(self.training.background)
         rates = self.training.weights * np.exp(log_rate - log_rate.max())
@@ -317,7 +323,7 @@ class Problem:
         return excess_of_records(sites, records, self.landscape, rates, ~np.isin(keys[self.landscape], keys[records]))
 
     def scaling(self, method: Method, log_ratio: Array) -> Scaling:
-        """From a fit's log ratio at `training.background`."""
+        """Fix the output scales from a fit's log ratio at `training.background`."""
         prior, bias = (
             None if part is None else part[self.landscape] for part in (self.samples.prior, self.samples.bias)
         )
@@ -333,7 +339,7 @@ def train(
     feedback: Feedback,
     quick: bool = False,
 ) -> Estimator:
-    """Fit to the rows of a mask."""
+    """Fit a method to the rows of a mask."""
     return Problem(samples, rows, seed, feedback, quick).train(method, settings, feedback)
 
 

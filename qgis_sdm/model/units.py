@@ -14,7 +14,9 @@ _FAHRENHEIT_SLACK = 18.0  # °F, for a climate that has changed as well
 
 
 def units_differ(first: Array, second: Array, span: float, tolerance: float = 1.0) -> bool:
-    """From one predictor's values at the same places, and the width of its training range.
+    """Whether two sets of a predictor's values at the same places are in different units.
+
+    `span` is the width of its training range.
 
     A `tolerance` below 1 also flags what only comes close to a change of units.
     """
@@ -27,21 +29,24 @@ def units_differ(first: Array, second: Array, span: float, tolerance: float = 1.
 
 
 def temperature_units_differ(then: Array, now: Array) -> bool:
-    """From the lowest and highest of a temperature in two different places: only one of them can be in °C."""
+    """Whether just one of two temperatures can be in °C, from the lowest and highest of each in different places."""
     if _may_be_celsius(then):
         return bool(now.max() > _CELSIUS + _WARMING)
     return _may_be_celsius(now) and bool(now.max() < then.min())
 
 
 def _zero_moved(first: Array, second: Array, span: float, tolerance: float) -> bool:
-    """As with kelvins. The span alone cannot tell, as a small region warms by more than its whole range."""
+    """Whether the zero has moved, as with kelvins.
+
+    The span alone cannot tell, as a small region warms by more than its whole range.
+    """
     warming = _WARMING * (1 if _may_be_celsius(first) and _may_be_celsius(second) else 10)
     scaling = (1 - 1 / _MEAN_FACTOR) * max(abs(first.mean()), abs(second.mean()))
     return bool(abs(first.mean() - second.mean()) > tolerance * max(span, warming, scaling))
 
 
 def _fahrenheit(celsius: Array, other: Array, tolerance: float) -> bool:
-    """The spread is about 1.8 times as wide, and the mean is nearer to 1.8 °C + 32 than to a mere multiple."""
+    """Whether `other` is in °F: about 1.8 times as spread, with a mean nearer to 1.8 °C + 32 than to a multiple."""
     if not _may_be_celsius(celsius) or not 1.4 * tolerance * celsius.std() < other.std() < 2.4 * celsius.std():
         return False
     converted, multiple = 1.8 * celsius.mean() + 32, celsius.mean() * other.std() / celsius.std()

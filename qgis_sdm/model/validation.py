@@ -50,7 +50,7 @@ class EvaluationSet:
 
     @classmethod
     def held_out(cls, samples: Samples, fold: int, within: Array | bool = True) -> EvaluationSet:
-        """A fold, or TEST: against the whole background, as in ENMeval, or against its own true absences.
+        """The set of a fold, or of TEST: against the whole background, as in ENMeval, or against its own absences.
 
         `within` masks the rows that it may be scored against.
         """
@@ -58,7 +58,10 @@ class EvaluationSet:
         return cls(samples, held, within & (held if samples.absences else samples.usable | (fold == TEST)))
 
     def metric(self, name: str, score: Array, scaling: Scaling | None = None) -> float:
-        """From the score at every sample. Only the Boyce index depends on the scale, and needs `scaling`."""
+        """One metric, from the score at every sample.
+
+        Only the Boyce index depends on the scale, and needs `scaling`.
+        """
         if len(self.presences) < (2 if name in POOLED else 1) or not len(self.others):
             return math.nan
         presences, others = score[self.presences], score[self.others]
@@ -147,7 +150,7 @@ def leaves_one_out(samples: Samples) -> bool:
 
 
 def _pooled(scored: Sequence[tuple[FoldFit, EvaluationSet]], absences: bool, names: Sequence[str]) -> dict[str, float]:
-    """From all the folds' held-out suitabilities together."""
+    """The named metrics of all the folds' held-out suitabilities together."""
     presences = np.concatenate([fit.estimator.scaling.apply(fit.score[held.presences]) for fit, held in scored])
     some = scored if absences else scored[:: math.ceil(len(scored) / _MOST_BACKGROUNDS)]
     others = np.concatenate([fit.estimator.scaling.apply(fit.score[held.others]) for fit, held in some])

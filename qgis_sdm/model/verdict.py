@@ -29,7 +29,10 @@ _WEAK_BOYCE = 0.3
 @stored("verdict")
 @dataclass(frozen=True)
 class Verdict:
-    """Facts only, which `evaluation.findings` puts into words. The default is that of an unvalidated model."""
+    """A model's grade, and the facts behind it.
+
+    `evaluate.verdict_text` words them. The default is that of an unvalidated model.
+    """
 
     grade: str = UNPROVEN
     auc: float = math.nan  # the predictors', on the rows that the baselines were scored on
@@ -75,7 +78,7 @@ class ModelScores:
 def verdict_from(
     samples: Samples, scores: ModelScores, fits: Sequence[FoldFit] = (), history: Sequence[Step] = ()
 ) -> Verdict:
-    """The folds decide whether skill is proven, and any records that were held apart grade it.
+    """Grade a model. The folds decide whether skill is proven, and any records that were held apart how much.
 
     `fits` are those of the folds and the test. Without them the stored AUCs serve, which are of the whole background.
     """
@@ -121,7 +124,7 @@ def verdict_from(
 
 
 def uncorrected_effort(samples: Samples, history: Sequence[Step]) -> str:
-    """Empty if sampling effort was allowed for. Otherwise whether the background was 'drawn' or 'supplied'."""
+    """Whether a background that ignores sampling effort was 'drawn' or 'supplied'. Empty if effort was allowed for."""
     if samples.bias is not None or samples.absences or has_target_group(history):
         return ""
     return "supplied" if samples.drawn is None else "drawn"
@@ -138,6 +141,9 @@ def _without_place(samples: Samples, fit: FoldFit) -> Array:
 
 
 def _clearly_beats(aucs: Array, rival: float) -> bool:
-    """By the margin plus one standard error. The error is over folds, as nearby records are not independent."""
+    """Whether the folds' AUCs beat a rival by the margin plus one standard error.
+
+    The error is over folds, as nearby records are not independent.
+    """
     error = aucs.std(ddof=1) / math.sqrt(len(aucs)) if len(aucs) > 1 else 0
     return bool(aucs.mean() - error > rival + _MARGIN * (1 - rival))

@@ -28,27 +28,27 @@ _EARLIEST_FUTURE = 2010  # the published futures begin after this year
 
 @dataclass(frozen=True)
 class Change:
-    """In km²."""
+    """The km² that a range loses, keeps and gains."""
 
     lost: float
     kept: float
     gained: float
 
     def percent(self, dispersal: bool) -> float:
-        """Of the earlier range, if the species reaches all that it gains, or none of it. NaN for an empty range."""
+        """The net change as a percentage of the earlier range, with all its gains or none. NaN for an empty range."""
         before = self.lost + self.kept
-        return 100 * (dispersal * self.gained - self.lost) / before if before else math.nan
+        return 100 * ((self.gained if dispersal else 0) - self.lost) / before if before else math.nan
 
 
 def change_codes(then: Array, now: Array) -> Array:
-    """From two masks. Lost is 1 and gained is 3; exclusive-or makes kept 2."""
+    """The codes of CLASSES, from two masks of a range. Lost is 1 and gained is 3; exclusive-or makes kept 2."""
     return then.view(np.uint8) ^ now.view(np.uint8) * np.uint8(3)
 
 
 def range_change(
     before: RasterSource, after: RasterSource, path: Destination, feedback: Feedback, trust_order: bool = False
 ) -> Change:
-    """On the grid of `before`, and over the cells that both maps have."""
+    """Map and measure the change between two ranges, on the grid of `before` and over the cells that both have."""
     bands = [replace(only_band(*given), categorical=True) for given in ((before, "BEFORE"), (after, "AFTER"))]
     first, second = (band.raster.metadata if band.raster else {} for band in bands)
     _check_cuts(first, second, feedback)
@@ -106,7 +106,7 @@ def _check_binary(bands: list[Band], block: Array, known: Array) -> None:
 
 
 def _check_order(first: Mapping[str, str], second: Mapping[str, str]) -> None:
-    """Swapped, a loss reads as a gain. Conditions with no year are usually later than today."""
+    """Refuse swapped dates, which make a loss read as a gain. Conditions with no year are usually later than today."""
     dates = [tags.get(DATE_TAG) for tags in (first, second)]
     if None in dates or dates[0] == dates[1]:
         return

@@ -22,7 +22,7 @@ class Dating:
     """Compares the blocks of a scan with the training values, on any thread, so that nothing is read for it."""
 
     def __init__(self, samples: Samples | None = None, cells: Array | None = None, today: bool = False) -> None:
-        """`cells` is the (n, 2) row and column of each sample, on the grid that is scanned."""
+        """Watch for the samples, given the (n, 2) row and column of each on the grid that is scanned."""
         self._samples, self._cells = samples, cells
         self._seen, self._changed = today, False
         self.named: dict[str, str] = {}  # the tags of another date, where its files say which it is
@@ -44,7 +44,7 @@ class Dating:
             self._changed = True
 
     def metadata(self) -> dict[str, str]:
-        """After the scan. Empty where the rasters cannot be compared, as in another region."""
+        """The map's tags of date, after the scan. There are none where the rasters cannot be compared, as elsewhere."""
         if self._seen and not self._changed:
             return {DATE_TAG: TODAY}
         # Values from a table may be rounded, so they differ from those of any raster.
@@ -62,5 +62,5 @@ def published_date(stack: Stack) -> dict[str, str]:
 
 
 def date_tags(metadata: Mapping[str, str]) -> dict[str, str]:
-    """For a map that is made from a map with this metadata."""
+    """The tags of date, for a map that is made from a map with this metadata."""
     return {key: metadata[key] for key in (DATE_TAG, YEAR_TAG) if key in metadata}

@@ -37,15 +37,16 @@ class Emulator:
         basis = np.vstack(self._basis(rows.T), dtype=float)
         gram = matmul(basis, basis.T) + _RIDGE * len(rows) * np.eye(len(basis))
         self._coefficients = solve(gram, matmul(basis, np.sqrt(target, dtype=float))).astype(np.float32)
+        self._highest = np.quantile(self._coefficients @ basis, _USUAL)  # peaks, which a smooth estimate blunts
 
     def __call__(self, features: Array) -> tuple[Array, Array]:
-        """The (n,) estimates at (n, q) features, and a mask of the rows that are too unusual for them to be trusted."""
+        """The (n,) estimates at (n, q) features, and a mask of those not to trust: the unusual, and the highest."""
         columns, roots = self._standardiser(features).T, np.empty(len(features), np.float32)
         for start in range(0, len(roots), _ROWS):
             hinges, linear = self._basis(columns[:, start : start + _ROWS])
             on_hinges, on_linear = self._coefficients[:_HINGES], self._coefficients[_HINGES:]
             roots[start : start + _ROWS] = matmul(on_hinges, hinges) + matmul(on_linear, linear)
-        return np.square(roots.clip(0)), self._distances(columns) > self._farthest
+        return np.square(roots.clip(0)), (self._distances(columns) > self._farthest) | (roots > self._highest)
 
     def _basis(self, columns: Array) -> tuple[Array, Array]:
         """The hinges of (q, n) standardised features, and those features with a row of ones."""

@@ -54,7 +54,10 @@ def check_units(model: Model, predictors: Stack, cells: Array, feedback: Feedbac
 
 
 def check_column_units(model: Model, xy: Array, values: Array, feedback: Feedback) -> bool:
-    """The same for a table. Unless it has rows at the training points, only the spreads can be compared."""
+    """Compare a table's (n, p) values with the training values, and return whether they could be compared.
+
+    Unless it has rows at the training points, only the spreads can be.
+    """
     samples = model.samples
     if samples is None or len(values) < _MIN_OVERLAP:
         return False
@@ -81,7 +84,7 @@ def _refuse(problems: list[str], what: str) -> None:
 
 
 def _changed_units(model: Model, rows: Array, values: Array, tolerance: float) -> list[str]:
-    """With a tolerance below 1, this also lists what only deserves a closer look."""
+    """Describe each predictor whose units seem to have changed. A tolerance below 1 adds those that come close."""
     domain, then_all = model.estimator.domain, cast(Samples, model.samples).values[rows]
     problems = []
     for j, span in zip(domain.columns, domain.upper - domain.lower, strict=True):
@@ -98,9 +101,9 @@ def _changed_units(model: Model, rows: Array, values: Array, tolerance: float) -
 
 
 class Extrapolation:
-    """Counts, from any thread, the values outside the training range and the classes that training never saw;
-    and the rows that an effect of place does not reach.
+    """A count, from any thread, of what a prediction had to guess at, and the messages about it.
 
+    That is values outside the training range, unseen classes, and rows that an effect of place does not reach.
     If the units could not be checked earlier, it refuses temperatures that cannot be in the model's units.
     """
 

@@ -23,6 +23,7 @@ from .projection import Projection, Runs
 def predict_map(
     projection: Projection, path: str | os.PathLike[str], scale: str, prevalence: float | None, feedback: Feedback
 ) -> MapTags:
+    """Write a model's map on an output scale, as a float32 GeoTIFF. Returns its tags."""
     maker, scanned = MapMaker(projection, path, scale, prevalence), 0.8 if scale == "ror" else 1.0
     with maker:
         for window, predicted in projection.stack.scan(
@@ -50,11 +51,11 @@ class MapMaker(ExitStack):
         return self.convert(self._projection.score_window(window, block, feedback), window)
 
     def convert(self, runs: Runs, window: Window) -> tuple[Array, float]:
-        """The same, from a window's scores."""
+        """What `predict` returns, for a window that has been scored already."""
         return _rates(runs, window) if self._rates else (_filled(runs, self.tags.from_score, window), 0.0)
 
     def add(self, window: Window, values: Array, log_total: float) -> None:
-        """Call this for each window in order."""
+        """Add a window's values to the map. Call this for each window in order."""
         if self._rates:
             self._log_totals[window] = log_total
             self._rates.write(values.data)
@@ -100,7 +101,7 @@ def window_log_totals(projection: Projection, feedback: Feedback) -> Array:
 def block_scores(
     projection: Projection, convert: Callable[[Array], Array], block: Array, feedback: Feedback, window: Window
 ) -> Array:
-    """float32, and NaN where a cell is incomplete."""
+    """A window's converted scores: float32, and NaN where a cell is incomplete."""
     return _filled(projection.score_window(window, block, feedback), convert, window)
 
 

@@ -47,6 +47,7 @@ def matched_predictors(model: Model, predictors: Predictors, feedback: Feedback)
 
 
 def as_variables(bands: Sequence[Band], model: Model) -> tuple[Band, ...]:
+    """The bands under the names of a model's variables, and categorical where those are."""
     pairs = zip(bands, model.variables, strict=True)
     return tuple(replace(band, name=variable.name, categorical=variable.categorical) for band, variable in pairs)
 

@@ -14,7 +14,7 @@ _ROUNDING = 1e-5  # so that no training row passes 1 in single precision
 
 
 class Novelty:
-    """Make it once for a model, and call it from any thread.
+    """A test of which values are novel to a model. Make it once, and call it from any thread.
 
     `values` are (n, p) float32 rows of all the model's predictors, as `Prediction.runs` gives them. Only those that
     the fit used count. Combinations need the training rows, and are of continuous predictors alone.
@@ -23,15 +23,15 @@ class Novelty:
     def __init__(self, model: Model) -> None:
         domain, values = model.estimator.domain, model.training_values
         rows = None if values is None else values.astype(np.float32)
-        self._ranges: dict[int, Array] = {}
-        self._unseen: dict[int, Array] = {}  # by class code; the last is for UNSEEN
+        self.ranges: dict[int, Array] = {}  # by predictor: the least and the greatest value in training
+        self.unseen: dict[int, Array] = {}  # by categorical predictor: a mask of its codes; the last is UNSEEN
         for j, bounds in zip(domain.columns.tolist(), np.c_[domain.lower, domain.upper], strict=True):
             count = len(model.variables[j].levels or ())
             if count and model.estimator.fit.knows_classes:
-                self._unseen[j] = ~np.isin(np.arange(count + 1), np.arange(count) if rows is None else rows[:, j])
+                self.unseen[j] = ~np.isin(np.arange(count + 1), np.arange(count) if rows is None else rows[:, j])
             else:
-                self._ranges[j] = np.array(bounds if rows is None else [rows[:, j].min(), rows[:, j].max()], np.float32)
-        self._columns = [j for j, (low, high) in self._ranges.items() if low < high and not model.variables[j].levels]
+                self.ranges[j] = np.array(bounds if rows is None else [rows[:, j].min(), rows[:, j].max()], np.float32)
+        self._columns = [j for j, (low, high) in self.ranges.items() if low < high and not model.variables[j].levels]
         self.knows_combinations = rows is not None and bool(self._columns)
         if rows is not None and self._columns:
             continuous = rows[:, self._columns].astype(np.float64)
@@ -45,9 +45,9 @@ class Novelty:
     def outside(self, values: Array) -> Array:
         """A mask of the rows with a value outside its training range, or an unseen class: where MESS is negative."""
         outside = np.zeros(len(values), bool)
-        for j, (low, high) in self._ranges.items():
+        for j, (low, high) in self.ranges.items():
             outside |= (values[:, j] < low) | (values[:, j] > high)
-        for j, unseen in self._unseen.items():
+        for j, unseen in self.unseen.items():
             outside |= unseen[values[:, j].astype(np.intp)]
         return outside
 

@@ -31,7 +31,7 @@ class Outline:
         self.grid = self._stack.grid
 
     def patches(self, feedback: Feedback) -> Iterator[tuple[list[bytes], Array]]:
-        """In batches: each patch as WKB, and its true km²."""
+        """Yield batches of the patches as WKB, with their true km²."""
         strips = self._strips(feedback.part(0, 0.1))
         if len(strips) > 1:
             feedback.warn(

@@ -25,7 +25,7 @@ MOST_MAPS = 500
 
 
 class Overlap(NamedTuple):
-    """Of two maps, over the cells that both have. NaN where either is zero in all of those."""
+    """The overlap of two maps, over the cells that both have. NaN where either is zero in all of those."""
 
     first: str
     second: str
@@ -35,7 +35,10 @@ class Overlap(NamedTuple):
 
 
 def overlaps(sources: Sequence[RasterSource], path: Destination, feedback: Feedback) -> list[Overlap]:
-    """Every pair of bands, on the grid of the first. For two, `path` gets the log ratio of their shares."""
+    """The overlap of every pair of bands, on the grid of the first.
+
+    For two, `path` gets the log ratio of their shares.
+    """
     stack = _stack(sources, path is not None, feedback)
     stack.hold(feedback.part(0, 0.2))
     count = len(stack.bands)

@@ -24,6 +24,8 @@ from .scoring import Prediction
 
 @dataclass(frozen=True, eq=False)
 class PointScores:
+    """A model's scores at points, with the prior that they include."""
+
     score: Array  # (n,) NaN where a row lacks a value
     reason: Array  # (n,) why, else ""
     prior: MatchedPrior
@@ -56,6 +58,7 @@ def predict_points(
 
 
 def score_columns(model: Model, points: Points, inputs: ProjectionInputs, feedback: Feedback) -> PointScores:
+    """Score points from the predictors in their own columns."""
     return _scored(*match_columns(model, points, inputs, feedback), feedback)
 
 
@@ -92,7 +95,7 @@ def match_columns(
 
 
 def site_locations(prediction: Prediction, sites: Sites) -> Locations | None:
-    """On rasters a site has the value of its cell, so that it agrees with the map."""
+    """The locations to score sites at, if the model needs any. On rasters they are cell centres, as in the map."""
     if isinstance(prediction, Projection) and sites.cell is not None:
         return prediction.locate(prediction.stack.grid, sites.cell)
     return Locations(sites.xy, sites.crs) if prediction.model.estimator.surfaces else None

@@ -36,6 +36,8 @@ Runs = list[tuple[Array | slice, Array]]
 
 @dataclass(frozen=True)
 class ProjectionInputs:
+    """What a model is asked to predict on, and how."""
+
     predictors: Predictors = field(default_factory=Predictors)
     fields: tuple[str, ...] = ()  # without rasters: the only columns that may be taken for predictors
     prior: tuple[RasterSource, ...] = ()
@@ -48,7 +50,10 @@ class ProjectionInputs:
 
 
 class Projection(Prediction):
-    """`stack` has the model's predictors in order, then its priors, the expert map and the study area."""
+    """A prediction on rasters.
+
+    `stack` has the model's predictors in order, then its priors, the expert map and the study area.
+    """
 
     def __init__(self, model: Model, stack: Stack, prior: MatchedPrior, clamp: bool, units_known: bool = True) -> None:
         super().__init__(model, prior, clamp, units_known)
@@ -59,6 +64,7 @@ class Projection(Prediction):
 
     @classmethod
     def open(cls, model: Model, inputs: ProjectionInputs, feedback: Feedback) -> Projection:
+        """Match a model to rasters, and check their names, units and priors."""
         region = present_range(inputs.expert_map, [model.name], feedback)
         rate = None if region is None else expert_rate(model)
         given = len(inputs.prior) + (rate is not None)
@@ -88,7 +94,7 @@ class Projection(Prediction):
 
     @classmethod
     def of_fit(cls, model: Model, fit_data: FitData, clamp: bool) -> Projection:
-        """On the rasters that the model was fitted to."""
+        """Project a model on the rasters that it was fitted to."""
         environment, cells = fit_data.environment, None if model.samples is None else model.samples.cell
         if not isinstance(environment, RasterEnvironment) or cells is None:
             raise SdmError("With FIELDS there are no rasters to map; map the model with Predict.")
@@ -117,7 +123,7 @@ class Projection(Prediction):
         return Projection(self.model, stack, self.prior, self.clamp, units_known)
 
     def require_cells(self) -> None:
-        """Call after a scan: an empty map is refused."""
+        """Refuse an empty map. Call this after a scan."""
         if not self.extrapolation.total:
             sources = ", ".join(dict.fromkeys(band.source for band in self.stack.bands))
             raise SdmError(

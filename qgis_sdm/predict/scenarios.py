@@ -18,7 +18,7 @@ def scenario_bands(
     feedback: Feedback,
     unused: Sequence[str] = (),
 ) -> dict[str, list[Band]]:
-    """For each scenario, the band of each `wanted` predictor. Scenarios are keyed by what messages call them.
+    """The band of each `wanted` predictor in each scenario. Scenarios are keyed by what messages call them.
 
     A predictor comes from the `present` if the user lists it as `unchanging`, or if no scenario holds it and that
     cannot be a slip. `unused` names the predictors that the fit was given, but that the model does not need.
@@ -50,12 +50,12 @@ def scenario_bands(
 
 
 def _is_result(band: Band) -> bool:
-    """A map that this plugin wrote, which users may keep beside a scenario's rasters."""
+    """Whether a band is a map that this plugin wrote, which users may keep beside a scenario's rasters."""
     return band.raster is not None and any(key.startswith("SDM_") for key in band.raster.metadata)
 
 
 def _check_namesake(name: str, band: Band, present: Sequence[Band], scenarios: Mapping[str, Sequence[Band]]) -> None:
-    """Of two present bands with one name, one goes by its file. It must not stay as it is while its twin changes."""
+    """Refuse to keep a band as it is today while another of the same name changes."""
     sources = [twin.source for twin in present if twin.name == band.name]
     for label, bands in scenarios.items() if len(sources) > 1 else ():
         found = locate([band.name], offered_names(bands, [band.name]), f"rasters of {label}")
@@ -67,7 +67,7 @@ def _check_namesake(name: str, band: Band, present: Sequence[Band], scenarios: M
 
 
 def _check_missing(name: str, lacking: Sequence[str], scenarios: int, strays: Sequence[str]) -> None:
-    """A misspelling or a forgotten file would otherwise keep the climate as it is today."""
+    """Refuse a predictor that a scenario lacks by a likely slip, which would keep the climate as it is today."""
     if len(lacking) < scenarios:
         cause = "though other scenarios hold it; add its raster for that scenario"
     elif is_bioclim(name):

@@ -41,7 +41,7 @@ class Prediction:
     def runs(
         self, block: Array, at: Locations | None, length: int = RUN
     ) -> Iterator[tuple[Array | slice, Array, Array | None, Locations | None]]:
-        """For each run of complete cells: their flat positions, their (n, p) values, the (n,) prior and locations."""
+        """Yield each run of complete cells: their flat positions, their (n, p) values, the (n,) prior and locations."""
         block = block.reshape(len(block), -1)
         positions = np.flatnonzero(complete(block))
         count = len(self.model.variables)
@@ -62,7 +62,7 @@ class Prediction:
             yield where, self.model.estimator.score(values, prior, self.clamp, here)
 
     def score_rows(self, values: Array, at: Locations | None, feedback: Feedback) -> Array:
-        """(n,) from (bands, n) values; NaN where a row is incomplete."""
+        """The (n,) scores of (bands, n) values. They are NaN where a row is incomplete."""
         scores = np.full(values.shape[1], np.nan)
         for where, score in self.score(values, at, feedback):
             scores[where] = score

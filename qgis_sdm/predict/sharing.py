@@ -60,7 +60,10 @@ def _parts(value: object) -> Iterator[object]:
 
 
 def _without_place(model: Model, feedback: Feedback) -> Model:
-    """A surface peaks at the records or the surveyed sites, and smoothing it would only blur what can be sharpened."""
+    """The model without its effects of place.
+
+    A surface peaks at the records or the surveyed sites, and smoothing it would only blur what can be sharpened.
+    """
     feedback.warn(
         "The model's effect of place shows where its records or surveys are, so the copy leaves it out: its maps "
         "differ from the model's, and follow the predictors alone. If the sites are not sensitive, set REVEAL_RECORDS."
@@ -82,7 +85,7 @@ def exported(model: Model, feedback: Feedback, reveal: bool = False) -> Model:
         model = _without_place(model, feedback)
     if model.original:
         return model
-    rounding = SCORE_STEP * (not any(getattr(part, "keeps_records", False) for part in _parts(model.estimator)))
+    rounding = 0.0 if any(getattr(part, "keeps_records", False) for part in _parts(model.estimator)) else SCORE_STEP
     summary = f"{model.method.label} model, exported without its records, sources and history."
     feedback.info(f"The copy keeps the names of the model ('{model.name}') and of its predictors and classes.")
     if count := len(model.ledger.warnings):
@@ -119,7 +122,10 @@ def _priors(model: Model) -> Priors:
 
 
 def _rounded_down(thresholds: dict[str, float], step: float) -> dict[str, float]:
-    """Each is the score of one sample. Downwards, so that the record which sets it stays present."""
+    """Round thresholds, as each is the score of one sample.
+
+    Downwards, so that the record which sets it stays present.
+    """
     return {rule: float(np.floor(score / step) * step) if step else score for rule, score in thresholds.items()}
 
 
@@ -134,7 +140,7 @@ def _without_record_scores(estimator: Estimator) -> Estimator:
 
 
 def _rounded_scaling(scaling: Scaling) -> Scaling:
-    """The table of ranks has a knot at each record's score. This one follows the same curve through round scores."""
+    """The same curve of ranks through round scores, since the exact one has a knot at each record's score."""
     if scaling.knots is None or scaling.shares is None:
         return scaling
     stride = int(np.clip(len(scaling.knots) // _FEWEST_KNOTS, 1, _ROWS_PER_KNOT))

@@ -36,7 +36,7 @@ _TOPS = {"suitability": 1, "logistic": 1, "probability": 1, "cumulative": 100}
 
 
 def cell_thresholds(model: Model, prior: str = "with", feedback: Feedback | None = None) -> dict[str, float]:
-    """By rule, the least score of a present cell. `prior` is as in MapTags."""
+    """The least score of a present cell, by each rule. `prior` is as in MapTags."""
     scores = model.range_thresholds((feedback or Feedback()).quiet(), prior == "without")
     return {rule: score - _SLACK[model.estimator.scaling.transform] for rule, score in scores.items()}
 
@@ -163,7 +163,7 @@ def _threshold(
 
 
 def _whole_numbers(band: Band) -> bool:
-    """Maps are written as floats. Packed ones, which declare a scale, keep their fractions."""
+    """Whether a band has lost its fractions. Maps are written as floats, and packed ones declare a scale."""
     if band.raster is None:
         return False
     dataset = gdal.OpenEx(band.raster.path, gdal.OF_RASTER)

@@ -64,7 +64,7 @@ class _CellErrors:
     """The standard error at a map's cells. Scoring them all with every refit would take five times as long as the map.
 
     So on a large map it is exact at a sample of the cells, and an emulator learns the rest from those. The sample is of
-    this very map, so it holds any novel conditions that are common there. Cells unlike the sample are exact too.
+    this very map, so it holds any novel conditions that are common there. Unusual cells, and peaks, are exact too.
     """
 
     def __init__(self, projection: Projection, feedback: Feedback) -> None:

@@ -21,7 +21,7 @@ from qgis_sdm.model.lambdas import read_lambdas
 from qgis_sdm.model.metrics import auc, boyce, tss
 from qgis_sdm.model.thresholds import error_thresholds, presence_thresholds
 from qgis_sdm.model.training import Problem
-from qgis_sdm.predict.novelty import Percentiles
+from qgis_sdm.predict.mess import Percentiles
 from qgis_sdm.predict.overlap import overlaps
 from support import ROOT, exact_csv, samples_of, training, write_raster
 

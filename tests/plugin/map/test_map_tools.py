@@ -13,7 +13,7 @@ from qgis_sdm.model.maptags import MapTags
 from qgis_sdm.model.standard_error import StandardError
 from qgis_sdm.model.thresholds import RULES
 from qgis_sdm.predict import outline
-from qgis_sdm.predict.novelty import Percentiles
+from qgis_sdm.predict.mess import Percentiles
 from support import CONTINUOUS, island, read_raster, reference, sloth, write_raster
 
 GLOBE = (-10, 0.5, 0, 80, 0, -0.5)
@@ -256,7 +256,7 @@ def test_similarity_is_exact_where_reference_values_crowd():
 
 
 def test_novelty_uses_the_training_rows_and_flags_unseen_classes(run, tmp_path):
-    inputs = sloth(("bio1", "bio12", "biome"))
+    inputs = sloth(("bio5", "bio12", "biome"))  # not in the order of their names, which a fit takes
     path, _ = fit(run, tmp_path, **inputs, BACKGROUND_SIZE=500, TEST_FRACTION=0.25, FEATURES="l")
     layers = np.array([read_raster(each) for each in inputs["PREDICTORS"]])
     layers[0] += 20
@@ -279,7 +279,7 @@ def test_novelty_uses_the_training_rows_and_flags_unseen_classes(run, tmp_path):
     assert np.choose(which[valid].astype(int) - 1, each) == pytest.approx(mess[valid], abs=1e-4)
     assert results["NOVEL_SHARE"] == pytest.approx((mess[valid] < 0).mean(), abs=0.05)
     assert "'biome' has a class that training never saw" in results.warnings
-    assert legend(outputs["OUTPUT_VARIABLE"]) == ["bio1", "bio12", "biome"]
+    assert legend(outputs["OUTPUT_VARIABLE"]) == ["bio5", "bio12", "biome"]
 
 
 def test_novelty_maps_other_units_with_a_warning(run, example, fitted, tmp_path):

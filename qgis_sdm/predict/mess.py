@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -69,49 +70,38 @@ def _margin(values: Array, low: float, high: float, span: float) -> Array:
     return 100 * np.minimum(values - low, high - values) / span
 
 
-def _from_range(low: float, high: float) -> Similarity:
-    """As if the reference values were spread evenly over their range."""
-
-    def similarity(values: Array) -> Array:
-        margin = _margin(values, low, high, high - low)
-        return margin + margin.clip(0)
-
-    return similarity
+def _from_range(low: float, high: float, values: Array) -> Array:
+    """The similarity from a range alone, as if the reference values were spread evenly over it."""
+    margin = _margin(values, low, high, high - low)
+    return margin + margin.clip(0)
 
 
-def _from_classes(count: int, seen: Array) -> Similarity:
-    by_code = np.full(count + 1, UNSEEN_CLASS)  # the last is for UNSEEN
-    by_code[seen.astype(int)] = 100
-    return lambda codes: by_code[codes.astype(np.intp)]
+def _from_classes(unseen: Array, codes: Array) -> Array:
+    return np.where(unseen, UNSEEN_CLASS, 100)[codes.astype(np.intp)]
 
 
-def _similarities(model: Model, feedback: Feedback) -> dict[int, Similarity]:
-    """For each predictor that the fit used, by position: its similarity to all the training rows."""
-    domain, rows = model.estimator.domain, model.training_values
-    if rows is None:
+def _similarities(model: Model, novelty: Novelty, feedback: Feedback) -> dict[int, Similarity]:
+    """The similarity to the training rows of each predictor that the fit used, in ascending order of position."""
+    if (rows := model.training_values) is None:
         feedback.warn(
             "This model holds only the range of each predictor, not its training rows. Negative values are exact, "
             "but positive ones just show how far a cell lies inside those ranges."
         )
-    similarities: dict[int, Similarity] = {}
-    ranges = np.array([domain.lower, domain.upper], np.float32).T.tolist()
-    for j, (low, high) in zip(domain.columns.tolist(), ranges, strict=True):
-        count = len(model.variables[j].levels or ())
-        if count and model.estimator.fit.knows_classes:
-            similarities[j] = _from_classes(count, np.arange(count) if rows is None else rows[:, j])
-        elif rows is not None:
+    similarities: dict[int, Similarity] = {j: partial(_from_classes, mask) for j, mask in novelty.unseen.items()}
+    for j, (low, high) in novelty.ranges.items():
+        if rows is not None:
             similarities[j] = Percentiles(rows[:, j])
         elif -np.inf < low < high < np.inf:
-            similarities[j] = _from_range(low, high)
+            similarities[j] = partial(_from_range, float(low), float(high))
         else:
             feedback.warn(f"'{model.names[j]}' was left out: the model does not say what training saw of it.")
     if not similarities:
         raise SdmError("The model holds no training range for any predictor, so novelty cannot be judged.")
-    return similarities
+    return dict(sorted(similarities.items()))
 
 
 def _mess(similarities: dict[int, Similarity], values: Array) -> tuple[Array, Array]:
-    """For (n, p) float32 rows: the least similarity, and 1 + the position of the first predictor that has it."""
+    """The least similarity of (n, p) float32 rows, and 1 + the position of the first predictor that has it."""
     least, which = np.full(len(values), np.inf), np.zeros(len(values), np.int16)
     for j, similarity in similarities.items():
         own = similarity(values[:, j])
@@ -134,19 +124,17 @@ def novelty_map(
     feedback: Feedback,
     combinations_path: Destination = None,
 ) -> tuple[float, float | None, float]:
-    """Write the maps that have a path.
+    """Write the maps of MESS, of the most dissimilar predictor and of new combinations, where each has a path.
 
     Returns the km² outside the training ranges, those inside them in new combinations (None if the model cannot
     tell), and those that were mapped.
     """
     if variable_path and len(model.variables) >= CLASS_NODATA:
         raise SdmError(f"OUTPUT_VARIABLE can tell at most {CLASS_NODATA - 1} predictors apart; leave it empty.")
-    stack = matched_predictors(model, predictors, feedback)
-    grid, similarities = stack.grid, _similarities(model, feedback)
+    stack, novelty = matched_predictors(model, predictors, feedback), Novelty(model)
+    grid, similarities = stack.grid, _similarities(model, novelty, feedback)
     check_units(model, stack, sample_cells(model, grid, feedback), feedback, refuse=False)
     projection = Projection(model, stack + region_stack(study_area, grid, feedback), MatchedPrior(), clamp=False)
-
-    novelty = Novelty(model)
 
     def measure(window: Window, block: Array) -> tuple[Array, Array, Array, Array]:
         least, distance = np.full((2, window.height * window.width), np.nan, np.float32)
@@ -170,7 +158,7 @@ def novelty_map(
         MapWriter(combinations_path, grid) as combinations_writer,
     ):
         writer.metadata = variable_writer.metadata = combinations_writer.metadata = projection.provenance
-        for window, (least, which, distance, areas) in projection.stack.scan(measure, feedback):
+        for window, (least, which, distance, areas) in projection.stack.scan(measure, feedback, only_complete=True):
             writer.write(window, least)
             variable_writer.write(window, which)
             combinations_writer.write(window, distance)
