@@ -13,10 +13,8 @@ import pkgutil
 import shutil
 import time
 import uuid
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import count
 from pathlib import Path
@@ -35,49 +33,37 @@ from ..core.threads import on_this_thread, single_threaded_blas
 from ..core.version import VERSION
 from ..fitting.options import Options
 from ..geo.borders import borders_file, borders_from
+from ..predict.projection import ProjectionInputs
 from .access import why_unusable
+from .scenarios import work as scenarios
+from .scenarios.files import ScenarioFiles
+from .scenarios.job import LoadedScenarios, ScenarioJob
+from .species import work as species
 from .species.job import Job, LoadedJob
-from .species.work import BATCH, TaskResult, run_tasks
-from .workers import POLL_SECONDS, ByName, Workers, workers_at
+from .tasks import Finished, TaskKind
+from .workers import POLL_SECONDS, ByName, Workers
 
+KINDS = {
+    Job: TaskKind(LoadedJob, species.run_tasks, species.BATCH),
+    ScenarioJob: TaskKind(LoadedScenarios, scenarios.run_tasks),
+}
+
+_ENTRY = "qgis_sdm.batch.cluster:run_batch"
 _ACCESS = ByName("qgis_sdm.batch.access:why_unusable")
-_WORKERS_DIED = "Several workers died while they had this species, perhaps for want of memory."
+_WORKERS_DIED = "Several workers died while they had this task, perhaps for want of memory."
 _BORDERS = "borders.gpkg"
 _preparing = Lock()
 
-for _described in (Job, Options, PointSource, PolygonSource, Predictors, RasterSource):
+for _described in (
+    *(Job, Options, PointSource, PolygonSource, Predictors, RasterSource, species.Task),
+    *(ScenarioJob, ScenarioFiles, ProjectionInputs, scenarios.GroupTask, Finished),
+):
     stored(f"job-{_described.__name__}")(_described)
 
 
-@dataclass(frozen=True)
-class TaskKind:
-    """A kind of run. Its job, tasks and results are `@stored`, and a loaded job keeps the plain one as `job`."""
-
-    entry: str  # the name of `run_batch` for this work, in a module that registers those classes
-    load: Callable[[Any, Feedback], Any]
-    key: Callable[[Any], str]  # of a loaded job, which must be the same on every machine
-    run: Callable[[Any, Any, Path, Feedback], Iterable[Any]]  # a loaded job's tasks, in a scratch folder
-    fatal: Callable[[Any], Any]  # the result of a task that kills its workers
-    batch: int = 1  # the most tasks that go to a worker together
-
-
-SPECIES = TaskKind(
-    "qgis_sdm.batch.cluster:run_batch",
-    LoadedJob,
-    lambda loaded: loaded.fit_key + loaded.all_records_key + loaded.prediction_key,
-    run_tasks,
-    lambda task: TaskResult(task.species, ".sdm", failure=_WORKERS_DIED),
-    BATCH,
-)
-
-
-@contextmanager
-def connected(address: str, feedback: Feedback) -> Iterator[Cluster]:
-    with workers_at(address, feedback) as workers:
-        yield Cluster(workers)
-
-
 class Cluster:
+    """Workers that have this version of the engine."""
+
     def __init__(self, workers: Workers) -> None:
         self._workers = workers
         self._inputs: list[str] = []
@@ -97,17 +83,18 @@ class Cluster:
                 raise SdmError(f"On the worker {worker}: {cause}")
 
     def run_tasks(
-        self, loaded: Any, tasks: Sequence[Any], scratch: Path, feedback: Feedback, work: TaskKind = SPECIES
-    ) -> Generator[Any, None, None]:
+        self, loaded: Any, tasks: Sequence[Any], scratch: Path, feedback: Feedback
+    ) -> Generator[Finished, None, None]:
+        """Yield the steps of the tasks as they end. Tasks whose workers freeze or die go to others."""
         from dask.utils import apply
 
         workers, running = self._workers, {}
-        _write((loaded.job, work.key(loaded)), scratch / "job.npz")
-        waiting, numbers = list(tasks), count()
+        _write((loaded.job, loaded.fingerprint), scratch / "job.npz")
+        waiting, numbers, most = list(tasks), count(), KINDS[type(loaded.job)].batch
 
         def submit(batch: Sequence[Any]) -> None:
             _write(batch, scratch / (name := f"tasks-{next(numbers)}.npz"))
-            entry = workers.submit(pkgutil.resolve_name, work.entry)  # a task, as the scheduler may lack the engine
+            entry = workers.submit(pkgutil.resolve_name, _ENTRY)  # a task, as the scheduler may lack the engine
             running[workers.submit(apply, entry, (VERSION, self._inputs, str(scratch), name))] = batch, name, entry
 
         try:
@@ -115,9 +102,7 @@ class Cluster:
                 workers.update()
                 while waiting and len(running) < 2 * workers.threads:
                     feedback.check()
-                    size = min(
-                        work.batch, 1 + len(waiting) // (4 * workers.threads)
-                    )  # ever smaller, to finish together
+                    size = min(most, 1 + len(waiting) // (4 * workers.threads))  # ever smaller, to finish together
                     submit(waiting[:size])
                     del waiting[:size]
                 for future, (batch, name, entry) in list(running.items()):
@@ -134,7 +119,7 @@ class Cluster:
                         if results is not None:
                             yield from results
                         elif len(batch) == 1:
-                            yield work.fatal(batch[0])
+                            yield Finished(batch[0].step, failure=_WORKERS_DIED)
                         else:
                             for task in batch:
                                 submit([task])
@@ -145,7 +130,7 @@ class Cluster:
 
 
 def _results(future: Any) -> Sequence[Any] | None:
-    """None where the scheduler gave up on the batch, as several workers died on it."""
+    """Return a batch's steps, or None if the scheduler gave it up because several workers died on it."""
     from distributed import KilledWorker
 
     try:
@@ -161,8 +146,8 @@ def _results(future: Any) -> Sequence[Any] | None:
     return decode(answer, [])
 
 
-def run_batch(version: str, inputs: Sequence[str], folder: str, task_file: str, work: TaskKind = SPECIES) -> Any:
-    """On a worker. Returns encoded results, or the text of an error."""
+def run_batch(version: str, inputs: Sequence[str], folder: str, task_file: str) -> Any:
+    """Do a file of tasks on a worker, and return their encoded steps or the text of an error."""
     if version != VERSION:
         return f"the engine is version {VERSION}; install qgis-sdm {version} on every worker."
     if cause := why_unusable(inputs, folder):
@@ -171,11 +156,12 @@ def run_batch(version: str, inputs: Sequence[str], folder: str, task_file: str, 
     try:
         with on_this_thread(), single_threaded_blas(), borders_from(scratch / _BORDERS):
             with _preparing:
-                loaded = _loaded(scratch, work)
+                loaded = _loaded(scratch)
             own = scratch / uuid.uuid4().hex
             own.mkdir()
             own.chmod(scratch.stat().st_mode)
-            return encode(list(work.run(loaded, _read(scratch / task_file), own, _worker_feedback(scratch))), [])
+            steps = KINDS[type(loaded.job)].run(loaded, _read(scratch / task_file), own, _worker_feedback(scratch))
+            return encode(list(steps), [])
     except Cancelled:
         return f"'{scratch.parent.parent}' is no longer there; check that OUTPUT_FOLDER is still shared."
     except OSError as error:
@@ -185,15 +171,15 @@ def run_batch(version: str, inputs: Sequence[str], folder: str, task_file: str, 
 
 
 def _worker_feedback(scratch: Path) -> Feedback:
-    """Cancelled once the scratch folder is gone, as the run removes it when it ends."""
+    """Return a feedback that cancels once the scratch folder is gone, as the run removes it when it ends."""
     return Feedback(is_cancelled=lambda: not scratch.exists())
 
 
 @lru_cache(maxsize=1)
-def _loaded(scratch: Path, work: TaskKind) -> Any:
+def _loaded(scratch: Path) -> Any:
     job, key = _read(scratch / "job.npz")
-    loaded = work.load(job, _worker_feedback(scratch))
-    if key != work.key(loaded):
+    loaded = KINDS[type(job)].load(job, _worker_feedback(scratch))
+    if key != loaded.fingerprint:
         raise SdmError("the inputs have other values than where the run started; give every machine the same files.")
     return loaded
 
@@ -211,7 +197,7 @@ def _read(path: Path) -> Any:
 
 
 def _as_json(value: Any) -> Any:
-    """What a layer's description holds beyond what a model file can: polygons and tables."""
+    """Encode what a layer's description holds beyond what a model file can: polygons and tables."""
     if isinstance(value, bytes):
         return {"$bytes": value.hex()}
     if isinstance(value, pd.DataFrame):

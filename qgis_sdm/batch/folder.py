@@ -25,7 +25,7 @@ from ..core.running import close_readers
 from ..core.staging import NO_ROOM, SIDECARS, Staging, make_private, move_together
 from ..core.version import VERSION
 from .keys import NO_CONTENT, Keys, content_digest
-from .migrations import earlier_steps
+from .migrations import ARCHIVED, EARLIER, UNKNOWN, archive, earlier_steps
 
 STATE = ".resume"
 OUTDATED = ".outdated"
@@ -134,6 +134,7 @@ class Folder:
         self._keys = Keys(feedback, dict(journal.execute("SELECT * FROM inputs")))
         self._steps: dict[tuple[str, str], _Entry] = {}  # by step and key
         self._versions: dict[str, list[list[Any]]] = {}  # of each file that we wrote, the newest last
+        self._earlier: list[str] = []  # the files of an earlier version
         self._current: dict[str, _Entry] = {}  # the steps of this run
         self._unpublished: dict[str, Path] = {}  # where their files are, if not under their own names
         for (text,) in journal.execute("SELECT entry FROM steps ORDER BY rowid"):
@@ -198,19 +199,19 @@ class Folder:
             self._find(name, sha256) == self._root / name for name, (*_, sha256) in entry.files.items()
         )
 
-    def add(self, step: str, key: str, files: Mapping[str, Path], details: Details | None = None) -> None:
+    def add(self, step: str, key: str, files: Mapping[str, str | Path], details: Details | None = None) -> None:
         """Enter a step that was done elsewhere, and take its files from scratch."""
-        step, files = self._prefix + step, {self._prefix + name: file for name, file in files.items()}
-        versions = {name: self._version(file) for name, file in files.items()}
+        step, written = self._prefix + step, {self._prefix + name: Path(file) for name, file in files.items()}
+        versions = {name: self._version(file) for name, file in written.items()}
         self._enter([entry := _Entry(step, key, versions, json.loads(json.dumps(details or {})))])
         self._withdraw(step)
         self._current[step] = entry
         if self._batch:
-            self._unpublished.update(files)
+            self._unpublished.update(written)
             self.publish()
         else:
-            move_together([(file, self._waiting / name) for name, file in files.items()])
-            self._unpublished.update({name: self._waiting / name for name in files})
+            move_together([(file, self._waiting / name) for name, file in written.items()])
+            self._unpublished.update({name: self._waiting / name for name in written})
 
     def details(self, step: str) -> Details:
         """Return what a step of this run found, or nothing if it is not done."""
@@ -238,8 +239,10 @@ class Folder:
                     "another folder."
                 )
 
-    def begin(self) -> None:
-        """In a batch, set aside all but the steps found done, so that old results never lie among new ones."""
+    def begin(self, keys: Mapping[str, str]) -> None:
+        """Keep the steps that have these keys. A batch sets the rest aside, so old results never lie among new ones."""
+        for step, key in keys.items():
+            self.done(step, key)
         if self._batch:
             self.publish()
             self._set_aside()
@@ -251,6 +254,7 @@ class Folder:
     def publish(self) -> None:
         """Move the files of this run's steps into place, all or none. A style that the user saved stays in use."""
         moves = []
+        self._archive()
         for name, place in self._unpublished.items():
             self._staging.refuse_input(target := self._root / name)
             if not self._is_users_style(name):
@@ -288,19 +292,36 @@ class Folder:
                 f"'{OUTDATED}'."
             )
 
+    def _archive(self) -> None:
+        """Move what an earlier version made out of the way of new results, once and for good."""
+        if not (earlier := self._earlier.copy()):
+            return
+        places = {self._root / (name + ending): name for name in earlier for ending in ("", OUTDATED)}
+        ours = [path for path, name in places.items() if self._ours(name, path) and not self._staging.is_input(path)]
+        if archive(self._root, ours):
+            self._feedback.warn(ARCHIVED)
+        # The names stay ours, so that a file which the user has edited is kept and does not stop the run.
+        left = [_Entry(name, "", {name: UNKNOWN}, {}) for name in earlier]
+        self._enter([*left, *(entry for entry in self._steps.values() if entry.key != EARLIER)], alone=True)
+
     def _enter(self, entries: list[_Entry], alone: bool = False) -> None:
         with self._journal:
             self._journal.execute("BEGIN")
             if alone:
                 self._journal.execute("DELETE FROM steps")
             self._journal.executemany("INSERT INTO steps VALUES (?)", [(json.dumps(entry),) for entry in entries])
+        if alone:
+            for index in (self._steps, self._versions, self._earlier):
+                index.clear()
         for entry in entries:
             self._index(entry)
 
     def _index(self, entry: _Entry) -> None:
-        """A journal may come from anyone, so an entry that names a file outside the folder does not count."""
+        """Count an entry, unless it names a file outside the folder: a journal may come from anyone."""
         if not any(Path(name).anchor or ".." in Path(name).parts for name in entry.files):
             self._steps[entry.step, entry.key] = entry
+            if entry.key == EARLIER:
+                self._earlier.extend(entry.files)
             for name, version in entry.files.items():
                 self._versions[name] = [*self._versions.pop(name, []), version]
 

@@ -1,16 +1,32 @@
-"""All that is known of the folders that version 0.2.0 wrote."""
+"""All that is known of the folders that version 0.2.0 wrote.
+
+None of its steps can stand as one of today's. Each model holds thresholds and a verdict that have been corrected, and
+each range, richness and change was counted with them, or without a species' reach. Correcting those takes the refits
+and the pass over the rasters, which are nearly all of the work. So its results move to a subfolder, where they stay
+usable under their own names, and are never deleted or mixed with new ones.
+"""
 
 from __future__ import annotations
 
-import json
+import os
+import shutil
 import sqlite3
+from collections.abc import Sequence
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
 from ..core.feedback import Feedback
+from ..core.staging import SIDECARS, move_together
 from .keys import content_digest
 
-EARLIER = "0.2.0"  # the key of its steps, which no run of today asks for
+EARLIER = "0.2.0"  # the key of the steps that are to be archived
+UNKNOWN = [0, 0, ""]  # in a journal: the name is ours, but no file's content is
+ARCHIVE = f"version_{EARLIER}"
+ARCHIVED = (
+    f"OUTPUT_FOLDER held results of version {EARLIER}, whose thresholds and ranges have since been corrected, so all "
+    f"are made anew. The old files are now in its subfolder '{ARCHIVE}', where the models and maps still open."
+)
 
 _BEFORE, _AFTER = 3600, 10  # seconds round a folder's mark. A file of another time may be the user's, so it is kept
 _STUDY = (
@@ -39,7 +55,7 @@ def earlier_steps(path: Path, tool: str | None, journal: sqlite3.Connection, fee
     """Return an entry of today's journal for each file that 0.2.0 wrote here: its step, key, files and details."""
     if journal.execute("SELECT 1 FROM sqlite_master WHERE name = 'files'").fetchone():
         rows = journal.execute("SELECT * FROM files ORDER BY rowid").fetchall()
-        return [(name, EARLIER, {name: version}, json.loads(details)) for name, _, *version, details in rows]
+        return [(name, EARLIER, {name: version}, {}) for name, _, *version, _ in rows]
     if tool not in _MARKS:
         return []
     mark, text, patterns = _MARKS[tool]
@@ -50,6 +66,19 @@ def earlier_steps(path: Path, tool: str | None, journal: sqlite3.Connection, fee
     for file in {file for pattern in patterns for file in path.glob(pattern) if file.is_file()}:
         name, status = file.relative_to(path).as_posix(), file.stat()
         ours = -_AFTER <= marked - status.st_mtime <= _BEFORE
-        version = [status.st_size, status.st_mtime_ns, content_digest(file, feedback)] if ours else [0, 0, ""]
-        steps.append((name, EARLIER, {name: version}, {}))
+        version = [status.st_size, status.st_mtime_ns, content_digest(file, feedback)] if ours else UNKNOWN
+        steps.append((name, EARLIER if tool == "study" else "", {name: version}, {}))  # the others' files are inputs
     return steps
+
+
+def archive(root: Path, files: Sequence[Path]) -> bool:
+    """Move files into the subfolder with their sidecars, and copy their styles there. Tell whether there were any."""
+    sidecars = (file.with_name(file.name + ending) for file in files for ending in SIDECARS)
+    names = [file.relative_to(root) for file in dict.fromkeys([*files, *filter(Path.is_file, sidecars)])]
+    homes = (root / f"{ARCHIVE}{number}" for number in chain([""], count(-2, -1)))
+    home = next(home for home in homes if not any(os.path.lexists(home / name) for name in names))
+    move_together([(root / name, home / name) for name in names])
+    for style in {name.with_suffix(".qml") for name in names}:
+        if (root / style).is_file():  # the user's, which also stays in use
+            shutil.copyfile(root / style, home / style)
+    return bool(names)

@@ -24,25 +24,30 @@ from ...predict.novel import Novelty
 from ...predict.projection import Projection, ProjectionInputs, sample_cells
 from ...predict.scenarios import scenario_bands
 from ...predict.threshold import rule_score
+from ...rasters.buffers import Buffer
 from ...rasters.files import Band
 from ...rasters.predictors import named_bands
 from ...rasters.scenario_names import Identity
 from ...rasters.stack import Stack
+from ..keys import digest
 from ..species.reach import reach_of
-from .files import Group, ScenarioFiles, applicable, close, find_scenarios, grouped
+from .files import PRESENT, ScenarioFiles, applicable, close, find_scenarios, grouped
 from .lattice import Lattice
 
 
 @dataclass(frozen=True)
 class ScenarioJob:
-    """`present` has today's predictors, and the priors and the study area, which hold for all dates."""
+    """A run of scenarios: the parameters of sdm:scenarios in lower case.
+
+    `present` has today's predictors, and the priors and the study area, which hold for all dates.
+    """
 
     present: ProjectionInputs
     files: ScenarioFiles = field(default_factory=ScenarioFiles)
     model: str | None = None
     models_folder: str | None = None
     unchanging: tuple[str, ...] = ()
-    rule: str = DEFAULT_RULE
+    rule: str | float = DEFAULT_RULE  # or a suitability
     dispersal_km: float | None = None
 
     def model_files(self) -> list[Path]:
@@ -64,14 +69,16 @@ class Species:
     path: Path
     projection: Projection  # on the present
     tags: MapTags
-    rule: str
+    rule: str | float
     cut: float  # the least score in the range
     novelty: Novelty
     grade: str
-    buffer: Stack | None  # the reach of one of many species, which holds its range today
+    buffer: Buffer | None  # the reach of one of many species, which holds its range today
 
 
 class LoadedScenarios:
+    """The models of a job, and the rasters of each date, opened and matched."""
+
     def __init__(self, job: ScenarioJob, feedback: Feedback) -> None:
         self.job, self.many = job, job.models_folder is not None
         paths, given = job.model_files(), job.present.predictors
@@ -94,7 +101,6 @@ class LoadedScenarios:
         names = [species.name for species in self.species]
         if len(set(names)) < len(names):  # several models of one species
             self.species = [replace(species, name=species.path.stem) for species in self.species]
-        self.limited = job.dispersal_km is not None or any(species.buffer for species in self.species)
         self.lattice = Lattice.over(self.present.grid, job.present.study_area, feedback.part(1, 1))
 
     def _species(self, path: Path, feedback: Feedback) -> Species:
@@ -109,7 +115,10 @@ class LoadedScenarios:
             if self.many and (model.priors or self._first.priors):
                 prior = Projection.open(model, replace(self._inputs, trust_units=True), feedback.quiet()).prior
             tags = prior.tags(model, "suitability")
-            rule, cut = rule_score(model, prior.state, self.job.rule, feedback)
+            if isinstance(rule := self.job.rule, str):
+                rule, cut = rule_score(model, prior.state, rule, feedback)
+            else:
+                cut = model.estimator.scaling_for(prior.state == "without").score_of(rule)
         except SdmError as error:
             raise SdmError(f"'{path.name}': {error}") from error
         estimators = model.estimator, *(member.estimator for member in model.estimator.members)
@@ -127,13 +136,10 @@ class LoadedScenarios:
         name, buffer = model.name or path.stem, self._buffer(model, feedback)
         return Species(name, path, projection, tags, rule, cut, Novelty(model), model.verdict.grade, buffer)
 
-    def _buffer(self, model: Model, feedback: Feedback) -> Stack | None:
-        """Beyond its reach, a species would be counted as present wherever the climate is alike."""
-        grid, fitted = (
-            self.present.grid,
-            {name for step in model.history for name, given in step.parameters.items() if given},
-        )
-        reach = reach_of(model, grid) if self.many else None
+    def _buffer(self, model: Model, feedback: Feedback) -> Buffer | None:
+        """Return the reach of one of many species, or it would count as present wherever the climate is alike."""
+        fitted = {name for step in model.history for name, given in step.parameters.items() if given}
+        reach = reach_of(model, self.present.grid) if self.many else None
         if reach:
             later = " and later" if self.job.dispersal_km is None else ""
             feedback.note(f"Each species was kept within the land that it can have reached, today{later}.")
@@ -146,10 +152,10 @@ class LoadedScenarios:
                 "The fit was limited to a study area, but the ranges are also counted outside it, where the species "
                 "may never have been. Give STUDY_AREA to count only the land that it can reach."
             )
-        return Stack(grid, (reach,), reach.bands) if reach else None
+        return reach
 
     def stack(self, identity: Identity, feedback: Feedback) -> Stack:
-        """As `present`, with a scenario's predictors."""
+        """Return the stack of the present, with a scenario's predictors in place of today's."""
         present, count = self.present, len(self._bands[identity])
         others = present.bands[count:]
         layers = tuple(layer for layer in present.layers if layer.bands[0] in others)
@@ -179,8 +185,8 @@ class LoadedScenarios:
             close(bands)
         return known
 
-    def keys(self, key: Callable[..., str]) -> dict[Group | None, str]:
-        """Return the key of each group, and under None that of the present."""
+    def keys(self, key: Callable[..., str]) -> dict[str, str]:
+        """Return the key of the present and of each group, by their subfolders. Every field of the job counts."""
         # The models count by their content, and each scenario's rasters only for its own group.
         job = replace(self.job, files=ScenarioFiles(), model=None, models_folder=None)
         present = key(job, self.many, [(species.name, species.tags.model, species.cut) for species in self.species])
@@ -188,10 +194,15 @@ class LoadedScenarios:
         def rasters(identity: Identity) -> list[Any]:
             return [(band.raster.source, band.source) for band in self._bands[identity] if band.raster]
 
-        return {None: present} | {
-            group: key(present, [(each, rasters(each)) for each in group.members]) for group in self.groups
+        return {PRESENT: present} | {
+            group.folder: key(present, [(each, rasters(each)) for each in group.members]) for group in self.groups
         }
 
+    @property
+    def fingerprint(self) -> str:
+        return digest([species.tags.model for species in self.species], self.groups, self.present.grid.whole)
+
+    @property
     def input_files(self) -> list[str]:
         present = self.job.present
         rasters = [*present.predictors.rasters, *present.prior, *(s for own in self.sources.values() for s in own)]

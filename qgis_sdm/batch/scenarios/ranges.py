@@ -8,13 +8,11 @@ from typing import IO
 
 import numpy as np
 from scipy.ndimage import binary_erosion
-from scipy.spatial import KDTree
 
 from ...core.arrays import Array
 from ...core.feedback import Feedback
-from ...geo.distances import chord
 from ...geo.grid import Grid, Window
-from ...geo.ground import on_earth, places
+from ...rasters.buffers import Buffer, placed
 
 _HALF_WAY_ROUND = 20_000  # km
 _STRIP_CELLS = 2**18
@@ -49,7 +47,7 @@ class Masks:
                 file.write(rows.data)
 
     def read(self, window: Window, number: int) -> Array:
-        """A negative number counts from the last mask."""
+        """Return a window of one mask. A negative number counts from the last."""
         with self._path.open("rb") as file:
             bits = np.unpackbits(self._rows(file, window, number)[:, self._bytes(window)], axis=1)
         return bits[:, window.column % 8 :][:, : window.width].view(bool)
@@ -63,33 +61,22 @@ class Masks:
         return slice(window.column // 8, -(-(window.column + window.width) // 8))
 
 
-class PresentRanges:
-    """`ranges` has a mask for each species, and last the cells that have values today."""
+class PresentRanges(Masks):
+    """Two masks for each species, its range and its reach; and last the cells that have values today."""
 
-    def __init__(self, folder: Path, grid: Grid) -> None:
-        self.ranges, self.reach = Masks(folder / "ranges.bits", grid), Masks(folder / "reach.bits", grid)
-        self._grid = grid
+    def of_species(self, window: Window, number: int) -> tuple[Array, Array]:
+        return self.read(window, 2 * number), self.read(window, 2 * number + 1)
 
     def mark_reach(self, number: int, km: float, feedback: Feedback) -> None:
-        """The cells whose centre is within `km` of that of a cell of the range, as the crow flies."""
+        """Mark the cells whose centre is within `km` of that of a cell of a species' range, as the crow flies."""
         grid = self._grid
-        strips = grid.whole.tiles(max(8, _STRIP_CELLS // grid.width), grid.width)
+        strips = grid.whole.tiles(max(16, _STRIP_CELLS // grid.width), grid.width)
         edges = []  # the nearest cell of a range is always on its edge
         for strip in strips:
-            inside = self.ranges.read(strip, number)
-            rows, columns = np.nonzero(inside & ~binary_erosion(inside))
-            if len(rows):
-                edges.append(places(grid, rows + strip.row, columns))
-        if not edges:
-            return
-        tree, limit = KDTree(np.vstack(edges)), chord(min(km, _HALF_WAY_ROUND)) if on_earth(grid) else km
-        for strip in strips:
-            feedback.check()
-            reached = self.ranges.read(strip, number)
-            rows, columns = np.nonzero(~reached)
-            if len(rows):
-                targets = places(grid, rows + strip.row, columns)
-                on_globe = np.isfinite(targets[:, 0])
-                distance = tree.query(targets[on_globe], distance_upper_bound=limit * (1 + 1e-9))[0]
-                reached[rows[on_globe], columns[on_globe]] = np.isfinite(distance)
-            self.reach.add(strip, Masks.pack(strip, reached)[None], number)
+            inside = self.read(strip, 2 * number)
+            edges.append(np.argwhere(inside & ~binary_erosion(inside)) + strip[:2])
+        if len(cells := np.vstack(edges)):
+            buffer = Buffer(placed(grid.centres(cells), grid), min(km, _HALF_WAY_ROUND) * (1 + 1e-9), grid)
+            for strip in strips:
+                feedback.check()
+                self.add(strip, self.pack(strip, buffer.holds(strip))[None], 2 * number + 1)

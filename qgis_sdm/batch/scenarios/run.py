@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,24 +14,26 @@ import pandas as pd
 from ...core.arrays import Array
 from ...core.errors import SdmError
 from ...core.feedback import Feedback
+from ...core.sources import RasterSource
 from ...core.wording import listed
 from ...evaluate.sureness import NO_INTERVAL, change_sentence, percent, scope
 from ...geo.grid import Grid
 from ...model.alternatives import Alternatives
 from ...model.intervals import Interval, moved
 from ...rasters.areas import km2_text
+from ...rasters.files import open_bands
 from ...rasters.labels import file_name
 from ...rasters.scenario_names import Identity
+from ...rasters.stack import Stack
 from ...tables.files import write_table
-from ..cluster import connected
-from ..folder import STATE, Folder, open_folder
+from ..folder import Folder
 from ..keys import digest
-from ..species.run import Styler
-from .cluster import GROUPS
+from ..running import open_batch
+from ..tasks import Styler
 from .files import PRESENT, Group
 from .job import LoadedScenarios, ScenarioJob
 from .spread import ChangeDoubt, change_doubts, spread
-from .work import SAMPLE, GroupTask, map_names, map_present, run_tasks
+from .work import MAP, RANGES, SAMPLE, STYLE, GroupTask, map_names, map_present
 
 CHANGES, REPORT = "changes.csv", "report.html"
 _CHANGE = ["change_percent", "change_low_percent", "change_high_percent"]
@@ -46,7 +46,7 @@ class MapSet:
 
     title: str
     files: dict[str, Path]  # by name, such as "change"
-    small: dict[str, Array]  # the same on `Outlook.grid`
+    small: dict[str, Array]  # the same on `ScenarioResults.grid`
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +62,7 @@ class ScenarioResults:
     maps: list[MapSet]  # for each group
     variances: pd.DataFrame  # of change_percent, by period and source
     doubts: dict[tuple[str, Identity], ChangeDoubt]  # by species and scenario, where there is an interval
-    rule: str
+    rule: str | float
     reused: int  # groups that an earlier run had finished
     notes: list[str]
     warnings: list[str]
@@ -75,7 +75,7 @@ class ScenarioResults:
         return self.changes[(self.changes["pathway"] == group.pathway) & (self.changes["period"] == group.period)]
 
     def change(self, group: Group) -> Interval:
-        """The mean over the climate models, and the span of their intervals. For many species, of the median one."""
+        """Return the climate models' mean change and the span of their intervals; of many species, the median's."""
         by_model = self.rows(group).groupby("climate_model")[_CHANGE].median()
         value, low, high = (by_model[name] for name in _CHANGE)
         return Interval(value.mean(), low.min(), high.max())
@@ -101,7 +101,7 @@ class ScenarioResults:
         return " ".join(sentences)
 
     def changes_by_method(self, group: Group) -> dict[str, float]:
-        """For one species: what each of its model's methods says, as the mean over the climate models."""
+        """Return the change by each method of one species' model, as the mean over the climate models."""
         rows = self.rows(group)
         pairs = zip(_keys(rows), rows["change_percent"], strict=True)
         each = [self.doubts[key].doubt.changes_by_method(value) for key, value in pairs if key in self.doubts]
@@ -121,80 +121,73 @@ def project_scenarios(
     styler: Styler | None = None,
     reporter: Callable[[ScenarioResults, Path], None] | None = None,
     alternatives: Alternatives | None = None,
+    suitability: Path | None = None,
 ) -> ScenarioResults:
     """Fill the folder at `path`, or finish it. `styler` is given each map's name, and `reporter` writes the page.
 
-    `alternatives` are those of the job's one model, if the caller has them already.
+    `alternatives` are those of the job's one model, and `suitability` its map of the present, if the caller has them.
     """
-    with ExitStack() as stack:
-        cluster = stack.enter_context(connected(scheduler, feedback)) if scheduler else None
-        loaded = LoadedScenarios(job, feedback.part(0, 0.05))
+    with open_batch(job, path, scheduler, feedback.part(0, 0.05)) as batch:
+        loaded: LoadedScenarios = batch.loaded
+        folder = batch.folder
         files = {each: [file_name(source.path) for source in own] for each, own in loaded.sources.items()}
         for group in loaded.groups:
             members = (f"{each.climate_model} ({listed(files[each])})".strip() for each in group.members)
             feedback.info(f"{group.label}: {'; '.join(members)}.")
-        units_known = loaded.check(feedback.part(0.05, 0.1))
-        if isinstance(path, Folder):
-            folder = path
-        else:
-            folder = stack.enter_context(open_folder(Path(path).resolve(), loaded.input_files(), feedback))
         if folder.latest(".sdm"):
             raise SdmError("OUTPUT_FOLDER holds the results of Model many species; choose another, or one inside it.")
         keys = loaded.keys(folder.key)
-        if cluster:
-            cluster.share(loaded.input_files(), folder.scratch)
-        today = _Results(folder, PRESENT, map_names(loaded.many, True), keys[None])
-        groups = [_Results(folder, each.folder, map_names(loaded.many, False), keys[each]) for each in loaded.groups]
-        overall = dict.fromkeys([CHANGES, REPORT], digest(list(keys.values()), job.rule))
-        folder.require_ours([*overall, *(name for each in (today, *groups) for name in each.names)])
-        for each in (today, *groups):
-            each.done()
-        for name, key in overall.items():
-            folder.done(name, key)
-        folder.begin()
-        tasks = [
-            GroupTask(number, units_known, str(folder.scratch)) for number, each in enumerate(groups) if not each.done()
-        ]
-        feedback.info(f"Pathways and periods: {len(tasks)} to do, {len(groups) - len(tasks)} done already.")
-        start = 0.1 + 0.75 / (1 + sum(len(loaded.groups[task.group].members) for task in tasks))
-        if not today.done() or tasks:
-            today.install(map_present(loaded, folder.scratch, feedback.part(0.1, start)))
-        work, working = partial(cluster.run_tasks, work=GROUPS) if cluster else run_tasks, feedback.part(start, 0.85)
-        with closing(work(loaded, tasks, folder.scratch, working)) as results:
-            for done, result in enumerate(results, 1):
-                groups[result.group].install(Path(result.folder), result.rows)
-                working.progress(done / len(tasks))
-        changes = pd.DataFrame([row for each in groups for row in each.rows()])
+        overall, maps = (
+            digest(keys),
+            [(step, kind) for step in keys for kind in map_names(loaded.many, step == PRESENT)],
+        )
+        todo = [group for group in loaded.groups if not folder.done(group.folder, keys[group.folder])]
+        units_known = loaded.check(feedback.part(0.05, 0.1))
+        folder.require_ours([CHANGES, REPORT, *(MAP.format(*each) for each in maps)])
+        folder.begin(keys | {STYLE.format(*each): keys[each[0]] for each in maps} | {CHANGES: overall, REPORT: overall})
+        feedback.info(f"Pathways and periods: {len(todo)} to do, {len(loaded.groups) - len(todo)} done already.")
+        start = 0.1 + 0.75 / (1 + sum(len(group.members) for group in todo))
+        if not folder.done(PRESENT, keys[PRESENT]):
+            made = Stack.of(open_bands(RasterSource(str(suitability))), feedback) if suitability else None
+            today = map_present(loaded, folder.scratch, made, feedback.part(0.1, start))
+            folder.add(PRESENT, keys[PRESENT], today.files)
+        tasks = [GroupTask(group.folder, units_known, str(folder.where(RANGES))) for group in todo]
+        for done, (_, failure) in enumerate(batch.run(tasks, keys, working := feedback.part(start, 0.85)), 1):
+            if failure:
+                raise SdmError(f"{failure} Run again to resume.")
+            working.progress(done / len(tasks))
+        changes = pd.DataFrame([row for group in loaded.groups for row in folder.details(group.folder)["rows"]])
         changes = changes.sort_values("species", kind="stable", ignore_index=True)
         _caution(loaded, changes, feedback)
-        samples = [each.sample for each in groups]
-        doubts = change_doubts(loaded, today.sample, samples, alternatives, feedback.part(0.85, 0.93))
+        present, *samples = (folder.where(SAMPLE.format(step)) for step in keys)
+        doubts = change_doubts(loaded, present, samples, alternatives, feedback.part(0.85, 0.93))
         changes = _with_intervals(changes.drop(columns="uncounted_km2"), doubts)
-        folder.make(CHANGES, overall[CHANGES], lambda to: write_table(changes, to))
+        folder.make(CHANGES, overall, lambda to: write_table(changes, to))
         if styler:
-            for each in (today, *groups):
-                each.style(styler)
-        outlook = ScenarioResults(
+            for step, kind in maps:
+                folder.make(
+                    STYLE.format(step, kind), keys[step], partial(styler, folder.where(MAP.format(step, kind)), kind)
+                )
+        results = ScenarioResults(
             job=job,
             changes=changes,
             groups=loaded.groups,
             files=files,
             grid=loaded.lattice.grid,
-            present=today.map_set("Today"),
-            maps=[each.map_set(group.label) for each, group in zip(groups, loaded.groups, strict=True)],
+            present=_map_set(folder, PRESENT, "Today", map_names(loaded.many, True)),
+            maps=[_map_set(folder, each.folder, each.label, map_names(loaded.many, False)) for each in loaded.groups],
             variances=spread(changes, [doubts.get(key) for key in _keys(changes)]),
             doubts=doubts,
             rule=loaded.species[0].rule,
-            reused=len(groups) - len(tasks),
+            reused=len(loaded.groups) - len(todo),
             notes=list(feedback.notes),
             warnings=list(feedback.warnings),
         )
-        for line in (*map(outlook.sentence, loaded.groups), outlook.scope):
+        for line in (*map(results.sentence, loaded.groups), results.scope):
             feedback.info(line)
         if reporter:
-            folder.make(REPORT, overall[REPORT], lambda to: reporter(outlook, to))
-        folder.finish()
-    return outlook
+            folder.make(REPORT, overall, lambda to: reporter(results, to))
+    return results
 
 
 def _keys(changes: pd.DataFrame) -> list[tuple[str, Identity]]:
@@ -210,46 +203,15 @@ def _with_intervals(changes: pd.DataFrame, doubts: dict[tuple[str, Identity], Ch
     )
 
 
-class _Results:
-    """The step of the present, or of one group: its maps, its sample of cells and its rows of the table."""
-
-    def __init__(self, folder: Folder, name: str, maps: Sequence[str], key: str) -> None:
-        self._folder, self._name, self.key = folder, name, key
-        self._maps = {each: f"{name}/{each}.tif" for each in maps}
-        self._styles = {each: f"{name}/{each}.qml" for each in maps}
-        self._sample = f"{STATE}/{name}.npz"
-        self.names = [*self._maps.values(), self._sample]
-
-    @property
-    def sample(self) -> Path:
-        return self._folder.where(self._sample)
-
-    def done(self) -> bool:
-        for style in self._styles.values():
-            self._folder.done(style, self.key)
-        return self._folder.done(self._name, self.key)
-
-    def install(self, written: Path, rows: Sequence[dict[str, Any]] = ()) -> None:
-        if not self.done():
-            files = {name: written / Path(name).name for name in self._maps.values()}
-            self._folder.add(self._name, self.key, files | {self._sample: written / SAMPLE}, {"rows": rows})
-
-    def rows(self) -> list[dict[str, Any]]:
-        return self._folder.details(self._name)["rows"]
-
-    def style(self, styler: Styler) -> None:
-        for kind, name in self._maps.items():
-            self._folder.make(self._styles[kind], self.key, partial(styler, self._folder.where(name), kind))
-
-    def map_set(self, title: str) -> MapSet:
-        with np.load(self.sample) as sample:
-            small = {kind: sample[kind] for kind in self._maps}
-        return MapSet(title, {kind: self._folder.path / name for kind, name in self._maps.items()}, small)
+def _map_set(folder: Folder, step: str, title: str, kinds: Sequence[str]) -> MapSet:
+    with np.load(folder.where(SAMPLE.format(step))) as sample:
+        small = {kind: sample[kind] for kind in kinds}
+    return MapSet(title, {kind: folder.path / MAP.format(step, kind) for kind in kinds}, small)
 
 
 def _caution(loaded: LoadedScenarios, changes: pd.DataFrame, feedback: Feedback) -> None:
     def case(column: str) -> tuple[float, str]:
-        """The greatest value, and where it is."""
+        """Return a column's greatest value, and where it is."""
         row = changes.loc[changes[column].fillna(0).idxmax()]
         label = Identity(row["climate_model"], row["pathway"], row["period"]).label
         return row[column], f"{row['species']}, {label}" if loaded.many else label

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -25,12 +25,16 @@ from ...predict.threshold import with_nodata
 from ...rasters.areas import areas_km2
 from ...rasters.stack import Stack, complete
 from ...rasters.writer import MapWriter
+from ..folder import STATE
+from ..tasks import Finished
 from .centres import Moments, shift
 from .files import PRESENT, Group, close
 from .job import LoadedScenarios, Species
-from .ranges import Masks, PresentRanges
+from .ranges import PresentRanges
 
-SAMPLE = "sample.npz"  # the maps and the predictors at the lattice
+MAP, STYLE = "{}/{}.tif", "{}/{}.qml"  # from the subfolder, and what the map shows
+SAMPLE = STATE + "/{}.npz"  # a subfolder's maps and predictors at the lattice
+RANGES = f"{STATE}/{PRESENT}.bits"
 
 _CLASSES = {"change": change.CLASSES, "range": threshold.CLASSES}
 _HELD_VALUES = 2**26  # in the blocks of all threads together: 256 MB
@@ -40,18 +44,11 @@ Maps = dict[str, Array]
 
 @dataclass(frozen=True)
 class GroupTask:
-    group: int
+    """One pathway and period to map."""
+
+    step: str  # the group's subfolder
     units_known: bool
-    ranges: str  # the folder where `map_present` left them
-
-
-@dataclass(frozen=True)
-class GroupResult:
-    """A scratch folder with a group's maps, and its rows of the table."""
-
-    group: int
-    folder: str
-    rows: Sequence[dict[str, Any]] = field(default_factory=tuple)
+    ranges: str  # the file that `map_present` wrote
 
 
 def map_names(many: bool, present: bool) -> tuple[str, ...]:
@@ -62,72 +59,77 @@ def map_names(many: bool, present: bool) -> tuple[str, ...]:
     )
 
 
-def map_present(loaded: LoadedScenarios, scratch: Path, feedback: Feedback) -> Path:
-    """Leave today's ranges in `scratch` for the groups, and return the folder of today's maps."""
+def map_present(loaded: LoadedScenarios, scratch: Path, made: Stack | None, feedback: Feedback) -> Finished:
+    """Write today's maps, and the ranges that the groups compare with. `made` is one model's suitability map."""
     grid, count, km = loaded.present.grid, len(loaded.species), loaded.job.dispersal_km
-    store, folder = PresentRanges(scratch, grid), scratch / PRESENT
-    store.ranges.create(count + 1)
-    if loaded.limited:
-        store.reach.create(count)
+    store = PresentRanges(ranges := scratch / Path(RANGES).name, grid)
+    store.create(2 * count + 1)
 
     def work(window: Window, blocks: list[Array]) -> tuple[Maps, Array]:
-        valid, richness, ranges, buffers = complete(blocks[0]), np.zeros(window.shape, np.float32), [], []
+        valid, richness, masks = complete(blocks[0]), np.zeros(window.shape, np.float32), []
 
         def predict(species: Species) -> tuple[Array, Array, Array]:
-            suitability, inside, _ = _predict(species, species.projection, window, blocks[0], feedback, novelty=False)
-            near = species.buffer.read(window)[0] == 1 if species.buffer else np.ones_like(inside)
-            return suitability, inside & near, near
+            near = species.buffer.holds(window) if species.buffer else np.ones(window.shape, bool)
+            if made is None:
+                return *_predict(species, species.projection, window, blocks[0], near, feedback, False)[:2], near
+            suitability = made.read(window)[0]
+            return suitability, suitability >= np.float32(species.tags.from_score(np.array(species.cut))), near
 
         for suitability, inside, near in threaded(predict, loaded.species, feedback.quiet()):
             richness += inside
-            ranges.append(Masks.pack(window, inside))
-            buffers += [Masks.pack(window, near)] if loaded.limited and km is None else []
+            masks += [store.pack(window, inside), store.pack(window, near if km is None else inside)]
             maps = {"suitability": suitability, "range": with_nodata(inside.view(np.uint8), ~valid)}
         richness[~valid] = np.nan
-        return {"richness": richness} if loaded.many else maps, np.array([*ranges, Masks.pack(window, valid), *buffers])
-
-    def keep(window: Window, masks: Array) -> None:
-        mapped.append(masks[count].any())
-        store.ranges.add(window, masks[: count + 1])
-        if len(buffers := masks[count + 1 :]):
-            store.reach.add(window, buffers)
+        mapped.append(valid.any())
+        return {"richness": richness} if loaded.many else maps, np.array([*masks, store.pack(window, valid)])
 
     mapped: list[bool] = []
-    scanned = 1.0 if km is None else 0.2
-    sample = _scan(loaded, [loaded.present], work, keep, folder, feedback.part(0, scanned))
+    scanned = 0.2 if km else 1.0
+    files, sample = _scan(loaded, [loaded.present], work, store.add, scratch / PRESENT, feedback.part(0, scanned))
     if not any(mapped):
         raise SdmError("No cell has a value in all of PREDICTORS, within any STUDY_AREA; check that they overlap.")
     _check_values(loaded.species[0].projection, sample["values"][0])
-    if km is not None:
+    if km:
         list(threaded(partial(store.mark_reach, km=km, feedback=feedback), range(count), feedback.part(scanned, 1)))
     reach = []  # at the lattice, one bit a cell
     for number in range(count):
-        within = np.ones(loaded.lattice.shape, bool)
-        for window in loaded.present.windows if loaded.limited else ():
-            loaded.lattice.gather(window, store.reach.read(window, number), within)
+        within = np.empty(loaded.lattice.shape, bool)
+        for window in loaded.present.windows:
+            loaded.lattice.gather(window, store.of_species(window, number)[1], within)
         reach.append(np.packbits(within))
-    np.savez(folder / SAMPLE, reach=reach, **sample)
-    return folder
+    np.savez(files[SAMPLE.format(PRESENT)], reach=reach, **sample)
+    return Finished(PRESENT, files | {RANGES: str(ranges)})
 
 
 def run_tasks(
     loaded: LoadedScenarios, tasks: Sequence[GroupTask], scratch: Path, feedback: Feedback
-) -> Generator[GroupResult, None, None]:
+) -> Generator[Finished, None, None]:
+    """Map the groups in turn."""
+    groups = {group.folder: group for group in loaded.groups}
     for done, task in enumerate(tasks):
-        folder, part = scratch / f"group-{task.group}", feedback.part(done / len(tasks), (done + 1) / len(tasks))
-        store = PresentRanges(Path(task.ranges), loaded.present.grid)
-        rows = _GroupScan(loaded, loaded.groups[task.group], store, task.units_known, part).run(folder)
-        yield GroupResult(task.group, str(folder), rows)
+        part = feedback.part(done / len(tasks), (done + 1) / len(tasks))
+        yield _GroupScan(loaded, groups[task.step], task, part).run(scratch)
 
 
 def _predict(
-    species: Species, projection: Projection, window: Window, block: Array, feedback: Feedback, novelty: bool = True
+    species: Species,
+    projection: Projection,
+    window: Window,
+    block: Array,
+    wanted: Array | None,
+    feedback: Feedback,
+    novelty: bool = True,
 ) -> tuple[Array, Array, Array]:
-    """A block's suitability, range and novel cells."""
+    """Return a block's suitability, range and novel cells. Only the `wanted` cells are scored, or else all."""
     suitability = np.full(block[0].size, np.nan, np.float32)
     inside, novel = np.zeros((2, block[0].size), bool)
-    for where, values, prior, at in projection.runs(block, projection.locate(projection.stack.grid, window)):
+    cells, places = None, projection.locate(projection.stack.grid, window)
+    if wanted is not None and not wanted.all():
+        cells = np.flatnonzero(wanted)
+        block, places = block.reshape(len(block), -1).take(cells, axis=1), places and places[cells]
+    for run, values, prior, at in projection.runs(block, places):
         feedback.check()
+        where = run if cells is None else cells[run]
         score = projection.model.estimator.score(values, prior, projection.clamp, at)
         suitability[where], inside[where] = species.tags.from_score(score), score >= species.cut
         if novelty:
@@ -147,10 +149,13 @@ def _scan(
     stacks: Sequence[Stack],
     work: Callable[[Window, list[Array]], tuple[Maps, Array]],
     take: Callable[[Window, Array], None],
-    folder: Path,
+    stem: Path,
     feedback: Feedback,
-) -> dict[str, Any]:
-    """Write the maps that `work` makes of each window's blocks, and `take` its other result. Returns the sample."""
+) -> tuple[dict[str, str], dict[str, Any]]:
+    """Write the maps that `work` makes of each window's blocks, and `take` its other result.
+
+    `stem` is the subfolder's name, in scratch. Returns where its files are by name, and the sample that is to be saved.
+    """
     lattice, first, windows = loaded.lattice, stacks[0], stacks[0].windows
     sample = {"values": np.empty((len(stacks), len(first.bands), *lattice.shape), np.float32)}
     present = first is loaded.present
@@ -161,14 +166,14 @@ def _scan(
             lattice.gather(window, block, into)
         return work(window, blocks)
 
-    folder.mkdir()
-    folder.chmod(folder.parent.stat().st_mode)  # on a cluster, another user may move its files
+    paths = {SAMPLE.format(stem.name): f"{stem}.npz"}
     most = min(MAX_THREADS, max(2, _HELD_VALUES // (len(stacks) * len(first.bands) * math.prod(windows[0].shape))))
     provenance = merged_metadata(species.projection.provenance for species in loaded.species)
     with ExitStack() as files:
         writers = {}
         for name in map_names(loaded.many, present):
-            writer = MapWriter(folder / f"{name}.tif", first.grid, [name], _CLASSES.get(name))
+            paths[MAP.format(stem.name, name)] = path = f"{stem}.{name}.tif"
+            writer = MapWriter(path, first.grid, [name], _CLASSES.get(name))
             writer.metadata = provenance | (loaded.species[0].tags.metadata() if name == "suitability" else {})
             writer.metadata |= {DATE_TAG: TODAY} if present else {}
             writers[name], sample[name] = files.enter_context(writer), np.empty(lattice.shape, np.float32)
@@ -177,7 +182,7 @@ def _scan(
             for name, values in maps.items():
                 writers[name].write(window, values)
                 lattice.gather(window, values, sample[name])
-    return sample
+    return paths, sample
 
 
 @dataclass(frozen=True, eq=False)
@@ -193,21 +198,22 @@ class _Outcome:
 
 
 class _GroupScan:
-    def __init__(
-        self, loaded: LoadedScenarios, group: Group, store: PresentRanges, units_known: bool, feedback: Feedback
-    ) -> None:
-        self._loaded, self._group, self._store, self._feedback = loaded, group, store, feedback
+    """One pass over the climate models of a group."""
+
+    def __init__(self, loaded: LoadedScenarios, group: Group, task: GroupTask, feedback: Feedback) -> None:
+        self._loaded, self._group, self._feedback = loaded, group, feedback
+        self._store = PresentRanges(Path(task.ranges), loaded.present.grid)
         self._stacks = [loaded.stack(identity, feedback) for identity in group.members]
         self._projections = [
-            [species.projection.on(stack, units_known) for stack in self._stacks] for species in loaded.species
+            [species.projection.on(stack, task.units_known) for stack in self._stacks] for species in loaded.species
         ]
         self._totals = np.zeros((len(loaded.species), len(self._stacks), 13))
 
-    def run(self, folder: Path) -> list[dict[str, Any]]:
-        """Write the maps, and return a row for each species and climate model."""
-        loaded, members = self._loaded, self._group.members
-        sample = _scan(loaded, self._stacks, self._window, self._add, folder, self._feedback)
-        np.savez(folder / SAMPLE, **sample)
+    def run(self, scratch: Path) -> Finished:
+        """Write the maps, and return their step with a row for each species and climate model."""
+        loaded, members, step = self._loaded, self._group.members, self._group.folder
+        files, sample = _scan(loaded, self._stacks, self._window, self._add, scratch / step, self._feedback)
+        np.savez(files[SAMPLE.format(step)], **sample)
         for j, (identity, projection) in enumerate(zip(members, self._projections[0], strict=True)):
             close(projection.stack.bands)
             try:
@@ -216,18 +222,19 @@ class _GroupScan:
                 _check_values(projection, sample["values"][j])
             except SdmError as error:
                 raise SdmError(f"In the scenario '{identity.label}': {error}") from error
-        return [
+        rows = [
             {"species": species.name, **identity._asdict(), **self._row(totals)}
             for species, own in zip(loaded.species, self._totals, strict=True)
             for identity, totals in zip(members, own, strict=True)
         ]
+        return Finished(step, files, {"rows": rows})
 
     def _add(self, _: Window, totals: Array) -> None:
         self._totals += totals
 
     def _window(self, window: Window, blocks: list[Array]) -> tuple[Maps, Array]:
         loaded, valid = self._loaded, [complete(block) for block in blocks]
-        known, missing = self._store.ranges.read(window, -1), ~np.all(valid, axis=0)
+        known, missing = self._store.read(window, -1), ~np.all(valid, axis=0)
         project = partial(self._species, window, blocks, valid, known, Moments(loaded.present.grid, window))
         outcomes = threaded(project, range(len(loaded.species)), self._feedback.quiet())
         if not loaded.many:
@@ -253,14 +260,13 @@ class _GroupScan:
         self, window: Window, blocks: list[Array], valid: list[Array], known: Array, moments: Moments, number: int
     ) -> _Outcome:
         loaded, species, grid = self._loaded, self._loaded.species[number], self._loaded.present.grid
-        today = self._store.ranges.read(window, number)
-        reach = self._store.reach.read(window, number) if loaded.limited else None
+        today, reach = self._store.of_species(window, number)
+        wanted = reach if loaded.many else None  # only one species' maps show its suitability
         mean, totals = np.zeros(window.shape, np.float32), []
         votes, novel_votes = np.zeros((2, *window.shape), np.uint16)
         for projection, block, mapped in zip(self._projections[number], blocks, valid, strict=True):
-            suitability, inside, novel = _predict(species, projection, window, block, self._feedback)
-            if reach is not None:
-                inside &= reach
+            suitability, inside, novel = _predict(species, projection, window, block, wanted, self._feedback)
+            inside &= reach
             mean += suitability
             votes += inside
             novel_votes += novel & inside if loaded.many else novel

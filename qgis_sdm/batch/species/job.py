@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +13,6 @@ from ...core.arrays import Array
 from ...core.feedback import Feedback
 from ...core.history import Step
 from ...core.sources import PointSource
-from ...core.version import VERSION
 from ...fitting.data import FitData
 from ...fitting.options import Options
 from ...geo.grid import Window
@@ -26,9 +26,23 @@ from ..keys import digest
 from .species import absence_rows, species_rows
 from .surveys import SpeciesSurveys
 
+_TABLES = ("occurrences", "background", "absences")
+_RASTERS = ("predictors", "bias", "prior", "expert_map", "study_area")
+_FOR_MAPS = ("scale", "prevalence", "clamp")
+
+
+class JobKeys(NamedTuple):
+    """The keys of what all fits share, of each species' records, and of what only the predictions depend on."""
+
+    fit: str
+    records: dict[str, str]
+    prediction: str
+
 
 @dataclass(frozen=True)
 class Job:
+    """A run of many species: the options of their fits, and the parameters that only such a run has."""
+
     inputs: Options
     step: Step | None = None  # the run, for the models' history
     species_field: str | None = None  # None: found from the usual names
@@ -39,7 +53,7 @@ class Job:
 
     @property
     def recorded(self) -> Step:
-        """With BUFFER_KM even from a script, as a species' reach is read from its history."""
+        """The step for the models' history. It has BUFFER_KM even from a script, as a reach is read from there."""
         km = self.inputs.buffer_km
         return self.step or Step(self.inputs.method, "", {} if km is None else {"BUFFER_KM": km})
 
@@ -49,14 +63,12 @@ class Job:
 
 
 class LoadedJob:
-    """All that the species of a job share. Keys are digests of values, so moving or touching a file changes none."""
+    """All that the species of a job share, read once."""
 
     def __init__(self, job: Job, feedback: Feedback) -> None:
         self.job = job
         inputs = job.inputs
-        self.fit_data = fit_data = FitData(
-            inputs, feedback.part(0, 0.6), many_species=True, species_field=job.species_field
-        )
+        self.fit_data = fit_data = FitData(inputs, feedback, many_species=True, species_field=job.species_field)
         self.warnings = list(feedback.warnings)  # those about other species' names belong in no model
         records, others = fit_data.occurrences.points, fit_data.others.points
         self.species = species_rows(records, job.species_field, feedback) if records else {}
@@ -65,40 +77,50 @@ class LoadedJob:
         )
         self.surveys = None
         if job.surveys is not None:
-            self.surveys = SpeciesSurveys(
-                job.surveys, fit_data, self.species, job.species_field, feedback.part(0.6, 0.6)
-            )
+            self.surveys = SpeciesSurveys(job.surveys, fit_data, self.species, job.species_field, feedback.part(1, 1))
             self.warnings = list(feedback.warnings)
         self._notes = list(feedback.notes)
-        environment = fit_data.environment
-        self.stack = environment.mapped
-        rasters = self._rasters(feedback.part(0.6, 1))
-        self.fit_key = digest(
-            [VERSION, inputs.method, inputs.settings, inputs.partition, inputs.seed],
-            [inputs.keep_duplicates, inputs.add_occurrences, inputs.absences is None, inputs.expert_share],
-            [(band.name, band.categorical, sorted(band.class_names.items())) for band in environment.bands],
-            [(offset.role, offset.origin, offset.tags and offset.tags.metadata()) for offset in environment.offsets],
-            [inputs.added_weight, environment.expert_levels, fit_data.inflation or environment.cell_count],
-            None if self._absence_rows else _content(fit_data, fit_data.others),
-            *["spatial"] * inputs.spatial,
-            *([self.surveys.content] if self.surveys else []),
-            # Each species then draws its own background, from cells that the shared one may have missed.
-            *([inputs.buffer_km, "squares", rasters] if inputs.buffer_km is not None else []),
-        )
-        self.records_keys = {name: self._records_key(rows, name, feedback) for name, rows in self.species.items()}
-        self.all_records_key = digest(self.records_keys)
-        self.prediction_key = digest(job.scale, job.prevalence, job.clamp, rasters, "within reach")
+        self.stack = fit_data.environment.mapped
 
-    def _records_key(self, rows: Array, name: str, feedback: Feedback) -> str:
-        feedback.check()
-        records = _content(self.fit_data, self.fit_data.occurrences.take(rows))
-        if self._absence_rows is None:
-            return digest(name, records)
-        own = self.fit_data_of(name)
-        return digest(name, records, _content(own, own.others))
+    @property
+    def input_files(self) -> list[str]:
+        given = self.job.inputs
+        tables = (given.occurrences, given.background, given.absences, self.job.surveys)
+        rasters = (*given.predictors.rasters, *given.bias, *given.prior, given.expert_map, given.study_area)
+        return [path for source in (*tables, *rasters) if (path := getattr(source, "path", None))]
+
+    @property
+    def fingerprint(self) -> str:
+        return digest(self.keys(digest))
+
+    def keys(self, key: Callable[..., str]) -> JobKeys:
+        """Return the keys of the job's parts. Every field of the job and of its options counts in one of them.
+
+        Tables and rasters count by the values that a fit reads there. So adding a species, or changing cells that no
+        model has seen, leaves the other models as they are.
+        """
+        job, inputs, environment = self.job, self.job.inputs, self.fit_data.environment
+        rasters = {name: getattr(inputs, name) for name in _RASTERS}
+        options = vars(inputs) | {name: bool(getattr(inputs, name)) for name in (*_TABLES, *_RASTERS)}
+        of_maps = {name: getattr(job, name) for name in _FOR_MAPS}
+        fit = key(
+            vars(job) | {"inputs": options} | dict.fromkeys(["step", "species_field", "surveys", *of_maps]),
+            [(band.name, band.categorical, band.class_names) for band in environment.bands],
+            [(offset.role, offset.origin, offset.tags and offset.tags.metadata()) for offset in environment.offsets],
+            [environment.expert_levels, self.fit_data.inflation or environment.cell_count],
+            self.surveys and self.surveys.content,
+            None if self._absence_rows else _content(self.fit_data.others),
+            # Each species then draws its own background, from cells that the shared one may have missed.
+            rasters if inputs.buffer_km else None,
+        )
+        records = {}
+        for name, rows in self.species.items():
+            absences = self._absence_rows and _content(self.fit_data_of(name).others)
+            records[name] = key(name.encode(), _content(self.fit_data.occurrences.take(rows)), absences)
+        return JobKeys(fit, records, key(of_maps, rasters))
 
     def fit_data_of(self, name: str) -> FitData:
-        """With the species' own absences, where they name their species."""
+        """Return the data for one species: with its own absences, where they name their species."""
         if self._absence_rows is None:
             return self.fit_data
         fit_data, others = copy(self.fit_data), self.fit_data.others.take(self._absence_rows(name))
@@ -108,19 +130,19 @@ class LoadedJob:
         return fit_data
 
     def records(self, name: str) -> Sites:
-        """A species' rows, with the reason for each that a fit would drop."""
+        """Return a species' rows, with the reason for each that a fit would drop."""
         sites = self.fit_data.occurrences.take(self.species[name])
         return sites if self.job.inputs.keep_duplicates else sites.one_per_cell()
 
     def projection(self, model: Model) -> Projection:
-        """The model's projection without its samples, so that a batch of maps does not hold many backgrounds."""
+        """Return the model's projection without its samples, so that a batch of maps holds no backgrounds."""
         whole = Projection.of_fit(model, self.fit_data, self.job.clamp)
         if km := self.job.inputs.buffer_km:
             whole.stack += buffer_stack(self.records(model.name), km, whole.stack.grid)
         return whole.without_samples()
 
     def block_for(self, projection: Projection, window: Window, shared: Array) -> Array:
-        """A block of the shared stack, with the band of the species' own buffer if it has one."""
+        """Return a block of the shared stack, with the band of the species' own buffer if it has one."""
         if not self.job.inputs.buffer_km:
             return shared
         block = np.concatenate([shared, shared[:1]])
@@ -128,17 +150,10 @@ class LoadedJob:
         return block
 
     def species_feedback(self, feedback: Feedback) -> Feedback:
-        """A silent feedback for one species. It starts with the shared inputs' messages, for the model's ledger."""
+        """Return a silent feedback for one species. It starts with the shared messages, for the model's ledger."""
         return replace(feedback.quiet(), notes=list(self._notes), warnings=list(self.warnings))
 
-    def _rasters(self, feedback: Feedback) -> Any:
-        if self.stack is None:
-            return None
-        blocks = [block for _, block in self.stack.scan(lambda _, values: digest(values), feedback)]
-        return self.stack.grid.geotransform, self.stack.grid.whole, blocks
 
-
-def _content(fit_data: FitData, sites: Sites) -> Any:
-    """What a fit takes from the sites. The CRS is left out, as a cluster's workers may word it differently."""
-    folds = fit_data.fold_labels(sites) if fit_data.inputs.fold_field else None
-    return sites.columns, sites.reason, sites.xy, sites.cell, folds
+def _content(sites: Sites) -> Any:
+    """Return all that a fit takes from the sites, but their CRS: a cluster's workers may word it differently."""
+    return vars(sites) | dict.fromkeys(["name", "crs", "rows", "points"])

@@ -18,14 +18,13 @@ from ...methods.base import Scale
 from ...model.file import load_model
 from ...model.model import Model
 from ...model.scales import Scaling, calibrate
-from ...offsets.matching import MatchedPrior
 from ...predict.mapping import block_scores
-from ...predict.threshold import default_threshold
 from ...rasters.buffers import Buffer
 from ...rasters.files import open_bands
 from ...rasters.stack import Stack, complete
 from ...rasters.writer import MapWriter
 from .job import LoadedJob
+from .species import MAP, RANGE
 
 _STRIP_CELLS, _STRIP_VALUES = 2**20, 2**25  # each file is opened once for a strip, so only a few are ever open
 _CAP = 0.995  # quantile of the background's scores: a few extreme ratios would set the scale for all
@@ -34,7 +33,7 @@ _CAP = 0.995  # quantile of the background's scores: a few extreme ratios would 
 def write_richness(
     models: Mapping[Path, Buffer | None], loaded: LoadedJob, stack: Stack, path: Path, feedback: Feedback
 ) -> str:
-    """Each model counts only within its reach. Returns what the map holds.
+    """Write the sum over the models, each within its reach, and return the words for what it holds.
 
     Rates do not add up across species, so where the maps hold those, it predicts anew.
     """
@@ -49,10 +48,8 @@ def write_richness(
         made = threaded(lambda model: _occupancy(load_model(model)), list(models), feedback.part(0, 0.2))
         transforms = dict(zip(models, made, strict=True))
         description = "probability" if absences else "cloglog suitability"
-    cuts: dict[Path, np.float32] = {}
-    if transform == "share":  # votes and tail probabilities are no rates, and their sum is far from any richness
-        cuts = dict(zip(models, threaded(_range_cut, list(models), feedback.part(0, 0.2)), strict=True))
-        description = "ranges"
+    of_ranges = transform == "share"  # votes and tail probabilities are no rates, and add up to no richness
+    description = "ranges" if of_ranges else description
     description = f"sum of the {description} of {len(models):,} species"
     rows = min(_STRIP_CELLS, _STRIP_VALUES // len(stack.bands)) // grid.width
     strips = grid.whole.tiles(max(1, rows // 16) * 16, grid.width)
@@ -71,11 +68,13 @@ def write_richness(
         return block_scores(projection, to_occupancy, loaded.block_for(projection, strip, block), feedback, strip)
 
     def term(model: Path, strip: Window, block: Array) -> Array | float:
+        if of_ranges:
+            return np.nan_to_num(map_beside(model, RANGE).read(strip)[0])
         reached = reach.holds(strip) if (reach := models[model]) else np.True_
         if not reached.any():
             return 0.0
         values = mapped(model, strip) if as_mapped else predicted(model, strip, block)
-        return np.fmax(np.heaviside(values - cuts[model], 1) if cuts else values, 0) * reached  # NaN counts 0
+        return np.fmax(values, 0) * reached  # NaN counts 0
 
     summing = feedback.part(0.2, 1)
     # Any one map shows which cells have values, unless it was cut to a buffer.
@@ -92,13 +91,8 @@ def write_richness(
     return description
 
 
-def _range_cut(path: Path) -> np.float32:
-    model = load_model(path)
-    return default_threshold(model, MatchedPrior().tags(model, "suitability"), Feedback())
-
-
 def _occupancy(model: Model) -> Scale:
-    """A function from scores to values that can be summed over species: a probability with absences, else cloglog.
+    """Return a function from scores to what can be summed over species: a probability with absences, else cloglog.
 
     A rank averages a half however rare the species, and a classifier's odds count it as common as its background.
     """
@@ -114,5 +108,6 @@ def _occupancy(model: Model) -> Scale:
     return lambda score: scaling.apply(np.minimum(score, cap))
 
 
-def map_beside(model: Path) -> Stack:
-    return Stack.of(open_bands(RasterSource(str(model.with_suffix(".tif")))), Feedback())
+def map_beside(model: Path, name: str = MAP) -> Stack:
+    """Open the map or the range of the species that has this model file."""
+    return Stack.of(open_bands(RasterSource(str(model.parent / name.format(model.stem)))), Feedback())

@@ -16,6 +16,7 @@ from ...tables.points import Points
 from ...tables.species import binomial, species_in
 
 MAX_SPECIES = 100_000
+MODEL, MAP, RANGE, STYLE = "{}.sdm", "{}.tif", "ranges/{}.tif", "{}.qml"  # a species' files, from its stem
 
 # No two names of these forms give the same file name, even where case is ignored.
 _PLAIN = re.compile(r"[A-Z][a-z0-9]*( [a-z0-9]+)+|[a-z0-9]+")
@@ -24,7 +25,7 @@ _STEM_BYTES = 60
 
 
 def species_rows(points: Points, field: str | None, feedback: Feedback) -> dict[str, Array]:
-    """The row numbers of each species, in the order of their names. A `field` keeps subspecies apart."""
+    """Return the row numbers of each species, in the order of their names. A `field` keeps subspecies apart."""
     species = species_in(points.table, str(points.column(field).name)) if field else points.species
     if species.column is None:
         raise SdmError(f"{points.name} has no column with a usual name for species; set SPECIES_FIELD.")
@@ -57,7 +58,7 @@ def species_rows(points: Points, field: str | None, feedback: Feedback) -> dict[
 def absence_rows(
     points: Points, field: str | None, species: Collection[str], feedback: Feedback
 ) -> Callable[[str], Array] | None:
-    """Where absences name their species, the row numbers of a species' own and of those that name none."""
+    """Return a function that gives the rows of a species' absences and of nameless ones, if any name their species."""
     absent = species_in(points.table, points.find([name_key(field)]) if field else None)
     if any(map(absent.spellings_of, species)):
         feedback.note(
@@ -74,7 +75,7 @@ def absence_rows(
 
 
 def file_stem(name: str) -> str:
-    """Safe on any system, distinct from every other name's, and the same whatever other species there are."""
+    """Return a file name that is safe on any system, is this name's alone, and depends on no other species."""
     if _PLAIN.fullmatch(name) and not _RESERVED.fullmatch(name) and len(name) <= _STEM_BYTES:
         return name.replace(" ", "_")
     bare = "".join(letter for letter in unicodedata.normalize("NFKD", name) if not unicodedata.combining(letter))

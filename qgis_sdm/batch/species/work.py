@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Generator, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -17,7 +17,6 @@ from ...core.errors import SdmError, Unwritable
 from ...core.feedback import Feedback
 from ...core.reuse import reusing
 from ...core.samples import Samples
-from ...core.storing import stored
 from ...core.threads import threaded
 from ...evaluate.survey_gain import survey_gain
 from ...evaluate.verdict_text import log_verdict
@@ -30,44 +29,36 @@ from ...model.intervals import Doubt
 from ...model.model import Model
 from ...model.thresholds import DEFAULT_RULE
 from ...predict.mapping import MapMaker
-from ...predict.projection import Projection, Runs
+from ...predict.projection import Runs
 from ...predict.scoring import RUN
 from ...predict.threshold import CLASSES, CUT_TAG, MODEL_TAG, cell_thresholds, default_threshold, with_nodata
 from ...rasters.areas import areas_km2
 from ...rasters.stack import Stack, complete
 from ...rasters.writer import MapWriter
-from .job import Job, LoadedJob
+from ..tasks import Finished
+from .job import LoadedJob
 from .reach import reach_of
-from .species import file_stem
+from .species import MAP, MODEL, RANGE, file_stem
 from .surveys import NO_SURVEYS, unvalidated
 
-RANGES = "ranges/"
 BATCH = 32  # maps that are open at once, and share each block that is read
 _OPEN_CELLS = 2**26  # 256 MB
 # What one species' data can cause. LinAlgError is a ValueError.
 FAILURES = (SdmError, ArithmeticError, ValueError, MemoryError)
 
 
-@stored("species-task")
 @dataclass(frozen=True)
 class Task:
+    """One species to fit and map."""
+
     species: str
-    model: str | None = None  # its file, where only the map is missing
+    model: str | None = None  # its file, where only the maps are missing
     borrowed: Borrowed | None = None
     shared: Shared | None = None  # from the surveys
 
-
-@stored("species-result")
-@dataclass(frozen=True)
-class TaskResult:
-    """A finished model, map or range in the scratch folder, or the reason why it failed."""
-
-    species: str
-    suffix: str  # .sdm or .tif
-    path: str | None = None
-    details: dict[str, Any] = field(default_factory=dict)  # for the summary
-    failure: str = ""
-    subfolder: str = ""  # RANGES, for a range
+    @property
+    def step(self) -> str:
+        return MODEL.format(file_stem(self.species))
 
 
 def failure_message(error: Exception) -> str:
@@ -76,7 +67,7 @@ def failure_message(error: Exception) -> str:
 
 def run_tasks(
     loaded: LoadedJob, tasks: Sequence[Task], scratch: Path, feedback: Feedback
-) -> Generator[TaskResult, None, None]:
+) -> Generator[Finished, None, None]:
     """Fit and map the species, and yield each one's model before its map."""
     batch: list[_Map] = []
     with closing(threaded(lambda task: _fit(loaded, task, scratch, feedback), tasks, feedback.quiet())) as fits:
@@ -91,11 +82,11 @@ def run_tasks(
 
 
 def _batch_size(stack: Stack) -> int:
-    """An open map holds a whole row of windows until the last of them is written."""
+    """Return how many maps may be open. Each holds a whole row of windows until the last of them is written."""
     return min(BATCH, max(4, _OPEN_CELLS // (stack.windows[0].height * stack.grid.width)))
 
 
-def _fit(loaded: LoadedJob, task: Task, scratch: Path, feedback: Feedback) -> tuple[TaskResult | None, _Map | None]:
+def _fit(loaded: LoadedJob, task: Task, scratch: Path, feedback: Feedback) -> tuple[Finished | None, _Map | None]:
     feedback.check()
     name, job, result = task.species, loaded.job, None
     try:
@@ -116,14 +107,14 @@ def _fit(loaded: LoadedJob, task: Task, scratch: Path, feedback: Feedback) -> tu
             save_model(model, path)
             log_verdict(model.verdict, quiet)
             warnings = [warning for warning in quiet.warnings if warning not in loaded.warnings]
-            result = TaskResult(name, ".sdm", str(path), details | {"warnings": warnings})
+            result = Finished(task.step, {task.step: str(path)}, details | {"warnings": warnings})
         else:
             model = load_model(task.model)
         if not loaded.stack:
             return result, None
-        return result, _Map(name, model, loaded.projection(model), scratch, feedback)
+        return result, _Map(name, model, loaded, scratch, feedback)
     except FAILURES as error:
-        return TaskResult(name, ".sdm", failure=failure_message(error)), None
+        return Finished(task.step, failure=failure_message(error)), None
 
 
 def _scores(model: Model) -> dict[str, Any]:
@@ -159,90 +150,95 @@ def _survey_scores(model: Model, feedback: Feedback) -> dict[str, Any]:
 class _Map:
     """One map of a batch, with its range. If its model fails, it drops out and the others go on."""
 
-    maker: MapMaker
+    _maker: MapMaker
     _range: MapWriter
 
-    def __init__(self, species: str, model: Model, projection: Projection, scratch: Path, feedback: Feedback) -> None:
-        self.species, self.projection, self.path = species, projection, scratch / f"{file_stem(species)}.tiff"
-        self._feedback, self._failure = feedback.quiet(), ""
-        self._reach, self._range_path = reach_of(model, projection.stack.grid), self.path.with_suffix(".range.tiff")
+    def __init__(self, species: str, model: Model, loaded: LoadedJob, scratch: Path, feedback: Feedback) -> None:
+        self._loaded, self._projection, stem = loaded, loaded.projection(model), file_stem(species)
+        self._files = {MAP.format(stem): scratch / f"{stem}.tiff", RANGE.format(stem): scratch / f"{stem}.range.tiff"}
+        self._feedback, self._failure, self._grid = feedback.quiet(), "", self._projection.stack.grid
+        self._reach = reach_of(model, self._grid)
         self._km2 = np.zeros(3)  # of the range, of all suitable land, and of the whole map
         alternatives = Alternatives.of(model, DEFAULT_RULE, False, self._feedback)
         self._doubt = alternatives and Doubt.of_area(alternatives)
         self._scored: dict[int, Runs] = {}  # of the present window, by the first cell of each part
 
-    def open(self, job: Job) -> MapMaker:
-        """A context that closes both files."""
-        self.maker = MapMaker(self.projection, self.path, job.scale, job.prevalence)
-        self._range = self.maker.enter_context(MapWriter(self._range_path, self.projection.stack.grid, classes=CLASSES))
+    def open(self) -> MapMaker:
+        """Open both files, and return a context that closes them."""
+        job, (path, range_path) = self._loaded.job, self._files.values()
+        self._maker = MapMaker(self._projection, path, job.scale, job.prevalence)
+        self._range = self._maker.enter_context(MapWriter(range_path, self._grid, classes=CLASSES))
         cut = f"{DEFAULT_RULE}, within reach" if self._reach else DEFAULT_RULE
-        self._range.metadata = {MODEL_TAG: self.maker.tags.model, CUT_TAG: cut} | self.projection.provenance
-        return self.maker
+        self._range.metadata = {MODEL_TAG: self._maker.tags.model, CUT_TAG: cut} | self._projection.provenance
+        return self._maker
+
+    @cached_property
+    def _threshold(self) -> np.float32:
+        return default_threshold(self._projection.model, self._maker.tags, self._feedback)
 
     def score(self, window: Window, cells: Array, block: Array) -> None:
-        """A part of a window, ahead of `add`: the (bands, n) values at these flat positions. Safe on any thread."""
+        """Score the (bands, n) values at these flat positions of a window, ahead of `add`. Safe on any thread."""
         if not self._failure:
-            grid = self.projection.stack.grid.part(window)
             try:
-                at = self.projection.locate(grid, np.column_stack(np.divmod(cells, window.width)))
-                runs = self.projection.score(block, at, self._feedback)
+                at = self._projection.locate(self._grid.part(window), np.column_stack(np.divmod(cells, window.width)))
+                runs = self._projection.score(block, at, self._feedback)
                 self._scored[cells[0]] = [(cells[where], score) for where, score in runs]
             except FAILURES as error:
                 self._failure = failure_message(error)
 
-    def add(self, loaded: LoadedJob, window: Window, block: Array) -> None:
+    def add(self, window: Window, block: Array) -> None:
+        """Write a window of both maps, and score it unless that was done ahead."""
         runs = [run for first in sorted(self._scored) for run in self._scored.pop(first)]
         if not self._failure:
             try:
                 if not runs:
-                    block = loaded.block_for(self.projection, window, block)
-                predicted = self.maker.convert(
-                    runs or self.projection.score_window(window, block, self._feedback), window
+                    block = self._loaded.block_for(self._projection, window, block)
+                predicted = self._maker.convert(
+                    runs or self._projection.score_window(window, block, self._feedback), window
                 )
             except FAILURES as error:
                 self._failure = failure_message(error)
             else:
-                self.maker.add(window, *predicted)  # a full disk is no fault of the species, and ends the run
+                self._maker.add(window, *predicted)  # a full disk is no fault of the species, and ends the run
                 self._add_range(window, *predicted)
 
     def _add_range(self, window: Window, values: Array, log_total: float) -> None:
-        """Suitable is what a threshold of the finished map gives. A `ror` map still holds shares of each window."""
-        model, tags = self.projection.model, self.maker.tags
-        if tags.scale == "ror":
+        """Write what a threshold of the finished map gives. A `ror` map still holds shares of each window."""
+        if self._maker.tags.scale == "ror":
+            score = cell_thresholds(self._projection.model, self._projection.prior.state)[DEFAULT_RULE]
             with np.errstate(over="ignore", invalid="ignore"):
-                least = np.exp(cell_thresholds(model, self.projection.prior.state)[DEFAULT_RULE] - log_total)
+                least = np.exp(score - log_total)
         else:
-            least = default_threshold(model, tags, self._feedback)
+            least = self._threshold
         values = values.reshape(window.shape)
         suitable = values >= least
         present = suitable & self._reach.holds(window) if self._reach and suitable.any() else suitable
         self._range.write(window, with_nodata(present.view(np.uint8), np.isnan(values)))
-        self._km2 += areas_km2(self.projection.stack.grid, window, [present, suitable, ~np.isnan(values)])
+        self._km2 += areas_km2(self._grid, window, [present, suitable, ~np.isnan(values)])
 
-    def finish(self) -> list[TaskResult]:
+    def finish(self) -> Finished:
+        """Close both maps, and return their step."""
+        step = next(iter(self._files))
         try:
-            with self.maker:
+            with self._maker:
                 if self._failure:
                     raise SdmError(self._failure)
-                self.maker.finish(self._feedback)
+                self._maker.finish(self._feedback)
         except Unwritable:
             raise
         except FAILURES as error:
-            return [TaskResult(self.species, ".tif", failure=failure_message(error))]
+            return Finished(step, failure=failure_message(error))
         km2, suitable, mapped = self._km2.tolist()
-        of_range: dict[str, Any] = {"range_km2": km2, "suitable_km2": suitable}
+        details: dict[str, Any] = {"range_km2": km2, "suitable_km2": suitable, "warnings": self._feedback.warnings}
         if self._doubt:
-            _, of_range["range_low_km2"], of_range["range_high_km2"] = self._doubt.area(km2, mapped)
+            _, details["range_low_km2"], details["range_high_km2"] = self._doubt.area(km2, mapped)
         if self._reach:
-            of_range |= {"reach_km": self._reach.km, "centres": self._reach.centres.tolist()}
-        return [
-            TaskResult(self.species, ".tif", str(self.path), {"warnings": self._feedback.warnings}),
-            TaskResult(self.species, ".tif", str(self._range_path), of_range, subfolder=RANGES),
-        ]
+            details |= {"reach_km": self._reach.km, "centres": self._reach.centres.tolist()}
+        return Finished(step, {name: str(path) for name, path in self._files.items()}, details)
 
 
 def _score_in_turn(maps: list[_Map], window: Window, block: Array, feedback: Feedback) -> None:
-    """For models with a part in common: a thread scores a run of cells with them all, and computes that part once."""
+    """Score each run of cells with all the models on one thread, so that a part they share is computed once."""
 
     def score(cells: Array) -> None:
         values = block.reshape(len(block), -1).take(cells, axis=1)
@@ -254,14 +250,14 @@ def _score_in_turn(maps: list[_Map], window: Window, block: Array, feedback: Fee
         list(threaded(score, np.split(cells, range(RUN, len(cells), RUN)), feedback))
 
 
-def _map_together(maps: list[_Map], stack: Stack, loaded: LoadedJob, feedback: Feedback) -> list[TaskResult]:
-    """The threads share out the species, so memory holds a few blocks however large the batch."""
+def _map_together(maps: list[_Map], stack: Stack, loaded: LoadedJob, feedback: Feedback) -> list[Finished]:
+    """Make a batch's maps in one pass. The threads share out the species, so memory holds only a few blocks."""
     job = loaded.job
     with ExitStack() as open_maps:
         for each in maps:
-            open_maps.enter_context(each.open(job))
+            open_maps.enter_context(each.open())
         for window, block in stack.scan(lambda _, values: values, feedback.quiet()):
             if job.method.share and not job.inputs.buffer_km:
                 _score_in_turn(maps, window, block, feedback.quiet())
-            list(threaded(partial(_Map.add, loaded=loaded, window=window, block=block), maps, feedback.quiet()))
-        return [result for results in threaded(_Map.finish, maps, feedback.quiet()) for result in results]
+            list(threaded(partial(_Map.add, window=window, block=block), maps, feedback.quiet()))
+        return list(threaded(_Map.finish, maps, feedback.quiet()))
