@@ -68,7 +68,9 @@ def model_many(
 ) -> RunSummary:
     """Fit, map and sum up the species in the folder at `path`, or finish what is missing or out of date there."""
     _check(job, feedback)
-    with open_batch(job, path, scheduler, feedback.part(0, 0.03), [(sites and sites.path) or ""]) as batch:
+    with open_batch(
+        job, path, scheduler, feedback.part(0, 0.03), [sites.path] if sites and sites.path else []
+    ) as batch:
         loaded, folder = batch.loaded, batch.folder
         plan = _Plan(batch, SiteTable(sites, loaded, feedback.part(0.03, 0.03)) if sites else None, feedback)
         if not rasters_changed:

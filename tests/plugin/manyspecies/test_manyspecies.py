@@ -36,6 +36,7 @@ from qgis_sdm.core.errors import Cancelled
 from qgis_sdm.core.feedback import Feedback
 from qgis_sdm.fitting.given import described
 from qgis_sdm.methods import METHODS
+from qgis_sdm.predict.projection import Projection
 from support import ROOT, read_raster, write_raster
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -167,14 +168,14 @@ def test_a_species_that_fails_is_a_row_with_the_reason(run, land, tmp_path):
 
 
 def test_a_map_that_fails_leaves_the_rest_of_its_batch(land, tmp_path, monkeypatch):
-    score = work.Projection.score
+    score = Projection.score
 
     def failing(self, *arguments):
         if self.model.name == NAMES[1]:
             raise FloatingPointError("overflow")
         return score(self, *arguments)
 
-    monkeypatch.setattr(work.Projection, "score", failing)
+    monkeypatch.setattr(Projection, "score", failing)
     summary = model_many(job := engine_job(land, buffer_km=0), tmp_path / "out", Feedback()).summary
     assert list(summary["status"]) == ["ok", "failed", "ok"] and "overflow" in summary["reason"][1]
     expected = sum(read_raster(tmp_path / "out" / f"{stem}.tif") for stem in STEMS[::2])
@@ -348,10 +349,10 @@ def test_blocks_are_read_once_for_a_batch_of_maps(land, tmp_path, monkeypatch):
     for path in land["PREDICTORS"]:
         write_raster(path, read_raster(path), options=["TILED=YES", "BLOCKXSIZE=16", "BLOCKYSIZE=16"])
     read, windows = work.Stack.read, []
-    monkeypatch.setattr(work.Stack, "read", lambda self, window: windows.append(window) or read(self, window))
+    monkeypatch.setattr(work.Stack, "read", lambda self, at, *more: windows.append(at) or read(self, at, *more))
     model_many(engine_job(land), tmp_path / "out", Feedback())
     windows = [window for window in windows if window.width < 50]  # richness reads the finished maps, in strips
-    assert len(set(windows)) > 4 and len(windows) == 3 * len(set(windows))  # for the background, the keys and the maps
+    assert len(set(windows)) > 4 and len(windows) == 2 * len(set(windows))  # for the background and the maps
     for name in ("Beta_duo.tif", "richness.tif"):
         np.testing.assert_array_equal(read_raster(tmp_path / "out" / name), read_raster(tmp_path / "whole" / name))
 
