@@ -180,10 +180,6 @@ class FitData:
             entries.append(PredictorEntry(band.name, band.source, described, stack.changes(band) if stack else ()))
         return tuple(variables), np.column_stack(values), tuple(entries)
 
-    def fold_labels(self, sites: Sites) -> Array | None:
-        """Return each site's value of FOLD_FIELD, if they have that column."""
-        return sites.carried.get(_FOLD_LABEL)
-
 
 def _with_fold_labels(points: Points, field: str | None) -> Points:
     """Return the points carrying their values of FOLD_FIELD, with None for an empty cell."""

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -62,7 +63,7 @@ class ScenarioResults:
     maps: list[MapSet]  # for each group
     variances: pd.DataFrame  # of change_percent, by period and source
     doubts: dict[tuple[str, Identity], ChangeDoubt]  # by species and scenario, where there is an interval
-    rule: str | float
+    rule: Any  # its name, or the suitability that was given
     reused: int  # groups that an earlier run had finished
     notes: list[str]
     warnings: list[str]

@@ -80,7 +80,7 @@ def map_present(loaded: LoadedScenarios, scratch: Path, made: Stack | None, feed
             masks += [store.pack(window, inside), store.pack(window, near if km is None else inside)]
             maps = {"suitability": suitability, "range": with_nodata(inside.view(np.uint8), ~valid)}
         richness[~valid] = np.nan
-        mapped.append(valid.any())
+        mapped.append(bool(valid.any()))
         return {"richness": richness} if loaded.many else maps, np.array([*masks, store.pack(window, valid)])
 
     mapped: list[bool] = []
@@ -161,7 +161,7 @@ def _scan(
     present = first is loaded.present
 
     def read(window: Window) -> tuple[Maps, Array]:
-        blocks = [stack.read(window) for stack in stacks]
+        blocks = [stack.read(window, only_complete=True) for stack in stacks]
         for block, into in zip(blocks, sample["values"], strict=True):
             lattice.gather(window, block, into)
         return work(window, blocks)

@@ -149,7 +149,8 @@ class _Plan:
         self._job_keys = keys = loaded.keys(self._folder.key)
         community = digest(keys.records) if self.shared or loaded.surveys else None
         crs = loaded.fit_data.occurrences.crs  # correcting it changes no value, but the files state it
-        self._keys, self._owners = {}, {}  # by step
+        self._keys: dict[str, str] = {}  # by step
+        self._owners: dict[str, str] = {}
         for name, stem in self.viable.items():
             key = digest(keys.fit, crs, keys.records[name], community)
             own = {MODEL.format(stem): key}

@@ -256,7 +256,7 @@ def _map_together(maps: list[_Map], stack: Stack, loaded: LoadedJob, feedback: F
     with ExitStack() as open_maps:
         for each in maps:
             open_maps.enter_context(each.open())
-        for window, block in stack.scan(lambda _, values: values, feedback.quiet()):
+        for window, block in stack.scan(lambda _, values: values, feedback.quiet(), only_complete=True):
             if job.method.share and not job.inputs.buffer_km:
                 _score_in_turn(maps, window, block, feedback.quiet())
             list(threaded(partial(_Map.add, window=window, block=block), maps, feedback.quiet()))
