@@ -6,6 +6,9 @@ import subprocess
 import sys
 from types import SimpleNamespace
 
+# As in a run. Many tests call the engine outside one, where BLAS's threads make a busy machine ten times slower.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 import pytest
 from services import OFFLINE, StandIn
 
