@@ -31,6 +31,7 @@ def keywords(*sources: Callable[..., Any], without: tuple[str, ...] = ()) -> Cal
     """Spell out a function's ``**options`` as the optional parameters of some dataclasses or functions.
 
     They then show in its signature, and any other keyword is refused. So a new field of `Options` needs no edit here.
+    A keyword that is None counts as left out.
     """
 
     def decorate(function: Function) -> Function:
@@ -43,7 +44,7 @@ def keywords(*sources: Callable[..., Any], without: tuple[str, ...] = ()) -> Cal
         def checked(*arguments: Any, **options: Any) -> Any:
             if unknown := [name for name in options if name not in known]:
                 raise TypeError(f"{function.__name__}() has no keyword '{unknown[0]}'. {_advice(unknown[0], known)}")
-            return function(*arguments, **options)
+            return function(*arguments, **{name: value for name, value in options.items() if value is not None})
 
         checked.__signature__ = signature(function).replace(parameters=list(known.values()))  # type: ignore[attr-defined]
         return cast(Function, checked)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.metrics import roc_auc_score
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, check_X_y
 
@@ -18,7 +19,6 @@ from ..core.samples import SHARED, Samples, Variable
 from ..fitting.given import Names, listed
 from ..methods import METHODS, method_named
 from ..model.classes import Coder, categorical_variable
-from ..model.metrics import auc
 from ..model.model import fit_model
 from ..model.thresholds import DEFAULT_RULE
 from .calls import keywords, script_run
@@ -75,7 +75,7 @@ class SdmClassifier(ClassifierMixin, BaseEstimator, _Settings):
         self.classes_, self.n_features_in_ = np.unique(y), values.shape[1]
         if len(self.classes_) != 2:
             raise ValueError(f"Only binary classification is supported, but y has {len(self.classes_)} class(es).")
-        table = X.rename(columns=str) if framed else pd.DataFrame(values).add_prefix("x")
+        table = X.rename(columns=str).infer_objects() if framed else pd.DataFrame(values).add_prefix("x")
         classes = {*listed(self.categorical), *table.select_dtypes(exclude=["number", "bool"])}
         if unknown := classes - set(table):
             raise SdmError(f"categorical names '{unknown.pop()}', but the columns are: {', '.join(table)}.")
@@ -105,8 +105,7 @@ class SdmClassifier(ClassifierMixin, BaseEstimator, _Settings):
 
     def score(self, X: Any, y: Any) -> float:
         """Return the AUC. Accuracy would reward a model that finds the species nowhere."""
-        score, present = self._scores(X), np.asarray(y) == self.classes_[1]
-        return auc(score[present], score[~present])
+        return float(roc_auc_score(np.asarray(y) == self.classes_[1], self.predict_proba(X)[:, 1]))
 
     def _scores(self, X: Any) -> Array:
         """Score rows. A DataFrame's columns are found by name, and an array's by position."""
@@ -118,6 +117,8 @@ class SdmClassifier(ClassifierMixin, BaseEstimator, _Settings):
                 f"X has {values.shape[1]} features, but SdmClassifier is expecting {len(names)} features as input."
             )
         table = X.rename(columns=str) if framed else pd.DataFrame(values, columns=names)
+        if absent := set(names) - set(table):
+            raise ValueError(f"X lacks these columns, which the fit had: {', '.join(sorted(absent))}.")
         return self.model_.estimator.score(_coded(table, self.model_.variables))
 
     def __sklearn_tags__(self) -> Any:

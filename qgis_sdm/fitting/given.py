@@ -97,7 +97,7 @@ def table_source(
         if os.fspath(table).partition(_LAYER_NAME)[0].lower().endswith(_LAYER_FILES):
             return _layer_points(table, replace(source, name=Path(table).name))
         return replace(source, name=Path(table).name, path=os.path.abspath(table), x_field=x_field, y_field=y_field)
-    if hasattr(type(table), "geom_type"):
+    if _is_geopandas(table):
         rows, shapes, crs = _frame_parts(table)
         if shapes.geom_type.dropna().eq("Point").all():
             return replace(source, table=rows, x=shapes.x.to_numpy(), y=shapes.y.to_numpy(), crs=crs or points_crs)
@@ -118,9 +118,11 @@ def region_source(region: Shapes | None) -> Region | None:
     """Describe a layer of polygons, or a raster that is 1 inside."""
     if region is None:
         return None
-    if hasattr(type(region), "geom_type"):
+    if _is_geopandas(region):
         name, (rows, shapes, crs) = type(region).__name__, _frame_parts(region)
         wkb = shapes.to_wkb().tolist()
+    elif not isinstance(region, str | os.PathLike):
+        raise SdmError(f"A region must be a file, a GeoDataFrame or a GeoSeries, but is a {type(region).__name__}.")
     elif layer := _read_layer(region):
         name, (rows, shapes, crs) = Path(region).name, layer
         wkb = [shape and bytes(shape.ExportToIsoWkb()) for shape in shapes]
@@ -132,6 +134,10 @@ def region_source(region: Shapes | None) -> Region | None:
         for field, column in rows.iloc[drawn].items()
     )
     return PolygonSource(name, tuple(wkb[row] for row in drawn), crs, tuple(columns))
+
+
+def _is_geopandas(value: object) -> bool:
+    return isinstance(value, pd.DataFrame | pd.Series) and hasattr(type(value), "geom_type")
 
 
 def _frame_parts(frame: Any) -> tuple[pd.DataFrame, Any, str | None]:

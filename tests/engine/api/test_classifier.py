@@ -73,5 +73,9 @@ def test_every_setting_is_a_parameter_and_mistakes_are_named():
         sdm.SdmClassifier(trees=5).fit(X, Y)
     with pytest.raises(sdm.SdmError, match="'soil', but the columns are: x0, x1, x2"):
         sdm.SdmClassifier(categorical="soil").fit(X.to_numpy(), Y)
+    fitted = sdm.SdmClassifier().fit(X.astype(object), Y)
+    assert not any(variable.categorical for variable in fitted.model_.variables)
+    with pytest.raises(ValueError, match="lacks these columns, which the fit had: rain"):
+        fitted.predict(X.drop(columns="rain"))
     coded = sdm.SdmClassifier(categorical="x1").fit(SITES[["heat", "soil"]].to_numpy(), Y)
     assert sorted(coded.model_.variables[1].levels) == ["1", "2", "3", "4"]

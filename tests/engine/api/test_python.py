@@ -138,7 +138,7 @@ def test_names_may_be_a_list_or_a_dict_and_a_map_never_replaces_its_polygons(exa
 
 def test_a_masked_value_is_missing():
     sites = np.random.default_rng(0).normal(size=(200, 2))
-    model = sdm.fit(sites[:30] + 1, background=sites, fields=["a", "b"], bias=None)
+    model = sdm.fit(sites[:30] + 1, background=sites, fields=["a", "b"], bias=None, settings=None, seed=None)
     predicted = sdm.predict_table(model, np.ma.masked_equal([[-1, 2], [1, 2]], -1))
     assert np.isnan(predicted).tolist() == [True, False]
 

@@ -98,5 +98,7 @@ def test_geopandas_in_any_crs_gives_what_files_do(island, tmp_path, kind):
 
     with pytest.raises(sdm.SdmError, match="must be one point"):
         sdm.predict_table(model, polygons, rasters)
+    with pytest.raises(sdm.SdmError, match=r"a GeoDataFrame or a GeoSeries, but is a .*Polygon"):
+        region_source(polygons.geometry[0])
     plots = geopandas.GeoDataFrame({"temperature": [15], "rainfall": [900]}, geometry=polygons.geometry[:1])
     assert sdm.predict_table(model, plots) == sdm.predict_table(model, np.array([[15, 900]]))
