@@ -39,6 +39,24 @@ def exact_csv(path):
     return table.assign(**pd.read_csv(path, dtype=object)[decimals].astype(float))
 
 
+def climate_sites(records=116, background=1000):
+    """A made-up table of records and then background, with correlated bioclimatic predictors and a biome."""
+    random = np.random.default_rng(0)
+    x, y = random.uniform(-80, -40, 20_000), random.uniform(-35, 10, 20_000)
+    high, dry, wet, *noise = random.normal(size=(7, len(x)))
+    mean, swing = 265 + 2.5 * y - 25 * np.abs(high), 70 - 1.2 * y + 12 * dry
+    rain = 1500 * np.exp(0.4 * wet - 0.3 * dry + y / 60)
+    land = pd.DataFrame(
+        {"bio1": mean, "bio5": mean + swing + 6 * noise[0], "bio6": mean - swing + 6 * noise[1]}
+    ).round()
+    land["bio7"], land["bio8"], land["bio12"] = land["bio5"] - land["bio6"], mean + 15 * noise[2], rain
+    land["bio16"], land["bio17"] = rain * (0.4 + 0.05 * noise[3]), rain * 0.1 * np.exp(-0.3 * dry - 0.4 * noise[3])
+    land = land.round().assign(biome=1 + np.digitize(rain, [700, 1100, 1600]) + 4 * (mean < 200), x=x, y=y)
+    rate = np.exp(-(((mean - 250) / 35) ** 2) - ((swing - 55) / 25) ** 2) * np.minimum(rain, 2500) ** 2
+    rows = np.r_[random.choice(len(land), records, replace=False, p=rate / rate.sum()), :background]
+    return land.iloc[rows].assign(pa=np.repeat([1, 0], [records, background])).reset_index(drop=True)
+
+
 def training(presences, background, variables=None, weights=None, seed=0):
     """A method's input from bare arrays, with nothing appended."""
     presences, background = np.asarray(presences, float), np.asarray(background, float)

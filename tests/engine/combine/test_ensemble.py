@@ -18,14 +18,14 @@ from qgis_sdm.model.model import Priors, fit_model
 from qgis_sdm.model.training import train
 from qgis_sdm.model.validation import EvaluationSet, Scores
 from qgis_sdm.model.verdict import ModelScores
-from support import correlation, island, read_raster, reference, samples_of
+from support import climate_sites, correlation, island, read_raster, samples_of
 
 QUICK = {"maxent": {"FEATURES": "lq"}, "randomforest": {"TREES": 20}, "mahalanobis": {}}
 
 
 @pytest.fixture(scope="module")
 def table():
-    return reference("swd_bradypus.csv")
+    return climate_sites()
 
 
 def fitted(table, method, names, seed=0, categorical=("biome",), priors=None, **fields):

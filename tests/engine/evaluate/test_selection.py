@@ -18,7 +18,7 @@ from qgis_sdm.model.file import load_model, save_model
 from qgis_sdm.model.folds import Partition, partition
 from qgis_sdm.model.model import fit_model
 from qgis_sdm.model.validation import EvaluationSet
-from support import CONTINUOUS, reference, samples_of
+from support import CONTINUOUS, climate_sites, samples_of
 
 
 def fitted(table, names, scheme="random", test=0.0, method="maxent", **settings):
@@ -76,7 +76,7 @@ def test_kept_predictors_stay():
 
 
 def test_each_removal_follows_the_rule_with_cold_fits():
-    table = reference("swd_bradypus.csv")
+    table = climate_sites()
     model = fitted(table, CONTINUOUS)
     selection, names = decorrelated(model), list(CONTINUOUS)
     rho = table[table["pa"] == 0][CONTINUOUS].corr("spearman").abs()

@@ -24,14 +24,14 @@ from qgis_sdm.model.model import fit_model
 from qgis_sdm.model.training import Problem
 from qgis_sdm.report.page import render
 from qgis_sdm.report.tuning import search_page
-from support import CONTINUOUS, reference, samples_of
+from support import CONTINUOUS, climate_sites, samples_of
 
 PUBLISHED = "REGULARIZATION=0.1:4.88:0.02; FEATURES=l,lh,lqp,lqph,lqpht"
 
 
-def model_of(data="bradypus", scheme="spatial", folds=2, test=0.0, method=MAXENT, settings=None, **fields):
-    names = [*CONTINUOUS, "biome"] if data == "bradypus" and method is MAXENT else CONTINUOUS
-    samples = samples_of(reference(f"swd_{data}.csv"), names, ["biome"], **fields)
+def model_of(large=False, scheme="spatial", folds=2, test=0.0, method=MAXENT, settings=None, **fields):
+    names = [*CONTINUOUS, "biome"] if not large and method is MAXENT else CONTINUOUS
+    samples = samples_of(climate_sites(400, 5000) if large else climate_sites(), names, ["biome"], **fields)
     samples, made = partition(samples, Partition(scheme, folds, test), 0, Feedback())
     return fit_model(samples, method, settings or {}, 0, Feedback(), partition=made)
 
@@ -133,7 +133,7 @@ def test_a_genetic_search_grows_each_forest_once(monkeypatch):
 
 def test_the_genetic_search_comes_close_to_the_published_grid():
     """The whole grid is in benchmarks/tuning.py; here is the class that wins it."""
-    model = model_of("virtual", "random", 10)
+    model = model_of(large=True, scheme="random", folds=10)
     best = searched(model, grid="REGULARIZATION=0.1:1:0.02; FEATURES=lqp").ranked[0].score.value
     assert best >= 0.857 - 0.005
     genetic = searched(model, search="genetic", grid=PUBLISHED)
@@ -206,7 +206,7 @@ def test_multipliers_without_an_optimum_fail_alone():
 
 
 def test_sdmtunes_ranking_is_an_option_that_never_aborts():
-    model = model_of(scheme="none")
+    model = model_of(scheme="none", settings={"FEATURES": "l"})
     score = model.estimator.score(model.samples.values)
     easy = model.samples.presence & (score > np.quantile(score[model.samples.presence], 0.8))
     model = fit_model(replace(model.samples, fold=easy.astype(int)), MAXENT, {}, 0, Feedback())
@@ -226,7 +226,7 @@ def test_a_tuned_model_loses_the_warning_about_its_weak_start():
 def test_what_a_metric_cannot_judge_is_refused():
     unfolded = model_of(scheme="none")
     assert searched(unfolded, metric="aicc", grid="REGULARIZATION=1,2").table()["delta_aicc"][0] == 0
-    few = samples_of(reference("swd_bradypus.csv")[110:], CONTINUOUS)
+    few = samples_of(climate_sites()[110:], CONTINUOUS)
     single = fit_model(partition(few, Partition("leave-one-out"), 0, Feedback())[0], MAXENT, {}, 0, Feedback())
     for model, options, message in [
         (unfolded, SearchOptions(), "no validation folds.*aicc"),

@@ -12,7 +12,7 @@ from qgis_sdm.methods.densities import ESTIMATORS, PLUG_AND_PLAY, kde
 from qgis_sdm.methods.densities.gaussian import shrunk_moments
 from qgis_sdm.methods.densities.kernels import KernelSum
 from qgis_sdm.methods.ulsif import GRID, ULSIF, LeastSquares
-from support import CONTINUOUS, reference, shared, training
+from support import CONTINUOUS, climate_sites, reference, shared, training
 
 
 def fit(method, data, feedback=None, **settings):
@@ -116,7 +116,7 @@ def test_bagging_is_the_mean_of_densities_of_bootstrap_samples():
 
 @pytest.mark.parametrize(("present", "budget"), [(1, 12_000), (0, 3_000)])
 def test_pooling_bags_errs_less_than_another_seed_does(present, budget):
-    table = reference("swd_virtual.csv")
+    table = climate_sites(400, 5000)
     own = table[table.pa == present][CONTINUOUS].to_numpy(float)
     rows, points = kde.Rows(own[100:], np.ones(len(own) - 100), 8), own[:100]
 
@@ -196,8 +196,8 @@ def test_a_large_background_is_thinned_without_changing_the_ratio(monkeypatch):
     np.testing.assert_allclose(thinned.log_ratio(line), whole, atol=0.15)
 
 
-def test_without_a_denominator_the_background_plays_no_part(sloth):
-    _, values, _, present = sloth
+def test_without_a_denominator_the_background_plays_no_part():
+    values, present = climate_sites()[CONTINUOUS].to_numpy(), slice(116)
     fits = [
         fit(PLUG_AND_PLAY, training(values[present], background), NUMERATOR="regularized", DENOMINATOR="none")
         for background in (values, values[::3] * 2)
@@ -206,8 +206,8 @@ def test_without_a_denominator_the_background_plays_no_part(sloth):
     np.testing.assert_array_equal(fits[0].log_ratio(values), fits[1].log_ratio(values))
 
 
-def test_bagging_needs_kernels(sloth):
-    _, values, _, present = sloth
+def test_bagging_needs_kernels():
+    values, present = climate_sites()[CONTINUOUS].to_numpy(), slice(116)
     with pytest.raises(SdmError, match="DENOMINATOR is gaussian"):
         fit(PLUG_AND_PLAY, training(values[present], values), DENOMINATOR="gaussian", BAGGING="both")
 

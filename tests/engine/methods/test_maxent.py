@@ -15,13 +15,10 @@ from qgis_sdm.methods.maxent.features import Features
 from qgis_sdm.methods.maxent.solver import solve
 from qgis_sdm.methods.maxent.terms import CATEGORY, HINGE, LINEAR, PRODUCT, QUADRATIC, THRESHOLD
 from qgis_sdm.model.training import Problem
-from support import CONTINUOUS, nceas_species, reference, samples_of, training
+from support import CONTINUOUS, climate_sites, nceas_species, reference, samples_of, training
 
-CASES = [
-    *(f"bradypus/{name}" for name in ("l_rm1", "lq_rm1", "lq_rm1_cat", "lqp_rm0.5", "lqh_rm2", "lqph_rm1")),
-    *(f"bradypus/{name}" for name in ("lqph_rm1_cat", "lqpht_rm1_cat", "lq_rm1_noadd")),
-    *("virtual/lq_rm1", "virtual/lqph_rm1_cat"),
-]
+# On real, correlated predictors. test_answers.py has each class of features and each multiplier.
+CASES = ["bradypus/lqp_rm0.5", "bradypus/lqpht_rm1_cat", "bradypus/lq_rm1_noadd", "virtual/lq_rm1"]
 
 
 def problem_of(samples):
@@ -180,7 +177,7 @@ def test_awkward_problems_reach_the_optimum(seed, records, classes, multiplier, 
 
 
 def test_clamping_holds_predictions_at_the_edge_of_the_training_range():
-    samples = case_samples("bradypus/lq_rm1")
+    samples = samples_of(climate_sites(), CONTINUOUS)
     estimator = fitted(samples, "lq")
     edge, beyond = samples.values[:1].copy(), samples.values[:1].copy()
     edge[0, 0], beyond[0, 0] = samples.values[:, 0].max(), 1000
@@ -189,7 +186,7 @@ def test_clamping_holds_predictions_at_the_edge_of_the_training_range():
 
 
 def test_an_offsets_scale_does_not_matter():
-    samples = case_samples("bradypus/lqph_rm1")
+    samples = samples_of(climate_sites(), CONTINUOUS)
     prior = np.random.default_rng(0).lognormal(size=len(samples.values))
 
     def suitability(**offsets):
