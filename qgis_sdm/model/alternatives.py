@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -45,8 +46,13 @@ class Alternatives:
     weights: Array  # (methods,) their say in the model
     refits: list[Cut]  # each without one fold of the records
     thresholds: list[Cut]  # the model, cut by the usual rules
-    open_ends: Array  # (2, p) where the niche is cut off, the value from which it may stay level; else ∓inf
+    find_open_ends: Callable[[], Array]
     unaided: Cut | None  # a fit without the model's prior, with a range of the same size
+
+    @cached_property
+    def open_ends(self) -> Array:
+        """The (2, p) values from which a niche that is cut off may stay level; else ∓inf. Only forecasts need them."""
+        return self.find_open_ends()
 
     @classmethod
     def of(cls, model: Model, rule: str | float, without_prior: bool, feedback: Feedback) -> Alternatives | None:
@@ -102,7 +108,7 @@ class Alternatives:
             np.array(weights),
             [cut(fit.estimator, held.without(fit)) for fit in fits],
             [cut(model.estimator, held, threshold) for threshold in thresholds],
-            _open_ends(land, model),
+            partial(_open_ends, land, model),
             unaided,
         )
 
