@@ -206,9 +206,12 @@ def test_multipliers_without_an_optimum_fail_alone():
 
 
 def test_sdmtunes_ranking_is_an_option_that_never_aborts():
-    model = model_of(scheme="none", settings={"FEATURES": "l"})
-    score = model.estimator.score(model.samples.values)
-    easy = model.samples.presence & (score > np.quantile(score[model.samples.presence], 0.8))
+    model = model_of(scheme="none")
+    others = [model_of(scheme="none", settings={"FEATURES": classes, "REGULARIZATION": 8}) for classes in ("l", "lq")]
+    ranks = [each.estimator.score(model.samples.values).argsort().argsort() for each in (model, *others)]
+    worst = np.min(ranks, axis=0)
+    easy = model.samples.presence & (worst > np.quantile(worst[model.samples.presence], 0.8))  # for every candidate
+    easy[::2] = False  # the fit must keep some like them
     model = fit_model(replace(model.samples, fold=easy.astype(int)), MAXENT, {}, 0, Feedback())
     ranked = searched(model, grid="REGULARIZATION=1,2,8; FEATURES=l,lq", overfitted_first=True).ranked
     excess = [trial.score.value - trial.score.training for trial in ranked]
