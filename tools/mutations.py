@@ -20,6 +20,7 @@ from typing import NamedTuple
 from .qgis_process import ROOT
 
 ANSWERS, DEFINITIONS = "tests/engine/test_answers.py", "tests/engine/test_definitions.py"
+TRUTH = "tests/engine/model/test_island_truth.py"
 
 
 class Mutation(NamedTuple):
@@ -67,6 +68,20 @@ MUTATIONS = (
     Mutation("spatial blocks", "count: int, axis: int = 1", "count: int, axis: int = 0", DEFINITIONS),
     Mutation("expert map: decay", "(self.shift - km)", "(-self.shift - km)", DEFINITIONS),
     Mutation("interval: jackknife", "(len(refits) - 1) * np.var(refits)", "np.var(refits)", DEFINITIONS),
+    Mutation("interval: its width", "_NORMAL, _STUDENT = 1.645, 2.13", "_NORMAL, _STUDENT = 1.645, 1.0", DEFINITIONS),
+    Mutation("standard error", "spread = (len(refits) - 1) * np.var", "spread = np.var", f"{TRUTH} -k jackknifes"),
+    Mutation(
+        "threshold: held-out scores",
+        "quantile_mapped(fit.score[held], _distribution(samples, fit), scale)",
+        "own[held]",
+        f"{TRUTH} -k overfitted",
+    ),
+    Mutation(
+        "range change",
+        "before = self.lost + self.kept",
+        "before = self.kept + self.gained",
+        "tests/plugin/map/test_map_tools.py -k true_area",
+    ),
     Mutation(
         "full cells",
         "-np.expm1(-expected) / expected",

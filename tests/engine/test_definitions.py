@@ -1,13 +1,16 @@
 """Formulas for which no other program is at hand, against their published definitions written out the slow way."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
+from scipy import stats
 from scipy.spatial.distance import cdist
 
 from qgis_sdm.core.feedback import Feedback
 from qgis_sdm.methods.ulsif import ULSIF, LeastSquares
 from qgis_sdm.model.folds import blocks
-from qgis_sdm.model.intervals import jackknife_variance
+from qgis_sdm.model.intervals import Doubt
 from qgis_sdm.model.thresholds import range_threshold
 from qgis_sdm.offsets.expert import Decay, area_sums, far_level
 from support import training
@@ -55,10 +58,11 @@ def test_four_blocks_halve_the_records_by_latitude_and_then_each_half_by_longitu
     np.testing.assert_array_equal(blocks(xy, presence, 4), 1 + 2 * north + (xy[:, 0] > np.where(north, *lines)))
 
 
-def test_the_jackknife_of_a_mean_gives_its_usual_variance():
+def test_the_jackknife_of_a_mean_gives_students_interval():
     values = np.random.default_rng(0).normal(size=5)
     refits = (values.sum() - values) / 4
-    assert jackknife_variance(refits) == pytest.approx(values.var(ddof=1) / 5)
+    doubt = Doubt.of(SimpleNamespace(methods={}), values.mean(), np.empty(0), refits)
+    assert (-doubt.below, doubt.above) == pytest.approx(stats.t.interval(0.9, 4, scale=stats.sem(values)), rel=2e-3)
 
 
 def test_the_range_rule_cuts_where_sensitivity_squared_over_area_is_greatest():
