@@ -143,7 +143,7 @@ def _is_geopandas(value: object) -> bool:
 def _frame_parts(frame: Any) -> tuple[pd.DataFrame, Any, str | None]:
     """Split a GeoDataFrame or a GeoSeries into its other columns, its shapes and its CRS."""
     rows = pd.DataFrame(frame).select_dtypes(exclude="geometry")
-    return rows, frame.geometry, frame.crs.to_wkt() if frame.crs else None
+    return rows, frame.geometry, frame.crs.to_string() if frame.crs else None
 
 
 def _read_layer(path: FilePath) -> tuple[pd.DataFrame, list[Any], str | None] | None:

@@ -1,6 +1,8 @@
 """Layers as a script gives them: files, GeoDataFrames and GeoSeries."""
 
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -11,7 +13,7 @@ import qgis_sdm as sdm
 from qgis_sdm.core.feedback import Feedback
 from qgis_sdm.fitting.given import region_source, table_source
 from qgis_sdm.prepare.example import write_example
-from support import exact_csv, read_raster
+from support import ROOT, exact_csv, read_raster
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -102,3 +104,18 @@ def test_geopandas_in_any_crs_gives_what_files_do(island, tmp_path, kind):
         region_source(polygons.geometry[0])
     plots = geopandas.GeoDataFrame({"temperature": [15], "rainfall": [900]}, geometry=polygons.geometry[:1])
     assert sdm.predict_table(model, plots) == sdm.predict_table(model, np.array([[15, 900]]))
+
+
+def test_geopandas_in_degrees_needs_no_gdal():
+    pytest.importorskip("geopandas")
+    script = """
+import sys
+sys.modules["osgeo"] = None
+import geopandas, numpy as np, qgis_sdm as sdm
+x, y, heat = np.random.default_rng(0).uniform(0, 10, (3, 300))
+sites = geopandas.GeoDataFrame({"heat": heat}, geometry=geopandas.points_from_xy(x, y), crs=4326)
+print(sdm.fit(sites[heat > 8], background=sites, fields="heat").assessment.validation.auc)
+"""
+    done = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True)
+    assert not done.returncode, done.stderr
+    assert float(done.stdout) > 0.8
