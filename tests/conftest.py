@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 # As in a run. Many tests call the engine outside one, where BLAS's threads make a busy machine ten times slower.
@@ -12,6 +13,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 import pytest
 from services import OFFLINE, StandIn
 
+from qgis_sdm.core.threads import single_threaded_blas
 from tools.qgis_process import clean_profile, linked_plugin
 
 os.environ.update(OFFLINE)
@@ -30,6 +32,14 @@ def pytest_ignore_collect(collection_path, config):
 def pytest_collection_modifyitems(config, items):
     if config.getoption("--engine-only"):
         items[:] = [item for item in items if "profile" not in item.fixturenames]
+
+
+@pytest.fixture(autouse=True)
+def one_blas_thread(request):
+    """As in every run. BLAS threads that spin beside ours make a search's tests six times as dear."""
+    own_limits = request.path.parent.name == "core"
+    with nullcontext() if own_limits else single_threaded_blas():
+        yield
 
 
 @pytest.fixture(scope="session", autouse=True)

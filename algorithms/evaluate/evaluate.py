@@ -11,11 +11,11 @@ from ..framework import common
 from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
 from ..framework.reports import report_outputs, report_wanted, write_report
+from ..framework.run import Run
 
 if TYPE_CHECKING:
     from ...qgis_sdm.evaluate.performance import Outcome
     from ...qgis_sdm.model.model import Model
-    from ..framework.run import Run
 
 
 class Evaluate(Algorithm):
@@ -92,18 +92,18 @@ class Evaluate(Algorithm):
         label, scores = (independent.label, independent.scores) if independent else best_evidence(model, feedback)
         detailed = report_wanted(run) or outputs.wanted("OUTPUT_TABLE") or outputs.wanted("OUTPUT_THRESHOLDS")
         refit = model.can_be_scored and (detailed or (model.assessment.test and not independent))
-        evaluation = replace(evaluate_samples(model, feedback) if refit else DetailedScores(), independent=independent)
-        tested = independent or evaluation.test
+        detail = replace(evaluate_samples(model, feedback) if refit else DetailedScores(), independent=independent)
+        tested = independent or detail.test
         summary = score_summary(label, scores, tested)
         (feedback.warn if tested and failed_range(tested) else feedback.info)(summary)
         aicc = model_aicc(model, feedback) if model.can_be_scored else math.nan
         if detailed:
             from ...qgis_sdm.evaluate.tables import score_rows, threshold_rows
-            from ...qgis_sdm.report.tools import evaluation_page
+            from ...qgis_sdm.report.scores import scores_page
 
-            outputs.layer("OUTPUT_TABLE", f"{model.name}: scores", score_rows(evaluation))
-            outputs.layer("OUTPUT_THRESHOLDS", f"{model.name}: thresholds", threshold_rows(evaluation))
-            write_report(run, lambda: evaluation_page(model, evaluation, summary, aicc, feedback))
+            outputs.layer("OUTPUT_TABLE", f"{model.name}: scores", score_rows(detail))
+            outputs.layer("OUTPUT_THRESHOLDS", f"{model.name}: thresholds", threshold_rows(detail))
+            write_report(run, lambda: scores_page(model, detail, summary, aicc, feedback))
         return {
             "SUMMARY": summary,
             "OMISSION": tested.range_omission if tested else math.nan,
@@ -129,8 +129,4 @@ def _independent(run: Run, model: Model) -> Outcome | None:
     from ...qgis_sdm.evaluate.independent import IndependentData, evaluate_independent
     from ...qgis_sdm.predict.projection import ProjectionInputs
 
-    absences, background = run.optional_points("ABSENCES"), run.optional_points("BACKGROUND")
-    data = IndependentData(
-        run.points("OCCURRENCES"), absences, background, run["BIAS"], run["BACKGROUND_SIZE"], run["SEED"]
-    )
-    return evaluate_independent(model, data, run.read(ProjectionInputs), run.feedback)
+    return evaluate_independent(model, run.read(IndependentData), run.read(ProjectionInputs), run.feedback)

@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from ...qgis_sdm.model.metrics import METRICS
 from ..framework import common
 from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
 from ..framework.reports import report_outputs, write_report
-
-if TYPE_CHECKING:
-    from ..framework.run import Run
+from ..framework.run import Run
 
 
 class VariableImportance(Algorithm):
@@ -45,17 +41,15 @@ class VariableImportance(Algorithm):
     def execute(self, run: Run) -> None:
         from ...qgis_sdm.evaluate import importance, tables
         from ...qgis_sdm.evaluate.performance import flattered, validation_label
+        from ...qgis_sdm.report.page import tool_page
         from ...qgis_sdm.report.predictors import importance_figure, jackknife_figure
-        from ...qgis_sdm.report.tools import tool_page
 
         model, feedback, kind = run.model(), run.feedback, run["METHOD"]
         refit = model.require_samples("predictor importance"), model.method, model.settings, model.seed
         if kind == "jackknife":
             found = importance.jackknife(*refit, run["METRIC"], feedback)
-            table, figure = (
-                tables.jackknife_rows(found, flattered(model)),
-                jackknife_figure(found, validation_label(model)),
-            )
+            table = tables.jackknife_rows(found, flattered(model))
+            figure = jackknife_figure(found, validation_label(model))
         else:
             if kind == "contribution":
                 shares = importance.contribution(*refit, feedback)

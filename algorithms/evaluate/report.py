@@ -12,11 +12,11 @@ from ..framework import common
 from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
 from ..framework.reports import report_outputs, report_wanted, write_report
+from ..framework.run import Run
 
 if TYPE_CHECKING:
     from ...qgis_sdm.evaluate.preview.summary import MapSummary
     from ...qgis_sdm.model.model import Model
-    from ..framework.run import Run
 
 
 class Report(Algorithm):
@@ -61,11 +61,8 @@ class Report(Algorithm):
 
 
 def report_parameters() -> list[Definition]:
-    shown = "Draw the records on the report's map. Leave it off for a sensitive species if you will share the report."
-    return [
-        *p.advanced(p.flag("SHOW_RECORDS", "Show the records' locations in the report", shown)),
-        *report_outputs("Verdict, map, scores, responses and methods, as one HTML file."),
-    ]
+    """Return the parameters of a model's report."""
+    return [*common.show_records(), *report_outputs("Verdict, map, scores, responses and methods, as one HTML file.")]
 
 
 def write_model_report(run: Run, model: Model, summary: MapSummary | None, feedback: Feedback) -> None:

@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from ..framework import common
 from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
 from ..framework.reports import report_outputs, write_report
-
-if TYPE_CHECKING:
-    from ..framework.run import Run
+from ..framework.run import Run
 
 
 class ResponseCurves(Algorithm):
@@ -37,8 +33,8 @@ class ResponseCurves(Algorithm):
     def execute(self, run: Run) -> None:
         from ...qgis_sdm.evaluate.curves import response_curves
         from ...qgis_sdm.evaluate.tables import curve_rows
+        from ...qgis_sdm.report.page import tool_page
         from ...qgis_sdm.report.predictors import contradictions, curve_figures
-        from ...qgis_sdm.report.tools import tool_page
 
         model = run.model()
         curves = response_curves(model, run.feedback)

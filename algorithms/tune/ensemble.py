@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..framework import common
 from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
+from ..framework.run import Run
 from ..framework.scores import score_definitions, score_results
-
-if TYPE_CHECKING:
-    from ..framework.run import Run
 
 
 class Ensemble(Algorithm):

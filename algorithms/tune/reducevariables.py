@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..framework import common
 from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
+from ..framework.run import Run
 from . import shared
-
-if TYPE_CHECKING:
-    from ..framework.run import Run
 
 
 class ReduceVariables(Algorithm):
@@ -39,7 +37,4 @@ class ReduceVariables(Algorithm):
     def execute(self, run: Run) -> dict[str, Any]:
         from ...qgis_sdm.evaluate.tuning.unimportant import ImportanceSelection
 
-        options, below = shared.selection_options(run), run["IMPORTANCE_BELOW"]
-        return shared.run_selection(
-            run, ImportanceSelection(run.model(), options, below, run["JACKKNIFE"], run.feedback)
-        )
+        return shared.run_selection(run, ImportanceSelection, run["IMPORTANCE_BELOW"], run["JACKKNIFE"])

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..framework import common
 from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
+from ..framework.run import Run
 from . import shared
-
-if TYPE_CHECKING:
-    from ..framework.run import Run
 
 
 class SelectVariables(Algorithm):
@@ -44,5 +42,4 @@ class SelectVariables(Algorithm):
     def execute(self, run: Run) -> dict[str, Any]:
         from ...qgis_sdm.evaluate.tuning.correlated import CorrelationSelection
 
-        options, limit, kind = shared.selection_options(run), run["CORRELATION"], run["CORRELATION_METHOD"]
-        return shared.run_selection(run, CorrelationSelection(run.model(), options, limit, kind, run.feedback))
+        return shared.run_selection(run, CorrelationSelection, run["CORRELATION"], run["CORRELATION_METHOD"])

@@ -10,13 +10,13 @@ from ..framework import common
 from ..framework import parameters as p
 from ..framework.base import Definition
 from ..framework.reports import report_outputs, report_wanted, write_figures
+from ..framework.run import Run
 from ..framework.scores import score_definitions, score_results
 
 if TYPE_CHECKING:
     from ...qgis_sdm.evaluate.tuning.search import Search
-    from ...qgis_sdm.evaluate.tuning.selection import Selection, SelectionOptions
+    from ...qgis_sdm.evaluate.tuning.selection import Selection
     from ...qgis_sdm.report.page import Page
-    from ..framework.run import Run
 
 CITATION = "Vignali et al. (2020) Ecology and Evolution 10: 11488–11506"
 
@@ -59,15 +59,13 @@ def selection_definitions(metric_use: str) -> list[Definition]:
     ]
 
 
-def selection_options(run: Run) -> SelectionOptions:
+def run_selection(run: Run, kind: Callable[..., Selection], *own: Any) -> dict[str, Any]:
+    """Run a selection of this kind, with its `own` arguments, and write its outputs."""
     from ...qgis_sdm.evaluate.tuning.selection import SelectionOptions
-
-    return SelectionOptions(run["METRIC"], run.names("KEEP"), run["IMPORTANCE_METHOD"], run["SEED"], run.recorded())
-
-
-def run_selection(run: Run, selection: Selection) -> dict[str, Any]:
     from ...qgis_sdm.report.tuning import selection_page
 
+    options = SelectionOptions(run["METRIC"], run.names("KEEP"), run["IMPORTANCE_METHOD"], run["SEED"], run.recorded())
+    selection = kind(run.model(), options, *own, run.feedback)
     results = run_watched(run, selection, lambda: selection_page(selection))
     return results | {"VARIABLES": ",".join(selection.current.names)}
 

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any
 
 from ...qgis_sdm.evaluate.tuning.names import MOST_CANDIDATES, SEARCHES, TUNING_METRIC
 from ..framework import common
 from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
+from ..framework.run import Run
 from . import shared
-
-if TYPE_CHECKING:
-    from ..framework.run import Run
 
 
 class Tune(Algorithm):
@@ -28,6 +27,10 @@ class Tune(Algorithm):
     keywords = ("hyperparameter", "grid search", "genetic algorithm", "optimise", "sdmtune", "enmeval", "aicc")
 
     def definitions(self) -> list[Definition]:
+        population = "How many combinations a random search tries, or a genetic search holds in each generation."
+        generations = "Of a genetic search, after its random start."
+        mutation = "That a child gets one value that neither parent has."
+        share = partial(p.number, minimum=0, maximum=1)
         return [
             common.model(),
             p.choice(
@@ -50,30 +53,11 @@ class Tune(Algorithm):
                 f"grid for the method. One search tries at most {MOST_CANDIDATES:,} combinations.",
             ),
             *p.advanced(
-                p.number(
-                    "POPULATION",
-                    "Population",
-                    "How many combinations a random search tries, or a genetic search holds in each generation.",
-                    20,
-                    1,
-                    MOST_CANDIDATES,
-                    whole=True,
-                ),
-                p.number(
-                    "GENERATIONS", "Generations", "Of a genetic search, after its random start.", 5, 0, 100, whole=True
-                ),
-                p.number(
-                    "KEEP_BEST", "Share kept as the best", "Of each generation, as parents of the next.", 0.4, 0, 1
-                ),
-                p.number("KEEP_RANDOM", "Share kept by chance", "Of each generation, as further parents.", 0.2, 0, 1),
-                p.number(
-                    "MUTATION_CHANCE",
-                    "Chance of mutation",
-                    "That a child gets one value that neither parent has.",
-                    0.4,
-                    0,
-                    1,
-                ),
+                p.number("POPULATION", "Population", population, 20, 1, MOST_CANDIDATES, whole=True),
+                p.number("GENERATIONS", "Generations", generations, 5, 0, 100, whole=True),
+                share("KEEP_BEST", "Share kept as the best", "Of each generation, as parents of the next.", 0.4),
+                share("KEEP_RANDOM", "Share kept by chance", "Of each generation, as further parents.", 0.2),
+                share("MUTATION_CHANCE", "Chance of mutation", mutation, 0.4),
                 p.flag(
                     "SDMTUNE_RANKING",
                     "Rank as SDMtune does",
@@ -93,18 +77,8 @@ class Tune(Algorithm):
         from ...qgis_sdm.evaluate.tuning.search import Search, SearchOptions
         from ...qgis_sdm.report.tuning import search_page
 
-        genetic = GeneticOptions(
-            run["POPULATION"], run["GENERATIONS"], run["KEEP_BEST"], run["KEEP_RANDOM"], run["MUTATION_CHANCE"]
-        )
-        options = SearchOptions(
-            run["SEARCH"],
-            run["METRIC"],
-            run["GRID"] or "",
-            genetic,
-            run["SDMTUNE_RANKING"],
-            run["SEED"],
-            run.recorded(),
-        )
+        given = {"genetic": run.read(GeneticOptions), "overfitted_first": run["SDMTUNE_RANKING"]}
+        options = run.read(SearchOptions, grid=run["GRID"] or "", parameters=run.recorded(), **given)
         search = Search(run.model(), options, run.feedback)
         results = shared.run_watched(run, search, lambda: search_page(search))
         best = search.listed[0]

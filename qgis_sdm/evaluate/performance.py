@@ -38,9 +38,12 @@ class Confusion:
     missed: int
     others_above: int
     others_below: int
-    omission: float
     fractional_area: float  # the share of the other rows at or above it, weighted as in every metric
     p_value: float  # of finding as many presences by chance; NaN on training rows
+
+    @property
+    def omission(self) -> float:
+        return self.missed / (self.found + self.missed)
 
     @property
     def tss(self) -> float:
@@ -165,16 +168,9 @@ def outcome(
     for rule, threshold in thresholds.items():
         found, above = int(np.sum(presences >= threshold)), int(np.sum(others >= threshold))
         area = 1 - float(background.below(threshold))
-        cuts[rule] = Confusion(
-            float(scaling.apply(np.array(threshold))),
-            found,
-            len(presences) - found,
-            above,
-            len(others) - above,
-            1 - found / len(presences),
-            area,
-            math.nan if training_auc is None else binomial_tail(found, [len(presences)], [area]),
-        )
+        p_value = math.nan if training_auc is None else binomial_tail(found, [len(presences)], [area])
+        counts = found, len(presences) - found, above, len(others) - above
+        cuts[rule] = Confusion(float(scaling.apply(np.array(threshold))), *counts, area, p_value)
     scores = contrast.scores(score, scaling)
     roc, fitted = _roc(presences, background), math.nan if training_auc is None else training_auc
     return Outcome(label, len(presences), len(others), absences, scores, cuts, roc, fitted)
@@ -211,19 +207,10 @@ def _over_folds(model: Model, folds: Sequence[Outcome], absences: bool) -> Outco
         each = [fold.cuts[rule] for fold in folds]
         found, areas = sum(cut.found for cut in each), [cut.fractional_area for cut in each]
         above = round(sum(cut.others_above for cut in each) / repeats)
-        cuts[rule] = Confusion(
-            each[0].threshold,
-            found,
-            presences - found,
-            above,
-            others - above,
-            1 - found / presences,
-            defined_mean(areas),
-            binomial_tail(found, [fold.presences for fold in folds], areas),
-        )
+        p_value = binomial_tail(found, [fold.presences for fold in folds], areas)
+        counts = found, presences - found, above, others - above
+        cuts[rule] = Confusion(each[0].threshold, *counts, defined_mean(areas), p_value)
     x = np.linspace(0, 1, _ROC_STEPS + 1)
     roc = np.r_[0, x], np.r_[0, np.mean([np.interp(x, *fold.roc) for fold in folds], axis=0)]
-    training_auc = defined_mean(fold.training_auc for fold in folds)
-    return Outcome(
-        validation_label(model), presences, others, absences, model.assessment.validation, cuts, roc, training_auc
-    )
+    label, training_auc = validation_label(model), defined_mean(fold.training_auc for fold in folds)
+    return Outcome(label, presences, others, absences, model.assessment.validation, cuts, roc, training_auc)

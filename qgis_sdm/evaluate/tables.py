@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import asdict
+from operator import attrgetter
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ from .importance import Importance, Jackknife
 from .performance import DetailedScores
 
 
-def score_rows(evaluation: DetailedScores) -> pd.DataFrame:
+def score_rows(scores: DetailedScores) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "data": each.label,
@@ -28,18 +29,16 @@ def score_rows(evaluation: DetailedScores) -> pd.DataFrame:
             "omission_tenth_percentile": each.omission("tenth-percentile"),
             "omission_range": each.range_omission,
         }
-        for each in evaluation.outcomes
+        for each in scores.outcomes
     )
 
 
-def threshold_rows(evaluation: DetailedScores) -> pd.DataFrame:
+def threshold_rows(scores: DetailedScores) -> pd.DataFrame:
     columns = ["data", "rule", "threshold", "true_positives", "false_negatives", "false_positives", "true_negatives"]
-    rows = [
-        (each.label, rule, *asdict(cut).values(), cut.tss)
-        for each in evaluation.outcomes
-        for rule, cut in each.cuts.items()
-    ]
-    return pd.DataFrame(rows, columns=[*columns, "omission", "fractional_area", "p_value", "tss"])
+    rates = ["omission", "fractional_area", "p_value", "tss"]
+    values = attrgetter("threshold", "found", "missed", "others_above", "others_below", *rates)
+    rows = [(each.label, rule, *values(cut)) for each in scores.outcomes for rule, cut in each.cuts.items()]
+    return pd.DataFrame(rows, columns=columns + rates)
 
 
 def importance_rows(importance: Importance) -> pd.DataFrame:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from itertools import cycle
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,11 +10,8 @@ from ..core.feedback import Feedback
 from ..core.wording import listed
 from ..evaluate.comparison import Comparison
 from .charts import BLUE, GREY, PALETTE, number_axis, points, row_names, shortened
-from .figures import Figure
-from .page import Block, Bullets, Caution, Page, Section, Table
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from .figures import Axes, Figure
+from .page import Block, Page, Table, tool_page
 
 _EXPERIMENTS = {
     "learning-curve": (
@@ -33,14 +29,12 @@ _EXPERIMENTS = {
 
 
 def comparison_page(comparison: Comparison, feedback: Feedback) -> Page:
-    blocks: list[Block] = list(map(Caution, feedback.warnings))
+    """Build the page of sdm:compare."""
     plain = comparison.experiment == "folds"
-    blocks += _folds(comparison) if plain else _experiment(comparison)
-    if feedback.notes:
-        blocks.append(Bullets(feedback.notes))
     title = "Models on the same folds" if plain else _EXPERIMENTS[comparison.experiment][0]
     names = listed(dict.fromkeys(model.name for model in comparison.models.values()))
-    return Page(title, [Section("", blocks)], f"{names}: held-out scores over {len(comparison.folds):,} folds")
+    subject = f"{names}: held-out scores over {len(comparison.folds):,} folds"
+    return tool_page(title, subject, _folds(comparison) if plain else _experiment(comparison), feedback)
 
 
 def _labels(comparison: Comparison) -> list[str]:
@@ -52,24 +46,13 @@ def _folds(comparison: Comparison) -> list[Block]:
     (auc, sd), (tss, _), (boyce, _) = (comparison.summary(metric) for metric in ("auc", "tss", "boyce"))
     columns = auc[:, 0], sd[:, 0], *comparison.behind_best(), tss[:, 0], boyce[:, 0], comparison.failed.sum(axis=(1, 2))
     order = np.argsort(-auc[:, 0], kind="stable")
-    header = [
-        "Model",
-        "Method",
-        "AUC",
-        "sd",
-        "Behind the best",
-        "Standard error",
-        "Maximum TSS",
-        "Boyce",
-        "Failed fits",
-    ]
+    scores = dict.fromkeys(["AUC", "sd", "Behind the best", "Standard error", "Maximum TSS", "Boyce"], ".3f")
     table = Table(
-        header,
+        {"Model": "", "Method": ""} | scores | {"Failed fits": ""},
         [[labels[i], models[i].method.label, *(column[i] for column in columns)] for i in order],
         "Validation scores. The Boyce index is of all the folds together. The difference from the best AUC is paired "
         "by fold; one within about two standard errors may be chance, and as folds share training records the true "
         "error is larger still.",
-        dict.fromkeys(header[2:-1], ".3f"),
     )
     by_fold, rows = comparison.scores[order, 0, :, 0], np.arange(len(order))
     tips = [
@@ -101,7 +84,8 @@ def _experiment(comparison: Comparison) -> list[Block]:
     figure = Figure(comparison.experiment.replace("-", "_"), caption, [draw])
     rows = [[level, *(_cell(mean[i, k], failed[i, k]) for i in range(len(labels)))] for k, level in enumerate(levels)]
     caption = "Mean held-out AUC of the fits that succeeded. Where some failed, the mean flatters the method."
-    return [figure, Table([level_name, *labels], rows, caption, dict.fromkeys(labels, ".3f"))]
+    header = {f"Number of {level_name.lower()}": ""} | dict.fromkeys(labels, ".3f")
+    return [figure, Table(header, rows, caption)]
 
 
 def _cell(auc: float, failed: int) -> float | str:

@@ -3,18 +3,14 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..core.wording import show
 from ..prepare.correlation import HIGH_VIF, Collinearity
 from .charts import DIVERGING, colour_bar, column_names, row_names
-from .figures import Figure
+from .figures import Axes, Figure
 from .page import Block, Bullets, Facts, Page, Section, Table
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _SYMBOLS = {"spearman": "Spearman's ρ", "pearson": "Pearson's r"}
 _MOST_PAIRS = 200
@@ -22,6 +18,7 @@ _MOST_WRITTEN = 20  # predictors; with more, the cells have no room for numbers
 
 
 def correlation_page(found: Collinearity) -> Page:
+    """Build the page of sdm:correlation."""
     symbol, names, pairs = _SYMBOLS[found.method], found.names, found.pairs()
     close = pairs[pairs["correlated"] == 1]
     facts = [
@@ -36,30 +33,20 @@ def correlation_page(found: Collinearity) -> Page:
         "Keep the one of a pair that matters more to the species, or fit a model and let Select variables choose.",
         *([Bullets(found.remarks)] if found.remarks else []),
     ]
-    height = min(5.5, 1 + 0.3 * len(names))
-    in_pairs: list[Block] = [
-        Figure("correlation", f"{symbol} of each pair.", [partial(_matrix, found=found)], 1, height)
-    ]
+    panel, height = partial(_matrix, found=found), min(5.5, 1 + 0.3 * len(names))
+    in_pairs: list[Block] = [Figure("correlation", f"{symbol} of each pair.", [panel], 1, height)]
     if len(close):
         rows = close[["variable_1", "variable_2", *_SYMBOLS]].head(_MOST_PAIRS).to_numpy().tolist()
-        caption = (
-            f"{'The pairs' if len(rows) == len(close) else f'The first {len(rows)} pairs'} beyond ±{found.limit:g}."
-        )
-        header = ["Predictor", "With", *_SYMBOLS.values()]
-        in_pairs.append(Table(header, rows, caption, dict.fromkeys(_SYMBOLS.values(), ".2f")))
+        caption = f"The {'' if len(rows) == len(close) else f'first {len(rows)} '}pairs beyond ±{found.limit:g}."
+        in_pairs.append(Table({"Predictor": "", "With": ""} | dict.fromkeys(_SYMBOLS.values(), ".2f"), rows, caption))
     order = np.argsort(-found.vif, kind="stable")
     factors = [[names[j], "∞" if np.isinf(vif := found.vif[j]) else vif, 1 - 1 / vif] for j in order]
+    header = {"Predictor": "", "VIF": ",.1f", "Explained by the others": ".1%"}
     together: list[Block] = [
         "A variance inflation factor (VIF) also finds a predictor that several others explain between them. Over "
         f"{HIGH_VIF:g} is usually thought high, and ∞ means that it can be calculated from them exactly. Remove one "
         "predictor at a time, as each removal lowers the other factors.",
-        Table(
-            ["Predictor", "VIF", "Explained by the others"],
-            factors,
-            "Variance inflation factors.",
-            {"VIF": ",.1f", "Explained by the others": ".1%"},
-            strong=np.flatnonzero(found.vif[order] > HIGH_VIF).tolist(),
-        ),
+        Table(header, factors, "Variance inflation factors.", range((found.vif > HIGH_VIF).sum())),
     ]
     sections = [Section("Summary", summary), Section("In pairs", in_pairs), Section("All together", together)]
     return Page("Correlation of predictors", sections, f"In {found.cells:,} cells that have every predictor")

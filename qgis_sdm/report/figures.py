@@ -16,14 +16,16 @@ from functools import cache
 from html import escape
 from pathlib import Path
 from threading import RLock
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 from ..core.packages import explained_imports
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+    from matplotlib.axes import Axes as Axes
     from matplotlib.figure import Figure as Drawing
+else:
+    Axes = Any  # for the panels' annotations
 
 WIDTH, COLUMN_WIDTH = 7.0, 3.5  # inches: a journal's page, and one of its two columns
 _PAGE_PIXELS = 780  # the width of the text in page.css
@@ -66,7 +68,6 @@ class Figure:
     panels: Sequence[Callable[[Axes], object]]
     columns: int = 1
     height: float = 2.2  # inches inside each panel; a panel with a fixed aspect may be lower
-    kind: ClassVar[str] = "figure"
 
     def write(self, files: Sequence[Path] = (), inline: bool = True) -> str:
         """Draw the figure once, save it as `files` of one format (PDF, SVG or PNG), and return it for a page.
@@ -122,7 +123,7 @@ def load_style() -> dict[str, Any]:
 
 def _arrange(drawing: Drawing, axes: Sequence[Axes], columns: int, height: float) -> None:
     """Size the figure, and place its panels, colour bars and legend, in inches. Matplotlib's own layout is slower."""
-    left = 0.12 + max(_widest(ax.get_yticklabels()) + 0.2 * bool(ax.get_ylabel()) for ax in axes)
+    left = 0.12 + max(_widest(ax.get_yticklabels()) + (0.2 if ax.get_ylabel() else 0) for ax in axes)
     right, above = 0.2, 0.24 if any(ax.get_title() for ax in axes) else 0.1
     below = 0.1 + max(_label_depth(ax) for ax in axes)
     bars = {ax: image.colorbar.ax for ax in axes for image in ax.images if image.colorbar}
@@ -132,11 +133,11 @@ def _arrange(drawing: Drawing, axes: Sequence[Axes], columns: int, height: float
         width = height / aspect
     keys = {label: key for ax in axes for key, label in zip(*ax.get_legend_handles_labels(), strict=True)}
     key_width = 0.55 + max(map(_inches, keys), default=0)
-    across, down = max(left + width + right, min(2.2, WIDTH / columns)), above + height + below + 0.5 * bool(bars)
+    across, down = max(left + width + right, min(2.2, WIDTH / columns)), above + height + below + (0.5 if bars else 0)
     whole_width = max(columns * across, COLUMN_WIDTH, key_width)
     key_rows = math.ceil(len(keys) / (whole_width // key_width))
     rows = math.ceil(len(axes) / columns)
-    whole_height = rows * down + 0.17 * key_rows + 0.08 * bool(keys)
+    whole_height = rows * down + 0.17 * key_rows + (0.08 if keys else 0)
     drawing.set_size_inches(whole_width, whole_height)
 
     def place(ax: Axes, x: float, y: float, wide: float, high: float) -> None:
@@ -156,7 +157,7 @@ def _arrange(drawing: Drawing, axes: Sequence[Axes], columns: int, height: float
 def _label_depth(ax: Axes) -> float:
     labels = ax.get_xticklabels()
     ticks = 0 if not labels else _widest(labels) if labels[0].get_rotation() else 0.14
-    return ticks + 0.18 * bool(ax.get_xlabel())
+    return ticks + (0.18 if ax.get_xlabel() else 0)
 
 
 def _widest(labels: Sequence[Any]) -> float:

@@ -2,67 +2,71 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Sequence
+
+import pandas as pd
 
 from ..evaluate.performance import flattered
-from ..model.model import Model, Step
+from ..evaluate.tuning.grid import described
+from ..model.model import Model
 from .charts import BLACK, BLUE, points
-from .figures import Figure
+from .figures import Axes, Figure
 from .page import Block, Heading, Table
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
 BEST_SHOWN = 10
-_WORDS = {"auc": "AUC", "tss": "TSS", "boyce": "Boyce", "aicc": "AICc"}
+_WORDS = {"auc": "AUC", "tss": "TSS", "boyce": "Boyce", "aicc": "AICc", "sd": "SD", "se": "SE"}
+_SPECS = {"aicc": ",.1f", "delta_aicc": ",.1f", "importance": ".1f"}
 
 
-def history_blocks(model: Model) -> list[Block]:
-    blocks: list[Block] = []
+def history_blocks(model: Model) -> Iterator[Block]:
+    """Yield the account of each step that made a model."""
     for number, step in enumerate(model.history, 1):
-        blocks += [Heading(f"Step {number}: sdm:{step.algorithm}"), step.summary]
+        yield from (Heading(f"Step {number}: sdm:{step.algorithm}"), step.summary)
         if step.table:
-            blocks += _tried(
-                step, number, " Chosen on the folds, so optimistic." * (step.chose_on_folds and flattered(model))
-            )
+            caveat = " Chosen on the folds, so optimistic." if step.chose_on_folds and flattered(model) else ""
+            yield from _tried(pd.DataFrame(step.table, dtype=object), number, caveat)
     if not model.optimistic:
-        blocks.append("No settings or predictors were chosen by their validation scores.")
-    return blocks
+        yield "No settings or predictors were chosen by their validation scores."
 
 
-def _tried(step: Step, number: int, caveat: str) -> list[Block]:
-    rows = [dict(zip(step.table, row, strict=True)) for row in zip(*step.table.values(), strict=True)]
-    columns = [name for name in step.table if name not in ("note", "removed")]
-    figures: list[Block] = []
-    caption = "The members."
-    if "rank" in step.table:
-        caption = f"The search: the best {min(BEST_SHOWN, len(rows))} of {len(rows):,} candidates."
-        figures, rows = _candidates(rows, columns, f"step{number}_candidates"), rows[:BEST_SHOWN]
-    elif "removed" in step.table:
+def _tried(rows: pd.DataFrame, number: int, caveat: str) -> Iterator[Block]:
+    shown, caption = rows, "The members."
+    if "rank" in rows:
+        shown = rows[:BEST_SHOWN]
+        caption = f"The search: the best {len(shown)} of {len(rows):,} candidates."
+    elif "removed" in rows:
+        shown = rows[(rows["removed"] != 0) | (rows["step"] == 0)]
+        shown = shown.assign(without=[name or "(all kept)" for name in shown["without"]])
         caption = f"The starting model, and the scores after each removal; {len(rows):,} fits were tried."
-        rows = [row | {"without": row["without"] or "(all kept)"} for row in rows if row["removed"] or not row["step"]]
-    header = [_heading(name) for name in columns]
-    specs = {title: ".4f" for name, title in zip(columns, header, strict=True) if name.startswith(("train", "valid"))}
-    specs["Importance"] = ".1f"
-    return [Table(header, [[row[name] for name in columns] for row in rows], caption + caveat, specs), *figures]
+    yield step_table(shown.drop(columns=["note", "removed"], errors="ignore"), caption + caveat)
+    if "rank" in rows and len(rows) > BEST_SHOWN:
+        yield from candidates_figure(rows, f"step{number}_candidates", "Every candidate of the search.")
+
+
+def step_table(rows: pd.DataFrame, caption: str, strong: Sequence[int] = ()) -> Table:
+    """Lay out some rows of the table of a search, a selection or an ensemble."""
+    specs = (".4f" if name.startswith(("train", "valid", "gain_")) else _SPECS.get(name, "") for name in rows)
+    return Table(dict(zip(map(_heading, rows), specs, strict=True)), rows.to_numpy().tolist(), caption, strong)
 
 
 def _heading(column: str) -> str:
-    """A setting keeps the name that GRID has for it."""
+    """Word a column's name. A setting keeps the name that GRID has for it."""
     words = " ".join(_WORDS.get(word, word) for word in column.split("_"))
     return column if column.isupper() else words[0].upper() + words[1:]
 
 
-def _candidates(rows: list[dict[str, Any]], columns: list[str], file_name: str) -> list[Block]:
-    axes = [name for name in columns if name.startswith(("training_", "validation_"))][:2] or ["parameters", "aicc"]
-    if len(axes) < 2 or len(rows) <= BEST_SHOWN:
+def candidates_figure(rows: pd.DataFrame, name: str, caption: str) -> list[Figure]:
+    """Plot the first two scores of a search's table against each other, if it has two. The first row was chosen."""
+    axes = [column for column in rows if column.startswith(("training_", "validation_"))][:2] or ["parameters", "aicc"]
+    if len(axes) < 2:
         return []
-    x, y = ([row[name] for row in rows] for name in axes)
-    tips = ["\n".join(f"{name}={row[name]}" for name in columns if name.isupper()) for row in rows]
+    x, y = rows[axes].to_numpy(float).T
+    settings = rows[[column for column in rows if column.isupper()]].to_dict("records")
+    tips = [described(each).replace("; ", "\n") for each in settings]
 
     def draw(ax: Axes) -> None:
-        points(ax, x, y, "Candidates", BLUE, tips)
+        points(ax, x, y, "Candidates", BLUE, tips, 3 if len(x) > 200 else 4.5)
         points(ax, x[:1], y[:1], "Chosen", BLACK, tips[:1], 10, hollow=True)
         ax.set(xlabel=_heading(axes[0]), ylabel=_heading(axes[1]))
 
-    return [Figure(file_name, "Every candidate of the search.", [draw], height=1.6)]
+    return [Figure(name, caption, [draw], height=1.8)]

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -13,13 +13,10 @@ from ..batch.species.overview import RunOverview
 from ..core.errors import SdmError
 from ..core.wording import show
 from .charts import BLUE, GREEN, GREY, ORANGE, RED, REFERENCE_LINE, number_axis, points
-from .figures import Figure, load_style
+from .figures import Axes, Figure, load_style
 from .maps import value_map
 from .page import Block, Caution, Facts, Page, Section, Table, write_page
 from .paths import Folders
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _VERDICTS = {"good": BLUE, "fair": GREEN, "poor": ORANGE, "unproven": RED}
 _MOST_ROWS = 1000
@@ -50,10 +47,11 @@ def write_run_report(overview: RunOverview, path: Path) -> None:
 
 
 def run_page(overview: RunOverview) -> Page:
+    """Build the page of a run of many species."""
     summary = overview.summary
     made, failed = summary[summary["status"] == "ok"], summary[summary["status"] != "ok"]
     sections = {
-        "Summary": _summary(made, len(failed), overview.uncorrected),
+        "Summary": list(_summary(made, len(failed), overview.uncorrected)),
         "Richness": _richness(overview),
     }
     sections["Species"] = [*_charts(made), _species_table(made)] if len(made) else []
@@ -65,25 +63,20 @@ def run_page(overview: RunOverview) -> Page:
     return Page(f"{len(summary):,} species", parts, f"Species distribution models: {overview.method}")
 
 
-def _summary(made: pd.DataFrame, failed: int, uncorrected: bool) -> list[Block]:
+def _summary(made: pd.DataFrame, failed: int, uncorrected: bool) -> Iterator[Block]:
     counts = made["verdict"].value_counts()
     facts = [(show(len(made)), "modelled"), (show(failed), "not modelled")]
-    facts += [(show(counts[verdict]), verdict) for verdict in _VERDICTS if verdict in counts]
-    blocks: list[Block] = [Facts(facts), "For one species' responses and methods, give its model to sdm:report."]
+    yield Facts(facts + [(show(counts[verdict]), verdict) for verdict in _VERDICTS if verdict in counts])
+    yield "For one species' responses and methods, give its model to sdm:report."
     if unproven := counts.get("unproven", 0):
-        blocks.append(
-            Caution(f"Unproven models: {unproven:,}. Their maps and ranges are no evidence about the species.")
-        )
+        yield Caution(f"Unproven models: {unproven:,}. Their maps and ranges are no evidence about the species.")
     if uncorrected:
-        blocks.append(
-            Caution(
-                "Sampling effort was not ruled out as the explanation: nothing corrected for it, so the maps may show "
-                "where people looked."
-            )
+        yield Caution(
+            "Sampling effort was not ruled out as the explanation: nothing corrected for it, so the maps may show "
+            "where people looked."
         )
     if warned := (made["warnings"] != "").sum():
-        blocks.append(Caution(f"Species with warnings: {warned:,}. Read them in summary.csv."))
-    return blocks
+        yield Caution(f"Species with warnings: {warned:,}. Read them in summary.csv.")
 
 
 def _richness(overview: RunOverview) -> list[Block]:
@@ -112,9 +105,7 @@ def _charts(made: pd.DataFrame) -> list[Block]:
 
 def _by_verdict(ax: Axes, made: pd.DataFrame, x: str, y: str) -> None:
     for verdict, rows in made.groupby("verdict"):
-        points(
-            ax, rows[x], rows[y], str(verdict).capitalize(), _VERDICTS.get(str(verdict), GREY), list(rows["species"])
-        )
+        points(ax, rows[x], rows[y], verdict.capitalize(), _VERDICTS.get(verdict, GREY), list(rows["species"]))
     ax.set_ylabel(_COLUMNS[y])
 
 
@@ -132,17 +123,15 @@ def _ranges(ax: Axes, made: pd.DataFrame) -> None:
 
 
 def _species_table(made: pd.DataFrame) -> Table:
-    table = made.filter(list(_COLUMNS)).head(_MOST_ROWS).dropna(axis=1, how="all").rename(columns=_COLUMNS)
+    table = made.filter(list(_COLUMNS)).head(_MOST_ROWS).dropna(axis=1, how="all")
     caption = "The modelled species."
     if made["range_km2"].notna().any():
         caption += (
             " Suitable land is the map above the default threshold, in true km². The range is the part of it that the "
             "species can have reached from where it was recorded; the rest is suitable only."
         )
-    specs = {
-        label: ".3f" for name, label in _COLUMNS.items() if name.startswith(("validation", "verdict_", "baseline"))
-    }
-    return Table(list(table), table.to_numpy(object).tolist(), caption + _cut_short(made), specs)
+    header = {_COLUMNS[name]: ".3f" if name.endswith(("_auc", "_boyce")) else "" for name in table}
+    return Table(header, table.to_numpy(object).tolist(), caption + _cut_short(made))
 
 
 def _cut_short(rows: pd.DataFrame) -> str:

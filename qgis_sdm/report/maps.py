@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,10 +15,7 @@ from ..evaluate.preview.maps import OVERRULED, MapFrame, ModelMaps
 from ..evaluate.preview.view import View, view_of
 from ..geo.crs import crs_name
 from .charts import BLACK, DIVERGING, GREY, ORANGE, PALETTE, RED, colour_bar, points
-from .figures import Figure
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from .figures import Axes, Figure
 
 _FOLD_COLOURS = tuple(colour for colour in PALETTE if colour != BLACK)
 _MOST_FOLDS = 30  # more make no pattern that the eye can follow
@@ -35,7 +31,7 @@ def value_map(
     colours: str = "viridis",
     ticks: Sequence[str] = (),
 ) -> None:
-    """A map of (rows, columns) values, with a colour bar if it has a label. NaN is left blank."""
+    """Map (rows, columns) values, with a colour bar if it has a label. NaN is left blank."""
     frame, values, view = _in_view(ax, frame, values, ~np.isnan(values))
     image = ax.imshow(values, colours, vmin=limits[0], vmax=limits[1], extent=frame.extent)
     if label:
@@ -44,7 +40,7 @@ def value_map(
 
 
 def class_map(ax: Axes, frame: MapFrame, classes: Sequence[tuple[Array, str, str]], title: str = "") -> None:
-    """A map of masks, each with its label and colour. Later ones lie on top, and an empty label has no legend."""
+    """Map masks, each with its label and colour. Later ones lie on top, and an empty label has no legend."""
     from matplotlib.colors import to_rgba
 
     pixels = np.zeros((*frame.grid.whole.shape, 4))
@@ -68,7 +64,7 @@ def _in_view(ax: Axes, frame: MapFrame, pixels: Array, land: Array) -> tuple[Map
 
 
 def _base_map(ax: Axes, frame: MapFrame, title: str, view: View | None) -> None:
-    """Borders, a scale bar and coordinates. A map with a title is one of several small ones, and has no coordinates."""
+    """Draw borders, a scale bar and coordinates. A map with a title is a small one, and has no coordinates."""
     from matplotlib.patheffects import withStroke
 
     (left, right, bottom, top), (across, down) = frame.extent, frame.size_km
@@ -85,22 +81,21 @@ def _base_map(ax: Axes, frame: MapFrame, title: str, view: View | None) -> None:
         ax.set(xticks=[], yticks=[], xlabel=f"Equal-area view, centred on longitude {lon}°, latitude {lat}°")
     elif frame.grid.geographic:
         ax.set(xlabel="Longitude (°)", ylabel="Latitude (°)")
-        ax.xaxis.set_major_formatter(lambda east, _: show(east - 360 * (east > 180) + 360 * (east < -180), ".7g"))
+        ax.xaxis.set_major_formatter(lambda east, _: show(math.remainder(east, 360), ".7g"))
     else:
         ax.set(xlabel=f"Easting ({frame.unit})", ylabel=f"Northing ({frame.unit})")
     if frame.grid.crs:
         power = 10 ** math.floor(math.log10(across / 4))
         km = max(k * power for k in (1, 2, 5) if k * power <= across / 4)
         start, y = left + x_margin, bottom + y_margin
-        halo = [withStroke(linewidth=2.6, foreground="white")]
-        ax.plot(
-            [start, start + km / across * (right - left)], [y, y], color=BLACK, solid_capstyle="butt", path_effects=halo
-        )
+        end, halo = start + km / across * (right - left), [withStroke(linewidth=2.6, foreground="white")]
+        ax.plot([start, end], [y, y], color=BLACK, solid_capstyle="butt", path_effects=halo)
         box = {"facecolor": "white", "alpha": 0.9, "linewidth": 0, "pad": 0.6}
         ax.annotate(f"{show(km)} km", (start, y), (0, 4), textcoords="offset points", fontsize=7, bbox=box)
 
 
 def map_figures(maps: ModelMaps, mapped_folds: bool, probability: bool = False) -> list[Figure]:
+    """Return the maps of suitability, of any prior, and of the range with the folds and any bias."""
     frame, grid = maps.frame, maps.frame.grid
     caption = "Predicted suitability. It ranks places; without true absences it is not a probability of presence."
     if probability:
@@ -163,7 +158,7 @@ def _suitability(ax: Axes, maps: ModelMaps) -> None:
 
 
 def _offset(ax: Axes, frame: MapFrame, shares: Array, title: str) -> None:
-    """On a log scale over as many powers of ten as it spans, up to four."""
+    """Map an offset on a log scale over as many powers of ten as it spans, up to four."""
     logs = np.log10(np.maximum(shares, 1e-4))
     powers = max(1, math.ceil(-np.fmin.reduce(logs, axis=None, initial=0)))
     ticks = [f"{100 / 10**power:g}%" for power in range(powers, -1, -1)]
@@ -174,7 +169,5 @@ def _fold_classes(folds: Array) -> list[tuple[Array, str, str]]:
     numbers = np.unique(folds[~np.isnan(folds)]).astype(int).tolist()
     named = len(numbers) <= len(_FOLD_COLOURS) + 2
     special: Mapping[int, tuple[str, str]] = {TEST: ("Held apart", "#444444"), SHARED: ("In every fit", GREY)}
-    return [
-        (folds == fold, *special.get(fold, (f"Fold {fold}" * named, _FOLD_COLOURS[(fold - 1) % len(_FOLD_COLOURS)])))
-        for fold in numbers
-    ]
+    usual = {n: (f"Fold {n}" if named else "", _FOLD_COLOURS[(n - 1) % len(_FOLD_COLOURS)]) for n in numbers}
+    return [(folds == fold, *special.get(fold, usual[fold])) for fold in numbers]

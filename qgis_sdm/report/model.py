@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from ..core.feedback import Feedback
 from ..core.ledger import Ledger
@@ -20,8 +19,8 @@ from .page import Block, Bullets, Caution, Heading, Page, Section, Table
 from .paths import Folders
 from .predictors import contradictions, curve_figures, importance_figure
 from .protocol import methods_blocks
-from .scores import RULE_NAMES, aicc_paragraph, confusion_table, roc_figure, score_table
-from .surveys import evidence_blocks, place_figures
+from .scores import RULE_NAMES, score_blocks
+from .surveys import place_figures, survey_blocks
 from .verdict import UNBLOCKED, verdict_blocks
 
 _NO_FINDING = "The model is unproven, so these figures describe the model only. They are no evidence about the species."
@@ -46,33 +45,26 @@ def model_page(
 
 
 def model_sections(data: ReportData) -> dict[str, list[Block]]:
-    """All but the methods, by title."""
-    model = data.model
+    """Return the blocks of a model's report by section title, all but the methods."""
     return {
         "Verdict": verdict_blocks(data),
         "Map": _map(data),
-        "Scores and range": _scores(data),
-        "Responses and importance": [
-            *([Caution(_NO_FINDING)] if data.verdict.grade == UNPROVEN else []),
-            *curve_figures(model, data.curves, data.shows_records),
-            *map(Caution, contradictions(data.curves)),
-            importance_figure(data.importance, "permutation"),
-        ],
-        "History": history_blocks(model),
-        "Records and predictors": _ledger(data),
+        "Scores and range": list(_scores(data)),
+        "Responses and importance": list(_responses(data)),
+        "History": list(history_blocks(data.model)),
+        "Records and predictors": list(_ledger(data)),
     }
 
 
 def numbered_page(model: Model, sections: Mapping[str, list[Block]], folders: Folders) -> Page:
-    numbered = [
-        Section(f"{number}. {title}", folders.in_blocks(blocks))
-        for number, (title, blocks) in enumerate(sections.items(), 1)
-    ]
+    """Build a model's page from its sections by title, with the paths in them relative to the `folders`."""
+    titled = enumerate(sections.items(), 1)
+    numbered = [Section(f"{number}. {title}", folders.in_blocks(blocks)) for number, (title, blocks) in titled]
     return Page(model.name, numbered, f"Species distribution model: {model.method.label}")
 
 
 def _unscored_page(name: str, ledger: Ledger) -> Page:
-    """All that can be said of a fit that had no background, or of surveys that all had the same result."""
+    """Say all that can be said of a fit that had no background, or of surveys that all had the same result."""
     verdict: list[Block] = [
         "Scores, a map and response curves need surveys that both found and missed the species."
         if any(count.role == SURVEYS for count in ledger.records)
@@ -91,67 +83,52 @@ def _map(data: ReportData) -> list[Block]:
     return [*figures, *place_figures(data.maps.frame, data.place)]
 
 
-def _scores(data: ReportData) -> list[Block]:
-    evaluation, ranges = data.scores, data.ranges
-    blocks: list[Block] = [
-        *evidence_blocks(data.survey_gain),
-        score_table(evaluation),
-        roc_figure(evaluation),
-        confusion_table(evaluation, evaluation.summaries[-1]),
-    ]
-    if not math.isnan(data.aicc):
-        blocks.append(aicc_paragraph(data.model, data.aicc))
-    if ranges is None:
-        return [*blocks, "The range in km² needs rasters: make the report with PREDICTORS."]
+def _scores(data: ReportData) -> Iterator[Block]:
+    yield from survey_blocks(data.survey_gain)
+    yield from score_blocks(data.model, data.scores, data.scores.summaries[-1:], data.aicc)
+    if (ranges := data.ranges) is None:
+        yield "The range in km² needs rasters: make the report with PREDICTORS."
+        return
     rows = [[RULE_NAMES[rule], data.thresholds[rule], area, area / ranges.total] for rule, area in ranges.above.items()]
+    rows.append(["Whole map", None, ranges.total, 1.0])
     counted = f"estimated from {ranges.sampled:,} of its cells" if ranges.sampled else "every cell counted"
     caption = (
         f"The range under each threshold, in true km² ({counted}). This is suitable area, not occupied area, and the "
         "spread between the rules is part of its uncertainty."
     )
-    header = ["Threshold rule", "Suitability", "Area (km²)", "Share of the map"]
-    specs = dict(zip(header[1:], ("#.3g", ",.0f" if ranges.total >= 1000 else ".4g", ".1%"), strict=True))
-    rows.append(["Whole map", None, ranges.total, 1.0])
+    km2 = ",.0f" if ranges.total >= 1000 else ".4g"
+    header = {"Threshold rule": "", "Suitability": "#.3g", "Area (km²)": km2, "Share of the map": ".1%"}
     if projected := ranges.projected:
-        header.append("Of it, beyond the area of the fit (km²)")
-        for row, area in zip(rows, [*projected.above.values(), projected.total], strict=True):
-            row.append(area)
-        specs[header[4]] = specs[header[2]]
+        header["Of it, beyond the area of the fit (km²)"] = km2
+        rows = [[*row, area] for row, area in zip(rows, [*projected.above.values(), projected.total], strict=True)]
         caption += " The model was fitted on the part of the map that its points cover. The rest is a projection."
-    return [*blocks, Table(header, rows, caption, specs)]
+    yield Table(header, rows, caption)
 
 
-def _ledger(data: ReportData) -> list[Block]:
+def _responses(data: ReportData) -> Iterator[Block]:
+    if data.verdict.grade == UNPROVEN:
+        yield Caution(_NO_FINDING)
+    yield from curve_figures(data.model, data.curves, data.shows_records)
+    yield from map(Caution, contradictions(data.curves))
+    yield importance_figure(data.importance, "permutation")
+
+
+def _ledger(data: ReportData) -> Iterator[Block]:
+    def joined(items: Iterable[str]) -> str:
+        return "; ".join(items) or "none"
+
     ledger, model = data.ledger, data.model
+    rows: list[list[object]] = [
+        [e.role.capitalize(), e.source, e.read, joined(f"{n:,} {reason}" for reason, n in e.dropped.items()), e.used]
+        for e in ledger.records
+    ]
+    yield Table(["Points", "Source", "Read", "Dropped", "Used"], rows, "Every point that was read.")
     shares = {model.names[j]: data.importance.mean[j] / 100 for j in model.estimator.domain.columns}
-    records = [
-        [
-            count.role.capitalize(),
-            count.source,
-            count.read,
-            "; ".join(f"{number:,} {reason}" for reason, number in count.dropped.items()) or "none",
-            count.used,
-        ]
-        for count in ledger.records
-    ]
-    predictors = [
-        [e.name, e.source, e.values, shares.get(e.name, "dropped"), "; ".join(e.changes) or "none"]
-        for e in ledger.predictors
-    ]
-    blocks: list[Block] = [
-        Table(["Points", "Source", "Read", "Dropped", "Used"], records, "Every point that was read."),
-        Table(
-            ["Predictor", "Source", "Values", "Importance", "Changes"],
-            predictors,
-            "Every predictor that was given.",
-            {"Importance": ".1%"},
-        ),
-    ]
-    if offsets := [
-        [entry.role.capitalize(), entry.source, "; ".join(entry.changes) or "none"] for entry in ledger.offsets
-    ]:
+    rows = [[e.name, e.source, e.values, shares.get(e.name, "dropped"), joined(e.changes)] for e in ledger.predictors]
+    header = {"Predictor": "", "Source": "", "Values": "", "Importance": ".1%", "Changes": ""}
+    yield Table(header, rows, "Every predictor that was given.")
+    if rows := [[e.role.capitalize(), e.source, joined(e.changes)] for e in ledger.offsets]:
         caption = "Offsets. All enter the fit; a bias is left out of predictions, and the others are part of them."
-        blocks.append(Table(["Offset", "Source", "Notes"], offsets, caption))
+        yield Table(["Offset", "Source", "Notes"], rows, caption)
     if ledger.notes:
-        blocks += [Heading("What was assumed or changed"), Bullets(ledger.notes)]
-    return blocks
+        yield from (Heading("What was assumed or changed"), Bullets(ledger.notes))

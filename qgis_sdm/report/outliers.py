@@ -2,27 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..core.arrays import Array
 from ..core.feedback import Feedback
 from ..core.wording import listed, show
+from ..prepare.outliers import Screening
 from .charts import BLACK, BLUE, GREY, RED, REFERENCE_LINE, ellipse, number_axis, points, shortened
-from .figures import Figure
-from .page import Block, Bullets, Caution, Facts, Page, Section, Table
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-    from ..prepare.outliers import Screening
+from .figures import Axes, Figure
+from .page import Bullets, Caution, Facts, Page, Section, Table
 
 MOST_PAIRS, MOST_LISTED = 6, 100
 
 
 def outliers_page(screening: Screening, feedback: Feedback) -> Page:
+    """Build the page of sdm:outliers."""
     judged, flagged = len(screening.rows), int(screening.flagged.sum())
     facts = [
         (show(judged), "records judged"),
@@ -36,14 +33,14 @@ def outliers_page(screening: Screening, feedback: Feedback) -> Page:
     )
     sections = [
         Section("Summary", [Facts(facts), summary, *map(Caution, feedback.warnings)]),
-        Section("Records and ellipses", _figures(screening)),
+        Section("Records and ellipses", list(_figures(screening))),
         *([Section("Outliers", [_table(screening)])] if flagged else []),
         Section("How they were found", [Bullets(feedback.notes)]),
     ]
     return Page("Environmental outliers", sections, subtitle=screening.points.name)
 
 
-def _figures(screening: Screening) -> list[Block]:
+def _figures(screening: Screening) -> Iterator[Figure]:
     found, names, values = screening.found, screening.names, screening.values
     limit, (mean, covariance) = found.limit(screening.level), screening.plain_moments
 
@@ -68,22 +65,17 @@ def _figures(screening: Screening) -> list[Block]:
             "The records, in the pairs of predictors that show the outliers best. Each ellipse is the outline of one "
             "ellipsoid in all the predictors, so a record inside every ellipse can still be an outlier."
         )
-    return [
-        *([Figure("outlier_ellipses", caption, pairs, min(len(pairs), 2))] if pairs else []),
-        Figure(
-            "outlier_distances", "Each record's distance from the centre: the square root of its D².", [draw_distances]
-        ),
-    ]
+    if pairs:
+        yield Figure("outlier_ellipses", caption, pairs, min(len(pairs), 2))
+    caption = "Each record's distance from the centre: the square root of its D²."
+    yield Figure("outlier_distances", caption, [draw_distances])
 
 
 def _records(ax: Axes, screening: Screening, x: Array, y: Array) -> None:
-    for rows, label, colour, hollow in (
-        (~screening.flagged, "Kept", BLUE, True),
-        (screening.flagged, "Outlier", RED, False),
-    ):
+    for rows, label, colour in (~screening.flagged, "Kept", BLUE), (screening.flagged, "Outlier", RED):
         if rows.any():
             tips = list(map(screening.points.where, screening.rows[rows]))
-            points(ax, x[rows], y[rows], label, colour, tips, hollow=hollow)
+            points(ax, x[rows], y[rows], label, colour, tips, hollow=label == "Kept")
 
 
 def _table(screening: Screening) -> Table:
@@ -92,17 +84,10 @@ def _table(screening: Screening) -> Table:
     rows = []
     for record, deviations in zip(worst, screening.deviations()[worst], strict=True):
         row, j = screening.rows[record], int(np.abs(deviations).argmax())
-        oddest = (
-            f"{screening.names[j]} = {show(screening.values[record, j])}, too {'high' if deviations[j] > 0 else 'low'}"
-        )
+        side = "high" if deviations[j] > 0 else "low"
+        oddest = f"{screening.names[j]} = {show(screening.values[record, j])}, too {side}"
         verdict = screening.squared_distances[record], screening.probabilities[record]
         rows.append([points.where(row), points.x[row], points.y[row], *verdict, oddest])
-    caption = (
-        f"The {len(worst)} farthest outliers." if len(worst) < len(flagged) else "The outliers, the farthest first."
-    )
-    return Table(
-        ["Record", "x", "y", "D²", "Probability", "Oddest value"],
-        rows,
-        f"{caption} The oddest value is the one that fits the record's other values least.",
-        specs={"x": ".8g", "y": ".8g", "D²": ",.1f", "Probability": ".4f"},
-    )
+    which = f"{len(worst)} farthest outliers" if len(worst) < len(flagged) else "outliers, the farthest first"
+    header = {"Record": "", "x": ".8g", "y": ".8g", "D²": ",.1f", "Probability": ".4f", "Oddest value": ""}
+    return Table(header, rows, f"The {which}. The oddest value is the one that fits the record's other values least.")

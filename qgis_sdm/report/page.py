@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 from numbers import Real
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 from ..core.feedback import Feedback
 from ..core.version import VERSION
 from ..core.wording import show
+from ..model.model import Model
 from .figures import Figure
 
 if TYPE_CHECKING:
@@ -19,29 +20,29 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Heading:
+class Text:
+    """A block that is one piece of text."""
+
     text: str
-    kind: ClassVar[str] = "heading"
 
 
-@dataclass(frozen=True)
-class Caution:
+class Heading(Text):
+    """A title within a section."""
+
+
+class Caution(Text):
     """A warning, in a box."""
 
-    text: str
-    kind: ClassVar[str] = "caution"
 
-
-@dataclass(frozen=True)
-class Code:
-    text: str
-    kind: ClassVar[str] = "code"
+class Code(Text):
+    """Commands to copy."""
 
 
 @dataclass(frozen=True)
 class Bullets:
+    """A list of sentences."""
+
     items: Sequence[str]
-    kind: ClassVar[str] = "bullets"
 
 
 @dataclass(frozen=True)
@@ -49,36 +50,35 @@ class Facts:
     """A row of headline figures: each a value and what it is."""
 
     items: Sequence[tuple[str, str]]
-    kind: ClassVar[str] = "facts"
 
 
 @dataclass(frozen=True)
 class Table:
-    header: Sequence[str]
+    """A captioned table. The `header` may give each column's number format, such as '.3f', or "" for the default."""
+
+    header: Sequence[str] | Mapping[str, str]
     rows: Sequence[Sequence[Any]]  # text, numbers, or None
     caption: str = ""
-    specs: Mapping[str, str] = field(default_factory=dict)  # number formats by column name, such as '.3f' or '.1%'
     strong: Collection[int] = ()  # rows to stand out
-    kind: ClassVar[str] = "table"
 
     @property
     def numeric(self) -> list[bool]:
-        return [
-            any(isinstance(row[i], Real) and not isinstance(row[i], bool) for row in self.rows)
-            for i in range(len(self.header))
-        ]
+        columns = zip(self.header, *self.rows, strict=True)
+        return [any(isinstance(cell, Real) and not isinstance(cell, bool) for cell in cells) for cells in columns]
 
     @property
     def cells(self) -> list[list[str]]:
-        specs = [self.specs.get(name) for name in self.header]
-        return [[show(value, spec) for value, spec in zip(row, specs, strict=True)] for row in self.rows]
+        specs = self.header.values() if isinstance(self.header, Mapping) else [""] * len(self.header)
+        return [[show(value, spec or None) for value, spec in zip(row, specs, strict=True)] for row in self.rows]
 
 
-Block = str | Heading | Caution | Code | Bullets | Facts | Table | Figure  # a str is a paragraph
+Block = str | Text | Bullets | Facts | Table | Figure  # a str is a paragraph
 
 
 @dataclass(frozen=True)
 class Section:
+    """A part of a page, under a title that may be empty."""
+
     title: str
     blocks: Sequence[Block]
 
@@ -99,6 +99,14 @@ class Page:
     @property
     def figures(self) -> list[Figure]:
         return [block for section in self.sections for block in section.blocks if isinstance(block, Figure)]
+
+
+def tool_page(title: str, subject: Model | str, blocks: Iterable[Block], feedback: Feedback) -> Page:
+    """Build the page of one tool's run, with its warnings first and its notes last."""
+    sections = [Section("", [*map(Caution, feedback.warnings), *blocks])]
+    if feedback.notes:
+        sections.append(Section("Notes", [Bullets(feedback.notes)]))
+    return Page(title, sections, subject if isinstance(subject, str) else f"{subject.name}: {subject.method.label}")
 
 
 def write_page(

@@ -1,9 +1,9 @@
-"""A report is handed to others, so it shows no full path and no password."""
+"""Keeping full paths and passwords out of a report, which is handed to others."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import takewhile
 from typing import Any
@@ -40,11 +40,12 @@ class Folders:
         return f"The inputs lay in {len(self._common)} unrelated folders, called folder1, folder2 and so on here."
 
     def relative(self, path: str) -> str:
-        """A file outside the folders keeps only its name."""
+        """Return a path relative to its folder. A file outside the folders keeps only its name."""
         parts = _parts(path)
         for number, common in enumerate(self._common, 1):
             if parts[: len(common)] == common:
-                return "/".join([f"folder{number}"] * (len(self._common) > 1) + list(parts[len(common) :]))
+                within = "/".join(parts[len(common) :])
+                return f"folder{number}/{within}" if len(self._common) > 1 else within
         return parts[-1]
 
     def shortened(self, text: Any) -> Any:
@@ -52,13 +53,14 @@ class Folders:
             return text
         return _FULL_PATH.sub(lambda found: self.relative(found[0]), without_secrets(text))
 
-    def in_blocks(self, blocks: Sequence[Block]) -> list[Block]:
-        return [self._in_block(block) for block in blocks]
+    def in_blocks(self, blocks: Iterable[Block]) -> list[Block]:
+        """Return the blocks with their paths shortened and their secrets withheld."""
+        return list(map(self._in_block, blocks))
 
     def _in_block(self, block: Block) -> Block:
         match block:
             case Caution():
-                return replace(block, text=self.shortened(block.text))
+                return Caution(self.shortened(block.text))
             case Bullets():
                 return Bullets(list(map(self.shortened, block.items)))
             case Table():

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,11 +14,8 @@ from ..evaluate.curves import Curve
 from ..evaluate.importance import Importance, Jackknife
 from ..model.model import Model
 from .charts import BLACK, BLUE, GREY, RED, REFERENCE_LINE, SKY, bars, column_names, number_axis, row_names, shortened
-from .figures import Figure
+from .figures import Axes, Figure
 from .page import Block
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 MARGINAL, ALONE = "In the model", "Alone"
 MOST_CLASSES = 30
@@ -54,6 +51,7 @@ def curve_figures(model: Model, curves: Sequence[Curve], each_record: bool = Tru
 
 
 def contradictions(curves: Sequence[Curve]) -> list[str]:
+    """Return a warning for each curve that runs against its predictor's response alone."""
     return [_contradiction(curve) for curve in curves if curve.contradictory]
 
 
@@ -104,7 +102,8 @@ def _class_response(ax: Axes, curve: Curve) -> None:
         span = each.low[shown], each.high[shown]
         bars(ax, each.suitability[shown], (slot, 2), span, upright=True, label=label, color=colour)
     column_names(ax, [f"{labels[i]} ({counts[i]:,})" for i in shown])
-    ax.set_xlabel(curve.variable.name + f": {len(shown)} of {len(labels):,} classes" * (len(shown) < len(labels)))
+    some = f": {len(shown)} of {len(labels):,} classes" if len(shown) < len(labels) else ""
+    ax.set_xlabel(curve.variable.name + some)
     _suitability_axis(ax, curve, (0, 1))
 
 
@@ -126,7 +125,7 @@ def importance_figure(importance: Importance, kind: str) -> Figure:
 def jackknife_figure(jackknife: Jackknife, validation: str) -> Figure:
     metric = "Boyce index" if jackknife.metric == "boyce" else jackknife.metric.upper()
     without, alone = np.array(jackknife.without), np.array(jackknife.alone)
-    order = np.argsort(-alone[:, 0], kind="stable")
+    order, titles = np.argsort(-alone[:, 0], kind="stable"), ("Training", validation.capitalize())
     least = float(np.fmin.reduce(np.r_[without.ravel(), alone.ravel(), 0.5 if jackknife.metric == "auc" else 0]))
 
     def draw(ax: Axes, i: int) -> None:
@@ -134,9 +133,7 @@ def jackknife_figure(jackknife: Jackknife, validation: str) -> Figure:
         bars(ax, alone[order, i], (1, 2), label="With it alone", color=BLUE)
         ax.axvline(jackknife.complete[i], label="With all predictors", **REFERENCE_LINE | {"color": RED})
         row_names(ax, [shortened(jackknife.names[j], 24) for j in order])
-        ax.set(
-            xlabel=metric, xlim=(np.floor(least * 10 - 0.01) / 10, 1), title=("Training", validation.capitalize())[i]
-        )
+        ax.set(xlabel=metric, xlim=(math.floor(least * 10 - 0.01) / 10, 1), title=titles[i])
 
     panels = [partial(draw, i=i) for i in (0, 1) if i == 0 or not np.isnan(jackknife.complete[i])]
     caption = (

@@ -22,7 +22,7 @@ _POINT_STEPS = ("importoccurrences", "thin", "outliers", "samples")  # they pass
 
 
 def preparation(history: Sequence[Step], roles: Sequence[str]) -> list[str]:
-    """The sentences for the inputs that have these parameter names."""
+    """Return the sentences on the inputs that have these parameter names."""
     texts = (
         " ".join(_sentences(source, _ROLES[role]))
         for role in roles
@@ -45,18 +45,19 @@ def _area(source: Source) -> str:
     if not source.steps or source.change or (step := source.steps[-1]).algorithm != "studyarea":
         return f"'{source.name}'"
     (used,) = step.sources("OCCURRENCES")
-    km, records = step.facts["BUFFER_KM"], f"the {'kept ' * (used.output == 'OUTPUT_KEPT')}records of {_origin(used)}"
+    km, which = step.facts["BUFFER_KM"], "kept records" if used.output == "OUTPUT_KEPT" else "records"
+    records = f"the {which} of {_origin(used)}"
     if regions := step.sources("REGIONS"):
         return f"the polygons of '{regions[0].name}' that {f'come within {km:g} km of' if km else 'hold'} {records}"
     if step.facts["SHAPE"] == "hull":
-        return f"the convex hull of {records}" + f", widened by {km:g} km" * bool(km)
+        return f"the convex hull of {records}" + (f", widened by {km:g} km" if km else "")
     return f"the area within about {km:g} km of {records}"
 
 
 def place_tests(dropped: Mapping[str, int]) -> list[str]:
     """The sentence on where the tests of coordinates come from, if they left a record out."""
-    used = not MISPLACED.isdisjoint(dropped)
-    return ["The tests of the coordinates follow CoordinateCleaner (Zizka et al. 2019)."] * used
+    cited = "The tests of the coordinates follow CoordinateCleaner (Zizka et al. 2019)."
+    return [] if MISPLACED.isdisjoint(dropped) else [cited]
 
 
 def dropped_text(dropped: Mapping[str, int]) -> str:
@@ -68,7 +69,7 @@ def _sentences(source: Source, role: str) -> Iterator[str]:
     if step and step.algorithm in _POINT_STEPS and source.output in ("OUTPUT", "OUTPUT_KEPT"):
         (given,) = step.sources("INPUT", "OCCURRENCES")
         if not given.steps and "READ" in step.facts:
-            selected = " that were selected or edited in QGIS" * (given.change == SELECTED)
+            selected = " that were selected or edited in QGIS" if given.change == SELECTED else ""
             yield f"The {role} came from {step.facts['READ']:,} rows of '{given.name}'{selected}."
         else:
             yield from _sentences(given, role)
@@ -81,14 +82,14 @@ def _sentences(source: Source, role: str) -> Iterator[str]:
         yield f"The {role} was read from '{source.name}'."
     if source.change in (SELECTED, EDITED) and (step or role in ("records", "absences", "background points")):
         how = "selected or edited in QGIS" if source.change == SELECTED else "changed outside the toolbox"
-        yield f"The layer of the {role} was {'then ' * bool(step)}{how} [say how]."
+        yield f"The layer of the {role} was {'then ' if step else ''}{how} [say how]."
     elif step and "subset=" in source.form:
         yield f"The layer of the {role} was then filtered [say how]."
 
 
 def _kept(step: Step) -> str:
     dropped = dropped_text(step.facts["DROPPED"])
-    return f"kept {step.facts['KEPT']:,} of {step.facts['READ']:,}" + f" (left out, {dropped})" * bool(dropped)
+    return f"kept {step.facts['KEPT']:,} of {step.facts['READ']:,}" + (f" (left out, {dropped})" if dropped else "")
 
 
 def _thin(step: Step, _: str) -> str:
@@ -134,7 +135,7 @@ def _background(step: Step) -> str:
 
 
 def _made(source: Source) -> str:
-    """The tool with its numbers and its main inputs, and so on back to the original files."""
+    """Name the tool that made an input, with its numbers and its main inputs, and so on back to the first files."""
     step = source.steps[-1]
     if source.output == "OUTPUT_MODEL":
         records = listed(dict.fromkeys(_origin(each) for fit in source.steps for each in fit.sources("OCCURRENCES")))
@@ -146,8 +147,8 @@ def _made(source: Source) -> str:
         if name not in ("TEMPLATE", "PREDICTORS", "STUDY_AREA")
         for each in step.sources(name)
     ] or [f"'{each.name}'" for each in step.sources()]
-    origin = f", from {listed(inputs)}" * bool(inputs)
-    return f"sdm:{step.algorithm}" + f" ({', '.join(given)})" * bool(given) + origin
+    origin = f", from {listed(inputs)}" if inputs else ""
+    return f"sdm:{step.algorithm}" + (f" ({', '.join(given)})" if given else "") + origin
 
 
 def _origin(points: Source) -> str:
@@ -157,5 +158,5 @@ def _origin(points: Source) -> str:
 
 
 def _is_worth_stating(step: Step, name: str, value: object) -> bool:
-    """A number that the user set, or a distance that the tool chose."""
+    """Whether a fact is a number that the user set, or a distance that the tool chose."""
     return type(value) in (int, float) and (name in step.parameters or name.endswith("_KM"))

@@ -5,12 +5,11 @@ from __future__ import annotations
 import platform
 import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from ..core.arrays import Array
-from ..core.ledger import RecordCount
 from ..core.samples import Samples
 from ..core.wording import listed, show
 from ..evaluate.performance import Outcome, flattered
@@ -74,9 +73,9 @@ def methods_blocks(
     further: Sequence[str] = (),
     to_add: str = _UNKNOWN,
 ) -> list[Block]:
-    """`further` sentences end the paragraph, and `to_add` says what it still lacks."""
+    """Return the methods section. `further` sentences end its paragraph, and `to_add` says what that still lacks."""
     model = data.model
-    paragraph = " ".join([*_data(data), *_fitting(data), *_assessment(data), *further])
+    paragraph = " ".join([*_inputs(data), *_fitting(data), *_scoring(data), *further])
     references = {entry for key, entry in _REFERENCES.items() if key in paragraph + to_add}
     references |= set(filter(None, model.method.citation.split("; ")))
     loaded = {name: sys.modules[module].__version__ for module, name in _LIBRARIES.items() if sys.modules.get(module)}
@@ -112,56 +111,47 @@ def _setting_values(settings: Settings, estimator: Estimator) -> dict[str, str]:
 
 
 def _features(fit: MaxentFit) -> str:
-    """Of the classes that were allowed, regularisation may leave only some."""
+    """Word the features that regularisation left, which may be of only some of the classes that were allowed."""
     counts = np.bincount(fit.terms.kind.astype(int), minlength=len(_FEATURE_CLASSES))
     kept = [f"{count:,} {name}" for name, count in zip(_FEATURE_CLASSES, counts, strict=True) if count]
     return f"The features left after regularisation were: {listed(kept)}."
 
 
 def _cited(citation: str) -> str:
-    """'Name (2017) Journal 40: 1–9; ...' as '(Name 2017; ...)'."""
+    """Shorten 'Name (2017) Journal 40: 1–9; ...' to '(Name 2017; ...)'."""
     short = [f"{authors} {year}" for authors, year in re.findall(r"(?:^|; )([^;]+?) \((\d{4}\w?)\)", citation)]
     return f" ({'; '.join(dict.fromkeys(short))})" if short else ""
 
 
-def _data(data: ReportData) -> list[str]:
+def _inputs(data: ReportData) -> Iterator[str]:
     model, samples = data.model, data.samples
     used = [model.variables[j] for j in model.estimator.domain.columns]
-    names = listed(variable.name + " (categorical)" * variable.categorical for variable in used)
+    names = listed(f"{each.name} (categorical)" if each.categorical else each.name for each in used)
     # Surveys may have been added to an imported model, which does not know its records.
     count = next((count for count in data.ledger.records if count.role == "occurrences"), None)
     species = model.name if count and model.name != count.source else "[name of the species]"  # not a file's name
     rows = model.training_rows
     records, contrast = int((rows & samples.presence).sum()), _contrast(samples, rows)
-    evidence = f"{records:,} occurrence records and {contrast}"
+    basis = f"{records:,} occurrence records and {contrast}"
     if fit := model.estimator.survey_fit:
-        evidence = f"{len(rows):,} surveyed sites, where it was found at {records:,}"
+        basis = f"{len(rows):,} surveyed sites, where it was found at {records:,}"
         if fit.uses_records:
-            evidence = f"{f'{count.used:,} occurrence records' if count else 'an imported model'} and {evidence}"
-    sentences = [
-        f"We modelled the distribution of {species} from {evidence}.",
-        *preparation(model.history, ["OCCURRENCES"]),
-        *(_records_kept(count) if count else ()),
-        *preparation(model.history, ["ABSENCES", "BACKGROUND"]),
-        f"The model was given {len(used)} predictor{'s' * (len(used) > 1)}: {names}.",
-        *preparation(model.history, ["PREDICTORS"]),
-    ]
+            basis = f"{f'{count.used:,} occurrence records' if count else 'an imported model'} and {basis}"
+    yield f"We modelled the distribution of {species} from {basis}."
+    yield from preparation(model.history, ["OCCURRENCES"])
+    if count:
+        kept = f"{count.used:,} (left out, {dropped_text(count.dropped)})" if count.dropped else "all"
+        yield f"The fit read {count.read:,} records of the species and kept {kept}."
+        yield from place_tests(count.dropped)
+    yield from preparation(model.history, ["ABSENCES", "BACKGROUND"])
+    yield f"The model was given {len(used)} {'predictors' if len(used) > 1 else 'predictor'}: {names}."
+    yield from preparation(model.history, ["PREDICTORS"])
     if count and not rows.all():
-        sentences.append(
-            f"A further {count.used - records:,} records and {(~rows & ~samples.presence).sum():,} other points were "
-            "held apart for testing, and are not in this fit."
-        )
-    sentences += study_area(model.history)
+        further = f"{count.used - records:,} records and {(~rows & ~samples.presence).sum():,} other points"
+        yield f"A further {further} were held apart for testing, and are not in this fit."
+    yield from study_area(model.history)
     if (maps := data.maps) and (grid := maps.source):
-        sentences.append(
-            f"The map has cells of {grid.dx:.6g} × {grid.dy:.6g} {maps.frame.unit} ({crs_name(grid.crs)})."
-        )
-    return sentences
-
-
-def _records_kept(count: RecordCount) -> list[str]:
-    kept = f"{count.used:,} (left out, {dropped_text(count.dropped)})" if count.dropped else "all"
-    return [f"The fit read {count.read:,} records of the species and kept {kept}.", *place_tests(count.dropped)]
+        yield f"The map has cells of {grid.dx:.6g} × {grid.dy:.6g} {maps.frame.unit} ({crs_name(grid.crs)})."
 
 
 def _contrast(samples: Samples, rows: Array) -> str:
@@ -180,101 +170,98 @@ def _contrast(samples: Samples, rows: Array) -> str:
     return text
 
 
-def _fitting(data: ReportData) -> list[str]:
-    model, method = data.model, data.model.method
+def _fitting(data: ReportData) -> Iterator[str]:
+    model, method, fit = data.model, data.model.method, data.model.estimator.fit
     settings = "; ".join(_settings(method, model.settings, model.estimator))
-    sentences = [
-        f"The method was {method.label}{_cited(method.citation)}{settings and ', with these settings: '}{settings}.",
-        f"It was run in SDM for QGIS {model.version}, with random seed {model.seed}.",
-    ]
-    if isinstance(model.estimator.fit, MaxentFit):
-        sentences.insert(1, _features(model.estimator.fit))
-    if isinstance(model.estimator.fit, AutoFit):
-        parts = listed(label for label, *_ in labelled_parts(model.estimator.fit))
-        graded = ", with more weight on the smooth ones where data are thin"
-        graded = graded if isinstance(model.estimator.fit, GradedFit) else ""
-        sentences.insert(1, f"It is a weighted mean of the log odds of these models{graded}: {parts}.")
-    if not model.estimator.fit.uses_background:
+    yield f"The method was {method.label}{_cited(method.citation)}{settings and ', with these settings: '}{settings}."
+    if isinstance(fit, MaxentFit):
+        yield _features(fit)
+    if isinstance(fit, AutoFit):
+        graded = ", with more weight on the smooth ones where data are thin" if isinstance(fit, GradedFit) else ""
+        parts = listed(label for label, *_ in labelled_parts(fit))
+        yield f"It is a weighted mean of the log odds of these models{graded}: {parts}."
+    yield f"It was run in SDM for QGIS {model.version}, with random seed {model.seed}."
+    if not fit.uses_background:
         others = others_name(data.scores.summaries[0])
-        sentences.append(f"It learns from the records alone, so the {others} served only for scoring.")
+        yield f"It learns from the records alone, so the {others} served only for scoring."
     for role in dict.fromkeys(entry.role for entry in data.ledger.offsets):
         use = "a nuisance offset, left out of predictions" if role == "bias" else "an informative offset"
-        sentences.append(f"The {role} entered as {use} (Merow et al. 2016).")
+        yield f"The {role} entered as {use} (Merow et al. 2016)."
     if data.samples.saturation is not None:
-        sentences.append("As each cell counted once, an offset allowed for the records that well-filled cells lost.")
-    sentences += preparation(model.history, ["BIAS", "PRIOR", "EXPERT_MAP"])
-    sentences += [f"A prior was the map of the model {made.split('/')[0]}." for made in model.priors.rates if made]
-    sentences += [f"We {step.summary[0].lower()}{step.summary[1:]}" for step in model.history if step.table]
+        yield "As each cell counted once, an offset allowed for the records that well-filled cells lost."
+    yield from preparation(model.history, ["BIAS", "PRIOR", "EXPERT_MAP"])
+    yield from (f"A prior was the map of the model {made.split('/')[0]}." for made in model.priors.rates if made)
+    yield from (f"We {step.summary[0].lower()}{step.summary[1:]}" for step in model.history if step.table)
     if any(step.chose_on_folds and step.algorithm != "ensemble" for step in model.history):
-        sentences.append("Such choices were made on fixed folds (Vignali et al. 2020).")
-    if fit := model.estimator.survey_fit:
-        return [*sentences, *_surveys(fit, model.estimator.place is not None)]
-    sentences += [_SPATIAL] * bool(model.estimator.surfaces)
+        yield "Such choices were made on fixed folds (Vignali et al. 2020)."
+    if surveyed := model.estimator.survey_fit:
+        yield from _surveys(surveyed, model.estimator.place is not None)
+        return
+    if model.estimator.surfaces:
+        yield _SPATIAL
     if len(members := model.estimator.members) > 1:
-        return [*sentences, f"Suitability, from 0 to 1, is the weighted mean of {listed(map(_member, members))}."]
-    return [*sentences, f"Suitability, from 0 to 1, is {_TRANSFORMS[model.estimator.scaling.transform]}."]
+        yield f"Suitability, from 0 to 1, is the weighted mean of {listed(map(_member, members))}."
+    else:
+        yield f"Suitability, from 0 to 1, is {_TRANSFORMS[model.estimator.scaling.transform]}."
 
 
-def _surveys(fit: SurveyFit, placed: bool) -> list[str]:
-    records, processes = fit.members[0], f"a Gaussian process on the predictors{' and one on location' * placed}"
+def _surveys(fit: SurveyFit, placed: bool) -> Iterator[str]:
+    records, processes = fit.members[0], "a Gaussian process on the predictors"
+    processes += " and one on location" if placed else ""
+    meaning = "The map is the probability of presence at a survey. Its log odds are an intercept, plus"
     if not fit.uses_records:
-        return [
-            "Nearly all the records were at the surveyed sites, so the surveys were used alone. The map is the "
-            f"probability of presence at a survey. Its log odds are an intercept, plus {processes}."
-        ]
+        yield "Nearly all the records were at the surveyed sites, so the surveys were used alone."
+        yield f"{meaning} {processes}."
+        return
     settings = "; ".join(_settings(records.method, records.settings, records.estimator))
-    return [
-        f"The records were fitted first, with {records.method.label}{settings and f' ({settings})'}.",
-        *[_SPATIAL] * bool(records.estimator.surfaces),
-        "The map is the probability of presence at a survey. Its log odds are an intercept, plus a slope times the "
-        f"records model's log rate, plus {processes}.",
-        f"These were fitted to the surveys as the posterior mode. The slope came to {fit.slope:.2f}, from a prior of "
-        "1 ± 0.5. Validation held out surveys, and kept the records model as it was.",
-    ]
+    yield f"The records were fitted first, with {records.method.label}{settings and f' ({settings})'}."
+    if records.estimator.surfaces:
+        yield _SPATIAL
+    yield f"{meaning} a slope times the records model's log rate, plus {processes}."
+    yield "These were fitted to the surveys as the posterior mode."
+    yield f"The slope came to {fit.slope:.2f}, from a prior of 1 ± 0.5."
+    yield "Validation held out surveys, and kept the records model as it was."
 
 
 def _member(member: Member) -> str:
-    method = member.method
-    details = [f"weight: {member.weight:.0%}", *_settings(method, member.settings, member.estimator)]
-    return f"{method.label} ({'; '.join(details)})"
+    details = [f"weight: {member.weight:.0%}", *_settings(member.method, member.settings, member.estimator)]
+    return f"{member.method.label} ({'; '.join(details)})"
 
 
 def _settings(method: Method, settings: Settings, estimator: Estimator) -> list[str]:
-    return [
-        f"{method.setting(name).label.lower()}: {text}" for name, text in _setting_values(settings, estimator).items()
-    ]
+    values = _setting_values(settings, estimator)
+    return [f"{method.setting(name).label.lower()}: {text}" for name, text in values.items()]
 
 
-def _assessment(data: ReportData) -> list[str]:
-    model, evaluation, sentences = data.model, data.scores, []
-
+def _scoring(data: ReportData) -> Iterator[str]:
     def scores(outcome: Outcome) -> str:
         auc, tss, boyce = (show(score, ".3f") for score in vars(outcome.scores).values())
         return f"AUC {auc}, maximum TSS {tss} and Boyce index {boyce}"
 
-    sentences.append(
+    model, verdict = data.model, data.verdict
+    yield (
         "We scored the model by the area under the ROC curve (AUC), the true skill statistic (TSS; Allouche et al. "
         "2006) and the continuous Boyce index (Hirzel et al. 2006)."
     )
     if data.samples.bias is not None:
-        sentences.append("In these scores the background was weighted by the sampling bias.")
-    if evaluation.validation:
+        yield "In these scores the background was weighted by the sampling bias."
+    if validation := data.scores.validation:
         scheme = _SCHEMES[model.partition.scheme].format(model.partition.folds)
-        caveat = "; these are optimistic, as the model was chosen on the same folds" * flattered(model)
-        sentences.append(f"{scheme[0].upper()}{scheme[1:]} gave {scores(evaluation.validation)}{caveat}.")
+        caveat = "; these are optimistic, as the model was chosen on the same folds" if flattered(model) else ""
+        yield f"{scheme[0].upper()}{scheme[1:]} gave {scores(validation)}{caveat}."
     else:
-        sentences.append(f"Without cross-validation, the training data gave {scores(evaluation.summaries[0])}.")
-    if (verdict := data.verdict).near or verdict.without_place:
+        yield f"Without cross-validation, the training data gave {scores(data.scores.summaries[0])}."
+    if verdict.near or verdict.without_place:
         where = " against the background near the records" if verdict.near else ""
-        sentences.append(f"The predictors alone gave a held-out AUC of {verdict.auc:.3f}{where}.")
+        yield f"The predictors alone gave a held-out AUC of {verdict.auc:.3f}{where}."
     for name, auc in verdict.baselines.items():
         alone = "the prior alone" if name == "prior" else "distance from the training records alone (Hijmans 2012)"
-        sentences.append(f"As a baseline on the same points, {alone} gave AUC {auc:.3f}.")
-    if test := evaluation.test:
+        yield f"As a baseline on the same points, {alone} gave AUC {auc:.3f}."
+    if test := data.scores.test:
         held = f"{test.presences:,} records held apart from validation, selection and tuning"
-        sentences.append(f"On {held}, a fit without them had {scores(test)}.")
+        yield f"On {held}, a fit without them had {scores(test)}."
         if model.training_rows.all():
-            sentences.append("The final model and its maps come from a fit to all records.")
+            yield "The final model and its maps come from a fit to all records."
     if model.out_of_fold_thresholds:
-        sentences.append("Range thresholds came from out-of-fold scores, from fits that each left out some records.")
-    return [*sentences, "Predictors' importance is the training AUC lost by permutation."]
+        yield "Range thresholds came from out-of-fold scores, from fits that each left out some records."
+    yield "Predictors' importance is the training AUC lost by permutation."

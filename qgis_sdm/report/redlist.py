@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,12 +17,9 @@ from ..geo.crs import WGS84, transform
 from ..geo.grid import Grid
 from ..rasters.areas import km2_text
 from .charts import BLACK, BLUE, GREY, RED, REFERENCE_LINE, points
-from .figures import Figure
+from .figures import Axes, Figure
 from .maps import class_map
 from .page import Block, Bullets, Caution, Facts, Page, Section, Table
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 NO_CATEGORY = (
     "These areas alone give no Red List category. Criterion B also needs two of these three: severe fragmentation or "
@@ -38,7 +34,7 @@ def assessment_page(result: RangeAssessment, show_records: bool = False) -> Page
 
 
 def assessment_blocks(result: RangeAssessment, show_records: bool = False) -> list[Block]:
-    """A section for any report."""
+    """Return an assessment's figures, table and map, as a section for any report."""
     measures = [
         ("B1, extent of occurrence", result.eoo_km2, result.most_km2[0], EXTENT_THRESHOLDS),
         ("B2, area of occupancy", result.aoo_km2, result.most_km2[1], OCCUPANCY_THRESHOLDS),
@@ -99,7 +95,7 @@ def _remarks(result: RangeAssessment) -> list[str]:
     ]
     if most < OCCUPANCY_THRESHOLDS[-1]:
         remarks.append(
-            f"Records from {places:,} place{'s' * (places > 1)} cannot give an area of occupancy over "
+            f"Records from {places:,} {'places' if places > 1 else 'place'} cannot give an area of occupancy over "
             f"{km2_text(most)}, however common the species is."
         )
     if result.hull_km2 < result.aoo_km2:
@@ -129,7 +125,7 @@ def _scale(ax: Axes, title: str, km2: float, most: float, limits: Sequence[int])
 
 
 def _map(result: RangeAssessment, show_records: bool) -> list[Figure]:
-    """The hull's corners are records, so it is drawn only with them."""
+    """Map the area that was measured. The hull's corners are records, so it is drawn only with them."""
     overlay = result.overlay
     if not (show_records or (overlay and result.range_km2)):
         return []
@@ -165,7 +161,7 @@ def _map(result: RangeAssessment, show_records: bool) -> list[Figure]:
 
 
 def _round_records(result: RangeAssessment) -> Grid:
-    """A square on the plane of the occupied cells."""
+    """Return a square grid on the plane of the occupied cells."""
     corners = result.cells.corners
     (x, y), side = (corners.min(axis=0) + corners.max(axis=0)) / 2, np.ptp(corners, axis=0).max() + 10_000
     return Grid(x - side / 2, y + side / 2, side / 100, side / 100, 100, 100, result.cells.crs)

@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from ..core.feedback import Feedback
 from ..core.wording import show
 from ..evaluate.performance import Confusion, DetailedScores, Outcome
 from ..model.model import Model
 from .charts import BLUE, GREEN, GREY, RED, REFERENCE_LINE
-from .figures import Figure
-from .page import Table
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from .figures import Axes, Figure
+from .page import Block, Facts, Page, Table, tool_page
 
 _ROC_SHARES = np.linspace(0, 1, 26)
 RULE_NAMES = {
@@ -29,21 +27,40 @@ RULE_NAMES = {
 MOST_FOLD_ROWS = 20
 
 
-def score_table(evaluation: DetailedScores) -> Table:
-    listed = len(evaluation.folds) <= MOST_FOLD_ROWS
-    outcomes = evaluation.outcomes if listed else evaluation.summaries
-    pooled_tss = evaluation.leaves_one_out
-    header = ["Data", "Records", "AUC", "Training AUC", "Boyce", "TSS of the range", "Maximum TSS"]
-    omissions = ["Missed by the range", "Omission, lowest record", "Omission, 10%"]
+def scores_page(model: Model, scores: DetailedScores, summary: str, aicc: float, feedback: Feedback) -> Page:
+    """Build the page of sdm:evaluate. Where the `summary` is a warning, it comes before the others."""
+    feedback = replace(feedback, warnings=sorted(feedback.warnings, key=lambda warning: warning != summary))
+    blocks = score_blocks(model, scores, scores.summaries[::-1], aicc)
+    return tool_page("Evaluation", model, [Facts(headline(scores.summaries[-1])), *blocks], feedback)
+
+
+def score_blocks(model: Model, scores: DetailedScores, confused: Sequence[Outcome], aicc: float) -> Iterator[Block]:
+    """Yield the table of scores, the ROC curves, the confusion matrices of some outcomes, and any AICc."""
+    yield from (_score_table(scores), _roc_figure(scores))
+    yield from (_confusion_table(scores, each) for each in confused if each.cuts)
+    if not math.isnan(aicc):
+        yield (
+            f"The AICc is {aicc:,.1f}, with {model.estimator.fit.parameter_count:,} parameters; its sum over the study "
+            "area comes from the background. Lower is better, but only among this program's models of the same records "
+            "and area."
+        )
+
+
+def _score_table(scores: DetailedScores) -> Table:
+    listed = len(scores.folds) <= MOST_FOLD_ROWS
+    outcomes = scores.outcomes if listed else scores.summaries
+    pooled_tss = scores.leaves_one_out
+    metrics = dict.fromkeys(["AUC", "Training AUC", "Boyce", "TSS of the range", "Maximum TSS"], ".3f")
+    omissions = dict.fromkeys(["Missed by the range", "Omission, lowest record", "Omission, 10%"], ".1%")
     rows = [
         [
             each.label.capitalize(),
             each.presences,
             each.scores.auc,
             each.training_auc,
-            None if each in evaluation.folds else each.scores.boyce,
+            None if each in scores.folds else each.scores.boyce,
             each.range.tss if each.range else None,
-            None if each in evaluation.folds and pooled_tss else each.scores.tss,
+            None if each in scores.folds and pooled_tss else each.scores.tss,
             each.range_omission,
             each.omission("minimum-presence"),
             each.omission("tenth-percentile"),
@@ -56,37 +73,33 @@ def score_table(evaluation: DetailedScores) -> Table:
         "records below two other thresholds. They should be near 0% and 10%, and are higher where the held-out records "
         "come from conditions unlike the others'."
     )
-    if evaluation.folds:
+    if scores.folds:
         caption += (
-            f" Each of the {len(evaluation.folds):,} folds was scored by a fit that never saw it. Validation has their "
+            f" Each of the {len(scores.folds):,} folds was scored by a fit that never saw it. Validation has their "
             f"mean AUC{'' if pooled_tss else ' and maximum TSS'}. Its other scores are from all their records "
             "together, as one fold holds only part of the niche."
         )
-    strong = [i for i, each in enumerate(outcomes) if each in evaluation.summaries and each is not evaluation.training]
-    specs = dict.fromkeys(header[2:], ".3f") | dict.fromkeys(omissions, ".1%")
-    return Table(header + omissions, rows, caption, specs, strong)
+    strong = [i for i, each in enumerate(outcomes) if each in scores.summaries and each is not scores.training]
+    return Table({"Data": "", "Records": ""} | metrics | omissions, rows, caption, strong)
 
 
 def others_name(outcome: Outcome) -> str:
     return "absences" if outcome.absences else "background"
 
 
-def roc_figure(evaluation: DetailedScores) -> Figure:
-    others = others_name(evaluation.summaries[-1])
+def _roc_figure(scores: DetailedScores) -> Figure:
+    others = others_name(scores.summaries[-1])
 
     def draw(ax: Axes) -> None:
         ax.plot([0, 1], [0, 1], **REFERENCE_LINE)
-        for fold in evaluation.folds if len(evaluation.folds) <= MOST_FOLD_ROWS else ():
+        for fold in scores.folds if len(scores.folds) <= MOST_FOLD_ROWS else ():
             ax.plot(*fold.roc, color=BLUE, alpha=0.4, linewidth=0.7, label="Single folds")
-        outcomes = (evaluation.training, evaluation.validation, evaluation.test, evaluation.independent)
+        outcomes = (scores.training, scores.validation, scores.test, scores.independent)
         for each, colour in zip(outcomes, (GREY, BLUE, RED, GREEN), strict=True):
             if each:
                 # Each step of the model's own curve is one record's rank on the map, which would tell its cell.
-                x, y = (
-                    each.roc
-                    if each is evaluation.validation
-                    else (_ROC_SHARES, np.r_[0, np.interp(_ROC_SHARES[1:], *each.roc)])
-                )
+                coarse = _ROC_SHARES, np.r_[0, np.interp(_ROC_SHARES[1:], *each.roc)]
+                x, y = each.roc if each is scores.validation else coarse
                 ax.plot(x, y, color=colour, label=f"{each.label.capitalize()}: AUC {each.scores.auc:.3f}")
         ax.set(xlabel=f"Share of the {others} predicted present", ylabel="Share of the records predicted present")
         ax.set(xlim=(-0.01, 1.01), ylim=(-0.01, 1.01), box_aspect=1)
@@ -95,7 +108,7 @@ def roc_figure(evaluation: DetailedScores) -> Figure:
     return Figure("roc", caption, [draw], height=2.7)
 
 
-def confusion_table(evaluation: DetailedScores, outcome: Outcome) -> Table:
+def _confusion_table(scores: DetailedScores, outcome: Outcome) -> Table:
     others = others_name(outcome)
     measures: dict[str, Callable[[Confusion], str]] = {
         "Threshold (suitability)": lambda cut: show(cut.threshold, "#.3g"),
@@ -108,7 +121,7 @@ def confusion_table(evaluation: DetailedScores, outcome: Outcome) -> Table:
     }
     rows = [[name, *map(measure, outcome.cuts.values())] for name, measure in measures.items()]
     caption = f"{outcome.label.capitalize()}: the confusion matrix at each of the model's thresholds."
-    if outcome is evaluation.validation:
+    if outcome is scores.validation:
         caption += " Each fold's fit is cut to the same area: records are summed over the folds, and areas averaged."
     if not all(math.isnan(cut.p_value) for cut in outcome.cuts.values()):
         caption += (
@@ -120,17 +133,9 @@ def confusion_table(evaluation: DetailedScores, outcome: Outcome) -> Table:
 
 
 def headline(outcome: Outcome, auc: tuple[float, str] | None = None) -> list[tuple[str, str]]:
-    """`auc` is another to show than the outcome's own, with its name."""
+    """Return an outcome's headline figures. `auc` is another to show than its own, with its name."""
     value, name = auc or (outcome.scores.auc, "AUC")
     facts = [(show(value, ".2f"), name), (show(outcome.scores.boyce, ".2f"), "Boyce index")]
     if cut := outcome.range:
         facts.insert(0, (f"{cut.found:,} of {outcome.presences:,}", "records inside the range"))
     return [(figure, f"{meaning}, {outcome.label}") for figure, meaning in facts]
-
-
-def aicc_paragraph(model: Model, aicc: float) -> str:
-    return (
-        f"The AICc is {aicc:,.1f}, with {model.estimator.fit.parameter_count:,} parameters; its sum over the study "
-        "area comes from the background. Lower is better, but only among this program's models of the same records and "
-        "area."
-    )

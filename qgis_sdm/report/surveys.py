@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,16 +11,13 @@ from ..core.arrays import Array
 from ..evaluate.preview.maps import MapFrame
 from ..evaluate.survey_gain import SurveyGain
 from .charts import BLUE, DIVERGING, REFERENCE_LINE, points
-from .figures import Figure
+from .figures import Axes, Figure
 from .maps import value_map
 from .page import Block, Caution, Table
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
 
 def place_figures(frame: MapFrame, place: Mapping[str, Array]) -> list[Figure]:
-    """`place` has the log₂ of each effect, by what it was learnt from."""
+    """Map the effects of place, if there are any. `place` has the log₂ of each effect, by what it was learnt from."""
     style = {"limits": (-3, 3), "colours": DIVERGING, "ticks": ("÷8", "same", "×8")}
     labels = {"records": "Factor on the rate", "surveys": "Factor on the odds"}
     panels = [
@@ -36,26 +32,27 @@ def place_figures(frame: MapFrame, place: Mapping[str, Array]) -> list[Figure]:
     return [Figure("place", caption, panels, len(panels), height=2.9)] if panels else []
 
 
-def evidence_blocks(evidence: SurveyGain) -> list[Block]:
-    if evidence.calibration is None:
+def survey_blocks(gain: SurveyGain) -> list[Block]:
+    """Return what the records and the surveys each bring to a model, if that was measured."""
+    if gain.calibration is None:
         return []
     rows = [
-        ["Records alone", evidence.records_auc, None],
-        ["Surveys alone", evidence.surveys_auc, evidence.surveys_brier],
-        ["Records and surveys", evidence.both_auc, evidence.brier],
-        ["The surveys' prevalence", 0.5, evidence.prevalence_brier],
+        ["Records alone", gain.records_auc, None],
+        ["Surveys alone", gain.surveys_auc, gain.surveys_brier],
+        ["Records and surveys", gain.both_auc, gain.brier],
+        ["The surveys' prevalence", 0.5, gain.prevalence_brier],
     ]
     caption = (
         "On surveys that were held out, block by block. A higher AUC ranks sites better. A lower Brier score, the mean "
         "squared error, has truer probabilities. Records alone give no probability."
     )
-    table = Table(["Model", "AUC", "Brier score"], rows, caption, {"AUC": ".3f", "Brier score": ".4f"}, [2])
+    table = Table({"Model": "", "AUC": ".3f", "Brier score": ".4f"}, rows, caption, [2])
     caption = (
         "Calibration. Held-out sites are grouped by their predicted probability. Where it is true, a group lies on the "
         "dashed line, within its 95% interval."
     )
-    figure = Figure("calibration", caption, [partial(_calibration, bins=evidence.calibration)], height=2.6)
-    return [table, *map(Caution, evidence.cautions), figure]
+    figure = Figure("calibration", caption, [partial(_calibration, bins=gain.calibration)], height=2.6)
+    return [table, *map(Caution, gain.cautions), figure]
 
 
 def _calibration(ax: Axes, bins: Array) -> None:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Iterator, Sequence
+
+import pandas as pd
 
 from ..core.wording import listed, show
 from ..evaluate.tuning.grid import described
@@ -14,70 +15,68 @@ from ..evaluate.tuning.selection import Selection
 from ..evaluate.verdict_text import cautions, summary
 from ..model.model import Model
 from .charts import BLACK, BLUE, GREY, PALETTE, RED, REFERENCE_LINE, bars, column_names, number_axis, points, row_names
-from .figures import Figure
-from .page import Block, Bullets, Caution, Facts, Page, Section, Table
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from .figures import Axes, Figure
+from .history import candidates_figure, step_table
+from .page import Block, Bullets, Caution, Facts, Page, Section
 
 _TABLE_ROWS = 30
 _MOST_SERIES = 8  # lines in one chart, each with a colour of its own
 
 
 def search_page(search: Search) -> Page:
+    """Build the page of a search, as far as it has come."""
     criterion, ranked = search.criterion, search.ranked
     scored = [trial for trial in ranked if not search.problem(trial)]
     facts = [(f"{len(ranked):,}" + ("" if search.result else f" of {search.planned:,}"), "candidates tried")]
     if len(scored) < len(ranked):
         facts.append((f"{len(ranked) - len(scored):,}", "failed"))
     facts.append((_shown(criterion, search.start.score.value), f"{_score_label(criterion)} before"))
-    blocks: list[Block] = []
-    if scored:
-        best, so_far = search.listed[0], "" if search.result else " so far"
-        if search.keeps_start:
-            blocks.append(f"No candidate{so_far} is clearly better than the start: {described(best.settings)}.")
-        else:
-            facts.append((_shown(criterion, best.score.value), "of the best" + " (optimistic)" * criterion.validated))
-            blocks.append(f"The best settings{so_far}: {described(best.settings)}.")
-        blocks += _verdict(search.result)
-        blocks += [*_by_setting(search, scored), *_by_generation(search)]
-        if not criterion.lower_is_better:
-            blocks.append(_overfitting(search, scored))
-        table = {name: column[:_TABLE_ROWS] for name, column in search.table().items()}
-        caption = "The candidates, best first." if len(ranked) <= _TABLE_ROWS else f"The best {_TABLE_ROWS} candidates."
-        blocks.append(_table(table, caption, [0]))
-    return _page(
-        f"Tuning by {search.options.search} search",
-        search.model,
-        search.result,
-        [*_facts(facts, search.result), *blocks],
-    )
+    if scored and not search.keeps_start:
+        meaning = "of the best (optimistic)" if criterion.validated else "of the best"
+        facts.append((_shown(criterion, scored[0].score.value), meaning))
+    blocks = _candidates(search, scored) if scored else ()
+    return _page(f"Tuning by {search.options.search} search", search, facts, blocks)
+
+
+def _candidates(search: Search, scored: Sequence[Trial]) -> Iterator[Block]:
+    settings, so_far = described(search.listed[0].settings), "" if search.result else " so far"
+    if search.keeps_start:
+        yield f"No candidate{so_far} is clearly better than the start: {settings}."
+    else:
+        yield f"The best settings{so_far}: {settings}."
+    yield from _optimism(search.result)
+    yield _by_setting(search, scored)
+    if search.options.search == "genetic" and search.populations:
+        yield _by_generation(search)
+    rows = pd.DataFrame(search.table(), dtype=object)
+    if not search.criterion.lower_is_better:
+        caption = "Candidates at the lower right fit their own records well but predict poorly: they overfit."
+        yield from candidates_figure(rows, "overfitting", caption)
+    caption = "The candidates, best first." if len(rows) <= _TABLE_ROWS else f"The best {_TABLE_ROWS} candidates."
+    yield step_table(rows[:_TABLE_ROWS], caption, [0])
 
 
 def selection_page(selection: Selection) -> Page:
-    result = selection.result
-    count = len(selection.model.names)
-    blocks = _facts([(f"{count - len(selection.removed)} of {count}", "predictors kept")], result)
-    blocks.append(f"Looking for predictors {selection.purpose}.")
-    if selection.guided:
-        blocks.append(selection.guided)
+    """Build the page of a selection, as far as it has come."""
+    result, count = selection.result, len(selection.model.names)
+    blocks: list[Block] = [f"Looking for predictors {selection.purpose}.", *filter(None, [selection.guided])]
     if result:
-        blocks += [f"Kept: {listed(result.names)}.", *_verdict(result)]
+        blocks += [f"Kept: {listed(result.names)}.", *_optimism(result)]
     if selection.importances:
+        rows, caption = pd.DataFrame(selection.table(), dtype=object), "Every fit that was tried. Removals are in bold."
         removed = [at for at, attempt in enumerate(selection.attempts) if attempt.removed]
-        blocks += [
-            _by_step(selection),
-            _importance(selection),
-            _table(selection.table(), "Every fit that was tried. Removals are in bold.", removed),
-        ]
-    return _page(selection.title, selection.model, result, blocks)
+        blocks += [_by_step(selection), _importance(selection), step_table(rows, caption, removed)]
+    kept = f"{count - len(selection.removed)} of {count}"
+    return _page(selection.title, selection, [(kept, "predictors kept")], blocks)
 
 
-def _page(title: str, start: Model, result: Model | None, blocks: Sequence[Block]) -> Page:
-    sections = [Section("", blocks)]
+def _page(title: str, work: Search | Selection, facts: list[tuple[str, str]], blocks: Iterable[Block]) -> Page:
+    start, result = work.model, work.result
+    if result and result.assessment.test:
+        facts.append((show(result.assessment.test.auc, ".4f"), "AUC on the records held apart"))
+    sections = [Section("", [Facts(facts), *blocks])]
     if result:
-        verdict = result.verdict
-        sections.append(Section("Verdict", [summary(verdict), *map(Caution, cautions(verdict))]))
+        sections.append(Section("Verdict", [summary(result.verdict), *map(Caution, cautions(result.verdict))]))
         known = {*start.ledger.warnings, *start.ledger.notes}
         if remarks := [line for line in (*result.ledger.warnings, *result.ledger.notes) if line not in known]:
             sections.append(Section("Notes", [Bullets(remarks)]))
@@ -85,24 +84,14 @@ def _page(title: str, start: Model, result: Model | None, blocks: Sequence[Block
     return Page(title, sections, f"{start.name}: {start.method.label}{folds}")
 
 
-def _facts(facts: list[tuple[str, str]], result: Model | None) -> list[Block]:
-    if result and result.assessment.test:
-        facts.append((show(result.assessment.test.auc, ".4f"), "AUC on the records held apart"))
-    return [Facts(facts)]
-
-
-def _verdict(result: Model | None) -> list[Block]:
-    if result is None or not result.optimistic:
-        return []
-    if result.assessment.test:
-        return ["The records held apart played no part in this choice, so theirs is the score to report."]
-    scores = "validation scores" if result.partition.folds else "scores"
-    return [
-        Caution(
-            f"The chosen model's {scores} are optimistic, as the same records chose it. For an honest score, "
-            "fit with a TEST_FRACTION, or evaluate on independent records."
+def _optimism(result: Model | None) -> Iterator[Block]:
+    if result and result.optimistic and result.assessment.test:
+        yield "The records held apart played no part in this choice, so theirs is the score to report."
+    elif result and result.optimistic:
+        yield Caution(
+            f"The chosen model's {'validation scores' if result.partition.folds else 'scores'} are optimistic, as the "
+            "same records chose it. For an honest score, fit with a TEST_FRACTION, or evaluate on independent records."
         )
-    ]
 
 
 def _shown(criterion: Criterion, value: float) -> str:
@@ -121,8 +110,8 @@ def _tips(search: Search, trials: Sequence[Trial]) -> list[str]:
     return [_tip(search.criterion, described(trial.settings), trial.score) for trial in trials]
 
 
-def _by_setting(search: Search, scored: Sequence[Trial]) -> list[Block]:
-    """Along the setting with the most values, with a line for each value of the next."""
+def _by_setting(search: Search, scored: Sequence[Trial]) -> Figure:
+    """Plot the scores along the setting with the most values, with a line for each value of the next."""
     grid, method = search.grid.values, search.model.method
     along, *others = sorted(
         grid, key=lambda name: (len(grid[name]) == 1, method.setting(name).kind is str, -len(grid[name]))
@@ -162,12 +151,10 @@ def _by_setting(search: Search, scored: Sequence[Trial]) -> list[Block]:
         caption += " The best is the one that most surely beats the start, which need not be the highest."
     if hidden := [name for name in others if name != split]:
         caption += f" Each point is the best over {listed(hidden)}."
-    return [Figure("scores_by_setting", caption + " Point at a candidate to see its settings.", [draw])]
+    return Figure("scores_by_setting", caption + " Point at a candidate to see its settings.", [draw])
 
 
-def _by_generation(search: Search) -> list[Block]:
-    if search.options.search != "genetic" or not search.populations:
-        return []
+def _by_generation(search: Search) -> Figure:
     members = [(at, search.tried[each]) for at, population in enumerate(search.populations) for each in population]
     generations, trials = zip(*members, strict=True)
     best = [search.tried[population[0]] for population in search.populations]
@@ -179,24 +166,12 @@ def _by_generation(search: Search) -> list[Block]:
         ax.set_ylabel(_score_label(search.criterion))
 
     caption = "Each generation of the genetic search. Generation 0 is a random draw."
-    return [Figure("generations", caption, [draw], height=1.7)]
+    return Figure("generations", caption, [draw], height=1.7)
 
 
 def _steps(ax: Axes, scores: Sequence[float], label: str, colour: str, tips: Sequence[str]) -> None:
     ax.plot(scores, color=colour)
     points(ax, range(len(scores)), scores, label, colour, tips)
-
-
-def _overfitting(search: Search, scored: Sequence[Trial]) -> Figure:
-    def draw(ax: Axes) -> None:
-        x, y = [trial.score.training for trial in scored], [trial.score.value for trial in scored]
-        best = search.listed[0]
-        points(ax, x, y, "Candidates", BLUE, _tips(search, scored), 3 if len(x) > 200 else 4.5)
-        points(ax, [best.score.training], [best.score.value], "Chosen", BLACK, _tips(search, [best]), 10, hollow=True)
-        ax.set(xlabel=f"Training {search.criterion.label}", ylabel=_score_label(search.criterion))
-
-    caption = "Candidates at the lower right fit their own records well but predict poorly: they overfit."
-    return Figure("overfitting", caption, [draw], height=1.8)
 
 
 def _by_step(selection: Selection) -> Figure:
@@ -232,11 +207,3 @@ def _importance(selection: Selection) -> Figure:
 
     kind = "Contribution" if selection.options.importance == "contribution" else "Permutation importance"
     return Figure("importance", f"{kind} of each predictor.", [draw], height=0.25 * len(names))
-
-
-def _table(columns: Mapping[str, Sequence[Any]], caption: str, strong: Sequence[int]) -> Table:
-    specs = {name: ".4f" for name in columns if name.startswith(("training_", "validation_", "gain_"))}
-    specs |= dict.fromkeys(["aicc", "delta_aicc", "importance"], ",.1f")
-    return Table(
-        list(columns), list(zip(*columns.values(), strict=True)), caption, specs | {"parameters": ",d"}, strong
-    )

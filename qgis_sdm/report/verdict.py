@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 
 from ..core.history import has_target_group
 from ..core.wording import listed, show
@@ -20,20 +21,18 @@ _LEADING_SHARE = 10  # percent
 
 
 def verdict_blocks(data: ReportData, with_area: bool = True) -> list[Block]:
-    best, samples = data.scores.summaries[-1], data.samples
-    facts = [
-        (
-            show(int(samples.presence.sum())),
-            "surveys with the species" if data.model.has_surveys else "records used",
-        ),
-        *headline(best, _graded_auc(data.verdict)),
-        *(_range_facts(data) if with_area else []),
-    ]
-    optimism = [OPTIMISM] if flattered(data.model) else []
-    failed = [f"{best.label.capitalize()}: {text}." for text in failed_range(best)]
-    doubts = dict.fromkeys([*cautions(data.verdict), *failed, *optimism, *_reversals(data), *data.ledger.warnings])
+    """Return the first section of a report: the verdict, the headline figures and every warning."""
+    best, records = data.scores.summaries[-1], show(int(data.samples.presence.sum()))
+    facts = [(records, "surveys with the species" if data.model.has_surveys else "records used")]
+    facts += [*headline(best, _graded_auc(data.verdict)), *(_range_facts(data) if with_area else [])]
+    doubts = [*cautions(data.verdict), *(f"{best.label.capitalize()}: {text}." for text in failed_range(best))]
+    if flattered(data.model):
+        doubts.append(OPTIMISM)
+    if opposed := [f"'{curve.variable.name}'" for curve in data.curves if curve.contradictory]:
+        doubts.append(f"Other predictors reverse the response to {listed(opposed)}; see the response curves.")
+    warnings: list[Block] = list(map(Caution, dict.fromkeys([*doubts, *data.ledger.warnings])))
     paragraph = " ".join([summary(data.verdict), *_context(data)])
-    return [paragraph, Facts(facts), *(map(Caution, doubts) if doubts else ["The run gave no warnings."])]
+    return [paragraph, Facts(facts), *(warnings or ["The run gave no warnings."])]
 
 
 def _graded_auc(verdict: Verdict) -> tuple[float, str] | None:
@@ -56,23 +55,17 @@ def _range_facts(data: ReportData) -> list[tuple[str, str]]:
     return facts
 
 
-def _context(data: ReportData) -> list[str]:
+def _context(data: ReportData) -> Iterator[str]:
     importance, grouped = data.importance, has_target_group(data.model.history) and not data.samples.absences
     others = "true absence" if data.samples.absences else "place that was searched" if grouped else "background point"
-    sentences = [f"The AUC is how often a record ranks above a {others}, and chance gives 0.5."]
+    yield f"The AUC is how often a record ranks above a {others}, and chance gives 0.5."
     leading = [j for j in importance.order[:3] if importance.mean[j] >= _LEADING_SHARE]
     if leading and data.verdict.grade != UNPROVEN:
         shares = listed(f"{importance.names[j]} ({importance.mean[j]:.0f}%)" for j in leading)
-        sentences.append(f"It leans most on {shares}.")
+        yield f"It leans most on {shares}."
     if data.model.partition.scheme in UNBLOCKED:
-        sentences.append("Held-out records were not kept apart in space, which flatters a model of clustered records.")
+        yield "Held-out records were not kept apart in space, which flatters a model of clustered records."
     if grouped:
-        sentences.append("The background is a target group, which lowers scores: they get no credit for search effort.")
+        yield "The background is a target group, which lowers scores: they get no credit for search effort."
     if data.model.priors and "prior" not in data.verdict.baselines:
-        sentences.append("The prediction combines a prior with what the records add to it.")
-    return sentences
-
-
-def _reversals(data: ReportData) -> list[str]:
-    opposed = [f"'{curve.variable.name}'" for curve in data.curves if curve.contradictory]
-    return [f"Other predictors reverse the response to {listed(opposed)}; see the response curves."] if opposed else []
+        yield "The prediction combines a prior with what the records add to it."

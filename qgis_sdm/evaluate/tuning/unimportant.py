@@ -21,7 +21,7 @@ class ImportanceSelection(Selection):
 
     @property
     def purpose(self) -> str:
-        kept = f" that the {self.criterion.name} can do without" * self._jackknife
+        kept = f" that the {self.criterion.name} can do without" if self._jackknife else ""
         return f"with an importance of {self._below:g}% or less{kept}"
 
     def _candidates(self, importance: dict[str, float]) -> list[str]:
