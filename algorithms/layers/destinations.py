@@ -45,6 +45,8 @@ _PROVIDER = re.compile(r"[a-z]{2,}:")  # memory:, ogr:, postgres: and the like, 
 
 
 class Destinations:
+    """The outputs that a run was asked for, and the scratch files where they wait."""
+
     def __init__(
         self,
         algorithm: QgsProcessingAlgorithm,
@@ -105,7 +107,7 @@ class Destinations:
         self._final[name] = path
 
     def _check_table(self, name: str, table: QgsDataSourceUri) -> None:
-        """For a layer within a GeoPackage."""
+        """Refuse to write over a GeoPackage's layer that is also an input."""
         for source in self._input_layers:
             path, _, layer = source.partition("|layername=")
             if Path(path).resolve() == Path(table.database()).resolve():
@@ -119,17 +121,17 @@ class Destinations:
         return name in self._final
 
     def final(self, name: str) -> Path | None:
-        """The destination itself, for what must be seen during the run: a live chart, or a resumable folder."""
+        """Return the destination itself, for what must be seen during the run: a live chart, or a resumable folder."""
         if self.wanted(name):
             self.results[name] = self._final[name]
         return self._final.get(name)
 
     def paths(self) -> list[Path]:
-        """The destinations that are files or folders."""
+        """Return the destinations that are files or folders."""
         return [path for path in self._final.values() if path]
 
     def file(self, name: str) -> Path | None:
-        """Where to write, or None if this output is not wanted."""
+        """Return where to write a file, or None if this output is not wanted."""
         return self._scratch[name] if self.final(name) else None
 
     def folder(self, name: str, patterns: Iterable[str] = (), tool: str | None = None) -> Path:
@@ -161,7 +163,7 @@ class Destinations:
             folder.publish()
 
     def map(self, name: str, title: str, style: Style) -> Path | None:
-        """Where to write a raster, which will be loaded with this title and style."""
+        """Return where to write a raster, which will be loaded with this title and style."""
         if self.wanted(name):
             self._titles[name], self._styles[name] = title, style
         return self.file(name)
@@ -178,7 +180,7 @@ class Destinations:
             note_model(model, path)
 
     def _has_later_steps(self) -> bool:
-        """False for one tool on the command line, whose temporary files end with it."""
+        """Tell whether anything can follow this run. One tool on the command line takes its temporary files with it."""
         return QgsApplication.platform() != "qgis_process" or self._context.expressionContext().hasVariable(
             "model_name"
         )
@@ -253,7 +255,7 @@ class Destinations:
                 self._scratch[name].with_suffix(".qml").write_text(self._xml[name], encoding="utf-8")
 
     def _map_title(self, name: str) -> str:
-        """With the map's date, and first its file's name if the user chose one."""
+        """Return a map's title with its date, after its file's name if the user chose one."""
         from ...qgis_sdm.geo.libgdal import gdal
         from ...qgis_sdm.predict.dating import DATE_TAG
 

@@ -30,7 +30,7 @@ _DATES = (QMetaType.Type.QDate, QMetaType.Type.QDateTime, QMetaType.Type.QTime)
 def point_source(
     vector: Vector, x_field: str | None, y_field: str | None, crs: str | None, feedback: Feedback
 ) -> PointSource:
-    """A layer's geometry gives its coordinates, with a row for each point. The fields and the CRS are for tables."""
+    """Describe a vector input as a table with a row for each point. The fields and the CRS place a table's rows."""
     import pandas as pd
 
     source = vector.features
@@ -78,7 +78,7 @@ def polygon_source(vector: Vector, feedback: Feedback) -> PolygonSource:
 
 
 def fields_of(table: pd.DataFrame, known: Sequence[QgsField] = ()) -> QgsFields:
-    """Dates travel through the engine as text, and get their type back from the `known` fields of the inputs."""
+    """Return a table's fields. Dates come as text, and get their type back from the inputs' `known` fields."""
     dates = {field.name(): field.type() for field in known if field.type() in _DATES}
     fields = QgsFields()
     for name, column in table.items():
@@ -87,7 +87,7 @@ def fields_of(table: pd.DataFrame, known: Sequence[QgsField] = ()) -> QgsFields:
 
 
 def features_of(table: pd.DataFrame, fields: QgsFields, places: Array | Sequence[bytes] | None) -> Iterator[QgsFeature]:
-    """`places` is (n, 2) coordinates, or each row's WKB."""
+    """Yield a feature for each row. `places` is (n, 2) coordinates, or each row's WKB."""
     columns = [column.astype(object).where(column.notna(), None).tolist() for _, column in table.items()]
     for j, field in enumerate(fields):
         if field.type() in _DATES:
@@ -122,7 +122,7 @@ def _features(vector: Vector, feedback: Feedback) -> Iterator[QgsFeature]:
 
 
 def _column(field: QgsField, values: Sequence[Any]) -> Any:
-    """Nulls are None in QGIS 4, and an empty QVariant before."""
+    """Return a field's values as a column. Nulls are None in QGIS 4, and an empty QVariant before."""
     import pandas as pd
 
     if field.isNumeric():

@@ -83,7 +83,7 @@ def raster(name: str, value: Any, context: QgsProcessingContext) -> RasterSource
 
 
 def _nodata(layer: QgsRasterLayer) -> Iterator[tuple[int, float, float]]:
-    """The band and range of each NoData value that the user set in QGIS. NO_RANGE turns the file's own off."""
+    """Yield the band and range of each NoData value that the user set in QGIS. NO_RANGE turns the file's own off."""
     provider = layer.dataProvider()
     for band in range(1, layer.bandCount() + 1) if provider else ():
         for each in provider.userNoDataValues(band):
@@ -148,14 +148,14 @@ def vector_or_raster(
 
 
 def is_limited(value: Any) -> bool:
-    """Whether only some of a layer's features are meant."""
+    """Tell whether only some of a layer's features are meant."""
     return isinstance(value, QgsProcessingFeatureSourceDefinition) and bool(
         value.selectedFeaturesOnly or value.featureLimit >= 0 or value.filterExpression
     )
 
 
 def loaded(value: Any, context: QgsProcessingContext) -> tuple[QgsMapLayer | None, str]:
-    """The layer that a value means, if it is in the project or made by an earlier step; and its source."""
+    """Return the layer that a value means, if it is in the project or made by an earlier step, and its source."""
     if isinstance(value, QgsProcessingFeatureSourceDefinition | QgsProcessingOutputLayerDefinition):
         inner = value.source if isinstance(value, QgsProcessingFeatureSourceDefinition) else value.sink
         value = inner.valueAsString(context.expressionContext())[0]
@@ -166,7 +166,7 @@ def loaded(value: Any, context: QgsProcessingContext) -> tuple[QgsMapLayer | Non
 
 
 def _as_saved(layer: QgsMapLayer) -> bool:
-    """Whether the layer shows just what its file holds."""
+    """Tell whether the layer shows just what its file holds."""
     if not isinstance(layer, QgsVectorLayer) or layer.isModified() or layer.subsetString():
         return False
     added = layer.fields().count() != layer.dataProvider().fields().count()  # by joins or expressions

@@ -10,13 +10,13 @@ from qgis.core import QgsLayerTreeGroup, QgsMapLayer, QgsProcessingContext
 
 
 def unused(name: str, taken: Container[str], others: Iterable[str] = ()) -> str:
-    """The name if it is free, or else one of the `others`, or else the name with a number."""
+    """Return the name if it is free, or else one of the `others`, or else the name with a number."""
     numbered = (f"{name} ({number})" for number in count(2))
     return next(each for each in chain([name], others, numbered) if each not in taken)
 
 
 def name_apart(layer: QgsMapLayer, group: str) -> None:
-    """Lists of layers show neither their groups nor their files."""
+    """Give a layer a name of its own, since lists of layers show neither their groups nor their files."""
     if project := layer.project():
         taken = {other.name() for other in project.mapLayers().values() if other.id() != layer.id()}
         layer.setName(unused(layer.name(), taken, [f"{layer.name()}, {group}"] if group else []))

@@ -37,21 +37,21 @@ def note_model(model: Model, path: Path) -> None:
 
 
 def recent_models(project: QgsProject | None) -> dict[str, str]:
-    """A title for each file that is still there, the newest first."""
+    """Return a title for each of the project's model files that is still there, the newest first."""
     entries = json.loads(project.readEntry(*_ENTRY, "{}")[0]) if project else {}
     paths = {project.readPath(path): title for path, title in entries.items()} if project else {}
     return {path: title for path, title in paths.items() if Path(path).is_file()}
 
 
 def remember(project: QgsProject, models: Mapping[Path, str]) -> None:
-    """`models` gives each file's title. For the main thread."""
+    """Add model files, with their titles, to the project's recent ones. For the main thread."""
     new = {path.as_posix(): f"{title}, {time.strftime('%Y-%m-%d %H:%M:%S')}" for path, title in models.items()}
     entries = list((new | recent_models(project) | new).items())[:_MOST_RECENT]
     project.writeEntry(*_ENTRY, json.dumps({project.writePath(path): title for path, title in entries}))
 
 
 def model_maps(project: QgsProject) -> dict[str, str]:
-    """The name of each layer that a model made, by its file, from the top of the legend down."""
+    """Return the name of each layer that a model made, by its file, from the top of the legend down."""
     layers = [node.layer() for node in project.layerTreeRoot().findLayers()]
     rasters = [layer for layer in layers if isinstance(layer, QgsRasterLayer) and layer.providerType() == "gdal"]
     files = {path: layer.name() for layer in rasters if (path := file_of(layer)) and Path(path).is_file()}
@@ -59,14 +59,17 @@ def model_maps(project: QgsProject) -> dict[str, str]:
 
 
 def model_file(name: str, value: Any, context: QgsProcessingContext) -> str:
-    """The file that a parameter means: a model's own, or the model of a map."""
+    """Return the model file that a parameter means: a model's own, or that of a map."""
     layer, text = loaded(value, context)
     path = existing(name, (layer is not None and file_of(layer)) or text)
     return path if Path(path).suffix.lower() == ".sdm" else model_of(path, context.project()) or path
 
 
 def model_of(map_file: str, project: QgsProject | None) -> str | None:
-    """None for a file that names no model. Fits that predict alike share a fingerprint, so a namesake comes first."""
+    """Find the model file of a map, or return None if the map names no model.
+
+    Fits that predict alike share a fingerprint, so a namesake comes first.
+    """
     from ...qgis_sdm.model.file import fingerprint, load_model
 
     if not (wanted := _fingerprint(map_file)):

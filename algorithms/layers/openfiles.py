@@ -19,7 +19,7 @@ from .inputs import file_of
 
 
 def layer_files(project: QgsProject | None) -> dict[str, str]:
-    """By layer id. For the main thread."""
+    """Return the file behind each of the project's layers, by layer id. For the main thread."""
     layers = project.mapLayers() if project else {}
     return {key: path for key, layer in layers.items() if (path := file_of(layer))}
 
@@ -63,7 +63,7 @@ def _modified(path: Path) -> int | None:
 
 @contextmanager
 def _closed(layer: QgsMapLayer) -> Iterator[None]:
-    """QGIS keeps a layer's style while its source is missing."""
+    """Make a layer let go of its file for a while. QGIS keeps its style while its source is missing."""
     source, name, provider = layer.source(), layer.name(), layer.providerType()
     layer.reload()  # closes the connections that drawing left in a pool
     layer.setDataSource("", name, provider)
@@ -74,7 +74,7 @@ def _closed(layer: QgsMapLayer) -> Iterator[None]:
 
 
 class _ThreadCall(QObject):
-    """Runs a function on another thread. A project's layers may be changed only on the project's own."""
+    """A call that runs on another thread. A project's layers may be changed only on the project's own."""
 
     _asked = pyqtSignal()
 

@@ -45,7 +45,10 @@ MARK = "sdm_toolbox"
 
 @dataclass(frozen=True)
 class Ramp:
-    """A limit left out comes from the map, ignoring the few extreme cells that would leave the rest one colour."""
+    """A continuous colour ramp.
+
+    A limit left out comes from the map, ignoring the few extreme cells that would leave the rest one colour.
+    """
 
     low: float | None = 0.0
     high: float | None = None
@@ -64,8 +67,8 @@ class Ramp:
         ramp.setColorRampItemList(list(map(_item, values, self.colours, map(_shown, values))))
         legend = ramp.legendSettings()
         legend = type(legend)(legend)
-        legend.setMinimumLabel(_shown(low) + " or less" * (self.low is None and not self.centred))
-        legend.setMaximumLabel(_shown(high) + " or more" * (self.high is None))
+        legend.setMinimumLabel(f"{_shown(low)} or less" if self.low is None and not self.centred else _shown(low))
+        legend.setMaximumLabel(f"{_shown(high)} or more" if self.high is None else _shown(high))
         ramp.setLegendSettings(legend)
         shader = QgsRasterShader(low, high)
         shader.setRasterShaderFunction(ramp)
@@ -93,11 +96,13 @@ class Ramp:
 
 @dataclass(frozen=True)
 class Classes:
+    """A colour and a label for each class code."""
+
     legend: Mapping[int, tuple[str, str]]  # by code: label and colour
 
     @classmethod
     def of(cls, labels: Mapping[int, str], colours: Sequence[str]) -> Classes:
-        """The colours repeat if they run out."""
+        """Pair the labels with the colours, which repeat if they run out."""
         return cls(dict(zip(labels, zip(labels.values(), cycle(colours)), strict=True)))
 
     def renderer(self, path: Path) -> QgsRasterRenderer:
@@ -110,7 +115,7 @@ class Classes:
 
 @dataclass(frozen=True)
 class Steps:
-    """For a map with a break that must be seen, which a ramp would blur."""
+    """Colours in discrete steps, for a map with a break that a ramp would blur."""
 
     legend: Mapping[float, tuple[str, str]]  # by the highest value of each step, ascending: label and colour
 
@@ -125,7 +130,7 @@ class Steps:
 
 @dataclass(frozen=True)
 class Symbol:
-    """For points or polygons."""
+    """One symbol for all points or polygons."""
 
     properties: Mapping[str, str]  # of QGIS's simple marker or simple fill
     polygons: bool = False
@@ -135,7 +140,7 @@ Style = Ramp | Classes | Steps | Symbol
 
 
 def _shown(value: float) -> str:
-    """Three digits, but 2010 and not 2.01e+03. QGIS's six decimals would show a rate as 0."""
+    """Format a number to three digits, as 2010 and not 2.01e+03. QGIS's six decimals would show a rate as 0."""
     return f"{float(f'{value:.3g}'):g}"
 
 
@@ -148,7 +153,7 @@ def scale_style(scale: str) -> Ramp:
 
 
 def style_xml(style: Style, path: Path) -> str:
-    """Saved as a .qml beside the map, QGIS applies it whenever the map is opened later."""
+    """Return a style as the text of a .qml file, which QGIS applies whenever the map beside it is opened."""
     document = QDomDocument("qgis")
     root = document.appendChild(document.createElement("qgis")).toElement()
     for name, value in (("version", Qgis.version()), ("styleCategories", "Symbology"), ("writtenBy", MARK)):
@@ -162,12 +167,12 @@ def style_xml(style: Style, path: Path) -> str:
 
 
 def may_overwrite(qml: Path) -> bool:
-    """False if a user saved a style of that name, for this map or for another layer."""
+    """Tell whether a .qml file is missing or ours, rather than a style that a user saved."""
     return not qml.is_file() or MARK.encode() in qml.read_bytes()
 
 
 class _StylePostProcessor(QgsProcessingLayerPostProcessorInterface):
-    """Processing itself ignores the .qml beside a result, and fills polygons so that they hide the map."""
+    """A hook that styles a result as it loads. Processing ignores its .qml, and fills polygons that hide the map."""
 
     def __init__(self, xml: str, label: str, shown: bool, rename: bool) -> None:
         super().__init__()
@@ -195,7 +200,7 @@ class _StylePostProcessor(QgsProcessingLayerPostProcessorInterface):
 
 
 def _label(layer: QgsVectorLayer, column: str) -> None:
-    """White points and rims, to be seen on dark and light maps."""
+    """Label points by a column, in white with rims, to be seen on dark and light maps."""
     layer.setRenderer(QgsSingleSymbolRenderer(QgsMarkerSymbol.createSimple({"color": "white"})))
     text, settings = QgsTextFormat(), QgsPalLayerSettings()
     text.buffer().setEnabled(True)
@@ -211,7 +216,10 @@ _post_processors: list[_StylePostProcessor] = []  # QGIS owns each, but forgets 
 def post_processor(
     xml: str, label: str = "", shown: bool = True, rename: bool = True
 ) -> QgsProcessingLayerPostProcessorInterface:
-    """`label` is a column to write beside each feature. A layer that is not `shown` is listed, but unticked."""
+    """Return the hook that styles a result as it loads.
+
+    `label` is a column to write beside each feature. A layer that is not `shown` is listed, but unticked.
+    """
     _post_processors[:] = [
         *(processor for processor in _post_processors if not sip.isdeleted(processor)),
         _StylePostProcessor(xml, label, shown, rename),

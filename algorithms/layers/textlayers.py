@@ -11,14 +11,14 @@ _ROW_CHOICES = ("xField", "yField", "wktField", "geomType", "subset", "detectTyp
 
 
 def coordinate_fields(layer: QgsVectorLayer) -> tuple[str, str] | None:
-    """The columns that a delimited-text layer is placed by."""
+    """Return the columns that a delimited-text layer is placed by."""
     query = QUrlQuery(QUrl.fromEncoded(layer.source().encode()))
     x, y = (query.queryItemValue(key, QUrl.ComponentFormattingOption.FullyDecoded) for key in ("xField", "yField"))
     return (x, y) if x and y else None
 
 
 def rows_lost(layer: QgsVectorLayer, path: str) -> int:
-    """How many whole rows of such a download the layer's reader misses, before any filter."""
+    """Count the whole rows of a portal's download that the layer's reader misses, before any filter."""
     if not path.lower().endswith((".csv", ".tsv", ".txt")) or not os.path.isfile(path):
         return 0
     rows, quoted = 0, False

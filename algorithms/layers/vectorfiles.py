@@ -30,7 +30,7 @@ _SHAPEFILE_NAME = 10  # bytes
 
 
 def vector_formats() -> list[str]:
-    """Their extensions, as far as this QGIS has their drivers."""
+    """Return the extensions of the formats that we write, as far as this QGIS has their drivers."""
     installed = QgsVectorFileWriter.supportedFormatExtensions()
     return [extension for extension in _FORMATS.split() if extension in installed]
 
@@ -43,7 +43,7 @@ def check_format(name: str, path: Path, geometry: bool = True) -> None:
 
 
 def layer_names(path: str, vectors: bool = False) -> list[str]:
-    """The names of a file's layers, or of its `vectors` alone, without QGIS's table of styles."""
+    """Return the names of a file's layers, or of its `vectors` alone, without QGIS's table of styles."""
     gdal.SetThreadLocalConfigOption("GDAL_PAM_ENABLED", "NO")  # or looking rewrites a GeoPackage's .aux.xml
     try:
         found = QgsProviderRegistry.instance().querySublayers(path)
@@ -62,7 +62,10 @@ def open_writer(
     context: QgsCoordinateTransformContext,
     feedback: Feedback,
 ) -> Iterator[QgsVectorFileWriter]:
-    """The files are made in memory and then copied, since most of OGR's drivers say nothing when a disk is full."""
+    """Lend a writer of a vector file.
+
+    The files are made in memory and then copied, since most of OGR's drivers say nothing when a disk is full.
+    """
     options = QgsVectorFileWriter.SaveVectorOptions()
     options.driverName, options.fileEncoding = QgsVectorFileWriter.driverForExtension(path.suffix), "UTF-8"
     options.layerName = path.stem  # QGIS would cut it at its first dot
@@ -109,7 +112,10 @@ def _unused_name(name: str, taken: Iterable[str]) -> str:
 
 
 def _check_short_names(path: Path, names: list[str], feedback: Feedback) -> None:
-    """OGR numbers clashing names by position, so two such files could give one name to different predictors."""
+    """Refuse names that a shapefile would cut to the same.
+
+    OGR numbers clashing names by position, so two such files could give one name to different predictors.
+    """
     short: dict[bytes, str] = {}
     for name in names:
         if (other := short.setdefault(name.encode()[:_SHAPEFILE_NAME].lower(), name)) != name:

@@ -108,16 +108,16 @@ class Scenarios(Algorithm):
 
         job = run.read(ScenarioJob, present=run.read(ProjectionInputs), files=run.read(ScenarioFiles))
         folder = run.outputs.final("OUTPUT_FOLDER") or Path()
-        outlook = project(job, folder, run.feedback, run["SCHEDULER"])
+        results = project(job, folder, run.feedback, run["SCHEDULER"])
         if run.outputs.wanted("OUTPUT_FIGURES"):
-            reports.write_figures(run, page_of(outlook))
+            reports.write_figures(run, page_of(results))
         if run["LOAD_LAYERS"]:
-            load_maps(run, outlook)
+            load_maps(run, results)
         return {
             "REPORT": folder / REPORT,
             "CHANGES": folder / CHANGES,
-            "SCENARIO_COUNT": len(outlook.files),
-            "GROUPS_REUSED": outlook.reused,
+            "SCENARIO_COUNT": len(results.files),
+            "GROUPS_REUSED": results.reused,
         }
 
 
@@ -132,26 +132,26 @@ def project(
     from ...qgis_sdm.batch.scenarios.run import project_scenarios
     from ...qgis_sdm.report.page import write_page
 
-    def report(outlook: ScenarioResults, to: Path) -> None:
-        write_page(page_of(outlook), to)
+    def report(results: ScenarioResults, to: Path) -> None:
+        write_page(page_of(results), to)
 
     return project_scenarios(job, folder, feedback, scheduler, _style, report, alternatives)
 
 
-def page_of(outlook: ScenarioResults) -> Page:
+def page_of(results: ScenarioResults) -> Page:
     from ...qgis_sdm.evaluate.preview.maps import MapFrame
     from ...qgis_sdm.geo.borders import border_lines
     from ...qgis_sdm.report.scenarios import scenarios_page
 
-    return scenarios_page(outlook, MapFrame(outlook.grid, border_lines(outlook.grid)))
+    return scenarios_page(results, MapFrame(results.grid, border_lines(results.grid)))
 
 
-def load_maps(run: Run, outlook: ScenarioResults) -> None:
-    subject = "" if outlook.many else f"{outlook.changes['species'][0]}: "
-    for maps in (outlook.present, *outlook.maps):
+def load_maps(run: Run, results: ScenarioResults) -> None:
+    subject = "" if results.many else f"{results.changes['species'][0]}: "
+    for maps in (results.present, *results.maps):
         for name, path in maps.files.items():
             title = f"{maps.title}: {_TITLES.get(name, name)}"
-            shown = name in _ON_TOP and maps is outlook.maps[0]  # any other would cover it
+            shown = name in _ON_TOP and maps is results.maps[0]  # any other would cover it
             run.outputs.load_in_group(path, title, subject + maps.title, name in _ON_TOP, shown=shown)
 
 

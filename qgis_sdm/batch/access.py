@@ -8,7 +8,10 @@ from pathlib import PureWindowsPath
 
 
 def why_unusable(inputs: Sequence[str], scratch: str) -> str:
-    """The cause and the remedy, or nothing. `scratch` is the run's own folder, two levels inside OUTPUT_FOLDER."""
+    """Return why a worker cannot use these paths and the remedy, or nothing if it can.
+
+    `scratch` is the run's own folder, two levels inside OUTPUT_FOLDER.
+    """
     for path in (*inputs, scratch):
         if os.name != "nt" and PureWindowsPath(path).drive and not os.path.exists(path):
             return (

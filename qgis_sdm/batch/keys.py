@@ -17,6 +17,7 @@ import numpy as np
 
 from ..core.feedback import Feedback
 from ..core.sources import RasterSource
+from ..geo.crs import spatial_reference
 from ..geo.libgdal import gdal
 from ..rasters.labels import file_behind
 
@@ -51,7 +52,7 @@ class Keys:
     def _parts(self, value: Any) -> Iterator[str | bytes]:
         if isinstance(value, RasterSource):
             yield from self._raster(value.path, set())
-            value = replace(value, path="")
+            value = _settings(value)
         if is_dataclass(value):
             yield type(value).__name__
             yield from self._parts({each.name: getattr(value, each.name) for each in fields(value) if each.init})
@@ -129,6 +130,17 @@ def content_digest(path: Path, feedback: Feedback) -> str:
             feedback.check()
             total.update(chunk)
     return total.hexdigest()
+
+
+def _settings(source: RasterSource) -> RasterSource:
+    """Return what was set on a raster's layer and is not its file's own, so that a layer and its path count alike."""
+    with suppress(RuntimeError):
+        own = gdal.OpenEx(source.path, gdal.OF_RASTER).GetProjection() if source.crs else ""
+        if source.crs and own and spatial_reference(own).IsSame(spatial_reference(source.crs)):
+            source = replace(source, crs=None)
+    return replace(
+        source, path="", layer_name=None if source.layer_name == Path(source.path).stem else source.layer_name
+    )
 
 
 def _with_companions(path: Path) -> list[Path]:

@@ -44,7 +44,7 @@ def workers_at(address: str, feedback: Feedback) -> Iterator[Workers]:
 
 
 def _started(call: Callable[[], Any]) -> Future[Any]:
-    """On a daemon thread. A pool's thread, waiting for a frozen machine, would keep QGIS from closing."""
+    """Start a call on a daemon thread. A pool's thread, waiting for a frozen machine, would keep QGIS from closing."""
     future: Future[Any] = Future()
 
     def work() -> None:
@@ -59,7 +59,7 @@ def _started(call: Callable[[], Any]) -> Future[Any]:
 
 @dataclass(frozen=True)
 class ByName:
-    """On a worker, this unpickles as the worker's own object of that name."""
+    """A name that unpickles on a worker as the worker's own object of that name."""
 
     name: str
 
@@ -68,6 +68,8 @@ class ByName:
 
 
 class Workers:
+    """A client of a Dask scheduler, and what it knows of the workers."""
+
     def __init__(self, client: Any, feedback: Feedback) -> None:
         self.client, self._feedback = client, feedback
         self.threads = 1  # of all that answer; 1 while there are none, so that an adaptive cluster sees work
@@ -78,7 +80,7 @@ class Workers:
         self._idle_since: float | None = None
 
     def answer(self, call: Callable[[], Any], seconds: float | None = None) -> Any:
-        """The result of a call of the client's, or a TimeoutError."""
+        """Return the result of a call of the client's, or raise TimeoutError."""
         future, end = _started(call), time.monotonic() + (seconds or _SILENT_SECONDS)
         while not wait([future], POLL_SECONDS).done:
             self._feedback.check()
@@ -87,7 +89,7 @@ class Workers:
         return future.result()
 
     def ask_each(self, function: Any, *arguments: Any) -> dict[str, Any]:
-        """Each worker's result or error. Empty if one of them is frozen, so tasks must check for themselves too."""
+        """Return each worker's result or error, or nothing if one is frozen. So tasks must check for themselves too."""
         try:
             return self.answer(partial(self.client.run, function, *arguments, on_error="return"), _ANSWER_SECONDS)
         except TimeoutError:

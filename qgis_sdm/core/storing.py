@@ -40,7 +40,7 @@ def stored_as_parent(cls: Stored) -> Stored:
 
 
 def encode(value: Any, arrays: list[Array]) -> Any:
-    """The value as strict JSON. Its arrays are appended to `arrays` and referred to by position."""
+    """Return a value as strict JSON. Its arrays are appended to `arrays` and referred to by position."""
     if type(value) in _TAGS:
         content = {field.name: encode(getattr(value, field.name), arrays) for field in fields(value) if field.init}
         return {"type": _TAGS[type(value)], "fields": content}
@@ -59,7 +59,7 @@ def encode(value: Any, arrays: list[Array]) -> Any:
 
 
 def decode(value: Any, arrays: list[Array]) -> Any:
-    """The inverse of `encode`. Sequences come back as tuples."""
+    """Rebuild a value that `encode` gave. Sequences come back as tuples."""
     match value:
         case {"type": tag, "fields": content}:
             return CLASSES[tag](**{name: decode(item, arrays) for name, item in content.items()})

@@ -15,7 +15,7 @@ _KNOTS = 33  # along a window's side. Cells between them are placed by interpola
 
 
 class Moments:
-    """For one window. Called with a mask, it gives the sum of its cells' (3,) places, each times its area."""
+    """A function from a mask of one window to the (3,) sum of its cells' places, each times its area."""
 
     def __init__(self, grid: Grid, window: Window) -> None:
         (rows, self._down), (columns, self._across) = _knots(window.height), _knots(window.width)
@@ -29,14 +29,14 @@ class Moments:
 
 
 def _knots(cells: int) -> tuple[Array, Array]:
-    """Their positions, and the (cells, knots) weights of linear interpolation."""
+    """Return the knots' positions along a side, and the (cells, knots) weights of linear interpolation."""
     count = min(cells, _KNOTS)
     steps = np.linspace(0, count - 1, cells, dtype=np.float32)[:, None]
     return np.linspace(0, cells - 1, count), (1 - np.abs(steps - np.arange(count, dtype=np.float32))).clip(0)
 
 
 def shift(grid: Grid, before: Array, after: Array) -> tuple[float, float]:
-    """The km between two (3,) mean places, and the bearing in degrees clockwise from north."""
+    """Return the km between two (3,) mean places, and the bearing in degrees clockwise from north."""
     east, north = np.eye(3)[:2]
     if on_earth(grid):
         x, y, z = np.transpose([before, after])

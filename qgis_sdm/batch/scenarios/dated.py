@@ -10,7 +10,7 @@ from ...rasters.scenario_names import around_dates, dates
 
 
 def dated_names(names: Iterable[str], wanted: Sequence[str]) -> dict[str, str]:
-    """The `wanted` predictor that each name stands for, where just one can be meant.
+    """Return the `wanted` predictor that each name stands for, where just one can be meant.
 
     Two names are one predictor if they differ only in their dates. They may also differ in a label on the far side of
     the dates, as Normal_1991_2020_MAT and MIROC6_ssp245_2050_MAT do. That takes a pathway, and a second predictor with
@@ -34,7 +34,7 @@ def dated_names(names: Iterable[str], wanted: Sequence[str]) -> dict[str, str]:
 
 
 def beside(name: str, predictor: str) -> str:
-    """What a file's name says beside its predictor: bio12_MIROC6 gives MIROC6, and rain_2050 gives 2050."""
+    """Return what a file's name says beside its predictor: bio12_MIROC6 gives MIROC6, and rain_2050 gives 2050."""
     for part in around_dates(name):
         if normalised(part) in _parts(predictor):
             name = name.removeprefix(part) if name.startswith(part) else "".join(name.rsplit(part, 1))

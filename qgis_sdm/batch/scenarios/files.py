@@ -63,7 +63,7 @@ class Group:
 
 
 def applicable(renaming: str, sources: Sequence[RasterSource]) -> str:
-    """Of old=new pairs, those that these rasters have a band for: another date may be the one that needs the rest."""
+    """Return the old=new pairs that these rasters have a band for. Another date may need the rest."""
     if "=" not in renaming:
         return renaming
     offered = [band.aliases for source in sources for band in open_bands(source)]
@@ -74,7 +74,7 @@ def applicable(renaming: str, sources: Sequence[RasterSource]) -> str:
 def find_scenarios(
     given: ScenarioFiles, present: Predictors, wanted: Sequence[str], feedback: Feedback
 ) -> dict[Identity, list[Band]]:
-    """Each scenario's bands. `wanted` are the model's predictors."""
+    """Sort the given files into scenarios, and return each one's bands. `wanted` are the model's predictors."""
     if not (given.scenarios or given.scenario_folder or given.scenario_table):
         raise SdmError("There is nothing to project to; give the other dates as SCENARIOS or as a SCENARIO_FOLDER.")
     todays = {_path(source).resolve() for source in present.rasters}
@@ -121,7 +121,7 @@ def _held(source: RasterSource, bands: Sequence[Band], wanted: Sequence[str]) ->
 def _undated(
     bands: dict[RasterSource, list[Band]], wanted: Sequence[str], feedback: Feedback
 ) -> dict[RasterSource, list[Band]]:
-    """With each band that is a predictor at another date under that predictor's name."""
+    """Rename each band that is a predictor at another date to that predictor's name."""
     free = []
     for source, own in bands.items():
         taken = _held(source, own, wanted).values()
@@ -157,14 +157,14 @@ def _refuse_two_readings(
 
 
 def _together(bands: Sequence[Band]) -> list[Band]:
-    """A clip shows in what one date's bands share."""
+    """Return one date's bands with their clips marked, since a clip shows in what they share."""
     judged = with_clips(bands)
     close(judged)
     return judged
 
 
 def grouped(identities: Sequence[Identity]) -> list[Group]:
-    """By pathway, and then in the order of time."""
+    """Group the scenarios by pathway, and then by period in the order of time."""
     members = defaultdict(list)
     for each in sorted(identities, key=lambda one: (one.pathway, year_of(one.period) or 0, one.period, one)):
         members[each.pathway, each.period].append(each)
@@ -177,7 +177,7 @@ def grouped(identities: Sequence[Identity]) -> list[Group]:
 
 
 def _inherited(present: Predictors) -> str:
-    """The present's old=new pairs, but for those that choose a date: that band of another file is another date."""
+    """Return the present's old=new pairs that choose no date, as that band of another file is another date."""
     if "=" not in present.names:
         return ""
     files = [open_bands(source) for source in present.rasters]
@@ -187,7 +187,7 @@ def _inherited(present: Predictors) -> str:
 
 
 def _bands(source: RasterSource, renaming: str) -> list[Band]:
-    """The file is closed again, as there may be more files than can be open at once."""
+    """Return a file's bands and close it, as there may be more files than can be open at once."""
     bands = stored_bands(Predictors((source,), applicable(renaming, [source])))
     close(bands)
     return bands
@@ -204,7 +204,7 @@ def _path(source: RasterSource) -> Path:
 
 
 def _batch(source: RasterSource) -> tuple[Path, tuple[str, str]]:
-    """Its folder, and the pathway and period in its name."""
+    """Return a file's folder, and the pathway and period in its name."""
     return _path(source).parent, dates(_path(source).stem)
 
 
@@ -213,7 +213,7 @@ def _some(names: Sequence[str]) -> str:
 
 
 def _rasters_in(folder: str | None) -> list[RasterSource]:
-    """At any depth, but not among hidden files, the results of our own runs, or a folder of the present."""
+    """List a folder's rasters at any depth, but no hidden files, results of our own runs or folder of the present."""
     found: list[str] = []
     for parent, folders, names in os.walk(folder) if folder else ():
         ours = STATE in folders
@@ -224,7 +224,7 @@ def _rasters_in(folder: str | None) -> list[RasterSource]:
 
 
 def _by_folder(held: dict[RasterSource, dict[str, int]], root: str | None) -> dict[RasterSource, Identity]:
-    """Files of one folder and date make one scenario, unless two of them hold the same predictor."""
+    """Infer each file's scenario. Files of one folder and date make one, unless two hold the same predictor."""
     together = defaultdict(list)
     for source in held:
         together[_batch(source)].append(source)
@@ -247,7 +247,10 @@ def _by_folder(held: dict[RasterSource, dict[str, int]], root: str | None) -> di
 
 
 def _read_table(path: str, sources: Sequence[RasterSource], feedback: Feedback) -> dict[RasterSource, Identity]:
-    """A row's file is one of the `sources`, a folder of them, or a path from the table's own folder."""
+    """Read each file's scenario from SCENARIO_TABLE.
+
+    A row's file is one of the `sources`, a folder of them, or a path from the table's own folder.
+    """
     name = f"SCENARIO_TABLE '{Path(path).name}'"
     table = read_table(path, name, lambda cells: "file" in map(name_key, cells), feedback).rename(columns=name_key)
     keys = [name_key(column) for column in ("file", *COLUMNS)]

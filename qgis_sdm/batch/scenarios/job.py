@@ -63,7 +63,7 @@ class ScenarioJob:
 
 @dataclass(frozen=True, eq=False)
 class Species:
-    """What projecting takes of a model. Its samples are left in its file, as species may be many."""
+    """One species' model, ready to project. Its samples are left in its file, as species may be many."""
 
     name: str
     path: Path

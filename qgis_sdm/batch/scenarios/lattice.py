@@ -18,6 +18,8 @@ _MOST_CELLS = 2**16
 
 @dataclass(frozen=True, eq=False)
 class Lattice:
+    """Every `step`th row and column of a box of the `source` grid."""
+
     source: Grid
     rows: Array
     columns: Array
@@ -25,7 +27,7 @@ class Lattice:
 
     @classmethod
     def over(cls, grid: Grid, area: Region | None, feedback: Feedback) -> Lattice:
-        """Over the box round the area, or else the whole grid."""
+        """Lay a lattice over the box round the area, or else over the whole grid."""
         rows, columns = np.zeros(grid.height, bool), np.zeros(grid.width, bool)
         if area is not None:
             for window, inside in region_stack(area, grid, feedback).scan(lambda _, block: block[0] == 1, feedback):
@@ -42,7 +44,7 @@ class Lattice:
 
     @property
     def grid(self) -> Grid:
-        """With a cell centred on each point."""
+        """The coarse grid that has a cell centred on each point."""
         ((x, y),) = self.source.centres(np.array([[self.rows[0], self.columns[0]]])).tolist()
         dx, dy = self.source.dx * self.step, self.source.dy * self.step
         return Grid(x - dx / 2, y + dy / 2, dx, dy, *self.shape, self.source.crs)
@@ -53,7 +55,7 @@ class Lattice:
 
     @property
     def cells(self) -> Array:
-        """(n, 2) rows and columns of the source, row by row."""
+        """The points' (n, 2) rows and columns in the source, row by row."""
         return np.reshape(np.meshgrid(self.rows, self.columns, indexing="ij"), (2, -1)).T
 
     @property

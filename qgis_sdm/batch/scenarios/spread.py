@@ -32,6 +32,8 @@ _SHARED_ERROR = np.array([-0.03, 0.1])
 
 
 class ChangeDoubt(NamedTuple):
+    """How sure one species' change is in one scenario."""
+
     doubt: Doubt
     fit_variance: float  # of change_percent, over the refits
     cut_off: bool  # not knowing where the niche ends is a large part of the doubt
@@ -39,7 +41,7 @@ class ChangeDoubt(NamedTuple):
 
 
 def spread(changes: pd.DataFrame, doubts: Sequence[ChangeDoubt | None]) -> pd.DataFrame:
-    """By period, each source's variance of change_percent: the median over species, and NaN where it has one level."""
+    """Return each source's variance of change_percent by period: the median species', and NaN with only one level."""
     by_group = changes.groupby(["species", "period", "pathway"], sort=False)["change_percent"]
     keys, fit_variances = ["species", "period"], [each.fit_variance if each else np.nan for each in doubts]
     variances = pd.DataFrame(
@@ -56,7 +58,9 @@ def spread(changes: pd.DataFrame, doubts: Sequence[ChangeDoubt | None]) -> pd.Da
 def change_doubts(
     loaded: LoadedScenarios, present: Path, groups: Sequence[Path], known: Alternatives | None, feedback: Feedback
 ) -> dict[tuple[str, Identity], ChangeDoubt]:
-    """By species and scenario, where the model can be refitted. The paths are of the samples at the lattice.
+    """Return the doubt of each change by species and scenario, where the model can be refitted.
+
+    The paths are of the samples at the lattice.
 
     A caller that has the alternatives of a single model already may pass them as `known`.
     """
@@ -101,7 +105,7 @@ class _Ranges:
         reach: Array,
         feedback: Feedback,
     ) -> None:
-        """`today` has the (bands, n) values at the lattice's `cells`, and `reach` is a mask of those."""
+        """Score today's (bands, n) values at the lattice's `cells`, of which `reach` is a mask."""
         self._alternatives, self._feedback, lattice = alternatives, feedback, loaded.lattice
         self._chosen = np.random.default_rng(0).permutation(np.flatnonzero(reach))
         self._at = species.projection.locate(lattice.source, lattice.cells[cells[self._chosen]])
@@ -114,7 +118,7 @@ class _Ranges:
         self._before = self._inside(species.projection, today[:, self._chosen], self._cuts)
 
     def _inside(self, projection: Projection, block: Array, cuts: Sequence[Cut], level: bool = False) -> Array:
-        """(cuts, n) masks. With `level`, the response stays as it is at the open ends of the niche."""
+        """Return the ranges as (cuts, n) masks. With `level`, the response stays as it is at the niche's open ends."""
         inside = np.zeros((len(cuts), block.shape[1]), bool)
         for where, values, prior, at in projection.runs(block, self._at):
             values, scores = values.clip(*self._alternatives.open_ends) if level else values, {}
@@ -127,7 +131,7 @@ class _Ranges:
         return inside
 
     def change(self, projection: Projection, block: Array) -> ChangeDoubt | None:
-        """None if the range is too small to show in the sample."""
+        """Return the doubt of the change to these values, or None if the range is too small to show in the sample."""
         alternatives, block = self._alternatives, block[:, self._chosen]
         before = (self._before & complete(block)) @ self._areas
         if not before[0]:
@@ -149,7 +153,7 @@ class _Ranges:
         return ChangeDoubt(doubt, jackknife_variance(100 * refits**2), bool(cut_off), *(unaided - own))
 
     def _untried(self, projection: Projection, block: Array) -> Array:
-        """A mask of the cells that pass the training range at an open end of the niche."""
+        """Return a mask of the cells that pass the training range at an open end of the niche."""
         domain, untried = self._alternatives.own.estimator.domain, np.zeros(block.shape[1], bool)
         lower_is_open, upper_is_open = np.isfinite(self._alternatives.open_ends[:, domain.columns])
         for where, values, *_ in projection.runs(block, None):

@@ -18,6 +18,8 @@ from .richness import map_beside
 
 @dataclass(frozen=True, eq=False)
 class RunOverview:
+    """A run's summary table, and its richness map if it has one."""
+
     summary: pd.DataFrame
     method: str
     richness: Path | None  # None without rasters

@@ -19,7 +19,10 @@ _LEAST_CELLS = 2  # or coarse cells that hold records could lie out of reach
 
 
 def reach_of(model: Model, grid: Grid) -> Buffer | None:
-    """Within the BUFFER_KM of its fit, or else as a study's default area. None with 0 km, or without its places."""
+    """Return the land within the BUFFER_KM of a model's fit, or else within a study's default area.
+
+    There is none with 0 km, or if the model does not know its records' places.
+    """
     given = [km for step in model.history if (km := step.parameters.get("BUFFER_KM")) is not None]
     found = [
         on_grid(samples.xy[samples.presence], samples.crs, grid, model.name, Feedback())

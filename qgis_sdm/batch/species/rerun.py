@@ -17,7 +17,7 @@ from ..folder import Folder
 
 
 def require_same_rasters(folder: Folder, environment: Environment, feedback: Feedback) -> None:
-    """Each predictor must hold values that a model in the folder was fitted to, whatever its name, file or extent."""
+    """Refuse a predictor whose values no model in the folder was fitted to, whatever its name, file or extent."""
     path = folder.latest(".sdm")
     if path is None or not isinstance(environment, RasterEnvironment):
         return

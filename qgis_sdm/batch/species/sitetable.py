@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from ...core.arrays import Array
 from ...core.errors import SdmError
@@ -21,7 +20,8 @@ from ...rasters.sites import sites_on, sites_with_columns
 from ...tables.files import write_table
 from ...tables.frames import joined
 from ...tables.reader import read_further_points
-from .job import LoadedJob, digest
+from ..keys import digest
+from .job import LoadedJob
 from .richness import map_beside
 from .work import FAILURES, failure_message
 
@@ -29,7 +29,7 @@ MAX_VALUES = 100_000_000  # a file of 2 GB
 
 
 class SiteTable:
-    """Reads and checks the sites before any species is fitted."""
+    """The sites to predict at, read and checked before any species is fitted."""
 
     def __init__(self, source: PointSource, loaded: LoadedJob, feedback: Feedback) -> None:
         self._loaded, inputs, stack = loaded, loaded.job.inputs, loaded.stack
@@ -55,11 +55,10 @@ class SiteTable:
         self._table = points.table
         if source.x is not None and not (points.find(["x"]) and points.find(["y"])):  # a CSV file has no geometry
             self._table = joined(points.table, {"x": points.x, "y": points.y})
-        rows = pd.util.hash_pandas_object(self._table).to_numpy()
-        self.key = digest(self._cells, list(self._table), rows)
+        self.key = digest(self._cells, self._table)
 
     def write(self, models: Mapping[str, Path], path: Path, feedback: Feedback) -> dict[str, list[str]]:
-        """Species without a model get an empty column. Returns each species' warnings."""
+        """Write the table, and return each species' warnings. A species without a model gets an empty column."""
         columns = dict.fromkeys(self._loaded.species, np.full(len(self._table), np.nan))
         warnings, failures = {}, []
         predicted = threaded(lambda model: self._predict(model, feedback), list(models.values()), feedback.part(0, 0.5))
@@ -80,7 +79,7 @@ class SiteTable:
         return warnings
 
     def _predict(self, model: Path, feedback: Feedback) -> tuple[Array | None, list[str]]:
-        """The values and their warnings; or None, and the reason."""
+        """Return a model's values at the sites and their warnings; or None, and the reason."""
         job, quiet = self._loaded.job, feedback.quiet()
         if self._cells is not None:
             return map_beside(model).sample(self._cells, quiet)[:, 0], []

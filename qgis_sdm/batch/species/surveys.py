@@ -35,7 +35,7 @@ _MOST_TEACHERS = 60  # species; more hardly change their mean
 
 
 class SpeciesSurveys:
-    """Reads the surveys before any species is fitted, and takes the records that repeat them out of the fits."""
+    """All species' surveys, read before any is fitted. Records that repeat them are taken out of the fits."""
 
     def __init__(
         self,
@@ -80,17 +80,20 @@ class SpeciesSurveys:
         """All that the models take from the surveys."""
         columns = self._fit_data.inputs.fields + self._fit_data.inputs.prior_field
         values = [self._points.values(name, categorical=True) for name in columns]
-        return self.results, self._xy.xy, self._points.reason, self._values, values
+        return self.results, self._xy.xy, self._points.reason, self._points.carried, self._values, values
 
     def add(self, model: Model, fit_data: FitData, shared: Shared | None, feedback: Feedback) -> Model:
-        """`fit_data` is that of the records model. One run makes both models, so they share its step in the history."""
+        """Add a species' surveys to the model of its records, which was fitted to `fit_data`.
+
+        One run makes both models, so they share its step in the history.
+        """
         sites = self._at_sites(replace(model, history=()), fit_data, feedback)
         return with_surveys(
             sites, feedback, model.history[0], model.seed, self._fit_data.inputs.validation != "none", shared
         )
 
     def share(self, feedback: Feedback) -> Shared | None:
-        """From Maxent models of the records, which err in much the same places as slower ones."""
+        """Learn the correction that species share, from Maxent models, which err much where slower ones do."""
         if self._fit_data.inputs.buffer_km:  # each species' model then has an area of its own
             return None
         names, quiet = list(self.results), feedback.quiet()
@@ -111,7 +114,7 @@ class SpeciesSurveys:
 
 
 def unvalidated(fit_data: FitData, **changes: Any) -> FitData:
-    """For a model of the records that surveys will score."""
+    """Return the data without validation, for a model of the records that surveys will score."""
     quick = copy(fit_data)
     quick.inputs = replace(fit_data.inputs, validation="none", fold_field=None, test_fraction=0.0, **changes)
     return quick

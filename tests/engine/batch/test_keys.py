@@ -57,6 +57,13 @@ def test_a_raster_counts_by_its_content_with_sidecars_and_sources(tmp_path):
     assert len({first, second, key()}) == 3
 
 
+def test_a_layer_counts_as_its_file_until_something_is_set_on_it(tmp_path):
+    layer = RasterSource(path := str(write_raster(tmp_path / "heat.tif", VALUES)), "heat", crs="EPSG:4326")
+    changes = [{}, {"crs": "EPSG:3857"}, {"layer_name": "bio1"}, {"nodata": ((1, 0, 0),)}]
+    found = [digest(replace(layer, **change)) for change in changes]
+    assert found[0] == digest(RasterSource(path)) and len(set(found)) == len(changes)
+
+
 def test_an_unchanged_file_is_read_once_and_a_swapped_one_is_noticed(tmp_path, monkeypatch):
     paths = [write_raster(tmp_path / f"{number}/heat.tif", VALUES + number) for number in range(2)]
     for path in paths:
