@@ -67,7 +67,7 @@ def dissolved(polygons: PolygonSource) -> ogr.Geometry:
 
 
 def _steps(crs: str | None, grid: Grid) -> list[_Step]:
-    """What brings a polygon from a CRS to a grid's, by way of degrees."""
+    """Return the steps that bring a polygon from a CRS to a grid's, by way of degrees."""
     if not crs or not grid.crs or same_crs(crs, grid.crs):
         return []
     degrees = grid.crs if grid.geographic else WGS84
@@ -78,7 +78,7 @@ def _steps(crs: str | None, grid: Grid) -> list[_Step]:
 
 
 def _reprojection(source: str, target: str) -> _Step:
-    """A step that works in place. Long edges get more vertices first, because they bend."""
+    """Return a step that reprojects in place. Long edges get more vertices first, because they bend."""
     converter = transformation(source, target)
     longest = _STEP_DEGREES if is_geographic(source) else _STEP_METRES / spatial_reference(source).GetLinearUnits()
 

@@ -21,7 +21,7 @@ from .stack import Stack, complete
 
 
 def region_stack(region: Region | None, grid: Grid, feedback: Feedback, outside: float = np.nan) -> Stack:
-    """1 where a cell's centre is in the region, and `outside` elsewhere. No bands where there is no region.
+    """Return a band that is 1 where a cell's centre is in the region, and `outside` elsewhere; none without a region.
 
     With the default, adding this to a stack leaves the cells outside incomplete.
     """
