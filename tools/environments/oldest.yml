@@ -17,5 +17,6 @@ dependencies:
   - pytest
   - pytest-xdist
   - hypothesis
+  - geopandas-base
   - pyproj
   - bandit
