@@ -1,7 +1,7 @@
 """The error of the shortcut for large maps' uncertainty, against the exact map, on virtual species.
 
 The shortcut was designed on the example island and on Madagascar. These are the climate of southern Brazil, today and
-at the end of the century, resampled to 520,000 cells.
+at the end of the century, resampled to 530,000 cells.
 """
 
 import tempfile
