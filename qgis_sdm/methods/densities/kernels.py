@@ -18,7 +18,7 @@ from ..learners.cases import softplus
 TILE = 1 << 17  # kernel values held at once: they stay in the cache
 CHUNK = 100  # neighbouring kernels in a tile
 AXES = 3  # principal axes, along which a chunk is known to be far from a row
-NEGLIGIBLE = {"f": -7.0, "d": -30.0}  # for each precision: the log of the share of a sum below which a chunk is skipped
+NEGLIGIBLE = {"f": -6.0, "d": -30.0}  # for each precision: the log of the share of a sum below which a chunk is skipped
 MANY = 4096  # kernels, from which float64 is not worth twice the time
 FLOOR = -80.0  # below this exp gives subnormal float32 numbers, which are slow
 IMPOSSIBLE = -1e4  # stands for log 0 inside matrix products
@@ -35,8 +35,10 @@ class _Chunk(NamedTuple):
 
     def log_bound(self, places: Array) -> Array:
         """The most that the log of their sum can be at each of the (AXES, n) places."""
-        outside = places - places.clip(self.low, self.high)
-        return self.log_peak - np.einsum("ij,ij->j", outside, outside) / 2
+        outside = places.clip(self.low, self.high)
+        outside -= places
+        outside *= outside
+        return self.log_peak - outside.sum(axis=0) / 2
 
     def log_sum(self, features: Array) -> Array:
         """The (n,) log of their sum at (n, features) rows, before ½|z|² is taken off."""
@@ -87,17 +89,19 @@ class KernelSum:
 
     def _log_sums(self, features: Array, halves: Array, places: Array) -> Array:
         """Start each row with its most promising chunk, and add only the chunks that could still matter to it."""
-        places = places.astype(features.dtype)
-        bounds = np.array([chunk.log_bound(places) for chunk in self._chunks])
-        first, logs = bounds.argmax(axis=0), np.empty(len(features))
-        for number, chunk in enumerate(self._chunks):
-            rows = np.flatnonzero(first == number)
-            logs[rows] = chunk.log_sum(features.take(rows, axis=0)) - halves[chunk.group].take(rows)
-            bounds[number, rows] = -np.inf
+        places = places.astype(features.dtype, order="C")
+        bounds, logs = np.empty((len(self._chunks), len(features)), features.dtype), np.empty(len(features))
         for chunk, bound in zip(self._chunks, bounds, strict=True):
-            rows = np.flatnonzero(bound > logs + NEGLIGIBLE[features.dtype.char])
-            old, new = logs.take(rows), chunk.log_sum(features.take(rows, axis=0)) - halves[chunk.group].take(rows)
-            logs[rows] = old + softplus(new - old)
+            bound[:] = chunk.log_bound(places)
+        best = bounds.max(axis=0)
+        for chunk, bound in zip(self._chunks, bounds, strict=True):
+            if len(rows := np.flatnonzero(bound == best)):
+                logs[rows] = chunk.log_sum(features.take(rows, axis=0)) - halves[chunk.group].take(rows)
+                best[rows], bound[rows] = np.inf, -np.inf
+        for chunk, bound in zip(self._chunks, bounds, strict=True):
+            if len(rows := np.flatnonzero(bound - NEGLIGIBLE[features.dtype.char] > logs)):
+                old, new = logs.take(rows), chunk.log_sum(features.take(rows, axis=0)) - halves[chunk.group].take(rows)
+                logs[rows] = old + softplus(new - old)
         return logs
 
     @cached_property

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import isqrt
 from typing import NamedTuple
@@ -29,11 +29,7 @@ QUICK_TREES, QUICK_ROWS = 100, 100_000  # a quick fit stops when it has this man
 MOST_ROWS = 10_000  # per tree, which bounds a tree's size and so the cost of maps
 BATCH = 20  # classic trees that share a thread and a random stream
 VALUES_AT_ONCE = 400_000  # that a batch of extremely randomised trees tries in one level
-SMALL_TREES, SMALL_ROWS_IN_ALL = (
-    (100, 300),
-    40_000,
-)  # the fewest and most trees of a small forest, and the rows aimed at
-SMALL_ROWS, SMALL_CUTS = 1000, 31  # its most rows for each tree, and cuts for each predictor
+SMALL_TREES, SMALL_ROWS, SMALL_CUTS = 200, 600, 31  # of a small forest: rows for each tree, and cuts for each predictor
 GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -169,10 +165,9 @@ def fit_small_forest(training: TrainingData, feedback: Feedback) -> ForestFit:
     Each node costs time in every cell of a map. Alone they are a little worse than a full forest, but in a
     blend with smooth models nearly as good.
     """
-    rows = min(_rows_per_tree(training), SMALL_ROWS)
-    trees, node_size = int(np.clip(SMALL_ROWS_IN_ALL // rows, *SMALL_TREES)), max(10, rows // 50)
-    settings = RANDOM_FOREST.resolve({"SPLITS": "random", "TREES": trees, "NODE_SIZE": node_size})
-    return _grow(training, settings, feedback, SMALL_ROWS, SMALL_CUTS).pruned(node_size)
+    node_size = max(10, min(_rows_per_tree(training), SMALL_ROWS) // 20)
+    settings = RANDOM_FOREST.resolve({"SPLITS": "random", "TREES": SMALL_TREES, "NODE_SIZE": node_size})
+    return _grow(replace(training, quick=False), settings, feedback, SMALL_ROWS, SMALL_CUTS).pruned(node_size)
 
 
 def _sweep(
