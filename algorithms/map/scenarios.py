@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from ...qgis_sdm.model.alternatives import Alternatives
     from ...qgis_sdm.report.page import Page
     from ..framework.run import Run
+    from ..layers.styles import Style
 
 _TITLES = {
     "mean": "mean suitability",
@@ -155,9 +156,16 @@ def load_maps(run: Run, results: ScenarioResults) -> None:
             run.outputs.load_in_group(path, title, subject + maps.title, name in _ON_TOP, shown=shown)
 
 
-def _style(raster: Path, name: str, to: Path) -> None:
+def _style(raster: Path, kind: str, to: Path) -> None:
+    from ..layers.styles import style_xml
+
+    to.write_text(style_xml(style_of(kind), raster), encoding="utf-8")
+
+
+def style_of(kind: str) -> Style:
+    """Return the style of a map of this kind, such as "change"."""
     from ...qgis_sdm.predict import change, threshold
-    from ..layers.styles import MAGMA, Classes, Ramp, Style, style_xml
+    from ..layers.styles import MAGMA, Classes, Ramp
 
     grey = change.COLOURS[0]
     styles: dict[str, Style] = {
@@ -170,4 +178,4 @@ def _style(raster: Path, name: str, to: Path) -> None:
         "losses": Ramp(colours=(grey, "#fc8d59", "#7f0000")),
         "turnover": Ramp(high=1, colours=MAGMA),
     }
-    to.write_text(style_xml(styles.get(name, Ramp(high=1)), raster), encoding="utf-8")
+    return styles.get(kind, Ramp(high=1))

@@ -55,7 +55,9 @@ class Keys:
             value = _settings(value)
         if is_dataclass(value):
             yield type(value).__name__
-            yield from self._parts({each.name: getattr(value, each.name) for each in fields(value) if each.init})
+            for name in (each.name for each in fields(value) if each.init):
+                item = getattr(value, name)  # a name is text, even if the working folder has a file of that name
+                yield from self._parts((repr(name), repr(item) if name.endswith("name") else item))
         elif isinstance(value, Mapping):
             yield from self._parts(sorted((repr(name), item) for name, item in value.items()))
         elif isinstance(value, tuple | list):

@@ -78,7 +78,7 @@ def find_scenarios(
     if not (given.scenarios or given.scenario_folder or given.scenario_table):
         raise SdmError("There is nothing to project to; give the other dates as SCENARIOS or as a SCENARIO_FOLDER.")
     todays = {_path(source).resolve() for source in present.rasters}
-    found = [source for source in _rasters_in(given.scenario_folder) if _path(source).resolve() not in todays]
+    found = [source for source in rasters_in(given.scenario_folder) if _path(source).resolve() not in todays]
     sources = list(dict.fromkeys([*given.scenarios, *found]))
     tabled = _read_table(given.scenario_table, sources, feedback) if given.scenario_table else {}
     if given.scenario_table and (left := [_path(source).name for source in sources if source not in tabled]):
@@ -212,7 +212,7 @@ def _some(names: Sequence[str]) -> str:
     return listed([*names[:5], f"{len(names) - 5} more"] if len(names) > 6 else names)
 
 
-def _rasters_in(folder: str | None) -> list[RasterSource]:
+def rasters_in(folder: str | None) -> list[RasterSource]:
     """List a folder's rasters at any depth, but no hidden files, results of our own runs or folder of the present."""
     found: list[str] = []
     for parent, folders, names in os.walk(folder) if folder else ():
@@ -279,4 +279,4 @@ def _files_named(file: str, sources: Sequence[RasterSource], home: Path) -> list
 
     if found := [source for source in sources if named(_path(source))]:
         return found
-    return [RasterSource(str(home / file))] if (home / file).is_file() else _rasters_in(str(home / file))
+    return [RasterSource(str(home / file))] if (home / file).is_file() else rasters_in(str(home / file))

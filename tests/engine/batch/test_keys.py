@@ -64,6 +64,13 @@ def test_a_layer_counts_as_its_file_until_something_is_set_on_it(tmp_path):
     assert found[0] == digest(RasterSource(path)) and len(set(found)) == len(changes)
 
 
+def test_a_name_is_text_even_where_a_file_has_it(tmp_path, monkeypatch):
+    named, before = PointSource("records.csv"), digest(PointSource("records.csv"))
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "records.csv").touch()
+    assert digest(named) == before
+
+
 def test_an_unchanged_file_is_read_once_and_a_swapped_one_is_noticed(tmp_path, monkeypatch):
     paths = [write_raster(tmp_path / f"{number}/heat.tif", VALUES + number) for number in range(2)]
     for path in paths:
