@@ -84,12 +84,12 @@ class Evaluate(Algorithm):
 
     def execute(self, run: Run) -> dict[str, Any]:
         from ...qgis_sdm.evaluate.aicc import model_aicc
-        from ...qgis_sdm.evaluate.performance import DetailedScores, best_evidence, evaluate_samples
+        from ...qgis_sdm.evaluate.performance import DetailedScores, evaluate_samples, most_honest_scores
         from ...qgis_sdm.evaluate.verdict_text import failed_range, score_summary
 
         model, outputs, feedback = run.model(), run.outputs, run.feedback
         independent = _independent(run, model)
-        label, scores = (independent.label, independent.scores) if independent else best_evidence(model, feedback)
+        label, scores = (independent.label, independent.scores) if independent else most_honest_scores(model, feedback)
         detailed = report_wanted(run) or outputs.wanted("OUTPUT_TABLE") or outputs.wanted("OUTPUT_THRESHOLDS")
         refit = model.can_be_scored and (detailed or (model.assessment.test and not independent))
         detail = replace(evaluate_samples(model, feedback) if refit else DetailedScores(), independent=independent)

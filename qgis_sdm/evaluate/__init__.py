@@ -1,1 +1,1 @@
-"""A finished model's performance, importance and response curves, its tuning, and the figures of its report."""
+"""A finished model's performance, importance and response curves, its tuning, and the data of its report."""

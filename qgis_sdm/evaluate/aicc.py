@@ -14,9 +14,10 @@ from ..model.model import Model
 
 
 def aicc(presences: Array, landscape: Array, parameter_count: int, cells: Array | float = 1.0) -> float:
-    """2k − 2·log L + 2k(k + 1) / (m − k − 1), from log rates at (m,) presences and (n,) rows of `cells` cells each.
+    """Return the AICc, 2k − 2·log L + 2k(k + 1) / (m − k − 1).
 
-    NaN where there are too many parameters for the records, as the correction would be infinite or negative.
+    It takes log rates at (m,) presences, and at (n,) rows that stand for `cells` cells each. It is NaN where there are
+    too many parameters for the records, as the correction would be infinite or negative.
     """
     records, k = len(presences), parameter_count
     if k >= records - 1:
@@ -50,7 +51,7 @@ class Likelihood:
 
 
 def model_aicc(model: Model, feedback: Feedback | None = None) -> float:
-    """NaN for a method that has no likelihood."""
+    """Return a model's AICc, or NaN for a method that has no likelihood."""
     samples, count = model.require_samples("the AICc"), model.estimator.fit.parameter_count
     if count is None:
         return math.nan

@@ -32,6 +32,8 @@ Treatment = Callable[[Samples, int, int], tuple[Samples, Array]]
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
+    """Several models' held-out scores at each level of an experiment."""
+
     experiment: str
     models: Mapping[str, Model]  # by label
     levels: tuple[int, ...]  # training records, or noise variables; just 0 for the plain folds
@@ -54,13 +56,13 @@ class Comparison:
 
 
 def mean_and_sd(values: Array) -> tuple[Array, Array]:
-    """Along the last axis, without the NaNs."""
+    """Return the mean and the standard deviation along the last axis, without the NaNs."""
     known = np.ma.masked_invalid(values)
     return known.mean(axis=-1).filled(np.nan), known.std(axis=-1, ddof=1).filled(np.nan)
 
 
 def load_labelled(paths: Sequence[str]) -> dict[str, Model]:
-    """By file name; or, as in the modeler, where all files have the same name, by position and method."""
+    """Load models, labelled by file name; or by position and method if names repeat, as in the modeler."""
     if len(paths) > MOST_MODELS:
         raise SdmError(f"At most {MOST_MODELS} MODELS can be compared, but there are {len(paths):,}.")
     models, names = list(map(load_model, paths)), [Path(path).stem for path in paths]
@@ -70,7 +72,7 @@ def load_labelled(paths: Sequence[str]) -> dict[str, Model]:
 
 
 def compare(models: Mapping[str, Model], experiment: str, seed: int, feedback: Feedback) -> Comparison:
-    """Refit each model's method and settings. All get the same folds, subsets of records and noise."""
+    """Refit and score each model's method and settings, all on the same folds, subsets of records and noise."""
     reference, samples = _common_samples(models, feedback)
     for label, model in models.items():
         if model.optimistic:  # held-apart records are no help, as only the folds are scored here

@@ -29,7 +29,7 @@ from .performance import Outcome, outcome
 
 @dataclass(frozen=True)
 class IndependentData:
-    """Independent data. With neither absences nor a background, one is drawn from the rasters, or is the model's."""
+    """Records to test a model on. With no absences or background, one is drawn from the rasters, or is the model's."""
 
     occurrences: PointSource
     absences: PointSource | None = None
@@ -50,7 +50,7 @@ class _Scored:
 
 
 def evaluate_independent(model: Model, data: IndependentData, inputs: ProjectionInputs, feedback: Feedback) -> Outcome:
-    """Every usable row counts, even where several share a cell."""
+    """Score a model on independent records. Every usable row counts, even where several share a cell."""
     if data.absences and (data.background or data.bias):
         raise SdmError("ABSENCES cannot be used with BACKGROUND or BIAS: surveyed absences stand in for both.")
     if data.bias and not inputs.predictors.rasters:
@@ -59,21 +59,26 @@ def evaluate_independent(model: Model, data: IndependentData, inputs: Projection
     located = projection is not None
 
     def scored(role: str, points: Points) -> _Scored:
-        rows, reason = (
-            _on_rasters(projection, points, feedback) if projection else _in_columns(model, points, inputs, feedback)
-        )
+        if projection:
+            sites = sites_on(points, projection.stack, feedback)
+            reason, place, prior = sites.reason, projection.stack.grid.cells(sites.xy[sites.usable]), projection.prior
+            at = projection.locate(projection.stack.grid, place)
+            score = projection.score_rows(np.array(sites.columns, np.float32)[:, sites.usable], at, feedback)
+        else:
+            found = score_columns(model, points, inputs, feedback)
+            reason, prior = found.reason, found.prior
+            score, place = found.score[reason == ""], points.xy[reason == ""]
         feedback.note(f"{RecordCount.of(role, points.name, reason)}.")
-        if not len(rows.score):
+        if not len(score):
             raise SdmError(f"No row of '{points.name}' can be scored; check its coordinates, CRS and columns.")
-        return rows
+        return _Scored(score, np.ones(len(score)), place, prior)
 
     points = read_points(data.occurrences, feedback, located=located)
     pooled_name(points, feedback)  # for its warning about several species
     presences = scored("occurrences", points)
     if given := data.absences or data.background:
-        further = read_further_points(
-            given, feedback, located=located, role="absence" if data.absences else "background"
-        )
+        role = "absence" if data.absences else "background"
+        further = read_further_points(given, feedback, located=located, role=role)
         others = scored("absences" if data.absences else "background", further)
     else:
         others = _drawn(projection, data, feedback) if projection else _own_background(model, presences.prior, feedback)
@@ -84,28 +89,12 @@ def evaluate_independent(model: Model, data: IndependentData, inputs: Projection
     return _outcome(model, presences, others, data.absences is not None, feedback)
 
 
-def _on_rasters(projection: Projection, points: Points, feedback: Feedback) -> tuple[_Scored, Array]:
-    sites = sites_on(points, projection.stack, feedback)
-    cells = projection.stack.grid.cells(sites.xy[sites.usable])
-    at = projection.locate(projection.stack.grid, cells)
-    score = projection.score_rows(np.array(sites.columns, np.float32)[:, sites.usable], at, feedback)
-    return _Scored(score, np.ones(len(score)), cells, projection.prior), sites.reason
-
-
-def _in_columns(model: Model, points: Points, inputs: ProjectionInputs, feedback: Feedback) -> tuple[_Scored, Array]:
-    found = score_columns(model, points, inputs, feedback)
-    known = found.reason == ""
-    xy = np.c_[points.x, points.y][known]
-    return _Scored(found.score[known], np.ones(len(xy)), xy, found.prior), found.reason
-
-
 def _drawn(projection: Projection, data: IndependentData, feedback: Feedback) -> _Scored:
     draw = draw_background(projection.stack, data.background_size, data.seed, feedback)
     feedback.note(f"The records were scored against {len(draw.cells):,} background cells drawn from the rasters.")
     area, at = projection.stack.grid.areas(*draw.cells.T), projection.locate(projection.stack.grid, draw.cells)
-    return _Scored(
-        projection.score_rows(draw.values.T.astype(np.float32), at, feedback), area, draw.cells, projection.prior
-    )
+    score = projection.score_rows(draw.values.T.astype(np.float32), at, feedback)
+    return _Scored(score, area, draw.cells, projection.prior)
 
 
 def _own_background(model: Model, prior: MatchedPrior, feedback: Feedback) -> _Scored:
@@ -136,7 +125,7 @@ def _with_effort(others: _Scored, projection: Projection, data: IndependentData,
 def _repeated(
     model: Model, points: Points, presences: _Scored, projection: Projection | None, feedback: Feedback
 ) -> int | None:
-    """How many of the records the model was trained on: by place, or else by their values. None if neither tells."""
+    """Count the records that the model was trained on: by place, or else by their values. None if neither tells."""
     samples = model.require_samples("this")
     trained_on = model.training_rows & samples.presence
     if samples.xy is not None and np.isfinite(presences.place).any():
@@ -172,10 +161,8 @@ def _outcome(model: Model, presences: _Scored, others: _Scored, absences: bool, 
     score = np.concatenate([rows.score + math.log(prior.factor / rows.prior.factor) for rows in (presences, others)])
     presence = np.arange(len(score)) < len(presences.score)
     weights = np.r_[presences.weights, others.weights]  # as a bias, which is what weights a contrast
-    contrast = EvaluationSet(
-        Samples((), score[:, None], presence, np.zeros(len(score), int), bias=weights), presence, ~presence
-    )
-    without = prior.state == "without"
+    rows = Samples((), score[:, None], presence, np.zeros(len(score), int), bias=weights)
+    contrast, without = EvaluationSet(rows, presence, ~presence), prior.state == "without"
     scaling = model.estimator.scaling_for(without)
     thresholds = model.range_thresholds(feedback.quiet(), without)
     found = outcome("independent data", contrast, score, scaling, thresholds, absences, model.assessment.training.auc)

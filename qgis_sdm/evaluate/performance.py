@@ -66,12 +66,12 @@ class Outcome:
 
     @property
     def tss_at_threshold(self) -> float:
-        """At the threshold that maximised it in training, rather than the one that is best on these rows."""
+        """The TSS at the threshold that maximised it in training, rather than the one that is best on these rows."""
         return self.cuts[MAX_SUM].tss if MAX_SUM in self.cuts else math.nan
 
     @property
     def range(self) -> Confusion | None:
-        """At the threshold that draws the model's range, which is its first."""
+        """The confusion matrix at the threshold that draws the model's range, which is its first."""
         return next(iter(self.cuts.values()), None)
 
     @property
@@ -96,7 +96,7 @@ class DetailedScores:
 
     @property
     def summaries(self) -> list[Outcome]:
-        """All but the single folds. The last is the best evidence."""
+        """All the outcomes but those of single folds. The last is the most honest."""
         return [each for each in (self.training, self.validation, self.test, self.independent) if each]
 
     @property
@@ -105,16 +105,17 @@ class DetailedScores:
 
 
 def flattered(model: Model) -> bool:
-    """Its validation scores are optimistic, and it has no held-apart records to give honest ones."""
+    """Whether a model's validation scores are optimistic, with no held-apart records to give honest ones."""
     return model.optimistic and model.assessment.test is None
 
 
 def validation_label(model: Model) -> str:
+    """Name a model's validation, and say if it is optimistic."""
     return "validation (optimistic)" if flattered(model) else "validation"
 
 
-def best_evidence(model: Model, feedback: Feedback) -> tuple[str, Scores]:
-    """The most honest of the model's own scores, and what they come from."""
+def most_honest_scores(model: Model, feedback: Feedback) -> tuple[str, Scores]:
+    """Return the name of the most honest of a model's own scores, and those scores."""
     model.require_samples("evaluation without independent OCCURRENCES")
     scores = model.assessment
     if scores.test and not math.isnan(scores.test.auc):
@@ -128,7 +129,7 @@ def best_evidence(model: Model, feedback: Feedback) -> tuple[str, Scores]:
 
 
 def evaluate_samples(model: Model, feedback: Feedback) -> DetailedScores:
-    """On the model's own rows. Each fold's thresholds are set to predict the same area as the model's."""
+    """Score a model in detail on its own rows. Each fold's thresholds predict the same area as the model's."""
     samples, scaling, rows = model.require_samples("evaluation"), model.estimator.scaling, model.training_rows
     score, thresholds = model.sample_scores, model.range_thresholds(feedback.quiet())
     training = outcome("training", EvaluationSet.training(samples, rows), score, scaling, thresholds, samples.absences)
@@ -162,7 +163,10 @@ def outcome(
     absences: bool,
     training_auc: float | None = None,
 ) -> Outcome:
-    """`thresholds` are scores, by rule. Rows that the fit has not seen come with its `training_auc`."""
+    """Measure a fit's (n,) `score` on one set of rows.
+
+    `thresholds` are scores, by rule. Rows that the fit has not seen come with its `training_auc`.
+    """
     presences, others = score[contrast.presences], score[contrast.others]
     background, cuts = Background(others, contrast.weights), {}
     for rule, threshold in thresholds.items():
@@ -200,7 +204,7 @@ def _roc(presences: Array, background: Background) -> tuple[Array, Array]:
 
 
 def _over_folds(model: Model, folds: Sequence[Outcome], absences: bool) -> Outcome:
-    """Records are summed, and areas averaged. A background is counted once, as every fold shares it."""
+    """Combine the folds' outcomes: records are summed, areas averaged, and a shared background counted once."""
     cuts, repeats = {}, 1 if absences else len(folds)
     presences, others = sum(fold.presences for fold in folds), sum(fold.others for fold in folds) // repeats
     for rule in folds[0].cuts:

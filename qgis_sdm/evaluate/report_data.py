@@ -14,14 +14,13 @@ from ..core.ledger import Ledger
 from ..core.samples import Samples
 from ..core.sources import RasterSource
 from ..core.storing import stored
-from ..geo.borders import border_lines
 from ..model.model import Model
 from ..model.verdict import Verdict
 from .aicc import model_aicc
 from .curves import Curve, response_curves
 from .importance import Importance, model_importance
 from .performance import DetailedScores, evaluate_samples
-from .preview.maps import MapFrame, ModelMaps, background_maps, place_maps, raster_maps
+from .preview.maps import ModelMaps, background_maps, place_maps, raster_maps
 from .preview.summary import MapPreview, RangeAreas
 from .survey_gain import SurveyGain, survey_gain
 
@@ -90,9 +89,8 @@ def report_data(
     levels = {rule: float(scaling.apply(np.array(score))) for rule, score in cuts.items()}
     mapping = feedback.part(0, 0.1)
     maps, ranges = raster_maps(model, preview, bias, threshold, mapping) if preview else background_maps(model)
-    if maps:
-        frame = MapFrame(maps.frame.grid, border_lines(maps.frame.grid))
-        maps = replace(maps, frame=frame, records=maps.records if show_records else None)
+    if maps and not show_records:
+        maps = replace(maps, records=None)
     place = place_maps(model.estimator, maps, show_records) if maps else {}
     found = diagnostics or diagnose(model, feedback.part(0.1, 1))
     parts = found.scores, found.importance, found.curves, found.survey_gain

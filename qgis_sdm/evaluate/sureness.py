@@ -12,23 +12,27 @@ NO_INTERVAL = "There is no interval, as the model holds no records, or too few t
 
 
 def km2(area: float) -> str:
-    """An area to three significant digits, as a modelled range is no more exact than that."""
+    """Word an area to three significant digits, as a modelled range is no more exact than that."""
     return f"{area / 1e6:.3g} million" if 1e6 <= area < 1e9 else show(float(f"{area:.3g}"))
 
 
 def percent(change: float) -> str:
+    """Word a change in percent, with its sign."""
     return "0%" if abs(change) <= 0.5 else f"{show(change, '+,.0f')}%"
 
 
 def area_span(area: Interval) -> str:
+    """Word the ends of an area's interval."""
     return f"{km2(area.low)} to {km2(area.high)} km²"
 
 
 def change_span(change: Interval) -> str:
+    """Word the ends of a change's interval."""
     return f"{percent(change.low)} to {percent(change.high)}"
 
 
 def area_sentence(area: Interval) -> str:
+    """Say how large today's range is, or that the data cannot tell."""
     if not area.known:
         return f"Range today: {km2(area.value)} km². {NO_INTERVAL}"
     lead = "" if tells_area(area) else f"{CANNOT_TELL}. It may be "
@@ -36,7 +40,7 @@ def area_sentence(area: Interval) -> str:
 
 
 def change_sentence(label: str, change: Interval, lost_percent: float) -> str:
-    """A net change can hide that most of today's range is lost, so that is given too."""
+    """Say how the range changes. A net change can hide that most of today's range is lost, so that is given too."""
     if math.isnan(change.value):
         return f"Change in range, {label}: there is no range today."
     lost = f"The maps lose {lost_percent:.0f}% of today's range; net of gains, the change is {percent(change.value)}."
@@ -47,7 +51,7 @@ def change_sentence(label: str, change: Interval, lost_percent: float) -> str:
 
 
 def scope(methods: int, of_change: bool) -> str:
-    """What the intervals span, and what they leave out. `methods` is how many the model blends, or 0."""
+    """Say what the intervals span, and what they leave out. `methods` is how many the model blends, or 0."""
     spanned = ["other samples of records", "other thresholds"]
     left_out = ["errors in the records", "any remaining sampling bias", "missing predictors"]
     if methods:

@@ -17,6 +17,7 @@ from .performance import DetailedScores
 
 
 def score_rows(scores: DetailedScores) -> pd.DataFrame:
+    """Return a row of scores for each outcome."""
     return pd.DataFrame(
         {
             "data": each.label,
@@ -34,6 +35,7 @@ def score_rows(scores: DetailedScores) -> pd.DataFrame:
 
 
 def threshold_rows(scores: DetailedScores) -> pd.DataFrame:
+    """Return a row with the confusion matrix for each outcome and threshold rule."""
     columns = ["data", "rule", "threshold", "true_positives", "false_negatives", "false_positives", "true_negatives"]
     rates = ["omission", "fractional_area", "p_value", "tss"]
     values = attrgetter("threshold", "found", "missed", "others_above", "others_below", *rates)
@@ -42,11 +44,13 @@ def threshold_rows(scores: DetailedScores) -> pd.DataFrame:
 
 
 def importance_rows(importance: Importance) -> pd.DataFrame:
+    """Return a row for each predictor, from the most important down, in percent."""
     table = pd.DataFrame({"variable": importance.names, "importance": importance.mean, "sd": importance.sd})
     return table.iloc[importance.order].reset_index(drop=True)
 
 
 def jackknife_rows(jackknife: Jackknife, optimistic: bool) -> pd.DataFrame:
+    """Return a row for each predictor, with the scores without it, with it alone, and with all."""
     table = pd.DataFrame({"variable": jackknife.names})
     fits = {"without": jackknife.without, "alone": jackknife.alone, "all": [jackknife.complete] * len(table)}
     for i, data in enumerate(("training", "optimistic_validation" if optimistic else "validation")):
@@ -56,6 +60,7 @@ def jackknife_rows(jackknife: Jackknife, optimistic: bool) -> pd.DataFrame:
 
 
 def curve_rows(curves: Sequence[Curve]) -> pd.DataFrame:
+    """Return a row for each value of each curve."""
     parts = []
     for curve in curves:
         categorical = curve.variable.categorical
@@ -71,7 +76,7 @@ def curve_rows(curves: Sequence[Curve]) -> pd.DataFrame:
 
 
 def comparison_rows(comparison: Comparison) -> pd.DataFrame:
-    """A row for each model and level of the experiment."""
+    """Return a row for each model and level of the experiment."""
     level_name = {"learning-curve": "training_records", "noise-variables": "noise_variables"}.get(comparison.experiment)
     summaries = {metric: comparison.summary(metric) for metric in METRICS}
     rows = []

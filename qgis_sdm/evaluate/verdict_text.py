@@ -48,7 +48,7 @@ _CAUTIONS: dict[str, Callable[..., str]] = {
 
 
 def headline(verdict: Verdict) -> str:
-    """The grade. Records that follow effort validate as well as those that follow a niche, so it names that doubt."""
+    """State the grade, and any doubt about effort: records that follow it validate as well as any."""
     if not verdict.effort or not verdict.rival:
         return f"Verdict: {verdict.grade}."
     return (
@@ -59,7 +59,7 @@ def headline(verdict: Verdict) -> str:
 
 
 def comparison(verdict: Verdict) -> list[str]:
-    """Sentences on the model against its baselines."""
+    """Return the sentences on the model against its baselines."""
     if not verdict.rival:
         return []
     location, prior = verdict.baselines.get("location"), verdict.baselines.get("prior")
@@ -81,11 +81,12 @@ def comparison(verdict: Verdict) -> list[str]:
 
 
 def summary(verdict: Verdict) -> str:
+    """Return the verdict as one paragraph."""
     return " ".join([headline(verdict), *comparison(verdict)])
 
 
 def cautions(verdict: Verdict) -> list[str]:
-    """The gravest first."""
+    """Return the verdict's warnings, the gravest first."""
     found = [_CAUTIONS[kind](*figures) for kind, figures in verdict.cautions.items()]
     if not verdict.rival:
         return [UNVALIDATED, *found]
@@ -97,14 +98,14 @@ def cautions(verdict: Verdict) -> list[str]:
 
 
 def log_verdict(verdict: Verdict, feedback: Feedback) -> None:
-    """Cautions are warnings, unless the user turned validation off."""
+    """Log the verdict. Its cautions are warnings, unless the user turned validation off."""
     feedback.info(summary(verdict))
     for caution in cautions(verdict):
         (feedback.warn if verdict.rival else feedback.info)(caution)
 
 
 def failed_range(outcome: Outcome) -> list[str]:
-    """A clause, if the range fails on these records. The AUC only ranks, so it cannot show that."""
+    """Return a clause on how the range fails on these records, if it does. The AUC only ranks, so it cannot tell."""
     cut = outcome.range
     if cut is None or (cut.omission <= _MOST_MISSED and cut.tss > 0):
         return []
@@ -117,7 +118,7 @@ def failed_range(outcome: Outcome) -> list[str]:
 
 
 def score_summary(label: str, scores: Scores, outcome: Outcome | None = None) -> str:
-    """The headline of an evaluation. With an `outcome`, it starts with how the range fared."""
+    """Sum up an evaluation in one line. With an `outcome`, it starts with how the range fared."""
     figures = f"AUC {show(scores.auc, '.3f')}, Boyce index {show(scores.boyce, '.3f')}."
     if outcome is None or outcome.range is None:
         return f"{label.capitalize()}: {figures}"

@@ -1,1 +1,1 @@
-"""Results as figures and self-contained HTML pages. Nothing here computes a result."""
+"""Results as figures and self-contained HTML pages. The results themselves are computed elsewhere."""

@@ -28,6 +28,7 @@ IMPORTANCE_CAPTIONS = {
 
 
 def curve_figures(model: Model, curves: Sequence[Curve], each_record: bool = True) -> list[Block]:
+    """Return the figures of the responses. Without `each_record`, a tick of the rug is the mean of three."""
     blocks: list[Block] = []
     caption = (
         f"Response curves. '{MARGINAL}' varies one predictor and holds the others at the records' mean or commonest "
@@ -108,6 +109,7 @@ def _class_response(ax: Axes, curve: Curve) -> None:
 
 
 def importance_figure(importance: Importance, kind: str) -> Figure:
+    """Return a bar chart of importance. `kind` is 'permutation' or 'contribution'."""
     order, caption = importance.order, IMPORTANCE_CAPTIONS[kind]
     span = None
     if len(importance.by_fit) > 1:
@@ -123,6 +125,7 @@ def importance_figure(importance: Importance, kind: str) -> Figure:
 
 
 def jackknife_figure(jackknife: Jackknife, validation: str) -> Figure:
+    """Return bar charts of a jackknife. `validation` is the title of the held-out scores."""
     metric = "Boyce index" if jackknife.metric == "boyce" else jackknife.metric.upper()
     without, alone = np.array(jackknife.without), np.array(jackknife.alone)
     order, titles = np.argsort(-alone[:, 0], kind="stable"), ("Training", validation.capitalize())

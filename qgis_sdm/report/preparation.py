@@ -61,6 +61,7 @@ def place_tests(dropped: Mapping[str, int]) -> list[str]:
 
 
 def dropped_text(dropped: Mapping[str, int]) -> str:
+    """Word the counts of the records that were left out, by reason."""
     return "; ".join(f"{reason}: {count:,}" for reason, count in dropped.items())
 
 

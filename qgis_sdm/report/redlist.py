@@ -12,7 +12,6 @@ from ..conserve.assessment import EXTENT_THRESHOLDS, OCCUPANCY_THRESHOLDS, Range
 from ..conserve.overlay import IN_HABITAT, IN_RANGE, PROTECTED
 from ..core.arrays import Array
 from ..evaluate.preview.maps import MapFrame
-from ..geo.borders import border_lines
 from ..geo.crs import WGS84, transform
 from ..geo.grid import Grid
 from ..rasters.areas import km2_text
@@ -29,6 +28,7 @@ _MARGIN = 0.06  # of a map's longer side
 
 
 def assessment_page(result: RangeAssessment, show_records: bool = False) -> Page:
+    """Build the page of sdm:assess."""
     blocks = assessment_blocks(result, show_records)
     return Page(result.name, [Section("", blocks)], "Range size and protection, for a Red List assessment")
 
@@ -134,7 +134,7 @@ def _map(result: RangeAssessment, show_records: bool) -> list[Figure]:
     pad = round(_MARGIN * max(picture.shape))
     left, top, picture = grid.left - pad * grid.dx, grid.top + pad * grid.dy, np.pad(picture, pad)
     grid = Grid(left, top, grid.dx, grid.dy, len(picture), picture.shape[1], grid.crs)
-    frame, has_habitat = MapFrame(grid, border_lines(grid)), result.habitat_km2 is not None
+    frame, has_habitat = MapFrame.with_borders(grid), result.habitat_km2 is not None
     classes = [(picture & IN_RANGE > 0, _within(result).capitalize(), "#c9c3dd")] if overlay else []
     if has_habitat:
         classes.append((picture & IN_HABITAT > 0, "Habitat", "#7b68b5"))
@@ -149,7 +149,9 @@ def _map(result: RangeAssessment, show_records: bool) -> list[Figure]:
     def panel(ax: Axes) -> None:
         if show_records:
             for part in result.hull:
-                x, y = placed(np.array(part.GetGeometryRef(0).GetPoints())[:, :2])
+                ring = np.array(part.GetGeometryRef(0).GetPoints())[:, :2]
+                cut = np.isclose(np.abs(ring[:, 0]), 180)  # where the date line divides the polygon, it has no edge
+                x, y = placed(np.insert(ring, np.flatnonzero(cut[:-1] & cut[1:]) + 1, np.nan, axis=0))
                 torn = np.r_[False, np.abs(np.diff(x)) > 180] & grid.geographic
                 ax.plot(np.where(torn, np.nan, x), y, color=BLACK, linewidth=0.8, label="Records' polygon")
             x, y = placed(result.places)

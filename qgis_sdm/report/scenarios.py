@@ -13,7 +13,6 @@ from ..batch.scenarios.run import MapSet, ScenarioResults
 from ..core.wording import listed, show
 from ..evaluate.preview.maps import MapFrame
 from ..evaluate.sureness import CANNOT_TELL, change_span, km2, percent
-from ..geo.borders import border_lines
 from ..model.intervals import tells_change
 from ..predict import change
 from ..rasters.scenario_names import year_of
@@ -57,7 +56,7 @@ _MANY = {
 
 def scenarios_page(results: ScenarioResults, frame: MapFrame | None = None) -> Page:
     """Build the page of sdm:scenarios. Its maps have the borders of the results' grid, unless given a `frame`."""
-    frame = frame or MapFrame(results.grid, border_lines(results.grid))
+    frame = frame or MapFrame.with_borders(results.grid)
     species = results.changes["species"].unique()
     caption = "Each point is a climate model. Lines join their means, and bands span them."
     over_time = Figure("range_over_time", caption, [partial(_time_chart, results=results)], height=2.8)

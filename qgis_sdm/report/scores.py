@@ -84,6 +84,7 @@ def _score_table(scores: DetailedScores) -> Table:
 
 
 def others_name(outcome: Outcome) -> str:
+    """Name the rows that an outcome's records were scored against."""
     return "absences" if outcome.absences else "background"
 
 

@@ -5,14 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from ...core.arrays import Array
 from ...core.feedback import Feedback
-from ...evaluate.preview.maps import MapFrame, map_grid
-from ...evaluate.preview.summary import Lattice
-from ...geo.borders import border_lines
+from ...evaluate.preview.maps import MapFrame, small_map
 from .richness import map_beside
 
 
@@ -28,12 +25,4 @@ class RunOverview:
 
     def richness_map(self) -> tuple[MapFrame, Array] | None:
         """Thinned, and cropped to the cells that have a value."""
-        if self.richness is None:
-            return None
-        stack, lattice = map_beside(self.richness), Lattice()
-        list(stack.scan(lambda window, block: lattice.add(window, *block), Feedback()))
-        cells, (values,) = lattice.gathered()
-        grid = map_grid(stack.grid, cells, lattice.step)
-        pixels = np.full(grid.whole.shape, np.nan)
-        pixels[tuple(grid.cells(stack.grid.centres(cells)).T)] = values
-        return MapFrame(grid, border_lines(grid)), pixels
+        return None if self.richness is None else small_map(map_beside(self.richness), Feedback())

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import cast
 
 import numpy as np
 
@@ -13,18 +12,19 @@ from ...core.arrays import Array, log_sum_exp
 from ...core.feedback import Feedback
 from ...core.samples import SHARED, Samples
 from ...core.sources import RasterSource
+from ...geo.borders import border_lines
 from ...geo.crs import spatial_reference
 from ...geo.grid import Grid
 from ...geo.locations import Locations
 from ...model.model import Model
-from ...model.place import Surface
 from ...model.scales import Scaling
 from ...model.training import Estimator
 from ...offsets.rates import open_offsets, product_at
 from ...predict.threshold import cell_thresholds
 from ...rasters.sites import on_grid
+from ...rasters.stack import Stack
 from .coverage import beyond_points
-from .summary import MapPreview, RangeAreas
+from .summary import MapPreview, RangeAreas, ThinnedCells
 
 _PLACE_BLOCKS, _POINT_BLOCKS = 20, 12
 MOST_PIXELS = 900  # along a side
@@ -49,6 +49,10 @@ class MapFrame:
 
     grid: Grid
     borders: Array = field(default_factory=lambda: np.empty((0, 2)))  # from `border_lines`
+
+    @classmethod
+    def with_borders(cls, grid: Grid) -> MapFrame:
+        return cls(grid, border_lines(grid))
 
     @property
     def extent(self) -> tuple[float, float, float, float]:
@@ -169,17 +173,28 @@ def background_maps(model: Model) -> tuple[ModelMaps | None, RangeAreas | None]:
 
 
 def place_maps(estimator: Estimator, maps: ModelMaps, show_records: bool) -> dict[str, Array]:
-    """The log₂ of the effect of place that came from the 'records', and from the 'surveys', where there is one."""
+    """Map the log₂ of the effects of place that came from the 'records' and from the 'surveys', where there are any."""
     grid, from_records = maps.frame.grid, estimator.of_records.surfaces
     surfaces = {"records": next(iter(from_records), None), "surveys": estimator.place if estimator.survey_fit else None}
     land = ~np.isnan(maps.suitability)
     # A lone record makes a spot, so the picture is in coarse blocks unless the records may be shown.
     block = 1 if show_records else _block(land, _PLACE_BLOCKS)
     centres = Locations(grid.centres(np.argwhere(land) // block * block + block // 2), grid.crs)
-    found = {source: np.full(land.shape, np.nan) for source, surface in surfaces.items() if surface}
-    for source, values in found.items():
-        values[land] = cast(Surface, surfaces[source])(centres) / math.log(2)
+    found = {}
+    for source, surface in surfaces.items():
+        if surface:
+            found[source] = np.full(land.shape, np.nan)
+            found[source][land] = surface(centres) / math.log(2)
     return found
+
+
+def small_map(stack: Stack, feedback: Feedback) -> tuple[MapFrame, Array]:
+    """Return a thinned (rows, columns) copy of one raster, cropped to the cells that have a value, and its frame."""
+    thinned = ThinnedCells()
+    list(stack.scan(lambda window, block: thinned.add(window, *block), feedback))
+    cells, (values,) = thinned.gathered()
+    rasterizer = _Rasterizer(map_grid(stack.grid, cells, thinned.step), stack.grid.centres(cells))
+    return MapFrame.with_borders(rasterizer.grid), rasterizer.mean(values)
 
 
 def in_squares(grid: Grid, land: Array, xy: Array) -> Array:
@@ -196,7 +211,7 @@ def _block(land: Array, count: int) -> int:
 
 
 def map_grid(grid: Grid, cells: Array, step: int) -> Grid:
-    """A grid that just holds a lattice's (n, 2) cells. Each pixel is a whole number of its steps wide and high."""
+    """Return a grid that just holds (n, 2) thinned cells. Each pixel is a whole number of steps wide and high."""
     first, span = cells.min(axis=0), np.ptp(cells, axis=0)
     # Land on both sides of the date line spans the world, but only the columns that hold some are shown.
     shown = max(span[0] / step + 1, np.count_nonzero(np.bincount(cells[:, 1])))
@@ -224,11 +239,8 @@ def _rasterized(
     prior: Array | None,
     area: Array,
 ) -> ModelMaps:
-    suitability, suitable = (
-        rasterizer.mean(scaling.apply(score)),
-        rasterizer.mean(score >= next(iter(thresholds.values()))),
-    )
-    maps = ModelMaps(MapFrame(rasterizer.grid), suitability, suitable)
+    suitability, suitable = map(rasterizer.mean, (scaling.apply(score), score >= next(iter(thresholds.values()))))
+    maps = ModelMaps(MapFrame.with_borders(rasterizer.grid), suitability, suitable)
     if prior is None:
         return maps
     log2 = (score - log_sum_exp(score, area) - np.log(prior / (prior @ area))) / math.log(2)

@@ -53,7 +53,7 @@ class RangeAreas:
         return replace(self, projected=RangeAreas(self.total * outer.total / whole.total, above, self.sampled))
 
 
-class Lattice:
+class ThinnedCells:
     """The valid cells in every `step`th row and column. The step doubles whenever they grow too many.
 
     So a small study area on a large grid keeps its detail, and the result does not depend on the order of windows.
@@ -65,7 +65,7 @@ class Lattice:
         self._lock = Lock()
 
     def add(self, window: Window, *layers: Array) -> None:
-        """Keep the lattice's cells of some (rows, columns) arrays. Any thread may call this."""
+        """Keep the thinned cells of some (rows, columns) arrays. Any thread may call this."""
         with self._lock:
             row, column = -window.row % self.step, -window.column % self.step
             values = np.array([layer[row :: self.step, column :: self.step] for layer in layers])
@@ -107,7 +107,7 @@ class MapSummary:
         model = projection.model
         self.projection = projection
         self.thresholds = cell_thresholds(model, projection.prior.state)
-        self._lattice, self._areas = Lattice(), dict[Window, Array]()
+        self._thinned, self._areas = ThinnedCells(), dict[Window, Array]()
         self._novelty, self._novel = Novelty(model), dict[Window, Array]()
         projection.observer = self._observe
 
@@ -130,11 +130,11 @@ class MapSummary:
                 "The map is a guess there; Map novel conditions shows where."
             )
         prior, scaling = projection.prior.product(priors), projection.prior.tags(model, "suitability").scaling
-        return MapPreview(astuple(grid), cells, self._lattice.step, score, prior, scaling, self.thresholds, ranges)
+        return MapPreview(astuple(grid), cells, self._thinned.step, score, prior, scaling, self.thresholds, ranges)
 
     def _counted(self) -> tuple[Array, Array, RangeAreas]:
         total, *above = map(math.fsum, zip(*self._areas.values(), strict=True))
-        return *self._lattice.gathered(), RangeAreas(total, dict(zip(self.thresholds, above, strict=True)))
+        return *self._thinned.gathered(), RangeAreas(total, dict(zip(self.thresholds, above, strict=True)))
 
     def _observe(self, window: Window, block: Array, runs: Runs) -> None:
         score = np.full(window.shape, np.nan)
@@ -142,7 +142,7 @@ class MapSummary:
             score.ravel()[where] = found
         masks = (score >= threshold for threshold in (-np.inf, *self.thresholds.values()))
         self._areas[window] = areas_km2(self.projection.stack.grid, window, masks)
-        self._lattice.add(window, score, *block[len(self.projection.model.variables) :])
+        self._thinned.add(window, score, *block[len(self.projection.model.variables) :])
         grid = self.projection.stack.grid
         step = math.ceil(math.sqrt(grid.size / _NOVELTY_CELLS))
         some = np.s_[..., -window.row % step :: step, -window.column % step :: step]
@@ -157,24 +157,24 @@ class MapSummary:
         return np.array([sum(area[where] @ self._novelty(rows) for where, rows, *_ in runs), area.sum()])
 
     def _estimated(self, feedback: Feedback) -> tuple[Array, Array, RangeAreas]:
-        """Predict the lattice alone, and scale its areas up to the true area of all valid cells."""
+        """Predict the thinned cells alone, and scale its areas up to the true area of all valid cells."""
         projection, grid = self.projection, self.projection.stack.grid
 
         def thin(window: Window, block: Array) -> float:
-            self._lattice.add(window, *block)
+            self._thinned.add(window, *block)
             return areas_km2(grid, window, [complete(block)]).item()
 
         total = sum(area for _, area in projection.stack.scan(thin, feedback.part(0, 0.5)))
-        cells, values = self._lattice.gathered()
+        cells, values = self._thinned.gathered()
 
         def scored(part: Array) -> Array:
             return projection.score_rows(values[:, part], projection.locate(grid, cells[part]), feedback)
 
         parts = np.array_split(np.arange(len(cells)), 1 + len(cells) // RUN)
         score = np.concatenate(list(threaded(scored, parts, feedback.part(0.5, 1))))
-        projection.extrapolation.report(feedback, "cells" if self._lattice.step == 1 else "sampled cells")
+        projection.extrapolation.report(feedback, "cells" if self._thinned.step == 1 else "sampled cells")
         area = grid.areas(*cells.T)
         self._novel[grid.whole] = self._novel_km2(values, score, area)
-        sampled = len(cells) if self._lattice.step > 1 else 0
+        sampled = len(cells) if self._thinned.step > 1 else 0
         ranges = RangeAreas.of(score, area * (total / area.sum()), self.thresholds, sampled)
         return cells, np.vstack([score, values[len(projection.model.variables) :]]), ranges

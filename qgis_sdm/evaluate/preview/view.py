@@ -21,12 +21,14 @@ _WIDEST_KM = 12_000  # in a straight line; wider land needs a map of the world
 
 
 class View(NamedTuple):
+    """An equal-area grid to draw another grid's map on."""
+
     source: Grid
     grid: Grid
     centre: tuple[int, int]  # longitude and latitude
 
     def pixels(self, values: Array) -> Array:
-        """From the source's (rows, columns, ...) floats. NaN off it."""
+        """Resample the source's (rows, columns, ...) floats to the view, with NaN off the source."""
         cells = _source_cells(self.source, self.grid)
         taken = values[cells[:, 0], cells[:, 1]].astype(float)
         taken[cells[:, 0] < 0] = np.nan

@@ -15,6 +15,8 @@ _MOST_TRIED = 2  # of a group, by any method but Maxent: trying them all takes h
 
 
 class CorrelationSelection(Selection):
+    """A selection that goes on until no two predictors' correlation reaches a limit."""
+
     algorithm, title = "selectvariables", "Removing correlated predictors"
 
     def __init__(self, model: Model, options: SelectionOptions, limit: float, kind: str, feedback: Feedback) -> None:

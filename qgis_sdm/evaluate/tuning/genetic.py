@@ -16,6 +16,8 @@ _ATTEMPTS = 10  # at breeding a child that has not been tried yet
 
 @dataclass(frozen=True)
 class GeneticOptions:
+    """The size of a genetic search, and how each generation is made from the last."""
+
     population: int = 20
     generations: int = 5
     keep_best: float = 0.4
@@ -49,7 +51,7 @@ class GeneticOptions:
     def next_generation(
         self, ranked: Sequence[Candidate], shape: Sequence[int], tried: Container[Candidate], rng: np.random.Generator
     ) -> list[Candidate]:
-        """The fittest of the population (`ranked` best first), a few others at random, and their children."""
+        """Return the fittest of the population (`ranked` best first), a few others at random, and their children."""
         others = self.best + rng.permutation(len(ranked) - self.best)[: self.parents - self.best]
         parents = [*ranked[: self.best], *(ranked[at] for at in others)]
         children: list[Candidate] = []
@@ -63,7 +65,7 @@ class GeneticOptions:
         return parents + children
 
     def _child(self, mother: Candidate, father: Candidate, shape: Sequence[int], rng: np.random.Generator) -> Candidate:
-        """Uniform crossover, then by chance a mutation to a value that neither parent has."""
+        """Breed by uniform crossover, then by chance mutate to a value that neither parent has."""
         child = np.where(rng.random(len(shape)) < 0.5, mother, father)
         mutable = [at for at, count in enumerate(shape) if count > 2]
         if mutable and rng.random() < self.mutation_chance:
@@ -73,7 +75,7 @@ class GeneticOptions:
 
 
 def random_candidates(shape: Sequence[int], count: int, rng: np.random.Generator) -> list[Candidate]:
-    """`count` distinct candidates, drawn without listing the grid, which may be very large."""
+    """Draw `count` distinct candidates without listing the grid, which may be very large."""
     candidates: dict[Candidate, None] = {}
     while len(candidates) < min(count, math.prod(shape)):
         candidates[tuple(rng.integers(shape).tolist())] = None

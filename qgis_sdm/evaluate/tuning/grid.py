@@ -19,6 +19,8 @@ Candidate = tuple[int, ...]  # a position among each setting's values
 
 @dataclass(frozen=True)
 class ParameterGrid:
+    """The values to try of each setting. Every combination is a candidate."""
+
     values: dict[str, tuple[Any, ...]]  # by setting; numbers ascend
 
     @classmethod
@@ -59,7 +61,7 @@ class ParameterGrid:
 
 
 def parse_settings(text: str, method: Method) -> dict[str, Any]:
-    """SETTINGS: written as GRID is, with one value each."""
+    """Read SETTINGS, which is written as GRID is, with one value each."""
     values = ParameterGrid.parse(text, method, "SETTINGS").values if text.strip("; \t\r\n") else {}
     if several := [name for name, listed in values.items() if len(listed) > 1]:
         raise SdmError(f"SETTINGS gives {several[0]} several values, but takes one each; Tune searches among values.")
@@ -72,6 +74,7 @@ def spelt(value: Any) -> str:
 
 
 def described(settings: dict[str, Any]) -> str:
+    """Write settings as a user would type them."""
     return "; ".join(f"{name}={spelt(value)}" for name, value in settings.items())
 
 
@@ -94,14 +97,14 @@ def _values(setting: Setting, text: str, parameter: str) -> tuple[Any, ...]:
 
 
 def _has_commas_in_numbers(text: str, items: list[str]) -> bool:
-    """Signs of decimal commas or thousands marks, which would pass for other values: '0,5', '1, 1,5', '0,5,1,1,5'."""
+    """Whether decimal commas or thousands marks would pass for other values: '0,5', '1, 1,5', '0,5,1,1,5'."""
     if "." in text or not re.search(r"\d,\d", text):
         return False
     return len(set(items)) < len(items) or bool(re.search(r"\d,?\s+\d|^0,\d+($|:)|:0,\d|,0\d", text))
 
 
 def _range(setting: Setting, item: str, parameter: str) -> Iterator[Decimal]:
-    """In decimal arithmetic, so that 0.1:0.3:0.1 ends on 0.3 exactly."""
+    """Expand start:stop:step in decimal arithmetic, so that 0.1:0.3:0.1 ends on 0.3 exactly."""
     parts = item.split(":")
     if len(parts) == 2 and setting.kind is int:
         parts.append("1")

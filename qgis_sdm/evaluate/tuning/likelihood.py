@@ -21,7 +21,7 @@ class RecordLikelihood:
     """The point-process likelihood of some records, given the landscape that they could have fallen on."""
 
     def __init__(self, samples: Samples, rows: Array, probabilities: bool) -> None:
-        """`rows` masks records and landscape. With `probabilities`, scores are the log odds of presence."""
+        """Take the records and landscape that `rows` masks. With `probabilities`, scores are log odds of presence."""
         self._presences, self._probabilities = np.flatnonzero(rows & samples.presence), probabilities
         self._landscape, area = samples.landscape(rows)
         # The landscape is weighted by effort, so that relearning a bias gains nothing. The score includes the prior.
@@ -29,7 +29,7 @@ class RecordLikelihood:
         self._weights = area * effort / (area @ effort)
 
     def log_likelihoods(self, score: Array) -> Array:
-        """log((1 − stray) · rate / mean rate + stray) at each record, from the (n,) score at every sample."""
+        """Return log((1 − stray) · rate / mean rate + stray) at each record, from the (n,) score at every sample."""
         log_rate = -np.logaddexp(0, -score) if self._probabilities else score
         log_mean = log_sum_exp(log_rate[self._landscape], self._weights)
         if log_mean == -math.inf:  # zero throughout, which is flat too
@@ -38,7 +38,7 @@ class RecordLikelihood:
 
 
 def held_out_masks(samples: Samples, fold: int) -> list[Array]:
-    """A fold's records within its own block, if it has one; then within the whole background, if there is one.
+    """Mask a fold's records with its own block, if it has one; then with the whole background, if there is one.
 
     The first shows whether a map finds the records in a new place, and the second whether it rates that place rightly.
     """
@@ -61,7 +61,7 @@ def gain_less_error(folds: Sequence[Sequence[Array]], baseline: Sequence[Sequenc
 
 
 def _mean_less_error(folds: Sequence[Array]) -> float:
-    """Neighbouring records err together, so the error is the larger of those among records and among folds."""
+    """Return the mean less the larger of its errors among records and among folds, as neighbours err together."""
     records, means = np.concatenate(folds), np.array([fold.mean() for fold in folds])
     errors = [values.std(ddof=1) / math.sqrt(len(values)) for values in (records, means) if len(values) > 1]
     return float(records.mean() - (1 + _FEW_RECORDS / len(records)) * max(errors, default=math.inf))

@@ -38,7 +38,7 @@ class Score(NamedTuple):
 
 
 def mean_score(folds: Sequence[Score], start: Sequence[Score] = ()) -> Score:
-    """One failed fold fails the candidate, as a mean over the other folds would not be comparable."""
+    """Average the folds' scores. One failed fold fails the candidate, as a mean of the rest is not comparable."""
     if failed := [fold for fold in folds if fold.failure]:
         return failed[0]
     training, mean, auc, omission = (
@@ -101,7 +101,7 @@ class Criterion:
         return -math.inf if math.isnan(value) else -value if self.lower_is_better else value
 
     def worse(self, value: float, than: float) -> bool:
-        """Whether it is worse by more than noise."""
+        """Whether one value is worse than another by more than noise."""
         return self.utility(value) < self.utility(than) - self.noise
 
     @property
@@ -150,13 +150,13 @@ class Scorer:
             self.records = [RecordLikelihood(samples, mask, criterion.probabilities) for mask in masks]
 
     def of_log_ratio(self, log_ratio: Array, parameters: int | None, scaling: Scaling | None) -> Score:
-        """From the log ratio at every sample. Only the Boyce index needs `scaling`."""
+        """Score a fit from its log ratio at every sample. Only the Boyce index needs `scaling`."""
         if self.likelihood is not None and parameters is not None:
             return Score(math.nan, self.likelihood.aicc(log_ratio, parameters), parameters)
         return self._of_score(log_ratio if self.log_prior is None else log_ratio + self.log_prior, scaling)
 
     def of_estimator(self, estimator: Estimator, samples: Samples, score: Array | None = None) -> Score:
-        """`score` is the fit's at every sample, if that is at hand."""
+        """Score a fit. `score` is its score at every sample, if that is at hand."""
         if self.likelihood is not None:
             return self.of_log_ratio(estimator.score(samples.values), estimator.fit.parameter_count, None)
         return self._of_score(estimator.score_samples(samples) if score is None else score, estimator.scaling)

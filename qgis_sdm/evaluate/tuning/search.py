@@ -28,6 +28,8 @@ _LEAST_GAIN = 0.05  # in log likelihood: a record must be 5% likelier for a chan
 
 @dataclass(frozen=True)
 class SearchOptions:
+    """What to search, how, and by which metric."""
+
     search: str = "grid"
     metric: str = TUNING_METRIC
     grid: str = ""
@@ -38,6 +40,8 @@ class SearchOptions:
 
 
 class Trial(NamedTuple):
+    """A candidate's settings with its score."""
+
     settings: dict[str, Any]  # those of the grid
     score: Score
     generation: int
@@ -82,7 +86,7 @@ class Search:
         return planned
 
     def run(self, watch: Callable[[], None] = lambda: None) -> Model:
-        """`watch` is called after each step, on this thread."""
+        """Search, and return the model refitted with the best. `watch` is called after each step, on this thread."""
         options, feedback, shape = self.options, self._feedback, self.grid.shape
         feedback.info(
             f"{options.search.capitalize()} search: {self.planned:,} of {self.grid.size:,} settings ({self.grid})."
@@ -176,12 +180,12 @@ class Search:
 
     @property
     def _needs_clear_gain(self) -> bool:
-        """Among many candidates some beat the start by luck, so by likelihood only a clear gain counts."""
+        """Whether only a clear gain counts, as by likelihood: among many candidates, some beat the start by luck."""
         return self.options.metric == "likelihood" and not math.isnan(self.start.score.value)
 
     @property
     def ranked(self) -> list[Trial]:
-        """Best first. Ties go to the one that comes first in the grid."""
+        """The trials, best first. Ties go to the one that comes first in the grid."""
         return [self.tried[candidate] for candidate in sorted(self.tried, key=self._rank)]
 
     @property

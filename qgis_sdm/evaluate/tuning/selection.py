@@ -23,6 +23,8 @@ from .scoring import Criterion, Score, Scorer, mean_score
 
 @dataclass(frozen=True)
 class SelectionOptions:
+    """How a selection ranks and scores predictors, and which ones it must keep."""
+
     metric: str = "auc"
     keep: Sequence[str] = ()
     importance: str = "permutation"  # or contribution
@@ -69,7 +71,7 @@ class Selection(ABC):
     @property
     @abstractmethod
     def purpose(self) -> str:
-        """Which predictors go, as the end of a sentence."""
+        """A phrase that says which predictors go, to follow 'predictors'."""
 
     @abstractmethod
     def choose(self, importance: dict[str, float]) -> Subset | None:
@@ -80,7 +82,7 @@ class Selection(ABC):
         """An estimate of the share done."""
 
     def run(self, watch: Callable[[], None] = lambda: None) -> Model:
-        """`watch` is called after each step, on this thread."""
+        """Select, and return the refitted model. `watch` is called after each step, on this thread."""
         self._watch = watch
         watch()
         (chosen,) = self._fitted([self.model.names])
@@ -141,9 +143,8 @@ class Selection(ABC):
         if self.options.importance == "contribution":
             found = contribution(samples, model.method, model.settings, model.seed, quiet)
         else:
-            found = permutation_importance(
-                samples, fits if self.criterion.validated else fits[0].estimator, self.options.seed, quiet
-            )
+            scored = fits if self.criterion.validated else fits[0].estimator
+            found = permutation_importance(samples, scored, self.options.seed, quiet)
         return {found.names[j]: float(found.mean[j]) for j in found.order}
 
     @property

@@ -19,6 +19,8 @@ _HELD_FOLDS = 12  # folds whose training data stay in memory; leave-one-out has 
 
 
 class Trials:
+    """A scorer of candidate settings, which prepares each fold's rows once."""
+
     def __init__(self, model: Model, criterion: Criterion, feedback: Feedback, quick: bool = True) -> None:
         self._method, self._seed, self._quick = model.method, model.seed, quick
         self._criterion, self._feedback = criterion, feedback.quiet()
@@ -26,7 +28,7 @@ class Trials:
         self._start: list[Score] = []
 
     def start(self, settings: Settings) -> Score:
-        """The score of the settings that all later candidates are compared with."""
+        """Score the settings that all later candidates are compared with."""
         folds = threaded(lambda fold: self._fold_scores([settings], fold)[0], self._criterion.folds, self._feedback)
         score = mean_score(fold_scores := list(folds))
         self._start = [] if score.failure else fold_scores

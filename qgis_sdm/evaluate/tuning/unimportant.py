@@ -11,6 +11,8 @@ from .selection import Selection, SelectionOptions, Subset
 
 
 class ImportanceSelection(Selection):
+    """A selection that removes predictors whose importance, in percent, is at or below a limit."""
+
     algorithm, title = "reducevariables", "Removing unimportant predictors"
 
     def __init__(
@@ -31,7 +33,7 @@ class ImportanceSelection(Selection):
         return len(self.removed) / max(len(self.removed) + len(self._candidates(self.importances[-1])), 1)
 
     def choose(self, importance: dict[str, float]) -> Subset | None:
-        """The least important that can go. With the jackknife, the score must stay as good as the starting model's."""
+        """Remove the least important predictor that can go. With the jackknife, the score must not get worse."""
         criterion, start = self.criterion, self.attempts[0].score.value
         if self._jackknife and math.isnan(start):
             raise SdmError(

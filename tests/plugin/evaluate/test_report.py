@@ -11,16 +11,20 @@ from matplotlib import colormaps
 from matplotlib.image import imread
 from pages import MARKUP, Parsed, artists, saved_figures
 from qgis.core import QgsProcessingException
+from scipy.spatial import ConvexHull
 
 from qgis_sdm.core.feedback import Feedback
 from qgis_sdm.core.sources import Predictors, RasterSource
-from qgis_sdm.evaluate.preview import summary as overview
+from qgis_sdm.core.storing import decode, encode
+from qgis_sdm.evaluate.preview import summary
+from qgis_sdm.evaluate.report_data import report_data
 from qgis_sdm.geo.grid import Window
 from qgis_sdm.methods import METHODS
 from qgis_sdm.model.file import fingerprint, load_model
 from qgis_sdm.model.model import Step
 from qgis_sdm.predict.projection import Projection, ProjectionInputs
 from qgis_sdm.report.commands import Script
+from qgis_sdm.report.maps import map_figures
 from qgis_sdm.report.paths import Folders
 from qgis_sdm.report.scores import RULE_NAMES
 from support import island, read_raster, reference, write_raster
@@ -222,10 +226,10 @@ def test_a_grid_of_many_windows_is_thinned_but_counted_in_full(run, north, tmp_p
 
 
 def test_a_lattice_is_bounded_whatever_the_order_of_windows(monkeypatch):
-    monkeypatch.setattr(overview, "MOST_KEPT", 500)
+    monkeypatch.setattr(summary, "MOST_KEPT", 500)
     values, found = np.arange(9000.0).reshape(90, 100), []
     for order in (1, -1):
-        lattice = overview.Lattice()
+        lattice = summary.ThinnedCells()
         for window in Window(0, 0, 90, 100).tiles(13, 37)[::order]:
             lattice.add(window, values[window.within(Window(0, 0, 90, 100))])
         cells, (kept,) = lattice.gathered()
@@ -241,14 +245,34 @@ def test_a_slow_method_on_a_large_grid_is_estimated_and_says_so(run, example, tm
     rasters = ProjectionInputs(Predictors(tuple(RasterSource(str(path)) for path in inputs["PREDICTORS"])))
 
     def ranges():
-        return overview.MapSummary(Projection.open(model, rasters, Feedback())).preview(Feedback()).ranges
+        return summary.MapSummary(Projection.open(model, rasters, Feedback())).preview(Feedback()).ranges
 
     exact = ranges()
-    monkeypatch.setattr(overview, "MOST_COUNTED", 1000)
-    monkeypatch.setattr(overview, "MOST_KEPT", 4000)
+    monkeypatch.setattr(summary, "MOST_COUNTED", 1000)
+    monkeypatch.setattr(summary, "MOST_KEPT", 4000)
     estimated = ranges()
     assert exact.sampled == 0 < estimated.sampled <= 4000
     assert estimated.total == pytest.approx(exact.total) and estimated.above == pytest.approx(exact.above, rel=0.02)
+
+
+def test_a_stored_preview_gives_the_range_at_any_threshold(run, example, tmp_path):
+    inputs, arrays = island(example, ("temperature", "rainfall")), []
+    run("maxent", **inputs, FEATURES="lq", OUTPUT_MODEL=tmp_path / "m.sdm", OUTPUT=tmp_path / "map.tif")
+    model, values = load_model(tmp_path / "m.sdm"), read_raster(tmp_path / "map.tif")
+    rasters = ProjectionInputs(Predictors(tuple(RasterSource(str(path)) for path in inputs["PREDICTORS"])))
+    preview = summary.MapSummary(Projection.open(model, rasters, Feedback())).preview(Feedback())
+    maps = report_data(model, Feedback(), decode(encode(preview, arrays), arrays), threshold=0.8).maps
+    assert np.nansum(maps.suitable) == pytest.approx(np.sum(values >= 0.8), abs=2) != 0
+    assert "cells of 0.8 or more" in map_figures(maps, True)[-1].caption
+
+
+def test_a_polygon_across_the_date_line_has_no_edge_along_it(run, tmp_path):
+    (tmp_path / "fiji.csv").write_text("longitude,latitude\n178.2,-18.1\n-178.6,-18.3\n-179.1,-16.2\n178.7,-16.4\n")
+    with saved_figures() as figures:
+        run("assess", OCCURRENCES=tmp_path / "fiji.csv", SHOW_RECORDS=True, OUTPUT_REPORT=tmp_path / "page.html")
+    sides = [np.hypot(*np.diff(line.get_xydata(), axis=0).T) for line in artists(figures, "Records' polygon")]
+    corners = artists(figures, "Records")[0].axes.collections[0].get_offsets()
+    assert np.nansum(np.concatenate(sides)) == pytest.approx(ConvexHull(corners).area, rel=0.01)  # its perimeter
 
 
 def test_offsets_are_mapped_and_the_prior_is_needed(run, example, tmp_path):
