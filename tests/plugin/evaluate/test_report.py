@@ -272,7 +272,7 @@ def test_a_polygon_across_the_date_line_has_no_edge_along_it(run, tmp_path):
         run("assess", OCCURRENCES=tmp_path / "fiji.csv", SHOW_RECORDS=True, OUTPUT_REPORT=tmp_path / "page.html")
     sides = [np.hypot(*np.diff(line.get_xydata(), axis=0).T) for line in artists(figures, "Records' polygon")]
     corners = artists(figures, "Records")[0].axes.collections[0].get_offsets()
-    assert np.nansum(np.concatenate(sides)) == pytest.approx(ConvexHull(corners).area, rel=0.01)  # its perimeter
+    assert np.nansum(np.concatenate(sides)) == pytest.approx(ConvexHull(corners.data).area, rel=0.01)  # the perimeter
 
 
 def test_offsets_are_mapped_and_the_prior_is_needed(run, example, tmp_path):
