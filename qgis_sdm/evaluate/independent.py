@@ -77,8 +77,9 @@ def evaluate_independent(model: Model, data: IndependentData, inputs: Projection
     pooled_name(points, feedback)  # for its warning about several species
     presences = scored("occurrences", points)
     if given := data.absences or data.background:
-        role = "absence" if data.absences else "background"
-        further = read_further_points(given, feedback, located=located, role=role)
+        further = read_further_points(
+            given, feedback, located=located, role="absence" if data.absences else "background"
+        )
         others = scored("absences" if data.absences else "background", further)
     else:
         others = _drawn(projection, data, feedback) if projection else _own_background(model, presences.prior, feedback)
