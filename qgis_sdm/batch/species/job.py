@@ -9,18 +9,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...core.arrays import Array
 from ...core.feedback import Feedback
 from ...core.history import Step
 from ...core.sources import PointSource
 from ...fitting.data import FitData
 from ...fitting.options import Options
-from ...geo.grid import Window
 from ...methods import method_named
 from ...methods.base import Method
 from ...model.model import Model
 from ...predict.projection import Projection
-from ...rasters.buffers import buffer_stack
 from ...rasters.sites import DUPLICATE, Sites
 from ..keys import digest
 from .species import absence_rows, species_rows
@@ -136,18 +133,7 @@ class LoadedJob:
 
     def projection(self, model: Model) -> Projection:
         """Return the model's projection without its samples, so that a batch of maps holds no backgrounds."""
-        whole = Projection.of_fit(model, self.fit_data, self.job.clamp)
-        if km := self.job.inputs.buffer_km:
-            whole.stack += buffer_stack(self.records(model.name), km, whole.stack.grid)
-        return whole.without_samples()
-
-    def block_for(self, projection: Projection, window: Window, shared: Array) -> Array:
-        """Return a block of the shared stack, with the band of the species' own buffer if it has one."""
-        if not self.job.inputs.buffer_km:
-            return shared
-        block = np.concatenate([shared, shared[:1]])
-        projection.stack.layers[-1].fill(window, [block[-1]])
-        return block
+        return Projection.of_fit(model, self.fit_data, self.job.clamp).without_samples()
 
     def species_feedback(self, feedback: Feedback) -> Feedback:
         """Return a silent feedback for one species. It starts with the shared messages, for the model's ledger."""

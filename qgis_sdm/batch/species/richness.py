@@ -65,7 +65,7 @@ def write_richness(
     def predicted(model: Path, strip: Window, block: Array) -> Array:
         projection = loaded.projection(load_model(model))
         to_occupancy = transforms[model] or projection.prior.tags(projection.model, "suitability").from_score
-        return block_scores(projection, to_occupancy, loaded.block_for(projection, strip, block), feedback, strip)
+        return block_scores(projection, to_occupancy, block, feedback, strip)
 
     def term(model: Path, strip: Window, block: Array) -> Array | float:
         if of_ranges:

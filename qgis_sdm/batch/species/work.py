@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Generator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
 
@@ -33,6 +33,7 @@ from ...predict.projection import Runs
 from ...predict.scoring import RUN
 from ...predict.threshold import CLASSES, CUT_TAG, MODEL_TAG, cell_thresholds, default_threshold, with_nodata
 from ...rasters.areas import areas_km2
+from ...rasters.buffers import buffer_stack
 from ...rasters.stack import Stack, complete
 from ...rasters.writer import MapWriter
 from ..tasks import Finished
@@ -77,7 +78,7 @@ def run_tasks(
             if unmapped is not None:
                 batch.append(unmapped)
             if loaded.stack and batch and (len(batch) == _batch_size(loaded.stack) or done == len(tasks)):
-                yield from _map_together(batch, loaded.stack, loaded, feedback)
+                yield from _map_together(batch, loaded.stack, feedback.quiet())
                 batch = []
 
 
@@ -154,19 +155,20 @@ class _Map:
     _range: MapWriter
 
     def __init__(self, species: str, model: Model, loaded: LoadedJob, scratch: Path, feedback: Feedback) -> None:
-        self._loaded, self._projection, stem = loaded, loaded.projection(model), file_stem(species)
+        self._job, self._projection, stem = loaded.job, loaded.projection(model), file_stem(species)
         self._files = {MAP.format(stem): scratch / f"{stem}.tiff", RANGE.format(stem): scratch / f"{stem}.range.tiff"}
         self._feedback, self._failure, self._grid = feedback.quiet(), "", self._projection.stack.grid
         self._reach = reach_of(model, self._grid)
         self._km2 = np.zeros(3)  # of the range, of all suitable land, and of the whole map
         alternatives = Alternatives.of(model, DEFAULT_RULE, False, self._feedback)
         self._doubt = alternatives and Doubt.of_area(alternatives)
-        self._scored: dict[int, Runs] = {}  # of the present window, by the first cell of each part
+        km = self._job.inputs.buffer_km
+        self._buffer = buffer_stack(loaded.records(species), km, self._grid) if km else None
 
     def open(self) -> MapMaker:
         """Open both files, and return a context that closes them."""
-        job, (path, range_path) = self._loaded.job, self._files.values()
-        self._maker = MapMaker(self._projection, path, job.scale, job.prevalence)
+        path, range_path = self._files.values()
+        self._maker = MapMaker(self._projection, path, self._job.scale, self._job.prevalence)
         self._range = self._maker.enter_context(MapWriter(range_path, self._grid, classes=CLASSES))
         cut = f"{DEFAULT_RULE}, within reach" if self._reach else DEFAULT_RULE
         self._range.metadata = {MODEL_TAG: self._maker.tags.model, CUT_TAG: cut} | self._projection.provenance
@@ -176,31 +178,28 @@ class _Map:
     def _threshold(self) -> np.float32:
         return default_threshold(self._projection.model, self._maker.tags, self._feedback)
 
-    def score(self, window: Window, cells: Array, block: Array) -> None:
-        """Score the (bands, n) values at these flat positions of a window, ahead of `add`. Safe on any thread."""
+    def area(self, window: Window) -> Array | None:
+        """Return the flat mask of a window's cells within BUFFER_KM, or None if all are mapped."""
+        return complete(self._buffer.read(window)).ravel() if self._buffer else None
+
+    def score(self, window: Window, cells: Array, block: Array, area: Array | None) -> Runs:
+        """Score the (bands, n) values at these flat positions of a window. Safe on any thread."""
+        if area is not None:
+            cells, block = cells[area[cells]], block[:, area[cells]]
         if not self._failure:
             try:
                 at = self._projection.locate(self._grid.part(window), np.column_stack(np.divmod(cells, window.width)))
-                runs = self._projection.score(block, at, self._feedback)
-                self._scored[cells[0]] = [(cells[where], score) for where, score in runs]
+                return [(cells[where], score) for where, score in self._projection.score(block, at, self._feedback)]
             except FAILURES as error:
                 self._failure = failure_message(error)
+        return []
 
-    def add(self, window: Window, block: Array) -> None:
-        """Write a window of both maps, and score it unless that was done ahead."""
-        runs = [run for first in sorted(self._scored) for run in self._scored.pop(first)]
+    def add(self, window: Window, runs: Runs) -> None:
+        """Write a window of both maps. A full disk is no fault of the species, and ends the run."""
         if not self._failure:
-            try:
-                if not runs:
-                    block = self._loaded.block_for(self._projection, window, block)
-                predicted = self._maker.convert(
-                    runs or self._projection.score_window(window, block, self._feedback), window
-                )
-            except FAILURES as error:
-                self._failure = failure_message(error)
-            else:
-                self._maker.add(window, *predicted)  # a full disk is no fault of the species, and ends the run
-                self._add_range(window, *predicted)
+            predicted = self._maker.convert(runs, window)
+            self._maker.add(window, *predicted)
+            self._add_range(window, *predicted)
 
     def _add_range(self, window: Window, values: Array, log_total: float) -> None:
         """Write what a threshold of the finished map gives. A `ror` map still holds shares of each window."""
@@ -237,27 +236,27 @@ class _Map:
         return Finished(step, {name: str(path) for name, path in self._files.items()}, details)
 
 
-def _score_in_turn(maps: list[_Map], window: Window, block: Array, feedback: Feedback) -> None:
-    """Score each run of cells with all the models on one thread, so that a part they share is computed once."""
+def _map_window(maps: list[_Map], window: Window, block: Array, feedback: Feedback) -> None:
+    """Add a window to all the maps. One thread scores a run of cells with them all, so a shared part runs once."""
+    areas = list(threaded(lambda each: each.area(window), maps, feedback))
 
-    def score(cells: Array) -> None:
+    def score(cells: Array) -> list[Runs]:
         values = block.reshape(len(block), -1).take(cells, axis=1)
         with reusing():
-            for each in maps:
-                each.score(window, cells, values)
+            return [each.score(window, cells, values, area) for each, area in zip(maps, areas, strict=True)]
 
-    if len(cells := np.flatnonzero(complete(block))):
-        list(threaded(score, np.split(cells, range(RUN, len(cells), RUN)), feedback))
+    cells = np.flatnonzero(complete(block))
+    parts = list(threaded(score, np.split(cells, range(RUN, len(cells), RUN)), feedback))
+    list(
+        threaded(lambda j: maps[j].add(window, [run for part in parts for run in part[j]]), range(len(maps)), feedback)
+    )
 
 
-def _map_together(maps: list[_Map], stack: Stack, loaded: LoadedJob, feedback: Feedback) -> list[Finished]:
-    """Make a batch's maps in one pass. The threads share out the species, so memory holds only a few blocks."""
-    job = loaded.job
+def _map_together(maps: list[_Map], stack: Stack, feedback: Feedback) -> list[Finished]:
+    """Make a batch's maps in one pass over the rasters."""
     with ExitStack() as open_maps:
         for each in maps:
             open_maps.enter_context(each.open())
-        for window, block in stack.scan(lambda _, values: values, feedback.quiet(), only_complete=True):
-            if job.method.share and not job.inputs.buffer_km:
-                _score_in_turn(maps, window, block, feedback.quiet())
-            list(threaded(partial(_Map.add, window=window, block=block), maps, feedback.quiet()))
-        return list(threaded(_Map.finish, maps, feedback.quiet()))
+        for window, block in stack.scan(lambda _, values: values, feedback, only_complete=True):
+            _map_window(maps, window, block, feedback)
+        return list(threaded(_Map.finish, maps, feedback))
