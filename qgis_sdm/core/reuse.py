@@ -15,7 +15,7 @@ _held: ContextVar[dict[Hashable, tuple[Array, Array]] | None] = ContextVar("held
 
 @contextmanager
 def reusing() -> Iterator[None]:
-    """Within this, and on this thread, `in_two_steps` keeps what it first computes for each key."""
+    """Make `in_two_steps` keep what it first computes for each key, within this context and on this thread."""
     token = _held.set({})
     try:
         yield
@@ -26,7 +26,7 @@ def reusing() -> Iterator[None]:
 def in_two_steps(
     key: Hashable, common: Callable[[Array], Array], own: Callable[[Array], Array], values: Array
 ) -> Array:
-    """`own(common(values))`, where both work row by row, and equal keys stand for the same `common`.
+    """Compute `own(common(values))`, where both work row by row, and equal keys stand for the same `common`.
 
     Each model clamps the cells to its own range, so the rows that differ from the first model's are computed anew.
     """

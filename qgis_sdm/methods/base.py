@@ -84,22 +84,18 @@ class Fit(ABC):
 
     @property
     def uses_background(self) -> bool:
-        """False for a fit to presences alone. It takes no offsets and is never clamped."""
+        """Whether the fit used a background. One that did not takes no offsets, and is never clamped."""
         return True
 
     @property
     def parameter_count(self) -> int | None:
-        """K of the AICc, for fits that have a likelihood."""
+        """The number of parameters, K of the AICc, or None for a fit without a likelihood."""
         return None
 
     @property
     def voting_trees(self) -> int:
         """How many trees its forests have. A quick fit has fewer, so chance plays a larger part in it."""
         return 0
-
-    def summand(self, column: int) -> tuple[Array, Fit] | None:
-        """For an additive fit: the terms that involve this column, and the ascending columns that they take."""
-        return None
 
     def score(self, values: Array, log_prior: Array | None) -> Array:
         """The (n,) log ratio with a prior applied. An ensemble overrides this, to apply it to each member."""

@@ -22,14 +22,14 @@ ALTERNATIVES = "Maxent, or Plug-and-play with kde densities"
 
 
 class Unusable(Exception):
-    """An estimate cannot be made with this column in it."""
+    """Raised when an estimate cannot be made with a certain column in it."""
 
     def __init__(self, column: int, reason: str, partners: Sequence[int] = ()) -> None:
         self.column, self.reason, self.partners = column, reason, partners
 
 
 def continuous_columns(variables: Sequence[Variable], method: str, feedback: Feedback) -> list[int]:
-    """For a method that cannot use classes: the other columns."""
+    """The columns of the continuous predictors, for a method that cannot use classes. It warns of the others."""
     classes = ", ".join(variable.name for variable in variables if variable.categorical)
     columns = [j for j, variable in enumerate(variables) if not variable.categorical]
     if not columns:
@@ -42,7 +42,7 @@ def continuous_columns(variables: Sequence[Variable], method: str, feedback: Fee
 def with_usable_columns(
     estimate: Callable[[list[int]], Result], columns: list[int], variables: Sequence[Variable], feedback: Feedback
 ) -> Result:
-    """`estimate(columns)`, after dropping by name each column that it finds Unusable."""
+    """Call `estimate(columns)`, dropping with a warning each column that it finds Unusable."""
     columns = list(columns)
     while True:
         try:
@@ -72,7 +72,7 @@ class Standardiser:
         return cls(np.array(columns, int), mean, np.where(varies, np.sqrt(np.diag(covariance)), 1.0))
 
     def __call__(self, values: Array) -> Array:
-        """(n, p) to (n, q), in the same precision, each column contiguous."""
+        """Standardise (n, p) values to (n, q), in the same precision, with each column contiguous."""
         rows = values.T[self.columns]
         with np.errstate(over="ignore"):
             # The mean goes in two parts, so that its rounding to float32 does not shift a column of small spread.
@@ -91,10 +91,19 @@ def moments(values: Array, weights: Array | None = None) -> tuple[Array, Array]:
     return mean, matmul(centred.T * shares, centred) / max(1 - shares @ shares, 1e-12)
 
 
-def squared_distances(rows: Array, centres: Array, factor: float) -> Array:
-    """`factor` times the (n, k) squared distances, as one product."""
-    left = np.vstack([rows.T, np.einsum("ij,ij->i", rows, rows), np.ones(len(rows))]).T
-    return matmul(left, factor * np.c_[-2 * centres, np.ones(len(centres)), np.square(centres).sum(axis=1)].T)
+def exponent_factors(rows: Array, centres: Array, sharpness: float) -> tuple[Array, Array]:
+    """Two matrices whose (k, n) product is −sharpness·d², for (n, q) rows and (k, q) centres, in their precision."""
+    terms = np.c_[2 * centres, -np.square(centres).sum(axis=1), -np.ones(len(centres))] * sharpness
+    columns = rows.T.astype(np.result_type(rows, centres), copy=False)
+    features = np.vstack([columns, np.ones(len(rows), columns.dtype), np.square(columns).sum(axis=0)])
+    return terms.astype(columns.dtype), features
+
+
+def kernel_matrix(rows: Array, centres: Array, sharpness: float) -> Array:
+    """The (n, k) Gaussian kernels exp(−sharpness·d²). None is so small that its square would be subnormal, and slow."""
+    terms, features = exponent_factors(rows, centres, sharpness)
+    exponents = matmul(features.T, terms.T)
+    return np.exp(exponents.clip(-40 if terms.dtype == np.float32 else -200, 0, out=exponents), out=exponents)
 
 
 def drawn_by_weight(weights: Array, size: int, rng: np.random.Generator) -> Array:

@@ -39,7 +39,7 @@ class Term:
     coefficients: Array  # (degree + 1, pieces, ...) from the highest power of x − the piece's first knot
 
     def __call__(self, x: Array) -> Array:
-        """(n, ...) at (n,) values."""
+        """The term's (n, ...) values at (n,) values of its predictor."""
         if self.knots is None:  # the last piece, of zeros, is that of an unseen class
             return self.coefficients[0][x.astype(np.intp)]
         x = np.ascontiguousarray(x)
@@ -67,9 +67,6 @@ class GamFit(Fit):
     @property
     def parameter_count(self) -> int | None:
         return None if self.degrees_of_freedom is None else round(self.degrees_of_freedom)
-
-    def summand(self, column: int) -> tuple[Array, GamFit]:
-        return np.array([column]), replace(self, terms=(self.terms[column],), intercept=0.0)
 
 
 class _Likelihood(NamedTuple):
@@ -113,7 +110,7 @@ def _natural_spline(knots: Array, line: Array, scale: float) -> Term:
 
 
 def _point_process(records: Array, background: Array, weights: Array) -> Callable[[Array], _Likelihood]:
-    """Σ η over the m records − m · log Σ weights · exp(η) over the background, from their design matrices."""
+    """The likelihood Σ η over m records − m · log Σ weights · exp(η) over the background, from design matrices."""
     count, totals = len(records), records.sum(axis=0)
 
     def likelihood(beta: Array) -> _Likelihood:
@@ -183,7 +180,7 @@ def _maximised(
 
 
 def fit_gam(training: TrainingData, settings: Settings, feedback: Feedback) -> tuple[GamFit, float]:
-    """The fit, and its effective degrees of freedom."""
+    """Fit a GAM, and return it with its effective degrees of freedom."""
     columns = zip(training.variables, training.presences.T, training.background.T, strict=True)
     bases, sizes = zip(*(_basis(*each, settings) for each in columns), strict=True)
 

@@ -14,7 +14,7 @@ from ..core.packages import require
 from ..core.storing import stored
 from ..core.threads import threaded
 from .base import Method, TrainingData
-from .columns import Standardiser, continuous_columns, squared_distances
+from .columns import Standardiser, continuous_columns, kernel_matrix
 from .densities.kernels import FLOOR, TILE
 from .settings import Setting, Settings
 from .votes import VOTES, Vote
@@ -29,7 +29,7 @@ SHARED_FROM = 200  # records, whose bootstrap samples have so nearly the same sp
 @stored("one-class-machine")
 @dataclass(frozen=True)
 class OneClassSvm:
-    """A site z is inside where Σ weight · exp(−Σ precision · (z − vector)²) ≥ 1."""
+    """One outline of the niche: a site z is inside where Σ weight · exp(−Σ precision · (z − vector)²) ≥ 1."""
 
     vectors: Array  # (s, q)
     weights: Array
@@ -58,7 +58,7 @@ class LobagFit(Vote):
 
     @cached_property
     def _by_kernel(self) -> list[tuple[Array, Array]]:
-        """For voters with one kernel: each distinct vector's exponent in (z², z, 1), and (voters, vectors) weights."""
+        """The voters grouped by kernel, as each distinct vector's exponent in (z², z, 1), and the voters' weights."""
         alike: dict[bytes, list[OneClassSvm]] = {}
         for svm in self.voters:
             alike.setdefault(svm.precisions.tobytes(), []).append(svm)
@@ -74,7 +74,7 @@ class LobagFit(Vote):
         return groups
 
     def _within_reach(self, rows: Array) -> Array:
-        """False where one predictor alone puts a site too far from every support vector: most of most maps."""
+        """A mask of the sites that no single predictor puts too far from every support vector: few, on most maps."""
         lows, highs = [], []
         for svm in self.voters:
             reach = np.sqrt(np.log(svm.weights.sum()) / svm.precisions)
@@ -108,7 +108,7 @@ def fit_machine(
     # Support vectors lie on the boundary, to within the solver's tolerance. The boundary is inside.
     level = max(svm.offset_[0] - slack, svm.offset_[0] / 2)
     if len(out_of_bag):
-        kernels = np.exp(squared_distances(standardise(out_of_bag), svm.support_vectors_, -gamma))
+        kernels = kernel_matrix(standardise(out_of_bag), svm.support_vectors_, gamma)
         reached = np.quantile(matmul(kernels, svm.dual_coef_[0]), max(nu, MOST_MISSED), method="lower")
         level = np.clip(reached * (1 - TOLERANCE), level * LEAST_LEVEL, level)
     return OneClassSvm(distinct[svm.support_], svm.dual_coef_[0] / level, gamma / standardise.sd**2)
@@ -127,10 +127,8 @@ def _fit(training: TrainingData, settings: Settings, feedback: Feedback) -> Loba
 
     def member(number: int) -> OneClassSvm:
         drawn = np.random.default_rng([training.seed, number]).integers(len(records), size=len(records))
-        counts, out_of_bag = (
-            np.bincount(site.ravel()[drawn], minlength=len(distinct)),
-            np.delete(records, drawn, axis=0),
-        )
+        counts = np.bincount(site.ravel()[drawn], minlength=len(distinct))
+        out_of_bag = np.delete(records, drawn, axis=0)
         standardise = of_all if shared else Standardiser.of(records[drawn], range(records.shape[1]))
         own = gamma or automatic_gamma(standardise(records[drawn]))
         return fit_machine(distinct[counts > 0], counts[counts > 0], standardise, settings["NU"], own, out_of_bag)

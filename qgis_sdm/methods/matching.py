@@ -20,7 +20,7 @@ class Matching:
 
     @classmethod
     def of(cls, given: Sequence[Variable], wanted: Sequence[Variable]) -> Matching:
-        """By name, and classes by label. Every wanted variable must be given."""
+        """Match variables by name, and their classes by label. Every wanted variable must be given."""
         names = [variable.name for variable in given]
         columns = [names.index(variable.name) for variable in wanted]
         codes: list[Array | None] = []
@@ -31,7 +31,7 @@ class Matching:
         return cls(np.array(columns, int), tuple(codes))
 
     def within(self, kept: Array) -> Matching:
-        """For values that have only the ascending columns `kept`. Dropped ones are unused, and read column 0."""
+        """The matching for values with only the ascending columns `kept`. Dropped ones are unused, and read 0."""
         found = np.isin(self.columns, kept)
         codes = tuple(codes if there else None for codes, there in zip(self.codes, found, strict=True))
         return Matching(np.where(found, kept.searchsorted(self.columns), 0), codes)

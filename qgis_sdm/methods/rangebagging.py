@@ -23,7 +23,7 @@ FACETS_AT_ONCE = 32
 @stored("hull")
 @dataclass(frozen=True)
 class Hull:
-    """A site is inside where normals @ site ≤ limits."""
+    """A convex hull in a few predictors: a site is inside where normals @ site ≤ limits."""
 
     columns: Array
     normals: Array  # (facets, d)

@@ -13,7 +13,7 @@ from ..core.feedback import Feedback
 from ..core.linalg import matmul, solve
 from ..core.storing import stored
 from .base import Fit, Method, TrainingData
-from .columns import ALTERNATIVES, Standardiser, continuous_columns, drawn_by_weight, squared_distances
+from .columns import ALTERNATIVES, Standardiser, continuous_columns, drawn_by_weight, kernel_matrix
 from .densities.kernels import KernelSum
 from .densities.robust import without_repeats
 from .learners.cases import CANCELS_PRIORS
@@ -37,7 +37,7 @@ class UlsifFit(Fit):
 
 @dataclass(frozen=True)
 class LeastSquares:
-    """The problem at one kernel width."""
+    """The least-squares problem of uLSIF at one kernel width."""
 
     gram: Array  # (b, b): the weighted mean of k·kᵀ over the background
     records: Array  # (m, b): the kernels at the records
@@ -47,10 +47,8 @@ class LeastSquares:
 
     @classmethod
     def of(cls, records: Array, background: Array, centres: Array, weights: Array, sigma: float) -> LeastSquares:
-        """From the rows. Their distances to the centres are not kept for the next width, as they take much memory."""
-        records, background = (squared_distances(rows, centres, -1 / (2 * sigma**2)) for rows in (records, background))
-        for exponents in (records, background):
-            np.exp(exponents.clip(-200, 0, out=exponents), out=exponents)
+        """Set up the problem from the rows. Distances are not kept for the next width, as they take much memory."""
+        records, background = (kernel_matrix(rows, centres, 0.5 / sigma**2) for rows in (records, background))
         penalty = np.diag(matmul(weights, background) / background.sum(axis=0))
         background *= np.sqrt(weights)[:, None]
         return cls(matmul(background.T, background) / len(background), records, background, weights, penalty)

@@ -43,7 +43,7 @@ class AutoFit(Fit):
         return self.blend(np.array([part.log_odds(values) for part in self.parts]), values)
 
     def blend(self, log_odds: Array, values: Array) -> Array:
-        """The (n,) result, from the parts' (parts, n) log odds at the (n, p) values."""
+        """Combine the parts' (parts, n) log odds at the (n, p) values into (n,) log odds."""
         total = sum(part.weight for part in self.parts)
         return np.sum([part.weight / total * own for part, own in zip(self.parts, log_odds, strict=True)], axis=0)
 
@@ -65,7 +65,7 @@ class Envelope:
 
     @classmethod
     def of(cls, variables: tuple[Variable, ...], cases: Cases) -> Envelope:
-        """The records count as much as the background, as a rare species may live in its far corner."""
+        """The envelope of some cases. Records count as much as the background, as a species may live in its corner."""
         columns = [j for j, variable in enumerate(variables) if not variable.categorical]
         if cases.presence_count <= len(columns) + 1:  # a covariance of so few would tell each of them
             cases = cases._replace(weights=cases.weights * (1 - cases.present))
@@ -77,7 +77,7 @@ class Envelope:
         return cls(standardiser, unscaled.whitening / np.sqrt(edge or 1))
 
     def thinness(self, values: Array) -> Array:
-        """From 0 among the data to 1 beyond them, at each of the (n, p) values."""
+        """How thin the data are at each of the (n, p) values: from 0 among them to 1 beyond them."""
         return ((self._squared_distances(values) - _DENSE) / (_THIN - _DENSE)).clip(0, 1)
 
     def _squared_distances(self, values: Array) -> Array:
@@ -88,7 +88,7 @@ class Envelope:
 @stored("graded-auto")
 @dataclass(frozen=True)
 class GradedFit(AutoFit):
-    """The parts have their own weights where the data are dense, and pass to other weights where they are thin."""
+    """A blend whose weights pass from the parts' own, where the data are dense, to others where they are thin."""
 
     thin_weights: Array  # (parts,) with a sum of 1
     envelope: Envelope

@@ -60,7 +60,7 @@ class CommunityFit(Fit):
 
     @cached_property
     def _key(self) -> tuple[bytes, ...]:
-        """The same for all species of a community, even if they were read from separate files."""
+        """A key that all species of a community share, even if they were read from separate files."""
         return self.first.tobytes(), self.second.tobytes(), self.pooled.heights.tobytes() if self.pooled else b""
 
     def _features(self, values: Array) -> Array:
@@ -107,7 +107,7 @@ class _Sites:
         self.presence = presence.multiply(1 / (BATCH * chance[:, None])).tocsr().astype(np.float32)
 
     def gradients(self, layers: Sequence[Array], rng: np.random.Generator) -> list[Array]:
-        """Of the log loss with balanced classes, from one batch."""
+        """The gradients of the log loss with balanced classes, from one batch."""
         batch = self.cumulative[:-1].searchsorted(rng.random(BATCH) * self.cumulative[-1], "right")
         inputs, presence = self.inputs[batch], self.presence[batch].toarray()
         lower, upper = _hidden(inputs, *layers[:2])

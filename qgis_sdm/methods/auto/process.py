@@ -11,7 +11,7 @@ from ...core.feedback import Feedback
 from ...core.linalg import eigh, matmul, solve
 from ...core.storing import stored
 from ..base import Fit, TrainingData
-from ..columns import drawn_by_weight
+from ..columns import drawn_by_weight, exponent_factors, kernel_matrix
 from ..learners.cases import Cases, cases_of, logistic
 from ..learners.inputs import tiles
 from .scores import NormalScores
@@ -33,7 +33,7 @@ class ProcessFit(Fit):
 
     def log_ratio(self, values: Array) -> Array:
         inputs, log_odds = self.scores(values), np.empty(len(values))
-        terms, features = _exponent_factors(inputs, self.centres.astype(np.float32), values.shape[1])
+        terms, features = exponent_factors(inputs, self.centres.astype(np.float32), 0.5 / values.shape[1])
         heights = self.heights.astype(np.float32)
         for rows in tiles(len(values), len(self.centres) // 2):
             exponent = matmul(terms, features[:, rows])
@@ -42,16 +42,8 @@ class ProcessFit(Fit):
 
 
 def gaussian_kernel(inputs: Array, centres: Array, predictors: int) -> Array:
-    """exp(−d² / 2p): two random places are about 1.4 length scales apart, however many predictors there are."""
-    exponent = matmul(*_exponent_factors(inputs, centres, predictors))
-    return np.exp(exponent, out=exponent).T
-
-
-def _exponent_factors(inputs: Array, centres: Array, predictors: int) -> tuple[Array, Array]:
-    """Two matrices whose product is −d² / 2p, (centres, n)."""
-    terms = np.c_[centres, -np.square(centres).sum(axis=1) / 2, np.full(len(centres), -0.5)] / predictors
-    rows = inputs.T.astype(np.result_type(inputs, centres), copy=False)
-    return terms.astype(rows.dtype), np.vstack([rows, np.ones(len(inputs), rows.dtype), np.square(rows).sum(axis=0)])
+    """The (n, k) kernels exp(−d² / 2p). For any number p of predictors, two random places are some 1.4 scales apart."""
+    return kernel_matrix(inputs, centres, 0.5 / predictors)
 
 
 def fit_process(training: TrainingData, feedback: Feedback) -> ProcessFit:
@@ -76,14 +68,14 @@ def _rounded(moments: Array) -> Array:
 
 
 def random_centres(mean: Array, covariance: Array, count: int, rng: np.random.Generator) -> Array:
-    """Drawn from a normal law. Real rows, even with jitter, could reveal the records."""
+    """Draw (count, inputs) kernel centres from a normal law. Real rows, even with jitter, could reveal the records."""
     variances, axes = np.linalg.eigh(np.atleast_2d(_rounded(covariance)))
     root = axes * np.sqrt(variances.clip(MOMENT_STEP / 2)) @ axes.T
     return _rounded(mean) + np.c_[rng.standard_normal((count, len(root))) @ root, np.zeros(count)]
 
 
 def _thinned(cases: Cases, rng: np.random.Generator) -> Cases:
-    """At most MOST_ROWS of each class, which keeps its weight."""
+    """Thin each class to at most MOST_ROWS, which keep its weight."""
     kept, weights = [], []
     for rows in np.split(np.arange(len(cases.values)), [cases.presence_count]):
         own = cases.weights[rows]

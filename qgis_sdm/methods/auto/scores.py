@@ -37,7 +37,7 @@ class NormalScores:
         return cls(knots, scores, replace(inputs, centre=np.zeros(len(knots)), spread=np.ones(len(knots))))
 
     def __call__(self, values: Array) -> Array:
-        """(n, inputs) float32: the scores, level beyond the training range, then a 0/1 input per class, then 1."""
+        """The (n, inputs) float32 inputs: the scores, level beyond the training range, then a 0/1 per class, then 1."""
         inputs, first = np.ones((self.inputs.count, len(values)), np.float32), len(self.knots)
         for j, (knots, slopes, intercepts) in enumerate(self._pieces):
             column = np.ascontiguousarray(values[:, self.inputs.continuous[j]])
@@ -48,7 +48,7 @@ class NormalScores:
 
     @cached_property
     def _pieces(self) -> list[tuple[Array, Array, Array]]:
-        """For each predictor: its distinct knots, and the lines before, between and after them."""
+        """Each predictor's distinct knots, and the slopes and intercepts before, between and after them."""
         pieces = []
         for repeated, own in zip(self.knots, self.scores, strict=True):
             knots, first = np.unique(repeated, return_index=True)

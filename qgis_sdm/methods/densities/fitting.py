@@ -113,5 +113,5 @@ class _Sides:
 
     @cached_property
     def _landscape_bandwidths(self) -> Array:
-        """These narrow kernels also serve a predictor that has one value at every record."""
+        """The landscape's (q,) bandwidths, which also serve a predictor that has one value at every record."""
         return self.landscape.bandwidths(len(self.landscape.values) ** (-1 / (4 + self.landscape.q)))

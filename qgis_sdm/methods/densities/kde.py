@@ -25,7 +25,7 @@ class Rows:
     robust: bool = True  # else the spread is the plain standard deviation, which is steadier in a few rows
 
     def bandwidths(self, fallback: Array | float, counts: Array | None = None) -> Array:
-        """(q,) by the normal-reference rule of R's np, for a resample's `counts`. Constant columns get `fallback`."""
+        """The (q,) normal-reference bandwidths of R's np, for a resample's `counts`. Constants get `fallback`."""
         counts = np.ones(len(self.values), int) if counts is None else counts
         spreads = np.zeros(self.q)
         for j, order in enumerate(self._orders):

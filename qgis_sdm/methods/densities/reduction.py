@@ -10,7 +10,8 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.linalg import matmul
 from ...core.storing import stored
-from .kernels import FLOOR, IMPOSSIBLE, KernelSum
+from ..columns import kernel_matrix
+from .kernels import IMPOSSIBLE, KernelSum
 
 KEPT = 1500  # kernels of a reduced sum
 MOST_RMS_ERROR, MOST_ERROR = 0.02, 0.15  # of its log density, or else the whole sum stays
@@ -40,7 +41,7 @@ class KernelSumByClass:
 
 
 def quickened(whole: KernelSum, rng: np.random.Generator | None) -> KernelSum | KernelSumByClass:
-    """The same density, in its quickest form. With `rng` it may be reduced, and is then no longer exact."""
+    """Put a kernel sum in its quickest form. With `rng` it may be reduced, and is then no longer exact."""
     if not whole.class_kernels or not whole.bandwidths.size:
         return reduced(whole, rng)
     widest = int(np.argmax([len(kernel) for kernel in whole.class_kernels]))
@@ -83,20 +84,12 @@ def reduced(whole: KernelSum, rng: np.random.Generator | None) -> KernelSum:
     order = np.argsort(-priorities)[: 3 * KEPT]
     kept, held_out = order[:KEPT], order[KEPT::4]
     fitted = np.setdiff1d(order, held_out)
-    scaled = (centres - centres.mean(axis=0)) / widths
-    overlaps = _kernels(scaled[fitted], scaled[kept]) / heights(whole, fitted).astype(np.float32)[:, None]
+    scaled = ((centres - centres.mean(axis=0)) / widths).astype(np.float32)
+    overlaps = kernel_matrix(scaled[fitted], scaled[kept], 0.5) / heights(whole, fitted).astype(np.float32)[:, None]
     start = weights[kept] * np.maximum(1, priorities[order[KEPT]] / shares[kept])
     fewer = KernelSum(centres[kept], _fitted_weights(overlaps, start, weights[kept])[None], widths)
     errors = np.abs(np.log(heights(fewer, held_out) + 1e-300) - np.log(heights(whole, held_out)))
     return fewer if np.sqrt(np.mean(errors**2)) <= MOST_RMS_ERROR and errors.max() <= MOST_ERROR else whole
-
-
-def _kernels(points: Array, centres: Array) -> Array:
-    """(n, k) float32 exp(−d² / 2)."""
-    exponents = matmul(points.astype(np.float32), centres.T.astype(np.float32))
-    exponents -= np.square(points, dtype=np.float32).sum(axis=1)[:, None] / 2
-    exponents -= np.square(centres, dtype=np.float32).sum(axis=1) / 2
-    return np.exp(exponents.clip(FLOOR / 2, 0, out=exponents), out=exponents)
 
 
 def _fitted_weights(overlaps: Array, start: Array, least: Array) -> Array:

@@ -48,7 +48,7 @@ def without_repeats(values: Array) -> Array:
 
 
 def robust_rows(values: Array, kind: str, h: int, rows: str, rng: np.random.Generator, feedback: Feedback) -> Array:
-    """True for the rows whose plain mean and covariance are the estimate. `rows` names them in messages."""
+    """A mask of the rows whose plain mean and covariance are the robust estimate. `rows` names them in messages."""
     low, median, high = np.quantile(values, [0.25, 0.5, 0.75], axis=0)
     if (low == high).any():
         raise Unusable(int(np.argmax(low == high)), f"has one value in half or more of the {rows}")
@@ -62,7 +62,7 @@ def robust_rows(values: Array, kind: str, h: int, rows: str, rng: np.random.Gene
 
 
 def reweighted(values: Array, best: Array) -> Array:
-    """True for the rows within the 97.5% ellipsoid of the best subset, inflated to match the χ² law."""
+    """A mask of the rows within the 97.5% ellipsoid of the best subset, inflated to match the χ² law."""
     from scipy.special import chdtri
 
     p, share = values.shape[1], len(best) / len(values)
@@ -184,7 +184,7 @@ class _Trials:
 
 
 def _random_subsets(rows: int, size: int, count: int, rng: np.random.Generator) -> Array:
-    """(size, count): Floyd's sampling without replacement, for all the subsets at once."""
+    """Draw (size, count) subsets of rows, all at once, by Floyd's sampling without replacement."""
     subsets = np.empty((size, count), int)
     for k, last in enumerate(range(rows - size, rows)):
         draws = rng.integers(last + 1, size=count)

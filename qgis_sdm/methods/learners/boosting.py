@@ -32,7 +32,7 @@ class BoostedFit(Fit):
         return self.staged_log_odds(values, [self.trees.count])[self.trees.count]
 
     def staged_log_odds(self, values: Array, counts: list[int]) -> dict[int, Array]:
-        """For each count, the (n,) log odds from the first `count` trees."""
+        """The (n,) log odds from the first so many trees, for each of the counts."""
         tiles = ((trees, rows, self._steps(trees, codes)) for trees, rows, codes in self.trees.leaves(values))
         return {count: total + self.intercept for count, total in running_totals(tiles, counts, len(values)).items()}
 
@@ -104,7 +104,7 @@ class _Grower:
         return made, totals[:, 0] / (totals[:, 1] + RIDGE), reached
 
     def _children(self, parent: _Leaf, left: int, above: Array, derivatives: Array) -> list[_Leaf]:
-        """Only the smaller child is summed; the other is what remains of the parent."""
+        """The two leaves of a split. Only the smaller is summed; the other is what remains of the parent."""
         sides = [(left, parent.rows.compress(~above)), (left + 1, parent.rows.compress(above))]
         small, large = sorted(sides, key=lambda side: len(side[1]))
         sums = self._sums(small[1], derivatives)

@@ -17,7 +17,7 @@ CANCELS_PRIORS = (  # for the methods' help
 
 
 class Cases(NamedTuple):
-    """The presences, then the other rows."""
+    """A classifier's labelled and weighted rows: the presences, then the others."""
 
     values: Array  # (n, p)
     present: Array  # (n,) 1.0 or 0.0
@@ -26,7 +26,7 @@ class Cases(NamedTuple):
 
 
 def cases_of(training: TrainingData) -> Cases:
-    """A background weighs as much as the presences, which balances the classes; true absences count one each.
+    """The cases of a fit. A background weighs as much as the presences, and true absences count one each.
 
     Appended rows are left out: they only keep Maxent's likelihood bounded, and here would contradict each record.
     """

@@ -46,7 +46,7 @@ class ForestFit(Fit):
         return self.trees.count
 
     def staged_log_odds(self, values: Array, counts: list[int]) -> dict[int, Array]:
-        """For each count, the (n,) log odds from the first `count` trees."""
+        """The (n,) log odds from the first so many trees, for each of the counts."""
         votes = running_totals(self.trees.leaves(values), counts, len(values))
         return {count: _log_odds(total, count) for count, total in votes.items()}
 

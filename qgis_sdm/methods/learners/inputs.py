@@ -47,13 +47,13 @@ class Inputs:
         return len(self.continuous) + len(self.class_codes) + 1
 
     def dense(self, values: Array) -> Array:
-        """(continuous + 1, n) float64: all inputs but those of classes."""
+        """The (continuous + 1, n) float64 inputs that are not classes."""
         inputs = np.ones((len(self.continuous) + 1, len(values)))
         inputs[:-1] = (values.T[self.continuous] - self.centre[:, None]) / self.spread[:, None]
         return inputs
 
     def classes(self, values: Array) -> list[Array]:
-        """For each categorical predictor, which 0/1 input is 1 in each row: (n,), and past the last if none is."""
+        """The (n,) position of each row's 0/1 input, for each categorical predictor. It is past the last if unseen."""
         positions = []
         for column in np.unique(self.class_columns):
             own, codes = np.flatnonzero(self.class_columns == column), values[:, column]

@@ -13,7 +13,7 @@ from ...core.linalg import matmul
 from ...core.storing import stored
 from ..base import Fit, Method, SweepResult, TrainingData
 from ..settings import Setting, Settings, runs_of
-from .cases import CANCELS_PRIORS, Cases, cases_of
+from .cases import CANCELS_PRIORS, Cases, cases_of, softplus
 from .inputs import Inputs, tiles
 
 TOLERANCE = 1e-7  # of the relative fall in the loss over one iteration
@@ -22,7 +22,7 @@ TOLERANCE = 1e-7  # of the relative fall in the loss over one iteration
 @stored("network")
 @dataclass(frozen=True)
 class NetworkFit(Fit):
-    """In terms of tanh, which is quicker than the logistic: logistic(a) = (1 + tanh(a / 2)) / 2."""
+    """A fitted network, in terms of tanh, which is quicker than the logistic: logistic(a) = (1 + tanh(a / 2)) / 2."""
 
     inputs: Inputs
     hidden: Array  # (units, inputs)
@@ -38,7 +38,7 @@ class NetworkFit(Fit):
 
 
 def _activations(hidden: Array, dense: Array, classes: list[Array]) -> Array:
-    """(units, n). A class's weight is looked up, so a predictor costs the same however many classes it has."""
+    """The (units, n) hidden activations. Classes are looked up, so their number does not add to the cost."""
     first = len(dense) - 1
     active = matmul(np.c_[hidden[:, :first], hidden[:, -1]], dense)
     for positions in classes:
@@ -47,7 +47,7 @@ def _activations(hidden: Array, dense: Array, classes: list[Array]) -> Array:
 
 
 def _in_tanh_terms(weights: Array, units: int) -> tuple[Array, Array, float]:
-    """The flat weights hold the hidden layer, the output layer and the intercept of the logistic network."""
+    """Split a logistic network's flat weights into the hidden layer, output layer and intercept for tanh."""
     output = weights[-units - 1 : -1] / 2
     return weights[: -units - 1].reshape(units, -1) / 2, output, float(weights[-1] + output.sum())
 
@@ -72,7 +72,7 @@ def _objective(
             feedback.check()
             active = _activations(hidden, x, classes)
             wrong = sign * (matmul(output, active) + intercept)  # the log odds of the other class
-            losses = np.maximum(wrong, 0) + np.log1p(np.exp(-np.abs(wrong)))
+            losses = softplus(wrong)
             loss += case_weights @ losses
             slope = np.exp(wrong - losses) * case_weights * sign
             total = slope.sum()

@@ -20,7 +20,7 @@ ROWS_BEFORE_HALVING = 30_000  # a halving costs about as much as scoring this ma
 
 
 class ValueBox:
-    """Safe on threads: a race can only repeat or delay a halving."""
+    """A box of predictor space with its trees. On threads, a race can only repeat or delay a halving."""
 
     def __init__(self, trees: Trees, halvings: int = 0) -> None:
         self._trees, self._halvings, self._seen = trees, halvings, 0
@@ -39,7 +39,7 @@ class ValueBox:
 
     @cached_property
     def _halves(self) -> tuple[int, np.float32, ValueBox, ValueBox] | None:
-        """At the middle cut of the continuous predictor that most nodes ask about."""
+        """The box halved at the middle cut of the predictor that most nodes ask about, or None if that gains little."""
         trees, splits = self._trees, self._trees.splits
         if self._halvings == MOST_HALVINGS or len(trees.nodes) < LEAST_NODES:
             return None

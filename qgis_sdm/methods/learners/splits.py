@@ -31,11 +31,11 @@ class Splits:
         return np.repeat(np.arange(len(self.counts)), self.counts)
 
     def subset(self, kept: Array) -> Splits:
-        """Those at the given ascending positions."""
+        """The splits at the given ascending positions."""
         return replace(self, cuts=self.cuts[kept], counts=np.bincount(self.columns[kept], minlength=len(self.counts)))
 
     def answers(self, values: Array) -> Array:
-        """(splits, words) uint64 with a bit per row, set where the row goes to the right."""
+        """The rows' answers as (splits, words) uint64, with a bit per row that is set where it goes to the right."""
         bits = np.zeros((len(self.cuts), -(-len(values) // 64) * 8), np.uint8)
         ends = np.cumsum(self.counts)
         for j in np.flatnonzero(self.counts):

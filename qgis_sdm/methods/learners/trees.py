@@ -38,7 +38,7 @@ class Trees:
 
     @classmethod
     def of(cls, grown: NodeArrays, codes: Array, splits: Splits) -> Trees:
-        """The nodes that can be reached, with `codes` (one per node) at the leaves."""
+        """The trees of the nodes that can be reached, with `codes` (one per node) at the leaves."""
         levels = [grown.roots]
         while len(levels[-1]):
             levels.append(grown.children[levels[-1][grown.split[levels[-1]] >= 0]].ravel())
@@ -63,7 +63,7 @@ class Trees:
         return Trees.of(NodeArrays(successor[: self.count], children, self.nodes), ~self.nodes, self.splits)
 
     def leaves(self, values: Array) -> Iterator[tuple[slice, slice, Array]]:
-        """Tile by tile: the trees, the rows, and the (trees, rows) uint8 codes of the leaves that those rows reach."""
+        """Yield tiles: some trees, some rows, and the (trees, rows) uint8 codes of the leaves that the rows reach."""
         size = max(compiled.size for plane in self._bit_planes for compiled in plane)
         for start in range(0, len(values), ROWS_AT_ONCE):
             rows = slice(start, min(start + ROWS_AT_ONCE, len(values)))
@@ -91,7 +91,7 @@ class Trees:
 
 
 def running_totals(tiles: Iterator[tuple[slice, slice, Array]], counts: list[int], rows: int) -> dict[int, Array]:
-    """For each count, the (rows,) sums over the first `count` trees, from tiles as `Trees.leaves` yields them."""
+    """The (rows,) sums over the first so many trees, for each count, from tiles as `Trees.leaves` yields them."""
     totals = {count: np.empty(rows) for count in counts}
     so_far = np.zeros(rows)
     for trees, some, terms in tiles:

@@ -83,7 +83,7 @@ class Design:
         return mean.reshape(*shape, -1)
 
     def _pair_means(self, shares: Array) -> Array:
-        """Of squares and products in their own units. For many fits at once it pays to hold their columns."""
+        """The means of squares and products, in their own units. For many fits it pays to hold their columns."""
         first, second = self._pair_cells
         if len(shares) == 1 or len(first) * shares.shape[1] > _HELD_VALUES:
             weighted = (self.columns * np.sqrt(own) for own in shares)
@@ -100,7 +100,7 @@ class Design:
         return features
 
     def mean_and_sd(self) -> tuple[Array, Array]:
-        """Of each feature, with equal weights."""
+        """Each feature's mean and standard deviation, with equal weights."""
         rows = self.columns.shape[1]
         mean = self.mean(np.full(rows, 1 / rows))
         variance = mean - mean**2  # right for the features that are 0 or 1

@@ -39,7 +39,7 @@ class Features:
         return MaxentFit(self.terms.take(kept), beta[kept])
 
     def coefficients_of(self, fit: MaxentFit, variables: Sequence[Variable]) -> Array:
-        """Those of a fit with other variables, for the features that it shares with this one."""
+        """The coefficients of a fit with other variables, for the features that it shares with this one."""
         column = np.array([self._names.index(each.name) if each.name in self._names else -1 for each in variables])
         theirs = replace(fit.terms, first=column[fit.terms.first], second=column[fit.terms.second])
         keys = [row_keys(np.column_stack(astuple(terms))) for terms in (self.terms, theirs)]

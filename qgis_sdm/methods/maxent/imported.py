@@ -15,7 +15,7 @@ from .terms import MaxentFit
 @stored("imported-maxent")
 @dataclass(frozen=True, eq=False)
 class ImportedFit(Fit):
-    """Unlike ours, Java's hinges keep rising when unclamped, and its raw output stops at 1."""
+    """A fit by Java Maxent. Unlike ours, its hinges keep rising when unclamped, and its raw output stops at 1."""
 
     formula: MaxentFit
     opening: Array  # for each term: 1 for a hinge that is open above, −1 for one that is open below, and else 0

@@ -22,7 +22,7 @@ _CREDIT_STEPS = 60
 def _optima(
     features: Features, weights: Array, multipliers: Array, feedback: Feedback
 ) -> Iterator[tuple[slice, Array | SdmError]]:
-    """For each block of the descending multipliers, its (fits, features) coefficients or why it has none."""
+    """Yield each block of the descending multipliers, with its (fits, features) coefficients or why it has none."""
     solver, start = Solver(features, weights, feedback), 0
     most = min(_BLOCK, max(1, _BLOCK_VALUES // len(weights)))
     while start < len(multipliers):

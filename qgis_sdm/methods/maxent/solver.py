@@ -35,7 +35,7 @@ def solve(features: Features, weights: Array, penalty: Array, feedback: Feedback
 
 
 class Solver:
-    """Each call of `solve` starts from the last optimum, and with its Hessian."""
+    """A solver that starts each call of `solve` from the last optimum, and with its Hessian."""
 
     def __init__(self, features: Features, weights: Array, feedback: Feedback) -> None:
         self._features, self._feedback = features, feedback

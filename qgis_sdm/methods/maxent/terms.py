@@ -48,7 +48,7 @@ class Terms:
         return np.where(self.kind < THRESHOLD, self.upper - self.lower, 1.0)
 
     def unscaled(self, columns: Array, clamped: bool = True, out: Array | None = None) -> Array:
-        """origin + span·feature, (terms, n), from (p, n) values. Unclamped, only hinges keep to their bounds."""
+        """The (terms, n) origin + span·feature at (p, n) values. Unclamped, only hinges keep to their bounds."""
         squares, hinges, steps, classes = self.kind.searchsorted([QUADRATIC, HINGE, THRESHOLD, CATEGORY])
         held = slice(0 if clamped else hinges, steps)
         lower = self.lower[:, None]
@@ -60,7 +60,7 @@ class Terms:
         return features
 
     def sum(self, coefficients: Array, values: Array, clamped: bool = True) -> Array:
-        """Σ coefficient·feature, (..., n), from (..., terms) coefficients and (n, p) values."""
+        """The (..., n) Σ coefficient·feature, from (..., terms) coefficients and (n, p) values."""
         slope = coefficients / self.span
         eta = np.empty((*slope.shape[:-1], len(values)))
         run = max(_LEAST_RUN, _RUN_VALUES // max(1, len(self)))
@@ -75,7 +75,7 @@ class Terms:
 @stored("maxent")
 @dataclass(frozen=True, eq=False)
 class MaxentFit(Fit):
-    """η = Σ coefficient·feature, over the features that kept a coefficient."""
+    """A fitted Maxent model: η = Σ coefficient·feature, over the features that kept a coefficient."""
 
     terms: Terms
     coefficient: Array
@@ -84,13 +84,6 @@ class MaxentFit(Fit):
     @property
     def parameter_count(self) -> int:
         return len(self.terms)
-
-    def summand(self, column: int) -> tuple[Array, MaxentFit]:
-        chosen = np.flatnonzero((self.terms.first == column) | (self.terms.second == column))
-        terms = self.terms.take(chosen)
-        used = np.union1d(terms.first, terms.second)
-        terms = replace(terms, first=used.searchsorted(terms.first), second=used.searchsorted(terms.second))
-        return used, replace(self, terms=terms, coefficient=self.coefficient[chosen])
 
     def unclamped(self) -> MaxentFit:
         return replace(self, clamped=False)

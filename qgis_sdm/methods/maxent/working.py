@@ -31,7 +31,7 @@ class WorkingSet:
 
     @property
     def ridge(self) -> float:
-        """Enough to outweigh the rounding of the covariances."""
+        """A ridge that is enough to outweigh the rounding of the covariances."""
         return 10 * float(np.finfo(self._root.dtype).eps) + 1e-13
 
     def refresh(self, wanted: Array, shares: Array, mean: Array, precision: type[np.floating]) -> None:
@@ -50,7 +50,7 @@ class WorkingSet:
         self._held, self._slot[self._held[holes]] = self._held[:count], holes
 
     def covariance(self, features: Array) -> Array:
-        """Of the features at these ascending positions, which join the set."""
+        """The covariance of the features at these ascending positions, which join the set."""
         self._hold(features)
         known, count = len(self._covariance), len(self._held)
         if known < count:
@@ -69,7 +69,7 @@ class WorkingSet:
         return self._covariance[slots][:, slots]
 
     def sum(self, coefficients: Array, features: Array) -> Array:
-        """Σ coefficient·feature, (fits, n), of the features at these ascending positions."""
+        """The (fits, n) Σ coefficient·feature, of the features at these ascending positions."""
         self._hold(features)
         placed = np.zeros((len(coefficients), len(self._held)))
         placed[:, self._slot[features]] = coefficients
