@@ -59,7 +59,7 @@ def permutation_importance(
     """Measure the training AUC lost by shuffling each predictor (Breiman 2001; Vignali et al. 2020).
 
     `fits` are the folds' fits, or the one fit to all usable rows. The loss is estimated from a sample of the rows,
-    whose size grows with `shuffles`. By default, another seed moves a share by about half a percentage point.
+    whose size grows with `shuffles`. By default, a share's standard deviation over seeds is under a point.
     """
     if isinstance(fits, Estimator):
         pairs = [(fits, samples.usable)]
