@@ -156,13 +156,30 @@ class KeptFolderField(Field):
     def createWidget(self) -> QWidget:
         self.box = QgsFileWidget()
         self.box.setStorageMode(QgsFileWidget.StorageMode.GetDirectory)
-        self.box.lineEdit().setPlaceholderText(f"[A new folder in {_results_home()}]")
+        self._reopened: Wrapper | None = None
+        self._say_where()
         return _row(self.box)
+
+    def postInitialize(self, wrappers: Iterable[Wrapper]) -> None:
+        for wrapper in wrappers:
+            if wrapper.parameterDefinition().name() == "FROM_STUDY":
+                self._reopened = wrapper
+                wrapper.widgetValueHasChanged.connect(lambda: self._say_where())
+
+    def _study(self) -> str:
+        """Return the folder of the study that the dialog reopens, if any."""
+        return (self._reopened and self._reopened.parameterValue()) or ""
+
+    def _say_where(self) -> None:
+        where = "The reopened study's own folder" if self._study() else f"A new folder in {_results_home()}"
+        self.box.lineEdit().setPlaceholderText(f"[{where}]")
 
     def widgetValue(self) -> str:
         home, algorithm = _results_home(), self._definition.algorithm()
         if typed := self.box.filePath().strip():
             return str(home / os.path.expanduser(typed))
+        if self._study():
+            return self._study()
         names = (home / f"{algorithm.name() if algorithm else 'results'}_{number}" for number in count(1))
         return str(next(path for path in names if not os.path.lexists(path)))
 

@@ -198,7 +198,9 @@ def file_output(name: str, label: str, help: str, kinds: str, optional: bool = T
 
 def folder_output(name: str, label: str, help: str, optional: bool = False) -> Parameter:
     """A folder to write. A dialog does not make it temporary, as it would a file: the tool's whole work is in it."""
-    parameter = _destination(core.QgsProcessingParameterFolderDestination, name, label, help, optional, not optional)
+    parameter = _destination(
+        _lenient(core.QgsProcessingParameterFolderDestination), name, label, help, optional, not optional
+    )
     return parameter if optional else listed(KEPT_FOLDER, parameter)
 
 

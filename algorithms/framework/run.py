@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -75,6 +75,10 @@ class Run:
             self.outputs.load()
         finally:
             vars(self).clear()  # reference cycles hold a run, which would hold QGIS's context and its open layers
+
+    def replacing(self, move: Callable[[], object], targets: Iterable[Path]) -> None:
+        """Call `move`, which puts these files in place, while the project's layers let go of them."""
+        self._open_files.around(move, targets)
 
     def _move(self) -> None:
         self.outputs.make_way()

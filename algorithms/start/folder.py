@@ -1,18 +1,19 @@
-"""A study's layers, styles, figures and report, and the group in which they open."""
+"""The styles of a study's layers, and the group in which they open."""
 
 from __future__ import annotations
 
+import shutil
+from collections.abc import Iterable
 from pathlib import Path
 
-from ...qgis_sdm.batch.scenarios.run import CHANGES, REPORT
-from ...qgis_sdm.core.wording import listed
+from ...qgis_sdm.geo.libgdal import ogr
 from ...qgis_sdm.predict.threshold import CLASSES, COLOURS
-from ...qgis_sdm.report.page import Page
-from ...qgis_sdm.study import plan as files
-from ...qgis_sdm.study.run import StudyResult
-from ..framework.reports import write_figures
+from ...qgis_sdm.study import files
+from ...qgis_sdm.study.stored import StudyResult
+from ..framework.reports import figures_folder
 from ..framework.run import Run
 from ..layers.styles import MAGMA, Classes, Ramp, Style, Symbol, may_overwrite, style_xml
+from ..map.scenarios import style_of
 
 # From the top of the legend down.
 _LAYERS: dict[str, tuple[str, Style]] = {
@@ -28,51 +29,28 @@ _LAYERS: dict[str, tuple[str, Style]] = {
 }
 
 
-def contents(plan: files.Plan) -> list[str]:
-    """The files that this study may write, as far as their names are known before it."""
-    patterns = [*_LAYERS, files.MODEL, files.REPORT]
-    if plan.target_group or plan.species:
-        patterns.append(files.BACKGROUND)
-    if plan.has_scenarios or plan.future != "none":
-        patterns += [f"{files.SCENARIOS}/{name}" for name in (CHANGES, REPORT)]
-    downloads = {
-        "occurrences.csv": not plan.occurrences,
-        "target_group.csv": plan.species and not plan.target_group,
-        "present/bio*.tif": not plan.predictors.rasters or plan.future != "none",
-    }
-    patterns += [f"{files.DOWNLOADS}/{name}" for name, wanted in downloads.items() if wanted]
-    return patterns
+def show_study(run: Run, study: StudyResult, loaded: Iterable[str]) -> None:
+    """Style a finished study's layers, and open those whose files the project has not `loaded` already."""
+    folder = study.folder
+    layers = {folder / name: each for name, each in _LAYERS.items()}
+    if study.results.get("SURVEYED"):
+        layers[folder / files.SUITABILITY] = "Probability of presence", Ramp(high=1)
+    titles = {name: f"Range change: {label}" for label, name in study.subfolders.items()}
+    for path in sorted(folder.glob(f"{files.SCENARIOS}/[!.]*/*.tif")):
+        layers[path] = titles.get(path.parent.name, "") if path.stem == "change" else "", style_of(path.stem)
+    shown = {Path(path).resolve() for path in loaded}
+    for place, (path, (title, style)) in enumerate(layers.items()):
+        xml, qml = style_xml(style, path), path.with_suffix(".qml")
+        if may_overwrite(qml) and not qml.is_symlink():
+            qml.write_text(xml, encoding="utf-8")
+        if run["LOAD_LAYERS"] and title and path not in shown and not _is_empty(path):
+            run.outputs.load_in_group(path, title, study.name, len(layers) - place, xml)
+    run.outputs.models[folder / files.MODEL] = study.name
+    if run.outputs.wanted("OUTPUT_FIGURES"):
+        ours = shutil.ignore_patterns("*.outdated", "*.kept")
+        shutil.copytree(folder / files.FIGURES, figures_folder(run), ignore=ours, dirs_exist_ok=True)
 
 
-def write_folder(run: Run, findings: StudyResult, page: Page) -> None:
-    work, model = findings.work, findings.review.model
-    folder, destination = work.folder, work.destination
-    for name, layer in work.layers.items():
-        run.outputs.save_layer(folder / name, *layer)
-    write_figures(run, page, folder / files.REPORT, [folder / files.FIGURES])
-    run.outputs.models[destination / files.MODEL] = model.name
-    opened: dict[Path, tuple[str, str]] = {}
-    for name, (title, style) in _LAYERS.items():
-        xml, qml = style_xml(style, folder / name), Path(name).with_suffix(".qml")
-        if may_overwrite(destination / qml):
-            (folder / qml).write_text(xml, encoding="utf-8")
-        if name not in work.layers or len(work.layers[name].table):
-            surveyed = name == files.SUITABILITY and work.plan.surveys
-            opened[destination / name] = "Probability of presence" if surveyed else title, xml
-    for maps in findings.outlook.maps if findings.outlook else ():
-        path = maps.files["change"]
-        xml = path.with_suffix(".qml").read_text(encoding="utf-8")
-        opened[destination / path.resolve().relative_to(folder.resolve())] = f"Range change: {maps.title}", xml
-    for place, (path, (title, xml)) in enumerate(opened.items() if run["LOAD_LAYERS"] else ()):
-        run.outputs.load_in_group(path, title, model.name, len(opened) - place, xml)
-    _warn_of_leftovers(run, folder, destination)
-    run.feedback.info(f"The study's folder is '{destination}'.")
-
-
-def _warn_of_leftovers(run: Run, folder: Path, destination: Path) -> None:
-    """They are not deleted, as the user may have put them there."""
-    patterns: tuple[str, ...] = (files.BACKGROUND, f"{files.FIGURES}/*", f"{files.SCENARIOS}/[!.]*")
-    patterns += (f"{files.DOWNLOADS}/[!.]*", f"{files.DOWNLOADS}/*/*.tif")
-    earlier = (path.relative_to(destination) for pattern in patterns for path in sorted(destination.glob(pattern)))
-    if stale := [path.as_posix() for path in earlier if not (folder / path).exists()]:
-        run.feedback.warn(f"The folder also holds files that this study did not make: {listed(stale)}.")
+def _is_empty(path: Path) -> bool:
+    dataset = ogr.Open(str(path)) if path.suffix == ".gpkg" else None
+    return dataset is not None and not dataset.GetLayer(0).GetFeatureCount()

@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
-import math
 from typing import TYPE_CHECKING, Any
 
 from ...qgis_sdm.geo.distances import MAX_DISTANCE_KM
-from ...qgis_sdm.methods import METHODS
+from ..fit.inputs import method_parameters, other_fit_parameters
 from ..framework import common, reports
 from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
-from ..framework.scores import score_definitions, score_results
-from ..map.assess import protected_areas, protected_parameters
-from ..map.scenarios import page_of, project
+from ..framework.scores import score_definitions
+from ..map.assess import protected_parameters
 from ..prepare.getclimate import GetClimate
 from ..prepare.records import pool_species
 
 if TYPE_CHECKING:
+    from qgis.core import QgsProcessingContext, QgsProcessingFeedback
+
     from ..framework.run import Run
 
+_NEAR = "Points or polygons, added to those of the reopened study. The records within a metre of them"
 _PERIODS = ("2011-2040", "2041-2070", "2071-2100", "2021-2040", "2041-2060", "2061-2080", "2081-2100")
 
 
@@ -30,6 +31,8 @@ class WholeStudy(Algorithm):
         "and maps suitability, range and uncertainty. The range's area, and any change in it, come with a 90% "
         "interval. Whatever you supply replaces the matching step. Surveys, futures and protected areas are "
         "added if you ask for them.\n\n"
+        "To correct a study or add to it, reopen its folder and set only what should differ. The log and the report "
+        "then say what changed, and by how much.\n\n"
         "The internet is used only for what you leave out. GBIF is asked only if you type a species' name. A climate "
         "server is asked only if you give no predictors, or choose a future to download. They learn the name and a "
         "box of whole degrees round the area. None of your records is ever sent."
@@ -38,7 +41,7 @@ class WholeStudy(Algorithm):
 
     def definitions(self) -> list[Definition]:
         climate = {each.name(): each for each in GetClimate().definitions()}
-        return [
+        own = [
             p.needed_unless(
                 "OCCURRENCES",
                 p.text(
@@ -73,10 +76,29 @@ class WholeStudy(Algorithm):
                 ("none", *_PERIODS),
             ),
             *protected_parameters(),
+            p.folder(
+                "FROM_STUDY",
+                "Reopen a study",
+                "The folder of an earlier study. What you do not set is as it was stored there, and steps whose inputs "
+                "have not changed are reused. With another output folder, the earlier study is left as it is.",
+            ),
             *p.advanced(
-                common.expert_map("The fit starts from it, and departs from it where the records say so."),
+                p.points("EXCLUDE", "Records to exclude", f"{_NEAR} are left out. All else is held as it was.", True),
+                p.points("RESTORE", "Records to restore", f"{_NEAR} are kept, whatever left them out.", True),
+                p.text(
+                    "RESET",
+                    "Stored parameters to reset",
+                    "Names such as 'TARGET_GROUP, SEED, EXCLUDE'. Those of the reopened study are emptied, or go back "
+                    "to their defaults. A field that is left at its default does not do that.",
+                ),
+                p.number("THRESHOLD", "Threshold", "A suitability, in place of the default rule.", None, 0, 1),
+                *method_parameters("auto"),
                 p.choice(
-                    "METHOD", "Method", "Any of the Fit group; 'auto' is the most accurate.", list(METHODS), "auto"
+                    "SPATIAL",
+                    "Also learn where the species is",
+                    "An effect of place. 'auto' adds it where effort is corrected, by a target group, a sampling bias "
+                    "or absences. Elsewhere it would map where people looked.",
+                    ("auto", "true", "false"),
                 ),
                 p.number(
                     "BUFFER_KM",
@@ -86,7 +108,6 @@ class WholeStudy(Algorithm):
                     0,
                     MAX_DISTANCE_KM,
                 ),
-                common.background_size(),
                 p.folder("SCENARIO_FOLDER", "Folder of scenarios", "Instead of listing their files."),
                 common.unchanging(),
                 p.number(
@@ -104,16 +125,16 @@ class WholeStudy(Algorithm):
                 ),
                 *(climate[name] for name in ("RESOLUTION", "PATHWAYS", "CLIMATE_MODELS")),
                 p.text("SPECIES_NAME", "Name for the results", "It is sent nowhere. If empty, the records' own."),
-                p.flag(
-                    "SHOW_RECORDS",
-                    "Show the records' locations in the report",
-                    "Leave it off for a sensitive species if you will share the report.",
-                ),
             ),
-            *pool_species("For synonyms. Otherwise records of several species are refused."),
+            *common.show_records(),
+            *pool_species(),
             *common.load_layers("As one group, with the records on top."),
-            *common.seed(),
-            p.folder_output("OUTPUT_FOLDER", "Folder", "For the maps, the model, the records and the report."),
+        ]
+        where = "For the maps, the model, the records and the report. If empty, a reopened study is updated in place."
+        return [
+            *own,
+            *other_fit_parameters(own, without=("FIELDS", "BIAS_FIELD", "PRIOR_FIELD")),
+            p.needed_unless("FROM_STUDY", p.folder_output("OUTPUT_FOLDER", "Folder", where)),
             *reports.figure_outputs(),
             p.page_result("REPORT", "Report"),
             p.file_result("MODEL", "Model"),
@@ -125,42 +146,34 @@ class WholeStudy(Algorithm):
             p.number_result("AOO_KM2", "Area of occupancy of all valid records (km²)"),
         ]
 
-    def execute(self, run: Run) -> dict[str, Any]:
-        from dataclasses import replace
+    def prepareAlgorithm(
+        self, parameters: dict[str, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> bool:
+        from ..framework.arguments import given_values
+        from .given import names_set
 
+        prepared = super().prepareAlgorithm(parameters, context, feedback)
+        self._set = names_set(self, self._arguments, parameters, context)
+        self._in_place = not given_values(parameters.get("OUTPUT_FOLDER"), context)
+        return prepared
+
+    def processAlgorithm(
+        self, parameters: dict[str, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> dict[str, Any]:
+        folder = {"OUTPUT_FOLDER": self._arguments["FROM_STUDY"]} if self._in_place else {}
+        return super().processAlgorithm(parameters | folder, context, feedback)
+
+    def execute(self, run: Run) -> dict[str, Any]:
         from qgis.core import Qgis
 
-        from ...qgis_sdm.batch.scenarios.files import ScenarioFiles
-        from ...qgis_sdm.core.packages import require
-        from ...qgis_sdm.model.file import HOLDS_LOCATIONS
-        from ...qgis_sdm.study.plan import MODEL, REPORT, Plan, Work
-        from ...qgis_sdm.study.report import study_page
+        from ...qgis_sdm.study.files import MODEL, REPORT
         from ...qgis_sdm.study.run import run_study
         from ..framework.network import services
-        from .folder import contents, write_folder
+        from .folder import show_study
+        from .given import given
 
-        require("The report", "matplotlib", "jinja2")
-        surveys = run.optional_points("SURVEYS")
-        plan = run.read(
-            Plan,
-            species=(run["SPECIES"] or "").strip() or None,
-            predictors=replace(run.predictors(), unchanging=()),  # that is for the scenarios
-            surveys=surveys and replace(surveys, x_field=None, y_field=None, presence_field=None),
-            scenario_files=run.read(ScenarioFiles),
-            protected_areas=protected_areas(run),
-        )
-        given, folder = run.recorded(), run.outputs.folder("OUTPUT_FOLDER", contents(plan))
-        work = Work(plan, dict(given), folder, run.outputs.results["OUTPUT_FOLDER"])
-        findings = run_study(work, services(), run.feedback.part(0, 0.85), run["SHOW_RECORDS"], project)
-        results = score_results(findings.review.model, run.feedback)
-        run.feedback.info(HOLDS_LOCATIONS)
-        scenarios = page_of(findings.outlook) if findings.outlook else None
-        software = {"QGIS": Qgis.version()}
-        write_folder(run, findings, study_page(findings, given, software, scenarios))
-        files = {"REPORT": work.destination / REPORT, "MODEL": work.destination / MODEL}
-        for sentence in findings.sentences():
-            run.feedback.info(sentence)
-        results |= dict(zip(("AREA_KM2", "AREA_LOW_KM2", "AREA_HIGH_KM2"), findings.area, strict=True))
-        measured = findings.assessment
-        results["EOO_KM2"], results["AOO_KM2"] = (measured.eoo_km2, measured.aoo_km2) if measured else (math.nan,) * 2
-        return results | files
+        values, folder = given(run, self._set), run.outputs.final("OUTPUT_FOLDER")
+        result = run_study(values, folder, run.feedback, services(), {"QGIS": Qgis.version()}, run.replacing)
+        show_study(run, result, self._files.values())
+        results = {name: value for name, value in result.results.items() if self.outputDefinition(name)}
+        return results | {"VERDICT": result.verdict, "REPORT": result.folder / REPORT, "MODEL": result.folder / MODEL}

@@ -17,7 +17,9 @@ from pathlib import Path
 from typing import Any
 
 from ..core.feedback import Feedback
+from ..core.history import Source, Step, values_of
 from ..core.staging import SIDECARS, move_together
+from ..model.file import load_model
 from .keys import content_digest
 
 EARLIER = "0.2.0"  # the key of the steps that are to be archived
@@ -43,6 +45,13 @@ _STUDY = (
         "downloads/**/*",
     ),
 )
+_STUDY_FILES = ("OCCURRENCES", "PREDICTORS", "STUDY_AREA", "TARGET_GROUP", "EXPERT_MAP", "SURVEYS")
+_STUDY_SETTINGS = (
+    *("X_FIELD", "Y_FIELD", "POINTS_CRS", "PRESENCE_FIELD", "KEEP_DOUBTFUL", "NAMES", "CATEGORICAL"),
+    *("BUFFER_KM", "BACKGROUND_SIZE", "SPECIES_NAME", "SEED"),
+)
+_COPIES = {"OCCURRENCES": "records.gpkg", "STUDY_AREA": "study_area.gpkg"}  # which serve where a layer was not saved
+_MADE = (*_COPIES.values(), "imported.gpkg", "background.gpkg")  # by a study's own steps
 # These tools kept no journal. For each: a late file and a text in it, which mark its folder, and its files.
 _MARKS = {
     "study": ("left_out.qml", b"sdm_toolbox", _STUDY),
@@ -82,3 +91,42 @@ def archive(root: Path, files: Sequence[Path]) -> bool:
         if (root / style).is_file():  # the user's, which also stays in use
             shutil.copyfile(root / style, home / style)
     return bool(names)
+
+
+def study_parameters(path: Path, feedback: Feedback) -> dict[str, Any]:
+    """Return a study's parameters as study.json would hold them, from its model's history. Another folder has none."""
+    mark, text, _ = _MARKS["study"]
+    if not (path / "model.sdm").is_file() or not (path / mark).is_file() or text not in (path / mark).read_bytes():
+        return {}
+    history = load_model(path / "model.sdm").history
+    found: dict[str, Any] = {"METHOD": history[0].algorithm, "POOL_SPECIES": True}  # it took them for one species
+
+    def entry(name: str, source: Source) -> dict[str, str]:
+        _, downloaded, rest = source.path.replace("\\", "/").rpartition("/downloads/")
+        if downloaded and (path / "downloads" / rest).is_file():
+            return {"path": f"downloads/{rest}"}
+        if name in _COPIES and (source.temporary or source.change or not source.form.startswith("{}")):
+            return {"path": _COPIES[name]}
+        return {"path": source.name if source.change == "selected" else source.path or source.name, "form": source.form}
+
+    def read(step: Step) -> None:
+        for source in step.sources():
+            for earlier in source.steps if source.name in _MADE and not source.change else ():
+                read(earlier)
+        for key, value in step.parameters.items():
+            name = "OCCURRENCES" if key == "INPUT" else key
+            if name in _STUDY_SETTINGS:
+                found.setdefault(name, value)
+            elif name in _STUDY_FILES and not (values_of(value)[0].steps and values_of(value)[0].name in _MADE):
+                found.setdefault(name, [entry(name, source) for source in values_of(value)])
+
+    for step in history:
+        read(step)
+    if futures := sorted(path.glob("downloads/future/*.tif")):
+        found["SCENARIOS"] = [{"path": f"downloads/future/{file.name}"} for file in futures]
+    feedback.warn(
+        f"FROM_STUDY is a study of version {EARLIER}, which stored only the inputs of its model. It is run again from "
+        "those, with today's methods, so its answer may differ. Give any SCENARIOS of your own, DISPERSAL_KM and "
+        "PROTECTED_AREAS again."
+    )
+    return found

@@ -154,13 +154,14 @@ def _read_layer(path: FilePath) -> tuple[pd.DataFrame, list[Any], str | None] | 
     except RuntimeError as error:
         raise SdmError(f"'{Path(file).name}' cannot be read as a layer or a raster ({error}).") from error
     names = [dataset.GetLayer(number).GetName() for number in range(dataset.GetLayerCount())]
+    names = [name for name in names if name != "layer_styles"]  # QGIS's table of styles
     if not names:
         return None
     if chosen not in names and (chosen or len(names) > 1):
         raise SdmError(
             f"'{Path(file).name}' has these layers: {', '.join(names)}. Name one, as in 'file{_LAYER_NAME}{names[0]}'."
         )
-    layer = dataset.GetLayer(chosen or 0)
+    layer = dataset.GetLayer(chosen or names[0])
     features, reference = list(layer), layer.GetSpatialRef()
     rows = pd.DataFrame(index=range(len(features)))
     for j, field in enumerate(layer.schema):

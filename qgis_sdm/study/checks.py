@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import cast
 
 import numpy as np
 
-from ..batch.scenarios.files import close, find_scenarios
+from ..batch.scenarios.files import ScenarioFiles, close, find_scenarios
 from ..combine.survey_table import SurveyTable
 from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
-from ..core.sources import PointSource
 from ..model.units import units_differ
 from ..predict.matching import require_change
 from ..predict.scenarios import scenario_bands
@@ -22,38 +20,34 @@ from ..rasters.sampling import draw_background
 from ..rasters.sites import on_grid
 from ..rasters.stack import Stack
 from ..tables.points import Points, pooled_name
-from ..tables.reader import read_points
 from .plan import Plan
 
 _FIRST_LOOK, _CLOSER_LOOK = 20, 2000  # cells
 
 
-def check_later_inputs(plan: Plan, feedback: Feedback) -> None:
-    """The plan must have its records, predictors and area. The steps themselves will say all that is not an error."""
+def check_later_inputs(plan: Plan, records: Points, feedback: Feedback) -> None:
+    """Refuse surveys or scenarios that their steps would refuse. The plan must have its predictors and its area."""
     quiet = feedback.quiet()
-    if plan.surveys or plan.has_scenarios:
-        records = read_points(cast(PointSource, plan.occurrences), quiet)
-        if plan.surveys:
-            name = plan.species_name or pooled_name(records, quiet)
-            found = SurveyTable(plan.surveys, True, quiet).of_one_species(name).found
-            if not ((found == 1).any() and (found == 0).any()):
-                raise SdmError(
-                    f"SURVEYS found the species at {'every' if (found == 1).any() else 'no'} site, so a study could "
-                    "not score its map; run it without them, and then give its model and the surveys to sdm:addsurveys."
-                )
-        if plan.has_scenarios:
-            _check_scenarios(plan, records, quiet)
+    if plan.surveys:
+        name = plan.options.species_name or pooled_name(records, quiet)
+        found = SurveyTable(plan.surveys, True, quiet).of_one_species(name).found
+        if not ((found == 1).any() and (found == 0).any()):
+            raise SdmError(
+                f"SURVEYS found the species at {'every' if (found == 1).any() else 'no'} site, so a study could not "
+                "score its map; run it without them, and then give its model and the surveys to sdm:addsurveys."
+            )
+    if plan.scenario_files:
+        _check_scenarios(plan, plan.scenario_files, records, quiet)
 
 
-def _check_scenarios(plan: Plan, records: Points, feedback: Feedback) -> None:
-    present = open_predictors(plan.predictors, feedback)
+def _check_scenarios(plan: Plan, files: ScenarioFiles, records: Points, feedback: Feedback) -> None:
+    present = open_predictors(predictors := plan.options.predictors, feedback)
     grid, names = present.grid, present.names
-    found = find_scenarios(plan.scenario_files, plan.predictors, names, feedback)
+    found = find_scenarios(files, predictors, names, feedback)
     labelled = {f"the scenario '{identity.label}'": bands for identity, bands in found.items()}
-    chosen = scenario_bands(names, named_bands(plan.predictors), labelled, plan.unchanging, feedback)
-    area = region_stack(plan.study_area, grid, feedback)
-    xy = np.column_stack([records.x, records.y])[:_FIRST_LOOK]
-    cells = grid.cells(on_grid(xy, records.crs, grid, records.name, feedback))
+    chosen = scenario_bands(names, named_bands(predictors), labelled, plan.unchanging, feedback)
+    area = region_stack(plan.options.study_area, grid, feedback)
+    cells = grid.cells(on_grid(records.xy[:_FIRST_LOOK], records.crs, grid, records.name, feedback))
     today = present.sample(cells, feedback)
     for label, bands in chosen.items():
         pairs = zip(bands, present.bands, strict=True)
@@ -80,7 +74,7 @@ def _check_units(present: Stack, later: Stack, feedback: Feedback) -> None:
 
 
 def _in_other_units(stack: Stack, today: Array, later: Array, fewest: int = 2) -> list[str]:
-    """From (cells, bands) values at both dates."""
+    """Describe each band whose (cells, bands) values at two dates seem to be in different units."""
     known = ~np.isnan(today + later).any(axis=1)
     columns = zip(stack.bands, today[known].T.astype(float), later[known].T.astype(float), strict=True)
     return [

@@ -1,149 +1,183 @@
-"""The inputs that the user left out, from online sources. They are saved, so that the study can be repeated."""
+"""The inputs that the user left out, from online sources. Each is a step, so no server is asked for it twice."""
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import astuple, replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
-import pandas as pd
 
-from ..batch.scenarios.files import ScenarioFiles
+from ..batch.folder import Details
+from ..core.arrays import Array
 from ..core.errors import SdmError, Unwritable
 from ..core.feedback import Feedback
-from ..core.running import close_readers
 from ..core.sources import PointSource, PolygonSource, RasterSource
-from ..geo.crs import WGS84
+from ..geo.crs import WGS84, in_wgs84
 from ..geo.distances import in_space
 from ..prepare.download.area import box_around
 from ..prepare.download.catalogue import CELLS_PER_DEGREE, SOURCES, VARIABLES
 from ..prepare.download.climate import ClimateRequest, get_climate, resolution_for
 from ..prepare.download.effort import get_target_group
 from ..prepare.download.gbif import dataset_counts, get_records, match_species
-from ..prepare.download.services import Services
+from ..prepare.download.services import Credit
 from ..prepare.outliers import isolated
-from ..prepare.records import places_on_earth
 from ..prepare.studyarea import study_area
 from ..rasters.names import locate
 from ..rasters.predictors import named_bands
 from ..tables.files import write_table
-from .plan import DOWNLOADS, LEFT_OUT, Work
-from .preparing import remove_outliers
+from ..tables.points import Points
+from .files import DOWNLOADS, LEFT_OUT
+from .local import is_self_contained
+from .plan import Plan
+from .preparing import remove_outliers, subset
+from .work import Work
 
 # These mix temperature with rainfall, and jump where the wettest or warmest quarter changes (Booth 2022).
 _DISCONTINUOUS = (8, 9, 18, 19)
+_TITLES = {"OCCURRENCES": "records", "TARGET_GROUP": "target group", "PREDICTORS": "climate", "SCENARIOS": "futures"}
+
+Download = Callable[[Path], tuple[list[Path], Credit]]  # writes into a folder
 
 
-def fetch_records(work: Work, services: Services, feedback: Feedback) -> None:
-    plan = work.plan
-    taxon = match_species(plan.species or "", services, feedback)
-    records = get_records(taxon, cast("PolygonSource | None", plan.study_area), services, feedback, seed=plan.seed)
-    work.update(occurrences=_saved(work, "OCCURRENCES", records.table))
-    write_table(dataset_counts(records.table), work.folder / DOWNLOADS / "datasets.csv")
-    work.credits["OCCURRENCES"] = records.credit
-    work.parameters.pop("PRESENCE_FIELD", None)
+def fetch_records(plan: Plan, work: Work, feedback: Feedback) -> Plan:
+    """Return the plan with GBIF's records of its species."""
+    area, seed = cast("PolygonSource | None", plan.options.study_area), plan.options.seed
+
+    def download(to: Path) -> tuple[list[Path], Credit]:
+        taxon = match_species(plan.species or "", work.services, feedback)
+        records = get_records(taxon, area, work.services, feedback, seed=seed)
+        write_table(records.table, to / "occurrences.csv")
+        write_table(dataset_counts(records.table), to / "datasets.csv")
+        return [to / "occurrences.csv"], records.credit
+
+    # The seed only picks among too many records, so another seed is no reason to ask again.
+    return _fetched(plan, work, "OCCURRENCES", (plan.species, area and (area.wkb, area.crs)), download, feedback)
 
 
-def fetch_target_group(work: Work, services: Services, feedback: Feedback) -> None:
-    """A study can do without one."""
+def fetch_target_group(plan: Plan, work: Work, feedback: Feedback) -> Plan:
+    """Return the plan with a target group from GBIF, or as it is if none can be had."""
+    area = cast(PolygonSource, plan.options.study_area)
+
+    def download(to: Path) -> tuple[list[Path], Credit]:
+        taxon = match_species(plan.species or "", work.services, feedback)
+        group = get_target_group(taxon, area, work.services, feedback)
+        write_table(group.table, to / "target_group.csv")
+        return [to / "target_group.csv"], group.credit
+
     try:
-        taxon = match_species(work.plan.species or "", services, feedback)
-        group = get_target_group(taxon, cast(PolygonSource, work.plan.study_area), services, feedback)
+        return _fetched(plan, work, "TARGET_GROUP", (plan.species, box_around(area)), download, feedback)
     except Unwritable:
         raise
     except SdmError as error:
         feedback.warn(f"No target group could be downloaded. {error}")
-        return
-    work.update(target_group=_saved(work, "TARGET_GROUP", group.table))
-    work.credits["TARGET_GROUP"] = group.credit
+        work.complete = False
+        return plan
 
 
-def fetch_climate(work: Work, area: PolygonSource, services: Services, feedback: Feedback) -> None:
-    """The present if the plan has no predictors, and the futures if it names a period."""
-    plan = work.plan
-    own, periods = bool(plan.predictors.rasters), () if plan.future == "none" else (plan.future,)
-    source = plan.source
-    if source == "auto":
-        source = next((name for name, each in SOURCES.items() if plan.future in each.periods), "chelsa")
-    elif periods and plan.future not in SOURCES[source].periods:
-        raise SdmError(f"FUTURE is {plan.future}, but that SOURCE has {', '.join(SOURCES[source].periods)}.")
-    names = [f"bio{number}" for number in VARIABLES if own or number not in _DISCONTINUOUS]
-    if own:
-        offered = [(band.name, *band.aliases) for band in named_bands(plan.predictors)]
+def fetch_climate(plan: Plan, work: Work, points: Points, restored: Array, feedback: Feedback) -> Plan:
+    """Return the plan with today's climate if it has no predictors, and with futures if it names a period."""
+    own, source = plan.options.predictors, climate_source(plan)
+    names = [f"bio{number}" for number in VARIABLES if own.rasters or number not in _DISCONTINUOUS]
+    if own.rasters:
+        offered = [(band.name, *band.aliases) for band in named_bands(own)]
         if not (names := [name for name in names if locate([name], offered, "PREDICTORS")]):
             raise SdmError(
                 "FUTURE downloads bio1 to bio19, and no predictor has such a name. Rename yours with NAMES, or give "
                 "your own SCENARIOS."
             )
-    request = ClimateRequest(source, area, tuple(names), plan.resolution, plan.climate_models, plan.pathways, periods)
-    if plan.study_area is None and not plan.keep_doubtful:
-        request = replace(request, area=_without_strays(work, request, services, feedback.part(0, 0.1)))
-    climate = get_climate(request, work.folder / DOWNLOADS, services, feedback.part(0.1, 1))
-    if not own:
-        paths = list(climate.present.values())
-        work.update(predictors=replace(plan.predictors, rasters=tuple(RasterSource(str(path)) for path in paths)))
-        work.parameters["PREDICTORS"] = tuple(work.saved(str(path.relative_to(work.folder))) for path in paths)
-        work.credits["PREDICTORS"] = climate.credit
-    if periods:
-        paths = list(climate.futures.values())
-        work.update(scenario_files=ScenarioFiles(tuple(RasterSource(str(path)) for path in paths)))
-        work.parameters["SCENARIOS"] = tuple(work.saved(str(path.relative_to(work.folder))) for path in paths)
-        work.credits["SCENARIOS"] = climate.credit
-    if (own and periods) or plan.has_scenarios:
-        feedback.warn(
-            f"The climate of one date is yours, and that of the other is from {SOURCES[source].name}. Unless yours is "
-            "from there too, part of the change in range is only the difference between the two sources."
-        )
+    request = ClimateRequest(source, None, tuple(names), plan.resolution)
+    area = plan.options.study_area or _climate_area(plan, work, request, points, restored, feedback.part(0, 0.1))
+    request = replace(request, area=cast(PolygonSource, area))
+
+    def fetched(name: str, request: ClimateRequest, feedback: Feedback) -> Plan:
+        def download(to: Path) -> tuple[list[Path], Credit]:
+            climate = get_climate(request, to, work.services, feedback)
+            if request.periods and not own.rasters:
+                (to / "credits.txt").unlink()  # it came with the present
+            return [*(climate.futures if request.periods else climate.present).values()], climate.credit
+
+        return _fetched(plan, work, name, (replace(request, area=None), box_around(request.area)), download, feedback)
+
+    if not own.rasters:
+        plan = fetched("PREDICTORS", request, feedback.part(0.1, 0.4))
+    if plan.future == "none":
+        return plan
+    futures = replace(request, climate_models=plan.climate_models, pathways=plan.pathways, periods=(plan.future,))
+    # Its messages are kept out of the model, which is the same whatever the futures.
+    return fetched("SCENARIOS", replace(futures, present=False), replace(feedback.part(0.4, 1), notes=[], warnings=[]))
 
 
-def _without_strays(work: Work, request: ClimateRequest, services: Services, feedback: Feedback) -> PolygonSource:
-    """The area round the records that will be kept, if those that will not would make the cells larger.
+def climate_source(plan: Plan) -> str:
+    """Return the key of the source that has the plan's period."""
+    if plan.source == "auto":
+        return next((name for name, each in SOURCES.items() if plan.future in each.periods), "chelsa")
+    if plan.future != "none" and plan.future not in SOURCES[plan.source].periods:
+        raise SdmError(f"FUTURE is {plan.future}, but that SOURCE has {', '.join(SOURCES[plan.source].periods)}.")
+    return plan.source
+
+
+def _fetched(plan: Plan, work: Work, name: str, asked: Any, download: Download, feedback: Feedback) -> Plan:
+    """Return the plan with a download as one of its parameters. What was `asked` is the step's key, in any version."""
+
+    def step(own: Path) -> Details:
+        (own / DOWNLOADS).mkdir()
+        paths, credit = download(own / DOWNLOADS)
+        return {"files": [path.relative_to(own).as_posix() for path in paths], "credit": astuple(credit)}
+
+    details = work.step(f"download of the {_TITLES[name]}", work.folder.digest(asked), feedback, step)
+    work.credits[name] = credit = Credit(*details["credit"])
+    inputs = []
+    for file in details["files"]:
+        path = str(work.folder.where(file))
+        if ".." in Path(file).parts or Path(file).anchor or not (file.endswith(".csv") or is_self_contained(path)):
+            raise SdmError(f"'{file}' is not as a study downloads it; delete the folder '{DOWNLOADS}', and run again.")
+        value = PointSource(Path(file).name, path) if file.endswith(".csv") else RasterSource(path)
+        inputs.append(work.made(file, value, credit=credit))
+    return plan.having(**{name: tuple(inputs)})
+
+
+def _climate_area(
+    plan: Plan, work: Work, request: ClimateRequest, points: Points, restored: Array, feedback: Feedback
+) -> PolygonSource:
+    """Return the area round the records, without those that will not be kept if they would make the cells larger.
 
     Outliers can be told only once there is a climate, so they are looked for in a coarse one, which is thrown away.
     """
-    plan, whole, quiet = work.plan, cast(PolygonSource, request.area), feedback.quiet()
+    options, quiet = plan.options, feedback.quiet()
 
-    def around(records: PointSource | None) -> PolygonSource:
-        return study_area(cast(PointSource, records), quiet, buffer_km=plan.buffer_km).polygons
+    def around(rows: Array) -> PolygonSource:
+        return study_area(subset(points, rows | restored, True), quiet, buffer_km=options.buffer_km).polygons
 
     def cells(area: PolygonSource) -> str:
         return resolution_for("auto", box_around(area))
 
-    points, lonlat = places_on_earth(cast(PointSource, plan.occurrences), quiet)
-    places = np.unique(lonlat[points.reason == ""], axis=0)
-    x, y = places[~isolated(in_space(*places.T))].T
-    core = PointSource(points.name, None, pd.DataFrame({"x": x, "y": y}), x, y, WGS84, keep_doubtful=True)
-    if cells(around(core)) == cells(whole):  # nothing could be gained
+    whole, core = around(points.usable), points.usable
+    places, place = np.unique(in_wgs84(points.xy[core], points.crs or WGS84), axis=0, return_inverse=True)
+    core[core] = ~isolated(in_space(*places.T))[place.ravel()]
+    if plan.keep_doubtful or cells(around(core)) == cells(whole):  # nothing could be gained
         return whole
-    trial = replace(work, parameters=dict(work.parameters), layers={}, done={})
-    with TemporaryDirectory(dir=work.folder) as scratch:
-        try:
-            if not plan.predictors.rasters:
-                feedback.info("Some records are far from the rest. Getting a coarse climate, to test them.")
-                coarse = min({cells(whole), plan.resolution} - {"auto"}, key=CELLS_PER_DEGREE.__getitem__)
-                present = ClimateRequest(request.source, whole, request.variables, coarse)
-                paths = get_climate(present, Path(scratch), services, replace(quiet, on_progress=feedback.on_progress))
-                rasters = tuple(RasterSource(str(path)) for path in paths.present.values())
-                trial.update(predictors=replace(plan.predictors, rasters=rasters))
-            remove_outliers(trial, points, quiet)
-        finally:
-            close_readers()
-    if cells(area := around(trial.plan.occurrences)) == cells(whole):
+
+    def screened(own: Path) -> Details:
+        trial = plan
+        if not options.predictors.rasters:
+            feedback.info("Some records are far from the rest. Getting a coarse climate, to test them.")
+            coarse = min({cells(whole), plan.resolution} - {"auto"}, key=CELLS_PER_DEGREE.__getitem__)
+            told, to = replace(quiet, on_progress=feedback.on_progress), work.folder.scratch / "coarse"
+            paths = get_climate(replace(request, area=whole, resolution=coarse), to, work.services, told).present
+            trial = plan.having(PREDICTORS=tuple(work.made(name, RasterSource(str(paths[name]))) for name in paths))
+        _, judged = remove_outliers(trial, replace(work, done={}), points, quiet)
+        return {"strays": np.flatnonzero(points.usable & ~judged.usable).tolist()}
+
+    key = work.folder.digest(request, points.xy[points.usable], points.usable, options.predictors, options.buffer_km)
+    strays = work.step("test of far records", key, feedback, screened)["strays"]
+    if cells(area := around(points.usable & ~np.isin(np.arange(len(core)), strays))) == cells(whole):
         return whole
-    if not plan.predictors.rasters:  # with the user's own, the study's test finds them again
+    if not options.predictors.rasters:  # with the user's own, the study's test finds them again
         feedback.warn(
             "Some records are far from the rest, in place and in conditions, or have no climate. The climate was "
             f"downloaded only round the others, so they are left out. Look at them in {LEFT_OUT}. If they are right, "
-            "set KEEP_DOUBTFUL."
+            "give them as RESTORE."
         )
     return area
-
-
-def _saved(work: Work, parameter: str, table: pd.DataFrame) -> PointSource:
-    name = f"{DOWNLOADS}/{parameter.lower()}.csv"
-    (path := work.folder / name).parent.mkdir(exist_ok=True)
-    write_table(table, path)
-    work.parameters[parameter] = work.saved(name)
-    return PointSource(path.name, str(path), keep_doubtful=work.plan.keep_doubtful)

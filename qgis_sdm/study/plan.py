@@ -1,96 +1,178 @@
-"""What a study is asked for, and what it has in hand as each step replaces one of its inputs."""
+"""What a study is asked for. Each step that makes an input gives a new plan, with that input in place."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Any, NamedTuple
-
-import pandas as pd
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any, get_type_hints
 
 from ..batch.scenarios.files import ScenarioFiles
-from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..core.history import Source, Step
 from ..core.sources import PointSource, PolygonSource, Predictors, RasterSource, Region
+from ..evaluate.tuning.grid import parse_settings
+from ..fitting.options import Options
+from ..methods import method_named
+from ..predict.projection import ProjectionInputs
 from ..prepare.download.services import Credit
 
-RECORDS, LEFT_OUT, AREA, BACKGROUND = "records.gpkg", "left_out.gpkg", "study_area.gpkg", "background.gpkg"
-SUITABILITY, RANGE, UNCERTAINTY, MODEL = "suitability.tif", "range.tif", "uncertainty.tif", "model.sdm"
-REPORT, FIGURES, SCENARIOS, DOWNLOADS = "report.html", "figures", "scenarios", "downloads"
+POINTS, REGION, RASTERS, NAMES = PointSource | None, Region | None, tuple[RasterSource, ...], tuple[str, ...]
+CORRECTIONS = "CORRECTIONS"  # EXCLUDE and RESTORE, in the order that they were given
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
+class Input:
+    """A layer, table or folder that a study reads: as the engine takes it, and as a history cites it."""
+
+    value: Any
+    source: Source
+    digest: str = ""  # of its content, to notice a change
+    copied_from: Source | None = None  # the user's file, where the study holds a copy of part of it
+    credit: Credit | None = None  # of a download
+    restores: bool = False  # among the corrections: it was given as RESTORE
+
+
+@dataclass(frozen=True, eq=False)
 class Plan:
-    """The parameters of sdm:study, in lower case."""
+    """A study's parameters. Every other field is derived from them by `of`, and is named for one in lower case."""
 
+    parameters: Mapping[str, Any]  # those that are set, by the toolbox's names; a file's is a tuple of `Input`
+    options: Options
     species: str | None = None
-    occurrences: PointSource | None = None
-    predictors: Predictors = field(default_factory=Predictors)
-    study_area: Region | None = None
-    buffer_km: float | None = None
     target_group: PointSource | None = None
-    expert_map: Region | None = None
     surveys: PointSource | None = None
-    scenario_files: ScenarioFiles = field(default_factory=ScenarioFiles)
+    scenarios: tuple[RasterSource, ...] = ()
+    scenario_folder: str | None = None
     unchanging: tuple[str, ...] = ()
     dispersal_km: float | None = None
-    protected_areas: tuple[PolygonSource | RasterSource, ...] = ()
+    protected_areas: PolygonSource | RasterSource | None = None
+    protected_points: PolygonSource | RasterSource | None = None
     future: str = "none"
     source: str = "auto"
     resolution: str = "auto"
     climate_models: tuple[str, ...] = ()
     pathways: tuple[str, ...] = ()
-    method: str = "auto"
-    background_size: int = 10_000
-    species_name: str | None = None
-    keep_doubtful: bool = False
+    threshold: float | None = None
     pool_species: bool = False
-    seed: int = 0
+    show_records: bool = False
+    figure_format: str = "pdf"
+
+    @classmethod
+    def of(cls, parameters: Mapping[str, Any]) -> Plan:
+        """Return the plan with these parameters. One that is None is not set."""
+        parameters = {name: value for name, value in parameters.items() if value is not None}
+        values = {name.lower(): _value(name, parameters) for name in parameters if name != CORRECTIONS}
+        method = values.setdefault("method", "auto")
+        values["settings"] = parse_settings(values.get("settings", ""), method_named(method))
+        values["predictors"] = Predictors(
+            values.get("predictors", ()), values.get("names", ""), values.get("categorical", ())
+        )
+        values.setdefault("occurrences", None)  # until they are downloaded
+        return cls(parameters, Options(**_fields(Options, values)), **_fields(cls, values))
+
+    def having(self, **parameters: Any) -> Plan:
+        """Return the plan with these parameters set, or where None, cleared."""
+        return self.of({**self.parameters, **parameters})
+
+    def inputs(self, name: str) -> tuple[Input, ...]:
+        """Return the files of a parameter. Other parameters have none."""
+        return self.parameters.get(name, ()) if is_file(name) else ()
 
     @property
-    def has_scenarios(self) -> bool:
-        return bool(self.scenario_files.scenarios or self.scenario_files.scenario_folder)
+    def keep_doubtful(self) -> bool:
+        return self.parameters.get("KEEP_DOUBTFUL", False)
+
+    @property
+    def scenario_files(self) -> ScenarioFiles | None:
+        return ScenarioFiles(self.scenarios, self.scenario_folder) if self.scenarios or self.scenario_folder else None
+
+    @property
+    def present(self) -> ProjectionInputs:
+        """Today's rasters, priors and area."""
+        return ProjectionInputs(**_fields(ProjectionInputs, vars(self.options)))
+
+    def step(self, algorithm: str, names: Iterable[str], facts: dict[str, Any] | None = None, **fixed: Any) -> Step:
+        """Return the run of a tool that takes these parameters, with those that say how to read their files."""
+        given: dict[str, Any] = {}
+        for name in (name for name in names if name in self.parameters):
+            sources = tuple(each.source for each in self.inputs(name))
+            given[name] = sources[0] if len(sources) == 1 else sources or self.parameters[name]
+            if PARAMETERS[name.lower()] == POINTS:
+                given |= reading(name, self.inputs(name)[0], self.parameters) | given
+            elif name == "PREDICTORS":
+                given |= {key: self.parameters.get(key) for key in ("NAMES", "CATEGORICAL")}
+        given = {name: value for name, value in (given | fixed).items() if value is not None}
+        return Step(algorithm, "", given, facts=facts or {})
 
     def check(self) -> None:
-        if not self.species and not self.occurrences:
+        """Refuse a plan that lacks an input, or would ignore one."""
+        options = self.options
+        if not self.species and not options.occurrences:
             raise SdmError("Give a name as SPECIES, to get its records from GBIF, or your own as OCCURRENCES.")
-        if self.has_scenarios and self.future != "none":
+        if self.scenario_files and self.future != "none":
             raise SdmError("Give your own SCENARIOS or a FUTURE to download, not both.")
         if self.future == "none" and (self.climate_models or self.pathways):
             raise SdmError("CLIMATE_MODELS and PATHWAYS say which futures to download; choose a period as FUTURE too.")
-        if self.study_area and self.buffer_km is not None:
+        if options.study_area and options.buffer_km is not None:
             raise SdmError("BUFFER_KM draws a study area; give either it or STUDY_AREA.")
+        if options.study_area and not isinstance(options.study_area, PolygonSource):
+            raise SdmError("STUDY_AREA is a raster, but a study needs polygons.")
+        if self.target_group and (options.bias or options.background or options.absences):
+            raise SdmError("TARGET_GROUP, BIAS, BACKGROUND and ABSENCES each allow for where people looked; give one.")
 
 
-class Layer(NamedTuple):
-    table: pd.DataFrame
-    places: Array | tuple[bytes, ...]  # (n, 2) coordinates, or polygons as WKB
-    crs: str | None
+def names_of(kind: type) -> list[str]:
+    """Return the study's parameters that are fields of a dataclass of inputs."""
+    return [each.name.upper() for each in fields(kind) if each.name in PARAMETERS]
 
 
-@dataclass
-class Work:
-    """`parameters` are the plan's inputs as a separate tool would be given them, each with the steps that made it."""
+def is_file(name: str) -> bool:
+    """Tell whether a parameter's value is a tuple of `Input`."""
+    return name in (CORRECTIONS, "SCENARIO_FOLDER") or PARAMETERS.get(name.lower()) in (POINTS, REGION, RASTERS)
 
-    plan: Plan
-    parameters: dict[str, Any]
-    folder: Path  # where files are written
-    destination: Path  # where they will be when the run has ended
-    layers: dict[str, Layer] = field(default_factory=dict)  # by file name, for the caller to write
-    credits: dict[str, Credit] = field(default_factory=dict)  # by the parameter that was downloaded
-    done: dict[str, str] = field(default_factory=dict)  # what each step came to, by its title
-    given_records: tuple[PointSource, Any] = field(init=False)  # before any cleaning, with their parameter
 
-    def update(self, **inputs: Any) -> None:
-        self.plan = replace(self.plan, **inputs)
+def reading(name: str, points: Input, parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the parameters that say how to read some points. Those that name columns are for the user's tables."""
+    source, names = points.value, ["KEEP_DOUBTFUL"]
+    if not points.credit:
+        if source.crs is None:
+            names.append("POINTS_CRS")
+        if name != "SURVEYS":
+            names += ["PRESENCE_FIELD", "X_FIELD", "Y_FIELD"] if source.x is None else ["PRESENCE_FIELD"]
+    own = {"KEEP_DOUBTFUL": True, "PRESENCE_FIELD": "none"} if source.keep_doubtful else {}  # restored by the user
+    return {key: parameters[key] for key in names if key in parameters} | own
 
-    def step(self, algorithm: str, names: str, facts: dict[str, Any] | None = None, **fixed: Any) -> Step:
-        """A run of a separate tool, with those of the space-separated parameters that are set."""
-        given = {name: self.parameters[name] for name in names.split() if name in self.parameters}
-        return Step(algorithm, "", given | fixed, facts=facts or {})
 
-    def saved(self, name: str, *steps: Step, output: str = "OUTPUT") -> Source:
-        """A file of the study's folder."""
-        path = self.destination / name
-        return Source(path.name, str(path), steps=steps, output=output if steps else "")
+def points_of(name: str, points: Input, parameters: Mapping[str, Any]) -> PointSource:
+    """Return some points, with the way to read them."""
+    how = {key.lower().removeprefix("points_"): value for key, value in reading(name, points, parameters).items()}
+    used = tuple(parameters[key] for key in names_of(Options) if key.endswith("_FIELD") and key in parameters)
+    return replace(points.value, used_fields=used, **how)
+
+
+def _value(name: str, parameters: Mapping[str, Any]) -> Any:
+    given, kind = parameters[name], PARAMETERS[name.lower()]
+    if kind == POINTS:
+        return points_of(name, given[0], parameters)
+    if kind == RASTERS:
+        return tuple(each.value for each in given)
+    return given[0].value if is_file(name) else given
+
+
+def _fields(kind: type, values: Mapping[str, Any]) -> dict[str, Any]:
+    return {each.name: values[each.name] for each in fields(kind) if each.name in values}
+
+
+_NOT_PARAMETERS = ("parameters", "options", "fields", "bias_field", "prior_field", "target_group_background")
+_TEXTS = ("names", "settings", "x_field", "y_field", "points_crs", "presence_field")
+# The type of each parameter that a study stores, by its name in lower case.
+PARAMETERS: dict[str, Any] = {
+    **{
+        name: kind
+        for name, kind in (get_type_hints(Options) | get_type_hints(Plan)).items()
+        if name not in _NOT_PARAMETERS
+    },
+    **dict.fromkeys(_TEXTS, str),
+    **dict.fromkeys(["protected_areas", "protected_points"], REGION),
+    **{"occurrences": POINTS, "predictors": RASTERS, "categorical": NAMES, "keep_doubtful": bool},
+}

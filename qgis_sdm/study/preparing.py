@@ -1,9 +1,9 @@
-"""The steps before the fit. docs/accuracy.md has the measurements behind each choice."""
+"""The steps from the records as given to the inputs of the fit. Each is that of a separate tool."""
 
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,131 +11,158 @@ import pandas as pd
 from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
-from ..core.history import Step
+from ..core.history import EDITED, Step
 from ..core.ledger import RecordCount
 from ..core.reasons import Reason
 from ..core.sources import PointSource, PolygonSource
-from ..fitting.options import Options
-from ..geo.crs import WGS84, same_crs, spatial_reference
+from ..geo.crs import WGS84, in_wgs84, same_crs, spatial_reference
+from ..geo.libgdal import ogr
 from ..prepare.limits import Limits
-from ..prepare.outliers import OutlierTest, require_one_species, screen
-from ..prepare.records import import_occurrences
+from ..prepare.outliers import OutlierTest, require_one_species, screen_sites
+from ..prepare.records import dropped_layer, import_occurrences, kept_layer, record_facts
 from ..prepare.studyarea import study_area
 from ..rasters.areas import km2_text
 from ..rasters.predictors import open_predictors
 from ..rasters.regions import region_stack
 from ..rasters.sites import sites_on
-from ..tables.frames import joined
+from ..rasters.stack import complete
 from ..tables.points import Points
-from ..tables.reader import read_points
-from .plan import AREA, LEFT_OUT, RECORDS, Layer, Work
+from .corrections import inside
+from .files import AREA, LEFT_OUT, RECORDS
+from .plan import Plan
+from .work import Work
 
-READING = "PRESENCE_FIELD KEEP_DOUBTFUL"  # the parameters that still matter once the records are a layer
-RASTERS = "PREDICTORS NAMES CATEGORICAL"
 # A robust covariance takes the sound edge of a niche for errors too.
 OUTLIER_TEST: dict[str, Any] = {"COVARIANCE": "sample", "LEVEL": 0.999, "ISOLATED_ONLY": True}
 _MOST_OUTLIERS = 0.1  # of the records; more are a population, not errors
 
 
-def clean(work: Work, feedback: Feedback) -> Points:
-    """As sdm:importoccurrences. Returns every row, with its reason."""
-    source, predictors = cast(PointSource, work.plan.occurrences), work.plan.predictors
+def clean(plan: Plan, work: Work, feedback: Feedback) -> tuple[Plan, Points]:
+    """Clean the records as sdm:importoccurrences does. The points are every row, with its reason."""
+    source, predictors = plan.options.occurrences, plan.options.predictors
     grid_crs = open_predictors(predictors, feedback.quiet()).grid.crs if predictors.rasters else None
     points = import_occurrences(source, Limits(), feedback, grid_crs)
-    if not work.plan.pool_species:
+    if not plan.pool_species:
         require_one_species(points, "a study maps one")
-    given = {"INPUT" if source.path else "OCCURRENCES": work.parameters.get("OCCURRENCES")}
+    given: dict[str, Any] = {}
+    if source.path:
+        given = {"INPUT": plan.inputs("OCCURRENCES")[0].source, "OCCURRENCES": None}
     if not source.crs and points.crs and points.crs == grid_crs and not same_crs(grid_crs, WGS84):
         code = spatial_reference(points.crs).GetAuthorityCode(None)
         given["POINTS_CRS"] = f"{spatial_reference(points.crs).GetAuthorityName(None)}:{code}" if code else points.crs
-    step = work.step("importoccurrences", f"{placing(work, 'OCCURRENCES')} {READING}", _counts(points.reason), **given)
-    _keep(work, points, step, "OUTPUT")
+    step = plan.step("importoccurrences", ["OCCURRENCES"], record_facts(points.reason), **given)
     work.done["Records"] = f"Read {len(points.x):,} rows of '{points.name}'. {_outcome(points.reason)}"
-    return points
+    return _keeping(plan, work, points, step, "OUTPUT"), points
 
 
-def remove_outliers(work: Work, points: Points, feedback: Feedback) -> None:
-    """As sdm:outliers, which also leaves out the records that have no predictor values."""
-    plan, records = work.plan, cast(PointSource, work.plan.occurrences)
-    stack = open_predictors(plan.predictors, feedback)
-    area = region_stack(plan.study_area, stack.grid, feedback)
-    inside = sites_on(read_points(records, feedback.quiet()), stack, feedback, area).usable
+def remove_outliers(plan: Plan, work: Work, points: Points, feedback: Feedback) -> tuple[Plan, Points]:
+    """Screen the records as sdm:outliers does, which also leaves out those that have no predictor values."""
+    stack = open_predictors(plan.options.predictors, feedback)
+    area = region_stack(plan.options.study_area, stack.grid, feedback)
+    sites = sites_on(points, stack, feedback, may_miss=bool(area.bands))
     work.done["Outliers"] = "Not tested, as doubtful records were to be kept."
     if plan.keep_doubtful:
-        return
-    test = OutlierTest(**{name.lower(): value for name, value in OUTLIER_TEST.items()}, seed=plan.seed)
+        return plan, points
+    test = OutlierTest(**{name.lower(): value for name, value in OUTLIER_TEST.items()}, seed=plan.options.seed)
     try:
-        found = screen(Options(records, plan.predictors), test, feedback.quiet(), pool=True)
+        found = screen_sites(points, sites, stack.bands, stack.grid, test, feedback.quiet())
     except SdmError as error:
         work.done["Outliers"] = f"Not tested. {error}"
-        return
-    reason = found.reason
-    if (count := (reason[inside] == Reason.OUTLIER).sum()) > _MOST_OUTLIERS * inside.sum():
+        return plan, points
+    within = sites.usable
+    if area.bands and sites.cell is not None:
+        within &= complete(area.sample(sites.cell, feedback).T)
+    if (count := (found.reason[within] == Reason.OUTLIER).sum()) > _MOST_OUTLIERS * within.sum():
         feedback.warn(
-            f"{count:,} of {inside.sum():,} records are in conditions far from those of the rest. So many may be a "
+            f"{count:,} of {within.sum():,} records are in conditions far from those of the rest. So many may be a "
             "population of their own, so they were kept. Look at them with sdm:outliers."
         )
         work.done["Outliers"] = f"{count:,} were found. That is too many to be errors, so none was left out."
-        return
+        return plan, points
     if count:
         feedback.warn(
             f"Records were left out because both their places and their conditions are far from the rest ({count:,}). "
-            f"Look at them in {LEFT_OUT}. If they are right, set KEEP_DOUBTFUL."
+            f"Look at them in {LEFT_OUT}. If they are right, give them as RESTORE."
         )
-    if (unusable := RecordCount.of("records", "", found.points.reason)).dropped:
+    if (unusable := RecordCount.of("records", "", sites.reason[points.usable])).dropped:
         feedback.warn(
             f"{unusable.read - unusable.used:,} of {unusable.read:,} records cannot be matched to the predictors "
             f"({_listed(unusable)}), so the model leaves them out. They are in {LEFT_OUT}."
         )
-    merged = points.reason.copy()
-    merged[points.reason == ""] = reason
-    facts, imported = _counts(reason) | OUTLIER_TEST, work.parameters["OCCURRENCES"]
-    work.parameters["OCCURRENCES"] = replace(imported, name="imported.gpkg", temporary=True)  # no longer what is saved
-    step = work.step("outliers", f"OCCURRENCES {READING} {RASTERS} SEED", facts, **OUTLIER_TEST, POOL_SPECIES=True)
-    _keep(work, replace(points, reason=merged), step, "OUTPUT_KEPT")
+    reason, (imported,) = found.reason[points.usable], plan.inputs("OCCURRENCES")
+    unsaved = replace(imported.source, name="imported.gpkg", temporary=True)  # no longer what the folder holds
+    fixed = OUTLIER_TEST | {"OCCURRENCES": unsaved, "POOL_SPECIES": True}
+    step = plan.step("outliers", ["OCCURRENCES", "PREDICTORS", "SEED"], record_facts(reason) | OUTLIER_TEST, **fixed)
     work.done["Outliers"] = (
         f"Each record's place and conditions were compared with those of the rest. {_outcome(reason)}"
     )
+    points = replace(points, reason=found.reason)
+    return _keeping(plan, work, points, step, "OUTPUT_KEPT"), points
 
 
-def draw_area(work: Work, feedback: Feedback) -> None:
-    """As sdm:studyarea, unless the plan has an area."""
-    plan = work.plan
-    if isinstance(given := plan.study_area, PolygonSource):
-        work.layers[AREA] = Layer(pd.DataFrame({"name": [given.name] * len(given.wkb)}), given.wkb, given.crs)
+def draw_area(plan: Plan, work: Work, points: Points, restored: Array, feedback: Feedback) -> Plan:
+    """Draw the area as sdm:studyarea does, unless the plan has one. It grows only for `restored` rows beyond it."""
+    if isinstance(given := plan.options.study_area, PolygonSource):
+        work.layers[AREA] = pd.DataFrame({"name": [given.name] * len(given.wkb)}), given.wkb, given.crs
         work.done["Study area"] = f"Given: '{given.name}'."
-        return
-    area = study_area(cast(PointSource, plan.occurrences), feedback, buffer_km=plan.buffer_km)
-    step = work.step("studyarea", f"OCCURRENCES {READING} BUFFER_KM", {"SHAPE": "buffer", "BUFFER_KM": area.buffer_km})
-    work.update(study_area=area.polygons)
-    work.parameters["STUDY_AREA"] = work.saved(AREA, step)
-    table = pd.DataFrame({"buffer_km": [area.buffer_km], "area_km2": area.km2})
-    work.layers[AREA] = Layer(table, area.polygons.wkb, area.polygons.crs)
+        return plan
+    area = study_area(plan.options.occurrences, feedback, buffer_km=plan.options.buffer_km)
+    step: Step | None = plan.step("studyarea", ["OCCURRENCES", "BUFFER_KM"], area.facts)
+    lonlat, outline = in_wgs84(points.xy[restored], str(points.crs)), ogr.CreateGeometryFromWkb(area.polygons.wkb[0])
+    if not inside(outline, lonlat).all():
+        area, step = (
+            study_area(subset(points, points.usable | restored, True), feedback, buffer_km=area.buffer_km),
+            None,
+        )
+    work.layers[AREA] = area.layer()
     work.done["Study area"] = (
         f"All within about {area.buffer_km:,g} km of a kept record: {km2_text(area.km2)} of land and sea. Of that, the "
         "part that has predictors is mapped."
     )
+    return plan.having(STUDY_AREA=(work.made(AREA, area.polygons, step),), BUFFER_KM=None)
 
 
-def placing(work: Work, table: str) -> str:
-    """The parameters that place a table's rows. They are for the user's own, not for a download."""
-    return "" if table in work.credits else "X_FIELD Y_FIELD POINTS_CRS"
+def correct(plan: Plan, work: Work, points: Points, excluded: Array, restored: Array, feedback: Feedback) -> Plan:
+    """Apply the user's corrections. They come last, so that they move nothing but the records."""
+    back, away = restored & ~points.usable, excluded & points.usable
+    reason = np.where(restored, "", np.where(away, Reason.EXCLUDED, points.reason).astype(object))
+    corrected = replace(points, reason=reason)
+    work.layers[RECORDS], work.layers[LEFT_OUT] = kept_layer(corrected), dropped_layer(corrected)
+    if not back.any() and not away.any():
+        return plan
+    if not corrected.usable.any():
+        raise SdmError("EXCLUDE leaves no record; choose fewer, or name it in RESET.")
+    if lacking := (back & np.isin(points.reason, [Reason.OFF_GRID.value, Reason.NO_DATA.value])).sum():
+        feedback.warn(f"The predictors have no values at {lacking:,} restored records, so the model cannot use them.")
+    work.done["Your corrections"] = (
+        f"Records excluded by you: {away.sum():,}. Restored: {back.sum():,}. The outlier test, the study area and the "
+        "background were held as they were with the excluded records."
+    )
+    feedback.info(work.done["Your corrections"])
+    (records,) = plan.inputs("OCCURRENCES")
+    value, source = subset(points, corrected.usable, bool(back.any())), replace(records.source, change=EDITED)
+    return plan.having(OCCURRENCES=(replace(records, value=value, source=source),))
 
 
-def _keep(work: Work, points: Points, step: Step, output: str) -> None:
+def subset(points: Points, rows: Array, trusted: bool = False) -> PointSource:
+    """Return the rows of a mask as a layer. If they are `trusted`, no later step may doubt them."""
+    table, (x, y) = points.table[rows].reset_index(drop=True), points.xy[rows].T
+    return PointSource(
+        points.name,
+        None,
+        table,
+        x,
+        y,
+        points.crs,
+        presence_field="none" if trusted else None,
+        keep_doubtful=trusted,
+    )
+
+
+def _keeping(plan: Plan, work: Work, points: Points, step: Step, output: str) -> Plan:
     """Go on with the rows that have no reason against them."""
-    kept, xy = points.reason == "", np.column_stack([points.x, points.y])
-    table, source = points.table[kept].reset_index(drop=True), cast(PointSource, work.plan.occurrences)
-    layer = {"table": table, "x": points.x[kept], "y": points.y[kept], "crs": points.crs}
-    work.update(occurrences=replace(source, path=None, x_field=None, y_field=None, **layer))
-    work.parameters["OCCURRENCES"] = work.saved(RECORDS, step, output=output)
-    work.layers[RECORDS] = Layer(table, xy[kept], points.crs)
-    work.layers[LEFT_OUT] = Layer(joined(points.table, {"reason": points.reason})[~kept], xy[~kept], points.crs)
-
-
-def _counts(reason: Array) -> dict[str, Any]:
-    count = RecordCount.of("records", "", reason)
-    return {"READ": count.read, "KEPT": count.used, "DROPPED": count.dropped}
+    credit = plan.inputs("OCCURRENCES")[0].credit
+    return plan.having(OCCURRENCES=(work.made(RECORDS, subset(points, points.usable), step, output, credit=credit),))
 
 
 def _outcome(reason: Array) -> str:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..core.history import Source, values_of
+from ..core.arrays import Array
 from ..core.wording import listed, show
 from ..evaluate.preview.maps import in_squares
 from ..evaluate.sureness import CANNOT_TELL, area_span, km2
@@ -19,31 +18,38 @@ from ..prepare.background import GROUP
 from ..rasters.areas import km2_text
 from ..report.charts import BLACK, BLUE, RED, points
 from ..report.commands import MAP_FILE, MODEL_FILE, Script, command_blocks
-from ..report.figures import Figure
+from ..report.figures import Axes, Figure
 from ..report.maps import class_map, value_map
 from ..report.model import model_sections, numbered_page
-from ..report.page import Block, Caution, Facts, Heading, Page, Table
+from ..report.page import Block, Bullets, Caution, Facts, Heading, Page, Table
 from ..report.paths import Folders
 from ..report.protocol import methods_blocks
 from ..report.redlist import assessment_blocks
-from ..report.scenarios import change_facts, method_table
+from ..report.scenarios import change_facts, method_table, scenarios_page
 from ..report.scores import RULE_NAMES
 from ..report.verdict import verdict_blocks
-from . import plan as files
-from .run import StudyResult
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from . import files
+from .plan import Plan
+from .steps import StudyData
 
 _INPUTS = {
     "OCCURRENCES": "Records",
     "TARGET_GROUP": "Target group",
     "PREDICTORS": "Predictors",
+    "ABSENCES": "Absences",
+    "BACKGROUND": "Background",
+    "BIAS": "Sampling bias",
+    "PRIOR": "Priors",
     "EXPERT_MAP": "Expert map",
     "SURVEYS": "Surveys",
     "SCENARIOS": "Scenarios",
     "SCENARIO_FOLDER": "Scenarios",
     "PROTECTED_AREAS": "Protected areas",
+}
+_POINTS = {
+    files.BACKGROUND: ("Target group", BLUE, 2.2),
+    files.RECORDS: ("Kept records", BLACK, 3.5),
+    files.LEFT_OUT: ("Left out", RED, 5),
 }
 _MOST_NAMED = 4  # files of one input
 _TO_ADD = (
@@ -52,42 +58,44 @@ _TO_ADD = (
 )
 
 
-def study_page(
-    findings: StudyResult, given: Mapping[str, object], software: Mapping[str, str], scenarios: Page | None
-) -> Page:
-    """`given` is the run's own parameters, and `scenarios` the report of its outlook."""
-    review, script = findings.review, _script(findings)
-    folders, of_model = Folders(source.path for source in script.files), model_sections(review)
+def study_page(study: StudyData, given: Plan, changes: Sequence[str], software: Mapping[str, str]) -> Page:
+    """Return the report. `given` is the plan before any step, and `changes` say what differs from the last run."""
+    data, script = study.report, _script(study)
+    folders, of_model = Folders(source.path for source in script.files), model_sections(data)
     sections: dict[str, list[Block]] = {
-        "Answer": _answer(findings),
-        "Verdict": verdict_blocks(review, with_area=False),
-        "Map": [*of_model["Map"], *_uncertainty_figure(findings)],
-        "What was done": [_steps(findings), *_points_figure(findings)],
+        "Answer": _answer(study),
+        "Verdict": verdict_blocks(data, with_area=False),
+        "Map": [*of_model["Map"], *_uncertainty_figure(study)],
+        "What was done": [_steps(study), *_points_figure(study)],
         **{title: of_model[title] for title in ("Scores and range", "Responses and importance")},
     }
-    if scenarios:
-        sections["Other climates"] = [
-            block for part in scenarios.sections[1:] for block in (Heading(part.title), *part.blocks)
-        ]
-    if findings.assessment:
+    if changes:
+        sections["Answer"] += [Heading("What changed since the last run"), Bullets(changes)]
+    if study.scenarios:
+        parts = scenarios_page(study.scenarios).sections[1:]
+        sections["Other climates"] = [block for part in parts for block in (Heading(part.title), *part.blocks)]
+    if study.assessment:
         basis = "These are all the valid records, also those that the model left out as outliers or for lack of values."
-        blocks_of = assessment_blocks(findings.assessment, review.shows_records)
-        sections["Protection" if findings.work.plan.protected_areas else "Extent and occupancy"] = [*blocks_of, basis]
+        blocks_of = assessment_blocks(study.assessment, data.shows_records)
+        sections["Protection" if "assessment.html" in study.later_steps else "Extent and occupancy"] = [
+            *blocks_of,
+            basis,
+        ]
     commands = command_blocks(script, folders)
-    if findings.work.credits:
+    if study.work.credits:
         commands.insert(1, f"What was downloaded is in the study's folder '{files.DOWNLOADS}'.")
     sections["Records and predictors"] = [
         f"The fit read only the records that the earlier steps had kept, which are in {files.RECORDS}.",
         *of_model["Records and predictors"],
     ]
-    sections["Data credits"] = _credits(findings, given)
-    sections["Methods"] = methods_blocks(review, software, commands, _further_methods(findings), _TO_ADD)
-    return numbered_page(review.model, sections, folders)
+    sections["Data credits"] = _credits(study, given)
+    sections["Methods"] = methods_blocks(data, software, commands, _further_methods(study), _TO_ADD)
+    return numbered_page(data.model, sections, folders)
 
 
-def _answer(findings: StudyResult) -> list[Block]:
-    """The figures that a reader will quote, each with its interval."""
-    area, outlook, verdict = findings.area, findings.outlook, findings.review.verdict
+def _answer(study: StudyData) -> list[Block]:
+    """Return the figures that a reader will quote, each with its interval."""
+    area, futures, verdict = study.area, study.scenarios, study.report.verdict
     but = ", but effort was not ruled out" if verdict.effort else " on the model"
     if not area.known:
         facts = [(f"{km2(area.value)} km²", "range today, with no interval")]
@@ -95,14 +103,14 @@ def _answer(findings: StudyResult) -> list[Block]:
         facts = [(area_span(area).removesuffix(" km²"), "km² of range today (90% interval)")]
     else:
         facts = [(CANNOT_TELL.capitalize(), f"range today: it may be {area_span(area)}")]
-    facts += [*(change_facts(outlook) if outlook else []), (verdict.grade.capitalize(), f"the verdict{but}")]
-    methods = method_table(outlook, findings.areas_by_method, area.value)
-    return [Facts(facts), " ".join(findings.sentences()), *methods]
+    facts += [*(change_facts(futures) if futures else []), (verdict.grade.capitalize(), f"the verdict{but}")]
+    methods = method_table(futures, study.areas_by_method, area.value)
+    return [Facts(facts), " ".join(study.sentences()), *methods]
 
 
-def _script(findings: StudyResult) -> Script:
-    script, mapped = Script(findings.review.model.history), f"repeated_{files.RANGE}"
-    for name, step in findings.later_steps.items():
+def _script(study: StudyData) -> Script:
+    script, mapped = Script(study.history), f"repeated_{files.RANGE}"
+    for name, step in study.later_steps.items():
         inputs, output = {
             "predict": ({"MODEL": MODEL_FILE}, "OUTPUT_UNCERTAINTY"),
             "threshold": ({"MODEL": MODEL_FILE, "INPUT": MAP_FILE}, "OUTPUT"),
@@ -113,27 +121,26 @@ def _script(findings: StudyResult) -> Script:
     return script
 
 
-def _steps(findings: StudyResult) -> Table:
-    model, work = findings.review.model, findings.work
+def _steps(study: StudyData) -> Table:
+    model, work = study.report.model, study.work
     count = next(count for count in model.ledger.records if count.role == "occurrences")
     dropped = "; ".join(f"{reason}: {number:,}" for reason, number in count.dropped.items())
-    used = len(model.estimator.domain.columns)
+    used, left_out = len(model.estimator.domain.columns), f" (left out, {dropped})" if dropped else ""
     done = work.done | {
         "Predictors": f"{used} of {len(model.names)} were used. None was dropped for being correlated with another.",
-        "Fit": f"{model.history[0].summary} It used {count.used:,} records" + f" (left out, {dropped})" * bool(dropped),
+        "Fit": f"{model.history[0].summary} It used {count.used:,} records{left_out}.",
     }
-    done["Fit"] += "."
-    if work.plan.surveys:
+    if study.plan.surveys:
         done["Surveys"] = model.history[-1].summary
-    done["Range"] = f"The cells of {findings.threshold:.2g} or more: {km2_text(findings.area.value)}."
+    done["Range"] = f"The cells of {study.numbers['THRESHOLD']:.3g} or more: {km2_text(study.area.value)}."
     done["Uncertainty"] = (
         f"{files.UNCERTAINTY} is the standard error of the map. It does not cover bias in the records."
     )
     return Table(["Step", "Outcome"], list(done.items()), "Every step, in order.")
 
 
-def _uncertainty_figure(findings: StudyResult) -> list[Figure]:
-    if (maps := findings.review.maps) is None or (errors := findings.uncertainty) is None:
+def _uncertainty_figure(study: StudyData) -> list[Figure]:
+    if (maps := study.report.maps) is None or (errors := study.uncertainty) is None:
         return []
 
     def draw(ax: Axes) -> None:
@@ -143,41 +150,37 @@ def _uncertainty_figure(findings: StudyResult) -> list[Figure]:
     return [Figure("uncertainty", caption, [draw], height=3.4)]
 
 
-def _points_figure(findings: StudyResult) -> list[Figure]:
-    maps, layers = findings.review.maps, findings.work.layers
-    shown: dict[str, tuple[files.Layer, object, str, float]] = {}
-    if background := layers.get(files.BACKGROUND):
-        shown["Target group"] = background, (background.table.iloc[:, 0] == GROUP).to_numpy(), BLUE, 2.2
-    if findings.review.shows_records:
-        shown["Kept records"] = layers[files.RECORDS], slice(None), BLACK, 3.5
-        shown["Left out"] = layers[files.LEFT_OUT], slice(None), RED, 5
-    if maps is None or not shown:
+def _points_figure(study: StudyData) -> list[Figure]:
+    maps, layers = study.report.maps, study.work.layers
+    if maps is None or not (study.report.shows_records or files.BACKGROUND in layers):
         return []
+    grid, land = maps.frame.grid, np.isfinite(maps.suitability)
+
+    def on_map(name: str) -> Array:
+        table, xy, crs = layers[name]
+        rows = table.iloc[:, 0] == GROUP if name == files.BACKGROUND else slice(None)
+        return transform(np.asarray(xy)[rows], crs, grid.crs)
 
     def draw(ax: Axes) -> None:
-        grid, land = maps.frame.grid, np.isfinite(maps.suitability)
-        if not findings.review.shows_records:  # a target group holds the species' own records too
-            ((layer, rows, *_),) = shown.values()
-            counts = in_squares(grid, land, transform(np.asarray(layer.places)[rows], layer.crs, grid.crs))  # type: ignore[call-overload]
-            value_map(
-                ax, maps.frame, counts, "", "Target group's sites in each square", (0, np.nanmax(counts)), "cividis"
-            )
+        if not study.report.shows_records:  # a target group holds the species' own records too
+            counts, label = in_squares(grid, land, on_map(files.BACKGROUND)), "Target group's sites in each square"
+            value_map(ax, maps.frame, counts, "", label, (0, np.nanmax(counts)), "cividis")
             return
-        for label, (layer, rows, colour, size) in shown.items():
-            x, y = transform(np.asarray(layer.places)[rows], layer.crs, grid.crs).T  # type: ignore[call-overload]
+        for name in filter(layers.__contains__, _POINTS):
+            (x, y), (label, colour, size) = on_map(name).T, _POINTS[name]
             points(ax, grid.left + (x - grid.left) % 360 if grid.geographic else x, y, label, colour, size=size)
         class_map(ax, maps.frame, [(land, "Study area", "#e3e3e3")])
 
     return [Figure("searched", "Where people looked, as far as the data show.", [draw], height=3.4)]
 
 
-def _credits(findings: StudyResult, given: Mapping[str, object]) -> list[Block]:
-    credits, rows = findings.work.credits, []
+def _credits(study: StudyData, given: Plan) -> list[Block]:
+    credits, rows = study.work.credits, []
     for name, title in _INPUTS.items():
         if credit := credits.get(name):
             rows.append([title, credit.source, credit.licence, credit.citation])
-        elif names := [each.name for each in values_of(given.get(name)) if isinstance(each, Source)]:
-            more = [f"{len(names) - _MOST_NAMED} more"] * (len(names) > _MOST_NAMED)
+        elif names := [each.source.name for each in given.inputs(name)]:
+            more = [f"{len(names) - _MOST_NAMED} more"] if len(names) > _MOST_NAMED else []
             rows.append([title, listed(names[:_MOST_NAMED] + more), "not known", "Supplied by you: add its source."])
     blocks: list[Block] = [Table(["Input", "Source", "Licence", "Cite"], rows, "Where the data came from.")]
     if "OCCURRENCES" in credits:
@@ -185,33 +188,38 @@ def _credits(findings: StudyResult, given: Mapping[str, object]) -> list[Block]:
     return blocks
 
 
-def _further_methods(findings: StudyResult) -> list[str]:
-    """The sentences that a model alone cannot give."""
+def _further_methods(study: StudyData) -> list[str]:
+    """Return the sentences that a model alone cannot give."""
+    plan, fixed = study.plan, study.plan.threshold is not None
+    rule = "set by us" if fixed else RULE_NAMES[DEFAULT_RULE].lower()
     sentences = [
-        f"The range, {km2_text(findings.area.value)}, is the cells of {findings.threshold:.2g} or more (threshold: "
-        f"{RULE_NAMES[DEFAULT_RULE].lower()}). Uncertainty was mapped as the standard error of the map."
+        f"The range, {km2_text(study.area.value)}, is the cells of {study.numbers['THRESHOLD']:.3g} or more "
+        f"(threshold: {rule}). Uncertainty was mapped as the standard error of the map."
     ]
-    if findings.area.known:
+    if study.area.known:
         sentences.append(
             "The 90% interval of the range's area, and of any change, adds as squares a grouped jackknife over the "
-            "records, the spread of the thresholds and of any blended methods, and for a change the cases in which a "
-            "niche that the landscape cuts off ends there or goes on."
+            f"records, the spread of {'' if fixed else 'the thresholds and of '}any blended methods, and for a change "
+            "the cases in which a niche that the landscape cuts off ends there or goes on."
         )
-    if files.BACKGROUND not in findings.work.layers:
+    if excluded := study.numbers["EXCLUDED"]:
+        sentences.append(f"We excluded {excluded:,} of the records by hand, after the study area was drawn.")
+    if restored := study.numbers["RESTORED"]:
+        sentences.append(f"We restored {restored:,} of the records that the cleaning had left out.")
+    if not (plan.options.background or plan.options.bias or plan.options.absences):
         sentences.append("We did not correct for sampling effort.")
-    if outlook := findings.outlook:
-        models = listed(filter(None, dict.fromkeys(each.climate_model for each in outlook.files)))
-        km = outlook.job.dispersal_km
+    if futures := study.scenarios:
+        models = listed(filter(None, dict.fromkeys(each.climate_model for each in futures.files)))
+        km, under = plan.dispersal_km, f", under the climate models {models}" if models != listed([]) else ""
         sentences.append(
-            f"We projected the model to {listed(group.label for group in outlook.groups)}"
-            + f", under the climate models {models}" * bool(models)
-            + ", with the same threshold, with predictors held to their training range, and with dispersal limited "
+            f"We projected the model to {listed(group.label for group in futures.groups)}{under}, with the same "
+            "threshold, with predictors held to their training range, and with dispersal limited "
             + ("only by the study area." if km is None else f"to {show(km)} km.")
         )
-    if (result := findings.assessment) and result.protected_percent is not None:
+    if (result := study.assessment) and result.protected_percent is not None:
         sentences.append(f"Protected areas cover {result.protected_percent:.1f}% of the range.")
-    credits = dict.fromkeys(findings.work.credits.values())
+    credits = dict.fromkeys(study.work.credits.values())
     sources = "; ".join(
         f"{credit.source} [{credit.citation.partition('. A search')[0].rstrip('.')}]" for credit in credits
     )
-    return sentences + [f"Data sources: {sources}."] * bool(sources)
+    return [*sentences, f"Data sources: {sources}."] if sources else sentences

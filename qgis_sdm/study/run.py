@@ -1,170 +1,165 @@
-"""The steps of a study, in order."""
+"""A whole study: from what the user gave and what was stored to a plan, and from that to a finished folder."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import cast
+from typing import Any
 
-import numpy as np
-
-from ..batch.scenarios.job import ScenarioJob
-from ..batch.scenarios.run import ScenarioResults, project_scenarios
-from ..combine.surveys import add_surveys
-from ..conserve.assessment import AssessmentInputs, RangeAssessment, assess
-from ..core.arrays import Array
+from ..batch.folder import Folder, open_folder
+from ..batch.migrations import study_parameters
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
-from ..core.history import Step
-from ..core.sources import PointSource, PolygonSource, RasterSource
-from ..evaluate.preview.summary import MapSummary
-from ..evaluate.report_data import ReportData, report_data
-from ..evaluate.sureness import area_sentence, scope
-from ..fitting.data import FitData
-from ..fitting.fit import fit_species
-from ..fitting.options import Options
-from ..geo.grid import Grid
-from ..model.alternatives import Alternatives
-from ..model.file import save_model
-from ..model.intervals import Doubt, Interval
-from ..model.model import Model
-from ..model.thresholds import DEFAULT_RULE
-from ..predict.projection import Projection, ProjectionInputs
-from ..predict.threshold import threshold_map
-from ..predict.uncertainty import predict_with_uncertainty
+from ..core.packages import require
+from ..core.running import running
+from ..core.sources import RasterSource
+from ..fitting.given import listed
 from ..prepare.download.services import Services
-from ..prepare.studyarea import study_area
-from ..rasters.files import open_bands
-from ..rasters.stack import Stack
-from .checks import check_later_inputs
-from .effort import choose_background
-from .fetching import fetch_climate, fetch_records, fetch_target_group
-from .plan import MODEL, RANGE, SCENARIOS, SUITABILITY, UNCERTAINTY, Work
-from .preparing import RASTERS, READING, clean, draw_area, placing, remove_outliers
+from ..rasters.files import files_of
+from . import files
+from .changes import changed_answer, changed_inputs
+from .inputs import kept, known, needs_copy, parameter, replaced
+from .plan import CORRECTIONS, Plan, is_file
+from .stored import StoredStudy, StudyResult, parameters_json, write_study
+from .work import Work
 
-_MAPPING = f"{RASTERS} STUDY_AREA EXPERT_MAP"
-
-
-@dataclass(frozen=True, eq=False)
-class StudyResult:
-    work: Work
-    review: ReportData
-    threshold: float
-    area: Interval  # of the range, in km²
-    areas_by_method: dict[str, float]
-    uncertainty: Array | None  # on the frame of the review's maps
-    outlook: ScenarioResults | None
-    assessment: RangeAssessment | None
-    later_steps: dict[str, Step]  # those that start from the model, by the file or folder that each makes
-
-    def sentences(self) -> list[str]:
-        """The answer: today's range, the best and the worst future, and what their intervals cover."""
-        outlook, area = self.outlook, self.area
-        sentences = [area_sentence(area), *(map(outlook.sentence, outlook.extremes) if outlook else ())]
-        return sentences + ([scope(len(self.areas_by_method), bool(outlook))] if area.known else [])
+Around = Callable[[Callable[[], object], Iterable[Path]], object]
 
 
 def run_study(
-    work: Work,
-    services: Services,
+    given: Mapping[str, Any],
+    folder: str | os.PathLike[str] | None,
     feedback: Feedback,
-    show_records: bool = False,
-    project: Callable[..., ScenarioResults] = project_scenarios,
+    services: Services | None = None,
+    software: Mapping[str, str] | None = None,
+    around: Around = lambda move, _: move(),
 ) -> StudyResult:
-    """Write the model, its maps and its scenarios into `work.folder`, which should be a staged one."""
-    model = study_model(work, services, feedback.part(0, 0.5))
-    plan, folder = work.plan, work.folder
-    save_model(model, folder / MODEL)
-    present = ProjectionInputs(plan.predictors, expert_map=plan.expert_map, study_area=plan.study_area)
-    projection = Projection.open(model, replace(present, trust_units=True), feedback.quiet())  # the fit's own rasters
-    summary, mapping = MapSummary(projection), feedback.part(0.5, 0.65)
-    predict_with_uncertainty(projection, folder / SUITABILITY, folder / UNCERTAINTY, "suitability", None, mapping)
-    suitability, cutting = RasterSource(str(folder / SUITABILITY)), feedback.part(0.65, 0.67)
-    threshold, km2 = threshold_map(suitability, model, DEFAULT_RULE, None, folder / RANGE, cutting)
-    found = report_data(model, feedback.part(0.67, 0.8), summary.preview(feedback.part(0.67, 0.67)), (), show_records)
-    steps = {UNCERTAINTY: work.step("predict", _MAPPING), RANGE: work.step("threshold", "")}
-    alternatives = Alternatives.of(model, DEFAULT_RULE, False, feedback.part(0.8, 0.82))
-    area, by_method, outlook = Interval(km2), {}, None
-    if alternatives:
-        doubt, most = Doubt.of_area(alternatives), found.ranges.total if found.ranges else np.inf
-        area, by_method = doubt.area(km2, most), doubt.areas_by_method(km2, most)
-    if plan.has_scenarios:
-        job = ScenarioJob(present, plan.scenario_files, str(folder / MODEL), None, plan.unchanging)
-        job = replace(job, dispersal_km=plan.dispersal_km)
-        part = replace(feedback.part(0.82, 0.95), notes=[], warnings=[])
-        outlook = project(job, folder / SCENARIOS, part, alternatives=alternatives)
-        steps[SCENARIOS] = work.step("scenarios", f"{_MAPPING} SCENARIOS SCENARIO_FOLDER UNCHANGING DISPERSAL_KM")
-    assessment = _assess(work, steps, feedback.part(0.95, 1))
-    errors = _shrunk(folder / UNCERTAINTY, found.maps.frame.grid, feedback.part(1, 1)) if found.maps else None
-    return StudyResult(work, found, threshold, area, by_method, errors, outlook, assessment, steps)
+    """Run a study, reuse each step whose inputs have not changed, and return its answer.
+
+    `given` has the parameters of sdm:study by name, in any case. One that is missing or None is as FROM_STUDY stored
+    it, or else has its default. Without a `folder`, that of FROM_STUDY is updated. The files appear together at the
+    end: `around` is handed the function that moves them, and the paths that it will replace. `software` has versions
+    for the report.
+    """
+    given = {name.upper(): value for name, value in given.items() if value is not None}
+    earlier, reset = given.pop("FROM_STUDY", None), listed(given.pop("RESET", ()))
+    if not (place := folder or earlier):
+        raise SdmError("Give an OUTPUT_FOLDER for a new study, or FROM_STUDY to reopen one.")
+    path, like = Path(place).resolve(), Path(earlier).resolve() if earlier else None
+    aside = replace(feedback, notes=[], warnings=[])  # for what belongs to this run, and not to its model
+    with running():
+        before = _reopen(like, aside) if like else StoredStudy.read(path)
+        plan = _plan(given, [known(name, "RESET: a study") for name in reset], before if like else None, path, aside)
+        with open_folder(path, _input_files(plan), aside, "study", like) as out, _kept(plan, out, aside) as plan:
+            stored = parameters_json(plan.parameters, path)
+            key, last = out.key(json.dumps(stored)), StoredStudy.read(path)
+            if last and last.result and out.is_finished(key):
+                result = replace(last.result, changes=["Nothing has changed, so the study's files are as they were."])
+                for warning in result.warnings:
+                    feedback.warn(warning)
+            else:
+                write_study(path / files.UNFINISHED, stored, None, None)
+                work = Work(out, services or Services())
+                result = _run(plan, work, stored, before, software or {}, feedback, aside)
+                around(lambda: out.finish(key if work.complete else None), out.pending())
+    for line in (*result.changes, f"The study's folder is '{path}'.", *result.sentences):
+        feedback.info(line)
+    return result
 
 
-def _assess(work: Work, steps: dict[str, Step], feedback: Feedback) -> RangeAssessment | None:
-    """As sdm:assess on the records as they were given: the model's cleaning must not shrink a Red List measure."""
-    records, given = work.given_records
-    inputs = AssessmentInputs(records)
-    if protected := work.plan.protected_areas:
-        inputs = AssessmentInputs(records, RasterSource(str(work.folder / RANGE)), protected_areas=protected)
-        names = f"{placing(work, 'OCCURRENCES')} {READING} POOL_SPECIES PROTECTED_AREAS PROTECTED_POINTS"
-        steps["assessment.html"] = work.step("assess", names, OCCURRENCES=given)
+def _reopen(folder: Path, feedback: Feedback) -> StoredStudy:
+    if found := StoredStudy.read(folder):
+        return found
+    if parameters := study_parameters(folder, feedback):
+        return StoredStudy(folder, parameters)
+    raise SdmError(f"FROM_STUDY is '{folder}', which holds no {files.STUDY}; choose the folder of an earlier study.")
+
+
+def _plan(given: Mapping[str, Any], reset: list[str], stored: StoredStudy | None, to: Path, feedback: Feedback) -> Plan:
+    """Put what was given in place of what was stored. Corrections add up, and of two in one run RESTORE is later."""
+    parameters = {known(name): parameter(known(name), value, feedback) for name, value in given.items()}
+    parameters = {name: value for name, value in parameters.items() if value not in (None, ())}
+    new = [parameters.pop(name) for name in ("EXCLUDE", "RESTORE") if name in parameters]
+    if stored:
+        without = {*reset, *replaced(parameters, stored.parameters)}
+        entries = stored.parameters.get(CORRECTIONS, ())
+        entries = [each for each in entries if ("RESTORE" if each.get("restores") else "EXCLUDE") not in reset]
+        stored = replace(stored, parameters=stored.parameters | {CORRECTIONS: entries})
+        parameters = stored.reopened(without, to, feedback) | parameters
+    plan = Plan.of(parameters | {CORRECTIONS: (*parameters.get(CORRECTIONS, ()), *new) or None})
+    plan.check()
+    return plan
+
+
+def _input_files(plan: Plan) -> Iterator[str]:
+    for each in (each for name in plan.parameters for each in plan.inputs(name) if not needs_copy(each)):
+        yield from files_of(each.value) if isinstance(each.value, RasterSource) else [each.source.path]
+
+
+@contextmanager
+def _kept(plan: Plan, folder: Folder, feedback: Feedback) -> Iterator[Plan]:
+    """Give the plan with every input in a file. A run that fails takes its copies away again."""
+    made: list[Path] = []
     try:
-        return assess(inputs, feedback)
-    except SdmError as error:
-        if protected:
-            raise
-        feedback.info(f"The extent of occurrence was not measured. {error}")
-        return None
+        inputs = {
+            name: tuple(kept(name, each, folder, made, feedback) for each in value)
+            for name, value in plan.parameters.items()
+            if is_file(name)
+        }
+        # A correction that is given again counts once, as the later word.
+        latest = {(each.digest, each.restores): each for each in reversed(inputs.get(CORRECTIONS, ()))}
+        yield plan.having(**inputs | {CORRECTIONS: tuple(reversed(latest.values())) or None})
+    except BaseException:
+        for copy in made:
+            shutil.rmtree(copy, ignore_errors=True)
+            with suppress(OSError):  # it holds others
+                copy.parent.rmdir()
+        raise
+    finally:
+        (folder.path / files.UNFINISHED).unlink(missing_ok=True)
 
 
-def _shrunk(path: Path, grid: Grid, feedback: Feedback) -> Array:
-    """A map's values at the centres of a coarser grid."""
-    stack = Stack.of(open_bands(RasterSource(str(path))), feedback.quiet())
-    centres = grid.centres(np.argwhere(np.ones(grid.whole.shape)))
-    return stack.sample(stack.grid.cells(centres), feedback).reshape(grid.whole.shape)
+def _run(
+    plan: Plan,
+    work: Work,
+    stored: dict[str, Any],
+    before: StoredStudy | None,
+    software: Mapping[str, str],
+    feedback: Feedback,
+    aside: Feedback,
+) -> StudyResult:
+    """Do the steps. Their files wait in the folder until it is finished."""
+    from ..report.page import write_page
+    from ..tables.geopackage import write_layer
+    from .report import study_page
+    from .steps import analyse, expected_files
 
+    require("The report", "matplotlib", "jinja2")
+    folder = work.folder
+    folder.require_ours(expected_files(plan, folder.path))
+    changes = changed_inputs(before.parameters, stored) if before and before.result else []
+    for sentence in changes:
+        if sentence.endswith("has changed."):
+            aside.warn(sentence)
+    found = analyse(plan, work, feedback.part(0, 0.85))
+    result = found.result(folder.path, feedback)
+    if before and before.result:
+        changes = changes or ["No setting or input file differs."]
+        result = replace(result, changes=["Since the last run:", *changes, *changed_answer(before.result, result)])
 
-def study_model(work: Work, services: Services, feedback: Feedback) -> Model:
-    """Get and prepare the inputs, and fit. GBIF is asked only if the plan has a species' name."""
-    work.plan.check()
-    if work.plan.occurrences is None:
-        fetch_records(work, services, feedback.part(0, 0.2))
-    elif work.plan.species and not work.plan.species_name:
-        work.update(species_name=work.plan.species)
-        work.parameters["SPECIES_NAME"] = work.plan.species
-    records, given = cast(PointSource, work.plan.occurrences), work.parameters.get("OCCURRENCES")
-    points, plan = clean(work, feedback.part(0.2, 0.22)), work.plan
-    work.given_records = replace(records, crs=records.crs or points.crs), given
-    if not plan.predictors.rasters or plan.future != "none":
-        # Outliers can be told only once there is a climate, so this area is drawn with them.
-        records = cast(PointSource, plan.occurrences)
-        area = plan.study_area or study_area(records, feedback.quiet(), buffer_km=plan.buffer_km).polygons
-        fetch_climate(work, cast(PolygonSource, area), services, feedback.part(0.22, 0.55))
-    remove_outliers(work, points, feedback.part(0.55, 0.6))
-    draw_area(work, feedback.part(0.6, 0.62))
-    check_later_inputs(work.plan, feedback.part(0.62, 0.62))
-    if plan.species and plan.target_group is None:
-        fetch_target_group(work, services, feedback.part(0.62, 0.7))
-    background, plan = choose_background(work, feedback.part(0.7, 0.72)), work.plan
-    options = Options(
-        cast(PointSource, plan.occurrences),
-        plan.predictors,
-        background=background,
-        background_size=plan.background_size,
-        study_area=plan.study_area,
-        expert_map=plan.expert_map,
-        method=plan.method,
-        spatial=background is not None,  # without a target group, an effect of place would map the collectors
-        species_name=plan.species_name,
-        seed=plan.seed,
-    )
-    if options.spatial:
-        work.parameters["SPATIAL"] = True
-    names = f"OCCURRENCES {READING} {_MAPPING} BACKGROUND BACKGROUND_SIZE SPATIAL SPECIES_NAME SEED"
-    step = work.step(plan.method, names)
-    model, _ = fit_species(FitData(options, feedback.part(0.72, 0.76)), feedback.part(0.76, 0.95), step)
-    if plan.surveys is None:
-        return model
-    inputs = ProjectionInputs(plan.predictors, expert_map=plan.expert_map, study_area=plan.study_area)
-    step = work.step("addsurveys", f"SURVEYS POINTS_CRS KEEP_DOUBTFUL {_MAPPING} SEED", MODEL=work.saved(MODEL))
-    return add_surveys(model, plan.surveys, inputs, feedback.part(0.95, 1), step, seed=plan.seed)
+    def write(own: Path) -> None:
+        for name, layer in work.layers.items():
+            write_layer(own / name, *layer)
+        page = study_page(found, plan, result.changes[1:], software)
+        write_page(page, own / files.REPORT, [own / files.FIGURES], plan.figure_format, feedback)
+        write_study(own / files.STUDY, stored, result, before)
+
+    folder.step("layers and report", uuid.uuid4().hex, write)
+    feedback.progress(1)
+    return result

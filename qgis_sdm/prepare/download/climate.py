@@ -39,7 +39,7 @@ _CEILING = 6553.5  # the most millimetres that some of CHELSA's files can hold
 
 @dataclass(frozen=True)
 class ClimateRequest:
-    """The parameters of sdm:getclimate. There are futures if any of the last three is given."""
+    """The parameters of sdm:getclimate. There are futures if models, pathways or periods are given."""
 
     source: str = "chelsa"
     area: PolygonSource | None = None
@@ -48,6 +48,7 @@ class ClimateRequest:
     climate_models: tuple[str, ...] = ()
     pathways: tuple[str, ...] = ()
     periods: tuple[str, ...] = ()
+    present: bool = True  # False for the futures alone
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ def get_climate(
     dates: dict[Identity | None, dict[Path, list[int]]] = {
         None: {path: [number] for path, number in zip(climate.present.values(), numbers, strict=True)}
     }
-    dates |= {future: {path: numbers} for future, path in climate.futures.items()}
+    dates = (dates if request.present else {}) | {at: {path: numbers} for at, path in climate.futures.items()}
     origin = f"{source.name} at {resolution}, {box.west}° to {box.east}° east and {box.south}° to {box.north}° north"
     if destination:
         _refuse_mixture(destination, {path.relative_to(folder) for files in dates.values() for path in files}, origin)

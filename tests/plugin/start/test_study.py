@@ -165,12 +165,10 @@ def test_the_true_edge_of_a_range_stays_and_the_log_speaks_only_of_the_study(run
     inputs = {"OCCURRENCES": folder / "bradypus.csv", "PREDICTORS": sorted(folder.glob("bio*.tif"))}
     inputs["CATEGORICAL"] = "biome"
     assert run("outliers", **inputs, COVARIANCE="sample", LEVEL=0.999)["OUTLIERS"] > 2
-    Path("out/downloads").mkdir(parents=True)
-    Path("out/downloads/datasets.csv").touch()  # of an earlier study
     results = run("study", **inputs, TARGET_GROUP=folder / "virtual_background.csv", **QUICK)
     assert "environmental outlier" not in column("out/left_out.gpkg", "reason")
     assert "times the median distance" in report().text and "Corrected with a target group" in report().text
-    assert "Class codes" not in results.log and "did not make: downloads/datasets.csv" in results.warnings
+    assert "Class codes" not in results.log
 
 
 def test_several_species_are_mapped_as_one_only_on_request(run):

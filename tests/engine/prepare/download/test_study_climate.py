@@ -5,28 +5,31 @@ import pandas as pd
 import pytest
 from osgeo import gdal
 
+from qgis_sdm.batch.folder import open_folder
 from qgis_sdm.core.feedback import Feedback
-from qgis_sdm.core.sources import PointSource
 from qgis_sdm.prepare.download.services import Services
-from qgis_sdm.prepare.studyarea import study_area
 from qgis_sdm.study.fetching import fetch_climate
-from qgis_sdm.study.plan import Plan, Work
+from qgis_sdm.study.inputs import parameter
+from qgis_sdm.study.plan import Plan
 from qgis_sdm.study.preparing import clean
+from qgis_sdm.study.work import Work
 
 PLACES = np.random.default_rng(0).uniform((-50, -24), (-46, -20), (150, 2)).round(4)
 BRITAIN = (-1.53, 52.61)
 
 
-def climate(folder, places, **options):
+def climate(folder, places, keep_doubtful=False):
     """The grid of the downloaded climate, and the warnings."""
     folder.mkdir()
     pd.DataFrame(places, columns=["longitude", "latitude"]).to_csv(folder / "records.csv", index=False)
-    plan = Plan(occurrences=PointSource("records", str(folder / "records.csv")), source="worldclim", **options)
-    work, told = Work(plan, {}, folder, folder), Feedback()
-    clean(work, Feedback())
-    fetch_climate(work, study_area(work.plan.occurrences, Feedback()).polygons, Services(), told)
-    assert {path.name for path in folder.iterdir()} == {"records.csv", "downloads"}
-    raster = gdal.Open(work.plan.predictors.rasters[0].path)
+    given = {"OCCURRENCES": folder / "records.csv", "SOURCE": "worldclim", "KEEP_DOUBTFUL": keep_doubtful}
+    plan, told = Plan.of({name: parameter(name, value, Feedback()) for name, value in given.items()}), Feedback()
+    with open_folder(folder, [], told, "study") as out:
+        plan, points = clean(plan, work := Work(out, Services()), Feedback())
+        fetch_climate(plan, work, points, np.zeros(len(places), bool), told)
+        out.finish()
+    assert {path.name for path in folder.glob("[!.]*")} == {"records.csv", "downloads"}
+    raster = gdal.Open(str(folder / "downloads/present/bio1.tif"))
     return (*raster.GetGeoTransform(), raster.RasterXSize, raster.RasterYSize), "".join(told.warnings)
 
 

@@ -1,0 +1,69 @@
+"""Which of a study's parameters the user has set, and their values as the engine takes them."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from qgis.core import Qgis, QgsProcessingAlgorithm, QgsProcessingContext
+
+from ...qgis_sdm.core.history import SELECTED, Source, values_of
+from ...qgis_sdm.study.inputs import read_input
+from ...qgis_sdm.study.local import FORMS, LAYER_FILES
+from ...qgis_sdm.study.plan import PARAMETERS, POINTS, Input, is_file
+from ..framework.arguments import given_values
+from ..framework.run import Run
+from ..layers.features import point_source, polygon_source
+from ..layers.inputs import Vector
+
+
+def names_set(
+    algorithm: QgsProcessingAlgorithm,
+    arguments: dict[str, Any],
+    parameters: dict[str, Any],
+    context: QgsProcessingContext,
+) -> set[str]:
+    """Return the names of the inputs that the user has set.
+
+    A script passes only those, so even a default counts. A form (a dialog, a batch, a step of a model, or a command
+    copied from one) passes every default, so there a default is no choice. Nobody types most of the defaults.
+    """
+    defaults = {name: algorithm.parameterDefinition(name).defaultValue() for name in arguments}
+    defaults = {name: value for name, value in defaults.items() if given_values(value, context)}
+    passed = {name for name in arguments if given_values(parameters.get(name), context)}
+    untouched = {name for name in passed & defaults.keys() if arguments[name] == defaults[name]}
+    return passed - untouched if 2 * len(untouched) > len(defaults) else passed
+
+
+def given(run: Run, names: set[str]) -> dict[str, Any]:
+    """Return the values of these parameters."""
+    values, recorded = {name: run[name] for name in sorted(names - {"LOAD_LAYERS"})}, run.recorded()
+    for name, value in values.items():
+        if is_file(name) or isinstance(value, Vector):
+            pairs = zip(values_of(value), values_of(recorded[name]), strict=True)
+            inputs = tuple(_input(run, name, *pair) for pair in pairs)
+            values[name] = inputs if isinstance(value, tuple) else inputs[0]
+        elif name == "POINTS_CRS":
+            values[name] = recorded[name]  # its code, where it has one
+    if (spatial := values.pop("SPATIAL", None)) == "auto":
+        values["RESET"] = f"SPATIAL, {values.get('RESET', '')}"
+    elif spatial:
+        values["SPATIAL"] = spatial == "true"
+    return values
+
+
+def _input(run: Run, name: str, value: Any, source: Source) -> Input:
+    """The engine reads a saved layer itself, as it will when the study is reopened. It gets the rows of any other."""
+    if not isinstance(value, Vector):
+        return Input(value, source)
+    plain = (
+        source.path.lower().endswith(LAYER_FILES) if value.features is not None else not (value.xy_fields or value.crs)
+    )
+    if plain and FORMS.fullmatch(source.form) and source.change != SELECTED:
+        read = read_input(name, source.uri(source.path), run.feedback.quiet()).value
+        return Input(replace(read, name=value.name), source)
+    source = replace(source, change=source.change if source.temporary else SELECTED)
+    is_table = value.features is None or value.features.wkbType() == Qgis.WkbType.NoGeometry
+    if PARAMETERS.get(name.lower()) == POINTS or (is_table and name in ("EXCLUDE", "RESTORE")):
+        return Input(point_source(value, None, None, None, run.feedback), source)
+    return Input(polygon_source(value, run.feedback), source)

@@ -1,0 +1,83 @@
+"""What differs between two runs of a study, in words."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import PurePosixPath
+from typing import Any
+
+from ..core.history import values_of
+from ..core.wording import first_few
+from ..evaluate.sureness import percent
+from ..model.intervals import Interval
+from .plan import CORRECTIONS, is_file
+from .stored import StudyResult
+
+_MOST_NAMED = 5  # files of one input
+
+
+def changed_inputs(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
+    """Return a sentence for each parameter that differs, from two runs' parameters as study.json holds them."""
+    sentences = []
+    for name in sorted({*before, *after} - {CORRECTIONS}):
+        if is_file(name):
+            old, new = (
+                [(PurePosixPath(each["path"]).name, each.get("digest")) for each in run.get(name, ())]
+                for run in (before, after)
+            )
+            earlier, later = ([file for file, _ in run] for run in (old, new))
+            parts = {
+                "has changed": [
+                    file for file, digest in new if file in earlier and (file, digest) not in old and dict(old)[file]
+                ],
+                "was added": [file for file in later if later.count(file) > earlier.count(file)],
+                "was removed": [file for file in earlier if earlier.count(file) > later.count(file)],
+            }
+            for what, names in parts.items():
+                if names:
+                    quoted = first_few([f"'{file}'" for file in dict.fromkeys(names)], _MOST_NAMED)
+                    sentences.append(f"{name}: {'each of ' if len(set(names)) > 1 else ''}{quoted} {what}.")
+        elif before.get(name) != after.get(name):
+            sentences.append(f"{name} was {_setting(before.get(name))}, and is now {_setting(after.get(name))}.")
+    return sentences
+
+
+def changed_answer(before: StudyResult, after: StudyResult) -> list[str]:
+    """Return sentences that compare the records, the range, the futures and the verdict of two runs."""
+
+    def records(run: StudyResult) -> str:
+        used, excluded, restored = (run.results.get(name, 0) for name in ("OCCURRENCES_USED", "EXCLUDED", "RESTORED"))
+        return (
+            f"{used:,.0f} ({excluded:,.0f} excluded by you, {restored:,.0f} restored)"
+            if excluded or restored
+            else f"{used:,.0f}"
+        )
+
+    old, new = before.area, after.area
+    ratio = f" That is {new.value / old.value - 1:+.1%}." if old.value and _area(old) != _area(new) else ""
+    sentences = [
+        _compared("Records used", records(before), records(after)),
+        _compared("Range", _area(old), _area(new)) + ratio,
+    ]
+    for label in dict.fromkeys([*after.futures, *before.futures]):
+        sentences.append(_compared(f"Change in {label}", *(_future(run.futures.get(label)) for run in (before, after))))
+    return [*sentences, _compared("Verdict", before.verdict, after.verdict)]
+
+
+def _compared(title: str, old: str, new: str) -> str:
+    return f"{title}: {new}, as before." if old == new else f"{title}: was {old}, and is now {new}."
+
+
+def _area(area: Interval) -> str:
+    value, low, high = (f"{km2:,.0f}" if km2 >= 100 else f"{km2:.3g}" for km2 in area)
+    return f"{value} km² (90% interval {low} to {high})" if area.known else f"{value} km²"
+
+
+def _future(change: Interval | None) -> str:
+    if change is None:
+        return "not projected"
+    return percent(change.value) + (f" ({percent(change.low)} to {percent(change.high)})" if change.known else "")
+
+
+def _setting(value: Any) -> str:
+    return "not set" if value is None else "'" + ", ".join(map(str, values_of(value)))[:60] + "'"

@@ -1,0 +1,7 @@
+"""The names in a study's folder."""
+
+RECORDS, LEFT_OUT, AREA, BACKGROUND = "records.gpkg", "left_out.gpkg", "study_area.gpkg", "background.gpkg"
+SUITABILITY, RANGE, UNCERTAINTY, MODEL = "suitability.tif", "range.tif", "uncertainty.tif", "model.sdm"
+REPORT, FIGURES, SCENARIOS, DOWNLOADS = "report.html", "figures", "scenarios", "downloads"
+STUDY, INPUTS = "study.json", "inputs"
+PREVIEW, UNFINISHED = ".sdm-study/preview.npz", ".sdm-study/unfinished.json"
