@@ -9,6 +9,7 @@ import tempfile
 import warnings
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
@@ -18,23 +19,28 @@ from sklearn.metrics import roc_auc_score
 from virtual_studies import WRONG, case
 
 import qgis_sdm
+from qgis_sdm.batch.folder import open_folder
 from qgis_sdm.core.errors import SdmError
 from qgis_sdm.core.feedback import Feedback
+from qgis_sdm.core.history import Source, values_of
 from qgis_sdm.core.running import running
 from qgis_sdm.core.sources import Footprint, PointSource, Predictors, RasterSource
 from qgis_sdm.fitting.data import FitData
 from qgis_sdm.fitting.fit import fit_species
 from qgis_sdm.fitting.options import Options
 from qgis_sdm.geo.crs import WGS84
+from qgis_sdm.prepare.download.services import Services
 from qgis_sdm.prepare.example import write_example
 from qgis_sdm.prepare.outliers import OutlierTest, isolated, screen
 from qgis_sdm.prepare.priors.effort import write_smoothed_effort
 from qgis_sdm.prepare.records import thin_by_distance
 from qgis_sdm.rasters.predictors import open_predictors
 from qgis_sdm.rasters.regions import region_stack
-from qgis_sdm.study.effort import choose_background
-from qgis_sdm.study.plan import AREA, Plan, Work
-from qgis_sdm.study.preparing import OUTLIER_TEST, clean, draw_area, remove_outliers
+from qgis_sdm.study.files import AREA
+from qgis_sdm.study.plan import Input, Plan
+from qgis_sdm.study.preparing import OUTLIER_TEST
+from qgis_sdm.study.steps import prepare
+from qgis_sdm.study.work import Work
 from support import NCEAS_CATEGORICAL, read_raster, write_raster
 
 SIZE, FIRST_SEED = 2000, 100  # the steps were chosen on seeds 0 to 11
@@ -47,15 +53,17 @@ def points(rows, crs=WGS84):
     return PointSource("points", table=rows.reset_index(drop=True), crs=crs)
 
 
+def with_inputs(plan, **inputs):
+    return plan.having(
+        **{name: tuple(Input(each, Source(name)) for each in values_of(inputs[name])) for name in inputs}
+    )
+
+
 def prepared(plan):
-    """The options of a study's fit, without validation, and its buffer in km."""
-    work, quiet = Work(plan, {}, Path(), Path()), Feedback()
-    remove_outliers(work, clean(work, quiet), quiet)
-    draw_area(work, quiet)
-    background, plan = choose_background(work, quiet), work.plan
-    common = {"study_area": plan.study_area, "background_size": SIZE, "validation": "none"}
-    options = Options(plan.occurrences, plan.predictors, background=background, **common)
-    return options, work.layers[AREA].table["buffer_km"][0]
+    """The options of a study's fit, without validation or place, and its buffer in km."""
+    with TemporaryDirectory() as path, open_folder(Path(path), [], Feedback(), "study") as folder:
+        work = Work(folder, Services())
+        return prepare(plan, work, Feedback())[0].options, work.layers[AREA][0]["buffer_km"][0]
 
 
 def uncorrelated(values):
@@ -78,15 +86,16 @@ def without_outliers(options, covariance, spared=()):
 def virtual(land, seed, folder):
     """Each variant's error."""
     made, rasters = case(land, seed), tuple(RasterSource(str(path)) for path in land.paths)
-    plan = Plan(None, points(made.records), Predictors(rasters), target_group=points(made.group), background_size=SIZE)
+    plan = Plan.of({"BACKGROUND_SIZE": SIZE, "METHOD": "maxent", "VALIDATION": "none", "SPATIAL": False})
+    plan = with_inputs(plan, OCCURRENCES=points(made.records), PREDICTORS=rasters, TARGET_GROUP=points(made.group))
     study, km = prepared(plan)
-    raw = Options(plan.occurrences, plan.predictors, background_size=SIZE, validation="none")
+    raw = Options(plan.options.occurrences, plan.options.predictors, background_size=SIZE, validation="none")
     effort, kept, grid = folder / f"{seed}_{len(rasters)}.tif", study.occurrences.table, grid_of(plan)
     write_smoothed_effort(plan.target_group, Footprint(rasters[:1], study.study_area), None, 0, effort, Feedback())
     thinned = kept[thin_by_distance(points(kept), km / 10, None, 0, Feedback()).reason == ""]
     fewer = Predictors(tuple(rasters[j] for j in uncorrelated(pd.DataFrame(land.values[seed % 5 :: 5]))))
     robust = points(made.records.iloc[without_outliers(raw, "mcd")])
-    sound = replace(plan, occurrences=points(made.records[: round((len(made.records) - 1) * (1 - WRONG))]))
+    sound = with_inputs(plan, OCCURRENCES=points(made.records[: round((len(made.records) - 1) * (1 - WRONG))]))
     variants = {
         RAW: raw,
         "the study, with auto": replace(study, method="auto", settings={}),
@@ -95,13 +104,13 @@ def virtual(land, seed, folder):
         "target group as a kernel density": replace(study, background=None, bias=(RasterSource(str(effort)),)),
         "target group without random cells": replace(study, background=plan.target_group),
         "thinning for a target group": replace(study, occurrences=points(thinned), background=None),
-        "outliers kept": prepared(replace(plan, keep_doubtful=True))[0],
-        "robust outlier test": prepared(replace(plan, occurrences=robust, keep_doubtful=True))[0],
+        "outliers kept": prepared(plan.having(KEEP_DOUBTFUL=True))[0],
+        "robust outlier test": prepared(with_inputs(plan, OCCURRENCES=robust).having(KEEP_DOUBTFUL=True))[0],
         "correlated predictors dropped": replace(study, predictors=fewer),
-        "half the buffer": prepared(replace(plan, buffer_km=km / 2))[0],
-        "twice the buffer": prepared(replace(plan, buffer_km=2 * km))[0],
+        "half the buffer": prepared(plan.having(BUFFER_KM=km / 2))[0],
+        "twice the buffer": prepared(plan.having(BUFFER_KM=2 * km))[0],
         "no wrong records: the study": prepared(sound)[0],
-        "no wrong records: outliers kept": prepared(replace(sound, keep_doubtful=True))[0],
+        "no wrong records: outliers kept": prepared(sound.having(KEEP_DOUBTFUL=True))[0],
     }
     errors = {}
     for name, options in variants.items():
@@ -113,7 +122,7 @@ def virtual(land, seed, folder):
 
 
 def grid_of(plan):
-    return open_predictors(plan.predictors, Feedback()).grid
+    return open_predictors(plan.options.predictors, Feedback()).grid
 
 
 def nceas(region, folder):

@@ -80,6 +80,7 @@ class Scenarios(Algorithm):
                 p.choice(
                     "RULE", "Threshold rule", "As in Threshold a map into a range. It holds for all dates.", RULES
                 ),
+                p.number("THRESHOLD", "Threshold", "A suitability, in place of the rule.", None, 0, 1),
             ),
             p.number(
                 "DISPERSAL_KM",
@@ -107,7 +108,8 @@ class Scenarios(Algorithm):
         from ...qgis_sdm.batch.scenarios.run import CHANGES, REPORT
         from ...qgis_sdm.predict.projection import ProjectionInputs
 
-        job = run.read(ScenarioJob, present=run.read(ProjectionInputs), files=run.read(ScenarioFiles))
+        rule = run["RULE"] if run["THRESHOLD"] is None else run["THRESHOLD"]
+        job = run.read(ScenarioJob, rule=rule, present=run.read(ProjectionInputs), files=run.read(ScenarioFiles))
         folder = run.outputs.final("OUTPUT_FOLDER") or Path()
         results = project(job, folder, run.feedback, run["SCHEDULER"])
         if run.outputs.wanted("OUTPUT_FIGURES"):

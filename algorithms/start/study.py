@@ -75,7 +75,7 @@ class WholeStudy(Algorithm):
                 "others WorldClim's.",
                 ("none", *_PERIODS),
             ),
-            *protected_parameters(),
+            *p.advanced(*protected_parameters()),
             p.folder(
                 "FROM_STUDY",
                 "Reopen a study",

@@ -42,6 +42,7 @@ _STUDY = (
         "figures/*",
         "scenarios/[!.]*",
         "scenarios/[!.]*/*",
+        "scenarios/.resume/*",
         "downloads/**/*",
     ),
 )
