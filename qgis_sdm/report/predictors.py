@@ -75,7 +75,7 @@ def _response(ax: Axes, curve: Curve, each_record: bool, ticks: int) -> None:
     _rug(ax, np.quantile(curve.at_others, np.linspace(0, 1, 51)), -0.05, "Background or absences (bottom)", GREY)
     number_axis(ax, shortened(curve.variable.name, 22))
     long = np.abs(curve.values).max() >= 1000  # such numbers need more room
-    ax.locator_params("x", nbins=ticks - (2 if long else 1), steps=[1, 2, 4, 5, 10])
+    ax.locator_params("x", nbins=ticks - (2 if long else 1), steps=[1, 2, 3, 4, 5, 10] if long else [1, 2, 5, 10])
     _suitability_axis(ax, curve, (-0.09, 1.09))
 
 
