@@ -17,6 +17,8 @@ NO_OFFSETS = dict.fromkeys(OFFSETS, "the method has no background for an offset 
 EXCEPTIONS = {
     **{key: OF_ONE_METHOD | (NO_OFFSETS if method.presence_only else {}) for key, method in METHODS.items()},
     "manyspecies": {"species_name": "the species column names each model"},
+    "study": dict.fromkeys(("fields", "bias_field", "prior_field"), "a study makes maps, so it needs rasters")
+    | {"target_group_background": "it needs the records of many species; a study has TARGET_GROUP"},
 }
 
 
@@ -31,7 +33,8 @@ def test_every_option_is_a_parameter_of_every_tool_that_fits(tool):
 
 
 def test_scripts_and_dialogs_have_the_same_defaults(tool):
+    own = {"method", "spatial"} if tool.name() == "study" else ()  # a study chooses these for the user
     for option in fields(Options):
         parameter = tool.parameterDefinition(option.name.upper())
-        if parameter and option.default is not MISSING and option.name != "method":
+        if parameter and option.default is not MISSING and option.name not in own:
             assert (parameter.defaultValue() or None) == (option.default or None), option.name
