@@ -7,8 +7,8 @@ from .core.errors import SdmError
 from .core.version import VERSION as __version__
 
 # A star import must not need scikit-learn, so this leaves out SdmClassifier.
-__all__ = ["Model", "Options", "SdmError", "__version__", "add_surveys", "fit", "fit_many", "load"]
-__all__ += ["predict_raster", "predict_table", "save"]
+__all__ = ["Model", "Options", "SdmError", "Study", "__version__", "add_surveys", "fit", "fit_many", "load"]
+__all__ += ["predict_raster", "predict_table", "run_study", "save"]
 
 
 def __getattr__(name: str) -> Any:

@@ -3,7 +3,7 @@ from typing import Any
 
 import pandas as pd
 
-from .api import classifier
+from .api import classifier, study
 from .core.arrays import Array
 from .core.errors import SdmError as SdmError
 from .fitting.given import FilePath, Names, Paths, Renaming, Shapes, Table
@@ -13,6 +13,8 @@ from .model import model as engine
 from .model.intervals import Interval
 
 __version__: str
+
+class Study(study.Study): ...
 
 class Model(engine.Model):
     def predict(
@@ -571,6 +573,84 @@ def predict_table(
     >>> model = fit("occurrences.csv", predictors="temperature.tif")
     >>> predict_table(model, pd.DataFrame({"temperature": [12, 18, None]})).shape
     (3,)
+    """
+
+def run_study(
+    output_folder: FilePath | None = None,
+    *,
+    from_study: FilePath | None = None,
+    exclude: Table | None = None,
+    restore: Table | None = None,
+    reset: Names = (),
+    world_map: FilePath | None = None,
+    occurrences: Table | None = None,
+    predictors: Paths | None = None,
+    background: Table | None = None,
+    absences: Table | None = None,
+    background_size: int | None = None,
+    study_area: Shapes | None = None,
+    buffer_km: float | None = None,
+    bias: Paths | None = None,
+    prior: Paths | None = None,
+    expert_map: Shapes | None = None,
+    expert_share: float | None = None,
+    spatial: bool | None = None,
+    keep_duplicates: bool | None = None,
+    add_occurrences: bool | None = None,
+    added_weight: float | None = None,
+    method: str | None = None,
+    settings: Settings | None = None,
+    validation: str | None = None,
+    folds: int | None = None,
+    fold_field: str | None = None,
+    test_fraction: float | None = None,
+    species_name: str | None = None,
+    seed: int | None = None,
+    species: str | None = None,
+    target_group: Table | None = None,
+    surveys: Table | None = None,
+    scenarios: Paths | None = None,
+    scenario_folder: FilePath | None = None,
+    unchanging: Names | None = None,
+    dispersal_km: float | None = None,
+    protected_areas: Shapes | None = None,
+    protected_points: Shapes | None = None,
+    future: str | None = None,
+    source: str | None = None,
+    resolution: str | None = None,
+    climate_models: Names | None = None,
+    pathways: Names | None = None,
+    threshold: float | None = None,
+    pool_species: bool | None = None,
+    show_records: bool | None = None,
+    figure_format: str | None = None,
+    names: Renaming | None = None,
+    x_field: str | None = None,
+    y_field: str | None = None,
+    points_crs: str | None = None,
+    presence_field: str | None = None,
+    categorical: Names | None = None,
+    keep_doubtful: bool | None = None,
+) -> Study:
+    """Go from a species' name or its records to maps, a range with its interval, and a report.
+
+    Parameters
+    ----------
+    output_folder : path, optional
+        Without it, the folder of `from_study` is updated. Steps whose inputs have not changed are reused.
+    from_study : path, optional
+        The folder of an earlier study. Whatever is not given is as it was there.
+    exclude, restore : points or polygons, optional
+        The records within a metre of them are left out, or are kept whatever left them out.
+    reset : names
+        The parameters of `from_study` that go back to their defaults.
+    world_map, **options
+        The other parameters of sdm:study; those of a fit are as in `fit`. ``species`` asks GBIF, and without
+        ``predictors`` the climate is downloaded.
+
+    Returns
+    -------
+    Study
     """
 
 def save(

@@ -23,7 +23,7 @@ from typing import Any
 
 import pandas as pd
 
-from .api import classifier
+from .api import classifier, study
 from .core.arrays import Array
 from .core.errors import SdmError as SdmError
 from .fitting.given import FilePath, Names, Paths, Renaming, Shapes, Table
@@ -33,6 +33,8 @@ from .model import model as engine
 from .model.intervals import Interval
 
 __version__: str
+
+class Study(study.Study): ...
 """
 
 

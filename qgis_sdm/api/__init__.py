@@ -7,3 +7,4 @@ A refusal raises `SdmError`, a reason for doubt is a Python warning, and the ste
 from ..fitting.options import Options
 from .fitting import add_surveys, fit, fit_many
 from .model import Model, load, predict_raster, predict_table, save
+from .study import Study, run_study

@@ -15,8 +15,6 @@ from ..core.arrays import Array
 from ..geo.crs import spatial_reference
 from ..geo.libgdal import gdal, ogr
 
-_TYPES = {"b": ogr.OFTInteger, "i": ogr.OFTInteger64, "u": ogr.OFTInteger64, "f": ogr.OFTReal}
-
 
 def write_layer(path: Path, table: pd.DataFrame, places: Array | Sequence[bytes] | None, crs: str | None) -> None:
     """Write a table with its (n, 2) coordinates, or with each row's shape as WKB.
@@ -68,7 +66,8 @@ def _point(x: float, y: float) -> ogr.Geometry | None:
 
 def _add_field(layer: ogr.Layer, name: str, column: pd.Series) -> list[object]:
     """Add a column's field, and return its cells. Dates travel through the engine as text, and become dates again."""
-    kind, known = _TYPES.get(column.dtype.kind, ogr.OFTString), column.notna()
+    types = {"b": ogr.OFTInteger, "i": ogr.OFTInteger64, "u": ogr.OFTInteger64, "f": ogr.OFTReal}
+    kind, known = types.get(column.dtype.kind, ogr.OFTString), column.notna()
     cells = column.astype(object).map(str) if kind == ogr.OFTString else column.astype(object)
     if kind == ogr.OFTString and known.any() and cells[known].str.fullmatch(r"\d{4}-\d\d-\d\d").all():
         kind = ogr.OFTDate if pd.to_datetime(cells[known], format="%Y-%m-%d", errors="coerce").notna().all() else kind

@@ -58,6 +58,10 @@ def test_the_examples_of_the_guide_run(on_the_island):
     assert made["area"].low < made["area"].value < made["area"].high
     assert "Avis exemplaris" in Path("report.html").read_text(encoding="utf-8")
     assert set(made["summary"]["status"]) == {"ok"}
+    study, corrected = made["study"], made["corrected"]
+    assert study.area.low < study.area.value < study.area.high and len(corrected.futures) == 1
+    assert 0 < study.model.samples.presence.sum() - corrected.model.samples.presence.sum() <= 5
+    assert len(study.paths) == 7 and all(path.exists() for path in study.paths.values()) and len(repr(study)) < 300
     assert made["search"].best_params_["features"] != "l" and made["search"].best_score_ > 0.85
 
 
@@ -170,6 +174,16 @@ def test_signatures_show_every_option_with_its_default():
     assert (shown["background_size"].default, shown["bias"].annotation) == (10_000, "Paths")
     assert "clamp" in inspect.signature(sdm.Model.predict).parameters
     assert stubs.PATH.read_text(encoding="utf-8") == stubs.stub(), "run `make docs`"
+
+
+def test_a_studys_keywords_are_the_toolboxs_parameters(qgis_app):
+    study = qgis_app.processingRegistry().algorithmById("sdm:study")
+    theirs, ours = (
+        {each.name().lower() for each in study.parameterDefinitions()},
+        set(inspect.signature(sdm.run_study).parameters),
+    )
+    assert ours - theirs == {"world_map"}
+    assert theirs - ours == {"load_layers", "output_figures"}  # a script has no project, and the folder has the figures
 
 
 def test_a_models_methods_give_what_the_toolbox_does(run, on_the_island):
