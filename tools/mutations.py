@@ -38,7 +38,7 @@ MUTATIONS = (
     Mutation(
         "Maxent: multiplier", 'penalty = settings["REGULARIZATION"] *', 'penalty = settings["REGULARIZATION"]**2 *'
     ),
-    Mutation("cloglog: entropy", "log_raw + self.entropy", "log_raw + 0.99 * self.entropy"),
+    Mutation("cloglog: entropy", "log_normaliser + self.entropy", "log_normaliser + 0.99 * self.entropy"),
     Mutation("logistic scale", "else rate / (1 + rate)", "else rate / (1.1 + rate)"),
     Mutation("cumulative scale", "knots, np.cumsum(totals))", "knots, np.cumsum(totals[::-1]))"),
     Mutation("clamping", "np.clip(selected, lower, upper, out", "np.clip(selected, lower, None, out"),
@@ -50,7 +50,7 @@ MUTATIONS = (
     Mutation("covariance shrinkage", "n**2 / (n - 1) ** 3", "n / (n - 1) ** 2"),
     Mutation("MCD: consistency factor", "chdtr(p + 2,", "chdtr(p + 1,"),
     Mutation("MCD: reweighting", "KEPT_SHARE = 0.975", "KEPT_SHARE = 0.95"),
-    Mutation("uLSIF: kernel", "-1 / (2 * sigma**2)", "-1 / sigma**2", DEFINITIONS),
+    Mutation("uLSIF: kernel", "0.5 / sigma**2", "1 / sigma**2", DEFINITIONS),
     Mutation("AUC: ties", "self.below(presences) + self.up_to(presences)", "2 * self.below(presences)"),
     Mutation("TSS", "- Background(presences).below(presences)", "- Background(presences).up_to(presences)"),
     Mutation("Boyce: window", "width = (high - low) / 10", "width = (high - low) / 8"),
