@@ -76,6 +76,12 @@ class Basis:
         explained = np.square(own + self._usual_nearness @ self._ground).sum(axis=1) * own.any(axis=1)
         return _FAR_VARIANCE * (1 - explained).clip(0) ** _FAR_POWER
 
+    def coverage(self) -> Surface | None:
+        """The share of s that the knots explain: near 1 at the surveyed sites, and 0 far from them."""
+        if self.mesh is None:
+            return None
+        return self.mesh.surface(np.square(matmul(self._at_nodes, self._ground)).sum(axis=1).reshape(self.mesh.shape))
+
     def process(self, coefficients: Array) -> ProcessFit:
         """The fit of a + g, the part of the log odds that follows the predictors."""
         curved, linear = np.split(coefficients[: self.size_without_place], [len(self.centres)])

@@ -27,7 +27,7 @@ from ..methods.matching import Matching
 from ..methods.settings import Settings
 from .basis import RUN, Basis, inverse_root
 from .ensemble import Ensemble
-from .place import locations
+from .place import Surface, locations
 from .scales import Scaling
 from .training import Domain, Estimator, Member, SurveyFit
 
@@ -92,6 +92,9 @@ class Surveyed(SurveyFit):
     def records_score(self, surveys: Samples) -> Array:
         own = self.matching(self.domain.select(surveys.values, clamp=False))
         return self.members[0].estimator.score(own, surveys.prior, at=locations(surveys))
+
+    def coverage(self) -> Surface | None:
+        return self.basis.coverage()
 
     def without_records(self) -> Method:
         return replace(self, uses_records=False).method

@@ -236,6 +236,10 @@ class SurveyFit(Composite):
         """The records model's (n,) scores at the surveyed sites."""
 
     @abstractmethod
+    def coverage(self) -> Surface | None:
+        """How well each place was surveyed, from 0 to 1. None if the sites have no coordinates."""
+
+    @abstractmethod
     def without_records(self) -> Method:
         """The method that makes such a fit from the surveys alone."""
 

@@ -5,13 +5,14 @@ from __future__ import annotations
 import numpy as np
 
 from ..core.arrays import Array
-from ..core.linalg import eigh, matmul, solve
-from ..methods.columns import Standardiser, moments
+from ..core.linalg import matmul, solve
+from ..methods.columns import Standardiser
+from .novel import Mahalanobis
 
 _HINGES = 128
 _RIDGE = 1e-6
 _USUAL = 0.99  # of the sample; the rest is too sparse to learn from
-_LEAST_VARIANCE = 1e-4  # along any axis, so that rounding among near copies of a feature is not unusual
+_RARE = 0.002  # of the sample, as is a class with less
 _ROWS = 1024  # at once, so that their hinges stay in the processor's cache
 
 
@@ -21,13 +22,20 @@ class Emulator:
     Such hinges lie where the data do, and need no training of their own.
     """
 
-    def __init__(self, features: Array, target: Array, emphasis: Array) -> None:
-        """Learn the (n,) target from (n, q) float32 features, each of which counts by its (q,) emphasis."""
+    def __init__(self, numbers: Array, classes: Array, target: Array, leading: int) -> None:
+        """Learn the (n,) target from (n, q) float32 numbers and (n, c) class codes.
+
+        Each of the first `leading` numbers counts half as much as all the other features together.
+        """
+        # Classes stay out of the distance, or rare ones would be all that is unusual and hide strange numbers.
+        self._distances = Mahalanobis(numbers, range(numbers.shape[1]))
+        self._farthest = np.quantile(self._distances(numbers), _USUAL)
+        counted = (np.unique(column, return_counts=True) for column in classes.T)
+        self._common = [codes[counts >= _RARE * len(target)] for codes, counts in counted]
+        features, _ = self._features(numbers, classes)
         self._standardiser = Standardiser.of(features, range(features.shape[1]))
-        rows = self._standardiser(features)
-        variances, axes = eigh(moments(rows)[1])
-        self._whitening = (axes / np.sqrt(variances.clip(_LEAST_VARIANCE))).T.astype(np.float32)
-        self._farthest = np.quantile(self._distances(rows.T), _USUAL)
+        rows, emphasis = self._standardiser(features), np.ones(features.shape[1])
+        emphasis[:leading] = np.sqrt(max(1, len(emphasis) - leading)) / 2
         # Where the function is large it matters more, so more of the hinges go there.
         chance = target + target.mean() + 1e-12
         first, second = rows[np.random.default_rng(0).choice(len(rows), (2, _HINGES), p=chance / chance.sum())]
@@ -39,22 +47,24 @@ class Emulator:
         self._coefficients = solve(gram, matmul(basis, np.sqrt(target, dtype=float))).astype(np.float32)
         self._highest = np.quantile(self._coefficients @ basis, _USUAL)  # peaks, which a smooth estimate blunts
 
-    def __call__(self, features: Array) -> tuple[Array, Array]:
-        """The (n,) estimates at (n, q) features, and a mask of those not to trust: the unusual, and the highest."""
+    def __call__(self, numbers: Array, classes: Array) -> tuple[Array, Array]:
+        """The (n,) estimates, and a mask of those not to trust: of unusual numbers or rare classes, and the highest."""
+        features, rare = self._features(numbers, classes)
         columns, roots = self._standardiser(features).T, np.empty(len(features), np.float32)
         for start in range(0, len(roots), _ROWS):
             hinges, linear = self._basis(columns[:, start : start + _ROWS])
             on_hinges, on_linear = self._coefficients[:_HINGES], self._coefficients[_HINGES:]
             roots[start : start + _ROWS] = matmul(on_hinges, hinges) + matmul(on_linear, linear)
-        return np.square(roots.clip(0)), (self._distances(columns) > self._farthest) | (roots > self._highest)
+        return np.square(roots.clip(0)), rare | (self._distances(numbers) > self._farthest) | (roots > self._highest)
+
+    def _features(self, numbers: Array, classes: Array) -> tuple[Array, Array]:
+        """The numbers with a column for each common class, and a mask of the rows that have a rare one."""
+        marks = [column == common[:, None] for column, common in zip(classes.T, self._common, strict=True)]
+        rare = sum(each.sum(axis=0) for each in marks) < len(marks)
+        return np.vstack([numbers.T, *marks]).T, np.asarray(rare)
 
     def _basis(self, columns: Array) -> tuple[Array, Array]:
         """The hinges of (q, n) standardised features, and those features with a row of ones."""
         linear = np.vstack([columns, np.ones(columns.shape[1], np.float32)])
         hinges = matmul(self._hinges, linear)
         return np.maximum(hinges, 0, out=hinges), linear
-
-    def _distances(self, columns: Array) -> Array:
-        """The squared Mahalanobis distances of (q, n) standardised features from the sample."""
-        whitened = matmul(self._whitening, columns)
-        return np.einsum("ij,ij->j", whitened, whitened)

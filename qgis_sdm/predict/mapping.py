@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
@@ -16,42 +15,40 @@ from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..geo.grid import Window
 from ..model.maptags import MapTags
-from ..rasters.writer import MapWriter
+from ..rasters.writer import Destination, MapWriter
 from .projection import Projection, Runs
 
 
 def predict_map(
-    projection: Projection, path: str | os.PathLike[str], scale: str, prevalence: float | None, feedback: Feedback
+    projection: Projection, path: Destination, scale: str, prevalence: float | None, feedback: Feedback
 ) -> MapTags:
     """Write a model's map on an output scale, as a float32 GeoTIFF. Returns its tags."""
-    maker, scanned = MapMaker(projection, path, scale, prevalence), 0.8 if scale == "ror" else 1.0
-    with maker:
-        for window, predicted in projection.stack.scan(
-            lambda window, block: maker.predict(block, feedback, window), feedback.part(0, scanned), only_complete=True
-        ):
+    scanned = 0.8 if scale == "ror" else 1.0
+    with MapMaker(projection, path, scale, prevalence) as maker:
+        scan = projection.scan(lambda window, _, runs: maker.convert(runs, window), feedback.part(0, scanned))
+        for window, predicted in scan:
             maker.add(window, *predicted)
         return maker.finish(feedback.part(scanned, 1))
 
 
 class MapMaker(ExitStack):
-    """A context that makes one map from the blocks of a scan, which other maps can share."""
+    """A context that makes one map from the blocks of a scan, which other maps can share.
 
-    def __init__(
-        self, projection: Projection, path: str | os.PathLike[str], scale: str, prevalence: float | None
-    ) -> None:
+    Without a path, it makes only the checks and the messages.
+    """
+
+    def __init__(self, projection: Projection, path: Destination, scale: str, prevalence: float | None) -> None:
         super().__init__()
         self._projection, self.tags = projection, projection.prior.tags(projection.model, scale, prevalence)
         self._writer = self.enter_context(MapWriter(path, projection.stack.grid))
         # The sum of a `ror` map comes last, so rates wait in a scratch file rather than being predicted twice.
-        self._rates = self.enter_context(tempfile.TemporaryFile(dir=Path(path).parent)) if scale == "ror" else None  # noqa: SIM115
+        self._rates = None
+        if path and scale == "ror":
+            self._rates = self.enter_context(tempfile.TemporaryFile(dir=Path(path).parent))  # noqa: SIM115
         self._log_totals: dict[Window, float] = {}
 
-    def predict(self, block: Array, feedback: Feedback, window: Window) -> tuple[Array, float]:
-        """A window's values and, for `ror`, the log of their total. Pass both to `add`. Safe on any thread."""
-        return self.convert(self._projection.score_window(window, block, feedback), window)
-
     def convert(self, runs: Runs, window: Window) -> tuple[Array, float]:
-        """What `predict` returns, for a window that has been scored already."""
+        """Return a window's values and, for `ror`, the log of their total, both for `add`. Safe on any thread."""
         return _rates(runs, window) if self._rates else (_filled(runs, self.tags.from_score, window), 0.0)
 
     def add(self, window: Window, values: Array, log_total: float) -> None:
@@ -63,6 +60,7 @@ class MapMaker(ExitStack):
             self._writer.write(window, values)
 
     def finish(self, feedback: Feedback) -> MapTags:
+        """Complete the map after its last window, report what was extrapolated, and return the map's tags."""
         self._projection.require_cells()
         tags = self.tags
         if self._rates:
@@ -81,21 +79,14 @@ class MapMaker(ExitStack):
 def scan_scores(
     projection: Projection, convert: Callable[[Array], Array], feedback: Feedback
 ) -> Iterator[tuple[Window, Array]]:
-    """Each window's converted scores."""
-    yield from projection.stack.scan(
-        lambda at, block: block_scores(projection, convert, block, feedback, at), feedback, True
-    )
-    projection.require_cells()
+    """Yield each window with its converted scores, as `block_scores` gives them."""
+    return projection.scan(lambda window, _, runs: _filled(runs, convert, window), feedback)
 
 
 def window_log_totals(projection: Projection, feedback: Feedback) -> Array:
     """The log of the sum of the rates in each window."""
-    scan = projection.stack.scan(
-        lambda at, block: _rates(projection.score_window(at, block, feedback), at), feedback, True
-    )
-    log_totals = np.array([log_total for _, (_, log_total) in scan])
-    projection.require_cells()
-    return log_totals
+    scan = projection.scan(lambda window, _, runs: _rates(runs, window)[1], feedback)
+    return np.array([log_total for _, log_total in scan])
 
 
 def block_scores(

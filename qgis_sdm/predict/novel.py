@@ -2,15 +2,35 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ..core.arrays import Array
-from ..core.linalg import matmul
+from ..core.linalg import eigh, matmul
 from ..model.model import Model
 
 # Of standardised predictors. Where one is a sum of others, as bio7 is, rounding alone would otherwise look novel.
 _LEAST_VARIANCE = 1e-4
 _ROUNDING = 1e-5  # so that no training row passes 1 in single precision
+
+
+class Mahalanobis:
+    """The squared Mahalanobis distance from the (n, p) float32 rows of a reference, in some of their columns."""
+
+    def __init__(self, reference: Array, columns: Sequence[int]) -> None:
+        chosen = reference[:, columns].astype(np.float64)
+        mean, spread = chosen.mean(axis=0), np.where(np.ptp(chosen, axis=0), chosen.std(axis=0), 1)
+        standard = (chosen - mean) / spread
+        variances, axes = eigh(matmul(standard.T, standard) / len(standard))
+        self._columns, self._mean = list(columns), mean.astype(np.float32)[:, None]
+        self._whitening = ((axes / np.sqrt(variances.clip(_LEAST_VARIANCE))).T / spread).astype(np.float32)
+
+    def __call__(self, values: Array) -> Array:
+        centred = values.T[self._columns]
+        centred -= self._mean
+        whitened = matmul(self._whitening, centred)
+        return np.einsum("ij,ij->j", whitened, whitened)
 
 
 class Novelty:
@@ -31,16 +51,11 @@ class Novelty:
                 self.unseen[j] = ~np.isin(np.arange(count + 1), np.arange(count) if rows is None else rows[:, j])
             else:
                 self.ranges[j] = np.array(bounds if rows is None else [rows[:, j].min(), rows[:, j].max()], np.float32)
-        self._columns = [j for j, (low, high) in self.ranges.items() if low < high and not model.variables[j].levels]
-        self.knows_combinations = rows is not None and bool(self._columns)
-        if rows is not None and self._columns:
-            continuous = rows[:, self._columns].astype(np.float64)
-            mean, spread = continuous.mean(axis=0), continuous.std(axis=0)
-            standard = (continuous - mean) / spread
-            variances, axes = np.linalg.eigh(matmul(standard.T, standard) / len(standard))
-            self._mean = mean.astype(np.float32)[:, None]
-            self._whitening = ((axes / np.sqrt(variances.clip(_LEAST_VARIANCE))).T / spread).astype(np.float32)
-            self._whitening /= np.sqrt(self.combinations(rows).max() * (1 + _ROUNDING))
+        continuous = [j for j, (low, high) in self.ranges.items() if low < high and not model.variables[j].levels]
+        self.knows_combinations = rows is not None and bool(continuous)
+        if rows is not None and continuous:
+            self._distances = Mahalanobis(rows, continuous)
+            self._farthest = np.float32(self._distances(rows).max() * (1 + _ROUNDING))
 
     def outside(self, values: Array) -> Array:
         """A mask of the rows with a value outside its training range, or an unseen class: where MESS is negative."""
@@ -53,10 +68,7 @@ class Novelty:
 
     def combinations(self, values: Array) -> Array:
         """NT2 (Mesgaran et al. 2014): the squared Mahalanobis distance, over the greatest among the training rows."""
-        centred = values.T[self._columns]
-        centred -= self._mean
-        whitened = matmul(self._whitening, centred)
-        return np.einsum("ij,ij->j", whitened, whitened)
+        return self._distances(values) / self._farthest
 
     def __call__(self, values: Array) -> Array:
         """A mask of the rows that are novel in either way; by range alone, unless it `knows_combinations`."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -24,7 +24,7 @@ from ..offsets.rates import Offset, open_offsets
 from ..rasters.regions import region_stack
 from ..rasters.sampling import draw_background
 from ..rasters.sites import on_grid
-from ..rasters.stack import Stack
+from ..rasters.stack import Result, Stack
 from ..tables.ranges import present_range
 from .dating import Dating, published_date
 from .extrapolation import check_units
@@ -137,6 +137,15 @@ class Projection(Prediction):
         if self.observer:
             self.observer(window, block, runs)
         return runs
+
+    def scan(
+        self, work: Callable[[Window, Array, Runs], Result], feedback: Feedback
+    ) -> Iterator[tuple[Window, Result]]:
+        """Yield every window in order with `work(window, values, scores)`, which runs on threads."""
+        yield from self.stack.scan(
+            lambda window, block: work(window, block, self.score_window(window, block, feedback)), feedback, True
+        )
+        self.require_cells()
 
 
 def sample_cells(model: Model, grid: Grid, feedback: Feedback) -> Array:

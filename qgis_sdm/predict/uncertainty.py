@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import os
-from contextlib import nullcontext
 
 import numpy as np
 
-from ..core.arrays import Array, scramble
+from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..geo.grid import Window
 from ..geo.locations import Locations
 from ..model.standard_error import StandardError
-from ..rasters.stack import Stack, complete
+from ..rasters.sampling import draw_background
 from ..rasters.writer import Destination, MapWriter
 from .emulator import Emulator
 from .mapping import MapMaker
@@ -38,26 +37,19 @@ def predict_with_uncertainty(
             "OUTPUT_UNCERTAINTY is on the suitability scale, which is not defined with a prior of unknown scale; "
             "leave it empty."
         )
-    stack = projection.stack
     feedback.info("Uncertainty is the standard error of suitability (0 to 1).")
     standard_error = _CellErrors(projection, feedback.part(0, 0.3))
-    maker = MapMaker(projection, path, scale, prevalence) if path else None
+    maker = MapMaker(projection, path, scale if path else "suitability", prevalence)
 
-    def predict(window: Window, block: Array) -> tuple[tuple[Array, float] | None, Array]:
-        runs = projection.score_window(window, block, feedback)
-        return maker.convert(runs, window) if maker else None, standard_error(window, block, runs)
+    def predict(window: Window, block: Array, runs: Runs) -> tuple[tuple[Array, float], Array]:
+        return maker.convert(runs, window), standard_error(window, block, runs)
 
-    with maker or nullcontext(), MapWriter(error_path, stack.grid, ["standard error of suitability"]) as writer:
-        for window, (predicted, errors) in stack.scan(predict, feedback.part(0.3, 0.9), only_complete=True):
+    with maker, MapWriter(error_path, projection.stack.grid, ["standard error of suitability"]) as writer:
+        for window, (predicted, errors) in projection.scan(predict, feedback.part(0.3, 0.9)):
             writer.write(window, errors)
-            if maker and predicted:
-                maker.add(window, *predicted)
+            maker.add(window, *predicted)
         writer.metadata = projection.provenance | projection.dating.metadata()
-        if maker:
-            maker.finish(feedback.part(0.9, 1))
-        else:
-            projection.require_cells()
-            projection.extrapolation.report(feedback)
+        maker.finish(feedback.part(0.9, 1))
 
 
 class _CellErrors:
@@ -74,20 +66,20 @@ class _CellErrors:
         # A short formula, such as Maxent's, is as quick as the emulator.
         if projection.stack.grid.size <= MOST_EXACT or model.estimator.fit.parameter_count is not None:
             return
-        cells, block, total = _sample(projection.stack, feedback.part(0.6, 1))
-        if total <= MOST_EXACT:
+        # Not by the model's own seed, which would draw the background that it was fitted to.
+        draw = draw_background(projection.stack, _SAMPLE, model.seed + 1, feedback.part(0.6, 1))
+        if draw.valid_cells <= MOST_EXACT:
             return
-        ((_, values, prior, at),) = projection.runs(block, projection.locate(projection.stack.grid, cells), len(cells))
+        places = projection.locate(projection.stack.grid, draw.cells)
+        ((_, values, prior, at),) = projection.runs(draw.values.T, places, _SAMPLE)
         score = model.estimator.score(values, prior, projection.clamp, at)
-        self._classes = {j: np.unique(values[:, j]) for j, each in enumerate(model.variables) if each.categorical}
+        self._coverage = model.estimator.survey_fit and model.estimator.survey_fit.coverage()
         features = self._features(values, prior, at, score)
         errors = self._exact(values, prior, score, projection.clamp, feedback, at)
-        # The error follows the suitability above all, so its two columns count half as much as all the others.
-        emphasis = np.r_[[np.sqrt(features.shape[1] - 2) / 2] * 2, np.ones(features.shape[1] - 2)]
-        self._emulator = Emulator(features, errors, emphasis)
-        difference = np.abs(self._emulator(features)[0] - errors).mean()
+        self._emulator = Emulator(*features, errors, leading=3 if self._coverage else 2)
+        difference = np.abs(self._emulator(*features)[0] - errors).mean()
         feedback.info(
-            f"On a map this large it is estimated from {len(cells):,} of the cells, and is exact at unusual ones. It "
+            f"On a map this large it is estimated from {len(errors):,} of the cells, and is exact at unusual ones. It "
             f"averages {errors.mean():.2g}, and the estimates differ from it by {difference:.2g} on average."
         )
 
@@ -101,44 +93,25 @@ class _CellErrors:
             score[where], wanted[where] = found, True
         if self._emulator:
             for (where, values, prior, at), (_, found) in zip(projection.runs(block, places), runs, strict=True):
-                errors[where], wanted[where] = self._emulator(self._features(values, prior, at, found))
+                errors[where], wanted[where] = self._emulator(*self._features(values, prior, at, found))
         cells = np.flatnonzero(wanted)  # together, as each call of a refit has a cost of its own
         for where, values, prior, at in projection.runs(block.take(cells, axis=1), places and places[cells]):
             errors[cells[where]] = self._exact(values, prior, score[cells[where]], projection.clamp, self._feedback, at)
         return np.minimum(errors, StandardError.MOST)
 
-    def _features(self, values: Array, prior: Array | None, at: Locations | None, score: Array) -> Array:
-        """The (n, q) float32 numbers that the error depends on, starting with two of the suitability."""
-        estimator = self._projection.model.estimator
-        suitability = estimator.scale(prior)(score)
+    def _features(self, values: Array, prior: Array | None, at: Locations | None, score: Array) -> tuple[Array, Array]:
+        """The (n, q) float32 numbers and the (n, c) classes that the error depends on.
+
+        It follows the first numbers above all: two of the suitability, and how well any surveys cover the place.
+        """
+        variables, estimator = self._projection.model.variables, self._projection.model.estimator
+        suitability, used = estimator.scale(prior)(score), estimator.domain.columns
         columns = [suitability, np.log(suitability + _LEAST_SUITABILITY)]
-        for j in estimator.domain.columns.tolist():
-            columns += list(values[:, j] == self._classes[j][:, None]) if j in self._classes else [values[:, j]]
+        if self._coverage and at is not None:
+            columns.append(self._coverage(at))
+        columns += [values[:, j] for j in used if not variables[j].categorical]
         if prior is not None:
             columns.append(np.log(prior.clip(1e-30)))
         if at is not None:
             columns += [*at.xy.T, *(surface(at) for surface in estimator.surfaces)]
-        return np.array(columns, np.float32).T
-
-
-def _sample(stack: Stack, feedback: Feedback) -> tuple[Array, Array, int]:
-    """A random sample of the complete cells: (n, 2) rows and columns, (bands, n) values, and how many there are in all.
-
-    It takes the cells whose numbers have the least hashes, so neither windows nor threads can change it.
-    """
-    numbers, values = np.empty(0, np.uint64), np.empty((len(stack.bands), 0), np.float32)
-    total, width, limit = 0, stack.grid.width, np.uint64(2**64 - 1)
-
-    def candidates(window: Window, block: Array) -> tuple[Array, Array, int]:
-        rows, columns = np.nonzero(complete(block))
-        own = ((rows + window.row) * width + columns + window.column).astype(np.uint64)
-        low = np.flatnonzero(scramble(own) <= limit)
-        return own[low], block[:, rows[low], columns[low]], len(own)
-
-    for _, (more, their_values, count) in stack.scan(candidates, feedback, only_complete=True):
-        numbers, total = np.r_[numbers, more], total + count
-        kept = np.argsort(scramble(numbers), kind="stable")[:_SAMPLE]
-        numbers, values = numbers[kept], np.hstack([values, their_values]).take(kept, axis=1)
-        if len(kept) == _SAMPLE:
-            limit = scramble(numbers[-1:])[0]
-    return np.column_stack(np.divmod(numbers.astype(np.int64), width)), values, total
+        return np.array(columns, np.float32).T, values[:, [j for j in used if variables[j].categorical]]

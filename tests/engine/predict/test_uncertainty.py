@@ -1,9 +1,12 @@
 """The shortcut for the uncertainty of large maps, against the exact map and against the truth."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from known_truth import Landscape
+from virtual_surveys import survey_sites
 
+import qgis_sdm
 from qgis_sdm.core.feedback import Feedback
 from qgis_sdm.core.sources import Predictors, RasterSource
 from qgis_sdm.geo.libgdal import gdal
@@ -66,17 +69,38 @@ def test_a_novel_climate_keeps_its_uncertainty(example, species, model, errors):
     assert_close(*(errors(model, paths, exact)[cells][novel] for exact in (False, True)))
 
 
-def test_a_small_patch_of_strange_conditions_is_exact(species, model, errors, tmp_path):
-    patch, raster = (
-        tuple(species.land.cells[5000:5010].T),
-        gdal.Translate(str(tmp_path / "rainfall.tif"), str(species.land.paths[1])),
-    )
-    values = raster.ReadAsArray()
-    values[patch] = 3 * values.max()
-    raster.GetRasterBand(1).WriteArray(values)
-    del raster
-    paths = [species.land.paths[0], tmp_path / "rainfall.tif", *species.land.paths[2:]]
-    np.testing.assert_allclose(*(errors(model, paths, exact)[patch] for exact in (False, True)), atol=1e-5)
+def changed(source, path, cells, values):
+    raster = gdal.Translate(str(path), str(source))
+    grid = raster.ReadAsArray()
+    grid[tuple(cells.T)] = values
+    raster.GetRasterBand(1).WriteArray(grid)
+    raster.GetRasterBand(1).SetDescription(path.stem)
+    return path
+
+
+def test_a_small_patch_of_strange_conditions_is_exact_and_so_are_rare_classes(species, errors, tmp_path):
+    (heat, rain), cells = species.land.paths[:2], species.land.cells
+    codes = np.random.default_rng(0).choice(51, len(cells), p=[0.98] + [0.0004] * 50)
+    soil = changed(heat, tmp_path / "soil.tif", cells, codes)
+    land = Landscape([heat, rain, soil], ("temperature", "rainfall"))
+    model = land.fit(species.records(100), method="auto", categorical="soil", validation="none", background_size=2000)
+    wet = changed(rain, tmp_path / "rainfall.tif", cells[5000:5010], 1.2 * land.values[:, 1].max())
+    estimated, exact = (errors(model, [heat, wet, soil], exact)[tuple(cells.T)] for exact in (False, True))
+    known = np.isin(codes, np.array(model.variables[2].levels, int))  # the others together are one common class
+    for rows in (slice(5000, 5010), known & (codes > 0)):
+        np.testing.assert_allclose(estimated[rows], exact[rows], atol=1e-5)
+    assert_close(estimated, exact)
+
+
+def test_the_estimate_shows_where_the_surveys_were(species, errors):
+    land, rng = species.land, np.random.default_rng(0)
+    cells = survey_sites(land, 200, 12, rng)
+    sites = pd.DataFrame(land.xy[cells], columns=["x", "y"])
+    sites["presence"] = 1 * (rng.random(200) < species.rate[cells])
+    records = land.fit(rng.choice(len(land.xy), 100, p=species.shares), validation="none", background_size=1000)
+    model = qgis_sdm.add_surveys(records, sites, predictors=land.paths, points_crs=land.crs)
+    estimated, exact = (errors(model, land.paths, exact)[tuple(land.cells.T)] for exact in (False, True))
+    assert 0 < np.abs(estimated - exact).mean() < 0.05 * exact.mean()
 
 
 def test_neither_windows_nor_threads_change_the_estimate(species, model, errors, tmp_path, monkeypatch):
