@@ -41,7 +41,8 @@ def show_study(run: Run, study: StudyResult, loaded: Iterable[str]) -> None:
     shown = {Path(path).resolve() for path in loaded}
     for place, (path, (title, style)) in enumerate(layers.items()):
         xml, qml = style_xml(style, path), path.with_suffix(".qml")
-        if may_overwrite(qml) and not qml.is_symlink():
+        current = qml.exists() and qml.stat().st_mtime >= path.stat().st_mtime
+        if not current and may_overwrite(qml) and not qml.is_symlink():
             qml.write_text(xml, encoding="utf-8")
         if run["LOAD_LAYERS"] and title and path not in shown and not _is_empty(path):
             run.outputs.load_in_group(path, title, study.name, len(layers) - place, xml)

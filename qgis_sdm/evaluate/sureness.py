@@ -50,10 +50,14 @@ def change_sentence(label: str, change: Interval, lost_percent: float) -> str:
     return f"Change in range, {label}: {lead}{change_span(change)} (90% interval). {lost}"
 
 
-def scope(methods: int, of_change: bool) -> str:
+def scope(methods: int, of_change: bool, fixed_threshold: bool = False) -> str:
     """Say what the intervals span, and what they leave out. `methods` is how many the model blends, or 0."""
-    spanned = ["other samples of records", "other thresholds"]
+    spanned = ["other samples of records"]
     left_out = ["errors in the records", "any remaining sampling bias", "missing predictors"]
+    if fixed_threshold:
+        left_out.insert(0, "the choice of threshold, which was fixed")
+    else:
+        spanned.append("other thresholds")
     if methods:
         spanned.insert(0, f"{methods} methods")
     else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import PurePosixPath
 from typing import Any
@@ -19,27 +20,31 @@ _MOST_NAMED = 5  # files of one input
 def changed_inputs(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
     """Return a sentence for each parameter that differs, from two runs' parameters as study.json holds them."""
     sentences = []
-    for name in sorted({*before, *after} - {CORRECTIONS}):
-        if is_file(name):
-            old, new = (
-                [(PurePosixPath(each["path"]).name, each.get("digest")) for each in run.get(name, ())]
-                for run in (before, after)
+    for name in sorted({*before, *after}):
+        old, new = before.get(name), after.get(name)
+        if not is_file(name):
+            if old != new:
+                sentences.append(f"{name} was {_setting(old)}, and is now {_setting(new)}.")
+        elif (earlier := _files(old)) != (later := _files(new)):
+            sentences += (
+                ["EXCLUDE or RESTORE differs."] if name == CORRECTIONS else _changed_files(name, earlier, later)
             )
-            earlier, later = ([file for file, _ in run] for run in (old, new))
-            parts = {
-                "has changed": [
-                    file for file, digest in new if file in earlier and (file, digest) not in old and dict(old)[file]
-                ],
-                "was added": [file for file in later if later.count(file) > earlier.count(file)],
-                "was removed": [file for file in earlier if earlier.count(file) > later.count(file)],
-            }
-            for what, names in parts.items():
-                if names:
-                    quoted = first_few([f"'{file}'" for file in dict.fromkeys(names)], _MOST_NAMED)
-                    sentences.append(f"{name}: {'each of ' if len(set(names)) > 1 else ''}{quoted} {what}.")
-        elif before.get(name) != after.get(name):
-            sentences.append(f"{name} was {_setting(before.get(name))}, and is now {_setting(after.get(name))}.")
     return sentences
+
+
+def _files(entries: Any) -> list[tuple[str, Any]]:
+    return [(PurePosixPath(each["path"]).name, (each.get("digest"), each.get("restores"))) for each in entries or ()]
+
+
+def _changed_files(name: str, old: list[tuple[str, Any]], new: list[tuple[str, Any]]) -> list[str]:
+    earlier, later = (Counter(file for file, _ in run) for run in (old, new))
+    changed = [file for file, content in new if earlier[file] == later[file] and (file, content) not in old]
+    parts = {"has changed": changed, "was added": later - earlier, "was removed": earlier - later}
+    quoted = {what: [f"'{file}'" for file in dict.fromkeys(files)] for what, files in parts.items() if files}
+    return [
+        f"{name}: {'each of ' if files[1:] else ''}{first_few(files, _MOST_NAMED)} {what}."
+        for what, files in quoted.items()
+    ] or [f"{name} has the same files in another order."]
 
 
 def changed_answer(before: StudyResult, after: StudyResult) -> list[str]:

@@ -150,15 +150,11 @@ def kept(name: str, each: Input, folder: Folder, made: list[Path], feedback: Fee
     A copy's subfolder is named for its content, and never changes, so that earlier runs keep their inputs.
     """
     value, source = each.value, each.source
-    if isinstance(value, str):
-        return replace(
-            each, digest=folder.digest([(raster, Path(raster.path).parent.name) for raster in rasters_in(value)])
-        )
     if not needs_copy(each):
-        return replace(each, digest=folder.digest(value))
+        return replace(each, digest=folder.digest(_content(value)))
     (scratch := folder.scratch / "copy").mkdir()
     written = _write_copy(value, name.lower() if name != CORRECTIONS else source.name, scratch, feedback)
-    home = folder.path / INPUTS / folder.digest(value, written.name)[:16]
+    home = folder.path / INPUTS / folder.digest(_content(value), written.name)[:16]
     if home.parent.is_symlink():
         raise SdmError(f"'{home.parent}' is a link, and a study writes only in its own folder; remove it.")
     if source.steps and not source.change:
@@ -172,7 +168,16 @@ def kept(name: str, each: Input, folder: Folder, made: list[Path], feedback: Fee
     if not isinstance(value, RasterSource):
         copy = replace(copy, value=replace(copy.value, name=value.name))
     original = source if source.checksum and not source.temporary else each.copied_from
-    return replace(copy, digest=folder.digest(copy.value), copied_from=original, restores=each.restores)
+    return replace(copy, digest=folder.digest(_content(copy.value)), copied_from=original, restores=each.restores)
+
+
+def _content(value: Any) -> Any:
+    """Return what an input holds, without the settings that later versions may add to its description."""
+    if isinstance(value, PointSource):
+        return value.path, value.table, value.x, value.y, value.crs
+    if isinstance(value, PolygonSource):
+        return value.wkb, value.crs, value.columns
+    return [(each, Path(each.path).parent.name) for each in rasters_in(value)] if isinstance(value, str) else value
 
 
 def _write_copy(value: PointSource | PolygonSource | RasterSource, default: str, to: Path, feedback: Feedback) -> Path:

@@ -75,9 +75,7 @@ class StudyData:
         futures, sentences = self.scenarios, [area_sentence(self.area)]
         sentences += map(futures.sentence, futures.extremes) if futures else ()
         if self.area.known:
-            sentences.append(scope(len(self.areas_by_method), bool(futures)))
-        if self.area.known and self.plan.threshold is not None:
-            sentences.append(f"The threshold was fixed at {self.plan.threshold:g}, so no interval covers its choice.")
+            sentences.append(scope(len(self.areas_by_method), bool(futures), self.plan.threshold is not None))
         return sentences
 
     def result(self, folder: Path, feedback: Feedback) -> StudyResult:
