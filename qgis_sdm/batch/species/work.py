@@ -257,6 +257,6 @@ def _map_together(maps: list[_Map], stack: Stack, feedback: Feedback) -> list[Fi
     with ExitStack() as open_maps:
         for each in maps:
             open_maps.enter_context(each.open())
-        for window, block in stack.scan(lambda _, values: values, feedback, only_complete=True):
-            _map_window(maps, window, block, feedback)
+        for window in stack.windows:  # reading ahead on other threads would save little time, and hold much memory
+            _map_window(maps, window, stack.read(window, only_complete=True), feedback)
         return list(threaded(_Map.finish, maps, feedback))
