@@ -11,11 +11,7 @@ from ..framework import parameters as p
 from ..framework.base import Algorithm, Definition
 
 if TYPE_CHECKING:
-    from ...qgis_sdm.batch.scenarios.job import ScenarioJob
     from ...qgis_sdm.batch.scenarios.run import ScenarioResults
-    from ...qgis_sdm.core.feedback import Feedback
-    from ...qgis_sdm.model.alternatives import Alternatives
-    from ...qgis_sdm.report.page import Page
     from ..framework.run import Run
     from ..layers.styles import Style
 
@@ -105,17 +101,21 @@ class Scenarios(Algorithm):
     def execute(self, run: Run) -> dict[str, Any]:
         from ...qgis_sdm.batch.scenarios.files import ScenarioFiles
         from ...qgis_sdm.batch.scenarios.job import ScenarioJob
-        from ...qgis_sdm.batch.scenarios.run import CHANGES, REPORT
+        from ...qgis_sdm.batch.scenarios.run import CHANGES, REPORT, project_scenarios
         from ...qgis_sdm.predict.projection import ProjectionInputs
+        from ...qgis_sdm.report.page import write_page
+        from ...qgis_sdm.report.scenarios import scenarios_page
 
         rule = run["RULE"] if run["THRESHOLD"] is None else run["THRESHOLD"]
         job = run.read(ScenarioJob, rule=rule, present=run.read(ProjectionInputs), files=run.read(ScenarioFiles))
         folder = run.outputs.final("OUTPUT_FOLDER") or Path()
-        results = project(job, folder, run.feedback, run["SCHEDULER"])
+        results = project_scenarios(
+            job, folder, run.feedback, run["SCHEDULER"], _style, lambda found, to: write_page(scenarios_page(found), to)
+        )
         if run.outputs.wanted("OUTPUT_FIGURES"):
-            reports.write_figures(run, page_of(results))
+            reports.write_figures(run, scenarios_page(results))
         if run["LOAD_LAYERS"]:
-            load_maps(run, results)
+            _load_maps(run, results)
         return {
             "REPORT": folder / REPORT,
             "CHANGES": folder / CHANGES,
@@ -124,32 +124,7 @@ class Scenarios(Algorithm):
         }
 
 
-def project(
-    job: ScenarioJob,
-    folder: Path,
-    feedback: Feedback,
-    scheduler: str | None = None,
-    alternatives: Alternatives | None = None,
-) -> ScenarioResults:
-    """Fill the folder, with its styles and its report."""
-    from ...qgis_sdm.batch.scenarios.run import project_scenarios
-    from ...qgis_sdm.report.page import write_page
-
-    def report(results: ScenarioResults, to: Path) -> None:
-        write_page(page_of(results), to)
-
-    return project_scenarios(job, folder, feedback, scheduler, _style, report, alternatives)
-
-
-def page_of(results: ScenarioResults) -> Page:
-    from ...qgis_sdm.evaluate.preview.maps import MapFrame
-    from ...qgis_sdm.geo.borders import border_lines
-    from ...qgis_sdm.report.scenarios import scenarios_page
-
-    return scenarios_page(results, MapFrame(results.grid, border_lines(results.grid)))
-
-
-def load_maps(run: Run, results: ScenarioResults) -> None:
+def _load_maps(run: Run, results: ScenarioResults) -> None:
     subject = "" if results.many else f"{results.changes['species'][0]}: "
     for maps in (results.present, *results.maps):
         for name, path in maps.files.items():

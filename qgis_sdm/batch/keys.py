@@ -10,6 +10,7 @@ import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, is_dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ import numpy as np
 
 from ..core.feedback import Feedback
 from ..core.sources import RasterSource
+from ..core.threads import threaded
 from ..geo.crs import spatial_reference
 from ..geo.libgdal import gdal
 from ..rasters.labels import file_behind
@@ -43,7 +45,7 @@ class Keys:
         folder is only text.
         """
         total = hashlib.sha256()
-        for part in self._parts(values):
+        for part in chain.from_iterable(map(self._parts, values)):
             data = part.encode(errors="surrogatepass") if isinstance(part, str) else part
             total.update(b"%d:" % len(data))
             total.update(data)
@@ -62,8 +64,10 @@ class Keys:
             yield from self._parts(sorted((repr(name), item) for name, item in value.items()))
         elif isinstance(value, tuple | list):
             yield f"[{len(value)}]"
-            for item in value:
-                yield from self._parts(item)
+            if all(isinstance(item, RasterSource) for item in value):  # their files can be read side by side
+                yield from threaded(self, value, self.feedback.quiet())
+            else:
+                yield from chain.from_iterable(map(self._parts, value))
         elif isinstance(value, np.ndarray):
             yield f"{value.dtype} {value.shape}"
             yield repr(value.tolist()) if value.dtype == object else value.tobytes()

@@ -1,9 +1,9 @@
 """All that is known of the folders that version 0.2.0 wrote.
 
-None of its steps can stand as one of today's. Each model holds thresholds and a verdict that have been corrected, and
-each range, richness and change was counted with them, or without a species' reach. Correcting those takes the refits
-and the pass over the rasters, which are nearly all of the work. So its results move to a subfolder, where they stay
-usable under their own names, and are never deleted or mixed with new ones.
+None of its steps can stand as one of today's. Each model holds thresholds and a verdict that have been corrected, each
+range and richness was counted with them or without a species' reach, and no change says how much of the loss is novel.
+Mending those takes the refits and the pass over the rasters, which are nearly all of the work. So its results move to a
+subfolder, where they stay usable under their own names, and are never deleted or mixed with new ones.
 """
 
 from __future__ import annotations
@@ -26,8 +26,8 @@ EARLIER = "0.2.0"  # the key of the steps that are to be archived
 UNKNOWN = [0, 0, ""]  # in a journal: the name is ours, but no file's content is
 ARCHIVE = f"version_{EARLIER}"
 ARCHIVED = (
-    f"OUTPUT_FOLDER held results of version {EARLIER}, whose thresholds and ranges have since been corrected, so all "
-    f"are made anew. The old files are now in its subfolder '{ARCHIVE}', where the models and maps still open."
+    f"OUTPUT_FOLDER held results of version {EARLIER}. Thresholds, ranges and intervals have changed since, so all are "
+    f"made anew. The old files are now in its subfolder '{ARCHIVE}', where the models and maps still open."
 )
 
 _BEFORE, _AFTER = 3600, 10  # seconds round a folder's mark. A file of another time may be the user's, so it is kept

@@ -191,12 +191,12 @@ class LoadedScenarios:
         job = replace(self.job, files=ScenarioFiles(), model=None, models_folder=None)
         present = key(job, self.many, [(species.name, species.tags.model, species.cut) for species in self.species])
 
-        def rasters(identity: Identity) -> list[Any]:
-            return [(band.raster.source, band.source) for band in self._bands[identity] if band.raster]
+        def rasters(identity: Identity) -> Any:
+            bands = self._bands[identity]
+            files = dict.fromkeys(band.raster.source for band in bands if band.raster)
+            return identity, [band.source for band in bands], list(files)
 
-        return {PRESENT: present} | {
-            group.folder: key(present, [(each, rasters(each)) for each in group.members]) for group in self.groups
-        }
+        return {PRESENT: present} | {each.folder: key(present, *map(rasters, each.members)) for each in self.groups}
 
     @property
     def fingerprint(self) -> str:

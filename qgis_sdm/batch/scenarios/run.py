@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,7 +18,6 @@ from ...core.sources import RasterSource
 from ...core.wording import listed
 from ...evaluate.sureness import NO_INTERVAL, change_sentence, percent, scope
 from ...geo.grid import Grid
-from ...model.alternatives import Alternatives
 from ...model.intervals import Interval, moved
 from ...rasters.areas import km2_text
 from ...rasters.files import open_bands
@@ -63,7 +61,7 @@ class ScenarioResults:
     maps: list[MapSet]  # for each group
     variances: pd.DataFrame  # of change_percent, by period and source
     doubts: dict[tuple[str, Identity], ChangeDoubt]  # by species and scenario, where there is an interval
-    rule: Any  # its name, or the suitability that was given
+    rule: str | float  # its name, or the suitability that was given
     reused: int  # groups that an earlier run had finished
     notes: list[str]
     warnings: list[str]
@@ -121,12 +119,11 @@ def project_scenarios(
     scheduler: str | None = None,
     styler: Styler | None = None,
     reporter: Callable[[ScenarioResults, Path], None] | None = None,
-    alternatives: Alternatives | None = None,
     suitability: Path | None = None,
 ) -> ScenarioResults:
     """Fill the folder at `path`, or finish it. `styler` is given each map's name, and `reporter` writes the page.
 
-    `alternatives` are those of the job's one model, and `suitability` its map of the present, if the caller has them.
+    `suitability` is the one model's map of the present, if the caller has made it already.
     """
     with open_batch(job, path, scheduler, feedback.part(0, 0.05)) as batch:
         loaded: LoadedScenarios = batch.loaded
@@ -161,7 +158,7 @@ def project_scenarios(
         changes = changes.sort_values("species", kind="stable", ignore_index=True)
         _caution(loaded, changes, feedback)
         present, *samples = (folder.where(SAMPLE.format(step)) for step in keys)
-        doubts = change_doubts(loaded, present, samples, alternatives, feedback.part(0.85, 0.93))
+        doubts = change_doubts(loaded, present, samples, feedback.part(0.85, 0.93))
         changes = _with_intervals(changes.drop(columns="uncounted_km2"), doubts)
         folder.make(CHANGES, overall, lambda to: write_table(changes, to))
         if styler:

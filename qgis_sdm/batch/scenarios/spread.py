@@ -56,13 +56,11 @@ def spread(changes: pd.DataFrame, doubts: Sequence[ChangeDoubt | None]) -> pd.Da
 
 
 def change_doubts(
-    loaded: LoadedScenarios, present: Path, groups: Sequence[Path], known: Alternatives | None, feedback: Feedback
+    loaded: LoadedScenarios, present: Path, groups: Sequence[Path], feedback: Feedback
 ) -> dict[tuple[str, Identity], ChangeDoubt]:
     """Return the doubt of each change by species and scenario, where the model can be refitted.
 
     The paths are of the samples at the lattice.
-
-    A caller that has the alternatives of a single model already may pass them as `known`.
     """
     with np.load(present) as sample:
         today, reach = sample["values"][0], sample["reach"]
@@ -77,7 +75,7 @@ def change_doubts(
     def of_species(number: int) -> dict[tuple[str, Identity], ChangeDoubt]:
         species, quiet = loaded.species[number], feedback.quiet()
         without_prior = species.projection.prior.state == "without"
-        alternatives = known or Alternatives.of(load_model(species.path), species.rule, without_prior, quiet)
+        alternatives = Alternatives.of(load_model(species.path), species.rule, without_prior, quiet)
         if alternatives is None:
             return {}
         within = np.unpackbits(reach[number])[valid].view(bool)

@@ -216,6 +216,23 @@ project_scenarios(job, out, Feedback(is_cancelled=lambda: any(out.glob(".resume/
     assert project.results["GROUPS_REUSED"] == 0
 
 
+def test_a_further_climate_is_all_that_is_mapped_even_from_copies(world, project, tmp_path, monkeypatch):
+    def inputs(climate):
+        return {
+            "MODEL": world.one["MODEL"],
+            "PREDICTORS": sorted(climate.glob("present/*")),
+            "SCENARIO_FOLDER": climate,
+        }
+
+    fewer = shutil.copytree(world.home / "climate", tmp_path / "fewer", ignore=shutil.ignore_patterns("*2081*"))
+    whole = shutil.copytree(world.home / "climate", tmp_path / "whole", copy_function=shutil.copy)
+    project("fresh", **inputs(whole), DISPERSAL_KM=30)
+    project("out", **inputs(fewer), DISPERSAL_KM=30)
+    monkeypatch.setattr("sdm_toolbox.qgis_sdm.batch.scenarios.run.map_present", None)
+    project("out", **inputs(whole), DISPERSAL_KM=30)
+    assert project.results["GROUPS_REUSED"] == 1 and maps_in(tmp_path / "out") == maps_in(tmp_path / "fresh")
+
+
 def test_layers_load_in_groups_with_their_names_and_styles(world, project):
     project(**world.one)
     loading = project.results.context.layersToLoadOnCompletion()
