@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from ..core.arrays import Array
-from .grid import ECCENTRICITY, RADIUS_KM
 
+RADIUS_KM, ECCENTRICITY = 6378.137, 0.0818191908426215  # of WGS 84
 MAX_DISTANCE_KM = 5000  # that users may give: `chord` is exact enough up to it
 
 _FLATTEST_KM = RADIUS_KM / (1 - ECCENTRICITY**2) ** 0.5  # the largest radius of curvature

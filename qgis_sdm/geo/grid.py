@@ -10,12 +10,12 @@ import numpy as np
 
 from ..core.arrays import Array
 from .crs import WGS84, is_geographic, same_crs, spatial_reference, transform
+from .distances import ECCENTRICITY, RADIUS_KM, in_space
 
 _ROUNDING = 0.05  # of a cell: grids that differ by less, anywhere, are the same grid
 _ON_EDGE = 1e-6  # of a cell: a point this near to an edge is on it, but for the rounding of decimals
 _LATTICE = 65  # points a side, at which a projection's distortion is measured
 _EQUAL_AREA = 0.01  # a projection that distorts less than this has cells of their nominal size
-RADIUS_KM, ECCENTRICITY = 6378.137, 0.0818191908426215  # of WGS 84
 
 
 class Window(NamedTuple):
@@ -127,8 +127,11 @@ class Grid:
         if lattice.size == 1:
             return np.broadcast_to(lattice.item(), shape)
         # Bilinear interpolation in the lattice.
-        down, across = (rows + 0.5) * (_LATTICE - 1) / self.height, (columns + 0.5) * (_LATTICE - 1) / self.width
-        i, j = down.astype(int), across.astype(int)
+        down, across = (
+            rows * (_LATTICE - 1) / max(self.height - 1, 1),
+            columns * (_LATTICE - 1) / max(self.width - 1, 1),
+        )
+        i, j = np.minimum(down.astype(int), _LATTICE - 2), np.minimum(across.astype(int), _LATTICE - 2)
         down, across = down - i, across - j
         upper = lattice[i, j] * (1 - across) + lattice[i, j + 1] * across
         return upper * (1 - down) + (lattice[i + 1, j] * (1 - across) + lattice[i + 1, j + 1] * across) * down
@@ -143,14 +146,14 @@ class Grid:
         nominal = self.dx * self.dy * ((1.0 if reference is None else reference.GetLinearUnits()) / 1000) ** 2
         if reference is None or not reference.IsProjected():
             return np.array(nominal)
-        steps = np.linspace(0, 1, _LATTICE)
-        x, y = np.meshgrid(self.left + steps * (self.width * self.dx), self.top - steps * (self.height * self.dy))
-        points, step = np.column_stack([x.ravel(), y.ravel()]), 0.01
+        # From centre to centre, as the grid's very edge may be a pole, where nothing can be measured.
+        rows, columns = np.meshgrid(*(np.linspace(0, n - 1, _LATTICE) for n in self.whole.shape), indexing="ij")
+        points, step = self.centres(np.column_stack([rows.ravel(), columns.ravel()])), 0.01
         here, east, north = (
-            _on_authalic_sphere(transform(points + shift, self.crs, WGS84))
+            in_space(*transform(points + shift, self.crs, WGS84).T)
             for shift in ((0, 0), (step * self.dx, 0), (0, step * self.dy))
         )
-        areas = np.linalg.norm(np.cross(east - here, north - here), axis=1).reshape(x.shape) / step**2
+        areas = np.linalg.norm(np.cross(east - here, north - here), axis=1).reshape(rows.shape) / step**2
         areas = np.where(areas > 0, areas, nominal)  # beyond the edge of the globe
         return np.array(nominal) if np.abs(areas / nominal - 1).max() < _EQUAL_AREA else areas
 
@@ -162,11 +165,3 @@ def zone_area(latitude: Array) -> Array:
     """
     sine = ECCENTRICITY * np.sin(np.radians(np.clip(latitude, -90, 90)))
     return RADIUS_KM**2 * (1 - ECCENTRICITY**2) / (2 * ECCENTRICITY) * (sine / (1 - sine**2) + np.arctanh(sine))
-
-
-def _on_authalic_sphere(lonlat: Array) -> Array:
-    """The (n, 3) positions in km on the sphere that has the ellipsoid's areas, from (n, 2) degrees."""
-    hemisphere = zone_area(np.array(90.0))
-    up, longitude = zone_area(lonlat[:, 1]) / hemisphere, np.radians(lonlat[:, 0])
-    out = np.sqrt(1 - up**2)
-    return np.sqrt(hemisphere) * np.column_stack([out * np.cos(longitude), out * np.sin(longitude), up])

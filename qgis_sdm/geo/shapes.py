@@ -109,31 +109,39 @@ def bounds(boxes: Array) -> tuple[float, float, float, float]:
     return boxes[:, 0].min(), boxes[:, 1].max(), boxes[:, 2].min(), boxes[:, 3].max()
 
 
-def ring_polygon(ring: Array, turn: float = 0) -> ogr.Geometry:
-    """The polygon of an (n, 2) ring, with longitudes past 180°. A ring round the globe is closed at its pole."""
-    lon, lat = np.round(ring[:, 0] * 2**30) / 2**30, ring[:, 1]  # so that adding 360° is exact, and leaves no seam
+def unwrapped(ring: Array, turn: float = 0, pole: float = 0) -> list[ogr.Geometry]:
+    """Return the valid single polygons of a closed (n, 2) ring whose longitudes may jump. Theirs pass ±180° instead.
+
+    A ring round the globe is closed at the `pole` of this latitude, or else at the nearer one. That is done from the
+    vertex nearest to it, as any other way might cross the ring.
+    """
+    pole = pole or np.copysign(90, ring[:, 1].min() + ring[:, 1].max())
+    start = (pole * ring[:-1, 1]).argmax()
+    lon, lat = np.vstack([ring[start:-1], ring[: start + 1]]).T
+    lon = np.round(lon * 2**30) / 2**30  # so that adding 360° is exact, and leaves no seam
     lon -= 360 * np.cumsum(np.round(np.diff(lon, prepend=lon[0]) / 360))
-    lon += turn - 360 * np.floor((lon.min() + 180) / 360)
+    lon += turn - 360 * np.floor(((lon.min() + lon.max()) / 2 + 90) / 360)  # near both −180 to 180, and 0 to 360
     if abs(lon[-1] - lon[0]) > 180:
-        pole = np.copysign(90, lat.min() + lat.max())
         lon, lat = np.r_[lon, lon[-1], lon[0], lon[0]], np.r_[lat, pole, pole, lat[0]]
-    return polygon(np.column_stack([lon, lat])).Buffer(0)
+    return valid_parts([polygon(np.column_stack([lon, lat]))])
 
 
 def cut_at_date_line(ring: Array) -> list[ogr.Geometry]:
     """The single polygons of a closed (n, 2) ring, with longitudes from −180° to 180°."""
-    return [polygon(ring)] if np.ptp(ring[:, 0]) < 180 else within_180(ring_polygon(ring))
+    return [polygon(ring)] if np.ptp(ring[:, 0]) < 180 else within_180(unwrapped(ring))
 
 
-def within_180(shape: ogr.Geometry) -> list[ogr.Geometry]:
-    """The single polygons of a shape, with any that lie beyond the date line moved round the globe."""
-    west, east, _, _ = shape.GetEnvelope()
-    if west >= -180 and east <= 180:
-        return parts(shape)
+def within_180(shapes: Iterable[ogr.Geometry]) -> list[ogr.Geometry]:
+    """Return single polygons with whatever lies beyond the date line cut off and moved round the globe."""
     moved = []
-    for turn in (-360, 0, 360):
-        for part in clipped(shape, box(-180 - turn, -90, 180 - turn, 90)):
-            moved.append(polygon(*(ring + np.array([turn, 0]) for ring in rings(part))))
+    for shape in shapes:
+        west, east, _, _ = shape.GetEnvelope()
+        if west >= -180 and east <= 180:
+            moved.append(shape)
+            continue
+        for turn in (-360, 0, 360):
+            for part in clipped(shape, box(-180 - turn, -90, 180 - turn, 90)):
+                moved.append(polygon(*(ring + np.array([turn, 0]) for ring in rings(part))))
     return moved
 
 

@@ -13,8 +13,7 @@ from scipy.spatial import KDTree
 from ..core.arrays import Array, first_of_each, row_keys
 from ..core.feedback import Feedback
 from ..core.threads import threaded
-from ..geo.distances import chord, in_space
-from ..geo.grid import RADIUS_KM
+from ..geo.distances import RADIUS_KM, chord, in_space
 
 _EFFORT = 1_500_000  # points × rounds of local search
 _ROUNDS = (3, 400)

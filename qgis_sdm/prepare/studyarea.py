@@ -81,7 +81,7 @@ def _regions_holding(lonlat: Array, km: float, regions: PolygonSource, feedback:
     for wkb, shapes in zip(regions.wkb, features(regions), strict=True):
         feedback.check()
         inside = [row for shape in shapes for row in places.within(shape)]
-        if inside or (near and any(near.Intersects(part) for shape in shapes for part in within_180(shape))):
+        if inside or (near and any(map(near.Intersects, within_180(shapes)))):
             chosen.append(wkb)
             held[inside] = True
     if not chosen:

@@ -9,13 +9,14 @@ from itertools import chain
 
 import numpy as np
 
+from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..core.sources import PolygonSource
-from ..geo.crs import WGS84, fits_degrees, is_geographic, same_crs, spatial_reference, transformation
+from ..geo.crs import WGS84, is_geographic, same_crs, spatial_reference, transform, transformation
 from ..geo.grid import Grid
 from ..geo.ground import WORLD, bounds_in_degrees
 from ..geo.libgdal import ogr
-from ..geo.shapes import box, clipped, envelopes, parts, ring_polygon, rings, union, valid_parts, within_180
+from ..geo.shapes import box, clipped, envelopes, parts, polygon, rings, union, unwrapped, valid_parts, within_180
 
 _STEP_METRES, _STEP_DEGREES = 2000, 0.02  # an edge of this length bends by about 10 cm in another CRS
 _MOST_STEPS = 20_000  # across one polygon, lest coordinates in the wrong units fill the memory
@@ -29,7 +30,8 @@ def features(polygons: PolygonSource, grid: Grid = WORLD) -> Iterator[list[ogr.G
     for wkb in polygons.wkb:
         shape = ogr.CreateGeometryFromWkb(wkb).GetLinearGeometry()
         shape.FlattenTo2D()
-        shapes = parts(shape)
+        shape.CloseRings()
+        shapes = [part for each in parts(shape) for part in _without_stubs(each)]
         empty &= not shapes
         try:
             for step in steps:
@@ -60,10 +62,21 @@ def dissolved(polygons: PolygonSource) -> ogr.Geometry:
     if same_crs(polygons.crs, WGS84) and (np.abs(whole.GetEnvelope()) <= (180, 180, 90, 90)).all():
         return whole
     shapes = valid_parts(geometries(replace(polygons, wkb=(bytes(whole.ExportToWkb()),))))
-    x, y = np.hsplit(envelopes(shapes), 2)
-    if not fits_degrees(x, y, margin=1e-6):
-        raise SdmError(f"'{polygons.name}' has no CRS or a wrong one, so its area is unknown; assign it its CRS.")
-    return union(part for shape in shapes for part in within_180(shape))
+    require_degrees(envelopes(shapes), polygons.name)
+    return union(within_180(shapes))
+
+
+def require_degrees(boxes: Array, name: str) -> None:
+    """Refuse a layer whose (n, 4) envelopes cannot be in degrees. Longitudes may be a turn of the globe out."""
+    if (np.abs(boxes) > (540, 540, 90.5, 90.5)).any():
+        raise SdmError(f"'{name}' has no CRS or a wrong one, so its place and area are unknown; set its CRS.")
+
+
+def _without_stubs(shape: ogr.Geometry) -> list[ogr.Geometry]:
+    """Drop a polygon's rings that have too few vertices to enclose anything. GEOS cannot even read them."""
+    if all(ring.GetPointCount() > 3 for ring in shape):
+        return [shape]
+    return parts(polygon(*(ring for ring in rings(shape) if len(ring) > 3)))
 
 
 def _steps(crs: str | None, grid: Grid) -> list[_Step]:
@@ -71,7 +84,9 @@ def _steps(crs: str | None, grid: Grid) -> list[_Step]:
     if not crs or not grid.crs or same_crs(crs, grid.crs):
         return []
     degrees = grid.crs if grid.geographic else WGS84
-    steps = [] if same_crs(crs, degrees) else [_reprojection(crs, degrees), _unwrapped]
+    steps: list[_Step] = []
+    if not same_crs(crs, degrees):
+        steps += [_reprojection(crs, degrees), partial(_mended, _only_pole(crs, degrees))]
     if not grid.geographic:
         steps += [partial(_clipped, *bounds_in_degrees(grid, grid.crs)), _reprojection(WGS84, grid.crs)]
     return steps
@@ -103,11 +118,18 @@ def _clipped(west: float, east: float, south: float, north: float, shape: ogr.Ge
     return kept
 
 
-def _unwrapped(shape: ogr.Geometry) -> list[ogr.Geometry]:
+def _only_pole(crs: str, degrees: str) -> float:
+    """Return the latitude of the pole that a ring in this CRS can go round, or 0 if it could be either."""
+    first, second = (transform(np.array([[lon, 90.0], [lon, -90.0]]), degrees, crs) for lon in (0, 180))
+    is_point = np.linalg.norm(first - second, axis=1) < 1
+    return float(np.array([90, -90])[is_point].sum())
+
+
+def _mended(pole: float, shape: ogr.Geometry) -> list[ogr.Geometry]:
     """Mend a polygon whose longitudes jump at the date line. It would be filled the long way round the globe."""
     west, east, _, _ = shape.GetEnvelope()
     if east - west <= 180 or all(np.abs(np.diff(ring[:, 0])).max() <= 180 for ring in rings(shape)):
         return [shape]
     outline, *holes = rings(shape)
-    gaps = union(part for hole in holes for turn in (-360, 0, 360) for part in parts(ring_polygon(hole, turn)))
-    return parts(ring_polygon(outline).Difference(gaps))
+    gaps = union(part for hole in holes for turn in (-360, 0, 360) for part in unwrapped(hole, turn, pole))
+    return parts(union(unwrapped(outline, 0, pole)).Difference(gaps))

@@ -7,8 +7,8 @@ import math
 import numpy as np
 
 from ...core.arrays import Array
-from ...geo.distances import in_space
-from ...geo.grid import ECCENTRICITY, Grid, Window
+from ...geo.distances import ECCENTRICITY, in_space
+from ...geo.grid import Grid, Window
 from ...geo.ground import along_ground, apart, on_earth, places
 
 _KNOTS = 33  # along a window's side. Cells between them are placed by interpolation, as projecting each is slow

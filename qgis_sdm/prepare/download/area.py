@@ -11,10 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.errors import SdmError
 from ...core.sources import PolygonSource
 from ...geo.shapes import PointIndex, envelopes
-from ...rasters.polygons import geometries
+from ...rasters.polygons import geometries, require_degrees
 
 
 class Box(NamedTuple):
@@ -49,8 +48,7 @@ def box_around(area: PolygonSource | None) -> Box:
     if area is None:
         return WORLD
     bounds = envelopes(geometries(area)).round(9)
-    if np.abs(bounds[:, 2:]).max() > 90.5 or np.abs(bounds[:, :2]).max() > 540:
-        raise SdmError(f"'{area.name}' is not in degrees, and does not say what it is in; set its CRS.")
+    require_degrees(bounds, area.name)
     meridians = np.unique(np.concatenate([np.arange(math.floor(w), math.ceil(e)) for w, e in bounds[:, :2]]) % 360)
     gaps = np.diff(meridians, prepend=meridians[-1] - 360)
     west, width = (int(meridians[gaps.argmax()]) + 180) % 360 - 180, 361 - int(gaps.max())

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from qgis_sdm.conserve.overlay import Range, overlay
 from qgis_sdm.core.errors import SdmError
 from qgis_sdm.core.feedback import Feedback
 from qgis_sdm.core.sources import PointSource, PolygonSource
@@ -92,6 +93,63 @@ def test_heights_are_ignored():
 def test_metres_that_pass_for_degrees_are_refused(crs):
     with pytest.raises(SdmError, match="no CRS or a wrong one"):
         dissolved(source([box(400_000, 6e6, 500_000, 6.1e6)], crs))
+
+
+# Some meridians cross the hook three times.
+HOOK = [(12, -3), (12, 12), (-5, 12), (-5, -5), (5, -5), (5, 5), (9, 5), (9, -3), (12, -3)]
+EDGE = 20037508.343  # of Web Mercator, rounded up
+CAP = [(-9, -9), (9, -9), (9, 9), (-9, 9), (-9, -9)]
+
+
+@pytest.mark.parametrize("crs", ["EPSG:6931", "EPSG:6932"])  # both keep areas, round the north and the south pole
+@pytest.mark.parametrize(
+    ("outlines", "area"),
+    [
+        ([HOOK], 243),
+        ([CAP, [(-2, -8), (2, -8), (2, 8), (-2, 8), (-2, -8)]], 260),  # a hole round the pole
+        ([CAP, [(-2, -8), (2, -8), (2, -4), (-2, -4), (-2, -8)]], 308),  # a hole on the date line, in the south
+        ([[(-2, -10), (2, -14), (2, -10), (-2, -14), (-2, -10)]], 8),  # a bow tie there
+        ([[(0, 0), (9, 0), (9, -9), (0, -9), (0, 0)]], 81),  # a corner at the pole
+    ],
+)
+def test_polar_polygons_keep_their_areas_as_ranges_and_as_masks(outlines, area, crs):
+    layer = source([polygon(*(1e5 * np.array(ring) for ring in outlines))], crs)
+    assert area_km2(dissolved(layer)) == pytest.approx(1e4 * area, rel=1e-4)
+    for west in (-180, 0):
+        grid = Grid(west, 90 if crs == "EPSG:6931" else -70, 0.2, 0.05, 400, 1800, "EPSG:4326")
+        inside = PolygonMask(geometries(layer, grid)).on(grid)
+        assert grid.window_areas(grid.whole)[inside].sum() == pytest.approx(1e4 * area, rel=0.005)
+
+
+@pytest.mark.parametrize("crs", ["EPSG:6931", "EPSG:6932"])
+def test_a_polar_square_that_passes_the_equator_holds_its_own_pole(crs):
+    assert area_km2(dissolved(source([box(-8.9e6, -8.9e6, 8.9e6, 8.9e6)], crs))) == pytest.approx(17_800**2, rel=1e-4)
+
+
+def test_cells_of_an_equal_area_grid_from_pole_to_pole_are_all_alike():
+    grid = Grid(-17_367_530, 7_342_230, 173_675.3, 146_844.6, 100, 200, "EPSG:6933")
+    assert grid.window_areas(grid.whole) == pytest.approx(173.6753 * 146.8446)
+
+
+def test_overlapping_reserves_count_once_in_a_range_across_the_date_line():
+    area = Range.read(source([box(170, 0, 180, 10), box(-180, 0, -170, 10)], "EPSG:4326"), Feedback())
+    reserves = source([box(175, -5, 185, 20), box(-178, -5, -173, 20)], "EPSG:4326")
+    found = overlay(area, None, PolygonMask(geometries(reserves, area.grid)), Feedback())
+    assert found.protected / area.km2 == pytest.approx(12 / 20, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("shapes", "crs", "same"),
+    [
+        (["(-190 0, -170 0, -170 10, -190 10, -190 0)"], "EPSG:4326", (0, 0, 20, 10)),
+        ([f"(-{EDGE} 0, {EDGE} 0, {EDGE} 1118890, -{EDGE} 1118890, -{EDGE} 0)"], "EPSG:3857", (-180, 0, 180, 10)),
+        (["(4 4, 0 4, 0 0, 4 0)"], "EPSG:4326", (0, 0, 4, 4)),  # not closed
+        (["(0 0, 4 0, 4 4, 0 4, 0 0), (1 1, 1 1)", "(7 7)"], "EPSG:4326", (0, 0, 4, 4)),  # rings that enclose nothing
+    ],
+)
+def test_untidy_polygons_are_dissolved(shapes, crs, same):
+    layer = source([ogr.Geometry(wkt=f"POLYGON ({shape})") for shape in shapes], crs)
+    assert area_km2(dissolved(layer)) == pytest.approx(area_km2(box(*same)), rel=1e-6)
 
 
 @pytest.mark.parametrize(("km", "count"), [(None, 1), (70, 5)])
