@@ -11,8 +11,8 @@ import numpy as np
 
 from ..batch.scenarios.run import MapSet, ScenarioResults
 from ..core.wording import listed, show
+from ..evaluate.interval_text import CANNOT_TELL, change_span, km2, percent
 from ..evaluate.preview.maps import MapFrame
-from ..evaluate.sureness import CANNOT_TELL, change_span, km2, percent
 from ..model.intervals import tells_change
 from ..predict import change
 from ..rasters.scenario_names import year_of

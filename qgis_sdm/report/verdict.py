@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 from ..core.history import has_target_group
 from ..core.wording import listed, show
+from ..evaluate.interval_text import km2
 from ..evaluate.performance import OPTIMISM, flattered
 from ..evaluate.report_data import ReportData
-from ..evaluate.sureness import km2
 from ..evaluate.verdict_text import cautions, failed_range, summary
 from ..model.verdict import UNPROVEN, Verdict
 from .page import Block, Caution, Facts

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..core.history import values_of
 from ..core.wording import first_few
-from ..evaluate.sureness import percent
+from ..evaluate.interval_text import percent
 from ..model.intervals import Interval
 from .plan import CORRECTIONS, is_file
 from .stored import StudyResult

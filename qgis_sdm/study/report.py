@@ -9,8 +9,8 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.wording import listed, show
+from ..evaluate.interval_text import CANNOT_TELL, area_span, km2
 from ..evaluate.preview.maps import in_squares
-from ..evaluate.sureness import CANNOT_TELL, area_span, km2
 from ..geo.crs import transform
 from ..model.intervals import tells_area
 from ..model.thresholds import DEFAULT_RULE

@@ -20,10 +20,10 @@ from ..core.feedback import Feedback
 from ..core.history import SELECTED, Step, with_sources
 from ..core.sources import RasterSource
 from ..core.storing import decode, encode
+from ..evaluate.interval_text import area_sentence, scope
 from ..evaluate.preview.summary import MapSummary
 from ..evaluate.report_data import ReportData, diagnose, report_data
 from ..evaluate.results import score_results
-from ..evaluate.sureness import area_sentence, scope
 from ..fitting.data import FitData
 from ..fitting.fit import fit_species
 from ..fitting.options import Options

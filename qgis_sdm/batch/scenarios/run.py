@@ -16,7 +16,7 @@ from ...core.errors import SdmError
 from ...core.feedback import Feedback
 from ...core.sources import RasterSource
 from ...core.wording import listed
-from ...evaluate.sureness import NO_INTERVAL, change_sentence, percent, scope
+from ...evaluate.interval_text import NO_INTERVAL, change_sentence, percent, scope
 from ...geo.grid import Grid
 from ...model.intervals import Interval, moved
 from ...rasters.areas import km2_text
