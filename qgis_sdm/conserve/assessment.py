@@ -59,21 +59,21 @@ class RangeAssessment:
     """The measures of a species' range. Areas are true km², and None where their input was not given."""
 
     name: str
+    species: tuple[str, ...]
     records: RecordCount
     places: Array  # (n, 2) distinct longitudes and latitudes
     hull: ogr.Geometry  # in WGS 84; empty where there is none
+    hull_km2: float
     cells: OccupiedCells
     eoo_km2: float  # NaN where the records span more than a hemisphere
+    strays: Strays | None  # where a few records decide the extent
+    cautions: tuple[str, ...]  # neither these nor the notes name any place
+    notes: tuple[str, ...] = ()
     range_km2: float | None = None
     habitat_km2: float | None = None
     protected_km2: float | None = None  # of the habitat, or else of the range, or else of the hull
     protected_percent: float | None = None
-    hull_km2: float = 0.0
-    strays: Strays | None = None  # where a few records decide the extent
-    species: tuple[str, ...] = ()
     overlay: Overlay | None = None
-    notes: tuple[str, ...] = ()
-    cautions: tuple[str, ...] = ()  # neither these nor the notes name any place
 
     @property
     def aoo_km2(self) -> float:
@@ -102,24 +102,24 @@ def assess(inputs: AssessmentInputs, feedback: Feedback) -> RangeAssessment:
     """Measure the records' extent and occupancy, and the habitat and the protection in any range."""
     if inputs.habitat_classes and not isinstance(inputs.habitat, RasterSource):
         raise SdmError("HABITAT_CLASSES are values of a raster; give one as HABITAT, or leave them empty.")
-    result = measure_records(inputs.occurrences, feedback.part(0, 0.3), inputs.pool_species)
+    result = _measure_records(inputs.occurrences, feedback.part(0, 0.3), inputs.pool_species)
     if inputs.range or inputs.habitat or inputs.protected_areas:
         inputs = replace(inputs, range=present_range(inputs.range, result.species, feedback, native=True))
-        warned, result = len(result.cautions), _with_range(result, inputs, feedback.part(0.3, 1))
-        for note in result.notes:
-            feedback.info(note)
-        for caution in result.cautions[warned:]:
-            feedback.warn(caution)
+        result = _with_range(result, inputs, feedback.part(0.3, 1))
+    for note in result.notes:
+        feedback.info(note)
+    for caution in result.cautions:
+        feedback.warn(caution)  # which says each only once
     return result
 
 
-def measure_records(occurrences: PointSource, feedback: Feedback, pool_species: bool) -> RangeAssessment:
-    """The extent of occurrence and the area of occupancy of all valid records. It reads no raster."""
+def _measure_records(occurrences: PointSource, feedback: Feedback, pool_species: bool) -> RangeAssessment:
+    """Measure the extent of occurrence and the area of occupancy of all valid records. It reads no raster."""
     points, lonlat = places_on_earth(occurrences, feedback)
     if not points.keep_doubtful:
         points = replace(points, reason=np.where(points.usable, not_native(points.table), points.reason))
-    reason, cautions = _without_obscured(points)
-    points = with_reasons(points, reason, feedback)
+    points, cautions = _without_obscured(points)
+    points = with_reasons(points, points.reason, feedback)
     if not pool_species:
         require_one_species(points, "their joint range is that of none of them")
     rows, names = np.flatnonzero(points.usable), tuple(species_names(points))
@@ -138,31 +138,28 @@ def measure_records(occurrences: PointSource, feedback: Feedback, pool_species: 
     if strays := find_strays(places, extent, cells.km2, EXTENT_THRESHOLDS):
         remote = rows[np.isin(place_of.ravel(), strays.places)]
         cautions.append(_both_ways(extent, strays, [points.where(row) for row in remote]))
-    for caution in cautions:
+    for caution in cautions:  # now, as one may explain why the range is then refused
         feedback.warn(caution)
     name, records = pooled_name(points, feedback.quiet()), RecordCount.of("records", points.name, points.reason)
-    result = RangeAssessment(name, records, places, hull, cells, extent, hull_km2=hull_km2, cautions=tuple(cautions))
-    return replace(result, strays=strays, species=names)
+    return RangeAssessment(name, names, records, places, hull, hull_km2, cells, extent, strays, tuple(cautions))
 
 
-def _without_obscured(points: Points) -> tuple[Array, list[str]]:
-    """Each row's reason, and a caution. Obscuring scatters one site over many cells, so both areas would swell."""
+def _without_obscured(points: Points) -> tuple[Points, list[str]]:
+    """Leave out obscured records, with a caution. Obscuring scatters one site over many cells, so both areas swell."""
     usable = points.usable
     km = np.zeros(len(usable)) if points.obscured_m is None else points.obscured_m / 1000
     if not (rows := usable & (km > OBSCURED_CELLS * math.sqrt(CELL_KM2))).any():
-        return points.reason, []
+        return points, []
     problem = (
         f"{rows.sum():,} of the {usable.sum():,} records were obscured by their source, by up to "
         f"{km[rows].max():.3g} km, which can make both areas far too large."
     )
     if points.keep_doubtful:
-        return points.reason, [f"{problem} They were kept, so the areas are not lower bounds."]
+        return points, [f"{problem} They were kept, so the areas are not lower bounds."]
     remedy = "Ask the source for the true places, or set KEEP_DOUBTFUL."
     if rows.sum() == usable.sum():
         raise SdmError(f"{points.name}: {problem} {remedy}")
-    reason = points.reason.copy()
-    reason[rows] = Reason.OBSCURED
-    return reason, [f"{problem} They were left out. {remedy}"]
+    return points.dropping(rows, Reason.OBSCURED), [f"{problem} They were left out. {remedy}"]
 
 
 def _both_ways(eoo_km2: float, strays: Strays, rows: list[str]) -> str:

@@ -7,7 +7,6 @@ map that hold any of the range, and the pieces are counted.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -61,17 +60,19 @@ class Overlay:
 def _of_raster(source: RasterSource, feedback: Feedback) -> Range:
     mask = RasterMask(source, "RANGE", feedback)
     grid = mask.stack.grid
+    blocks = _blocks(grid)
 
-    def measure(window: Window, block: Array) -> tuple[float, list[Window]]:
-        present, boxes = mask.of(block[0]), []
-        for part in _in_blocks(window, grid):
+    def measure(window: Window, values: Array) -> tuple[float, list[Array]]:
+        present, boxes = mask.of(values[0]), []
+        for part in filter(None, map(window.overlap, blocks)):
             rows, columns = (np.flatnonzero(present[part.within(window)].any(axis=axis)) for axis in (1, 0))
             if len(rows):
-                boxes.append(_between(part.row + rows[[0, -1]], part.column + columns[[0, -1]]))
+                boxes.append(np.array([part.row + rows[[0, -1]], part.column + columns[[0, -1]]]))
         return areas_km2(grid, window, [present]).item(), boxes
 
     found = [result for _, result in mask.stack.scan(measure, feedback)]
-    return Range(sum(km2 for km2, _ in found), mask, grid, _merged((b for _, boxes in found for b in boxes), grid))
+    boxes = np.array([box for _, own in found for box in own]).reshape(-1, 2, 2)
+    return Range(sum(km2 for km2, _ in found), mask, grid, _cropped(blocks, boxes))
 
 
 def _of_polygons(source: PolygonSource) -> Range:
@@ -80,48 +81,38 @@ def _of_polygons(source: PolygonSource) -> Range:
     x = min(x, x + 360 * (x[:, :1] < 0), key=np.ptp)  # a range across the date line is narrower from 0° to 360°
     dx, dy = float(np.ptp(x)) / _POLYGON_CELLS, float(np.ptp(y)) / _POLYGON_CELLS
     grid = Grid(float(x.min()), float(y.max()), dx, dy, _POLYGON_CELLS, _POLYGON_CELLS, WGS84)
-    cells = np.array([(grid.top - y[:, ::-1]) / dy, (x - grid.left) / dx]).astype(int).clip(0, _POLYGON_CELLS - 1)
-    boxes = (part for ends in zip(*cells, strict=True) for part in _in_blocks(_between(*ends), grid))
-    return Range(area_km2(whole), PolygonMask(whole), grid, _merged(boxes, grid))
+    boxes = np.stack([(grid.top - y[:, ::-1]) / dy, (x - grid.left) / dx], axis=1).astype(int)
+    return Range(area_km2(whole), PolygonMask(whole), grid, _cropped(_blocks(grid), boxes.clip(0, _POLYGON_CELLS - 1)))
 
 
-def _between(rows: Array, columns: Array) -> Window:
-    """The least window that holds these rows and columns."""
-    return Window(int(rows.min()), int(columns.min()), int(np.ptp(rows)) + 1, int(np.ptp(columns)) + 1)
+def _blocks(grid: Grid) -> list[Window]:
+    side = math.ceil(max(grid.whole.shape) / _BLOCKS)
+    return grid.whole.tiles(side, side)
 
 
-def _around(windows: Sequence[Window]) -> Window:
-    boxes = np.array(windows)
-    return _between(*np.vstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:] - 1]).T)
+def _cropped(blocks: list[Window], boxes: Array) -> list[Window]:
+    """Crop each block to the boxes that meet it. Their (n, 2, 2) are the first and last row, and then column."""
+    windows = []
+    for block in blocks:
+        starts, ends = np.maximum(boxes[..., 0], block[:2]), np.minimum(boxes[..., 1] + 1, np.add(block[:2], block[2:]))
+        if (meets := (starts < ends).all(axis=1)).any():
+            windows.append(_around(starts[meets], ends[meets]))
+    return windows
 
 
-def _block_side(grid: Grid) -> int:
-    return math.ceil(max(grid.whole.shape) / _BLOCKS)
-
-
-def _in_blocks(window: Window, grid: Grid) -> Iterator[Window]:
-    """The window's part in each block."""
-    side = _block_side(grid)
-    down, across = window.row % side, window.column % side
-    reach = Window(window.row - down, window.column - across, window.height + down, window.width + across)
-    return filter(None, map(window.overlap, reach.tiles(side, side)))
-
-
-def _merged(boxes: Iterable[Window], grid: Grid) -> list[Window]:
-    """One window for the boxes of each block."""
-    side, blocks = _block_side(grid), dict[tuple[int, int], list[Window]]()
-    for box in boxes:
-        blocks.setdefault((box.row // side, box.column // side), []).append(box)
-    return list(map(_around, blocks.values()))
+def _around(starts: Array, ends: Array) -> Window:
+    """Return the least window that holds some others, from the (n, 2) rows and columns that bound them."""
+    return Window(*starts.min(axis=0).tolist(), *(ends.max(axis=0) - starts.min(axis=0)).tolist())
 
 
 def overlay(area: Range, habitat: Mask | None, protected: Mask | None, feedback: Feedback) -> Overlay:
     """Measure the habitat and the protection in a range that is not empty."""
     k = _divisions(area, habitat, protected)
-    grid = replace(area.grid, dx=area.grid.dx / k, dy=area.grid.dy / k)
-    grid = replace(grid, height=k * grid.height, width=k * grid.width)
+    grid = area.grid
+    grid = replace(grid, dx=grid.dx / k, dy=grid.dy / k, height=k * grid.height, width=k * grid.width)
     windows = [Window(*(k * number for number in window)) for window in area.windows]
-    box = _around(windows)
+    starts, shapes = np.hsplit(np.array(windows), 2)
+    box = _around(starts, starts + shapes)
     step = math.ceil(math.sqrt(box.height * box.width) / _PIXELS)  # by area, as a box across the date line is long
     picture = np.zeros((box.height // step + 1, box.width // step + 1), np.uint8)
 

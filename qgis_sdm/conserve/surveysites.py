@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -14,8 +15,9 @@ from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.sources import PointSource, RasterSource, Region
 from ..geo.distances import chord
-from ..geo.grid import Grid, Window
+from ..geo.grid import Window
 from ..geo.ground import along_ground, cell_sides, on_earth, places
+from ..prepare.spacing import greedy
 from ..rasters.areas import areas_km2
 from ..rasters.files import only_band
 from ..rasters.regions import region_stack
@@ -64,7 +66,7 @@ def survey_sites(
         taken = KDTree(np.vstack([visited, places(grid, *cells.T)]))
         used = np.r_[recorded, cell_keys(cells)]
         found, own, positions = _candidates(stack, square, taken, used, reach, feedback.part(0.4, 1))
-        chosen = _greedy(positions, reach, count - len(cells))
+        chosen = list(islice(greedy(positions, reach, feedback.quiet()), count - len(cells)))
         cells, values, more = np.vstack([cells, found[chosen]]), np.r_[values, own[chosen]], len(found) == _HELD
     shortage = f"above 0 in '{band.source}' and {km:.3g} km from the records and from each other"
     if not len(cells):
@@ -82,7 +84,7 @@ def _visited(occurrences: PointSource | None, stack: Stack, feedback: Feedback) 
     if occurrences is None:
         return np.empty((0, 3)), np.empty(0, np.int64)
     points, grid = read_points(occurrences, feedback, role="site"), stack.grid
-    xy = sites_on(points, stack, feedback, may_miss=True).xy[points.reason == ""]
+    xy = sites_on(points, stack, feedback, may_miss=True).xy[points.usable]
     cells = grid.cells(xy)
     if not (on_map := cells[:, 0] >= 0).any():
         feedback.warn(f"No record of '{points.name}' is on the map, so they rule out no place; check POINTS_CRS.")
@@ -108,21 +110,15 @@ def _candidates(
     for _, (cells, values) in stack.scan(best_of, feedback):
         hopeful = values >= held[1][-1] if len(held[1]) == _HELD else values > 0
         if hopeful.any():
-            free = _free(stack.grid, cells[hopeful], values[hopeful], taken, used, reach)
-            cells, values, positions = (np.concatenate(pair) for pair in zip(held, free, strict=True))
+            cells, values, positions = cells[hopeful], values[hopeful], places(stack.grid, *cells[hopeful].T)
+            free = np.isfinite(positions).all(axis=1) & ~np.isin(cell_keys(cells), used)
+            free[free] = np.isinf(taken.query(positions[free], distance_upper_bound=reach)[0])
+            found = cells[free], values[free], positions[free]
+            cells, values, positions = map(np.concatenate, zip(held, found, strict=True))
             # Equal values, as on a map of 0 and 1, come in a scattered order rather than row by row.
             order = np.lexsort((scramble(cell_keys(cells).astype(np.uint64)), -values))[:_HELD]
             held = cells[order], values[order], positions[order]
     return held
-
-
-def _free(
-    grid: Grid, cells: Array, values: Array, taken: KDTree, used: Array, reach: float
-) -> tuple[Array, Array, Array]:
-    positions = places(grid, *cells.T)
-    free = np.isfinite(positions).all(axis=1) & ~np.isin(cell_keys(cells), used)
-    free[free] = np.isinf(taken.query(positions[free], distance_upper_bound=reach)[0])
-    return cells[free], values[free], positions[free]
 
 
 def _best_in_squares(window: Window, values: Array, side: int) -> tuple[Array, Array]:
@@ -134,13 +130,3 @@ def _best_in_squares(window: Window, values: Array, side: int) -> tuple[Array, A
     down, across = np.divmod(squares[rows, columns].reshape(len(rows), high * wide).argmax(axis=1), wide)
     rows, columns = rows * high + down, columns * wide + across
     return np.column_stack([window.row + rows, window.column + columns]), values[rows, columns]
-
-
-def _greedy(positions: Array, reach: float, count: int) -> list[int]:
-    """Up to so many positions, each the first that is out of reach of those before it."""
-    tree, free = KDTree(positions, balanced_tree=False), np.ones(len(positions), bool)
-    chosen: list[int] = []
-    while len(chosen) < count and free.any():
-        chosen.append(int(free.argmax()))
-        free[tree.query_ball_point(positions[chosen[-1]], reach)] = False
-    return chosen

@@ -12,7 +12,6 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.errors import SdmError
-from .crs import WGS84, transform
 from .grid import Grid
 from .ground import bounds_in_degrees
 from .libgdal import ogr
@@ -79,10 +78,7 @@ def border_lines(grid: Grid) -> Array:
     lonlat[outside | (np.abs(lonlat) > _CUT).any(axis=1)] = np.nan
     cells = np.nan_to_num(np.floor(lonlat / (max(east - west, north - south) / _DETAIL)), nan=0.5)
     lonlat = lonlat[np.r_[True, np.diff(cells, axis=0).any(axis=1)]]
-    xy = transform(lonlat, WGS84, grid.crs).copy()
-    if grid.geographic:
-        start = grid.left + grid.width * grid.dx / 2 - 180
-        xy[:, 0] = start + (xy[:, 0] - start) % 360
+    xy = grid.from_degrees(lonlat)
     # A line that leaves one edge of the world and comes back at the other must not be drawn across the map.
     stretch = np.hypot(*np.diff(xy, axis=0).T) / np.hypot(*np.diff(lonlat, axis=0).T)
     if np.isnan(stretch).all():

@@ -105,6 +105,11 @@ class Grid:
         inside = ((cells >= 0) & (cells < (self.height, self.width))).all(axis=1, keepdims=True)
         return np.where(inside, cells, -1).astype(np.int32)
 
+    def from_degrees(self, lonlat: Array) -> Array:
+        """Return (n, 2) WGS 84 places in the grid's CRS, with any longitudes within 180° of its middle."""
+        xy, start = transform(lonlat, WGS84, self.crs), self.left + self.width * self.dx / 2 - 180
+        return np.column_stack([start + (xy[:, 0] - start) % 360, xy[:, 1]]) if self.geographic else xy
+
     def centres(self, cells: Array) -> Array:
         return np.column_stack([self.left + (cells[:, 1] + 0.5) * self.dx, self.top - (cells[:, 0] + 0.5) * self.dy])
 

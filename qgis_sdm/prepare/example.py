@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 import json
-import uuid
 from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from osgeo import gdal, ogr
 
 from ..core.arrays import Array
 from ..core.feedback import Feedback
 from ..core.threads import threaded
-from ..geo.crs import WGS84, spatial_reference, transform
+from ..geo.crs import WGS84, transform
 from ..geo.grid import Grid, Window
+from ..geo.libgdal import ogr
 from ..rasters.writer import MapWriter
 from ..tables.files import write_table
+from ..tables.geopackage import write_layer
 from .island import HEIGHT_KM, LAND_COVER, WIDTH_KM, Island
 
 CRS, CORNER = "EPSG:32728", (300_000.0, 6_600_000.0)  # open ocean in the South Atlantic
@@ -71,8 +71,8 @@ def write_example(folder: Path, size: int, seed: int, feedback: Feedback) -> Non
     fields = _fields(island, coarse, coarse.whole)
     _write_records(folder, coarse, fields, np.random.default_rng([seed, 4]))
     roads = _geometry("MultiLineString", CORNER + np.array(island.roads) * (1000, -1000))
-    _write_shape(folder / "roads.gpkg", roads)
-    _write_shape(folder / "expert_range.gpkg", _expert_range(coarse, fields["truth"]))
+    for name, shape in (("roads", roads), ("expert_range", _expert_range(coarse, fields["truth"]))):
+        write_layer(folder / f"{name}.gpkg", pd.DataFrame(), [bytes(shape.ExportToWkb())], CRS)
     (folder / "README.txt").write_text(_README, encoding="utf-8")
 
 
@@ -119,22 +119,8 @@ def _expert_range(grid: Grid, truth: Array) -> ogr.Geometry:
     """A range as experts draw them: one smooth sweep round the best places, which misses the small outlying ones."""
     cells = np.argwhere(np.nan_to_num(truth) > 0.45 * np.nanmax(truth))
     dots = _geometry("MultiPoint", grid.centres(cells[:: 1 + len(cells) // 400]))
-    return ogr.ForceToMultiPolygon(dots.Buffer(22_000, 6).Buffer(-12_000, 6).SimplifyPreserveTopology(500))
+    return dots.Buffer(22_000, 6).Buffer(-12_000, 6).SimplifyPreserveTopology(500)
 
 
 def _geometry(kind: str, coordinates: Array) -> ogr.Geometry:
     return ogr.CreateGeometryFromJson(json.dumps({"type": kind, "coordinates": coordinates.tolist()}))
-
-
-def _write_shape(path: Path, shape: ogr.Geometry) -> None:
-    """Write a GeoPackage of one shape. It is made in memory first, as OGR may say nothing when a disk is full."""
-    memory = f"/vsimem/{uuid.uuid4().hex}.gpkg"
-    dataset = ogr.GetDriverByName("GPKG").CreateDataSource(memory)
-    layer = dataset.CreateLayer(path.stem, spatial_reference(CRS), shape.GetGeometryType())
-    feature = ogr.Feature(layer.GetLayerDefn())
-    feature.SetGeometry(shape)
-    layer.CreateFeature(feature)
-    del feature, layer, dataset
-    content = bytes(gdal.VSIGetMemFileBuffer_unsafe(memory))
-    gdal.Unlink(memory)
-    path.write_bytes(content)

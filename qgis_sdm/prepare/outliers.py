@@ -20,7 +20,6 @@ from ..fitting.environment import TableEnvironment
 from ..fitting.options import Options
 from ..geo.grid import Grid
 from ..geo.ground import places
-from ..methods.columns import moments
 from ..methods.mahalanobis import MAHALANOBIS, SUBSET
 from ..methods.outliers import Outliers, find_outliers
 from ..rasters.files import Band
@@ -64,10 +63,6 @@ class Screening:
     @property
     def facts(self) -> dict[str, Any]:
         return record_facts(self.reason) | {"OUTLIERS": int(self.flagged.sum())}
-
-    @property
-    def plain_moments(self) -> tuple[Array, Array]:
-        return moments(self.values)
 
     def deviations(self) -> Array:
         """The (n, p) residuals of each value given the record's others, in SDs: Σ⁻¹(x − μ) / √diag(Σ⁻¹)."""

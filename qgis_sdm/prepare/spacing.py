@@ -7,6 +7,8 @@ distance are never listed, so a dense cluster costs no more than a sparse one.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy.spatial import KDTree
 
@@ -40,9 +42,9 @@ def spaced(lon: Array, lat: Array, km: float, seed: int, feedback: Feedback, gro
 
 def _independent_set(places: Array, reach: float, seed: int, feedback: Feedback) -> Array:
     """A mask of (n, d) places, no two of which are within `reach`."""
-    if not len(places):
-        return np.zeros(0, bool)
-    kept = _greedy(places, reach, feedback.part(0, 0.4))
+    if not len(kept := np.zeros(len(places), bool)):
+        return kept
+    kept[list(greedy(places, reach, feedback.part(0, 0.4)))] = True  # from south to north, which packs close rows
     rng = np.random.default_rng(seed)
     rounds = int(np.clip(_EFFORT // len(places), *_ROUNDS))
     for turn in range(rounds):
@@ -50,21 +52,20 @@ def _independent_set(places: Array, reach: float, seed: int, feedback: Feedback)
         if turn % 4 == 0:
             height = places[:, :3] @ rng.normal(size=3)
         _swap(places, kept, rng.random(len(places)) if turn % 4 == 3 else height, reach, feedback.quiet())
-    free = ~kept & (_two_nearest(places[kept], places, reach, feedback.quiet())[:, 0] == kept.sum())
-    kept[free] = _greedy(places[free], reach, feedback.quiet())
+    free = np.flatnonzero(~kept & (_two_nearest(places[kept], places, reach, feedback.quiet())[:, 0] == kept.sum()))
+    kept[free[list(greedy(places[free], reach, feedback.quiet()))]] = True
     return kept
 
 
-def _greedy(places: Array, reach: float, feedback: Feedback) -> Array:
-    """Keep each point that is clear of those kept before it. From south to north, that packs them in close rows."""
-    tree, kept = _tree(places), np.ones(len(places), bool)
-    for i in range(len(places)):
-        if i % 5000 == 0:
-            feedback.progress(i / len(places))
-        if kept[i]:
-            kept[tree.query_ball_point(places[i], reach)] = False
-            kept[i] = True
-    return kept
+def greedy(places: Array, reach: float, feedback: Feedback) -> Iterator[int]:
+    """Yield the row of each of (n, d) places that is out of reach of those yielded before it."""
+    tree, free = _tree(places), np.ones(len(places), bool)
+    for row in range(len(places)):
+        if row % 5000 == 0:
+            feedback.progress(row / len(places))
+        if free[row]:
+            yield row
+            free[tree.query_ball_point(places[row], reach)] = False
 
 
 def _swap(places: Array, kept: Array, height: Array, reach: float, feedback: Feedback) -> None:

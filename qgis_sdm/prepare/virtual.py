@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -93,15 +92,14 @@ def virtual_species(
         return positions, distances, logs
 
     nearest = np.inf
-    with MapWriter(path, grid, ["true niche"]) if path else nullcontext() as writer:
+    with MapWriter(path, grid, ["true niche"]) as writer:
         for window, (positions, distances, logs) in (stack + efforts).scan(log_weights, feedback.part(0.2, 0.9)):
             nearest = distances.min(initial=nearest)
             for kind, reservoir in reservoirs.items():
                 reservoir.add(window, positions, logs[kind])
-            if writer:
-                truth = np.full(window.height * window.width, np.nan, np.float32)
-                truth[positions] = np.exp(-distances / 2)
-                writer.write(window, truth)
+            truth = np.full(window.height * window.width, np.nan, np.float32)
+            truth[positions] = np.exp(-distances / 2)
+            writer.write(window, truth)
     if log_tail(np.array([nearest]), len(niche.columns))[0] < np.log(0.01):
         ranges = (
             f"{stack.names[j]} {landscape.values[:, j].min():.4g} to {landscape.values[:, j].max():.4g}"

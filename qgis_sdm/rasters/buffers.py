@@ -9,10 +9,10 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..geo.crs import WGS84, transform
-from ..geo.distances import chord, in_space
+from ..geo.distances import chord
 from ..geo.grid import Grid, Window
 from ..geo.ground import on_earth
-from ..geo.reach import generalised
+from ..geo.reach import generalised, in_km
 from .alignment import AlignedBands
 from .files import Band
 from .sites import Sites
@@ -50,7 +50,7 @@ class Buffer(AlignedBands):
         self.bands, self.block = (Band("buffer", source=f"the {km:g} km buffer round the records"),), (256, 256)
         self._grid, self._on_earth = grid, on_earth(grid)
         self._reach = chord(km) if self._on_earth else km
-        self._tree = KDTree(self._in_km(centres))
+        self._tree = KDTree(in_km(centres, self._on_earth))
 
     @classmethod
     def round(cls, places: Array, km: float, grid: Grid) -> Buffer:
@@ -76,10 +76,7 @@ class Buffer(AlignedBands):
 
     def _cells(self, window: Window, rows: Array, columns: Array) -> Array:
         xy = self._grid.centres(np.column_stack([rows + window.row, columns + window.column]))
-        return self._in_km(placed(xy, self._grid))
-
-    def _in_km(self, places: Array) -> Array:
-        return in_space(*places.T) if self._on_earth else places
+        return in_km(placed(xy, self._grid), self._on_earth)
 
     def _distance(self, places: Array, limit: float) -> Array:
         """Return the km to the nearest centre: infinite beyond the limit, and NaN off the globe."""

@@ -10,6 +10,7 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.feedback import Feedback
 from ..core.wording import listed, show
+from ..methods.columns import moments
 from ..prepare.outliers import Screening
 from .charts import BLACK, BLUE, GREY, RED, REFERENCE_LINE, ellipse, number_axis, points, shortened
 from .figures import Axes, Figure
@@ -42,7 +43,7 @@ def outliers_page(screening: Screening, feedback: Feedback) -> Page:
 
 def _figures(screening: Screening) -> Iterator[Figure]:
     found, names, values = screening.found, screening.names, screening.values
-    limit, (mean, covariance) = found.limit(screening.level), screening.plain_moments
+    limit, (mean, covariance) = found.limit(screening.level), moments(screening.values)
 
     def draw_pair(ax: Axes, pair: list[int]) -> None:
         block = np.ix_(pair, pair)

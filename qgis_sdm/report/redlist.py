@@ -10,9 +10,7 @@ import numpy as np
 
 from ..conserve.assessment import EXTENT_THRESHOLDS, OCCUPANCY_THRESHOLDS, RangeAssessment
 from ..conserve.overlay import IN_HABITAT, IN_RANGE, PROTECTED
-from ..core.arrays import Array
 from ..evaluate.preview.maps import MapFrame
-from ..geo.crs import WGS84, transform
 from ..geo.grid import Grid
 from ..rasters.areas import km2_text
 from .charts import BLACK, BLUE, GREY, RED, REFERENCE_LINE, points
@@ -142,19 +140,15 @@ def _map(result: RangeAssessment, show_records: bool) -> list[Figure]:
         safe = (picture & IN_HABITAT > 0) & (picture & PROTECTED > 0)
         classes.append((safe, "Protected habitat" if has_habitat else "Protected", "#00542a"))
 
-    def placed(lonlat: Array) -> Array:
-        xy, start = transform(lonlat, WGS84, grid.crs), grid.left + grid.width * grid.dx / 2 - 180
-        return np.array([start + (xy[:, 0] - start) % 360, xy[:, 1]]) if grid.geographic else xy.T
-
     def panel(ax: Axes) -> None:
         if show_records:
             for part in result.hull:
                 ring = np.array(part.GetGeometryRef(0).GetPoints())[:, :2]
                 cut = np.isclose(np.abs(ring[:, 0]), 180)  # where the date line divides the polygon, it has no edge
-                x, y = placed(np.insert(ring, np.flatnonzero(cut[:-1] & cut[1:]) + 1, np.nan, axis=0))
+                x, y = grid.from_degrees(np.insert(ring, np.flatnonzero(cut[:-1] & cut[1:]) + 1, np.nan, axis=0)).T
                 torn = np.r_[False, np.abs(np.diff(x)) > 180] & grid.geographic
                 ax.plot(np.where(torn, np.nan, x), y, color=BLACK, linewidth=0.8, label="Records' polygon")
-            x, y = placed(result.places)
+            x, y = grid.from_degrees(result.places).T
             points(ax, x, y, "Records", RED, size=3.2)
         class_map(ax, frame, classes, "" if overlay else "Extent of occurrence")
 

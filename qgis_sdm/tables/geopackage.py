@@ -25,9 +25,9 @@ def write_layer(path: Path, table: pd.DataFrame, places: Array | Sequence[bytes]
     if isinstance(places, np.ndarray):
         kind, shapes = ogr.wkbPoint, [_point(x, y) for x, y in places.tolist()]
     else:
-        kind, shapes = ogr.wkbUnknown, list(map(ogr.CreateGeometryFromWkb, places or ()))
-        if all(shape.GetDimension() == 2 for shape in shapes):
-            kind, shapes = ogr.wkbMultiPolygon, list(map(ogr.ForceToMultiPolygon, shapes))
+        shapes = [ogr.ForceToMultiPolygon(ogr.CreateGeometryFromWkb(wkb)) for wkb in places or ()]  # lines stay lines
+        kinds = {shape.GetGeometryType() for shape in shapes} or {ogr.wkbMultiPolygon}
+        kind = kinds.pop() if len(kinds) == 1 else ogr.wkbUnknown
     names: list[str] = []
     for name in map(str, [*table, "fid", "geom"]):
         while name.casefold() in map(str.casefold, names):  # the format ignores case

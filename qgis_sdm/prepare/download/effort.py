@@ -16,7 +16,7 @@ import pandas as pd
 from ...core.arrays import Array
 from ...core.errors import SdmError
 from ...core.feedback import Feedback
-from ...core.sources import PointSource, PolygonSource
+from ...core.sources import PolygonSource
 from ...geo.crs import WGS84
 from ...geo.libgdal import gdal
 from .area import Box, box_around, inside
@@ -42,10 +42,6 @@ class TargetGroup:
 
     def layer(self) -> tuple[pd.DataFrame, Array, str]:
         return self.table, self.table[["longitude", "latitude"]].to_numpy(float), WGS84
-
-    def points(self) -> PointSource:
-        x, y = self.layer()[1].T
-        return PointSource(self.name, None, self.table, x, y, WGS84, presence_field="none")
 
     @property
     def credit(self) -> Credit:

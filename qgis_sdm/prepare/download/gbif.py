@@ -16,7 +16,7 @@ import pandas as pd
 from ...core.arrays import Array
 from ...core.errors import SdmError
 from ...core.feedback import Feedback
-from ...core.sources import PointSource, PolygonSource
+from ...core.sources import PolygonSource
 from ...geo.crs import WGS84
 from ...tables.columns import by_text
 from ...tables.species import binomial
@@ -53,11 +53,6 @@ class Records:
 
     def layer(self) -> tuple[pd.DataFrame, Array, str]:
         return self.table, self.table[[X, Y]].to_numpy(float), WGS84
-
-    def points(self, keep_doubtful: bool = False) -> PointSource:
-        x, y = self.layer()[1].T
-        name = self.taxon.name
-        return PointSource(name, None, self.table, x, y, WGS84, keep_doubtful=keep_doubtful)
 
     @property
     def credit(self) -> Credit:

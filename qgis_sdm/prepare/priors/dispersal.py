@@ -143,14 +143,14 @@ def _introductions(
         raise SdmError(
             f"{points.name} has no column such as “year” or “eventDate” to date the introductions; set YEAR_FIELD."
         )
-    year, located = year_spans(points.table[column])[:, 0], points.reason == ""
+    year, located = year_spans(points.table[column])[:, 0], points.usable
     if (undated := located & ~np.isfinite(year)).any():
         row = int(undated.argmax())
         raise SdmError(
             f"{points.name}, {points.where(row)}: column “{column}” has no four-digit year from 1500 to 2099. Write it "
             "as 1998 or 1998-06-21, or leave that introduction out."
         )
-    cells = grid.cells(on_grid(np.column_stack([points.x, points.y]), points.crs, grid, points.name, feedback))
+    cells = grid.cells(on_grid(points.xy, points.crs, grid, points.name, feedback))
     on = located & (cells[:, 0] >= 0)
     block = np.full(len(year), -1)
     block[on] = paths.nearest(np.nan_to_num(places(grid, *cells[on].T)), _SNAP * paths.block_km)
