@@ -32,7 +32,7 @@ _MODULES = {
 
 
 def _tool(group: str, key: str) -> Algorithm:
-    """An instance of the class that has the same key as its module."""
+    """Return an instance of the class that has the same key as its module."""
     members = vars(import_module(f".{group}.{key}", __package__)).values()
     (tool,) = (each for each in members if isinstance(each, type) and vars(each).get("key") == key)
     return tool()

@@ -50,7 +50,7 @@ class Chain(Algorithm):
         ]
 
     def model(self) -> QgsProcessingModelAlgorithm:
-        """The chain as a QGIS model. It is tied to no file, so saving it never changes the bundled one."""
+        """Return the chain as a QGIS model. It is tied to no file, so saving it never changes the bundled one."""
         model = QgsProcessingModelAlgorithm()
         model.fromFile(str(self.path))
         return model

@@ -10,7 +10,7 @@ from .parameters import Parameter
 
 
 def coordinates(of: str | None, every_row: bool = False) -> list[Parameter]:
-    """The parameters that say how to read points. `of` is None for a file, whose columns QGIS cannot list.
+    """Return the parameters that say how to read points. `of` is None for a file, whose columns QGIS cannot list.
 
     An algorithm that keeps `every_row` has no use for KEEP_DOUBTFUL.
     """
@@ -55,7 +55,7 @@ def predictors(
     fitting: bool = True,
     or_columns: bool = False,
 ) -> list[Parameter]:
-    """PREDICTORS, CATEGORICAL and NAMES. When not `fitting`, the model knows its classes, so CATEGORICAL recedes."""
+    """Return PREDICTORS, CATEGORICAL and NAMES. Unless `fitting`, CATEGORICAL is advanced: the model knows them."""
     categorical = p.text(
         "CATEGORICAL",
         "Categorical predictors",
@@ -76,7 +76,7 @@ def predictors(
 
 
 def present_predictors() -> list[Parameter]:
-    """The parameters that give today's rasters beside predictors of another date."""
+    """Return the parameters that give today's rasters beside predictors of another date."""
     return p.advanced(
         p.rasters(
             "PRESENT_PREDICTORS",
@@ -121,7 +121,7 @@ def background_size() -> Parameter:
 
 
 def distance(name: str, label: str, help: str) -> Parameter:
-    """An optional distance in km over the Earth."""
+    """Return an optional distance in km over the Earth."""
     return p.number(name, label, help, None, 0, MAX_DISTANCE_KM)
 
 
@@ -191,7 +191,7 @@ def models(help: str) -> Parameter:
 
 
 def model_priors(columns_of: str | None = None) -> list[Parameter]:
-    """The parameters that give a fitted model its priors again, or waive its checks."""
+    """Return the parameters that give a fitted model its priors again, or waive its checks."""
     parameters = [
         p.rasters(
             "PRIOR", "Priors", "If the model was fitted with priors: the same ones, for this place and time.", True

@@ -20,7 +20,7 @@ _VALUES = {"=true": " ticked", "=false": " unticked", "=": " = "}
 
 
 def labeller(algorithm: QgsProcessingAlgorithm, parameters: dict[str, Any]) -> Callable[[str], str]:
-    """A function that puts labels in place of names. It can be called on any thread."""
+    """Return a function that puts labels in place of names. It can be called on any thread."""
     own = {each.name(): each for each in algorithm.parameterDefinitions()}
     advanced = {name for name, each in own.items() if each.flags() & Qgis.ProcessingParameterFlag.Advanced}
     labels = _usual_labels(algorithm) | {name: each.description() for name, each in own.items()}
@@ -37,7 +37,7 @@ def labeller(algorithm: QgsProcessingAlgorithm, parameters: dict[str, Any]) -> C
 
 
 def _usual_labels(algorithm: QgsProcessingAlgorithm) -> dict[str, str]:
-    """The usual label of each name, for advice about another tool. A method's settings are typed by name there."""
+    """Return each name's usual label, for advice about another tool. A method's settings keep their names."""
     others = algorithm.provider().algorithms() if algorithm.provider() else []
     counts = Counter((each.name(), each.description()) for other in others for each in other.parameterDefinitions())
     settings = {setting.name for method in METHODS.values() for setting in method.settings}

@@ -36,7 +36,7 @@ def remove_settings() -> None:
 
 
 def services() -> Services:
-    """The download services, as the user has set them. Safe on any thread."""
+    """Return the download services, as the user has set them. Safe on any thread."""
 
     def setting(name: str) -> str:
         return str(QgsSettings().value(f"Processing/Configuration/{name}") or "")

@@ -22,7 +22,7 @@ MODEL_LIST, PREDICTOR_LIST, KEPT_FOLDER = "sdm_models", "sdm_predictors", "sdm_f
 
 @cache
 def _lenient(kind: Any) -> Any:
-    """A kind of parameter that leaves checking to `arguments`.
+    """Return a kind of parameter that leaves checking to `arguments`.
 
     To check a path QGIS opens it as a layer: slow for a large table, and it drops statistics files beside rasters.
     """
@@ -76,7 +76,7 @@ def _input(kind: Any, name: str, label: str, help: str, *details: Any, **options
 
 
 def points(name: str, label: str, help: str, optional: bool = False) -> Parameter:
-    """An input that is a point layer, or a table with coordinate columns."""
+    """Return an input that is a point layer, or a table with coordinate columns."""
     return _input(core.QgsProcessingParameterFeatureSource, name, label, help, [Source.Vector], optional=optional)
 
 
@@ -87,7 +87,7 @@ def polygons(name: str, label: str, help: str, optional: bool = False) -> Parame
 
 
 def region(name: str, label: str, help: str, optional: bool = False) -> Parameter:
-    """An input that is polygons or a 0/1 raster."""
+    """Return an input that is polygons or a 0/1 raster."""
     kinds = [Source.VectorPolygon, Source.Raster]
     return _input(core.QgsProcessingParameterMapLayer, name, label, help, optional=optional, types=kinds)
 
@@ -131,7 +131,7 @@ def flag(name: str, label: str, help: str, default: bool = False) -> Parameter:
 
 
 def choice(name: str, label: str, help: str, options: Sequence[str], default: str | None = None) -> Parameter:
-    """A choice among options, of which the first is the default unless another is named."""
+    """Return a choice among options, of which the first is the default unless another is named."""
     kind, chosen = core.QgsProcessingParameterEnum, default or options[0]
     return _helped(kind(name, label, list(options), defaultValue=chosen, usesStaticStrings=True), help)
 
@@ -146,7 +146,7 @@ def number(
     whole: bool = False,
     required: bool = False,
 ) -> Parameter:
-    """A number, which without a default is optional unless `required`."""
+    """Return a number, which without a default is optional unless `required`."""
     kind = Qgis.ProcessingNumberParameterType.Integer if whole else Qgis.ProcessingNumberParameterType.Double
     optional = default is None and not required
     parameter = _input(core.QgsProcessingParameterNumber, name, label, help, kind, default, optional=optional)
@@ -158,7 +158,7 @@ def number(
 
 
 def setting(declared: Setting) -> Parameter:
-    """The parameter for one of a method's own settings."""
+    """Return the parameter for one of a method's own settings."""
     named = declared.name, declared.label, declared.help
     if declared.choices:
         parameter = choice(*named, declared.choices, declared.default)
@@ -174,7 +174,7 @@ def _destination(kind: Any, name: str, label: str, help: str, optional: bool, on
 
 
 def map_output(name: str, label: str, help: str, optional: bool = True, on: bool = True) -> Parameter:
-    """A raster to write. `on` is whether the dialog makes it unless told otherwise."""
+    """Return a raster to write. `on` is whether the dialog makes it unless told otherwise."""
     return _destination(core.QgsProcessingParameterRasterDestination, name, label, help, optional, on)
 
 
@@ -197,7 +197,7 @@ def file_output(name: str, label: str, help: str, kinds: str, optional: bool = T
 
 
 def folder_output(name: str, label: str, help: str, optional: bool = False) -> Parameter:
-    """A folder to write. A dialog does not make it temporary, as it would a file: the tool's whole work is in it."""
+    """Return a folder to write. A dialog does not make it temporary, as the tool's whole work is in it."""
     parameter = _destination(
         _lenient(core.QgsProcessingParameterFolderDestination), name, label, help, optional, not optional
     )

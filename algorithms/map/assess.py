@@ -83,5 +83,5 @@ def protected_parameters() -> list[p.Parameter]:
 
 
 def protected_areas(run: Run) -> tuple[Any, ...]:
-    """The layers of `protected_parameters`, as the engine takes them."""
+    """Return the layers of `protected_parameters`, as the engine takes them."""
     return tuple(filter(None, map(run.region, ("PROTECTED_AREAS", "PROTECTED_POINTS"))))

@@ -91,7 +91,7 @@ class RangeAssessment:
         return {name: getattr(self, name.lower()) for name in names}
 
     def layer(self) -> LayerRows:
-        """The hull, if there is one, and the occupied cells. Both show where the records are."""
+        """Return the hull, if there is one, and the occupied cells. Both show where the records are."""
         rows = [("extent of occurrence", self.hull_km2), ("area of occupancy", self.aoo_km2)]
         table = pd.DataFrame(rows, columns=["measure", "area_km2"])
         shapes = {row: shape for row, shape in enumerate([self.hull, self.cells.outline()]) if not shape.IsEmpty()}

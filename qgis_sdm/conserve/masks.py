@@ -83,7 +83,7 @@ class RasterMask:
 
 
 def _in_reach(text: str, values: Array) -> bool:
-    """Whether a text is a code or a span of the size of some values. They are a sample, and may miss the highest."""
+    """Return whether a text is a code or span of the size of some values. As a sample, they may miss the highest."""
     span = _SPAN.fullmatch(text)
     return bool(span and (abs(float(span[1])) <= 10 * np.abs(values)).any())
 

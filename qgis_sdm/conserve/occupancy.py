@@ -29,14 +29,14 @@ class OccupiedCells:
         return float(CELL_KM2 * len(self.corners))
 
     def outline(self) -> ogr.Geometry:
-        """The cells as one multipolygon in WGS 84."""
+        """Return the cells as one multipolygon in WGS 84."""
         square = _SIDE * np.array([[0, 0], [1, 0], [1, 1], [0, 1], [0, 0]])
         rings = transform((self.corners[:, None] + square).reshape(-1, 2), self.crs, WGS84).reshape(-1, 5, 2)
         return union(part for ring in rings if np.isfinite(ring).all() for part in cut_at_date_line(ring))
 
 
 def occupied_cells(lonlat: Array, feedback: Feedback) -> OccupiedCells:
-    """The fewest cells that hold (n, 2) distinct WGS 84 places, on a Lambert equal-area grid centred on them."""
+    """Return the fewest cells that hold (n, 2) distinct WGS 84 places, on a Lambert equal-area grid centred on them."""
     lon, lat = in_degrees(in_space(*lonlat.T).mean(axis=0, keepdims=True))[0]
     crs = f"+proj=laea +lon_0={lon:.6f} +lat_0={lat:.6f} +datum=WGS84 +units=m"
     xy = np.floor(transform(lonlat, WGS84, crs)).astype(np.int64)
@@ -45,7 +45,7 @@ def occupied_cells(lonlat: Array, feedback: Feedback) -> OccupiedCells:
 
 
 def _best_shift(xy: Array, feedback: Feedback) -> Array:
-    """The metres east and north to move the places by. Each eastward shift settles all northward ones at once.
+    """Return the metres east and north to move the places by. Each eastward shift settles all northward ones at once.
 
     In a column of cells, each place that shares its cell with the next one to the north saves a cell. Such a pair is
     parted only by the run of shifts that puts a grid line between the two.

@@ -144,7 +144,7 @@ def overlay(area: Range, habitat: Mask | None, protected: Mask | None, feedback:
 
 
 def _divisions(area: Range, *masks: Mask | None) -> int:
-    """The number of pieces along each side of a cell. A finer raster's cells get whole pieces, so count exactly."""
+    """Return the number of pieces along a cell's side. A finer raster's cells get whole pieces, so count exactly."""
     cells = sum(window.height * window.width for window in area.windows)
     least, nested = math.sqrt((_PIECES if any(masks) else _PIXELS**2) / cells), 1
     for mask in masks:

@@ -23,7 +23,7 @@ _LARGEST_KM2 = 1e7
 
 
 def protected_polygons(layers: Sequence[PolygonSource], feedback: Feedback) -> tuple[list[PolygonSource], list[str]]:
-    """The sites that count, with each point as a circle of its reported area; and sentences that say what was done."""
+    """Return the sites that count, with each point as a circle of its reported area, and notes of what was done."""
     kept: list[PolygonSource] = []
     left_out, circled = Counter[str](), 0
     for layer in layers:

@@ -28,7 +28,7 @@ class Strays:
 
 
 def find_strays(places: Array, eoo_km2: float, aoo_km2: float, thresholds: Sequence[float]) -> Strays | None:
-    """The remotest of (n, 2) distinct places, if they double the extent or lift it over a threshold.
+    """Return the remotest of (n, 2) distinct places, if they double the extent or lift it over a threshold.
 
     They are a small group that lies far apart, or else at most three and a tenth of the places.
     `eoo_km2` is NaN for more than a hemisphere. An extent is never less than its occupancy.

@@ -80,7 +80,7 @@ def survey_sites(
 
 
 def _visited(occurrences: PointSource | None, stack: Stack, feedback: Feedback) -> tuple[Array, Array]:
-    """The (n, 3) positions of the records, and their cells' keys. A recorded absence is a visit too."""
+    """Return the (n, 3) positions of the records, and their cells' keys. A recorded absence is a visit too."""
     if occurrences is None:
         return np.empty((0, 3)), np.empty(0, np.int64)
     points, grid = read_points(occurrences, feedback, role="site"), stack.grid
@@ -93,7 +93,7 @@ def _visited(occurrences: PointSource | None, stack: Stack, feedback: Feedback) 
 
 
 def _default_distance(stack: Stack, count: int, feedback: Feedback) -> float:
-    """Half the spacing of so many sites, set evenly over the promising share of the map."""
+    """Return half the spacing of so many sites, set evenly over the promising share of the map."""
     areas = stack.scan(lambda window, block: areas_km2(stack.grid, window, [complete(block)]).item(), feedback)
     return float(f"{math.sqrt(_PROMISING * sum(km2 for _, km2 in areas) / count) / 2:.2g}")
 
@@ -101,7 +101,7 @@ def _default_distance(stack: Stack, count: int, feedback: Feedback) -> float:
 def _candidates(
     stack: Stack, square: int, taken: KDTree, used: Array, reach: float, feedback: Feedback
 ) -> tuple[Array, Array, Array]:
-    """The best cells that are still free, in order: their (n, 2) rows and columns, values and (n, 3) positions."""
+    """Return the best cells that are still free, in order: (n, 2) rows and columns, values and (n, 3) positions."""
     held: tuple[Array, Array, Array] = np.empty((0, 2), int), np.empty(0, np.float32), np.empty((0, 3))
 
     def best_of(window: Window, block: Array) -> tuple[Array, Array]:
@@ -122,7 +122,7 @@ def _candidates(
 
 
 def _best_in_squares(window: Window, values: Array, side: int) -> tuple[Array, Array]:
-    """The cell with the highest value in each square of a window, and that value, where it is above 0."""
+    """Return the cell with the highest value in each square of a window, and that value, where it is above 0."""
     high, wide = min(side, window.height), min(side, window.width)
     values = np.pad(values, ((0, -window.height % high), (0, -window.width % wide)))
     squares = values.reshape(len(values) // high, high, -1, wide).swapaxes(1, 2)

@@ -45,14 +45,14 @@ def borders_from(path: str | os.PathLike[str] | None) -> Iterator[None]:
 
 
 def borders_file() -> str | None:
-    """The path of the borders, or None if there is no such file, as in some Linux packages of QGIS."""
+    """Return the path of the borders, or None if there is no such file, as in some Linux packages of QGIS."""
     installed = [os.path.join(folder, "resources", "data", "world_map.gpkg") for folder in _qgis_folders]
     chosen = _chosen.get()
     return next(filter(os.path.isfile, [chosen] if chosen else installed), None)
 
 
 def territories(layer: str = COUNTRIES, box: Box = (-180, -90, 180, 90)) -> Iterator[tuple[str, str, ogr.Geometry]]:
-    """The ISO code of the country, the name and the WGS 84 polygons of each unit in a box, if there is a file."""
+    """Yield the ISO code of the country, the name and the WGS 84 polygons of each unit in a box, if there is a file."""
     if not (path := borders_file()):
         return
     source, seen = ogr.Open(path), set()
@@ -66,7 +66,7 @@ def territories(layer: str = COUNTRIES, box: Box = (-180, -90, 180, 90)) -> Iter
 
 
 def border_lines(grid: Grid) -> Array:
-    """The (n, 2) vertices of coasts and national borders in and near a grid, in its CRS. NaN separates the lines."""
+    """Return the (n, 2) vertices of coasts and national borders round a grid, in its CRS. NaN separates the lines."""
     box, lines = _box_around(grid), []
     for _, _, polygons in territories(COUNTRIES, box) if box else ():
         polygons.Segmentize(_STEP)
@@ -87,7 +87,7 @@ def border_lines(grid: Grid) -> Array:
 
 
 def _box_around(grid: Grid) -> Box | None:
-    """A box of degrees that holds the grid with a margin, or None if it has no known place on Earth."""
+    """Return a box of degrees that holds the grid with a margin, or None if it has no known place on Earth."""
     if grid.crs is None:
         return None
     try:

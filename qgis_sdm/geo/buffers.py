@@ -22,7 +22,7 @@ _SURROUNDED = 0.9  # of the distance: less than 1, as neighbours are found on a 
 
 
 def buffer(lonlat: Array, km: float, feedback: Feedback) -> ogr.Geometry:
-    """All within `km` of (n, 2) WGS 84 places, as a multipolygon that is cut at the date line."""
+    """Return all within `km` of (n, 2) WGS 84 places, as a multipolygon that is cut at the date line."""
     from scipy.spatial import KDTree
 
     places = in_space(*lonlat.T)
@@ -40,7 +40,7 @@ def buffer(lonlat: Array, km: float, feedback: Feedback) -> ogr.Geometry:
 
 
 def _surrounded(places: Array, km: float) -> Array:
-    """Which places add nothing to the outline, as their Voronoi cells lie within the distance.
+    """Return which places add nothing to the outline, as their Voronoi cells lie within the distance.
 
     The facets of a hull of points on a sphere are their Delaunay triangles, whose circumcentres are the cells' corners.
     """
@@ -57,7 +57,7 @@ def _surrounded(places: Array, km: float) -> Array:
 
 
 def circles(places: Array, km: Array, feedback: Feedback) -> Iterator[ogr.Geometry]:
-    """The single WGS 84 polygons of circles round (n, 3) places, with (n,) radii. Each has its circle's true area."""
+    """Yield single WGS 84 polygons for circles round (n, 3) places, with (n,) radii. Each has its circle's area."""
     for start in range(0, len(places), _BATCH):
         feedback.progress(start / len(places))
         yield from _circles(places[start : start + _BATCH], km[start : start + _BATCH], _VERTICES)

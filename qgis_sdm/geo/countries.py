@@ -67,16 +67,16 @@ class Countries:
             self._owners[number] = NO_STATE if code == "AQ" else state.get(code, NO_STATE)
 
     def state_named(self, text: str) -> str:
-        """The state that a name or an ISO code means, or NO_STATE if it is not known."""
+        """Return the state that a name or an ISO code means, or NO_STATE if it is not known."""
         return self._states.get(_key(text), NO_STATE)
 
     def state_at(self, lonlat: Array) -> Array:
-        """The state at each of (n, 2) longitudes and latitudes, to about 10 km."""
+        """Return the state at each of (n, 2) longitudes and latitudes, to about 10 km."""
         cells = _GRID.cells(lonlat)
         return self._owners[np.where(cells[:, 0] < 0, 0, self._land[cells[:, 0], cells[:, 1]])]
 
     def outline(self, state: str) -> Array:
-        """The (n, 3) places in space, about 10 km apart, along a state's borders and all its coasts."""
+        """Return the (n, 3) places in space, about 10 km apart, along a state's borders and all its coasts."""
         members = ", ".join(f"'{each}'" for each in (state, *(k for k, v in self._joined.items() if v == state)))
         source, vertices = ogr.Open(self._path), []
         units = source.GetLayerByName(PROVINCES)
@@ -116,7 +116,7 @@ def countries_in(path: str) -> Countries:
 
 
 def unit_centres(layer: str, box: Box) -> Array:
-    """The (n, 2) centroids of the large units in a box. Gazetteers give that of the whole, or of the mainland."""
+    """Return the (n, 2) centroids of the large units in a box. Gazetteers give that of the whole, or the mainland."""
     found = []
     for _, _, shape in territories(layer, box):
         mainland = max(shape, key=ogr.Geometry.GetArea) if shape.GetGeometryName() == "MULTIPOLYGON" else shape
@@ -127,5 +127,5 @@ def unit_centres(layer: str, box: Box) -> Array:
 
 
 def _key(name: str) -> str:
-    """A name's letters alone, without accents."""
+    """Return a name's letters alone, without accents."""
     return re.sub(r"[^a-z]", "", _FORM_OF_STATE.sub("", unicodedata.normalize("NFKD", name).casefold()))

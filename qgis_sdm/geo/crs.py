@@ -14,7 +14,7 @@ WGS84 = "EPSG:4326"
 
 
 def spatial_reference(crs: str) -> osr.SpatialReference:
-    """A new GDAL object for a CRS. They must not be shared between threads."""
+    """Return a new GDAL object for a CRS. They must not be shared between threads."""
     reference = osr.SpatialReference()
     try:
         reference.SetFromUserInput(crs)
@@ -31,7 +31,7 @@ def is_geographic(crs: str | None) -> bool:
 
 @lru_cache(maxsize=64)
 def same_crs(first: str | None, second: str | None) -> bool:
-    """Whether two CRSs are equivalent. An unknown one is taken to be the other."""
+    """Return whether two CRSs are equivalent. An unknown one is taken to be the other."""
     if first is None or second is None or first == second:
         return True
     options = ["CRITERION=EQUIVALENT_EXCEPT_AXIS_ORDER_GEOGCRS", "IGNORE_DATA_AXIS_TO_SRS_AXIS_MAPPING=YES"]
@@ -78,5 +78,5 @@ def _converted(converter: osr.CoordinateTransformation, xy: Array) -> Array:
 
 
 def fits_degrees(x: Array, y: Array, margin: float = 0.0) -> bool:
-    """Whether some coordinates could all be longitudes and latitudes."""
+    """Return whether some coordinates could all be longitudes and latitudes."""
     return not ((x < -180 - margin) | (x > 360 + margin) | (np.abs(y) > 90 + margin)).any()

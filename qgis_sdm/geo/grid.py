@@ -42,7 +42,7 @@ class Window(NamedTuple):
         return Window(row, column, height, width) if height > 0 and width > 0 else None
 
     def tiles(self, height: int, width: int) -> list[Window]:
-        """The windows of at most this size that tile this one, row by row."""
+        """Return the windows of at most this size that tile this one, row by row."""
         bottom, right = self.row + self.height, self.column + self.width
         return [
             Window(row, column, min(height, bottom - row), min(width, right - column))
@@ -80,7 +80,7 @@ class Grid:
         return self.left, self.dx, 0.0, self.top, 0.0, -self.dy
 
     def wrapped(self) -> list[Grid]:
-        """The grid and, if it is in degrees, its copies 360° west and east: longitudes may run from 0 to 360."""
+        """Return the grid and, if it is in degrees, its copies 360° west and east: longitudes may run from 0 to 360."""
         return [replace(self, left=self.left + shift) for shift in ((0, -360, 360) if self.geographic else (0,))]
 
     @property
@@ -94,7 +94,7 @@ class Grid:
         return Grid(left, top, self.dx, self.dy, window.height, window.width, self.crs)
 
     def cells(self, xy: Array) -> Array:
-        """The (n, 2) row and column of each point; −1 in both where it is off the grid.
+        """Return the (n, 2) row and column of each point; −1 in both where it is off the grid.
 
         As in GDAL, a point on an edge is in the cell to its east or south.
         """
@@ -114,7 +114,7 @@ class Grid:
         return np.column_stack([self.left + (cells[:, 1] + 0.5) * self.dx, self.top - (cells[:, 0] + 0.5) * self.dy])
 
     def placed(self, other: Grid) -> Window | None:
-        """Where `other` lies on this grid, if its cells are this grid's but for rounding."""
+        """Return where `other` lies on this grid, if its cells are this grid's but for rounding."""
         corner = np.array([(self.top - other.top) / self.dy, (other.left - self.left) / self.dx])
         far = corner + np.array([other.height * other.dy / self.dy, other.width * other.dx / self.dx])
         row, column = np.round(corner).astype(int).tolist()
@@ -123,7 +123,7 @@ class Grid:
         return Window(row, column, other.height, other.width) if matches else None
 
     def areas(self, rows: Array, columns: Array) -> Array:
-        """The true km² of cells, with the broadcast shape of the arguments. Without a CRS, units are metres."""
+        """Return the true km² of cells, with the broadcast shape of the arguments. Without a CRS, units are metres."""
         shape = np.broadcast_shapes(rows.shape, columns.shape)
         if self.geographic:
             zones = zone_area(self.top - np.arange(self.height + 1) * self.dy)
@@ -164,7 +164,7 @@ class Grid:
 
 
 def zone_area(latitude: Array) -> Array:
-    """The ellipsoid's km² between the equator and a latitude, per radian of longitude.
+    """Return the ellipsoid's km² between the equator and a latitude, per radian of longitude.
 
     It is a²q/2, with q from Snyder (1987), Map projections: a working manual, equation 3-12.
     """

@@ -19,12 +19,12 @@ _BATCH = 2**16  # GDAL converts coordinates as Python lists, which are large
 
 
 def on_earth(grid: Grid) -> bool:
-    """Whether the grid has a geographic or a projected CRS, rather than none or a local one."""
+    """Return whether the grid has a geographic or a projected CRS, rather than none or a local one."""
     return grid.geographic or (grid.crs is not None and bool(spatial_reference(grid.crs).IsProjected()))
 
 
 def places(grid: Grid, rows: Array, columns: Array) -> Array:
-    """The (..., 3) positions in km of places on a grid, NaN off the globe. Whole numbers are the cells' centres.
+    """Return the (..., 3) positions in km of places on a grid, NaN off the globe. Whole numbers are the cells' centres.
 
     A grid that is not tied to the Earth is a plane, in metres unless its CRS says otherwise.
     """
@@ -42,26 +42,26 @@ def places(grid: Grid, rows: Array, columns: Array) -> Array:
 
 
 def along_ground(grid: Grid, straight: Array) -> Array:
-    """The km over the surface between places that are this far apart in a straight line."""
+    """Return the km over the surface between places that are this far apart in a straight line."""
     if not on_earth(grid):
         return straight
     return 2 * MEAN_RADIUS_KM * np.arcsin(np.minimum(straight / (2 * MEAN_RADIUS_KM), 1))
 
 
 def apart(first: Array, second: Array) -> Array:
-    """The straight km between (..., 3) places."""
+    """Return the straight km between (..., 3) places."""
     difference = first - second
     return np.sqrt(np.einsum("...k,...k->...", difference, difference))
 
 
 def cell_sides(grid: Grid) -> Array:
-    """The true height and width in km of the grid's middle cell."""
+    """Return the true height and width in km of the grid's middle cell."""
     middle, below, beside = places(grid, grid.height // 2 + np.array([0, 1, 0]), grid.width // 2 + np.array([0, 0, 1]))
     return np.array([apart(middle, below), apart(middle, beside)])
 
 
 def travelled(start: Array, km: Array, bearing: Array, round_earth: bool) -> Array:
-    """The (n, 3) places reached from (n, 3) starts along great circles, for (n,) km and bearings in radians."""
+    """Return the (n, 3) places reached from (n, 3) starts along great circles, for (n,) km and bearings in radians."""
     sine, cosine = np.sin(bearing)[:, None], np.cos(bearing)[:, None]
     if not round_earth:
         return start + km[:, None] * np.hstack([sine, cosine, 0 * sine])
@@ -71,14 +71,14 @@ def travelled(start: Array, km: Array, bearing: Array, round_earth: bool) -> Arr
 
 
 def compass(places: Array) -> tuple[Array, Array]:
-    """The (n, 3) unit vectors to the east and to the north at (n, 3) places on the globe."""
+    """Return the (n, 3) unit vectors to the east and to the north at (n, 3) places on the globe."""
     longitude = np.arctan2(places[:, 1], places[:, 0])
     east = np.column_stack([-np.sin(longitude), np.cos(longitude), np.zeros(len(places))])
     return east, np.cross(places, east) / np.linalg.norm(places, axis=1, keepdims=True)
 
 
 def bounds_in_degrees(grid: Grid, crs: str) -> tuple[float, float, float, float]:
-    """The west, east, south and north of a box round a grid. Beyond it, the grid's projection may tear or fold.
+    """Return the west, east, south and north of a box round a grid. Beyond it, the grid's projection may tear or fold.
 
     West and east are infinite where it has no edge, as round a pole.
     """

@@ -17,7 +17,7 @@ _TOO_WIDE = "The records{} span more than half of the globe, so they have no con
 
 
 def convex_hull(lonlat: Array, margin_km: float = 0.0) -> ogr.Geometry:
-    """The hull of (n, 2) WGS 84 places and all within a margin of it, as a multipolygon cut at the date line.
+    """Return the hull of (n, 2) WGS 84 places and all within a margin of it, as a multipolygon cut at the date line.
 
     Without a margin it is empty where the places lie on one line.
     """
@@ -36,7 +36,7 @@ def convex_hull(lonlat: Array, margin_km: float = 0.0) -> ogr.Geometry:
 
 
 def _middle(places: Array, enough: float) -> tuple[Array, float]:
-    """The centre of a cap that holds the places, and the cosine of its radius; 0 if there is no such cap.
+    """Return the centre of a cap that holds the places, and the cosine of its radius; 0 if there is no such cap.
 
     Their mean serves if its cosine is `enough`. Otherwise it is the smallest cap, whose centre is the direction of the
     point of their hull in space that is nearest to the Earth's centre.
@@ -55,7 +55,7 @@ def _middle(places: Array, enough: float) -> tuple[Array, float]:
 
 
 def _corners(places: Array, middle: Array) -> Array:
-    """The hull's corners, anticlockwise. They are found in the gnomonic projection, where its edges are straight."""
+    """Find the hull's corners, anticlockwise, in the gnomonic projection, where its edges are straight."""
     from scipy.spatial import ConvexHull, QhullError
 
     across = np.cross(np.eye(3)[np.abs(middle).argmin()], middle)
@@ -70,7 +70,7 @@ def _corners(places: Array, middle: Array) -> Array:
 
 
 def _widened(edges: list[Array], km: float) -> Array:
-    """The places at this distance outside anticlockwise edges, with an arc round each corner."""
+    """Return the places at this distance outside anticlockwise edges, with an arc round each corner."""
     outward = [_bearings(edge, np.cross(edge[-1], edge[0] - edge[-1])) for edge in edges]
     starts, bearings = [], []
     for edge, own, following in zip(edges, outward, outward[1:] + outward[:1], strict=True):
@@ -83,6 +83,6 @@ def _widened(edges: list[Array], km: float) -> Array:
 
 
 def _bearings(places: Array, direction: Array) -> Array:
-    """The bearing in radians of one direction in space, at each of (n, 3) places."""
+    """Return the bearing in radians of one direction in space, at each of (n, 3) places."""
     east, north = compass(places)
     return np.arctan2(east @ direction, north @ direction)

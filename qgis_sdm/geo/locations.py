@@ -20,7 +20,7 @@ class Locations:
         return Locations(self.xy[rows], self.crs)
 
     def to(self, crs: str | None) -> Array:
-        """The (n, 2) coordinates in this CRS. Cached, as every member and refit of a model asks for them."""
+        """Return the (n, 2) coordinates in this CRS. Cached, as every member and refit of a model asks for them."""
         if crs not in self._converted:
             self._converted[crs] = transform(self.xy, self.crs, crs)
         return self._converted[crs]

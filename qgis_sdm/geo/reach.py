@@ -22,12 +22,12 @@ _MANY = 500  # squares, which cannot lie within a few sides of one another
 
 
 def square_km(km: float) -> float:
-    """The side of the squares for a buffer of this distance: from a quarter to a half of it, up to 400 km."""
+    """Return the side of the squares for a buffer of this distance: from a quarter to a half of it, up to 400 km."""
     return _LARGEST_SIDE * 2.0 ** min(0, math.floor(math.log2(km / (2 * _LARGEST_SIDE))))
 
 
 def generalised(xy: Array, km: float, on_earth: bool = True) -> Array:
-    """The centres of the squares that hold (n, 2) places, each once: in WGS 84 degrees, or in km on a plane."""
+    """Return the centres of the squares that hold (n, 2) places, each once: in WGS 84 degrees, or in km on a plane."""
     side = square_km(km)
     if on_earth:
         height = 90 * side / _TO_POLE_KM
@@ -42,7 +42,7 @@ def generalised(xy: Array, km: float, on_earth: bool = True) -> Array:
 
 
 def reach_km(xy: Array, on_earth: bool = True) -> float:
-    """The typical distance between two squares that hold records, which is about the radius of a compact range.
+    """Return the typical distance between two squares that hold records, which is about the radius of a compact range.
 
     A species has shown that it can travel that far. Its range then fills about a quarter of the buffer, which leaves
     places to contrast it with. A square counts once however often it was searched, so a hot spot of recording does not
@@ -57,12 +57,12 @@ def reach_km(xy: Array, on_earth: bool = True) -> float:
 
 
 def in_km(xy: Array, on_earth: bool) -> Array:
-    """Coordinates in which straight lines between (n, 2) places are in km."""
+    """Return coordinates in which straight lines between (n, 2) places are in km."""
     return in_space(*xy.T) if on_earth else xy
 
 
 def _without_strays(places: Array, on_earth: bool) -> Array:
-    """A narrow range has too few squares to outvote a stray. More than a few far places are the range itself."""
+    """Return a narrow range has too few squares to outvote a stray. More than a few far places are the range itself."""
     positions = in_km(places, on_earth)
     away = np.linalg.norm(positions - np.median(positions, axis=0), axis=1)
     farthest = -np.sort(-away)[: min(_MOST_STRAYS, len(places) // 8) + 1]
@@ -70,7 +70,7 @@ def _without_strays(places: Array, on_earth: bool) -> Array:
 
 
 def _spread(centres: Array, on_earth: bool) -> float:
-    """The geometric mean of the middle half of the distances, which jumps less than a median.
+    """Return the geometric mean of the middle half of the distances, which jumps less than a median.
 
     It passes _WIDE_KM only as far as is needed to span the gaps between the few records of a widespread species.
     """

@@ -17,13 +17,13 @@ _FEW = 32  # polygons, which GEOS merges in one call
 
 
 def polygon_wkb(rings: Iterable[Array]) -> bytes:
-    """The WKB of a polygon, from the (n, 2) vertices of its closed outline and then of any holes."""
+    """Return the WKB of a polygon, from the (n, 2) vertices of its closed outline and then of any holes."""
     each = [struct.pack("<I", len(ring)) + ring.astype("<f8").tobytes() for ring in rings]
     return struct.pack("<BII", 1, ogr.wkbPolygon, len(each)) + b"".join(each)
 
 
 def polygon(*rings: Array) -> ogr.Geometry:
-    """A polygon from the (n, 2) vertices of its closed outline and then of any holes."""
+    """Return a polygon from the (n, 2) vertices of its closed outline and then of any holes."""
     return ogr.CreateGeometryFromWkb(polygon_wkb(rings))
 
 
@@ -32,12 +32,12 @@ def box(west: float, south: float, east: float, north: float) -> ogr.Geometry:
 
 
 def rings(shape: ogr.Geometry) -> list[Array]:
-    """The (n, 2) vertices of a single flat polygon's outline, then of its holes. The arrays are read-only."""
+    """Return the (n, 2) vertices of a single flat polygon's outline, then of its holes. The arrays are read-only."""
     return wkb_rings(bytes(shape.ExportToWkb(ogr.wkbNDR)))
 
 
 def wkb_rings(wkb: bytes) -> list[Array]:
-    """The `rings` of a polygon that is given as little-endian WKB."""
+    """Return the `rings` of a polygon that is given as little-endian WKB."""
     start, found = 9, []
     while start < len(wkb):
         (count,) = struct.unpack_from("<I", wkb, start)
@@ -47,34 +47,34 @@ def wkb_rings(wkb: bytes) -> list[Array]:
 
 
 def parts(shape: ogr.Geometry) -> list[ogr.Geometry]:
-    """Copies of the single polygons in any geometry."""
+    """Return copies of the single polygons in any geometry."""
     if shape.GetGeometryName() == "POLYGON":
         return [] if shape.IsEmpty() else [shape.Clone()]
     return [part for member in shape for part in parts(member)]
 
 
 def valid_parts(shapes: Iterable[ogr.Geometry]) -> list[ogr.Geometry]:
-    """Single polygons that cover what these do, and that do not cross themselves."""
+    """Return single polygons that cover what these do, and that do not cross themselves."""
     return [part for shape in shapes for part in parts(shape.MakeValid())]
 
 
 def clipped(shape: ogr.Geometry, frame: ogr.Geometry) -> list[ogr.Geometry]:
-    """The single polygons of a shape's part within a frame. The shape need not be valid."""
+    """Return the single polygons of a shape's part within a frame. The shape need not be valid."""
     return [part for valid in valid_parts([shape]) for part in parts(valid.Intersection(frame))]
 
 
 def envelopes(shapes: Iterable[ogr.Geometry]) -> Array:
-    """The (n, 4) west, east, south and north of each shape."""
+    """Return the (n, 4) west, east, south and north of each shape."""
     return np.array([shape.GetEnvelope() for shape in shapes]).reshape(-1, 4)
 
 
 def meeting(boxes: Array, west: float, east: float, south: float, north: float) -> Array:
-    """Which of (n, 4) envelopes touch or overlap a box."""
+    """Return which of (n, 4) envelopes touch or overlap a box."""
     return (boxes[:, 0] <= east) & (boxes[:, 1] >= west) & (boxes[:, 2] <= north) & (boxes[:, 3] >= south)
 
 
 def multipolygon(shapes: Iterable[ogr.Geometry]) -> ogr.Geometry:
-    """Single polygons as one geometry, without merging them."""
+    """Return single polygons as one geometry, without merging them."""
     together = ogr.Geometry(ogr.wkbMultiPolygon)
     for shape in shapes:
         together.AddGeometry(shape)
@@ -82,7 +82,7 @@ def multipolygon(shapes: Iterable[ogr.Geometry]) -> ogr.Geometry:
 
 
 def union(shapes: Iterable[ogr.Geometry]) -> ogr.Geometry:
-    """One valid multipolygon that covers some valid single polygons."""
+    """Return one valid multipolygon that covers some valid single polygons."""
     return multipolygon(_merged(list(shapes)))
 
 
@@ -105,7 +105,7 @@ def _merged(shapes: list[ogr.Geometry]) -> list[ogr.Geometry]:
 
 
 def bounds(boxes: Array) -> tuple[float, float, float, float]:
-    """The west, east, south and north of (n, 4) envelopes together."""
+    """Return the west, east, south and north of (n, 4) envelopes together."""
     return boxes[:, 0].min(), boxes[:, 1].max(), boxes[:, 2].min(), boxes[:, 3].max()
 
 
@@ -127,7 +127,7 @@ def unwrapped(ring: Array, turn: float = 0, pole: float = 0) -> list[ogr.Geometr
 
 
 def cut_at_date_line(ring: Array) -> list[ogr.Geometry]:
-    """The single polygons of a closed (n, 2) ring, with longitudes from −180° to 180°."""
+    """Return the single polygons of a closed (n, 2) ring, with longitudes from −180° to 180°."""
     return [polygon(ring)] if np.ptp(ring[:, 0]) < 180 else within_180(unwrapped(ring))
 
 
@@ -153,7 +153,7 @@ class PointIndex:
         self._lon, self._lat = lonlat[self._order].T.copy()
 
     def within(self, shape: ogr.Geometry) -> Array:
-        """The rows of the points in a single polygon, which may pass 180°: an odd number of edges lie to their east."""
+        """Return the rows of the points in a single polygon, which may pass 180°, by the even-odd rule."""
         west, east, south, north = shape.GetEnvelope()
         start, end = self._lat.searchsorted((south, north))
         lon = self._lon[start:end] - 360 * np.floor((self._lon[start:end] - west) / 360)
@@ -171,7 +171,7 @@ class PointIndex:
 
 
 def area_km2(shape: ogr.Geometry) -> float:
-    """The km² on the ellipsoid of polygons that do not overlap, whose edges are straight in degrees."""
+    """Return the km² on the ellipsoid of polygons that do not overlap, whose edges are straight in degrees."""
     total = 0.0
     for part in parts(shape):
         part.Segmentize(_STEP)

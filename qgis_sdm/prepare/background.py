@@ -95,7 +95,7 @@ def even_background(
 
 
 def _group_sites(group: PointSource, stack: Stack, region: Stack, feedback: Feedback) -> tuple[Sites, Array | None]:
-    """A target group's rows, and the records that each stands for where it is a download of counts."""
+    """Return a target group's rows, and the records that each stands for where it is a download of counts."""
     points = read_further_points(group, feedback, located=True, role="background")
     sites = sites_on(points, stack, feedback, region, may_miss=True)
     count, cells = RecordCount.of(GROUP, points.name, sites.reason), int(sites.one_per_cell().usable.sum())

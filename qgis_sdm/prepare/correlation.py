@@ -39,7 +39,7 @@ class Collinearity:
         return self.spearman if self.method == "spearman" else self.pearson
 
     def pairs(self) -> pd.DataFrame:
-        """A row for each pair of predictors, the most correlated first."""
+        """Return a row for each pair of predictors, the most correlated first."""
         first, second = np.triu_indices(len(self.names), 1)
         order = np.argsort(-np.abs(self.matrix[first, second]), kind="stable")
         first, second, names = first[order], second[order], np.array(self.names, object)
@@ -81,7 +81,7 @@ def collinearity(
 
 
 def _vif(correlation: Array) -> Array:
-    """The (p,) variance inflation factors: the diagonal of the inverse of a (p, p) correlation matrix.
+    """Return the (p,) variance inflation factors: the diagonal of the inverse of a (p, p) correlation matrix.
 
     Inverting by eigenvalues keeps the other VIFs finite when some predictors are linearly dependent.
     """

@@ -116,7 +116,7 @@ def _write_records(folder: Path, grid: Grid, fields: dict[str, Array], rng: np.r
 
 
 def _expert_range(grid: Grid, truth: Array) -> ogr.Geometry:
-    """A range as experts draw them: one smooth sweep round the best places, which misses the small outlying ones."""
+    """Draw a range as experts do: one smooth sweep round the best places, which misses the small outlying ones."""
     cells = np.argwhere(np.nan_to_num(truth) > 0.45 * np.nanmax(truth))
     dots = _geometry("MultiPoint", grid.centres(cells[:: 1 + len(cells) // 400]))
     return dots.Buffer(22_000, 6).Buffer(-12_000, 6).SimplifyPreserveTopology(500)

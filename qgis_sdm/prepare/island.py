@@ -32,7 +32,7 @@ class Island:
         ]
 
     def fields(self, east: Array, south: Array) -> dict[str, Array]:
-        """Every raster's values on the lattice of these coordinates; NaN at sea."""
+        """Return every raster's values on the lattice of these coordinates; NaN at sea."""
         x, y = east[None, :], south[:, None]
         ridges, shelter = _ridges(x, y), _ridges(x - 35, y)  # the wind is westerly
         shore = 1 - np.hypot((x - 200) / 180, (y - 150) / 128) ** 3 + 0.16 * self._noise(_COAST, east, south, 0.55)
@@ -65,7 +65,7 @@ class Island:
         return {name: np.where(shore > 0, values, np.nan).astype(np.float32) for name, values in fields.items()}
 
     def _noise(self, field: int, east: Array, south: Array, roughness: float) -> Array:
-        """Fractal value noise of variance near 1. Each octave is twice as fine and `roughness` times as strong."""
+        """Return fractal noise of variance near 1. Each octave is twice as fine and `roughness` times as strong."""
         total = np.zeros((len(south), len(east)))
         for octave, lattice in enumerate(self._lattices[field]):
             down, across = map(_smoothstep, (south / HEIGHT_KM, east / WIDTH_KM), lattice.shape)
@@ -83,7 +83,7 @@ class Island:
 
 
 def _suitability(temperature: Array, rainfall: Array, cover: Array) -> Array:
-    """The true suitability for a bird of cool, wet forest."""
+    """Return the true suitability for a bird of cool, wet forest."""
     warmth = np.exp(-0.5 * ((temperature - 14.5) / 2.4) ** 2)
     return warmth / (1 + np.exp(-(rainfall - 1000) / 130)) * _COVER_SUITABILITY[cover]
 
@@ -98,6 +98,6 @@ def _ridges(x: Array, y: Array) -> Array:
 
 
 def _smoothstep(position: Array, knots: int) -> Array:
-    """The (positions, knots) weights that pass smoothly from each knot to the next."""
+    """Return the (positions, knots) weights that pass smoothly from each knot to the next."""
     near = np.clip(1 - np.abs(position[:, None] * (knots - 2) + 0.37 - np.arange(knots)), 0, 1)
     return near**2 * (3 - 2 * near)

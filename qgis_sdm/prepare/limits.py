@@ -29,7 +29,7 @@ class Limits:
 
 
 def apply_limits(points: Points, limits: Limits, feedback: Feedback) -> Array:
-    """Each row's reason for being left out, or "". A row has the first reason that applies."""
+    """Return each row's reason for being left out, or "". A row has the first reason that applies."""
     reason = points.reason.copy()
     kept = reason == ""
 
@@ -107,7 +107,7 @@ def _basis(text: str) -> str:
 
 
 def _years(points: Points, usable: Array, feedback: Feedback) -> tuple[Array, Array, Array]:
-    """The first and last year of each record, from the first column that states them, and the unreadable rows."""
+    """Return each record's first and last year, from the first column that states them, and the unreadable rows."""
     if not (columns := date_columns(points.table)):
         raise _no_column(points, "year", "MIN_YEAR or MAX_YEAR")
     spans = np.full((len(usable), 2), np.nan)

@@ -39,12 +39,12 @@ class Niche:
 
 
 def persistence(squared_distances: Array) -> Array:
-    """The chance that a population lasts, which rises steeply with its growth rate of 2.5·exp(−D²/2)."""
+    """Return the chance that a population lasts, which rises steeply with its growth rate of 2.5·exp(−D²/2)."""
     return 1 / (1 + np.exp(-10 * (2.5 * np.exp(-squared_distances / 2) - 0.5)))
 
 
 def read_niche(inputs: NicheInputs, variables: Sequence[Variable], landscape: Array, feedback: Feedback) -> Niche:
-    """The niche that the user describes. What they leave out comes from `landscape`, (n, p) values of cells."""
+    """Return the niche that the user describes. What they leave out comes from `landscape`, (n, p) values of cells."""
     if inputs.tolerance and inputs.covariance:
         raise SdmError("Give TOLERANCE or COVARIANCE, not both.")
     columns = continuous_columns(variables, "An elliptical niche", feedback)

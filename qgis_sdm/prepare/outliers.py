@@ -65,12 +65,12 @@ class Screening:
         return record_facts(self.reason) | {"OUTLIERS": int(self.flagged.sum())}
 
     def deviations(self) -> Array:
-        """The (n, p) residuals of each value given the record's others, in SDs: Σ⁻¹(x − μ) / √diag(Σ⁻¹)."""
+        """Return the (n, p) residuals of each value given the record's others, in SDs: Σ⁻¹(x − μ) / √diag(Σ⁻¹)."""
         precision = np.linalg.inv(self.found.covariance)
         return (self.values - self.found.centre) @ precision / np.sqrt(np.diag(precision))
 
     def revealing_pairs(self, count: int) -> list[tuple[int, int]]:
-        """The pairs of predictors in which the outliers stand out most."""
+        """Return the pairs of predictors in which the outliers stand out most."""
         offsets = self.values[self.flagged] - self.found.centre
 
         def prominence(pair: tuple[int, int]) -> float:
@@ -81,7 +81,7 @@ class Screening:
         return sorted(sorted(itertools.combinations(range(len(self.names)), 2), key=prominence, reverse=True)[:count])
 
     def layer(self, kept_only: bool = False) -> LayerRows:
-        """The input's rows with the verdicts."""
+        """Return the input's rows with the verdicts."""
         points, rows = self.points, self.reason == "" if kept_only else slice(None)
         judged = {"d2": self.squared_distances, "probability": self.probabilities, "outlier": self.flagged.astype(int)}
         results = pd.DataFrame(judged, index=self.rows).astype({"outlier": "Int64"}).reindex(points.table.index)
@@ -176,7 +176,7 @@ def screen_sites(
 
 
 def isolated(positions: Array, neighbour: int = 2) -> Array:
-    """Which of some distinct places are far from this nearest neighbour. The true edge of a niche mostly has some."""
+    """Mark the distinct places that are far from this nearest neighbour. The true edge of a niche mostly has some."""
     from scipy.spatial import KDTree
 
     distances = KDTree(positions).query(positions, 3)[0]
@@ -184,7 +184,7 @@ def isolated(positions: Array, neighbour: int = 2) -> Array:
 
 
 def _strays(positions: Array, values: Array, odd: Array) -> Array:
-    """Which of the sites in `odd` conditions lie alone, or in a pair whose conditions are far beyond the others'."""
+    """Mark the sites in `odd` conditions that lie alone, or in a pair whose conditions are far beyond the others'."""
     suspect = odd & isolated(positions)
     rest = values[~suspect]
     beyond = np.maximum(values - rest.max(axis=0), rest.min(axis=0) - values) > PAIR_BEYOND * rest.std(axis=0)

@@ -49,23 +49,23 @@ def import_occurrences(source: PointSource, limits: Limits, feedback: Feedback, 
 
 
 def record_facts(reason: Array) -> dict[str, Any]:
-    """The facts of a step that keeps the rows whose (n,) reason is empty."""
+    """Return the facts of a step that keeps the rows whose (n,) reason is empty."""
     count = RecordCount.of("records", "", reason)
     return {"READ": count.read, "KEPT": count.used, "DROPPED": count.dropped}
 
 
 def kept_layer(points: Points, columns: Mapping[str, Array] | None = None) -> LayerRows:
-    """The usable rows, with any further (n,) columns."""
+    """Return the usable rows, with any further (n,) columns."""
     return joined(points.table, columns or {})[points.usable], points.xy[points.usable], points.crs
 
 
 def dropped_layer(points: Points) -> LayerRows:
-    """The rows that were left out, each with its `reason`."""
+    """Return the rows that were left out, each with its `reason`."""
     return joined(points.table, {"reason": points.reason})[~points.usable], points.xy[~points.usable], points.crs
 
 
 def places_on_earth(source: PointSource, feedback: Feedback, or_absences: bool = False) -> tuple[Points, Array]:
-    """The records, and their (n, 2) WGS 84 coordinates. With `or_absences`, a table of only those is kept whole."""
+    """Read records, and their (n, 2) WGS 84 coordinates. With `or_absences`, a table of only those is kept whole."""
     points = _with_crs(_read_records(source, feedback) if or_absences else read_points(source, feedback), feedback)
     if points.crs is None:
         raise SdmError(f"{points.name} has no CRS, so distances are unknown. Set POINTS_CRS.")
@@ -105,7 +105,7 @@ def thin_by_cells(
 def sample_predictors(
     source: PointSource, predictors: Predictors, area: Region | None, feedback: Feedback
 ) -> tuple[Points, dict[str, Array], pd.DataFrame]:
-    """The points, each predictor's (n,) values at them, and the usable rows as samples with data.
+    """Return the points, each predictor's (n,) values at them, and the usable rows as samples with data.
 
     A survey's absences stay, as the species "absent".
     """
@@ -125,7 +125,7 @@ def remind_of_classes(stack: Stack, feedback: Feedback) -> None:
 
 
 def samples_with_data(species: Array | str, xy: Array, values: dict[str, Array]) -> pd.DataFrame:
-    """A table in the layout of Java Maxent, which takes every column after the third for a predictor."""
+    """Return a table in the layout of Java Maxent, which takes every column after the third for a predictor."""
     taken = {name.casefold() for name in values}
     first = {"species": species, "x": xy[:, 0], "y": xy[:, 1]}
     others = {"species": "taxon", "x": "easting", "y": "northing"}  # for when a predictor has the name
@@ -134,7 +134,7 @@ def samples_with_data(species: Array | str, xy: Array, values: dict[str, Array])
 
 
 def _row_species(points: Points) -> Array:
-    """Each row's species name. Where it has none, the input's stands in."""
+    """Return each row's species name. Where it has none, the input's stands in."""
     stand_in = points.name.rpartition(".")[0] or points.name
     return np.array([name or stand_in for name in points.species.spellings], object)[points.species.codes]
 
@@ -152,13 +152,13 @@ def _absences(points: Points) -> Array:
 
 
 def _locate(points: Points, stack: Stack, area: Region | None, feedback: Feedback) -> tuple[Points, Sites]:
-    """The points, with the CRS that they were taken to have if they had none, and their cells."""
+    """Return the points, with the CRS that they were taken to have if they had none, and their cells."""
     sites = sites_on(points, stack, feedback, region_stack(area, stack.grid, feedback))
     return replace(points, crs=given_crs(points, stack.grid)), sites
 
 
 def _with_crs(points: Points, feedback: Feedback) -> Points:
-    """The points, in WGS 84 if they have no CRS and could be degrees. There is no raster to compare with."""
+    """Return the points, in WGS 84 if they have no CRS and could be degrees. There is no raster to compare with."""
     if points.crs is not None or not fits_degrees(points.x, points.y):
         return points
     feedback.note(f"{points.name}: the coordinates were taken to be WGS 84 longitude and latitude.")
@@ -166,7 +166,7 @@ def _with_crs(points: Points, feedback: Feedback) -> Points:
 
 
 def _species_codes(points: Points, species: str | None, pool: bool, feedback: Feedback) -> Array:
-    """A number for each row's species. Thinned together, a common species would crowd out the records of a rare one."""
+    """Number each row's species. Thinned together, a common species would crowd out the records of a rare one."""
     if species and pool:
         raise SdmError("POOL_SPECIES thins all records together; turn it off, or leave SPECIES_FIELD empty.")
     if species:
@@ -184,7 +184,7 @@ def _species_codes(points: Points, species: str | None, pool: bool, feedback: Fe
 
 
 def with_reasons(points: Points, reason: Array, feedback: Feedback) -> Points:
-    """The points with these reasons. Logs the counts, and refuses to leave no record."""
+    """Return the points with these reasons. Logs the counts, and refuses to leave no record."""
     count = RecordCount.of("records", points.name, reason)
     if not count.used:
         raise SdmError(f"No record is left. {count}.")

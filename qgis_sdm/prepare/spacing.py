@@ -23,7 +23,7 @@ _BATCH = 50_000
 
 
 def spaced(lon: Array, lat: Array, km: float, seed: int, feedback: Feedback, groups: Array | None = None) -> Array:
-    """The rows, in order, of points at least `km` apart on the ellipsoid. Those of different `groups` never clash.
+    """Choose the rows, in order, of points at least `km` apart on the ellipsoid. Different `groups` never clash.
 
     No point that is left out could be added, and which places are kept does not depend on the order of the rows.
     """
@@ -41,7 +41,7 @@ def spaced(lon: Array, lat: Array, km: float, seed: int, feedback: Feedback, gro
 
 
 def _independent_set(places: Array, reach: float, seed: int, feedback: Feedback) -> Array:
-    """A mask of (n, d) places, no two of which are within `reach`."""
+    """Return a mask of (n, d) places, no two of which are within `reach`."""
     if not len(kept := np.zeros(len(places), bool)):
         return kept
     kept[list(greedy(places, reach, feedback.part(0, 0.4)))] = True  # from south to north, which packs close rows
@@ -89,7 +89,7 @@ def _swap(places: Array, kept: Array, height: Array, reach: float, feedback: Fee
 
 
 def _two_nearest(among: Array, places: Array, reach: float, feedback: Feedback) -> Array:
-    """The (n, 2) rows in `among` of each place's two nearest within reach; len(among) where there is none."""
+    """Return the (n, 2) rows in `among` of each place's two nearest within reach; len(among) where there is none."""
     tree = _tree(among)
     batches = np.array_split(places, len(places) // _BATCH + 1)
     return np.concatenate(list(threaded(lambda b: tree.query(b, 2, distance_upper_bound=reach)[1], batches, feedback)))

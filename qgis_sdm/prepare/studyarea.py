@@ -74,7 +74,7 @@ def study_area(
 
 
 def _regions_holding(lonlat: Array, km: float, regions: PolygonSource, feedback: Feedback) -> ogr.Geometry:
-    """The outline of the whole features, with any islands, that hold a place or come within `km` of one."""
+    """Return the outline of the whole features, with any islands, that hold a place or come within `km` of one."""
     reach = buffer(lonlat, km, feedback) if km else None
     near = reach.CreatePreparedGeometry() if reach else None
     places, chosen, held = PointIndex(lonlat), [], np.zeros(len(lonlat), bool)

@@ -35,7 +35,7 @@ class Sampling:
     seed: int = 0
 
     def counts(self) -> dict[str, int]:
-        """The number of records of each kind, leaving out kinds that have none."""
+        """Return the number of records of each kind, leaving out kinds that have none."""
         if self.error_share + self.bias_share > 1 + 1e-9:
             raise SdmError("ERROR_SHARE and BIAS_SHARE add up to more than 1; lower one of them.")
         errors = round(self.sample_size * self.error_share)

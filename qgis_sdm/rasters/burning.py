@@ -21,7 +21,7 @@ _LONG = 500  # vertices of a ring that is worth trimming
 
 
 def memory_store() -> gdal.Dataset:
-    """An in-memory dataset for vector layers. Keep a reference to it while they are in use."""
+    """Return an in-memory dataset for vector layers. Keep a reference to it while they are in use."""
     driver = gdal.GetDriverByName("MEM" if int(gdal.VersionInfo()) >= 3110000 else "Memory")
     return driver.Create("", 0, 0, 0, gdal.GDT_Unknown)
 
@@ -38,7 +38,7 @@ class PolygonMask:
         self._boxes = np.array(boxes).reshape(-1, 4)
 
     def on(self, grid: Grid, all_touched: bool = False) -> Array:
-        """Which of the (rows, columns) cells of a grid in the polygons' CRS have their centres inside, or any part."""
+        """Mark the (rows, columns) cells of a grid in the polygons' CRS that have their centres inside, or any part."""
         inside = np.zeros(grid.whole.shape, np.uint8)
         for copy in grid.wrapped():
             frame = copy.left, copy.left + grid.width * grid.dx, grid.top - grid.height * grid.dy, grid.top
@@ -49,7 +49,7 @@ class PolygonMask:
 
 
 def _trimmed(ring: Array, west: float, east: float, south: float, north: float) -> Array:
-    """A ring that is the same within a box, with short cuts outside it. GDAL visits every edge for every row."""
+    """Return a ring that is the same within a box, with short cuts outside it. GDAL visits every edge for every row."""
     if len(ring) < _LONG:
         return ring
     x, y = ring.T

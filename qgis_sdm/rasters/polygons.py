@@ -25,7 +25,7 @@ _Step = Callable[["ogr.Geometry"], list["ogr.Geometry"]]
 
 
 def features(polygons: PolygonSource, grid: Grid = WORLD) -> Iterator[list[ogr.Geometry]]:
-    """The single flat polygons of each feature in turn, in the grid's CRS. Parts far from the grid may be cut away."""
+    """Yield the single flat polygons of each feature, in the grid's CRS. Parts far from the grid may be cut away."""
     steps, empty = _steps(polygons.crs, grid), True
     for wkb in polygons.wkb:
         shape = ogr.CreateGeometryFromWkb(wkb).GetLinearGeometry()
@@ -47,12 +47,12 @@ def features(polygons: PolygonSource, grid: Grid = WORLD) -> Iterator[list[ogr.G
 
 
 def geometries(polygons: PolygonSource, grid: Grid = WORLD) -> Iterator[ogr.Geometry]:
-    """The single polygons of all `features`."""
+    """Return the single polygons of all `features`."""
     return chain.from_iterable(features(polygons, grid))
 
 
 def dissolved(polygons: PolygonSource) -> ogr.Geometry:
-    """All that a layer covers, as one valid multipolygon in WGS 84 that is cut at the date line.
+    """Return all that a layer covers, as one valid multipolygon in WGS 84 that is cut at the date line.
 
     It is merged in its own CRS first. In another, the borders that neighbours share would part into slivers.
     """
@@ -107,7 +107,7 @@ def _reprojection(source: str, target: str) -> _Step:
 
 
 def _clipped(west: float, east: float, south: float, north: float, shape: ogr.Geometry) -> list[ogr.Geometry]:
-    """The parts of a polygon in a box, or in its copies one turn of the globe away."""
+    """Return the parts of a polygon in a box, or in its copies one turn of the globe away."""
     spans = [(west + turn, east + turn) for turn in (-360, 0, 360)] if np.isfinite(west) else [(-720, 720)]
     (x0, x1, y0, y1), kept = shape.GetEnvelope(), []
     for left, right in spans:

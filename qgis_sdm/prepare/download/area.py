@@ -35,7 +35,7 @@ class Box(NamedTuple):
         return both if both.width > 0 and both.height > 0 else None
 
     def halves(self) -> list[Box]:
-        """The box's parts on each side of the date line, with longitudes from −180° to 180°."""
+        """Return the box's parts on each side of the date line, with longitudes from −180° to 180°."""
         turned = self._replace(west=self.west - 360, east=self.east - 360)
         return [part for each in (self, turned) if (part := each.overlap(WORLD))]
 
@@ -44,7 +44,7 @@ WORLD = Box(-180, -90, 180, 90)
 
 
 def box_around(area: PolygonSource | None) -> Box:
-    """The narrowest box round an area, which may cross the date line. The world if there is no area."""
+    """Return the narrowest box round an area, which may cross the date line. The world if there is no area."""
     if area is None:
         return WORLD
     bounds = envelopes(geometries(area)).round(9)
@@ -57,7 +57,7 @@ def box_around(area: PolygonSource | None) -> Box:
 
 
 def inside(area: PolygonSource | None, lonlat: Array) -> Array:
-    """Which of (n, 2) points lie in the area."""
+    """Return which of (n, 2) points lie in the area."""
     found, points = np.full(len(lonlat), area is None), PointIndex(lonlat)
     for shape in geometries(area) if area else ():
         found[points.within(shape)] = True

@@ -35,7 +35,7 @@ class Cache:
     def get(
         self, key: object, fetch: Callable[[], bytes], parse: Callable[[bytes], T], days: float = float("inf")
     ) -> tuple[T, date]:
-        """What `fetch` gives, now or in the last `days`, and the day. A file that does not parse is fetched again."""
+        """Return what `fetch` gives, now or in the last `days`, and the day. A damaged file is fetched again."""
         path = self.path(key)
         with suppress(*_DAMAGED):
             if time.time() - (written := path.stat().st_mtime) < days * 86_400:

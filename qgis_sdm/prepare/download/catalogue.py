@@ -102,7 +102,7 @@ SOURCES = {
 
 
 def variable_numbers(names: Sequence[str]) -> list[int]:
-    """The numbers of variables typed as bio1, BIO01 or 1. All 19 if there are no names."""
+    """Return the numbers of variables typed as bio1, BIO01 or 1. All 19 if there are no names."""
     numbers = set()
     for name in re.findall(r"(?:bio[ _]?)?\S+", " ".join(names), re.IGNORECASE):
         found = re.fullmatch(r"(?:bio[ _]?)?0?([1-9]|1\d)", name, re.IGNORECASE)
@@ -120,7 +120,7 @@ def chosen_futures(
     periods: Sequence[str],
     feedback: Feedback,
 ) -> list[Identity]:
-    """Every combination of the three lists that exists. An empty list has its default, unless all are empty."""
+    """Return every combination of the three lists that exists. An empty list has its default, unless all are empty."""
     if not (models or pathways or periods):
         return []
 
@@ -151,7 +151,7 @@ def chosen_futures(
 
 
 def _listed(source: ClimateSource, service: Service, feedback: Feedback) -> set[Identity] | None:
-    """The futures that exist. None if the list of them cannot be read."""
+    """Return the futures that exist. None if the list of them cannot be read."""
     if not source.listing:
         return {Identity(*each) for each in product(MODELS, source.pathways, source.periods)}
 

@@ -91,7 +91,7 @@ def get_climate(
 
 
 def resolution_for(asked: str, box: Box) -> str:
-    """The cell size to download: the one asked for, or for "auto" the finest that gives at most USUAL_CELLS."""
+    """Return the cell size to download: the one asked for, or for "auto" the finest that gives at most USUAL_CELLS."""
     cells = {name: box.width * box.height * count**2 for name, count in CELLS_PER_DEGREE.items()}
     if asked == "auto":
         return next((name for name, count in cells.items() if count <= USUAL_CELLS), "10m")
@@ -170,7 +170,7 @@ def _write(
 
 
 def _in_usual_units(values: Array, name: str, remote: Remote, feedback: Feedback) -> Array:
-    """The values, with temperatures in °C. Copies of one product differ in their offsets."""
+    """Return the values, with temperatures in °C. Copies of one product differ in their offsets."""
     low, high = np.nanmin(values), np.nanmax(values)
     if name == "bio12" and math.isclose(high, _CEILING):
         feedback.warn(f"The source's bio12 stops at {_CEILING:,} mm, so the wettest places are wetter than it says.")
@@ -185,7 +185,7 @@ def _in_usual_units(values: Array, name: str, remote: Remote, feedback: Feedback
 
 
 def _land(box: Box, per_degree: int) -> Array:
-    """The cells that touch land or come near to it."""
+    """Return the cells that touch land or come near to it."""
     from scipy.ndimage import maximum_filter
 
     if not borders_file():

@@ -80,7 +80,7 @@ def get_target_group(
 
 
 def _usual_rank(taxon: Taxon) -> str:
-    """The rank that one kind of recorder looks for: vascular plants, birds, beetles."""
+    """Return the rank that one kind of recorder looks for: vascular plants, birds, beetles."""
     names = {name for _, name in taxon.lineage.values()}
     ranks = ["phylum", "class", "order", "family", "genus"]
     start = 0 if names & {"Plantae", "Fungi"} else 1 if "Chordata" in names else 2
@@ -119,7 +119,7 @@ def _tile(service: Service, key: str, zoom: int, x: int, y: int, feedback: Feedb
 
 
 def _pixels(data: bytes) -> Array:
-    """The column, row and count of a tile's points, without the margin that repeats its neighbours."""
+    """Return the column, row and count of a tile's points, without the margin that repeats its neighbours."""
     found, file = [], f"/vsimem/{uuid.uuid4().hex}"
     if data:
         gdal.FileFromMemBuffer(file, data)

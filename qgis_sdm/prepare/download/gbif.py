@@ -66,12 +66,12 @@ class Records:
 
 
 def dataset_counts(table: pd.DataFrame) -> pd.DataFrame:
-    """The number of records from each data set, in the two columns that GBIF's form for a derived dataset takes."""
+    """Count the records from each data set, in the two columns that GBIF's form for a derived dataset takes."""
     return table["datasetKey"].value_counts().rename_axis("datasetKey").reset_index(name="count")
 
 
 def match_species(name: str, services: Services, feedback: Feedback) -> Taxon:
-    """The accepted species, or lower taxon, of a name. Never a genus."""
+    """Return the accepted species, or lower taxon, of a name. Never a genus."""
     name = " ".join(name.replace("_", " ").split())
     query = {"scientificName": name[:1].upper() + name[1:]}
     match, _ = _ask(services["GBIF"], "/v2/species/match", query, feedback, _checked_match)
@@ -97,7 +97,7 @@ def match_species(name: str, services: Services, feedback: Feedback) -> Taxon:
 
 
 def _checked_match(reply: dict[str, Any]) -> dict[str, Any]:
-    """The reply as it is, or a KeyError if it is no match at all."""
+    """Return the reply as it is, or a KeyError if it is no match at all."""
     return reply | {"diagnostics": reply["diagnostics"]}
 
 
@@ -179,7 +179,7 @@ class Search:
 
 
 def _trimmed(page: dict[str, Any]) -> dict[str, Any]:
-    """A page with only the columns that we keep, which are a twentieth of it."""
+    """Return a page with only the columns that we keep, which are a twentieth of it."""
 
     def cell(value: Any) -> Any:
         return ";".join(value) or None if isinstance(value, list) else value
@@ -191,7 +191,7 @@ def _trimmed(page: dict[str, Any]) -> dict[str, Any]:
 def _ask(
     service: Service, path: str, query: Mapping[str, str], feedback: Feedback, keep: Callable[[Any], dict[str, Any]]
 ) -> tuple[dict[str, Any], date]:
-    """What is kept of a reply, and the day on which it came."""
+    """Return what is kept of a reply, and the day on which it came."""
     address = f"{path}?{urlencode({**query, 'checklistKey': CHECKLIST})}"
 
     def parse(data: bytes) -> bytes:

@@ -81,7 +81,7 @@ class Relay(TCPServer):
         """Ignore a connection that GDAL dropped, as it will say why."""
 
     def fetch(self, start: int, end: int) -> bytes | None:
-        """The bytes from `start` to `end` inclusive, or None once anything has failed."""
+        """Return the bytes from `start` to `end` inclusive, or None once anything has failed."""
         if not self._failure:
             try:
                 if self._whole:

@@ -26,7 +26,7 @@ class Extent(NamedTuple):
     north: float
 
     def halves(self) -> tuple[Extent, Extent]:
-        """The extent cut in two, at a seventh decimal: GBIF's coordinates have six, and its ranges are inclusive."""
+        """Cut the extent in two, at a seventh decimal: GBIF's coordinates have six, and its ranges are inclusive."""
         if self.east - self.west >= self.north - self.south:
             cut = round((self.west + self.east) / 2, 6) + 5e-7
             return self._replace(east=cut), self._replace(west=cut)
@@ -54,7 +54,7 @@ def sample_sizes(wanted: int, total: int) -> Iterator[int]:
 def draw_pages(
     parts: Sequence[tuple[Extent, int]], size: int, count: Callable[[Extent], int], random: np.random.Generator
 ) -> list[Page]:
-    """Pages with `size` of the records in these parts, which come with their counts. A sample's are in random order."""
+    """Choose pages with `size` of the records in these parts, which come with their counts. A sample's are shuffled."""
     run = min(PAGE, math.ceil(size / _RUNS))
 
     def shared(parts: Sequence[tuple[Extent, int]], quota: int) -> Iterator[Page]:
@@ -78,7 +78,7 @@ def draw_pages(
 
 
 def _runs(held: int, quota: int, run: int, rng: np.random.Generator) -> Iterator[tuple[int, int]]:
-    """The offsets and lengths of runs that are spread round a circle of `held` records, from a random start."""
+    """Yield the offsets and lengths of runs that are spread round a circle of `held` records, from a random start."""
     if quota == held:
         yield from ((offset, min(PAGE, held - offset)) for offset in range(0, held, PAGE))
         return

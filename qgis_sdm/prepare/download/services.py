@@ -38,7 +38,7 @@ class Spoilt(ValueError):
 
 
 def variable(service: str) -> str:
-    """The name of a service's address in the environment and in Processing's settings."""
+    """Return the name of a service's address in the environment and in Processing's settings."""
     return f"SDM_{service.upper()}_URL"
 
 

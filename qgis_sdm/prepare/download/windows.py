@@ -61,7 +61,7 @@ def _unpacked(data: bytes) -> Array:
 
 
 def _resampled(raster: gdal.Dataset, bands: list[int], box: Box, per_degree: int, feedback: Feedback) -> Array:
-    """The means of a file's cells in a box's. An overview may hold single cells, so only a much finer one is used."""
+    """Average a file's cells in a box's. An overview may hold single cells, so only a much finer one is used."""
 
     def going_on(done: float, *_: object) -> bool:
         feedback.on_progress(done)

@@ -49,7 +49,7 @@ class Reached:
 
 
 def parse_years(text: str) -> list[int]:
-    """The years in a typed list of years and start:stop:step ranges, in ascending order."""
+    """Return the years in a typed list of years and start:stop:step ranges, in ascending order."""
     years: set[int] = set()
     for part in re.split(r"[,;\s]+", text.strip(",; ")):
         found = _YEARS.fullmatch(part)

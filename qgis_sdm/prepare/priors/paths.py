@@ -60,12 +60,12 @@ class Paths:
             self.cost[:, j] = np.where(target < 0, np.inf, apart(self.places, self.places[target])) * cost
 
     def nearest(self, positions: Array, km: float) -> Array:
-        """The number of the block whose centre is nearest to each place, or −1 if none is within `km`."""
+        """Return the number of the block whose centre is nearest to each place, or −1 if none is within `km`."""
         distance, number = KDTree(self.places, balanced_tree=False).query(positions, distance_upper_bound=km)
         return np.where(np.isfinite(distance), number, -1)
 
     def landing(self, origins: Array, km: Array, bearing: Array) -> Array:
-        """The blocks where journeys end, leaving out those that end on a barrier or off the grid."""
+        """Return the blocks where journeys end, leaving out those that end on a barrier or off the grid."""
         ends = travelled(self.places[origins], km, bearing, self._round)
         distance, nearest = self._everywhere.query(ends)
         numbers = self._numbers[nearest]
@@ -73,7 +73,7 @@ class Paths:
 
 
 def _moves(height: float, width: float) -> list[tuple[int, int]]:
-    """Enough directions for a front to stay round within about 3%: more where blocks are narrow, as near the poles."""
+    """List enough moves for a front to stay round within about 3%: more where blocks are narrow, as near a pole."""
     rows, columns = (min(max(2, round(2 * ratio)), _MOST_ACROSS) for ratio in (width / height, height / width))
     return [
         (down, across)

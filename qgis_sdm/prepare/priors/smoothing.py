@@ -63,7 +63,7 @@ class _Kernel:
         self._tree = KDTree(centroids, balanced_tree=False)
 
     def at(self, positions: Array, feedback: Feedback) -> Array:
-        """The weight per km² at (n, 3) places."""
+        """Return the weight per km² at (n, 3) places."""
 
         def sums(run: Array) -> Array:
             pairs = KDTree(run).sparse_distance_matrix(self._tree, _REACH * self._km, output_type="ndarray")
@@ -76,12 +76,12 @@ class _Kernel:
 
 
 def _land_kernel(blocks: Blocks, km: float) -> _Kernel:
-    """The share of land under the kernel, for the edge correction of Diggle (1985) along coasts."""
+    """Return the share of land under the kernel, for the edge correction of Diggle (1985) along coasts."""
     return _Kernel(blocks.places[blocks.land], blocks.area[blocks.land], km)
 
 
 def _cross_validated(sites: Array, counts: Array, blocks: Blocks, least: float, seed: int, feedback: Feedback) -> float:
-    """The bandwidth that best predicts held-out cells. Held-out records would favour 0, as they have duplicates."""
+    """Find the bandwidth that best predicts held-out cells. Held-out records would favour 0, having duplicates."""
     if len(sites) < _FOLDS:
         raise SdmError(
             f"The target group lies in only {len(sites)} cells, too few to choose a bandwidth from; set BANDWIDTH_KM."

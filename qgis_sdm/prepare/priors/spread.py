@@ -32,11 +32,11 @@ class Introductions:
 def chance_reached(
     paths: Paths, sources: Introductions, years: Sequence[int], spread: Spread, seed: int, feedback: Feedback
 ) -> Array:
-    """The (years, open blocks) share of runs in which each was reached by the end of the year. `years` ascend."""
+    """Return the (years, open blocks) share of runs in which each was reached by the year's end. `years` ascend."""
     size = max(1, min(_BATCH_RUNS, _BATCH_BLOCKS // len(paths.area)))
 
     def simulate(first: int) -> Array:
-        """For each run and block, how many of the years passed before it was reached."""
+        """Count, for each run and block, the years that passed before it was reached."""
         runs = _Runs(
             paths,
             spread,
