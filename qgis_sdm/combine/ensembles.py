@@ -141,9 +141,8 @@ def _samples(
             samples = replace(samples, fold=np.full_like(samples.fold, SHARED))
         samples = replace(samples, spatial=any(model.estimator.surfaces for model in models))
         rates = source.priors.at_samples
-        return replace(
-            source, priors=replace(source.priors, at_samples=None if rates is None else rates[kept])
-        ), samples
+        priors = replace(source.priors, at_samples=None if rates is None else rates[kept])
+        return replace(source, priors=priors), samples
     if any("" in model.priors.rates for model in models):
         raise SdmError(
             "The prior's scale is known only at samples, and no one set of them holds all the models' predictors; fit "

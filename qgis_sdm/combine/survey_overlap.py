@@ -24,12 +24,11 @@ def at_sites(points: Locations, sites: Locations) -> Array:
     crs = points.crs or sites.crs
     ours, theirs = (1000 * in_space(*xy.T) if is_geographic(crs) else xy for xy in (points.to(crs), sites.to(crs)))
     known, theirs = np.isfinite(ours).all(axis=1), theirs[np.isfinite(theirs).all(axis=1)]
+    near = np.zeros(len(ours), bool)
     if len(theirs) and known.any():
         reach = min(_METRES, _OF_EXTENT * np.ptp(ours[known], axis=0).max())
-        known[known] = KDTree(theirs).query(ours[known])[0] <= reach
-    if points.crs and sites.crs:
-        return known & bool(len(theirs)) | _rounded_from(points.to(WGS84), sites.to(WGS84))
-    return known & bool(len(theirs))
+        near[known] = KDTree(theirs).query(ours[known])[0] <= reach
+    return near | _rounded_from(points.to(WGS84), sites.to(WGS84)) if points.crs and sites.crs else near
 
 
 def _rounded_from(points: Array, sites: Array) -> Array:

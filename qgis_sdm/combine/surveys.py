@@ -24,10 +24,10 @@ from ..model.place import locations
 from ..model.surveyed import SURVEYS, Surveyed
 from ..model.thresholds import DEFAULT_RULE, RULES, error_thresholds, presence_thresholds, range_threshold
 from ..model.training import Estimator, Member, train
-from ..predict.points import match_columns, site_locations
-from ..predict.projection import Projection, ProjectionInputs
+from ..predict.points import match_points, site_locations
+from ..predict.projection import ProjectionInputs
 from ..predict.scoring import Prediction
-from ..rasters.sites import Sites, sites_on
+from ..rasters.sites import Sites
 from .survey_overlap import repeated_rows
 from .survey_table import Results, SurveyTable
 
@@ -76,14 +76,8 @@ def add_surveys(
     """
     table = SurveyTable(surveys, bool(inputs.predictors.rasters), feedback)
     results = table.of_one_species(species or model.name)
-    prediction: Prediction
-    if inputs.predictors.rasters:
-        projection = Projection.open(model, inputs, feedback.part(0, 0.05))
-        sites = sites_on(table.points, projection.stack, feedback.part(0.05, 0.1))
-        prediction, values = projection, np.array(sites.columns, np.float32)
-    else:
-        prediction, values, sites = match_columns(model, table.points, inputs, feedback)
-    return with_surveys(SurveyedSites(prediction, values, sites, results), feedback.part(0.1, 1), step, seed)
+    matched = match_points(model, table.points, inputs, feedback.part(0, 0.1))
+    return with_surveys(SurveyedSites(*matched, results), feedback.part(0.1, 1), step, seed)
 
 
 def with_surveys(
@@ -151,7 +145,7 @@ def with_surveys(
 
 def _has_surveys(estimator: Estimator) -> bool:
     """Whether surveys were added to the estimator, or to any member of it."""
-    return bool(estimator.survey_fit) or any(_has_surveys(member.estimator) for member in estimator.members)
+    return isinstance(estimator.fit, Surveyed) or any(_has_surveys(member.estimator) for member in estimator.members)
 
 
 def own_correction(surveys: SurveyedSites, shared: Shared | None, seed: int, feedback: Feedback) -> Shared:

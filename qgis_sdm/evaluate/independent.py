@@ -18,7 +18,7 @@ from ..model.model import Model
 from ..model.validation import EvaluationSet
 from ..offsets.matching import MatchedPrior
 from ..offsets.rates import open_offsets, product_at
-from ..predict.points import score_columns
+from ..predict.points import match_columns, score_sites
 from ..predict.projection import Projection, ProjectionInputs
 from ..rasters.sampling import draw_background
 from ..rasters.sites import on_grid, sites_on
@@ -65,9 +65,9 @@ def evaluate_independent(model: Model, data: IndependentData, inputs: Projection
             at = projection.locate(projection.stack.grid, place)
             score = projection.score_rows(np.array(sites.columns, np.float32)[:, sites.usable], at, feedback)
         else:
-            found = score_columns(model, points, inputs, feedback)
-            reason, prior = found.reason, found.prior
-            score, place = found.score[reason == ""], points.xy[reason == ""]
+            prediction, values, sites = match_columns(model, points, inputs, feedback)
+            reason, place, prior = sites.reason, points.xy[sites.usable], prediction.prior
+            score = score_sites(prediction, values, sites, feedback)[sites.usable]
         feedback.note(f"{RecordCount.of(role, points.name, reason)}.")
         if not len(score):
             raise SdmError(f"No row of '{points.name}' can be scored; check its coordinates, CRS and columns.")

@@ -91,7 +91,7 @@ def report_data(
     maps, ranges = raster_maps(model, preview, bias, threshold, mapping) if preview else background_maps(model)
     if maps and not show_records:
         maps = replace(maps, records=None)
-    place = place_maps(model.estimator, maps, show_records) if maps else {}
+    place = place_maps(model, maps, show_records) if maps else {}
     found = diagnostics or diagnose(model, feedback.part(0.1, 1))
     parts = found.scores, found.importance, found.curves, found.survey_gain
     ledger = model.ledger.with_messages(feedback)

@@ -58,7 +58,7 @@ class SurveyGain:
 
 def survey_gain(model: Model, feedback: Feedback) -> SurveyGain:
     """Score the records, the surveys and both on held-out surveys. All is NaN without surveys or validation."""
-    fit, samples = model.estimator.survey_fit, model.samples
+    fit, samples = model.survey_fit, model.samples
     if fit is None or samples is None or not samples.folds:
         return SurveyGain()
     both = model.fold_fits(feedback.part(0, 0.3))

@@ -58,14 +58,11 @@ class Alternatives:
     def of(cls, model: Model, rule: str | float, without_prior: bool, feedback: Feedback) -> Alternatives | None:
         """The ranges by a threshold rule, or at a fixed suitability. None if the model cannot be refitted."""
         try:
-            samples, fits = model.resampled(feedback)
+            samples, fits = model.resampled(feedback, without_prior=without_prior)
         except SdmError:
             return None
         if len(fits) < 2:
             return None
-        if without_prior:
-            samples = replace(samples, prior=None)
-            fits = [FoldFit.of(fit.fold, fit.estimator, samples) for fit in fits]
         land = samples
         if model.records:  # their background covers the land, which surveys need not
             land = replace(model.records, prior=None) if without_prior else model.records
@@ -137,7 +134,7 @@ def _open_ends(samples: Samples, model: Model) -> Array:
     Had the response stayed level from the outer tenth of the records on, how many more should lie beyond the last?
     """
     ends = np.full((2, len(model.variables)), np.inf) * [[-1], [1]]
-    estimator = model.estimator.of_records if model.records else model.estimator
+    estimator = model.of_records if model.records else model.estimator
     others, records = np.flatnonzero(~samples.presence), samples.values[samples.presence]
     weights = samples.background_weights(others)
     scale = estimator.scale(None)

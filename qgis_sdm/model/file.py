@@ -17,7 +17,6 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..core.storing import decode, encode
-from . import ensemble, surveyed  # noqa: F401 (so that model files can hold them)
 from .migrations import completed, upgraded
 from .model import Model
 

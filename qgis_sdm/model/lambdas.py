@@ -141,12 +141,11 @@ def _fit(features: list[_Feature], variables: tuple[Variable, ...], ceiling: flo
         first, low, high, sign = position[each.first], each.low, each.high, -1 if each.reverse else 1
         if each.kind == CATEGORY:
             low = high = (variables[first].levels or ()).index(label(low))
-        rows.append(
-            (each.kind, first, position[each.second], sign * (each.kind == HINGE), low, high, sign * each.coefficient)
-        )
+        opening = sign if each.kind == HINGE else 0
+        rows.append((each.kind, first, position[each.second], opening, low, high, sign * each.coefficient))
     table = np.array(rows, float).reshape(-1, 7).T.copy()
-    kind, first_of, second_of, opening = table[:4].astype(np.int32)
-    return ImportedFit(MaxentFit(Terms(kind, first_of, second_of, table[4], table[5]), table[6]), opening, ceiling)
+    kind, first_of, second_of, openings = table[:4].astype(np.int32)
+    return ImportedFit(MaxentFit(Terms(kind, first_of, second_of, table[4], table[5]), table[6]), openings, ceiling)
 
 
 def lambdas_text(model: Model, feedback: Feedback) -> str:

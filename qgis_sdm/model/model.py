@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -22,6 +23,7 @@ from ..methods.base import Borrowed, Method
 from ..methods.settings import Settings
 from .folds import Partition
 from .resampling import OutOfFold, enough_folds, resampling_folds
+from .surveyed import Surveyed
 from .training import Composite, Estimator, Member, Problem
 from .validation import EvaluationSet, FoldFit, Scores, fit_folds, validate
 from .verdict import ModelScores, Verdict, verdict_from
@@ -124,9 +126,19 @@ class Model:
         return tuple(variable.name for variable in self.variables)
 
     @property
+    def survey_fit(self) -> Surveyed | None:
+        """The model's fit, if that adds surveys to a model of records."""
+        return self.estimator.fit if isinstance(self.estimator.fit, Surveyed) else None
+
+    @property
+    def of_records(self) -> Estimator:
+        """The estimator that was fitted to the records: the model's own, unless surveys were added."""
+        return self.estimator.members[0].estimator if self.has_surveys else self.estimator
+
+    @property
     def has_surveys(self) -> bool:
         """Whether surveys were added to the model, so that its samples are surveyed sites."""
-        return self.estimator.survey_fit is not None
+        return self.survey_fit is not None
 
     @property
     def optimistic(self) -> bool:
@@ -185,7 +197,7 @@ class Model:
 
     def surveys_alone(self, feedback: Feedback) -> list[FoldFit]:
         """The validation's fits from the surveys alone, without the model of the records. Other models have none."""
-        if self.samples is None or (fit := self.estimator.survey_fit) is None:
+        if self.samples is None or (fit := self.survey_fit) is None:
             return []
         return self._fits_without("surveys", self.samples, self.samples.folds, feedback, fit.without_records())
 
@@ -194,11 +206,20 @@ class Model:
         samples = self.require_samples("testing")
         return next(iter(self._fits_without("fold", samples, [] if samples.usable.all() else [TEST], feedback)), None)
 
-    def resampled(self, feedback: Feedback, records: float = np.inf) -> tuple[Samples, list[FoldFit]]:
-        """The samples with their resampling folds, and a fit without each fold until `records` have been held out."""
+    def resampled(
+        self, feedback: Feedback, records: float = np.inf, without_prior: bool = False
+    ) -> tuple[Samples, list[FoldFit]]:
+        """The samples with their resampling folds, and a fit without each fold until `records` have been held out.
+
+        `without_prior` leaves the prior out of the samples and the scores, but not out of the fits.
+        """
         samples = resampling_folds(self.require_samples("resampling"), self.training_rows)
         silent = replace(feedback.quiet(), on_progress=feedback.on_progress)
-        return samples, self._fits_without("resampling", samples, enough_folds(samples, records), silent)
+        fits = self._fits_without("resampling", samples, enough_folds(samples, records), silent)
+        if without_prior:
+            samples = replace(samples, prior=None)
+            fits = [FoldFit.of(fit.fold, fit.estimator, samples) for fit in fits]
+        return samples, fits
 
     def fit_without_prior(self, feedback: Feedback) -> FoldFit | None:
         """A fit to the same rows from the predictors alone, if it is a model of records that has a prior."""
@@ -227,7 +248,8 @@ class Model:
         self, kind: str, samples: Samples, folds: Sequence[int], feedback: Feedback, method: Method | None = None
     ) -> list[FoldFit]:
         """Make and score each refit of this kind only once. Those that fail are left out."""
-        keys = {fold: f"{kind} {fold}" for fold in folds}
+        # The key names the rows that were fitted, so a stored refit is never scored on folds that are dealt otherwise.
+        keys = {fold: f"{kind} {fold} {zlib.crc32(samples.without(fold).tobytes())}" for fold in folds}
         new = [fold for fold in folds if keys[fold] not in self._scored]
         unfitted = [fold for fold in new if keys[fold] not in self.refits]
         fitted = fit_folds(samples, method or self.method, self.settings, self.seed, feedback, unfitted)
@@ -242,8 +264,7 @@ class Model:
         if not self.cached_thresholds and self.samples is not None:
             samples, fits = self.resampled(feedback, _RECORDS_FOR_THRESHOLDS)
             if samples.prior is not None:
-                plain = replace(samples, prior=None)
-                rescored = [FoldFit.of(fit.fold, fit.estimator, plain) for fit in fits]
+                plain, rescored = self.resampled(feedback.quiet(), _RECORDS_FOR_THRESHOLDS, without_prior=True)
                 self.cached_thresholds_without_prior.update(OutOfFold.of(plain, self.estimator, rescored).thresholds())
             self.cached_thresholds.update(OutOfFold.of(samples, self.estimator, fits, self.sample_scores).thresholds())
         return self.cached_thresholds_without_prior if without_prior else self.cached_thresholds

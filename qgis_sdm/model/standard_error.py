@@ -39,8 +39,8 @@ class StandardError:
         self._share = 1.0  # of the refits' variance, that fits as large as the model would have
         self._calibrated: Scaling | None = None
         self._posterior = None
-        if model.samples is not None and model.estimator.survey_fit:
-            self._posterior = model.estimator.survey_fit.standard_error(model.samples)
+        if model.samples is not None and model.survey_fit:
+            self._posterior = model.survey_fit.standard_error(model.samples)
         elif model.samples is not None:
             samples, self._fits = model.resampled(feedback)
             if len(self._fits) < 2:

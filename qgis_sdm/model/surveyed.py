@@ -27,9 +27,9 @@ from ..methods.matching import Matching
 from ..methods.settings import Settings
 from .basis import RUN, Basis, inverse_root
 from .ensemble import Ensemble
-from .place import Surface, locations
+from .place import locations
 from .scales import Scaling
-from .training import Domain, Estimator, Member, SurveyFit
+from .training import Composite, Domain, Estimator, Member
 
 SLOPE_SD = 0.5  # of b's prior
 USUAL_LOG_ODDS = -1.0  # the prior mean of a; that of b is 1
@@ -43,7 +43,7 @@ CITATION = (
 
 @stored("surveyed")
 @dataclass(frozen=True, eq=False)
-class Surveyed(SurveyFit):
+class Surveyed(Composite):
     """A model of records with surveys of presence and absence added.
 
     Its score is the log odds but for s, which its estimator holds. Refits keep the records model as it is.
@@ -87,16 +87,16 @@ class Surveyed(SurveyFit):
 
     @property
     def slope(self) -> float:
+        """The factor b on the records model's log rate, which says how far the surveys bear that model out."""
         return float(1 + SLOPE_SD * self._mode[0]) if self.uses_records else 0.0
 
     def records_score(self, surveys: Samples) -> Array:
+        """The records model's (n,) scores at the surveyed sites."""
         own = self.matching(self.domain.select(surveys.values, clamp=False))
         return self.members[0].estimator.score(own, surveys.prior, at=locations(surveys))
 
-    def coverage(self) -> Surface | None:
-        return self.basis.coverage()
-
     def without_records(self) -> Method:
+        """The method that makes such a fit from the surveys alone."""
         return replace(self, uses_records=False).method
 
     def log_rate(self, own: Array, prior: Array | None, at: Locations | None) -> Array:
@@ -110,7 +110,8 @@ class Surveyed(SurveyFit):
     def standard_error(self, surveys: Samples) -> Callable[[Array, Array | None, Locations | None, Array], Array]:
         """The posterior error of suitability, by Laplace's approximation.
 
-        It is a quarter of the width, as a probability, of ± 2 standard errors in log odds.
+        It is a quarter of the width, as a probability, of ± 2 standard errors in log odds. The function that is
+        returned takes (n, p) values, the prior, locations and the score.
         """
         offset, features = self._with_records(*self._design(surveys, slice(None)))
         chance = logistic(offset + matmul(features, self._mode.astype(np.float32)))

@@ -89,16 +89,6 @@ class Estimator:
         """The models that this one is made of; none for a plain method."""
         return self.fit.members if isinstance(self.fit, Composite) else ()
 
-    @property
-    def survey_fit(self) -> SurveyFit | None:
-        """The estimator's fit, if that adds surveys to a model of records."""
-        return self.fit if isinstance(self.fit, SurveyFit) else None
-
-    @property
-    def of_records(self) -> Estimator:
-        """The estimator that was fitted to the records: this one, unless surveys were added."""
-        return self.members[0].estimator if self.survey_fit else self
-
     def with_members(self, change: Callable[[Member], Member]) -> Estimator:
         """A copy with each member changed, such as by renaming its predictors."""
         return replace(self, fit=replace(self.fit, members=tuple(map(change, self.members)))) if self.members else self  # type: ignore[type-var]
@@ -219,33 +209,6 @@ class Composite(Fit):
     @property
     def voting_trees(self) -> int:
         return sum(member.estimator.fit.voting_trees for member in self.members)
-
-
-class SurveyFit(Composite):
-    """A fit to surveys that builds on a model of records, which is its one member."""
-
-    uses_records: bool  # False for the surveys alone
-
-    @property
-    @abstractmethod
-    def slope(self) -> float:
-        """The factor on the records model's log rate, which says how far the surveys bear that model out."""
-
-    @abstractmethod
-    def records_score(self, surveys: Samples) -> Array:
-        """The records model's (n,) scores at the surveyed sites."""
-
-    @abstractmethod
-    def coverage(self) -> Surface | None:
-        """How well each place was surveyed, from 0 to 1. None if the sites have no coordinates."""
-
-    @abstractmethod
-    def without_records(self) -> Method:
-        """The method that makes such a fit from the surveys alone."""
-
-    @abstractmethod
-    def standard_error(self, surveys: Samples) -> Callable[[Array, Array | None, Locations | None, Array], Array]:
-        """The posterior error of suitability, as a function of (n, p) values, the prior, locations and the score."""
 
 
 class Problem:

@@ -87,15 +87,9 @@ class FoldFit:
 
 
 def fit_folds(
-    samples: Samples,
-    method: Method,
-    settings: Settings,
-    seed: int,
-    feedback: Feedback,
-    folds: Sequence[int] | None = None,
+    samples: Samples, method: Method, settings: Settings, seed: int, feedback: Feedback, folds: Sequence[int]
 ) -> list[FoldFit]:
-    """A quick fit without each of the `folds` in turn, or of all. One that fails is left out with a warning."""
-    folds = samples.folds if folds is None else folds
+    """A quick fit without each of the `folds` in turn. One that fails is left out with a warning."""
 
     def fit(fold: int) -> tuple[FoldFit | SdmError, list[str]]:
         quiet = feedback.quiet()

@@ -12,7 +12,7 @@ from .novel import Mahalanobis
 _HINGES = 128
 _RIDGE = 1e-6
 _USUAL = 0.99  # of the sample; the rest is too sparse to learn from
-_RARE = 0.002  # of the sample, as is a class with less
+_RARE = 0.002  # of the sample; so is a class with a smaller share
 _ROWS = 1024  # at once, so that their hinges stay in the processor's cache
 
 

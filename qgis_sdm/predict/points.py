@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from ..core.arrays import Array
@@ -12,7 +10,7 @@ from ..core.feedback import Feedback
 from ..geo.locations import Locations
 from ..model.classes import Coder
 from ..model.model import Model
-from ..offsets.matching import MatchedPrior, check_priors, match_prior_columns
+from ..offsets.matching import check_priors, match_prior_columns
 from ..rasters.names import match, renamed
 from ..rasters.sites import Sites, given_crs, sites_on, sites_with_columns
 from ..tables.points import Points
@@ -22,15 +20,6 @@ from .projection import Projection, ProjectionInputs
 from .scoring import Prediction
 
 
-@dataclass(frozen=True, eq=False)
-class PointScores:
-    """A model's scores at points, with the prior that they include."""
-
-    score: Array  # (n,) NaN where a row lacks a value
-    reason: Array  # (n,) why, else ""
-    prior: MatchedPrior
-
-
 def predict_points(
     model: Model, points: Points, inputs: ProjectionInputs, scale: str, prevalence: float | None, feedback: Feedback
 ) -> tuple[Array, str | None]:
@@ -38,34 +27,36 @@ def predict_points(
 
     `ror` sums to 1 over the rasters' map, or without them over the rows.
     """
-    projection = None
-    if inputs.predictors.rasters:
-        projection = Projection.open(model, inputs, feedback)
-        sites = sites_on(points, projection.stack, feedback, strict=False)
-        scores = _scored(projection, np.array(sites.columns, np.float32), sites, feedback)
-    else:
-        scores = score_columns(model, points, inputs, feedback)
-    tags = scores.prior.tags(model, scale, prevalence)
+    prediction, columns, sites = match_points(model, points, inputs, feedback, strict=False)
+    score = score_sites(prediction, columns, sites, feedback)
+    tags, known = prediction.prior.tags(model, scale, prevalence), ~np.isnan(score)
     tags.scaling.audit_probability(scale, prevalence, feedback)
-    known = ~np.isnan(scores.score)
-    if scale == "ror" and projection:
-        tags = normalised(tags, window_log_totals(projection, feedback))
-    elif scale == "ror":
-        tags = normalised(tags, scores.score[known])
+    projection = prediction if isinstance(prediction, Projection) else None
+    if scale == "ror":
+        tags = normalised(tags, window_log_totals(projection, feedback) if projection else score[known])
     values = np.full(len(known), np.nan)
-    values[known] = tags.from_score(scores.score[known])
+    values[known] = tags.from_score(score[known])
     return values, given_crs(points, projection.stack.grid) if projection else points.crs
 
 
-def score_columns(model: Model, points: Points, inputs: ProjectionInputs, feedback: Feedback) -> PointScores:
-    """Score points from the predictors in their own columns."""
-    return _scored(*match_columns(model, points, inputs, feedback), feedback)
+def match_points(
+    model: Model, points: Points, inputs: ProjectionInputs, feedback: Feedback, strict: bool = True
+) -> tuple[Prediction, Array, Sites]:
+    """The model with its prior, the (bands, n) values that it takes at the points, and their sites.
+
+    The values are from the rasters, or without any from the points' own columns. For `strict`, see `sites_on`.
+    """
+    if not inputs.predictors.rasters:
+        return match_columns(model, points, inputs, feedback)
+    projection = Projection.open(model, inputs, feedback.part(0, 0.5))
+    sites = sites_on(points, projection.stack, feedback.part(0.5, 1), strict=strict)
+    return projection, np.array(sites.columns, np.float32), sites
 
 
 def match_columns(
     model: Model, points: Points, inputs: ProjectionInputs, feedback: Feedback
 ) -> tuple[Prediction, Array, Sites]:
-    """The model with its prior, the (bands, n) values that it takes from the points' own columns, and the sites."""
+    """Match a model to the points' own columns, and return what `match_points` does."""
     if inputs.prior or inputs.expert_map or inputs.study_area:
         raise SdmError(
             "PRIOR and EXPERT_MAP need PREDICTORS rasters; where the predictors are columns, use PRIOR_FIELD."
@@ -101,11 +92,11 @@ def site_locations(prediction: Prediction, sites: Sites) -> Locations | None:
     return Locations(sites.xy, sites.crs) if prediction.model.estimator.surfaces else None
 
 
-def _scored(prediction: Prediction, values: Array, sites: Sites, feedback: Feedback) -> PointScores:
+def score_sites(prediction: Prediction, values: Array, sites: Sites, feedback: Feedback) -> Array:
+    """Return the (n,) scores of sites from their (bands, n) values, and say why any of them are NaN."""
     score = prediction.score_rows(values, site_locations(prediction, sites), feedback)
-    scores, name = PointScores(score, sites.reason, prediction.prior), sites.name
-    empty = np.isnan(scores.score)
-    reasons, counts = np.unique(scores.reason[empty].astype(str), return_counts=True)
+    empty, name = np.isnan(score), sites.name
+    reasons, counts = np.unique(sites.reason[empty].astype(str), return_counts=True)
     why = "; ".join(f"{count:,} {reason}" for reason, count in zip(reasons, counts, strict=True))
     if empty.all():
         raise SdmError(
@@ -114,4 +105,4 @@ def _scored(prediction: Prediction, values: Array, sites: Sites, feedback: Feedb
     if empty.any():
         feedback.warn(f"{empty.sum():,} of {len(empty):,} rows of '{name}' have no prediction: {why}.")
     prediction.extrapolation.report(feedback, "rows")
-    return scores
+    return score

@@ -73,7 +73,7 @@ class _CellErrors:
         places = projection.locate(projection.stack.grid, draw.cells)
         ((_, values, prior, at),) = projection.runs(draw.values.T, places, _SAMPLE)
         score = model.estimator.score(values, prior, projection.clamp, at)
-        self._coverage = model.estimator.survey_fit and model.estimator.survey_fit.coverage()
+        self._coverage = model.survey_fit and model.survey_fit.basis.coverage()
         features = self._features(values, prior, at, score)
         errors = self._exact(values, prior, score, projection.clamp, feedback, at)
         self._emulator = Emulator(*features, errors, leading=3 if self._coverage else 2)

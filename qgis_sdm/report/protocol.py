@@ -21,7 +21,8 @@ from ..methods.base import Method
 from ..methods.maxent.terms import MaxentFit
 from ..methods.settings import Settings
 from ..model.file import HOLDS_LOCATIONS, fingerprint
-from ..model.training import Estimator, Member, SurveyFit
+from ..model.surveyed import Surveyed
+from ..model.training import Estimator, Member
 from .page import Block, Bullets, Heading, Table
 from .preparation import dropped_text, place_tests, preparation, study_area
 from .scores import others_name
@@ -133,7 +134,7 @@ def _inputs(data: ReportData) -> Iterator[str]:
     rows = model.training_rows
     records, contrast = int((rows & samples.presence).sum()), _contrast(samples, rows)
     basis = f"{records:,} occurrence records and {contrast}"
-    if fit := model.estimator.survey_fit:
+    if fit := model.survey_fit:
         basis = f"{len(rows):,} surveyed sites, where it was found at {records:,}"
         if fit.uses_records:
             basis = f"{f'{count.used:,} occurrence records' if count else 'an imported model'} and {basis}"
@@ -194,7 +195,7 @@ def _fitting(data: ReportData) -> Iterator[str]:
     yield from (f"We {step.summary[0].lower()}{step.summary[1:]}" for step in model.history if step.table)
     if any(step.chose_on_folds and step.algorithm != "ensemble" for step in model.history):
         yield "Such choices were made on fixed folds (Vignali et al. 2020)."
-    if surveyed := model.estimator.survey_fit:
+    if surveyed := model.survey_fit:
         yield from _surveys(surveyed, model.estimator.place is not None)
         return
     if model.estimator.surfaces:
@@ -205,7 +206,7 @@ def _fitting(data: ReportData) -> Iterator[str]:
         yield f"Suitability, from 0 to 1, is {_TRANSFORMS[model.estimator.scaling.transform]}."
 
 
-def _surveys(fit: SurveyFit, placed: bool) -> Iterator[str]:
+def _surveys(fit: Surveyed, placed: bool) -> Iterator[str]:
     records, processes = fit.members[0], "a Gaussian process on the predictors"
     processes += " and one on location" if placed else ""
     meaning = "The map is the probability of presence at a survey. Its log odds are an intercept, plus"

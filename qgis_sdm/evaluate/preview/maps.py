@@ -18,7 +18,6 @@ from ...geo.grid import Grid
 from ...geo.locations import Locations
 from ...model.model import Model
 from ...model.scales import Scaling
-from ...model.training import Estimator
 from ...offsets.rates import open_offsets, product_at
 from ...predict.threshold import cell_thresholds
 from ...rasters.sites import on_grid
@@ -172,10 +171,10 @@ def background_maps(model: Model) -> tuple[ModelMaps | None, RangeAreas | None]:
     return _with_samples(maps, samples, samples.xy), ranges
 
 
-def place_maps(estimator: Estimator, maps: ModelMaps, show_records: bool) -> dict[str, Array]:
+def place_maps(model: Model, maps: ModelMaps, show_records: bool) -> dict[str, Array]:
     """Map the log₂ of the effects of place that came from the 'records' and from the 'surveys', where there are any."""
-    grid, from_records = maps.frame.grid, estimator.of_records.surfaces
-    surfaces = {"records": next(iter(from_records), None), "surveys": estimator.place if estimator.survey_fit else None}
+    grid, from_records = maps.frame.grid, model.of_records.surfaces
+    surfaces = {"records": next(iter(from_records), None), "surveys": model.survey_fit and model.estimator.place}
     land = ~np.isnan(maps.suitability)
     # A lone record makes a spot, so the picture is in coarse blocks unless the records may be shown.
     block = 1 if show_records else _block(land, _PLACE_BLOCKS)

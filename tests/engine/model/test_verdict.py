@@ -67,7 +67,7 @@ def folded(land, records, scheme="spatial", others=None, **fields):
 
 def verdict(samples):
     """Of Maxent. It needs only the folds' fits, which are a small part of a whole model's cost."""
-    fits = fit_folds(samples, MAXENT, MAXENT.resolve({}), 0, Feedback())
+    fits = fit_folds(samples, MAXENT, MAXENT.resolve({}), 0, Feedback(), samples.folds)
     validation, folds = validate(samples, fits, Feedback())
     return verdict_from(samples, ModelScores(validation=validation, folds=tuple(folds.values())), fits)
 
@@ -118,7 +118,7 @@ def test_a_wider_study_area_lifts_the_validation_auc_but_not_the_verdict(isle):
         records, found = with_niche(home, 3 * seed + 2), []
         for cells in (22, 200):
             samples = folded(isle, records, others=within(isle, records, cells))
-            fits = fit_folds(samples, MAXENT, MAXENT.resolve({}), 0, Feedback())
+            fits = fit_folds(samples, MAXENT, MAXENT.resolve({}), 0, Feedback(), samples.folds)
             found.append([validate(samples, fits, Feedback())[0].auc, verdict(samples).auc])
         lifts.append(np.subtract(*found[::-1]))
     whole, near = np.mean(lifts, axis=0)
