@@ -199,26 +199,12 @@ class Destinations:
         A spreadsheet has no geometry, so points get columns x and y there, unless the table has them already.
         `more` gives further rows and their polygons, for a layer that is too large to hold at once.
         """
-        if self.wanted(name):
-            self._titles[name] = title
-            self._write_layer(name, self.file(name), table, places, crs, more)
-
-    def save_layer(self, path: Path, table: pd.DataFrame, places: Array | Sequence[bytes], crs: str | None) -> None:
-        """Write a layer into an output folder."""
-        self._write_layer(path.name, path, table, places, crs)
-
-    def _write_layer(
-        self,
-        name: str,
-        path: Path | None,
-        table: pd.DataFrame,
-        places: Array | Sequence[bytes] | None,
-        crs: str | None,
-        more: Iterable[tuple[pd.DataFrame, Sequence[bytes]]] = (),
-    ) -> None:
         from ...qgis_sdm.tables.files import write_table
         from ...qgis_sdm.tables.frames import with_coordinates
 
+        if not self.wanted(name):
+            return
+        self._titles[name], path = title, self.file(name)
         if path and path.suffix.lower() in SHEETS and not isinstance(places, Sequence | None):
             table, places = with_coordinates(table, places, crs), None
         if path and path.suffix.lower() == ".csv" and not more:

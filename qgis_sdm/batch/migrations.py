@@ -32,19 +32,9 @@ ARCHIVED = (
 
 _BEFORE, _AFTER = 3600, 10  # seconds round a folder's mark. A file of another time may be the user's, so it is kept
 _STUDY = (
-    *("records.gpkg*", "left_out.gpkg*", "study_area.gpkg*", "background.gpkg*"),
-    *("suitability.tif*", "range.tif*", "uncertainty.tif*"),
-    *(
-        "model.sdm",
-        "report.html",
-        "assessment.html",
-        "summary.csv",
-        "figures/*",
-        "scenarios/[!.]*",
-        "scenarios/[!.]*/*",
-        "scenarios/.resume/*",
-        "downloads/**/*",
-    ),
+    *("records.gpkg*", "left_out.gpkg*", "study_area.gpkg*", "background.gpkg*", "model.sdm", "summary.csv"),
+    *("suitability.tif*", "range.tif*", "uncertainty.tif*", "report.html", "assessment.html", "figures/*"),
+    *("scenarios/[!.]*", "scenarios/[!.]*/*", "scenarios/.resume/*", "downloads/**/*"),
 )
 _STUDY_FILES = ("OCCURRENCES", "PREDICTORS", "STUDY_AREA", "TARGET_GROUP", "EXPERT_MAP", "SURVEYS")
 _STUDY_SETTINGS = (

@@ -109,7 +109,7 @@ class ScenarioResults:
     @property
     def scope(self) -> str:
         methods = [len(each.doubt.methods) for each in self.doubts.values()]
-        return scope(min(methods), of_change=True) if methods else NO_INTERVAL
+        return scope(min(methods), True, not isinstance(self.job.rule, str)) if methods else NO_INTERVAL
 
 
 def project_scenarios(
