@@ -105,7 +105,7 @@ def two_levels(cells: Stack, expert: Stack, share: float, feedback: Feedback) ->
         inside = values[-1][valid] == 1
         return area_sums(inside, inside, cells.grid.window_areas(window)[valid])
 
-    sums = np.sum([result for _, result in (cells + expert).scan(areas, feedback)], axis=0)
+    sums = np.sum([result for _, result in (cells + expert).scan(areas, feedback, only_complete=True)], axis=0)
     far = far_level(sums, share, expert.bands[0].source)
     level = share / float(sums[1, 0])
     return far * level, level

@@ -91,10 +91,10 @@ class Raster:
     def _handle(self) -> Iterator[gdal.Dataset]:
         with self._readers:
             try:
-                dataset = self._handles.pop()
-            except IndexError:
-                dataset = gdal.OpenEx(self.path, gdal.OF_RASTER)
-            try:
+                try:
+                    dataset = self._handles.pop()
+                except IndexError:
+                    dataset = gdal.OpenEx(self.path, gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR)
                 yield dataset
             except RuntimeError as error:
                 message = f"'{self.label}' could not be read, and may be damaged or incomplete ({error})."

@@ -49,12 +49,12 @@ def draw_background(stack: Stack, size: int, seed: int, feedback: Feedback, spar
         at_cells = values[:, rows - window.row, columns - window.column].T
         return len(numbers), (keys, np.column_stack([rows, columns]), at_cells)
 
-    total, kept, limit = 0, [], ~np.uint64(0)
+    total, waiting, kept, limit = 0, 0, [], ~np.uint64(0)
     for _, (count, parts) in stack.scan(candidates, feedback, only_complete=True):
-        total += count
+        total, waiting = total + count, waiting + len(parts[0])
         kept.append(parts)
-        if sum(len(keys) for keys, *_ in kept) > 1.25 * size:
-            kept = [lowest(*map(np.concatenate, zip(*kept, strict=True)))]
+        if waiting > 1.25 * size:
+            kept, waiting = [lowest(*map(np.concatenate, zip(*kept, strict=True)))], size
             limit = kept[0][0].max()
     if not total:
         raise SdmError(

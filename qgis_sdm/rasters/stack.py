@@ -68,8 +68,8 @@ class Stack:
     def read(self, window: Window, only_complete: bool = False) -> Array:
         """Return a window's (bands, rows, columns) values.
 
-        A caller that uses `only_complete` cells gets all NaN, without the cost of decoding, where the last layer has no
-        value at all. That is outside a study area, which comes last, or else in the sea.
+        A caller that uses `only_complete` cells gets all NaN as soon as one layer has no value in the window, as in
+        the sea. The last layer is read first, so nothing is decoded outside a study area.
         """
         values = np.empty((len(self.bands), *window.shape), np.float32)
         for layer, positions in reversed(list(zip(self.layers, self._positions, strict=True))):
@@ -77,7 +77,7 @@ class Stack:
                 layer.fill(window, [values[position] for position in positions])
             else:
                 values[positions] = layer.held[(slice(None), *window.within(self.grid.whole))]
-            if only_complete and layer is self.layers[-1] and np.isnan(values[positions[0]]).all():
+            if only_complete and np.isnan(values[positions[0]]).all():
                 return np.broadcast_to(np.float32(np.nan), values.shape)
         return values
 

@@ -1,12 +1,14 @@
 """Grids, windows and the drawing of background, on rasters of many windows."""
 
+import os
+
 import numpy as np
 import pytest
 from osgeo import gdal, ogr
 
 from qgis_sdm.core.errors import SdmError
 from qgis_sdm.core.feedback import Feedback
-from qgis_sdm.core.running import running
+from qgis_sdm.core.running import close_readers, running
 from qgis_sdm.core.sources import PolygonSource, Predictors, RasterSource
 from qgis_sdm.geo.crs import transform
 from qgis_sdm.geo.grid import Grid, Window
@@ -128,6 +130,26 @@ def test_the_steps_of_a_run_share_their_reading_but_the_next_run_reads_again(tmp
     write_raster(path, -NUMBER, transform=PLACE)
     with running():
         np.testing.assert_array_equal(stack_of(path).sample(cells, Feedback())[:, 0], -expected)
+
+
+def test_a_study_area_spares_the_decoding_wherever_it_is_in_the_stack(tmp_path, decoded):
+    full = write_raster(tmp_path / "full.tif", NUMBER, transform=PLACE)
+    stack, bias = stack_of(full), stack_of(write_raster(tmp_path / "bias.tif", NUMBER, like=full))
+    square = ogr.CreateGeometryFromWkt("POLYGON ((1 10, 2 10, 2 11, 1 11, 1 10))")
+    area = region_stack(PolygonSource("area", (bytes(square.ExportToWkb()),)), stack.grid, Feedback())
+    assert draw_background(stack + area + bias, 100, 0, Feedback()).valid_cells == 100 * 100
+    assert sum(count for file, count in decoded if file == "full.tif") < NUMBER.size / 4
+
+
+def test_the_end_of_another_run_leaves_a_stack_readable_unless_its_file_has_gone(tmp_path):
+    path = write_raster(tmp_path / "a.tif", NUMBER[:9, :9], transform=PLACE)
+    stack = stack_of(path)
+    close_readers()
+    np.testing.assert_array_equal(stack.read(stack.grid.whole)[0], NUMBER[:9, :9])
+    close_readers()
+    os.remove(path)
+    with pytest.raises(SdmError, match=r"'a\.tif' could not be read"):
+        stack.read(stack.grid.whole)
 
 
 @pytest.mark.parametrize(
