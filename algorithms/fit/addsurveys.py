@@ -75,11 +75,11 @@ class AddSurveys(Algorithm):
         feedback, outputs, records, inputs = run.feedback, run.outputs, run.model(), run.read(ProjectionInputs)
         surveys, step = run.points("SURVEYS"), Step(self.key, "", run.recorded())
         model = add_surveys(records, surveys, inputs, feedback.part(0, 0.4), step, run["SPECIES_NAME"], run["SEED"])
-        evidence = survey_gain(model, feedback.part(0.4, 0.5))
+        gain = survey_gain(model, feedback.part(0.4, 0.5))
         if model.partition.folds:
-            feedback.info(str(evidence))
+            feedback.info(str(gain))
             log_verdict(model.verdict, feedback)
-        for caution in evidence.cautions:
+        for caution in gain.cautions:
             feedback.warn(caution)
         outputs.model(model)
         feedback.info(HOLDS_LOCATIONS)
@@ -94,9 +94,9 @@ class AddSurveys(Algorithm):
         if report_wanted(run):
             write_model_report(run, model, summary, feedback.part(0.8, 1))
         return {
-            "VALIDATION_AUC": evidence.both_auc,
-            "RECORDS_ALONE_AUC": evidence.records_auc,
-            "SURVEYS_ALONE_AUC": evidence.surveys_auc,
-            "BRIER": evidence.brier,
+            "VALIDATION_AUC": gain.both_auc,
+            "RECORDS_ALONE_AUC": gain.records_auc,
+            "SURVEYS_ALONE_AUC": gain.surveys_auc,
+            "BRIER": gain.brier,
             "VERDICT": model.verdict.grade,
         }

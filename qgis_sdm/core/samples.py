@@ -76,7 +76,7 @@ class Samples(Rows):
     prior: Array | None = None  # the product of the informative offsets, an expert map among them
     absences: bool = False
     add_occurrences: bool = True
-    cell_count: float | None = None  # valid cells in the study area; estimated where a large raster was sampled
+    cell_count: float | None = None  # valid cells in the study area, where they were counted
     added_weight: float | None = 1.0  # of a record appended to a supplied background; None to keep to _ADDED_ROWS
     saturation: Array | None = None  # the share of a cell's records left when it counts once; an offset of fits alone
     spatial: bool = False  # every fit to them also learns an effect of place

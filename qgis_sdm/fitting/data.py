@@ -14,6 +14,7 @@ from ..core.feedback import Feedback
 from ..core.ledger import Ledger, PredictorEntry, RecordCount
 from ..core.rows import missing
 from ..core.samples import SHARED, Quadrature, Samples, Variable
+from ..geo.crs import transform
 from ..model.classes import Coder, categorical_variable, check_shared_spelling
 from ..model.folds import MIN_RECORDS
 from ..model.model import Priors
@@ -83,7 +84,8 @@ class FitData:
             points = read_further_points(given, feedback, located=located, role=role)
             if inputs.fold_field and points.has(inputs.fold_field):  # only the occurrences must have it
                 points = _with_fold_labels(points, inputs.fold_field)
-            self.others = self.environment.at(points, feedback.part(0.4, 0.9), like=self.occurrences)
+            others, crs = self.environment.at(points, feedback.part(0.4, 0.9)), self.occurrences.crs
+            self.others = replace(others, xy=transform(others.xy, others.crs, crs), crs=crs)
         elif isinstance(self.environment, RasterEnvironment):
             self.others, self.inflation = self.environment.draw(feedback.part(0.4, 0.9))
         else:

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from copy import copy
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
-from ..geo.crs import transform
 from ..geo.ground import cell_sides
 from ..offsets.expert import two_levels
 from ..offsets.fitting import with_offset_columns
@@ -44,11 +42,10 @@ class TableEnvironment:
         self.offsets += [Offset("prior", name) for name in inputs.prior_field]
         self._fields = (*inputs.fields, *inputs.bias_field, *inputs.prior_field)
 
-    def at(self, points: Points, feedback: Feedback, like: Sites | None = None, may_miss: bool = False) -> Sites:
-        """Return the points with their values. `like` is the occurrences, whose CRS other points take on."""
+    def at(self, points: Points, feedback: Feedback, may_miss: bool = False) -> Sites:
+        """Return the points with the values of their own columns."""
         declared = [band.categorical for band in self.bands] + [False] * len(self.offsets)
-        sites = sites_with_columns(points, self._fields, declared)
-        return sites if like is None else replace(sites, xy=transform(sites.xy, sites.crs, like.crs), crs=like.crs)
+        return sites_with_columns(points, self._fields, declared)
 
 
 class RasterEnvironment:
@@ -74,7 +71,7 @@ class RasterEnvironment:
         self.expert_levels = None if inputs.buffer_km else self._expert_levels(feedback)
 
     def around(self, records: Sites, km: float, feedback: Feedback) -> RasterEnvironment:
-        """A copy whose study area is also within this distance of the records."""
+        """Return a copy whose study area is also within this distance of the records."""
         near, buffer = copy(self), buffer_stack(records, km, self.predictors.grid)
         near.area, near.mapped = self.area + buffer, self.mapped + buffer
         near.expert_levels = near._expert_levels(feedback)
@@ -86,7 +83,8 @@ class RasterEnvironment:
             return None
         return two_levels(self.predictors + self.area, self.expert, self._inputs.expert_share, feedback)
 
-    def at(self, points: Points, feedback: Feedback, like: Sites | None = None, may_miss: bool = False) -> Sites:
+    def at(self, points: Points, feedback: Feedback, may_miss: bool = False) -> Sites:
+        """Return the points with the rasters' values. Unless they `may_miss`, most of them must have one."""
         sites = sites_on(points, self.predictors, feedback, self.area, may_miss=may_miss)
         with_offsets = with_offset_columns(sites, self.offset_stack, self.offsets, feedback)
         if 2 * with_offsets.usable.sum() < sites.usable.sum() and not (may_miss or self.area.bands):

@@ -95,18 +95,13 @@ def _shares_records(sketches: Sequence[str], xy: Array) -> bool:
     return any((2 * (bits == ours[: len(bits)]).mean() - 1) * np.sqrt(len(bits)) > _SHARED for bits in theirs)
 
 
-def _tag(band: Band, *keys: str) -> str:
-    metadata = band.raster.metadata if band.raster else {}
-    return next((metadata[key] for key in keys if key in metadata), "")
-
-
 def _sketches(band: Band) -> list[str]:
-    return re.findall(r"(?:[0-9a-f]{2})+", _tag(band, RECORDS_TAG))
+    return re.findall(r"(?:[0-9a-f]{2})+", band.metadata.get(RECORDS_TAG, ""))
 
 
 def model_fingerprint(band: Band) -> str:
-    """The fingerprint in a prediction or a range. Simulated spread carries a word there instead."""
-    named = _tag(band, "SDM_MODEL", "SDM_CUT_MODEL")
+    """Return the fingerprint of the model behind a prediction or a range, or "". Simulated spread has none."""
+    named = band.metadata.get("SDM_MODEL", band.metadata.get("SDM_CUT_MODEL", ""))
     return named if re.fullmatch(r"[0-9a-f]{16}", named) else ""
 
 
@@ -128,7 +123,7 @@ def _reproduces_records(band: Band, column: int, maps: Sequence[int], samples: S
 
     A fitted rate matches its own records' mean of each predictor more closely than it would any other sample's.
     """
-    tags = MapTags.read(band.raster.metadata) if band.raster else None
+    tags = MapTags.read(band.metadata)
     measured = [j for j, variable in enumerate(samples.variables) if j not in maps and not variable.categorical]
     records, others = samples.values[samples.presence][:, measured], ~samples.presence
     varied = records.std(axis=0) > 0

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,7 @@ from ..core.arrays import Array
 from ..core.feedback import Feedback
 from ..core.sources import Region
 from ..geo.grid import Grid, Window
-from ..rasters.alignment import AlignedBands
+from ..rasters.alignment import Computed
 from ..rasters.regions import region_stack
 from ..rasters.stack import Stack, complete
 from ..rasters.writer import MapWriter
@@ -67,27 +67,21 @@ def write_expert_prior(
 
 
 def expert_prior(region: Region, rate: ExpertRate, grid: Grid, feedback: Feedback) -> Stack:
-    """The values that `write_expert_prior` wrote, on any grid."""
-    layer = _Prior(region, rate, grid, feedback)
-    return Stack(grid, (layer,), layer.bands)
+    """Return the values that `write_expert_prior` wrote, on any grid."""
+    expert = region_stack(region, grid, feedback, outside=0)
+    closeness_at = _closeness(region, grid, rate.decay, feedback)
 
+    def rates(window: Window) -> Array:
+        near = closeness_at(window, np.ones(window.shape, bool), expert.read(window).ravel() == 1)
+        return rate.of(near.astype(np.float32)).reshape(window.shape)
 
-class _Prior(AlignedBands):
-    def __init__(self, region: Region, rate: ExpertRate, grid: Grid, feedback: Feedback) -> None:
-        self._range, self._rate = region_stack(region, grid, feedback, outside=0), rate
-        self._closeness = _closeness(region, grid, rate.decay, feedback)
-        self.bands, self.block = self._range.bands, self._range.layers[0].block
-
-    def fill(self, window: Window, out: Sequence[Array]) -> None:
-        inside = self._range.read(window).ravel() == 1
-        near = self._closeness(window, np.ones(window.shape, bool), inside)
-        out[0][...] = self._rate.of(near.astype(np.float32)).reshape(window.shape)
+    return Stack(grid, (Computed(rates, expert.bands, expert.layers[0].block),), expert.bands)
 
 
 def _closeness(
     region: Region, grid: Grid, decay: Decay | None, feedback: Feedback
 ) -> Callable[[Window, Array, Array], Array]:
-    """A function of a window, a mask of its cells, and which of those are inside: 1 deep inside, 0 far outside."""
+    """Return closeness as a function of a window, a mask of its cells, and which of those are inside the range."""
     if decay is None:
         return lambda _window, _wanted, inside: inside
     from .edge import Edge

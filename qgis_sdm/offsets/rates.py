@@ -95,12 +95,8 @@ def open_offsets(
     role: str, sources: Sequence[RasterSource], grid: Grid, feedback: Feedback
 ) -> tuple[Stack, list[Offset]]:
     """Open one-band rasters as offsets of a role, and return their stack on the grid with their descriptions."""
-    bands, offsets = [], []
-    for source in sources:
-        band = only_band(source, f"The {role} raster")
-        bands.append(band)
-        metadata = band.raster.metadata if band.raster else {}
-        offsets.append(Offset(role, band.source, MapTags.read(metadata), metadata.get(ORIGIN_TAG, "")))
+    bands = [only_band(source, f"The {role} raster") for source in sources]
+    offsets = [Offset(role, b.source, MapTags.read(b.metadata), b.metadata.get(ORIGIN_TAG, "")) for b in bands]
     return Stack.of(bands, feedback, grid), offsets
 
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -33,6 +33,20 @@ class AlignedBands(ABC):
     @abstractmethod
     def fill(self, window: Window, out: Sequence[Array]) -> None:
         """Fill a float32 array per band, with NaN where there is no value."""
+
+
+@dataclass(eq=False)
+class Computed(AlignedBands):
+    """One band whose (rows, columns) values in a window are given by a function."""
+
+    values: Callable[[Window], Array]
+    bands: tuple[Band, ...]
+    block: tuple[int, ...]
+    cost: int = 1
+    how: str = ""
+
+    def fill(self, window: Window, out: Sequence[Array]) -> None:
+        out[0][...] = self.values(window)
 
 
 def aligned(raster: Raster, bands: Sequence[Band], grid: Grid) -> AlignedBands:

@@ -16,6 +16,8 @@ _FLAT = -1  # ArcGIS's aspect of level ground
 
 @dataclass(frozen=True)
 class Compass:
+    """The unit and the origin in which a band gives its directions."""
+
     turn: float  # 360, or 2π
     start: float  # 0, or half a turn below it
 

@@ -20,7 +20,7 @@ from ..geo.crs import spatial_reference
 from ..geo.grid import Grid, Window
 from ..geo.libgdal import gdal
 from .dates import band_date
-from .decoding import Decoder, StoredBand
+from .decoding import Decoder
 from .labels import class_table, file_behind, file_name, stacked_file
 from .misreads import check_ascii_grid, check_netcdf_spacing
 from .products import is_leftover, worldclim_variable
@@ -40,12 +40,15 @@ _REMEDIES = dict.fromkeys([".zip", ".gz", ".tar", ".7z"], "unpack it, and choose
 
 
 @dataclass(frozen=True, eq=False)
-class Band(StoredBand):
+class Band:
     """One band of a raster, or a column or region that stands for one, with its names and classes."""
 
+    name: str
     aliases: tuple[str, ...] = ()  # what else a user may call it: its file, layer or description
     source: str = ""  # for messages
     raster: Raster | None = None  # None for polygons
+    number: int = 1  # in its file
+    categorical: bool = False
     class_names: dict[int, str] = field(default_factory=dict)
     paletted: bool = False
     titles: tuple[str, ...] = ()  # what its file says that it measures
@@ -58,6 +61,11 @@ class Band(StoredBand):
     def wording(self) -> str:
         """All the text that may tell what the band measures."""
         return " ".join([self.name, *self.titles])
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        """The metadata of the band's file, if it has one."""
+        return self.raster.metadata if self.raster else {}
 
 
 class Raster:

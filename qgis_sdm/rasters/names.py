@@ -140,13 +140,14 @@ def is_bioclim(name: str) -> bool:
 
 
 def without_bioclim(name: str) -> str:
-    """What else a name says: bio12_MIROC6 gives MIROC6."""
+    """Return a name without its bioclimatic variable: bio12_MIROC6 gives MIROC6."""
     return re.sub(_BIOCLIM[-1].pattern, "", name, flags=re.IGNORECASE).strip(" _.-")
 
 
 def _fitted_names(offered: Sequence[Sequence[str]]) -> list[str]:
+    """Return each predictor's own name, or its next alias where several share one."""
     counts = Counter(aliases[0] for aliases in offered)
-    return [aliases[min(counts[aliases[0]] > 1, len(aliases) - 1)] for aliases in offered]
+    return [others[0] if counts[own] > 1 and others else own for own, *others in offered]
 
 
 def _candidates(name: str, offered: Sequence[Sequence[str]]) -> list[int]:

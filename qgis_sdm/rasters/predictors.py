@@ -31,6 +31,7 @@ def open_predictors(predictors: Predictors, feedback: Feedback) -> Stack:
 
 
 def _opened(predictors: Predictors, feedback: Feedback) -> tuple[Stack, Feedback]:
+    """Return the stack with what was said on opening it, which every step that shares it must hear."""
     bands = named_bands(predictors)
     offered = [band.aliases for band in bands]
     names = distinct(offered)

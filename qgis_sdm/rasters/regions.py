@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +11,7 @@ from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.sources import Footprint, PolygonSource, Region
 from ..geo.grid import Grid, Window
-from .alignment import AlignedBands
+from .alignment import Computed
 from .burning import PolygonMask
 from .clips import with_clips
 from .files import Band, open_bands
@@ -27,55 +26,47 @@ def region_stack(region: Region | None, grid: Grid, feedback: Feedback, outside:
     """
     if region is None:
         return Stack(grid)
-    layer: AlignedBands
     if isinstance(region, PolygonSource):
         if region.crs is None:
             feedback.note(f"'{region.name}' has no CRS, and was taken to be in that of the rasters.")
-        layer = _Rasterised(region, grid, outside)
+        inside = _burnt(region, grid)
     elif isinstance(region, Footprint):
         firsts = with_clips([open_bands(source)[0] for source in region.rasters])
-        layer = _ValidCells(Stack.of(firsts, feedback, grid) + region_stack(region.within, grid, feedback), outside)
+        inside = _valid_cells(Stack.of(firsts, feedback, grid) + region_stack(region.within, grid, feedback))
     else:
-        band = replace(open_bands(region)[0], categorical=True)
-        layer = _Mask(Stack.of([band], feedback, grid).layers[0], outside)
+        inside = _ones(Stack.of([replace(open_bands(region)[0], categorical=True)], feedback, grid))
+    layer = replace(inside, values=lambda window: np.where(inside.values(window), 1, outside))
     return Stack(grid, (layer,), layer.bands)
 
 
-class _Rasterised(AlignedBands):
-    def __init__(self, polygons: PolygonSource, grid: Grid, outside: float) -> None:
-        self.bands = (Band(polygons.name, source=polygons.name),)
-        self.block = (1, grid.width)  # filling costs by the row, however short
-        self._grid, self._outside, self._mask = grid, outside, PolygonMask(geometries(polygons, grid))
+def _burnt(polygons: PolygonSource, grid: Grid) -> Computed:
+    """Return a mask of the cells whose centres are in the polygons."""
+    mask = PolygonMask(geometries(polygons, grid))
 
-    def fill(self, window: Window, out: Sequence[Array]) -> None:
+    def inside(window: Window) -> Array:
         # Always whole rows: rounding at a polygon's edge must not depend on where a window starts.
-        rows = Window(window.row, 0, window.height, self._grid.width)
-        out[0][...] = np.where(self._mask.on(self._grid.part(rows))[window.within(rows)], 1, self._outside)
+        rows = Window(window.row, 0, window.height, grid.width)
+        return mask.on(grid.part(rows))[window.within(rows)]
+
+    return Computed(inside, (Band(polygons.name, source=polygons.name),), block=(1, grid.width))
 
 
-class _ValidCells(AlignedBands):
-    def __init__(self, stack: Stack, outside: float) -> None:
-        self.bands = (Band("template", source=", ".join(band.source for band in stack.bands)),)
-        self.block, self.cost = stack.layers[0].block, sum(layer.cost for layer in stack.layers)
-        self._stack, self._outside = stack, outside
-
-    def fill(self, window: Window, out: Sequence[Array]) -> None:
-        out[0][...] = np.where(complete(self._stack.read(window)), 1, self._outside)
+def _valid_cells(stack: Stack) -> Computed:
+    """Return a mask of the cells that have every band."""
+    band = Band("template", source=", ".join(band.source for band in stack.bands))
+    return Computed(lambda window: complete(stack.read(window)), (band,), stack.layers[0].block, stack.cost)
 
 
-class _Mask(AlignedBands):
-    """A 0/1 raster. Rasterising tools write either 0 or NoData round a range, so both mean outside."""
+def _ones(stack: Stack) -> Computed:
+    """Return the mask that a 0/1 raster holds. Rasterising tools write either 0 or NoData round a range."""
 
-    def __init__(self, raster: AlignedBands, outside: float) -> None:
-        self.bands, self.block, self.cost, self.how = raster.bands, raster.block, raster.cost, raster.how
-        self._raster, self._outside = raster, outside
-
-    def fill(self, window: Window, out: Sequence[Array]) -> None:
-        self._raster.fill(window, out)
-        values = out[0]
+    def inside(window: Window) -> Array:
+        (values,) = stack.read(window)
         if (other := (values < 0) | ((values > 0) & (values != 1))).any():
             raise SdmError(
-                f"'{self.bands[0].source}' holds the value {values[other][0]:g}, but a region must be 1 inside and 0 "
+                f"'{stack.bands[0].source}' holds the value {values[other][0]:g}, but a region must be 1 inside and 0 "
                 "or NoData outside; give a graded map as PRIOR instead."
             )
-        values[values != 1] = self._outside
+        return values == 1
+
+    return Computed(inside, stack.bands, stack.layers[0].block, stack.cost, stack.layers[0].how)

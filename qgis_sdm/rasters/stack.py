@@ -60,7 +60,7 @@ class Stack:
         return tuple(band.name for band in self.bands)
 
     def changes(self, band: Band) -> tuple[str, ...]:
-        """How a band was aligned, scaled and masked in what has been read so far."""
+        """Return how a band was aligned, scaled and masked in what has been read so far."""
         how = next(layer.how for layer in self.layers if band in layer.bands)
         decoding = band.raster.decoder.changes.get(band.number, ()) if band.raster else ()
         return tuple(filter(None, [how, *sorted(decoding)]))
@@ -85,7 +85,7 @@ class Stack:
         self, work: Callable[[Window, Array], Result], feedback: Feedback, only_complete: bool = False
     ) -> Iterator[tuple[Window, Result]]:
         """Yield every window in order with `work(window, values)`, which runs on threads. See `read`."""
-        windows, most = self.windows, _threads_for(self.windows[0].shape, self._cost)
+        windows, most = self.windows, _threads_for(self.windows[0].shape, self.cost)
         return threaded(lambda each: (each, work(each, self.read(each, only_complete))), windows, feedback, most)
 
     def hold(self, feedback: Feedback) -> bool:
@@ -146,7 +146,7 @@ class Stack:
     @cached_property
     def windows(self) -> list[Window]:
         """Windows that follow the files' blocks. Where those differ, the shape with the least repeated decoding."""
-        cells, limit = min(_WINDOW_CELLS, _WINDOW_VALUES // self._cost), 2 * _WINDOW_VALUES // self._cost
+        cells, limit = min(_WINDOW_CELLS, _WINDOW_VALUES // self.cost), 2 * _WINDOW_VALUES // self.cost
         shapes = [self._shape(layer.block, cells, 2 * limit) for layer in self.layers]
         shapes.append((max(1, min(limit // self.grid.width, max(height for height, _ in shapes))), self.grid.width))
 
@@ -167,7 +167,8 @@ class Stack:
         return height * max(1, cells // (height * across)), across
 
     @property
-    def _cost(self) -> int:
+    def cost(self) -> int:
+        """The number of bands that a read decodes."""
         return sum(layer.cost for layer in self.layers)
 
     @cached_property

@@ -26,7 +26,7 @@ def check_complete(dataset: gdal.Dataset) -> None:
         return
     path = dataset.GetFileList()[0]
     if driver != "netCDF":
-        needed = _raw_size(dataset) + _PCRASTER_HEADER * (driver == "PCRaster")
+        needed = _raw_size(dataset) + (_PCRASTER_HEADER if driver == "PCRaster" else 0)
     elif os.path.isfile(path):
         with open(path, "rb") as file:
             needed = _netcdf_size(file)

@@ -32,11 +32,7 @@ class MapWriter:
     """
 
     def __init__(
-        self,
-        path: Destination,
-        grid: Grid,
-        bands: Sequence[str] = ("",),
-        classes: Mapping[int, str] | None = None,
+        self, path: Destination, grid: Grid, bands: Sequence[str] = ("",), classes: Mapping[int, str] | None = None
     ) -> None:
         self.metadata: dict[str, str] = {}
         self._discards, self._path = path is None, Path(path or "none.tif")

@@ -199,14 +199,11 @@ def _read_workbook(
 def _sheets(path: str, driver: str, name: str, feedback: Feedback) -> dict[str, dict[int, list[str]]]:
     """Each sheet's rows that are not blank, by row number."""
     options = {f"OGR_{driver}_HEADERS": "DISABLE", f"OGR_{driver}_FIELD_TYPES": "STRING"}
-    unreadable = SdmError(f"{name} cannot be read as an {driver} workbook. Check the path, or save it as CSV.")
     sheets: dict[str, dict[int, list[str]]] = {}
     for option, value in options.items():
         gdal.SetThreadLocalConfigOption(option, value)
     try:
-        book = gdal.OpenEx(path, gdal.OF_VECTOR, allowed_drivers=[driver])
-        if book is None:
-            raise unreadable
+        book = gdal.OpenEx(path, gdal.OF_VECTOR | gdal.OF_VERBOSE_ERROR, allowed_drivers=[driver])
         for sheet in map(book.GetLayer, range(book.GetLayerCount())):
             rows = sheets[sheet.GetName()] = {}
             for feature in sheet:
@@ -215,7 +212,7 @@ def _sheets(path: str, driver: str, name: str, feedback: Feedback) -> dict[str, 
                 if "".join(row).strip():
                     rows[feature.GetFID()] = row
     except RuntimeError as error:
-        raise unreadable from error
+        raise SdmError(f"{name} cannot be read as an {driver} workbook. Check the path, or save it as CSV.") from error
     finally:
         for option in options:
             gdal.SetThreadLocalConfigOption(option, None)

@@ -12,22 +12,16 @@ from ..core.feedback import Feedback
 from ..core.reasons import Reason
 from ..core.sources import PointSource
 from ..geo.crs import WGS84, is_geographic
-from .coordinates import (
-    axis_of,
-    coordinate_pairs,
-    find_pair,
-    parse_coordinates,
-    west_or_south,
-)
+from .coordinates import axis_of, coordinate_pairs, find_pair, parse_coordinates, west_or_south
 from .numerals import Numbers, distinct_texts, parse_numbers
 from .points import NO_DATA, Points
-from .zones import by_row, states_crs
+from .zones import in_one_crs, states_crs
 
 
 def located_by_geometry(points: Points, feedback: Feedback, located: bool) -> Points:
     """Return a layer's points with their coordinates checked. If `located`, a row without any is unusable."""
     if states_crs(points.table) and _placed_by_columns(points):
-        points = _in_one_crs(points, feedback, located)
+        points = in_one_crs(points, feedback, located)
     return _check_coordinates(points, feedback, degrees=is_geographic(points.crs), located=located)
 
 
@@ -57,7 +51,7 @@ def located_by_columns(points: Points, source: PointSource, feedback: Feedback, 
             feedback.note(f"{points.name}: values of “{name}” that are marked west or south were made negative.")
             numbers.values[negative] *= -1
     degrees = degrees or (bool(x_marks | y_marks) and not source.crs)
-    points = _in_one_crs(replace(points, xy=np.column_stack([x.values, y.values])), feedback, located)
+    points = in_one_crs(replace(points, xy=np.column_stack([x.values, y.values])), feedback, located)
     degrees = degrees if points.crs == source.crs else is_geographic(points.crs)
     return _check_coordinates(points, feedback, degrees=degrees, located=located)
 
@@ -128,10 +122,3 @@ def _placed_by_columns(points: Points) -> bool:
         if np.allclose(written, points.xy, rtol=1e-9, equal_nan=True):
             return True
     return False
-
-
-def _in_one_crs(points: Points, feedback: Feedback, located: bool) -> Points:
-    xy, crs, unstated = by_row(points.table, points.name, points.xy, points.crs, feedback)
-    if located:
-        points.reason[unstated & (points.x != NO_DATA)] = Reason.NO_CRS
-    return replace(points, xy=xy, crs=crs)

@@ -15,9 +15,7 @@ from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.rows import Records
 from ..core.wording import first_few
-from .coordinates import (
-    name_key,
-)
+from .coordinates import name_key
 from .numerals import MISSING, Numbers, distinct_texts, parse_numbers, tidy
 from .species import Species, binomial, species_in
 

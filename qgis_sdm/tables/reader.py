@@ -15,10 +15,7 @@ from ..core.reasons import Reason
 from ..core.sources import PointSource
 from . import vocabulary as known
 from .columns import is_named
-from .coordinates import (
-    name_key,
-    names_coordinates,
-)
+from .coordinates import name_key, names_coordinates
 from .files import read_table
 from .flags import obscuring
 from .locating import located_by_columns, located_by_geometry

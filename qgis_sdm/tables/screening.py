@@ -15,9 +15,7 @@ from ..core.sources import PointSource
 from ..geo.crs import WGS84, fits_degrees
 from . import vocabulary as known
 from .columns import plain
-from .coordinates import (
-    name_key,
-)
+from .coordinates import name_key
 from .flags import flagged, has_iucn_codes
 from .misplaced import misplaced
 from .numerals import tidy

@@ -12,8 +12,8 @@ _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
 
 
 def as_utf8(data: bytes, name: str, feedback: Feedback) -> bytes:
-    # The library checks that every byte decodes. Its test for prose, which tables of numbers fail, gets only one byte.
     """Return a text file's bytes as UTF-8, with a note if they were in another encoding."""
+    # The library checks that every byte decodes. Its test for prose, which tables of numbers fail, gets only one byte.
     match = from_bytes(
         data, steps=1, chunk_size=1, threshold=100, cp_isolation=_ENCODINGS, preemptive_behaviour=False
     ).best()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,11 +11,13 @@ import pandas as pd
 from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
+from ..core.reasons import Reason
 from ..geo.crs import WGS84, crs_name, is_geographic, spatial_reference, transform
 from . import vocabulary as known
 from .columns import by_text, columns_named, is_named, plain
 from .coordinates import axis_of, name_key
 from .numerals import MISSING
+from .points import NO_DATA, Points
 
 _CODE = re.compile(r"(?:epsg)?(\d{4,5})")
 _UTM_NAME = re.compile(r"(?:wgs(?:19)?84)?utm(?:zone)?([0-5]?\d|60)([ns])")
@@ -28,29 +31,27 @@ def states_crs(table: pd.DataFrame) -> bool:
     return bool(columns_named(table, known.CRS_COLUMNS)) or any(is_named(name, known.ZONE_NAME) for name in table)
 
 
-def by_row(
-    table: pd.DataFrame, name: str, xy: Array, crs: str | None, feedback: Feedback
-) -> tuple[Array, str | None, Array]:
-    """The coordinates in one CRS, that CRS, and the rows that do not state theirs. `crs` is the user's, if any."""
-    unchanged = xy, crs, np.zeros(len(xy), bool)
+def in_one_crs(points: Points, feedback: Feedback, located: bool) -> Points:
+    """Return the points in one CRS, from those that their rows state. If `located`, a row without one is unusable."""
+    table, name, xy, crs = points.table, points.name, points.xy, points.crs
     if any(column.endswith("_input") and axis_of(column.removesuffix("_input")) for column in table):
-        return unchanged  # we have converted these already
+        return points  # we have converted these already
     placed = np.isfinite(xy).all(axis=1)
     degrees = (np.abs(xy[:, 0]) <= 360) & (np.abs(xy[:, 1]) <= 90)
     found = _codes(table, name, degrees, placed & ~degrees) or _zones(table, name, xy, placed & ~degrees, crs)
     if found is None:
-        return unchanged
+        return points
     column, systems = found
     systems[degrees & (systems == "")] = crs if crs and is_geographic(crs) else WGS84
     nonzero = xy.any(axis=1)
     stated = [system for system in pd.unique(systems[placed & nonzero]) if system]
     if not stated or (len(stated) == 1 and crs):
-        return unchanged
+        return points
     if len(stated) == 1:
         feedback.note(
             f"{name}: column “{column}” gives the CRS, {'WGS 84' if stated == [WGS84] else crs_name(stated[0])}."
         )
-        return xy, stated[0], unchanged[2]
+        return replace(points, crs=stated[0])
     lonlat = np.where(np.expand_dims(nonzero, 1), np.nan, xy)
     for system in stated:
         rows = (systems == system) & nonzero
@@ -58,7 +59,9 @@ def by_row(
     feedback.note(
         f"{name}: column “{column}” gives {len(stated)} coordinate systems. Each row was converted from its own."
     )
-    return lonlat, WGS84, placed & (systems == "")
+    if located:
+        points.reason[placed & (systems == "") & (points.x != NO_DATA)] = Reason.NO_CRS
+    return replace(points, xy=lonlat, crs=WGS84)
 
 
 def _codes(table: pd.DataFrame, name: str, degrees: Array, metric: Array) -> tuple[str, Array] | None:
