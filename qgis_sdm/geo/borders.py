@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 
 import numpy as np
@@ -48,7 +48,17 @@ def borders_file() -> str | None:
     """Return the path of the borders, or None if there is no such file, as in some Linux packages of QGIS."""
     installed = [os.path.join(folder, "resources", "data", "world_map.gpkg") for folder in _qgis_folders]
     chosen = _chosen.get()
-    return next(filter(os.path.isfile, [chosen] if chosen else installed), None)
+    path = next(filter(os.path.isfile, [chosen] if chosen else installed), None)
+    if chosen and path and not _holds_borders(path):
+        raise SdmError(f"world_map is '{path}', but must be the file resources/data/world_map.gpkg of a QGIS.")
+    return path
+
+
+def _holds_borders(path: str) -> bool:
+    with suppress(RuntimeError):
+        source = ogr.Open(path)
+        return source is not None and all(source.GetLayerByName(name) is not None for name in (COUNTRIES, PROVINCES))
+    return False
 
 
 def territories(layer: str = COUNTRIES, box: Box = (-180, -90, 180, 90)) -> Iterator[tuple[str, str, ogr.Geometry]]:

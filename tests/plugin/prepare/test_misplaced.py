@@ -158,3 +158,7 @@ def test_python_says_what_it_cannot_check_without_borders(andes, tmp_path):
     assert not any(
         "borders" in warning for warning in ledger(andes[0].drop(columns="country"), world_map=missing).warnings
     )
+    andes[0].to_csv(table := tmp_path / "table.csv")
+    for wrong in (table, write_raster(tmp_path / "raster.tif", np.ones((2, 2)))):
+        with pytest.raises(sdm.SdmError, match="world_map is"):
+            ledger(andes[0], world_map=wrong)
