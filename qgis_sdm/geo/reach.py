@@ -62,7 +62,7 @@ def in_km(xy: Array, on_earth: bool) -> Array:
 
 
 def _without_strays(places: Array, on_earth: bool) -> Array:
-    """Return a narrow range has too few squares to outvote a stray. More than a few far places are the range itself."""
+    """Drop up to a few far places. A narrow range has too few squares to outvote them; more are the range itself."""
     positions = in_km(places, on_earth)
     away = np.linalg.norm(positions - np.median(positions, axis=0), axis=1)
     farthest = -np.sort(-away)[: min(_MOST_STRAYS, len(places) // 8) + 1]

@@ -97,7 +97,7 @@ def match_species(name: str, services: Services, feedback: Feedback) -> Taxon:
 
 
 def _checked_match(reply: dict[str, Any]) -> dict[str, Any]:
-    """Return the reply as it is, or a KeyError if it is no match at all."""
+    """Return the reply as it is, or raise KeyError if it is no match at all."""
     return reply | {"diagnostics": reply["diagnostics"]}
 
 
