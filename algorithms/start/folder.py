@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
+from ...qgis_sdm.batch.scenarios.files import PRESENT
 from ...qgis_sdm.geo.libgdal import ogr
 from ...qgis_sdm.predict.threshold import CLASSES, COLOURS
 from ...qgis_sdm.study import files
@@ -37,7 +38,8 @@ def show_study(run: Run, study: StudyResult, loaded: Iterable[str]) -> None:
         layers[folder / files.SUITABILITY] = "Probability of presence", Ramp(high=1)
     titles = {name: f"Range change: {label}" for label, name in study.subfolders.items()}
     for path in sorted(folder.glob(f"{files.SCENARIOS}/[!.]*/*.tif")):
-        layers[path] = titles.get(path.parent.name, "") if path.stem == "change" else "", style_of(path.stem)
+        if path.parent.name in (*titles, PRESENT):
+            layers[path] = titles.get(path.parent.name, "") if path.stem == "change" else "", style_of(path.stem)
     shown = {Path(path).resolve() for path in loaded}
     for place, (path, (title, style)) in enumerate(layers.items()):
         xml, qml = style_xml(style, path), path.with_suffix(".qml")

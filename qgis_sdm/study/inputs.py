@@ -7,6 +7,7 @@ import math
 import os
 import re
 import shutil
+import uuid
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -32,7 +33,7 @@ from ..tables.geopackage import write_layer
 from ..tables.reader import read_points
 from .files import INPUTS
 from .local import LAYER_FILES
-from .plan import CORRECTIONS, NAMES, PARAMETERS, POINTS, RASTERS, Input, is_file
+from .plan import NAMES, PARAMETERS, POINTS, RASTERS, Input, is_file
 
 _RANGES = dict.fromkeys(["THRESHOLD", "EXPERT_SHARE", "ADDED_WEIGHT"], (0, 1)) | {
     "BACKGROUND_SIZE": (1, 1_000_000),
@@ -144,31 +145,36 @@ def needs_copy(each: Input) -> bool:
     return each.source.temporary or each.source.change not in ("", EDITED)
 
 
-def kept(name: str, each: Input, folder: Folder, made: list[Path], feedback: Feedback) -> Input:
-    """Return an input with its digest. If it needs a copy, return that, and list any new subfolder in `made`.
+def kept(name: str, inputs: tuple[Input, ...], folder: Folder, feedback: Feedback) -> tuple[Input, ...]:
+    """Return a parameter's inputs with their digests, each that needs a copy replaced by one in the study's folder.
 
-    A copy's subfolder is named for its content, and never changes, so that earlier runs keep their inputs.
+    The subfolder of copies is named for their content and never changes, so earlier runs keep their inputs. Rasters
+    keep their own folders within it, as those tell scenarios apart.
     """
-    value, source = each.value, each.source
-    if not needs_copy(each):
-        return replace(each, digest=folder.digest(_content(value)))
-    (scratch := folder.scratch / "copy").mkdir()
-    written = _write_copy(value, name.lower() if name != CORRECTIONS else source.name, scratch, feedback)
-    home = folder.path / INPUTS / folder.digest(_content(value), written.name)[:16]
-    if home.parent.is_symlink():
-        raise SdmError(f"'{home.parent}' is a link, and a study writes only in its own folder; remove it.")
-    if source.steps and not source.change:
-        write_history(source.steps[-1], source.output, written, home / written.name)
-    if not home.exists():
-        home.parent.mkdir(exist_ok=True)
-        made.append(scratch.rename(home))
-    shutil.rmtree(scratch, ignore_errors=True)
-    path = str(home / written.name)
-    copy = read_input(name, replace(value, path=path) if isinstance(value, RasterSource) else path, feedback)
-    if not isinstance(value, RasterSource):
-        copy = replace(copy, value=replace(copy.value, name=value.name))
-    original = source if source.checksum and not source.temporary else each.copied_from
-    return replace(copy, digest=folder.digest(_content(copy.value)), copied_from=original, restores=each.restores)
+    copied = {each: folder.scratch / uuid.uuid4().hex for each in inputs if needs_copy(each)}
+    parents = {each: Path(each.value.path).parent for each in copied if isinstance(each.value, RasterSource)}
+    common = Path(os.path.commonpath(list(parents.values()))).parent if parents else Path()
+    home = folder.path / INPUTS / folder.digest([_content(each.value) for each in copied])[:16]
+
+    def copy_of(each: Input) -> Input:
+        value, source = each.value, each.source
+        copied[each].mkdir()
+        written = _write_copy(value, copied[each], feedback)
+        path = home / parents.get(each, common).relative_to(common) / written.name
+        if source.steps and not source.change:
+            write_history(source.steps[-1], source.output, written, path)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        for file in copied[each].iterdir():
+            if not os.path.lexists(path.with_name(file.name)):
+                file.rename(path.with_name(file.name))
+        copy = read_input(name, replace(value, path=str(path)) if each in parents else path, feedback)
+        if hasattr(value, "name"):
+            copy = replace(copy, value=replace(copy.value, name=value.name))
+        original = source if source.checksum and not source.temporary else each.copied_from
+        return replace(copy, copied_from=original, restores=each.restores)
+
+    found = [copy_of(each) if each in copied else each for each in inputs]
+    return tuple(replace(each, digest=folder.digest(_content(each.value))) for each in found)
 
 
 def _content(value: Any) -> Any:
@@ -180,12 +186,14 @@ def _content(value: Any) -> Any:
     return [(each, Path(each.path).parent.name) for each in rasters_in(value)] if isinstance(value, str) else value
 
 
-def _write_copy(value: PointSource | PolygonSource | RasterSource, default: str, to: Path, feedback: Feedback) -> Path:
+def _write_copy(value: PointSource | PolygonSource | RasterSource | str, to: Path, feedback: Feedback) -> Path:
+    if isinstance(value, str):
+        return shutil.copytree(value, to / Path(value).name)
     if isinstance(value, RasterSource):
         path = to / f"{Path(value.path).stem}.tif"
         gdal.Translate(str(path), value.path, creationOptions=["COMPRESS=DEFLATE", "TILED=YES", "BIGTIFF=IF_SAFER"])
         return path
-    stem = re.sub(r"[^\w .-]", "_", re.sub(r"\.\w{3,7}$", "", value.name))[:60].strip(" .") or default
+    stem = re.sub(r"[^\w .-]", "_", re.sub(r"\.\w{3,7}$", "", value.name))[:60].strip(" .") or "layer"
     path = to / f"{stem}.gpkg"
     if isinstance(value, PolygonSource):
         write_layer(path, pd.DataFrame(dict(value.columns), index=range(len(value.wkb))), value.wkb, value.crs)

@@ -64,17 +64,33 @@ def run_study(
                 for warning in result.warnings:
                     feedback.warn(warning)
             else:
-                write_study(path / files.UNFINISHED, stored, None, None)
+                write_study(out.scratch / files.STUDY, stored, None, None)
+                os.replace(out.scratch / files.STUDY, path / files.UNFINISHED)
                 work = Work(out, services or Services())
                 result = _run(plan, work, stored, before, software or {}, feedback, aside)
-                around(lambda: out.finish(key if work.complete else None), out.pending())
+                around(lambda: _publish(out, key if work.complete else None), out.pending())
+            (path / files.MIXED).unlink(missing_ok=True)
     for line in (*result.changes, f"The study's folder is '{path}'.", *result.sentences):
         feedback.info(line)
     return result
 
 
+def _publish(folder: Folder, key: str | None) -> None:
+    """Move the files into place. A kill among the moves leaves a note, which the next complete run removes."""
+    note = folder.path / files.MIXED
+    if fresh := not os.path.lexists(note):
+        note.write_text("A run was stopped here, so these files may be of two runs. Run the study again.\n", "utf-8")
+    try:
+        folder.finish(key)
+    finally:
+        if fresh:
+            note.unlink()
+
+
 def _reopen(folder: Path, feedback: Feedback) -> StoredStudy:
     if found := StoredStudy.read(folder):
+        if found.result and (folder / files.UNFINISHED).exists():
+            feedback.warn("The last rerun did not end. What it was to change holds only if it is set again.")
         return found
     if parameters := study_parameters(folder, feedback):
         return StoredStudy(folder, parameters)
@@ -105,21 +121,18 @@ def _input_files(plan: Plan) -> Iterator[str]:
 @contextmanager
 def _kept(plan: Plan, folder: Folder, feedback: Feedback) -> Iterator[Plan]:
     """Give the plan with every input in a file. A run that fails takes its copies away again."""
-    made: list[Path] = []
+    copies = folder.path / files.INPUTS
+    before = set(copies.glob("*"))
     try:
-        inputs = {
-            name: tuple(kept(name, each, folder, made, feedback) for each in value)
-            for name, value in plan.parameters.items()
-            if is_file(name)
-        }
+        inputs = {name: kept(name, plan.inputs(name), folder, feedback) for name in filter(is_file, plan.parameters)}
         # A correction that is given again counts once, as the later word.
         latest = {(each.digest, each.restores): each for each in reversed(inputs.get(CORRECTIONS, ()))}
         yield plan.having(**inputs | {CORRECTIONS: tuple(reversed(latest.values())) or None})
     except BaseException:
-        for copy in made:
+        for copy in set(copies.glob("[0-9a-f]" * 16)) - before:
             shutil.rmtree(copy, ignore_errors=True)
-            with suppress(OSError):  # it holds others
-                copy.parent.rmdir()
+        with suppress(OSError):  # it holds others, or there is none
+            copies.rmdir()
         raise
     finally:
         (folder.path / files.UNFINISHED).unlink(missing_ok=True)

@@ -17,7 +17,7 @@ from ..conserve.assessment import AssessmentInputs, RangeAssessment, assess
 from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
-from ..core.history import SELECTED, Step, with_sources
+from ..core.history import SELECTED, Step, with_sources, without_secrets
 from ..core.sources import RasterSource
 from ..core.storing import decode, encode
 from ..evaluate.interval_text import area_sentence, scope
@@ -88,7 +88,7 @@ class StudyData:
         verdict, groups = results.pop("VERDICT"), futures.groups if futures else []
         changes = {group.label: Interval(*map(float, futures.change(group))) for group in groups} if futures else {}
         plain = {name: np.asarray(value).item() for name, value in results.items()}
-        warnings = [*feedback.warnings, *(futures.warnings if futures else ())]
+        warnings = list(map(without_secrets, [*feedback.warnings, *(futures.warnings if futures else ())]))
         return StudyResult(
             folder,
             model.name,
@@ -107,12 +107,16 @@ def expected_files(plan: Plan, folder: Path) -> list[str]:
     names = [files.RECORDS, files.LEFT_OUT, files.AREA, files.SUITABILITY, files.RANGE, files.UNCERTAINTY]
     names += [files.MODEL, files.REPORT]
     if plan.target_group or plan.species:
-        names += [files.BACKGROUND, f"{files.DOWNLOADS}/occurrences.csv", f"{files.DOWNLOADS}/target_group.csv"]
+        names.append(files.BACKGROUND)
     if plan.scenario_files or plan.future != "none":
         names += [f"{files.SCENARIOS}/{name}" for name in (CHANGES, files.REPORT)]
-    if not plan.options.predictors.rasters:
-        names += [path.relative_to(folder).as_posix() for path in folder.glob(f"{files.DOWNLOADS}/present/bio*.tif")]
-    return [name for name in names if plan.species or not name.endswith(".csv") or name.endswith(CHANGES)]
+    downloads = {
+        "occurrences.csv": not plan.options.occurrences,
+        "target_group.csv": plan.species and not plan.target_group,
+        "present/bio*.tif": not plan.options.predictors.rasters,
+    }
+    held = (folder.glob(f"{files.DOWNLOADS}/{name}") for name, wanted in downloads.items() if wanted)
+    return names + [path.relative_to(folder).as_posix() for paths in held for path in paths]
 
 
 def analyse(plan: Plan, work: Work, feedback: Feedback) -> StudyData:

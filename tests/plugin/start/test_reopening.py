@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -181,13 +182,36 @@ def test_a_failed_rerun_keeps_the_study_and_the_next_goes_on(run, monkeypatch):
     assert "Reused from an earlier run: the maps" in run("study", FROM_STUDY="out", EXCLUDE=record(5)).log
 
 
+def test_a_first_run_that_is_killed_goes_on_from_its_folder(run, first, profile, no_fits):
+    kill = (
+        "import os, qgis_sdm.study.report as r; r.study_page = lambda *_: os._exit(9); import qgis_sdm.study.run as s"
+    )
+    call = f"s.run_study({GIVEN | {'SEED': 3}}, 'new', s.Feedback())"
+    assert (
+        subprocess.run([sys.executable, "-c", f"{kill}; {call}"], env=profile | {"PYTHONPATH": str(ROOT)}).returncode
+        == 9
+    )
+    assert not contents("new")
+    assert run("study", FROM_STUDY="new")["AREA_KM2"] == first[1]["AREA_KM2"]
+
+
 def test_unsaved_layers_go_with_the_folder(run, tmp_path, request):
     memory = QgsVectorLayer("out/records.gpkg").materialize(QgsFeatureRequest())
     memory.setName("My birds")
     QgsProject.instance().addMapLayer(memory).selectByIds(list(range(1, 80)))
     rasters = [shutil.copy(name, QgsProcessingUtils.generateTempFilename(name)) for name in RASTERS]
+    later = shutil.copytree("future", Path(rasters[0]).with_name("future"))
     selected = QgsProcessingFeatureSourceDefinition(memory.id(), True)
-    first = run("study", OCCURRENCES=selected, PREDICTORS=rasters, **QUICK, OUTPUT_FOLDER="new")
+    first = run(
+        "study",
+        OCCURRENCES=selected,
+        PREDICTORS=rasters,
+        SCENARIOS=[later / name for name in RASTERS],
+        **QUICK,
+        OUTPUT_FOLDER="new",
+    )
+    assert len(pd.read_csv("new/scenarios/changes.csv")) == 1
+    shutil.rmtree(later)
     QgsProject.instance().clear()
     for raster in rasters:
         os.remove(raster)
