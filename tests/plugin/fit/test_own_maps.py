@@ -99,7 +99,9 @@ def test_a_folder_is_not_fitted_again_to_the_future(run, made, example, tmp_path
     moved = tmp_path / "temperature.tif"
     gdal.Translate(str(moved), str(today[0]), creationOptions=["TILED=YES"])
     table.iloc[5:].to_csv(tmp_path / "records.csv")
-    assert run("manyspecies", **given, PREDICTORS=[moved, today[1]])["SPECIES_REUSED"] == 1
+    fitted = {path.name: path.stat().st_mtime_ns for path in out.glob("*.sdm")}
+    run("manyspecies", **given, PREDICTORS=[moved, today[1]])  # another file has the maps made again, but no model
+    assert [name for name, time in fitted.items() if (out / name).stat().st_mtime_ns == time] == ["host.sdm"]
     assert run("manyspecies", **given, PREDICTORS=warmer, RASTERS_CHANGED=True)["SPECIES_REUSED"] == 0
     sdm.fit_many(table, out, predictors=moved, rasters_changed=True, background_size=500, validation="none")
     assert sdm.load(out / "own.sdm").names == ("temperature",)
