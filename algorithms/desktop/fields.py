@@ -34,8 +34,9 @@ _fields: dict[int, Wrapper] = {}
 
 
 class Field(Wrapper):
-    """QGIS 3 hands the dialog a second Python object for a field, and cuts this one off from its C++ half.
+    """A dialog's field of our own.
 
+    QGIS 3 hands the dialog a second Python object for a field, and cuts this one off from its C++ half.
     It still calls the methods that are overridden here. So a field is held until QGIS destroys it, and never calls an
     inherited method or connects a signal to a bound one.
     """
@@ -48,7 +49,7 @@ class Field(Wrapper):
 
 
 class ModelField(Field):
-    """The project's recent models and the maps that lead to one, with a button for any other file."""
+    """A list of the project's recent models and the maps that lead to one, with a button for any other file."""
 
     def createWidget(self) -> QWidget:
         from ..layers.models import model_maps, recent_models
@@ -104,7 +105,7 @@ class ModelField(Field):
 
 
 class PredictorNamesField(Field):
-    """The names of the predictors that the dialog holds, to tick."""
+    """A list to tick, of the names of the predictors that the dialog holds."""
 
     def createWidget(self) -> QWidget:
         self.box = _narrow(QgsCheckableComboBox())
@@ -131,7 +132,7 @@ class PredictorNamesField(Field):
         self._fill(self.box.checkedItems())
 
     def _fill(self, ticked: Iterable[str]) -> None:
-        """A tick outlasts its predictor, so that no class map is taken for numbers unnoticed."""
+        """List the predictors. A tick outlasts its predictor, so that no class map is taken for numbers unnoticed."""
         ticked, offered = list(ticked), self._offered()
         self.box.clear()
         self.box.addItems(list(dict.fromkeys([*offered, *ticked])))
@@ -151,7 +152,7 @@ class PredictorNamesField(Field):
 
 
 class KeptFolderField(Field):
-    """Left empty, it gives each run a new folder. QGIS's own gives a temporary one, and deletes it on closing."""
+    """A folder field that, left empty, gives a new folder or the reopened study's. QGIS's gives a temporary one."""
 
     def createWidget(self) -> QWidget:
         self.box = QgsFileWidget()
@@ -188,7 +189,7 @@ class KeptFolderField(Field):
 
 
 def _results_home() -> Path:
-    """Beside the project if it has been saved."""
+    """Return where new folders go: beside the project if it has been saved."""
     return Path(QgsProject.instance().homePath() or Path.home() / "SDM for QGIS")
 
 
@@ -207,7 +208,7 @@ def _band_names(rasters: Iterable[Any], renaming: str, context: QgsProcessingCon
 
 
 def _row(*widgets: QWidget) -> QWidget:
-    """The widget that a field gives QGIS is cut off as the field is, but those within it are not."""
+    """Put widgets in a panel. The widget that a field gives QGIS is cut off as the field is, but not those in it."""
     panel = QWidget()
     row = QHBoxLayout(panel)
     row.setContentsMargins(0, 0, 0, 0)
@@ -217,7 +218,7 @@ def _row(*widgets: QWidget) -> QWidget:
 
 
 def _narrow(box: Any) -> Any:
-    """A long entry must not widen the dialog."""
+    """Keep a list's long entries from widening the dialog."""
     box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
     box.setMinimumContentsLength(20)
     return box

@@ -17,7 +17,7 @@ _IMAGE_WIDTH = 820
 
 
 class Manual(QObject):
-    """Answers the Help buttons, which ask the desktop to open an address."""
+    """The manual's window, which answers the Help buttons when they ask the desktop to open an address."""
 
     def __init__(self, parent: QWidget) -> None:
         super().__init__(parent)
@@ -58,7 +58,7 @@ class Reader(QWidget):
         layout.addWidget(self.pages)
 
     def go(self, page: str) -> None:
-        """`page` is a path within the plugin, perhaps with #heading."""
+        """Show a page, given as a path within the plugin, perhaps with #heading."""
         self.pages.follow(QUrl.fromLocalFile(f"{RESOURCES.parent}/").resolved(QUrl(page)))
 
     def _find(self) -> None:
@@ -94,7 +94,7 @@ class _Pages(QTextBrowser):
         return image.scaledToWidth(min(image.width(), _IMAGE_WIDTH), Qt.TransformationMode.SmoothTransformation)
 
     def _lay_out(self) -> None:
-        """Qt leaves no room round the page, its headings or its tables' cells."""
+        """Add room round the page, its headings and its tables' cells, as Qt leaves none."""
         cursor = QTextCursor(self.document())
         cursor.beginEditBlock()
         self.document().setDocumentMargin(16)

@@ -33,7 +33,7 @@ _TRUTH = dict.fromkeys(["true", "1", "yes"], True) | dict.fromkeys(["false", "0"
 def read_arguments(
     algorithm: QgsProcessingAlgorithm, parameters: dict[str, Any], context: QgsProcessingContext
 ) -> dict[str, Any]:
-    """Each input's value: None where it is empty, a tuple where it takes several. Destinations are only checked."""
+    """Return each input's value: None if it is empty, a tuple if it takes several. Destinations are only checked."""
     definitions = {definition.name(): definition for definition in algorithm.parameterDefinitions()}
     for name in parameters.keys() - definitions.keys():
         close = difflib.get_close_matches(name.upper(), definitions, 1)
@@ -56,7 +56,7 @@ def read_arguments(
 
 
 def given_values(value: Any, context: QgsProcessingContext) -> list[Any]:
-    """The values in a parameter, with the modeler's expressions evaluated and its nested lists flattened."""
+    """Return the values in a parameter, with the modeler's expressions evaluated and its nested lists flattened."""
     if isinstance(value, QgsProperty):
         value = value.value(context.expressionContext())[0]
     if isinstance(value, list | tuple):

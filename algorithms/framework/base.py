@@ -62,7 +62,7 @@ class Algorithm(QgsProcessingAlgorithm):
     _in_dialog = False
 
     def definitions(self) -> Sequence[Definition]:
-        """The parameters in the dialog's order, and any further results."""
+        """Return the parameters in the dialog's order, and any further results."""
         raise NotImplementedError
 
     def execute(self, run: Run) -> dict[str, Any] | None:
@@ -70,7 +70,7 @@ class Algorithm(QgsProcessingAlgorithm):
         raise NotImplementedError
 
     def arguments(self, parameters: dict[str, Any], context: QgsProcessingContext) -> dict[str, Any]:
-        """The inputs, checked and made plain, on the main thread."""
+        """Return the inputs, checked and made plain. Call it on the main thread."""
         from .arguments import read_arguments
 
         return read_arguments(self, parameters, context)
@@ -84,17 +84,17 @@ class Algorithm(QgsProcessingAlgorithm):
         return instance
 
     def preprocessParameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
-        """Dialogs call this on their own copy of the algorithm. So does qgis_process, but scripts do not."""
+        """Note that a dialog runs this copy of the algorithm. qgis_process calls this too, but scripts do not."""
         self._in_dialog = QgsApplication.platform() != "qgis_process"
         return parameters
 
     def wording(self, parameters: dict[str, Any]) -> Callable[[str], str]:
-        """What words a message for this run's user."""
+        """Return the function that words a message for this run's user."""
         return labeller(self, parameters) if self._in_dialog or _within_dialog.get() else str
 
     @contextmanager
     def running_steps(self) -> Iterator[None]:
-        """Algorithms that run within this are worded for the same user."""
+        """Have the algorithms that run within this context worded for the same user."""
         token = _within_dialog.set(self._in_dialog)
         try:
             yield
@@ -123,11 +123,11 @@ class Algorithm(QgsProcessingAlgorithm):
         return self.about.split(". ")[0].split("\n")[0].rstrip(".") + "."
 
     def shortHelpString(self) -> str:
-        """The dialog shows this as HTML, and qgis_process as it stands."""
+        """Return the help, which the dialog shows as HTML, and qgis_process as it stands."""
         return (self.about + (f"\n\nReference: {self.citation}." if self.citation else "")).replace("<", "&lt;")
 
     def helpUrl(self) -> str:
-        """algorithms/desktop/manual.py opens it."""
+        """Return the address of the manual's entry, which algorithms/desktop/manual.py opens."""
         address = f"{MANUAL_SCHEME}:docs/reference/{self.section}.md#sdm{self.key}"
         return "" if QgsApplication.platform() == "qgis_process" else address
 
@@ -146,7 +146,7 @@ class Algorithm(QgsProcessingAlgorithm):
     def prepareAlgorithm(
         self, parameters: dict[str, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> bool:
-        """On the main thread, the only one that may touch the project's layers."""
+        """Read the inputs on the main thread, the only one that may touch the project's layers."""
         from ..layers.openfiles import layer_files
         from .provenance import Provenance
 
@@ -197,7 +197,7 @@ class Algorithm(QgsProcessingAlgorithm):
         return {name: _plain(value) for name, value in (outputs.results | results).items()}
 
     def postProcessAlgorithm(self, context: QgsProcessingContext, feedback: QgsProcessingFeedback) -> dict[str, Any]:
-        """On the main thread again."""
+        """Group the new layers and remember the new models, on the main thread."""
         from ..layers.legend import group_apart
         from ..layers.models import remember
 
@@ -226,6 +226,6 @@ def _user_errors(worded: Callable[[str], str]) -> Iterator[None]:
 
 
 def _plain(value: Any) -> Any:
-    """QGIS turns NumPy scalars and paths into empty text, and NaN is not JSON."""
+    """Return a result that QGIS can hold: it turns NumPy scalars and paths into empty text, and NaN is not JSON."""
     value = value.item() if hasattr(value, "item") else str(value) if isinstance(value, Path) else value
     return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -64,7 +64,7 @@ class Provenance:
         self._parameters: dict[str, Any] | None = None
 
     def parameters(self, arguments: dict[str, Any], feedback: Feedback) -> dict[str, Any]:
-        """Those that differ from their defaults. A layer or a file is a Source, with the steps that made it."""
+        """Return the parameters that differ from their defaults. A layer or a file is a Source, with its steps."""
         if self._parameters is None:
             for note in self._messages.notes:
                 feedback.note(note)
@@ -119,7 +119,7 @@ class Provenance:
 
 def _source(given: Any, argument: Any, context: QgsProcessingContext, feedback: Feedback) -> Source:
     layer = None if isinstance(argument, str) else loaded(given, context)[0]
-    change = SELECTED * (is_limited(given) or _altered(layer) or bool(getattr(argument, "nodata", ())))
+    change = SELECTED if is_limited(given) or _altered(layer) or getattr(argument, "nodata", ()) else ""
     if layer is not None and layer.providerType() == "memory":
         source = Source(layer.name(), temporary=True, change=SELECTED if layer.subsetString() else change)
         text = layer.customProperty(_PROPERTY)
@@ -135,7 +135,7 @@ def _source(given: Any, argument: Any, context: QgsProcessingContext, feedback: 
 
 
 def _altered(layer: QgsMapLayer | None) -> bool:
-    """Whether the layer has something that its source does not say: another CRS, unsaved edits or added columns."""
+    """Tell whether a layer has what its source does not say: another CRS, unsaved edits or added columns."""
     if layer is None:
         return False
     provider = layer.dataProvider()

@@ -29,7 +29,7 @@ Inputs = TypeVar("Inputs")
 
 
 class Run:
-    """A context: the outputs appear if it ends without an error.
+    """One run of an algorithm, as a context whose outputs appear if it ends without an error.
 
     `run[name]` is a number, flag, option, text, path or RasterSource; a tuple of them; or None where it is empty.
     """
@@ -88,11 +88,11 @@ class Run:
         return self._arguments[name]
 
     def get(self, name: str, default: Any = None) -> Any:
-        """For a parameter that only some algorithms have."""
+        """Return the value of a parameter that only some algorithms have."""
         return self._arguments.get(name, default)
 
     def names(self, name: str) -> tuple[str, ...]:
-        """A list of names: columns, or text with commas."""
+        """Return a parameter's list of names, given as columns or as text with commas."""
         value: str | tuple[str, ...] = self.get(name) or ()
         return split_list(value) if isinstance(value, str) else split_list(value[0]) if len(value) == 1 else value
 
@@ -130,7 +130,7 @@ class Run:
         return model
 
     def read(self, kind: type[Inputs], **given: Any) -> Inputs:
-        """A dataclass of the engine's inputs. Each field that is not `given` is the parameter of the same name."""
+        """Fill in a dataclass of the engine's inputs. Each field that is not `given` is the parameter of its name."""
         readers: dict[Any, Callable[[str], Any]] = {
             PointSource: self.points,
             PointSource | None: self.optional_points,
@@ -144,7 +144,7 @@ class Run:
         return kind(**given)
 
     def recorded(self) -> dict[str, Any]:
-        """The inputs that differ from their defaults, each layer with the steps that made it, for a model's history."""
+        """Return the inputs that differ from their defaults, each layer with the steps that made it."""
         return self.provenance.parameters(self._arguments, self.feedback)
 
     def record_outputs(self, results: dict[str, Any]) -> None:

@@ -53,7 +53,7 @@ def given(run: Run, names: set[str]) -> dict[str, Any]:
 
 
 def _input(run: Run, name: str, value: Any, source: Source) -> Input:
-    """The engine reads a saved layer itself, as it will when the study is reopened. It gets the rows of any other."""
+    """Describe a layer. The engine reads a saved one itself, as it will on reopening, and gets the rows of others."""
     if not isinstance(value, Vector):
         return Input(value, source)
     plain = (

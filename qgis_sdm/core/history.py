@@ -50,7 +50,7 @@ class Step:
     facts: dict[str, Any] = field(default_factory=dict)  # its numbers and choices, given and found
 
     def sources(self, *names: str) -> list[Source]:
-        """Those of the named parameters, or of all."""
+        """Return the layers and files of the named parameters, or of all."""
         values = (self.parameters.get(name) for name in names or self.parameters)
         return [each for value in values for each in values_of(value) if isinstance(each, Source)]
 
@@ -71,7 +71,7 @@ class Source:
 
     @classmethod
     def parse(cls, uri: str) -> Source:
-        """From a layer's source. Its password is never kept."""
+        """Make a source from a layer's URI. Its password is never kept."""
         if found := _LOCAL.fullmatch(uri):
             path = unquote(found["path"]) if found["url"] else found["path"]
             before = "delimitedtext://file:" if found["url"] else found["before"] or ""
@@ -79,11 +79,11 @@ class Source:
         return cls(without_secrets(uri), form=without_secrets(uri))
 
     def has_changed(self) -> bool:
-        """Whether its file is there, but no longer as it was read."""
+        """Tell whether the source's file is there, but no longer as it was read."""
         return bool(self.checksum) and os.path.isfile(self.path) and checksum(self.path) != self.checksum
 
     def uri(self, path: str) -> str:
-        """With its file at this path."""
+        """Return the source as qgis_process takes it, with its file at this path."""
         return self.form.replace("{}", quote(path) if self.form.startswith("delimitedtext:") else path, 1)
 
 
@@ -92,7 +92,7 @@ def values_of(value: Any) -> tuple[Any, ...]:
 
 
 def has_target_group(history: Iterable[Step]) -> bool:
-    """Whether the background is known to be one."""
+    """Tell whether a model's background is known to be a target group."""
     backgrounds = (source for step in history for source in step.sources("BACKGROUND"))
     return any(source.steps and source.steps[-1].sources("TARGET_GROUP") for source in backgrounds)
 
@@ -102,7 +102,7 @@ def without_secrets(text: str) -> str:
 
 
 def with_sources(step: Step, change: Callable[[Source], Source]) -> Step:
-    """The step with each of its sources changed, and those of all earlier steps."""
+    """Return the step with each of its sources changed, and those of all earlier steps."""
 
     def changed(value: Any) -> Any:
         if isinstance(value, Source):
@@ -113,9 +113,9 @@ def with_sources(step: Step, change: Callable[[Source], Source]) -> Step:
 
 
 def checksum(path: str | Path) -> str:
-    """Of a file's size and first 64 MB, with the files that hold a shapefile's table or a GeoPackage's latest edits."""
+    """Return a checksum of a file's size and first 64 MB, with a shapefile's table or a GeoPackage's latest edits."""
     path, total, size = Path(path), 0, 0
-    for part in (path, path.with_name(f"{path.name}-wal"), *[path.with_suffix(".dbf")] * (path.suffix == ".shp")):
+    for part in (path, path.with_suffix(".dbf") if path.suffix == ".shp" else path.with_name(f"{path.name}-wal")):
         if part.is_file():
             with part.open("rb") as file:
                 total, size = zlib.crc32(file.read(_CHECKED_BYTES), total), size + part.stat().st_size
@@ -123,12 +123,12 @@ def checksum(path: str | Path) -> str:
 
 
 def history_text(step: Step, output: str, digest: str) -> str:
-    """The record of an output that has this checksum."""
+    """Return, as JSON, the history of an output that has this checksum."""
     return json.dumps(encode(Source("", checksum=digest, steps=(step,), output=output), []), ensure_ascii=False)
 
 
 def write_history(step: Step, output: str, written: Path, destination: Path) -> None:
-    """Beside an output that waits at `written`. Paths are relative, so that a study's folder can be moved."""
+    """Write the history beside an output that waits at `written`. Paths are relative, so its folder can be moved."""
 
     def relative(source: Source) -> Source:
         if not source.path or Path(source.path).drive != destination.drive:
@@ -140,7 +140,7 @@ def write_history(step: Step, output: str, written: Path, destination: Path) -> 
 
 
 def with_history(source: Source, text: str, digest: str, feedback: Feedback) -> Source:
-    """The source with the steps in its record, checked against its checksum and against the files that they read."""
+    """Return the source with the steps in its record, checked against its checksum and the files that they read."""
 
     def checked(earlier: Source) -> Source:
         if not earlier.path:
@@ -159,11 +159,11 @@ def with_history(source: Source, text: str, digest: str, feedback: Feedback) -> 
         return source
     if edited := record.checksum != digest:
         feedback.note(f"'{source.name}' was changed after sdm:{steps[-1].algorithm} made it.")
-    return replace(source, steps=steps, output=record.output, change=source.change or EDITED * edited)
+    return replace(source, steps=steps, output=record.output, change=source.change or (EDITED if edited else ""))
 
 
 def traced(source: Source, feedback: Feedback, raster: bool = False) -> Source:
-    """A file with its history, if it has one. Rasters without one are too large to check on every run."""
+    """Return a file with its checksum and any history. Rasters without one are too large to check on every run."""
     record = Path(source.path + HISTORY_SUFFIX)
     if not os.path.isfile(source.path) or (raster and not record.is_file()):
         return source

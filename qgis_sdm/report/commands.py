@@ -18,7 +18,7 @@ _MAP_PARAMETERS = ("PREDICTORS", "NAMES", "STUDY_AREA", "PRIOR", "EXPERT_MAP", "
 
 
 class Script:
-    """The runs in order. An input that a recorded step made is made again, in a folder named for that step."""
+    """The runs that repeat a model, in order. An input that a step made is made again, in a folder named for it."""
 
     def __init__(self, history: Sequence[Step]) -> None:
         self._runs: list[tuple[str, dict[str, Any], dict[str, str]]] = []  # algorithm, inputs, outputs
@@ -74,7 +74,7 @@ class Script:
         return unused[-1]
 
     def _add(self, step: Step, models: dict[str, Any]) -> int:
-        """After the runs that it needs, and only once. Returns its position."""
+        """Add a run once, after the runs that it needs, and return its position."""
         inputs = {
             name: tuple(map(self._input, values_of(value))) if name not in models else models[name]
             for name, value in (step.parameters | models).items()
@@ -100,7 +100,7 @@ class Script:
 
 
 def _model_file(made: str, given: Any) -> str:
-    """Of a folder of many species, the one that was given."""
+    """Return the model file that a run made; of a folder of many species, the one that was given."""
     return made if made.endswith(".sdm") else f"{made}/{PurePath(getattr(given, 'name', given)).name}"
 
 
@@ -136,5 +136,5 @@ def command_blocks(script: Script, folders: Folders) -> list[Block]:
 
 
 def _quoted(text: str) -> str:
-    """For this system's shell."""
+    """Quote a value for this system's shell."""
     return '"' + text.replace('"', '""') + '"' if os.name == "nt" else shlex.quote(text)

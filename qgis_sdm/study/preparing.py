@@ -11,7 +11,7 @@ import pandas as pd
 from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
-from ..core.history import EDITED, Step
+from ..core.history import EDITED, Source, Step, with_sources
 from ..core.ledger import RecordCount
 from ..core.reasons import Reason
 from ..core.sources import PointSource, PolygonSource
@@ -29,7 +29,7 @@ from ..rasters.stack import complete
 from ..tables.points import Points
 from .corrections import inside
 from .files import AREA, LEFT_OUT, RECORDS
-from .plan import Plan
+from .plan import Input, Plan
 from .work import Work
 
 # A robust covariance takes the sound edge of a niche for errors too.
@@ -141,7 +141,16 @@ def correct(plan: Plan, work: Work, points: Points, excluded: Array, restored: A
     feedback.info(work.done["Your corrections"])
     (records,) = plan.inputs("OCCURRENCES")
     value, source = subset(points, corrected.usable, bool(back.any())), replace(records.source, change=EDITED)
-    return plan.having(OCCURRENCES=(replace(records, value=value, source=source),))
+
+    def unsaved(earlier: Source) -> Source:  # the folder no longer holds the records that earlier steps read
+        return replace(earlier, temporary=True) if earlier.path == source.path else earlier
+
+    def from_unsaved(each: Input) -> Input:
+        steps = tuple(with_sources(step, unsaved) for step in each.source.steps)
+        return replace(each, source=replace(each.source, steps=steps))
+
+    made = {name: tuple(map(from_unsaved, plan.inputs(name))) or None for name in ("STUDY_AREA", "BACKGROUND")}
+    return plan.having(OCCURRENCES=(replace(records, value=value, source=source),), **made)
 
 
 def subset(points: Points, rows: Array, trusted: bool = False) -> PointSource:

@@ -107,7 +107,12 @@ def _plan(given: Mapping[str, Any], reset: list[str], stored: StoredStudy | None
         entries = stored.parameters.get(CORRECTIONS, ())
         entries = [each for each in entries if ("RESTORE" if each.get("restores") else "EXCLUDE") not in reset]
         stored = replace(stored, parameters=stored.parameters | {CORRECTIONS: entries})
-        parameters = stored.reopened(without, to, feedback) | parameters
+        held = stored.reopened(without, to, feedback)
+        shown = [name if is_file(name) else f"{name}={str(held[name])[:40]}" for name in held if name != CORRECTIONS]
+        feedback.info(
+            f"As stored: {', '.join(shown) or 'nothing'}. To clear one, or for its default, name it in RESET."
+        )
+        parameters = held | parameters
     plan = Plan.of(parameters | {CORRECTIONS: (*parameters.get(CORRECTIONS, ()), *new) or None})
     plan.check()
     return plan

@@ -136,6 +136,7 @@ def test_a_dialogs_defaults_do_not_override_but_typed_ones_and_reset_do(run, qgi
     assert form["SEED"] == 0 and form["OUTPUT_FOLDER"] == os.path.abspath("out")
     assert run("study", **form)["AREA_KM2"] == first[1]["AREA_KM2"] and stored()["parameters"].keys() == before.keys()
     results = run("study", **form | {"RESET": "TARGET_GROUP", "FOLDS": 3})
+    assert "SEED=3" in results.log.partition("As stored: ")[2].splitlines()[0]
     assert "TARGET_GROUP: 'target_group.csv' was removed" in results.log and not Path("out/background.gpkg").exists()
     assert (stored()["parameters"]["SEED"], stored()["parameters"]["FOLDS"]) == (3, 3)
     run("study", FROM_STUDY="out", SEED=0)
@@ -249,7 +250,7 @@ def test_the_first_format_opens(run):
     shutil.copytree(ROOT / "tests/studies/v1", "old")
     results = run("study", FROM_STUDY="old")
     assert sdm.load("old/model.sdm").seed == 3 and "No setting or input file differs" in results.log
-    assert "Records used: 57 (1 excluded by you, 0 restored), as before" in results.log
+    assert "Records used: 59 (1 excluded by you, 0 restored), as before" in results.log
 
 
 @pytest.mark.parametrize(

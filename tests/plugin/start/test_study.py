@@ -110,6 +110,21 @@ def test_every_input_of_the_users_replaces_its_step(run):
     assert repeat(run) == "importoccurrences outliers background maxent addsurveys predict predict threshold assess"
 
 
+def test_a_fits_options_a_threshold_and_corrections_are_in_the_commands(run):
+    table, sites = pd.read_csv("occurrences.csv")[:100], pd.read_csv("survey.csv")
+    table.assign(captive_cultivated=table.index == 0).to_csv("mine.csv", index=False)
+    table[:1].to_csv("back.csv", index=False)
+    table[1:4].to_csv("away.csv", index=False)
+    sites[sites["present"] == 0].to_csv("absences.csv", index=False)
+    text = f"delimitedtext://{Path('mine.csv').absolute().as_uri()}?type=csv&xField=longitude&yField=latitude&crs=EPSG:4326"
+    given = {"ABSENCES": "absences.csv", "PRIOR": "rainfall.tif", "SETTINGS": "FEATURES=lq", "FOLDS": 3}
+    given |= {"THRESHOLD": 0.4, "EXCLUDE": "away.csv", "RESTORE": "back.csv", "SCENARIO_FOLDER": "future"}
+    results = run("study", OCCURRENCES=text, PREDICTORS=RASTERS, **given, **QUICK)
+    assert "excluded by you: 3. Restored: 1" in results.log and "other thresholds" not in results.log
+    assert sdm.load("out/model.sdm").samples.spatial
+    assert repeat(run) == "maxent predict threshold scenarios"
+
+
 def test_a_name_alone_gives_the_whole_folder(run, services, monkeypatch):
     monkeypatch.setitem(sys.modules, "sklearn", None)  # as on Windows
     run("study", SPECIES=made_up.SPECIES, RESOLUTION="10m", BACKGROUND_SIZE=600, OUTPUT_FOLDER="out")
