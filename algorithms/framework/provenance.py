@@ -119,7 +119,7 @@ class Provenance:
 
 def _source(given: Any, argument: Any, context: QgsProcessingContext, feedback: Feedback) -> Source:
     layer = None if isinstance(argument, str) else loaded(given, context)[0]
-    change = SELECTED if is_limited(given) or _altered(layer) or getattr(argument, "nodata", ()) else ""
+    change = SELECTED if is_limited(given) or _altered(layer) or getattr(argument, "nodata", None) else ""
     if layer is not None and layer.providerType() == "memory":
         source = Source(layer.name(), temporary=True, change=SELECTED if layer.subsetString() else change)
         text = layer.customProperty(_PROPERTY)
