@@ -89,7 +89,8 @@ class ScenarioResults:
         rows, change = self.rows(group), self.change(group)
         own = [self.doubts[key] for key in _keys(rows) if key in self.doubts]
         label = f"{group.label}, as medians over the species" if self.many else group.label
-        sentences = [change_sentence(label, change, (100 * rows["lost_km2"] / rows["present_km2"]).median())]
+        lost = (100 * rows["lost_km2"] / rows["present_km2"]).groupby(rows["climate_model"]).median().mean()
+        sentences = [change_sentence(label, change, lost)]
         if 2 * sum(doubt.cut_off for doubt in own) > len(own):
             sentences.append("The climate goes beyond any in which the species' limit could be seen.")
         if not np.isnan(step := np.median([doubt.unaided for doubt in own] or np.nan)):

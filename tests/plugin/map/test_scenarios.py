@@ -271,6 +271,16 @@ def test_the_models_folder_is_not_taken_for_the_output(run, world):
     assert sorted(world.home.glob("models/*")) == held
 
 
+def test_the_share_lost_is_the_climate_models_mean_as_the_net_change_is(world, project, tmp_path):
+    for model, degrees in (("a", 0.1), ("b", 0.2), ("c", 5)):
+        for number, values in (("01", TEMPERATURE + degrees), ("12", RAIN)):
+            raster(tmp_path / f"skewed/CHELSA_{model}_ssp585_bio{number}_2041-2060_V.2.1.tif", values)
+    changes = project(**world.one | {"SCENARIO_FOLDER": tmp_path / "skewed"}, DISPERSAL_KM=0)
+    lost = -changes["change_percent"]
+    assert lost.mean() > lost.median() + 10
+    assert f"lose {lost.mean():.0f}% of today's range" in project.results.log
+
+
 def test_the_report_of_many_species_has_its_figures(run, world, tmp_path):
     run("scenarios", **world.many, OUTPUT_FOLDER=tmp_path)
     figures = re.findall(r'<figure id="(\w+)"', (tmp_path / "report.html").read_text(encoding="utf-8"))
