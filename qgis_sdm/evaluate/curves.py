@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import permutations
 
 import numpy as np
 
 from ..core.arrays import Array
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
-from ..core.samples import Samples, Variable
+from ..core.samples import Variable
 from ..core.storing import stored
 from ..core.threads import threaded
+from ..methods.base import Method
+from ..methods.settings import Settings
 from ..model.metrics import correlations
 from ..model.model import Model
 from ..model.training import Estimator, train
@@ -39,11 +45,11 @@ class Curve:
 
     variable: Variable
     values: Array  # across the range of the samples, or the codes of their classes
-    marginal: Response  # the other predictors are held at the records' mean, or at their commonest class
-    alone: Response
     at_records: Array
     at_others: Array
     closest: tuple[str, float] | None  # the most correlated other predictor, and Spearman's ρ
+    marginal: Response  # the other predictors are held at the records' mean, or at their commonest class
+    alone: Response
     stand_in: str = ""  # the method of `alone`, where it is not the model's own
 
     @property
@@ -67,7 +73,8 @@ def response_curves(model: Model, feedback: Feedback, quick: bool = False) -> li
     """Return a curve for each predictor that the fit uses, without any prior or effect of place.
 
     With `quick`, the single-predictor curves get no spread, which saves a fit per predictor and fold. A slow method's
-    guide then fits them, unless there are absences, with which the two have different scales.
+    guide then fits them, unless there are absences, with which the two have different scales. A curve that the guide
+    makes contradictory is fitted again, as only the model's own method can show that.
     """
     samples = model.require_samples("a response curve")
     fold_fits = spread_over(model.fold_fits(feedback.part(0, 0.3)))
@@ -76,31 +83,33 @@ def response_curves(model: Model, feedback: Feedback, quick: bool = False) -> li
         np.bincount(column.astype(int)).argmax() if variable.categorical else column.mean()
         for variable, column in zip(samples.variables, records.T, strict=True)
     ]
-    closest = _closest(samples, others, model.estimator.domain.columns)
+    rho = pair_correlations(samples.variables, others)
+    estimators = [model.estimator, *(fit.estimator for fit in fold_fits)]
     masks = [model.training_rows, *(samples.without(fit.fold) for fit in fold_fits if not quick)]
     guide = model.method.guide if quick and not samples.absences else None
-    method, settings = (guide, guide.resolve({})) if guide else (model.method, model.settings)
 
-    def alone(single: Samples, rows: Array, values: Array) -> Array:
-        feedback.check()
-        try:
-            estimator = train(single, rows, method, settings, model.seed, feedback.quiet(), quick=True)
-        except SdmError:
-            return np.full(len(values), np.nan)
-        return _suitability(estimator, values[:, None])
+    def alone(name: str, values: Array, method: Method, settings: Settings) -> Response:
+        single, curves = replace(samples.keeping([name]), spatial=False), np.full((len(masks), len(values)), np.nan)
+        for rows, suitability in zip(masks, curves, strict=True):
+            feedback.check()
+            with suppress(SdmError):
+                estimator = train(single, rows, method, settings, model.seed, feedback.quiet(), quick=True)
+                suitability[:] = _suitability(estimator, values[:, None])
+        return _response(list(curves))
 
     def curve(j: int) -> Curve:
         variable, seen = samples.variables[j], samples.values[model.training_rows, j]
         values = np.unique(seen) if variable.categorical else np.linspace(seen.min(), seen.max(), POINTS)
         rows = np.tile(np.array(typical, float), (len(values), 1))
         rows[:, j] = values
-        marginal = _response(
-            [_suitability(estimator, rows) for estimator in (model.estimator, *(fit.estimator for fit in fold_fits))]
-        )
-        single = replace(samples.keeping([variable.name]), spatial=False)
-        by_itself = _response([alone(single, mask, values) for mask in masks])
-        data = records[:, j], others[:, j]
-        return Curve(variable, values, marginal, by_itself, *data, closest.get(j), guide.label if guide else "")
+        marginal = _response([_suitability(estimator, rows) for estimator in estimators])
+        closest = max(rho[variable.name].items(), key=lambda pair: abs(pair[1]), default=None)
+        made = partial(Curve, variable, values, records[:, j], others[:, j], closest, marginal)
+        if guide:
+            guided = made(alone(variable.name, values, guide, guide.resolve({})), guide.label)
+            if not guided.contradictory:
+                return guided
+        return made(alone(variable.name, values, model.method, model.settings))
 
     return list(threaded(curve, sorted(model.estimator.domain.columns.tolist()), feedback.part(0.3, 1)))
 
@@ -115,10 +124,14 @@ def _response(curves: list[Array]) -> Response:
     return Response(curves[0], np.fmin.reduce(folds), np.fmax.reduce(folds))
 
 
-def _closest(samples: Samples, values: Array, used: Array) -> dict[int, tuple[str, float]]:
-    columns = [j for j in used.tolist() if not samples.variables[j].categorical and np.ptp(values[:, j]) > 0]
-    if len(columns) < 2:
-        return {}
-    correlation = correlations(values.T[columns]) - np.eye(len(columns))
-    partners = np.abs(correlation).argmax(axis=1)
-    return {j: (samples.names[columns[partners[i]]], float(correlation[i, partners[i]])) for i, j in enumerate(columns)}
+def pair_correlations(
+    variables: Sequence[Variable], values: Array, kind: str = "spearman"
+) -> dict[str, dict[str, float]]:
+    """Return each predictor's correlation with every other, over (n, p) values. Categorical and flat ones have none."""
+    varying = [j for j, each in enumerate(variables) if not each.categorical and np.ptp(values[:, j]) > 0]
+    pairs: dict[str, dict[str, float]] = {each.name: {} for each in variables}
+    if len(varying) > 1:
+        rho = correlations(values.T[varying], kind)
+        for (i, first), (j, second) in permutations(enumerate(varying), 2):
+            pairs[variables[first].name][variables[second].name] = float(rho[i, j])
+    return pairs

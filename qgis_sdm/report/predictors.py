@@ -34,8 +34,8 @@ def curve_figures(model: Model, curves: Sequence[Curve], each_record: bool = Tru
         f"Response curves. '{MARGINAL}' varies one predictor and holds the others at the records' mean or commonest "
         f"class; '{ALONE}' is a model of that predictor only. Shading and whiskers span the folds' fits."
     )
-    if curves and curves[0].stand_in:
-        caption += f" '{ALONE}' is by {curves[0].stand_in} here; sdm:responsecurves uses the model's own method."
+    if stand_in := max((curve.stand_in for curve in curves), default=""):
+        caption += f" '{ALONE}' is by {stand_in} here, but the model's own method checked any contradiction."
     if model.priors:
         caption += " The model has a prior, so the curves show how the data depart from it, not the niche itself."
     if any(np.isnan(curve.alone.suitability).all() for curve in curves):

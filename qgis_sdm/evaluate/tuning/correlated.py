@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import numpy as np
+import math
 
 from ...core.feedback import Feedback
-from ...core.samples import Samples
 from ...methods.maxent import MAXENT
-from ...model.metrics import correlations
 from ...model.model import Model
+from ..curves import pair_correlations
 from .selection import Selection, SelectionOptions, Subset
 
 _MOST_TRIED = 2  # of a group, by any method but Maxent: trying them all takes hundreds of fits
@@ -29,7 +28,12 @@ class CorrelationSelection(Selection):
                 f"scores of each step are those of {guide.label}; the final model is the {model.method.label.lower()}."
             )
             feedback.note(self.guided)
-        self._partners = _partners(self.criterion.samples, limit, kind)
+        samples = self.criterion.samples
+        rows = samples.usable & (samples.absences | ~samples.presence)  # the background, or all surveyed sites
+        self._partners = {  # rounding must not hide a perfect 1
+            name: {other: rho for other, rho in pairs.items() if abs(rho) >= limit - 1e-12}
+            for name, pairs in pair_correlations(samples.variables, samples.values[rows], kind).items()
+        }
         if classes := [variable.name for variable in model.variables if variable.categorical]:
             feedback.note(f"Categorical predictors have no correlation, and stay: {', '.join(classes)}.")
         for name in sorted(self.keep):
@@ -65,7 +69,7 @@ class CorrelationSelection(Selection):
             # The least important comes first, so in a tie it is the one removed.
             group = [name for name in reversed(importance) if name in (top, *correlated) and name not in self.keep]
             group = group if self.method is MAXENT else group[:_MOST_TRIED]
-            scores, best, most = [], None, -np.inf
+            scores, best, most = [], None, -math.inf
             for subset in self.without_each(group):
                 scores.append(subset.score)
                 utility = criterion.utility(subset.score.value if criterion.lower_is_better else subset.score.training)
@@ -81,16 +85,3 @@ class CorrelationSelection(Selection):
                 f"'{top}' is still correlated with {', '.join(correlated)}: no fit without them succeeded."
             )
         return None
-
-
-def _partners(samples: Samples, limit: float, kind: str) -> dict[str, dict[str, float]]:
-    """Each predictor's correlations that reach the limit, over the background, or over all surveyed sites."""
-    values = samples.values[samples.usable & (samples.absences | ~samples.presence)]
-    varying = [j for j, each in enumerate(samples.variables) if not each.categorical and np.ptp(values[:, j]) > 0]
-    partners: dict[str, dict[str, float]] = {name: {} for name in samples.names}
-    if len(varying) > 1:
-        rho = correlations(values.T[varying], kind)
-        for i, j in np.argwhere(np.triu(np.abs(rho) >= limit - 1e-12, 1)):  # rounding must not hide a perfect 1
-            first, second = samples.names[varying[i]], samples.names[varying[j]]
-            partners[first][second] = partners[second][first] = float(rho[i, j])
-    return partners

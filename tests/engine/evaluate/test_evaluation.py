@@ -23,6 +23,7 @@ from qgis_sdm.evaluate.performance import binomial_tail, evaluate_samples, outco
 from qgis_sdm.evaluate.report_data import diagnose, report_data
 from qgis_sdm.evaluate.tables import comparison_rows
 from qgis_sdm.methods import METHODS
+from qgis_sdm.methods.maxent import MAXENT
 from qgis_sdm.model.folds import Partition, partition
 from qgis_sdm.model.metrics import auc
 from qgis_sdm.model.model import Step, fit_model
@@ -129,6 +130,36 @@ def test_a_reports_quick_curves_are_near_those_of_the_models_own_method():
         assert (own.stand_in, quick.stand_in) == ("", "Maxent")
         apart = abs(own.alone.suitability - quick.alone.suitability)
         assert 0 < np.interp(own.at_others, own.values, apart).mean() < 0.06
+
+
+def test_only_the_models_own_method_can_call_a_curve_contradictory(model, monkeypatch):
+    def backwards(training, settings, feedback):
+        mirrored = replace(training, presences=-training.presences, background=-training.background)
+        return MAXENT.fit(mirrored, settings, feedback)
+
+    monkeypatch.setitem(METHODS, "maxent", replace(MAXENT, guide=replace(MAXENT, fit=backwards, label="Backwards")))
+    own, quick = (response_curves(model, Feedback(), each) for each in (False, True))
+    assert [quick[j].stand_in for j in (0, 1, 3)] == ["", "", "Backwards"]  # noise has no direction to reverse
+    assert not any(curve.contradictory for curve in quick)
+    np.testing.assert_array_equal(quick[1].alone.suitability, own[1].alone.suitability)
+
+
+def test_importance_finds_a_rare_class_from_few_records():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"warm": random.normal(size=2012), "soil": 0, "pa": np.arange(2012) < 12})
+    table.loc[:11, "warm"] += 1
+    table.loc[[0, 1, 2, 100, 200, 300], "soil"] = 1
+    samples = samples_of(table, ["warm", "soil"], ["soil"])
+    estimator, losses = fit_model(samples, MAXENT, {}, 0, Feedback()).estimator, np.zeros(2)
+    for j in np.repeat(range(2), 500):
+        values = samples.values.copy()
+        values[:, j] = random.permutation(values[:, j])
+        before, after = (auc(*np.split(estimator.score(each), [12])) for each in (samples.values, values))
+        losses[j] += before - after
+    assert losses[1] > 0.1 * losses.sum()
+    for seed in range(3):
+        found = permutation_importance(samples, estimator, seed, Feedback())
+        np.testing.assert_allclose(found.mean, 100 * losses / losses.sum(), atol=2)
 
 
 def test_a_model_that_uses_nothing_has_no_importance():
