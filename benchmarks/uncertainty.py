@@ -84,4 +84,4 @@ with tempfile.TemporaryDirectory() as scratch:
     rasters = {climate: resampled(name, Path(scratch, climate)) for climate, name in CLIMATES.items()}
     land = Landscape(rasters["today"], ("bio1", "bio12"))
     header = ["method", "climate", "mean error", "mean difference", "99% within", "estimate ÷ exact in novel cells"]
-    table([*header, "truth covered, exact (%)", "estimated (%)", "times as fast"], rows())
+    table([*header, "truth covered, exact (%)", "estimated (%)", "times as fast"], rows(), "uncertainty")
