@@ -51,7 +51,7 @@ def changed_answer(before: StudyResult, after: StudyResult) -> list[str]:
     """Return sentences that compare the records, the range, the futures and the verdict of two runs."""
 
     def records(run: StudyResult) -> str:
-        used, excluded, restored = (run.results.get(name, 0) for name in ("OCCURRENCES_USED", "EXCLUDED", "RESTORED"))
+        used, excluded, restored = (run.results.get(name, 0) for name in ("RECORDS", "EXCLUDED", "RESTORED"))
         return (
             f"{used:,.0f} ({excluded:,.0f} excluded by you, {restored:,.0f} restored)"
             if excluded or restored

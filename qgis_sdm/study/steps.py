@@ -133,6 +133,7 @@ def analyse(plan: Plan, work: Work, feedback: Feedback) -> StudyData:
         source, by = RasterSource(str(folder.where(files.SUITABILITY))), steps[files.RANGE].parameters.get("RULE", rule)
         return {"cut": threshold_map(source, model, by, plan.threshold, own / files.RANGE, feedback.part(0.75, 0.77))}
 
+    numbers["RECORDS"] = next(count.used for count in model.ledger.records if count.role == "occurrences")
     numbers["SURVEYED"] = plan.surveys is not None
     numbers["THRESHOLD"], km2 = work.step("range", folder.key(key, rule), feedback, cut)["cut"]
     bias, told = plan.options.bias, feedback.part(0.77, 0.8)

@@ -203,7 +203,7 @@ def _result(folder: Path, answer: Mapping[str, Any]) -> StudyResult:
         return math.nan if value is None else value + 0
 
     results = {name: number(value) for name, value in answer["results"].items()}
-    if not results.keys() >= {"AREA_KM2", "AREA_LOW_KM2", "AREA_HIGH_KM2", "OCCURRENCES_USED"}:
+    if not results.keys() >= {"AREA_KM2", "AREA_LOW_KM2", "AREA_HIGH_KM2", "RECORDS"}:
         raise ValueError("no answer")
     futures = {label: Interval(*map(number, ends)) for label, ends in answer["futures"].items()}
     texts = ([str(text) for text in answer[name]] for name in ("sentences", "changes", "warnings"))
