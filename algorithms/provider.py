@@ -55,7 +55,7 @@ class Provider(QgsProcessingProvider):
         return [suffix[1:] for suffix in FORMATS]
 
     def supportedOutputRasterLayerFormatAndExtensions(self) -> list[tuple[str, str]]:
-        """QGIS 4 asks this instead."""
+        """Return the raster formats, in the form that QGIS 4 asks for."""
         return [(driver, suffix[1:]) for suffix, driver in FORMATS.items()]
 
     def supportedOutputVectorLayerExtensions(self) -> list[str]:

@@ -373,7 +373,7 @@ class Folder:
         return name.endswith(".qml") and (self._root / name).exists() and not self._ours(name, self._root / name)
 
     def _make_way(self, name: str) -> None:
-        """Before a file is replaced, rename it and its sidecars if they hold something of the user's."""
+        """Rename a file that is to be replaced, and its sidecars, if they hold something of the user's."""
         path, edits = self._root / name, self._root / (name + _EDITS)
         if os.path.lexists(path) and not name.endswith(SIDECARS) and not self._ours(name, path):
             kept = _move_away(path)

@@ -20,7 +20,7 @@ _BIAS_TOLERANCE = 0.5  # of the spread of its log
 
 
 def merged_variables(models: Sequence[Model]) -> tuple[Variable, ...]:
-    """Every model's predictors, each with all the classes that any of them knows."""
+    """Return every model's predictors, each with all the classes that any of them knows."""
     merged: dict[str, Variable] = {}
     for model in models:
         for variable in model.variables:
@@ -48,7 +48,7 @@ def _merged(first: Variable, second: Variable) -> Variable:
 
 
 def same_rows(first: Samples, second: Samples) -> bool:
-    """Whether two sets of samples are the same points, with the same values of the predictors that both have."""
+    """Tell whether two sets of samples are the same points, with the same values of the predictors that both have."""
     if first.absences != second.absences or not np.array_equal(first.presence, second.presence):
         return False
     common = [variable for variable in first.variables if variable.name in second.names]
@@ -64,7 +64,7 @@ def same_rows(first: Samples, second: Samples) -> bool:
 
 
 def same_folds(first: Model, second: Model) -> bool:
-    """Whether two models can be refitted and scored from one set of samples. Either may go without the bias."""
+    """Tell whether two models can be refitted and scored from one set of samples. Either may go without the bias."""
     a, b = first.samples, second.samples
     if a is None or b is None or not same_rows(a, b):
         return False
@@ -78,14 +78,17 @@ def same_folds(first: Model, second: Model) -> bool:
 
 
 def _same_bias(first: Array, second: Array, same_sources: bool) -> bool:
-    """Whether two biases agree. Those of one layer may differ a little, as saturation depends on the predictors."""
+    """Tell whether two biases agree.
+
+    Those of one layer may differ a little, as saturation depends on the predictors.
+    """
     a, b = (np.log(bias) - np.log(bias).mean() for bias in (first, second))
     tolerance = _BIAS_TOLERANCE * max(a.std(), b.std()) if same_sources else 0
     return bool((a - b).std() <= 1e-5 + tolerance)
 
 
 def row_in(samples: Samples, other: Samples) -> Array:
-    """For each of the samples, the row of the other that is at the same place in the same role; or −1."""
+    """Return, for each of the samples, the row of the other that is at the same place in the same role; or −1."""
     if same_rows(samples, other):
         return np.arange(len(samples.presence))
     if samples.xy is None or other.xy is None:
@@ -140,7 +143,10 @@ def _ranges(model: Model) -> dict[str, tuple[float, float]]:
 
 
 def common_records(first: Model, second: Model) -> tuple[Samples, Samples] | None:
-    """Each model's samples at the records that both have. Without coordinates, equal counts mean the same records."""
+    """Return each model's samples at the records that both have.
+
+    Without coordinates, equal counts mean the same records.
+    """
     a, b = first.samples, second.samples
     if a is None or b is None:
         return None

@@ -106,7 +106,7 @@ def _step(
 
 
 def _members(model: Model, weight: float) -> list[Member]:
-    """The model, or for an ensemble its own members, since a mean of means is a mean."""
+    """Return the model, or for an ensemble its own members, since a mean of means is a mean."""
     if isinstance(model.estimator.fit, Ensemble):
         members = model.estimator.members
         total = sum(member.weight for member in members)
@@ -117,7 +117,9 @@ def _members(model: Model, weight: float) -> list[Member]:
 def _samples(
     models: Sequence[Model], variables: tuple[Variable, ...], shared: bool, feedback: Feedback
 ) -> tuple[Model, Samples | None]:
-    """The first rows for which the models hold every predictor and the prior, and the model that they come from."""
+    """Return the first rows for which the models hold every predictor and the prior, and the model that they
+    come from.
+    """
     if not shared:
         feedback.warn(
             "The ensemble is not validated, as its models do not share their records, background, bias and folds. "
@@ -159,7 +161,10 @@ def _samples(
 def _joined(
     source: Samples, others: Sequence[Samples], variables: tuple[Variable, ...]
 ) -> tuple[Samples, Array] | None:
-    """The source with every predictor, and the mask of its rows that have them all. None if that loses too many."""
+    """Return the source with every predictor, and the mask of its rows that have them all.
+
+    None if that loses too many.
+    """
     holders = [(each, row_in(source, each)) for each in (source, *others)]
     holders.sort(key=lambda holder: np.count_nonzero(holder[1] < 0))
     columns, kept = [], np.ones(len(source.presence), bool)

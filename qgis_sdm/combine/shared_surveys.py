@@ -20,7 +20,7 @@ _GAIN = 2.0  # each species' own correction is shrunk by about half, and their m
 def shared_correction(
     sites_of: Callable[[str], SurveyedSites], names: Sequence[str], seed: int, feedback: Feedback
 ) -> Shared | None:
-    """The mean of these species' corrections to their records models, as the prior mean of every species'."""
+    """Return the mean of these species' corrections to their records models, as the prior mean of every species'."""
     if len(names) < LEAST_SPECIES:
         return None
 

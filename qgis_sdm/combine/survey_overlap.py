@@ -18,7 +18,7 @@ _DECIMALS = (2, 3)  # of degrees, in records that were rounded by more than _MET
 
 
 def at_sites(points: Locations, sites: Locations) -> Array:
-    """A mask of the points that lie at one of the sites, or are one with its degrees rounded."""
+    """Return a mask of the points that lie at one of the sites, or are one with its degrees rounded."""
     from scipy.spatial import KDTree
 
     crs = points.crs or sites.crs
@@ -32,13 +32,16 @@ def at_sites(points: Locations, sites: Locations) -> Array:
 
 
 def _rounded_from(points: Array, sites: Array) -> Array:
-    """A mask of the (n, 2) points that are sites with their degrees rounded. Noise from another CRS is ignored."""
+    """Return a mask of the (n, 2) points that are sites with their degrees rounded.
+
+    Noise from another CRS is ignored.
+    """
     rounded = np.vstack([sites[np.isfinite(sites).all(axis=1)].round(decimals) for decimals in _DECIMALS])
     return np.isin(row_keys(points.round(6)), row_keys(rounded.round(6)))
 
 
 def repeated_rows(records: Samples, surveys: Samples) -> Array | None:
-    """A mask of a model's records and true absences that are at surveyed sites. None if that cannot be told.
+    """Return a mask of a model's records and true absences that are at surveyed sites. None if that cannot be told.
 
     What the survey found there plays no part, or the records that remain would lean against the surveys.
     """

@@ -45,7 +45,7 @@ class SurveyTable:
         self._columns = {name_key(binomial(name, ranks=True)): name for name in filled}
 
     def of_species(self, name: str) -> Results | None:
-        """A species' results, or None if the table does not name it."""
+        """Return a species' results, or None if the table does not name it."""
         if column := self._column_of(name):
             return self._marked(given_marks([self.points.table[column]], "", self.points.name))
         if not (spellings := self._species.spellings_of(name)):
@@ -63,7 +63,7 @@ class SurveyTable:
         return None
 
     def of_one_species(self, name: str) -> Results:
-        """A species' results, taking a table that does not name several species to be of this one."""
+        """Return a species' results, taking a table that does not name several species to be of this one."""
         species, names = self._species, self._species.names()
         if not self._field and self._column_of(name):
             return cast(Results, self.of_species(name))
@@ -125,7 +125,7 @@ class SurveyTable:
         return Results(np.arange(len(marks.found)), marks.found)
 
     def _from_lists(self, rows: Array) -> Results:
-        """The results where every row is a detection, so that a site's rows list all that was found there."""
+        """Return the results where every row is a detection, so that a site's rows list all that was found there."""
         if len(self._species.by_species) < 2 or np.isnan(self.points.x).all():
             raise SdmError(f"{self.points.name} does not say where a species was sought and not found. {LAYOUTS}")
         self._feedback.warn(

@@ -144,7 +144,7 @@ def with_surveys(
 
 
 def _has_surveys(estimator: Estimator) -> bool:
-    """Whether surveys were added to the estimator, or to any member of it."""
+    """Tell whether surveys were added to the estimator, or to any member of it."""
     return isinstance(estimator.fit, Surveyed) or any(_has_surveys(member.estimator) for member in estimator.members)
 
 
@@ -157,7 +157,9 @@ def own_correction(surveys: SurveyedSites, shared: Shared | None, seed: int, fee
 
 
 def _start(records: Member, surveys: Samples, landscape: Samples, shared: Shared | None, seed: int) -> Shared:
-    """The basis and prior mean of a fit: what is `shared`, if it has the same predictors and much the same sites."""
+    """Return the basis and prior mean of a fit: what is `shared`, if it has the same predictors and much the same
+    sites.
+    """
     domain, sites = records.estimator.domain, locations(surveys)
     variables = tuple(records.variables[j] for j in domain.columns)
     keys = row_keys(surveys.values if sites is None else sites.xy)
@@ -214,7 +216,9 @@ def _in_folds(samples: Samples, seed: int, feedback: Feedback) -> tuple[Samples,
 
 
 def _records_model(model: Model, surveys: Samples, feedback: Feedback) -> tuple[Member, bool]:
-    """The model without any records that are these surveys, and whether enough others are left for it to be used."""
+    """Return the model without any records that are these surveys, and whether enough others are left for it to be
+    used.
+    """
     samples, member = model.samples, model.as_member(1.0)
     if samples is None or (repeated := repeated_rows(samples, surveys)) is None:
         feedback.warn(
@@ -236,7 +240,7 @@ def _records_model(model: Model, surveys: Samples, feedback: Feedback) -> tuple[
 
 
 def _landscape(model: Model, surveys: Samples) -> Samples:
-    """The records model's background, or the surveyed sites if it has none."""
+    """Return the records model's background, or the surveyed sites if it has none."""
     samples = model.samples
     if samples is not None and not samples.absences:
         return samples.take(~samples.presence)
@@ -244,7 +248,7 @@ def _landscape(model: Model, surveys: Samples) -> Samples:
 
 
 def _expected_thresholds(estimator: Estimator, landscape: Samples, detections: int) -> dict[str, float]:
-    """Thresholds from the presences and absences that the probabilities imply, where the surveys are too few.
+    """Return thresholds from the presences and absences that the probabilities imply, where the surveys are too few.
 
     The rules only rank places, so they would give a range to a species that was never found. It gets the places where
     it is more likely present than absent.

@@ -17,7 +17,7 @@ from .agreement import common_records
 
 
 def named_alike(models: Sequence[Model], feedback: Feedback) -> list[Model]:
-    """The models with one name for each predictor: that of the first model to use it."""
+    """Return the models with one name for each predictor: that of the first model to use it."""
     settled: list[Model] = []
     for model in models:
         for earlier in settled:
@@ -30,7 +30,7 @@ def named_alike(models: Sequence[Model], feedback: Feedback) -> list[Model]:
 
 
 def _synonym(name: str, model: Model, other: Model) -> str | None:
-    """The other model's name for a predictor. Unless they differ only in case, the values must agree too."""
+    """Return the other model's name for a predictor. Unless they differ only in case, the values must agree too."""
     unmatched = [each for each in other.names if each not in model.names]
     try:
         synonym = unmatched[find(name, [(each,) for each in unmatched], "MODELS")]

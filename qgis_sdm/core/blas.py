@@ -56,7 +56,7 @@ def _limit_threads() -> None:
 
 @cache
 def _openblas(package: str) -> tuple[Any, Any] | None:
-    """The functions that get and set the threads. This loads the library, so a later import finds it limited."""
+    """Return the functions that get and set the threads. This loads the library, so a later import finds it limited."""
     spec = find_spec(package)
     if spec is None or spec.origin is None:
         return None

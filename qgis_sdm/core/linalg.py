@@ -20,7 +20,7 @@ _LEAST_PRODUCTS = 10_000  # fewer multiplications take less time than a call to 
 
 
 def scipy_matmul(a: Array, b: Array) -> Array:
-    """The product `a @ b`. Products of vectors, stacks of matrices and whole numbers are left to NumPy."""
+    """Return the product `a @ b`. Products of vectors, stacks of matrices and whole numbers are left to NumPy."""
     from scipy.linalg.blas import get_blas_funcs
 
     dtype = np.promote_types(a.dtype, b.dtype)
@@ -37,7 +37,9 @@ def scipy_matmul(a: Array, b: Array) -> Array:
 
 
 def _by_columns(matrix: Array) -> tuple[Array, bool]:
-    """A matrix or its transpose, whichever is stored by columns and so needs no copy, and whether it was transposed."""
+    """Return a matrix or its transpose, whichever is stored by columns and so needs no copy, and whether it was
+    transposed.
+    """
     return (matrix, False) if matrix.strides[0] <= matrix.strides[1] else (matrix.T, True)
 
 
@@ -52,7 +54,9 @@ def scipy_solve(a: Array, b: Array) -> Array:
 
 
 def scipy_eigh(a: Array) -> tuple[Array, Array]:
-    """The eigenvalues and eigenvectors of a symmetric matrix, by the routine and precision of `np.linalg.eigh`."""
+    """Return the eigenvalues and eigenvectors of a symmetric matrix, by the routine and precision of
+    `np.linalg.eigh`.
+    """
     from scipy import linalg
 
     dtype = np.result_type(a, np.float32)

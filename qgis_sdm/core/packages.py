@@ -26,7 +26,7 @@ def require(needed_by: str, *modules: str) -> None:
 
 @contextmanager
 def explained_imports(needed_by: str = "This run") -> Iterator[None]:
-    """Turns the failed import of a package into an SdmError. A fault in our own imports stays what it is."""
+    """Turn the failed import of a package into an SdmError. A fault in our own imports stays what it is."""
     try:
         yield
     except ImportError as error:
@@ -45,7 +45,10 @@ def explained_imports(needed_by: str = "This run") -> Iterator[None]:
 
 
 def _not_installed(needed_by: str, packages: list[str]) -> str:
-    """The message for missing packages. Its command pins the NumPy in use, for which GDAL and SciPy were built."""
+    """Return the message for missing packages.
+
+    Its command pins the NumPy in use, for which GDAL and SciPy were built.
+    """
     numpy = sys.modules.get("numpy")
     command = " ".join(["python -m pip install", *packages, *([f"numpy=={numpy.__version__}"] if numpy else [])])
     if "qgis.core" not in sys.modules:

@@ -27,7 +27,9 @@ Made = TypeVar("Made")
 
 @contextmanager
 def running() -> Iterator[None]:
-    """The context of one run: BLAS keeps to one thread, failed imports are explained, and readers close at its end."""
+    """Enter the context of one run: BLAS keeps to one thread, failed imports are explained, and readers close at its
+    end.
+    """
     token = _made.set({})
     try:
         with explained_imports(), single_threaded_blas():

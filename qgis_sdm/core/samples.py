@@ -95,7 +95,7 @@ class Samples(Rows):
         return self.fold != TEST
 
     def keeping(self, names: Sequence[str]) -> Samples:
-        """The same rows with only these predictors."""
+        """Return the same rows with only these predictors."""
         columns = [self.names.index(name) for name in names]
         return replace(self, variables=tuple(self.variables[j] for j in columns), values=self.values[:, columns])
 
@@ -104,17 +104,19 @@ class Samples(Rows):
         return replace(super().take(rows), drawn=self.drawn and replace(self.drawn, area=self.drawn.area[rows]))
 
     def without(self, fold: int) -> Array:
-        """The rows that train the model which `fold` validates."""
+        """Return the rows that train the model which `fold` validates."""
         return self.usable & (self.fold != fold)
 
     def background_weights(self, rows: Array) -> Array:
-        """How much background rows count in a metric: by area, and by effort, so that tuning cannot relearn a bias."""
+        """Return how much background rows count in a metric: by area, and by effort, so that tuning cannot relearn a
+        bias.
+        """
         weights = np.ones(len(self.fold)) if self.drawn is None else self.drawn.area
         weights = (weights if self.bias is None else weights * self.bias)[rows]
         return weights / weights.mean()
 
     def landscape(self, rows: Array) -> tuple[Array, Array]:
-        """The background of a fit to the `rows` (a mask), with the presences that it lacks appended.
+        """Return the background of a fit to the `rows` (a mask), with the presences that it lacks appended.
 
         Returns row numbers, and the area that each row stands for, with mean 1.
         """
@@ -137,7 +139,7 @@ class Samples(Rows):
         return np.unique(row_keys(self.values), return_inverse=True)[1]
 
     def offset(self, rows: Array) -> Array:
-        """The product of all offsets at these row numbers."""
+        """Return the product of all offsets at these row numbers."""
         product = np.ones(len(rows))
         for offset in (self.bias, self.prior, self.saturation):
             if offset is not None:

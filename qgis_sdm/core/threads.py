@@ -21,7 +21,7 @@ _worker = local()
 
 
 def thread_count() -> int:
-    """The number of threads to work on: SDM_THREADS, or else the cores that this process may use."""
+    """Return the number of threads to work on: SDM_THREADS, or else the cores that this process may use."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return max(1, min(MAX_THREADS, int(os.environ.get("SDM_THREADS") or cores)))
 

@@ -11,7 +11,7 @@ MISSING = "–"
 
 
 def show(value: Any, spec: str | None = None) -> str:
-    """A cell or a tooltip's value. `spec` is a format specification for numbers, such as '.3f' or '.1%'."""
+    """Return a cell or a tooltip's value. `spec` is a format specification for numbers, such as '.3f' or '.1%'."""
     if value is None or (isinstance(value, Real) and math.isnan(value)):
         return MISSING
     if isinstance(value, bool):

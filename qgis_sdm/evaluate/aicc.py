@@ -45,7 +45,7 @@ class Likelihood:
             self._cells = np.where(appended, 1, max(1, (samples.cell_count - appended.sum()) / np.sum(~appended)))
 
     def aicc(self, log_ratio: Array, parameter_count: int) -> float:
-        """The AICc, from a fit's (n,) log ratio at every sample, without any prior."""
+        """Return the AICc, from a fit's (n,) log ratio at every sample, without any prior."""
         rate = log_ratio + self._log_offset
         return aicc(rate[self._presences] + self._log_area, rate[self._landscape], parameter_count, self._cells)
 

@@ -43,12 +43,12 @@ class Comparison:
     failed: Array  # (models, levels, folds) bool
 
     def summary(self, metric: str) -> tuple[Array, Array]:
-        """The validation score, and the sd over the folds that have a score, each (models, levels)."""
+        """Return the validation score, and the sd over the folds that have a score, each (models, levels)."""
         at = list(METRICS).index(metric)
         return self.validation[..., at], mean_and_sd(self.scores[..., at])[1]
 
     def behind_best(self) -> tuple[Array, Array]:
-        """Each model's AUC less the best model's, paired by fold: the mean and its standard error."""
+        """Return each model's AUC less the best model's, paired by fold: the mean and its standard error."""
         aucs = self.scores[:, 0, :, 0]
         differences = aucs - aucs[np.nan_to_num(mean_and_sd(aucs)[0]).argmax()]
         mean, sd = mean_and_sd(differences)
@@ -131,7 +131,7 @@ def _design(
 
 
 def _common_samples(models: Mapping[str, Model], feedback: Feedback) -> tuple[Samples, dict[str, Samples]]:
-    """The samples that score every model, and each model's own samples with those rows and folds."""
+    """Return the samples that score every model, and each model's own samples with those rows and folds."""
     own = {label: model.require_samples(f"comparing '{label}'") for label, model in models.items()}
     first = next((label for label, samples in own.items() if samples.folds), None)
     if first is None:
@@ -171,6 +171,6 @@ def _records(samples: Samples) -> Samples:
 
 
 def _can_refit_on(samples: Samples, to: Samples) -> bool:
-    """Whether `to` has the same records and all the predictors of `samples`, which has no offsets to lose."""
+    """Tell whether `to` has the same records and all the predictors of `samples`, which has no offsets to lose."""
     plain = samples.bias is None and samples.prior is None
     return plain and set(samples.names) <= set(to.names) and same_rows(_records(samples), _records(to))

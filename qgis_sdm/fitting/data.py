@@ -117,7 +117,7 @@ class FitData:
         return fit_data
 
     def prepare(self, feedback: Feedback, rows: Array | None = None) -> SpeciesData:
-        """The samples of the occurrences with these row numbers, or of all."""
+        """Return the samples of the occurrences with these row numbers, or of all."""
         inputs, environment, others = self.inputs, self.environment, self.others
         occurrences = self.occurrences if rows is None else self.occurrences.take(rows)
         if not inputs.keep_duplicates:

@@ -20,7 +20,7 @@ _LEAST_SQUARES = 12  # to tell a usual number of records from
 
 
 def by_effort(group: Sites, counts: Array | None, cells: int, size: int | None) -> Sites:
-    """The places of a target group, each repeated in proportion to the chance that a species there was recorded.
+    """Return the places of a target group, each repeated in proportion to the chance that a species there was recorded.
 
     A fit counts a species once in a cell, so that chance is 1 − exp(−rate × the group's records). The rate is the one
     at which a species would be recorded in this many `cells`. `counts` are the records that each row stands for.
@@ -44,7 +44,7 @@ def by_effort(group: Sites, counts: Array | None, cells: int, size: int | None) 
 
 
 def _places(sites: Sites) -> Array:
-    """A key for each cell; or without cells, for each set of coordinates and values."""
+    """Return a key for each cell; or without cells, for each set of coordinates and values."""
     if sites.cell is not None:
         return cell_keys(sites.cell)
     coded = [np.unique(c.astype(str), return_inverse=True)[1] if c.dtype == object else c for c in sites.columns]
@@ -52,7 +52,7 @@ def _places(sites: Sites) -> Array:
 
 
 def without_hot_spots(records: Sites, grid: Grid) -> Sites:
-    """The records, thinned in the few squares of the range that hold far more than the others.
+    """Return the records, thinned in the few squares of the range that hold far more than the others.
 
     Nothing in a fit can tell a much visited city from the best habitat. But the best habitat fills many squares.
     """

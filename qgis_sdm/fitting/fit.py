@@ -73,7 +73,7 @@ def _spatial(samples: Samples, options: Options, feedback: Feedback) -> Samples:
 
 
 def sample_table(data: SpeciesData) -> tuple[pd.DataFrame, Array]:
-    """Every occurrence and background row, used or not, with their (n, 2) coordinates in the samples' CRS."""
+    """Return every occurrence and background row, used or not, with their (n, 2) coordinates in the samples' CRS."""
     sites, samples = data.occurrences.joined(data.others), data.samples
     presence = np.arange(sites.row_count) < data.occurrences.row_count
     fold = np.full(sites.row_count, None)
@@ -92,7 +92,7 @@ def sample_table(data: SpeciesData) -> tuple[pd.DataFrame, Array]:
 
 
 def _name(fit_data: FitData, rows: Array | None, given: str | None, feedback: Feedback) -> str:
-    """The model's name. The species column is read even if one is given, to warn if it holds several species."""
+    """Return the model's name. The species column is read even if one is given, to warn if it holds several species."""
     points = fit_data.occurrences.points
     found = fit_data.occurrences.name if points is None or rows is not None else pooled_name(points, feedback)
     return (given or "").strip() or found

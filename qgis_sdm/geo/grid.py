@@ -31,7 +31,7 @@ class Window(NamedTuple):
         return self.height, self.width
 
     def within(self, outer: Window) -> tuple[slice, slice]:
-        """This window's part of an array that holds `outer`."""
+        """Return this window's part of an array that holds `outer`."""
         row, column = self.row - outer.row, self.column - outer.column
         return slice(row, row + self.height), slice(column, column + self.width)
 

@@ -76,7 +76,7 @@ class Fit(ABC):
 
     @abstractmethod
     def log_ratio(self, values: Array) -> Array:
-        """The log of the raw output, before any prior or normaliser: (n,), never NaN or +inf.
+        """Return the log of the raw output, before any prior or normaliser: (n,), never NaN or +inf.
 
         `values` is (n, p), float32 or float64, in either memory order, and read-only. Maps pass some ten thousand
         rows at a time. A row's result must not depend on the other rows.
@@ -98,11 +98,11 @@ class Fit(ABC):
         return 0
 
     def score(self, values: Array, log_prior: Array | None) -> Array:
-        """The (n,) log ratio with a prior applied. An ensemble overrides this, to apply it to each member."""
+        """Return the (n,) log ratio with a prior applied. An ensemble overrides this, to apply it to each member."""
         return self.log_ratio(values) if log_prior is None else self.log_ratio(values) + log_prior
 
     def unclamped(self) -> Fit:
-        """The same fit without any clamping of its own features."""
+        """Return the same fit without any clamping of its own features."""
         return self
 
 
@@ -150,6 +150,6 @@ class Method:
         raise SdmError(f"{self.label} has no setting '{name}'; its settings are: {known}.")
 
     def resolve(self, given: Settings) -> dict[str, object]:
-        """Every setting, checked, with defaults for those not given."""
+        """Return every setting, checked, with defaults for those not given."""
         chosen = {self.setting(name).name: value for name, value in given.items()}
         return {setting.name: setting.parse(chosen.get(setting.name)) for setting in self.settings}

@@ -12,7 +12,9 @@ _MOST_HALVES = 676.0  # beyond it the tail is under 1e-290, and only exp(−χ²
 
 
 def log_tail(squares: Array, degrees: int) -> Array:
-    """The log of P(χ² > squares) for (n,) squares, by the finite series of Abramowitz & Stegun, 26.4.4 and 26.4.5."""
+    """Return the log of P(χ² > squares) for (n,) squares, by the finite series of Abramowitz & Stegun, 26.4.4 and
+    26.4.5.
+    """
     halves = squares.astype(np.float64) / 2
     x = np.minimum(halves, _MOST_HALVES)
     series = np.full(len(x), float(degrees > 1))

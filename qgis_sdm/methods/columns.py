@@ -29,7 +29,7 @@ class Unusable(Exception):
 
 
 def continuous_columns(variables: Sequence[Variable], method: str, feedback: Feedback) -> list[int]:
-    """The columns of the continuous predictors, for a method that cannot use classes. It warns of the others."""
+    """Return the columns of the continuous predictors, for a method that cannot use classes. It warns of the others."""
     classes = ", ".join(variable.name for variable in variables if variable.categorical)
     columns = [j for j, variable in enumerate(variables) if not variable.categorical]
     if not columns:
@@ -84,7 +84,7 @@ class Standardiser:
 
 
 def moments(values: Array, weights: Array | None = None) -> tuple[Array, Array]:
-    """The (p,) mean and unbiased (p, p) covariance of (n, p) values, with (n,) reliability weights."""
+    """Return the (p,) mean and unbiased (p, p) covariance of (n, p) values, with (n,) reliability weights."""
     shares = np.full(len(values), 1 / len(values)) if weights is None else weights / weights.sum()
     mean = shares @ values
     centred = values - mean
@@ -92,7 +92,9 @@ def moments(values: Array, weights: Array | None = None) -> tuple[Array, Array]:
 
 
 def exponent_factors(rows: Array, centres: Array, sharpness: float) -> tuple[Array, Array]:
-    """Two matrices whose (k, n) product is −sharpness·d², for (n, q) rows and (k, q) centres, in their precision."""
+    """Return two matrices whose (k, n) product is −sharpness·d², for (n, q) rows and (k, q) centres, in their
+    precision.
+    """
     terms = np.c_[2 * centres, -np.square(centres).sum(axis=1), -np.ones(len(centres))] * sharpness
     columns = rows.T.astype(np.result_type(rows, centres), copy=False)
     features = np.vstack([columns, np.ones(len(rows), columns.dtype), np.square(columns).sum(axis=0)])
@@ -100,14 +102,17 @@ def exponent_factors(rows: Array, centres: Array, sharpness: float) -> tuple[Arr
 
 
 def kernel_matrix(rows: Array, centres: Array, sharpness: float) -> Array:
-    """The (n, k) Gaussian kernels exp(−sharpness·d²). None is so small that its square would be subnormal, and slow."""
+    """Return the (n, k) Gaussian kernels exp(−sharpness·d²).
+
+    None is so small that its square would be subnormal, and slow.
+    """
     terms, features = exponent_factors(rows, centres, sharpness)
     exponents = matmul(features.T, terms.T)
     return np.exp(exponents.clip(-40 if terms.dtype == np.float32 else -200, 0, out=exponents), out=exponents)
 
 
 def drawn_by_weight(weights: Array, size: int, rng: np.random.Generator) -> Array:
-    """Systematic resampling: `size` row numbers, each within one of its expected count, in random order."""
+    """Resample systematically: `size` row numbers, each within one of its expected count, in random order."""
     order = rng.permutation(len(weights))
     total = np.cumsum(weights[order])
     return order[np.searchsorted(total, (np.arange(size) + 0.5) * total[-1] / size)]

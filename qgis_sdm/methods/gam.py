@@ -39,7 +39,7 @@ class Term:
     coefficients: Array  # (degree + 1, pieces, ...) from the highest power of x − the piece's first knot
 
     def __call__(self, x: Array) -> Array:
-        """The term's (n, ...) values at (n,) values of its predictor."""
+        """Return the term's (n, ...) values at (n,) values of its predictor."""
         if self.knots is None:  # the last piece, of zeros, is that of an unseen class
             return self.coefficients[0][x.astype(np.intp)]
         x = np.ascontiguousarray(x)
@@ -76,7 +76,9 @@ class _Likelihood(NamedTuple):
 
 
 def _basis(variable: Variable, records: Array, others: Array, settings: Settings) -> tuple[Term, list[int]]:
-    """A term whose last axis runs over basis functions, and the sizes of the groups of them that share a penalty."""
+    """Return a term whose last axis runs over basis functions, and the sizes of the groups of them that share a
+    penalty.
+    """
     if variable.levels is not None:
         return Term(None, np.eye(len(variable.levels) + 1)[None, :, :-1]), [len(variable.levels)]
     # Records and other rows count alike, so that the knots resolve a narrow niche.
@@ -92,7 +94,9 @@ def _basis(variable: Variable, records: Array, others: Array, settings: Settings
 
 
 def _natural_spline(knots: Array, line: Array, scale: float) -> Term:
-    """A basis of natural cubic splines: a line, then shapes with ∫f''² = 1 in units of `scale` (Wood 2017, 5.3.1)."""
+    """Return a basis of natural cubic splines: a line, then shapes with ∫f''² = 1 in units of `scale` (Wood 2017,
+    5.3.1).
+    """
     widths = np.diff(knots)[:, None] / scale
     kinks = np.diff(np.diff(np.eye(len(knots)), axis=0) / widths, axis=0)
     shared = np.diag(widths[1:-1, 0], 1) / 6
@@ -110,7 +114,9 @@ def _natural_spline(knots: Array, line: Array, scale: float) -> Term:
 
 
 def _point_process(records: Array, background: Array, weights: Array) -> Callable[[Array], _Likelihood]:
-    """The likelihood Σ η over m records − m · log Σ weights · exp(η) over the background, from design matrices."""
+    """Return the likelihood Σ η over m records − m · log Σ weights · exp(η) over the background, from design
+    matrices.
+    """
     count, totals = len(records), records.sum(axis=0)
 
     def likelihood(beta: Array) -> _Likelihood:
@@ -149,7 +155,7 @@ def _bernoulli(design: Array, present: Array, weights: Array) -> Callable[[Array
 def _maximised(
     likelihood: Callable[[Array], _Likelihood], group: Array, smoothing: float | None, feedback: Feedback
 ) -> tuple[Array, float]:
-    """The coefficients and their effective degrees of freedom, by damped Newton steps between smoothing updates.
+    """Return the coefficients and their effective degrees of freedom, by damped Newton steps between smoothing updates.
 
     `group` numbers each coefficient's penalty. Group 0 is not penalised, and without `smoothing` none is.
     """

@@ -74,7 +74,9 @@ class LobagFit(Vote):
         return groups
 
     def _within_reach(self, rows: Array) -> Array:
-        """A mask of the sites that no single predictor puts too far from every support vector: few, on most maps."""
+        """Return a mask of the sites that no single predictor puts too far from every support vector: few, on most
+        maps.
+        """
         lows, highs = [], []
         for svm in self.voters:
             reach = np.sqrt(np.log(svm.weights.sum()) / svm.precisions)
@@ -84,7 +86,9 @@ class LobagFit(Vote):
 
 
 def automatic_gamma(rows: Array) -> float:
-    """The mean of 1 / the 10% and 90% quantiles of the squared distances between (n, q) rows (Caputo et al. 2002)."""
+    """Return the mean of 1 / the 10% and 90% quantiles of the squared distances between (n, q) rows (Caputo et al.
+    2002).
+    """
     from scipy.spatial.distance import pdist
 
     squares = pdist(rows[:WIDTH_ROWS], "sqeuclidean")
@@ -94,7 +98,7 @@ def automatic_gamma(rows: Array) -> float:
 def fit_machine(
     distinct: Array, counts: Array, standardise: Standardiser, nu: float, gamma: float, out_of_bag: Array
 ) -> OneClassSvm:
-    """A one-class SVM (Schölkopf et al. 2001) of a sample that has so many copies of each of the (m, q) rows.
+    """Return a one-class SVM (Schölkopf et al. 2001) of a sample that has so many copies of each of the (m, q) rows.
 
     An outline hugs its own sample, and with few records misses most new ones. So it is widened until it leaves out no
     more than a tenth (or `nu`) of the records that the sample did not draw.

@@ -31,7 +31,10 @@ class Matching:
         return cls(np.array(columns, int), tuple(codes))
 
     def within(self, kept: Array) -> Matching:
-        """The matching for values with only the ascending columns `kept`. Dropped ones are unused, and read 0."""
+        """Return the matching for values with only the ascending columns `kept`.
+
+        Dropped ones are unused, and read 0.
+        """
         found = np.isin(self.columns, kept)
         codes = tuple(codes if there else None for codes, there in zip(self.codes, found, strict=True))
         return Matching(np.where(found, kept.searchsorted(self.columns), 0), codes)

@@ -35,7 +35,7 @@ class Outliers:
     sound: int  # the records behind the estimate
 
     def limit(self, level: float) -> float:
-        """The D² at which one of the records behind the estimate reaches this probability."""
+        """Return the D² at which one of the records behind the estimate reaches this probability."""
         from scipy.special import betaincinv
 
         n, p = self.sound, len(self.columns)
@@ -68,7 +68,7 @@ def find_outliers(
 
 
 def _in_sample_cdf(distances: Array, n: int, p: int) -> Array:
-    """The law of D² for one of the n rows of a normal sample: a scaled beta (Wilks 1963)."""
+    """Return the law of D² for one of the n rows of a normal sample: a scaled beta (Wilks 1963)."""
     from scipy.special import betainc
 
     if n == p + 1:  # all are equally far
@@ -77,7 +77,7 @@ def _in_sample_cdf(distances: Array, n: int, p: int) -> Array:
 
 
 def _out_of_sample_cdf(distances: Array, n: int, p: int) -> Array:
-    """The law of D² for a new row: a scaled F (Hotelling's T²)."""
+    """Return the law of D² for a new row: a scaled F (Hotelling's T²)."""
     from scipy.special import fdtr
 
     return fdtr(p, n - p, distances * n * (n - p) / (p * (n * n - 1.0)))

@@ -10,7 +10,7 @@ _ROWS_APART = 5
 
 
 def round_step(width: Array | float) -> Array:
-    """The largest power of two within a width. Its multiples are exact in any precision."""
+    """Return the largest power of two within a width. Its multiples are exact in any precision."""
     return np.exp2(np.floor(np.log2(width)))
 
 
@@ -20,7 +20,7 @@ def knots_passed(knots: Array, x: Array) -> Array:
 
 
 def round_quantiles(ordered: Array, shares: Array) -> Array:
-    """Distinct numbers that span an ascending column, near its quantiles at these shares and some rows apart."""
+    """Return distinct numbers that span an ascending column, near its quantiles at these shares and some rows apart."""
     places = np.rint(shares * len(ordered) / _ROWS_APART).astype(int) * _ROWS_APART
     inner = places[places < len(ordered) - _ROWS_APART]
     exact = distinct(ordered[np.concatenate([[0], inner, [-1]])]).astype(float)
@@ -34,5 +34,8 @@ def round_quantiles(ordered: Array, shares: Array) -> Array:
 
 
 def distinct(ordered: Array) -> Array:
-    """The distinct values of an ascending column. `np.unique` would sort it again, and takes several times as long."""
+    """Return the distinct values of an ascending column.
+
+    `np.unique` would sort it again, and takes several times as long.
+    """
     return ordered[np.append(True, ordered[1:] != ordered[:-1])]

@@ -48,7 +48,10 @@ class RangeBaggingFit(Vote):
 
 
 def _facets(points: Array) -> tuple[Array, Array] | None:
-    """The (facets, d) normals and (facets,) limits of the convex hull of (n, d) points. None if the hull is flat."""
+    """Return the (facets, d) normals and (facets,) limits of the convex hull of (n, d) points.
+
+    None if the hull is flat.
+    """
     from scipy.spatial import ConvexHull, QhullError
 
     if points.shape[1] == 1:

@@ -27,7 +27,7 @@ class Setting:
     advanced: bool = True
 
     def parse(self, value: Any) -> Any:
-        """The value, typed and checked. It may come as text."""
+        """Return the value, typed and checked. It may come as text."""
         if value is None or value == "":
             return self.default
         if self.kind is str:
@@ -48,7 +48,7 @@ class Setting:
 
 
 def runs_of(candidates: Sequence[Settings], *varying: str) -> list[dict[int, Settings]]:
-    """The candidates by position, in groups that differ only in the named settings."""
+    """Return the candidates by position, in groups that differ only in the named settings."""
     runs: dict[tuple[object, ...], dict[int, Settings]] = {}
     for position, settings in enumerate(candidates):
         key = tuple(settings[name] for name in sorted(settings) if name not in varying)

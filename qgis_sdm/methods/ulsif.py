@@ -54,11 +54,13 @@ class LeastSquares:
         return cls(matmul(background.T, background) / len(background), records, background, weights, penalty)
 
     def coefficients(self, ridge: float) -> Array:
-        """The (b,) kernel weights, max(0, (H + λ·penalty)⁻¹ h), with H the `gram` and h the mean at the records."""
+        """Return the (b,) kernel weights, max(0, (H + λ·penalty)⁻¹ h), with H the `gram` and h the mean at
+        the records.
+        """
         return solve(self.gram + ridge * self.penalty, self.records.mean(axis=0)).clip(0)
 
     def leave_one_out(self, ridge: float, left_out: Array) -> float:
-        """The squared error, less a constant. These background rows are left out, each with a record in turn."""
+        """Return the squared error, less a constant. These background rows are left out, each with a record in turn."""
         m, n = len(self.records), len(self.background)
         paired = np.arange(len(left_out)) % m
         inverse = solve(self.gram + ridge * (n - 1) / n * self.penalty, np.eye(len(self.gram)))
@@ -76,7 +78,7 @@ def _dots(a: Array, b: Array) -> Array:
 
 
 def _widths(records: Array) -> tuple[float, ...]:
-    """The kernel widths to try: those from about half the normal-reference width up.
+    """Return the kernel widths to try: those from about half the normal-reference width up.
 
     Records from one locality predict each other, so leave-one-out alone would choose too narrow a kernel.
     """

@@ -34,7 +34,7 @@ class Vote(Fit):
 
     @abstractmethod
     def count(self, rows: Array) -> Array:
-        """The votes for each column of the standardised (q, n) rows."""
+        """Return the votes for each column of the standardised (q, n) rows."""
 
     def log_ratio(self, values: Array) -> Array:
         with np.errstate(divide="ignore"):

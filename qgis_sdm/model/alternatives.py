@@ -56,7 +56,7 @@ class Alternatives:
 
     @classmethod
     def of(cls, model: Model, rule: str | float, without_prior: bool, feedback: Feedback) -> Alternatives | None:
-        """The ranges by a threshold rule, or at a fixed suitability. None if the model cannot be refitted."""
+        """Return the ranges by a threshold rule, or at a fixed suitability. None if the model cannot be refitted."""
         try:
             samples, fits = model.resampled(feedback, without_prior=without_prior)
         except SdmError:
@@ -111,7 +111,7 @@ class Alternatives:
 
 
 def by_method(estimator: Estimator) -> dict[str, tuple[Estimator, float]]:
-    """Each method of a blend by its label, as an estimator by itself, with its weight."""
+    """Return each method of a blend by its label, as an estimator by itself, with its weight."""
     fit, members, found = estimator.fit, estimator.members, {}
     if isinstance(fit, AutoFit):
         odds = Scaling("odds", 0.0)
@@ -129,7 +129,7 @@ def by_method(estimator: Estimator) -> dict[str, tuple[Estimator, float]]:
 
 
 def _open_ends(samples: Samples, model: Model) -> Array:
-    """The (2, p) values beyond which the landscape ends before the records could show a limit to the niche.
+    """Return the (2, p) values beyond which the landscape ends before the records could show a limit to the niche.
 
     Had the response stayed level from the outer tenth of the records on, how many more should lie beyond the last?
     """

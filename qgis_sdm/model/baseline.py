@@ -22,7 +22,7 @@ Predictor = Callable[[int], Array]  # from the fold that is held out, to a score
 
 
 def near_records(samples: Samples) -> Array:
-    """A mask of the rows within about the range's radius of a record. True absences all count.
+    """Return a mask of the rows within about the range's radius of a record. True absences all count.
 
     Far places are easy to tell from the records, so an AUC against all of them grows with the study area.
     """
@@ -41,7 +41,9 @@ def near_records(samples: Samples) -> Array:
 
 
 def baseline_aucs(samples: Samples, sets: Mapping[int, EvaluationSet]) -> dict[str, float]:
-    """The mean AUC over these folds' held-out rows, for 'location' and for 'prior', where the samples have them."""
+    """Return the mean AUC over these folds' held-out rows, for 'location' and for 'prior', where the samples
+    have them.
+    """
 
     def auc(predictor: Predictor) -> float:
         return defined_mean(held.metric("auc", predictor(fold)) for fold, held in sets.items())
@@ -76,7 +78,7 @@ def _by_location(samples: Samples, xy: Array) -> list[Predictor]:
 
 
 def _nearest(samples: Samples, sites: Array, places: Array, lengths: Array) -> Predictor:
-    """The squared distance to the nearest of these sites that a fold trains on.
+    """Return the squared distance to the nearest of these sites that a fold trains on.
 
     That lies in the nearest fold, or else in the second nearest, so one pass over the sites serves every fold.
     """

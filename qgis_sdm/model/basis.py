@@ -27,7 +27,9 @@ _FAR_VARIANCE, _FAR_POWER = 3.0, 6  # chosen on virtual species, so that ± 2 st
 
 
 def inverse_root(matrix: Array) -> Array:
-    """The symmetric inverse square root of a matrix, which unlike its eigenvectors is the same on every computer."""
+    """Return the symmetric inverse square root of a matrix, which unlike its eigenvectors is the same on every
+    computer.
+    """
     variances, axes = eigh(matrix.astype(float))
     return matmul(axes / np.sqrt(variances.clip(0) + _JITTER), axes.T).astype(np.float32)
 
@@ -66,7 +68,7 @@ class Basis:
         return np.hstack(features)
 
     def unsurveyed_variance(self, features: Array) -> Array | float:
-        """The (n,) variance of s that the features lack: they vanish far from the sites, where s is least known.
+        """Return the (n,) variance of s that the features lack: they vanish far from the sites, where s is least known.
 
         The share of s that the knots leave unexplained is near 1 there. Its power leaves out gaps between sites.
         """
@@ -77,18 +79,18 @@ class Basis:
         return _FAR_VARIANCE * (1 - explained).clip(0) ** _FAR_POWER
 
     def coverage(self) -> Surface | None:
-        """The share of s that the knots explain: near 1 at the surveyed sites, and 0 far from them."""
+        """Return the share of s that the knots explain: near 1 at the surveyed sites, and 0 far from them."""
         if self.mesh is None:
             return None
         return self.mesh.surface(np.square(matmul(self._at_nodes, self._ground)).sum(axis=1).reshape(self.mesh.shape))
 
     def process(self, coefficients: Array) -> ProcessFit:
-        """The fit of a + g, the part of the log odds that follows the predictors."""
+        """Return the fit of a + g, the part of the log odds that follows the predictors."""
         curved, linear = np.split(coefficients[: self.size_without_place], [len(self.centres)])
         return ProcessFit(self.scores, self.centres, matmul(self._curved, curved), self._linear * linear)
 
     def surface(self, coefficients: Array) -> Surface | None:
-        """The effect of place, s.
+        """Return the effect of place, s.
 
         Its mean at the knots is 0, so probabilities keep their level where it is left out.
         """
@@ -129,7 +131,7 @@ class Basis:
         return np.vstack([self._nearness(run) for run in np.split(nodes, range(RUN, len(nodes), RUN))])
 
     def _nearness(self, positions: Array) -> Array:
-        """The (n, knots) covariance of s between these positions and the knots."""
+        """Return the (n, knots) covariance of s between these positions and the knots."""
         (x, y), knots = positions.astype(np.float32).T[:, :, None], cast(Array, self.knots).T
         distance = np.sqrt(np.square(x - knots[0]) + np.square(y - knots[1]))
         step = cast(Mesh, self.mesh).step

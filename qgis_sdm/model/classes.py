@@ -20,7 +20,7 @@ _TRUTHS = dict.fromkeys(["true", "yes"], "1") | dict.fromkeys(["false", "no"], "
 
 
 def label(value: object) -> str:
-    """One spelling for a class, whether it came as 3, 3.0 or "3"."""
+    """Return one spelling for a class, whether it came as 3, 3.0 or "3"."""
     text = str(value).strip()
     try:
         number = float(text)
@@ -30,12 +30,17 @@ def label(value: object) -> str:
 
 
 def _meaning(level: str) -> str:
-    """A class's label with TRUE and yes as 1, and their opposites as 0, since QGIS converts them in some files."""
+    """Return a class's label with TRUE and yes as 1, and their opposites as 0, since QGIS converts them in
+    some files.
+    """
     return _TRUTHS.get(level.lower(), level)
 
 
 def categorical_variable(name: str, column: Array, class_names: Mapping[int, str] | None = None) -> Variable:
-    """The classes of a column without missing values. `class_names` is a raster's table, or {} if it has none."""
+    """Return the classes of a column without missing values.
+
+    `class_names` is a raster's table, or {} if it has none.
+    """
     values = column.astype(str) if column.dtype == object else column
     distinct = values[first_of_each(values)]
     if len(distinct) > MAX_CLASSES:
@@ -70,14 +75,17 @@ def check_shared_spelling(variable: Variable, positions: Array, presence: Array)
 
 
 def _words(level: str) -> list[str]:
-    """A label's words, without case, accents and punctuation. A number is one word, with its sign and its point."""
+    """Return a label's words, without case, accents and punctuation.
+
+    A number is one word, with its sign and its point.
+    """
     bare = "".join(letter for letter in unicodedata.normalize("NFKD", level) if not unicodedata.combining(letter))
     found = re.findall(r"([<>≤≥]|(?:^-)?\d+(?:\.\d+)?)|([^\W\d_]+)", bare.casefold().replace("&", " and "))
     return [word or f"({number})" for number, word in found] or [level]
 
 
 def _misspelt(first: list[str], second: list[str]) -> bool:
-    """Whether two labels have the same words, but for a slip or an ending in each. Codes and prefixes count."""
+    """Tell whether two labels have the same words, but for a slip or an ending in each. Codes and prefixes count."""
     only_first, only_second = (sorted({*own} - {*other, "and"}) for own, other in ((first, second), (second, first)))
     return len(only_first) == len(only_second) and all(
         (a + b).isalpha() and max(len(a), len(b)) > 3 and a[0] == b[0] and SequenceMatcher(None, a, b).ratio() >= 0.8
@@ -105,17 +113,19 @@ class Coder:
         self._levels = np.array([*(by_code[code] for code in sorted(by_code)), UNSEEN], np.float32)
 
     def of_cells(self, codes: Array) -> Array:
-        """The (n,) positions among the levels of a raster's codes, none of which is missing."""
+        """Return the (n,) positions among the levels of a raster's codes, none of which is missing."""
         found = self._codes.astype(codes.dtype).searchsorted(codes)
         return np.where(self._codes[found] == codes, self._levels[found], UNSEEN)
 
     def of_column(self, column: Array) -> Array:
-        """The (n,) positions among the levels of a table's numbers or text, none of which is missing."""
+        """Return the (n,) positions among the levels of a table's numbers or text, none of which is missing."""
         distinct, position = np.unique(column.astype(str) if column.dtype == object else column, return_inverse=True)
         return np.array([self._position(label(value)) for value in distinct], float)[position]
 
     def _position(self, level: str) -> float:
-        """The position of the class with this label, or else of the only one that differs from it just in case."""
+        """Return the position of the class with this label, or else of the only one that differs from it just
+        in case.
+        """
         if level in self._by_label:
             return self._by_label[level]
         alike = self._alike.get(_meaning(level).casefold(), [])

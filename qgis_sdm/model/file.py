@@ -63,7 +63,7 @@ def load_model(path: str | PathLike[str]) -> Model:
 
 
 def fingerprint(model: Model) -> str:
-    """A hash of what a model predicts, so that a map can be traced to it. Exporting does not change it."""
+    """Return a hash of what a model predicts, so that a map can be traced to it. Exporting does not change it."""
     return model.original or model.identity or _digest(_members((model.variables, model.estimator)).values())[:16]
 
 

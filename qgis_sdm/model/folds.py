@@ -48,7 +48,7 @@ class Partition:
 def partition(
     samples: Samples, asked: Partition, seed: int, feedback: Feedback, groups: Array | None = None
 ) -> tuple[Samples, Partition]:
-    """The samples with their folds, and the partition as it turned out.
+    """Return the samples with their folds, and the partition as it turned out.
 
     `groups` are the codes of FOLD_FIELD, from 1; 0 for rows that have none.
     """
@@ -86,7 +86,7 @@ def partition(
 
 
 def site_keys(samples: Samples) -> Array:
-    """A key that the rows of one site share. Values come last, as folds should not depend on the predictors."""
+    """Return a key that the rows of one site share. Values come last, as folds should not depend on the predictors."""
     for place in samples.cell, samples.xy:
         if place is not None:
             return row_keys(place)
@@ -95,7 +95,7 @@ def site_keys(samples: Samples) -> Array:
 
 
 def rows_identify_sites(values: Array) -> bool:
-    """Whether these rows of a landscape differ enough for equal values to mean the same site."""
+    """Tell whether these rows of a landscape differ enough for equal values to mean the same site."""
     return len(np.unique(row_keys(values))) > _LEAST_DISTINCT * len(values)
 
 
@@ -119,7 +119,7 @@ class _Splitter:
     groups: Array | None
 
     def folds(self, rows: Array, count: int) -> Array:
-        """The fold of each of these rows."""
+        """Return the fold of each of these rows."""
         samples, presence = self.samples, self.samples.presence[rows]
         if self.scheme == "spatial" and samples.xy is not None:
             return blocks(samples.xy[rows], presence, count)
@@ -135,7 +135,7 @@ class _Splitter:
         return np.where(fold == 1, 1, SHARED) if self.scheme == "holdout" else fold
 
     def test_rows(self, fraction: float) -> Array:
-        """A mask of about this share of the records, set apart in the manner of the folds."""
+        """Return a mask of about this share of the records, set apart in the manner of the folds."""
         samples, presence = self.samples, self.samples.presence
         wanted = max(1, round(fraction * presence.sum()))
         if self.scheme == "spatial" and samples.xy is not None:
@@ -156,7 +156,9 @@ class _Splitter:
         return test
 
     def _best_end(self, axes: Array | list[Array], fraction: float, wanted: int) -> Array:
-        """The far end of the first axis; with true absences, the end of any that holds nearest their share too."""
+        """Return the far end of the first axis; with true absences, the end of any that holds nearest their
+        share too.
+        """
         presence = self.samples.presence
         if not self.samples.absences:
             return _far_end(axes[0], presence, wanted)
@@ -171,7 +173,8 @@ class _Splitter:
         return site_keys(self.samples)
 
     def _split_sets(self, rows: Array) -> Iterator[tuple[Array, Array, int]]:
-        """The records, then any true absences: their positions among the rows, each one's site, and how many sites.
+        """Return the records, then any true absences: their positions among the rows, each one's site, and how many
+        sites.
 
         Random splits share a background. They move whole sites, or a fit would be scored on copies of its own rows.
         """
@@ -198,7 +201,7 @@ class _Splitter:
 
 
 def blocks(xy: Array, presence: Array, count: int, axis: int = 1, north: bool = False) -> Array:
-    """Blocks from 1 to `count` with equal numbers of presences, cut by latitude and longitude in turn.
+    """Return blocks from 1 to `count` with equal numbers of presences, cut by latitude and longitude in turn.
 
     Four blocks are ENMeval's: south-west, south-east, north-west, north-east, with its rules for rows on a line.
     """
@@ -219,7 +222,7 @@ def blocks(xy: Array, presence: Array, count: int, axis: int = 1, north: bool = 
 
 
 def _clusters(values: Array, presence: Array, count: int, rng: np.random.Generator) -> Array:
-    """Folds from k-means of the presences. Every row joins the nearest centre."""
+    """Return folds from k-means of the presences. Every row joins the nearest centre."""
     from scipy.cluster.vq import kmeans, vq
 
     distinct = np.unique(values[presence], axis=0)
@@ -240,7 +243,7 @@ def _renumbered(groups: Array, presence: Array, absences: bool) -> Array:
 
 
 def _far_end(position: Array, presence: Array, wanted: int) -> Array:
-    """The rows beyond the cut that leaves closest to `wanted` presences beyond it. Ties stay together."""
+    """Return the rows beyond the cut that leaves closest to `wanted` presences beyond it. Ties stay together."""
     places, counts = np.unique(position[presence], return_counts=True)
     if len(places) < 2:
         raise SdmError("The records all lie in one place or group, so none can be held apart; set TEST_FRACTION to 0.")

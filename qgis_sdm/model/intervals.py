@@ -81,20 +81,25 @@ class Doubt(NamedTuple):
 
 
 def moved(percent: float, step: float) -> float:
-    """A change in percent, after a step on the scale of square roots."""
+    """Return a change in percent, after a step on the scale of square roots."""
     return float(100 * (np.maximum(np.sqrt(1 + percent / 100) + step, 0) ** 2 - 1))
 
 
 def jackknife_variance(refits: Array) -> float:
-    """The variance of an answer, from those of k fits that each lack one of k folds (Efron & Tibshirani 1993)."""
+    """Return the variance of an answer, from those of k fits that each lack one of k folds (Efron &
+    Tibshirani 1993).
+    """
     return float((len(refits) - 1) * np.var(refits))
 
 
 def tells_area(area: Interval) -> bool:
-    """Whether the interval of an area is narrow enough to be an answer."""
+    """Tell whether the interval of an area is narrow enough to be an answer."""
     return area.high <= _WIDEST_RATIO * area.low
 
 
 def tells_change(change: Interval) -> bool:
-    """Whether the interval of a change is an answer. It is none if it is wide, and holds both a loss and a gain."""
+    """Tell whether the interval of a change is an answer.
+
+    It is none if it is wide, and holds both a loss and a gain.
+    """
     return change.known and not (change.low < 0 < change.high and change.high - change.low > _WIDEST_CHANGE)

@@ -149,7 +149,7 @@ def _fit(features: list[_Feature], variables: tuple[Variable, ...], ceiling: flo
 
 
 def lambdas_text(model: Model, feedback: Feedback) -> str:
-    """The text of a .lambdas file, which Java Maxent, with clamping on, projects as we predict the model."""
+    """Return the text of a .lambdas file, which Java Maxent, with clamping on, projects as we predict the model."""
     fit, domain, scaling = model.estimator.fit, model.estimator.domain, model.estimator.scaling
     formula = fit.formula if isinstance(fit, ImportedFit) else fit
     if not isinstance(formula, MaxentFit):

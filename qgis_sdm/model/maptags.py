@@ -17,7 +17,7 @@ _TABLE_KNOTS = 1001
 
 
 def round_scores(scores: Array) -> Array:
-    """The ascending multiples of SCORE_STEP on either side of these."""
+    """Return the ascending multiples of SCORE_STEP on either side of these."""
     below = np.floor(scores / SCORE_STEP)
     return np.unique(np.union1d(below, below + 1) * SCORE_STEP)
 
@@ -64,7 +64,7 @@ class MapTags:
 
     @classmethod
     def read(cls, metadata: Mapping[str, str]) -> MapTags | None:
-        """The tags in a raster's metadata, or None if it is not a model's prediction."""
+        """Return the tags in a raster's metadata, or None if it is not a model's prediction."""
         tags = {key.removeprefix("SDM_"): value for key, value in metadata.items() if key.startswith("SDM_")}
         if not {"MODEL", "SCALE", "LINK", "PRIOR", "LOG_NORMALISER", "ENTROPY", "LOG_TOTAL"} <= tags.keys():
             return None

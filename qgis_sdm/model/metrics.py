@@ -36,23 +36,25 @@ class Background:
 
 
 def auc(presences: Array, others: Array, weights: Array | None = None) -> float:
-    """The chance that a presence outscores another row; ties count half."""
+    """Return the chance that a presence outscores another row; ties count half."""
     return Background(others, weights).auc(presences)
 
 
 def roc(presences: Array, others: Array, weights: Array | None = None) -> tuple[Array, Array, Array]:
-    """Every distinct score in ascending order, with the sensitivity and specificity that it gives as a threshold."""
+    """Return every distinct score in ascending order, with the sensitivity and specificity that it gives as a
+    threshold.
+    """
     thresholds = np.unique(np.r_[presences, others])
     return thresholds, 1 - Background(presences).below(thresholds), Background(others, weights).below(thresholds)
 
 
 def tss(presences: Array, others: Array, weights: Array | None = None) -> float:
-    """The greatest sensitivity + specificity − 1, over all thresholds (Allouche et al. 2006)."""
+    """Return the greatest sensitivity + specificity − 1, over all thresholds (Allouche et al. 2006)."""
     return float(np.max(Background(others, weights).below(presences) - Background(presences).below(presences)))
 
 
 def boyce(presences: Array, others: Array, weights: Array | None = None, windows: int = 101) -> float:
-    """The continuous Boyce index (Hirzel et al. 2006), of suitabilities. NaN where it is undefined.
+    """Return the continuous Boyce index (Hirzel et al. 2006), of suitabilities. NaN where it is undefined.
 
     The windows are a tenth of the range wide, in a hundred steps. ecospat loses the last of the 101.
     """
@@ -72,13 +74,13 @@ def boyce(presences: Array, others: Array, weights: Array | None = None, windows
 
 
 def mid_ranks(values: Array) -> Array:
-    """Ranks from 1, with ties sharing their mean."""
+    """Return ranks from 1, with ties sharing their mean."""
     _, position, counts = np.unique(values, return_inverse=True, return_counts=True)
     return (np.cumsum(counts) - (counts - 1) / 2)[position]
 
 
 def correlations(columns: Iterable[Array], kind: str = "spearman") -> Array:
-    """The matrix of Spearman's or Pearson's coefficients."""
+    """Return the matrix of Spearman's or Pearson's coefficients."""
     return np.corrcoef([mid_ranks(column) if kind == "spearman" else column for column in columns])
 
 

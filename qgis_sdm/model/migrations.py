@@ -22,7 +22,7 @@ _CAVEAT_OF_1 = (
 
 
 def upgraded(body: Any, version: int, arrays: Sequence[bytes]) -> Any:
-    """The parsed model.json of this format version, as the current version would have it."""
+    """Return the parsed model.json of this format version, as the current version would have it."""
     if version < 2:
         body["fields"]["fingerprint"] = _fingerprint(body["fields"], "trained", arrays)
         body = json.loads(json.dumps(body), object_hook=_to_version_2)
@@ -36,7 +36,7 @@ def upgraded(body: Any, version: int, arrays: Sequence[bytes]) -> Any:
 
 
 def completed(model: Model, version: int) -> Model:
-    """The decoded model, with what its format version left out worked out from its samples."""
+    """Return the decoded model, with what its format version left out worked out from its samples."""
     if version >= 3:
         return model
     history = tuple(replace(s, parameters={k: _parsed(v) for k, v in s.parameters.items()}) for s in model.history)
@@ -52,7 +52,7 @@ def completed(model: Model, version: int) -> Model:
 
 
 def _parsed(value: Any) -> Any:
-    """A step's parameter, with each layer as a Source. Version 1 kept them as plain text."""
+    """Return a step's parameter, with each layer as a Source. Version 1 kept them as plain text."""
     if not isinstance(value, str):
         return tuple(map(_parsed, value)) if isinstance(value, tuple) else value
     if re.match(r"memory:|.*[?&]uid=\{", value):
@@ -96,7 +96,7 @@ def _to_version_2(node: dict[str, Any]) -> dict[str, Any]:
 
 
 def _fingerprint(fields: dict[str, Any], estimator: str, arrays: Sequence[bytes]) -> str:
-    """The hash of the stored form, by which maps name their model. It must be taken before that form changes."""
+    """Return the hash of the stored form, by which maps name their model. It must be taken before that form changes."""
     used: list[bytes] = []
 
     def renumbered(node: dict[str, Any]) -> dict[str, Any]:

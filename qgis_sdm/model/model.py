@@ -191,25 +191,29 @@ class Model:
         return self.estimator.score_samples(self.samples or self.require_samples("scoring"))
 
     def fold_fits(self, feedback: Feedback) -> list[FoldFit]:
-        """The fit without each fold of the validation."""
+        """Return the fit without each fold of the validation."""
         samples = self.require_samples("validation")
         return self._fits_without("fold", samples, samples.folds, feedback)
 
     def surveys_alone(self, feedback: Feedback) -> list[FoldFit]:
-        """The validation's fits from the surveys alone, without the model of the records. Other models have none."""
+        """Return the validation's fits from the surveys alone, without the model of the records.
+
+        Other models have none.
+        """
         if self.samples is None or (fit := self.survey_fit) is None:
             return []
         return self._fits_without("surveys", self.samples, self.samples.folds, feedback, fit.without_records())
 
     def test_fit(self, feedback: Feedback) -> FoldFit | None:
-        """The fit without the records that were held apart, if there are any."""
+        """Return the fit without the records that were held apart, if there are any."""
         samples = self.require_samples("testing")
         return next(iter(self._fits_without("fold", samples, [] if samples.usable.all() else [TEST], feedback)), None)
 
     def resampled(
         self, feedback: Feedback, records: float = np.inf, without_prior: bool = False
     ) -> tuple[Samples, list[FoldFit]]:
-        """The samples with their resampling folds, and a fit without each fold until `records` have been held out.
+        """Return the samples with their resampling folds, and a fit without each fold until `records` have been held
+        out.
 
         `without_prior` leaves the prior out of the samples and the scores, but not out of the fits.
         """
@@ -222,7 +226,7 @@ class Model:
         return samples, fits
 
     def fit_without_prior(self, feedback: Feedback) -> FoldFit | None:
-        """A fit to the same rows from the predictors alone, if it is a model of records that has a prior."""
+        """Return a fit to the same rows from the predictors alone, if it is a model of records that has a prior."""
         if not self.priors or self.records:
             return None
         fold = np.where(self.training_rows, SHARED, TEST)
@@ -230,7 +234,7 @@ class Model:
         return next(iter(self._fits_without("prior", samples, [TEST], feedback.quiet())), None)
 
     def with_refits(self, feedback: Feedback) -> Model:
-        """The model with every refit that its scores, errors and intervals need, so that its file keeps them."""
+        """Return the model with every refit that its scores, errors and intervals need, so that its file keeps them."""
         if not self.can_be_scored:
             return self
         self.resampled(feedback)
@@ -239,7 +243,10 @@ class Model:
         return self.noting(refits={key: fit and fit.estimator for key, fit in sorted(self._scored.items())})
 
     def noting(self, **facts: Any) -> Model:
-        """A copy with other fields that change no fit, such as its history. It keeps the work that has been done."""
+        """Return a copy with other fields that change no fit, such as its history.
+
+        It keeps the work that has been done.
+        """
         copy = replace(self, **facts)
         vars(copy).update(vars(self) | facts)
         return copy
@@ -260,7 +267,10 @@ class Model:
         return [fit for key in keys.values() if (fit := self._scored[key])]
 
     def range_thresholds(self, feedback: Feedback, without_prior: bool = False) -> dict[str, float]:
-        """Each rule's threshold, as a score. They take several fits, so an unvalidated model makes them on demand."""
+        """Return each rule's threshold, as a score.
+
+        They take several fits, so an unvalidated model makes them on demand.
+        """
         if not self.cached_thresholds and self.samples is not None:
             samples, fits = self.resampled(feedback, _RECORDS_FOR_THRESHOLDS)
             if samples.prior is not None:
@@ -272,7 +282,7 @@ class Model:
     def refitted(
         self, step: Step, feedback: Feedback, settings: Settings | None = None, samples: Samples | None = None
     ) -> Model:
-        """The model with other settings or predictors, on the same rows and folds."""
+        """Return the model with other settings or predictors, on the same rows and folds."""
         return fit_model(
             samples or self.require_samples("refitting"),
             self.method,
@@ -309,7 +319,7 @@ def fit_model(
 
 
 def assessed(model: Model, feedback: Feedback) -> Model:
-    """The model with its scores and thresholds, from its samples."""
+    """Return the model with its scores and thresholds, from its samples."""
     samples, estimator = model.require_samples("scoring"), model.estimator
     fits, test = model.fold_fits(feedback.part(0, 0.5)), model.test_fit(feedback.part(0.5, 0.5))
     if samples.folds or samples.presence.all():

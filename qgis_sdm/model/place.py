@@ -22,7 +22,7 @@ _GAIN = 2  # the kernels blur the pattern, and the record that is added to each 
 
 
 def locations(samples: Samples) -> Locations | None:
-    """The samples' places, or None if they have no coordinates."""
+    """Return the samples' places, or None if they have no coordinates."""
     return None if samples.xy is None else Locations(samples.xy, samples.crs)
 
 
@@ -65,7 +65,7 @@ class Mesh:
         )
 
     def positions(self, at: Locations) -> Array:
-        """The (n, 2) positions of locations, in steps from the first node."""
+        """Return the (n, 2) positions of locations, in steps from the first node."""
         return (_from_centre(at.to(self.crs), self.centre, self.crs) / self.radius - self.corner) / self.step
 
     def holds(self, positions: Array) -> Array:
@@ -97,7 +97,10 @@ class Surface:
     heights: Array  # with the mesh's shape
 
     def __call__(self, at: Locations) -> Array:
-        """The (n,) heights at locations, by bilinear interpolation. They are 0 off the mesh, or without coordinates."""
+        """Return the (n,) heights at locations, by bilinear interpolation.
+
+        They are 0 off the mesh, or without coordinates.
+        """
         positions = self.mesh.positions(at)
         x, y = np.where(self.mesh.holds(positions), positions.T, 0).astype(np.float32)  # the first node is at 0
         i, j, stride = np.floor(x), np.floor(y), self.mesh.shape[1]
@@ -110,7 +113,7 @@ class Surface:
 def excess_of_records(
     sites: Locations, records: Array, landscape: Array, rates: Array, vacant: Array
 ) -> Surface | None:
-    """The log of the records found near each place over those expected there, averaged over REACHES.
+    """Return the log of the records found near each place over those expected there, averaged over REACHES.
 
     `records` and `landscape` are row numbers of the sites, `rates` are the landscape's expected shares of the records,
     and `vacant` marks its rows that hold none. One record is added to both counts, so a place with no evidence either
@@ -138,7 +141,7 @@ def excess_of_records(
 
 
 def _z_score(records: Array, landscape: Array, rates: Array) -> float:
-    """How far the records' mean lies above that of as many places drawn at these rates, in standard errors."""
+    """Return how far the records' mean lies above that of as many places drawn at these rates, in standard errors."""
     if not rates.any():
         return 0.0
     mean = np.average(landscape, weights=rates)

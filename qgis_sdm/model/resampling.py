@@ -28,7 +28,7 @@ _RECORD_WEIGHT = 1.0  # of all the training records together, in background rows
 
 
 def resampling_folds(samples: Samples, rows: Array) -> Samples:
-    """The samples with the `rows` dealt into folds, in small squares that keep clustered records together.
+    """Return the samples with the `rows` dealt into folds, in small squares that keep clustered records together.
 
     The other rows keep their fold. The squares and their order are fixed on the ground, so neither the seed nor one
     record more or fewer deals the rest anew.
@@ -44,7 +44,10 @@ def resampling_folds(samples: Samples, rows: Array) -> Samples:
 
 
 def _turns(samples: Samples, records: Array, count: int) -> Array:
-    """The (n,) keys that put squares in order. Squares are halved until none holds much of a fold, down to sites."""
+    """Return the (n,) keys that put squares in order.
+
+    Squares are halved until none holds much of a fold, down to sites.
+    """
     if samples.xy is not None and (radius := np.sqrt(samples.xy[records].var(axis=0).sum())):
         for halvings in range(4):
             squares = samples.xy // (round_step(radius / _SQUARES_PER_RADIUS) / 2**halvings)
@@ -56,7 +59,7 @@ def _turns(samples: Samples, records: Array, count: int) -> Array:
 
 
 def quantile_mapped(scores: Array, source: ScoreDistribution, target: ScoreDistribution) -> Array:
-    """Each of one fit's (n,) scores, as the score of another fit that has the same quantile in the background.
+    """Return each of one fit's (n,) scores, as the score of another fit that has the same quantile in the background.
 
     Fits to different rows differ in their scales, but a tenth of the study area is the same size in each.
     """
@@ -84,7 +87,7 @@ class ScoreDistribution:
 
 
 def enough_folds(samples: Samples, records: float) -> Sequence[int]:
-    """The first folds, up to the one that brings their records to this many."""
+    """Return the first folds, up to the one that brings their records to this many."""
     held = np.cumsum([np.sum(samples.presence & (samples.fold == fold)) for fold in samples.folds])
     return samples.folds[: held.searchsorted(records) + 1]
 
@@ -112,7 +115,7 @@ class OutOfFold:
         return cls(samples, scaling, own, scores, scored)
 
     def without(self, fit: FoldFit) -> OutOfFold:
-        """The scores as a refit would have them, with the records of the other folds alone."""
+        """Return the scores as a refit would have them, with the records of the other folds alone."""
         samples, scores = self.samples, fit.score.astype(float)
         scored = self.scored & (samples.fold != fit.fold)
         scale = ScoreDistribution(samples, samples.usable, self.own, self.scaling)
@@ -125,7 +128,7 @@ class OutOfFold:
         return self.scores[self.scored & self.samples.presence]
 
     def thresholds(self, only: str | None = None) -> dict[str, float]:
-        """Each rule's threshold. Naming the `only` rule that is needed saves time."""
+        """Return each rule's threshold. Naming the `only` rule that is needed saves time."""
         samples, scores, found = self.samples, self.scores, {}
         records = np.flatnonzero(self.scored & samples.presence)
         others = np.flatnonzero(~samples.presence & (self.scored if samples.absences else samples.usable))

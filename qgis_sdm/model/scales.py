@@ -44,11 +44,11 @@ class Scaling:
         check_prevalence(scale, prevalence)
 
     def log_rate(self, score: Array) -> Array:
-        """The log of the rate, or of the odds, of which the suitability is a fixed function."""
+        """Return the log of the rate, or of the odds, of which the suitability is a fixed function."""
         return score - self.log_normaliser + self.entropy
 
     def score_of(self, suitability: float) -> float:
-        """The least score that has this suitability."""
+        """Return the least score that has this suitability."""
         with np.errstate(divide="ignore"):
             return float(np.log(self.to_raw(np.array(suitability), "suitability"))) + self.log_normaliser
 
@@ -66,7 +66,10 @@ class Scaling:
         return -np.expm1(-rate) if self.transform == "cloglog" and scale == "suitability" else rate / (1 + rate)
 
     def to_raw(self, values: Array, scale: str, prevalence: float | None = None) -> Array:
-        """The inverse of `apply`. Where a scale has saturated, this is the least raw value that saturates it."""
+        """Compute the inverse of `apply`.
+
+        Where a scale has saturated, this is the least raw value that saturates it.
+        """
         values = values.astype(np.float64)
         if self.tabulated(scale) and self.knots is not None and self.shares is not None:
             return np.exp(np.interp(values / 100 if scale == "cumulative" else values, self.shares, self.knots))
@@ -79,7 +82,7 @@ class Scaling:
         return rate * np.exp(-self.entropy)
 
     def divided(self, factor: float) -> Scaling:
-        """The scaling with `raw` divided by a factor, and the same ranks."""
+        """Return the scaling with `raw` divided by a factor, and the same ranks."""
         shift = float(np.log(factor))
         knots = None if self.knots is None else self.knots - shift
         return replace(self, log_normaliser=self.log_normaliser + shift, knots=knots)

@@ -69,7 +69,7 @@ class StandardError:
         feedback: Feedback,
         at: Locations | None = None,
     ) -> Array:
-        """The (n,) errors at (n, p) values, given the model's (n,) score there. Safe on any thread."""
+        """Return the (n,) errors at (n, p) values, given the model's (n,) score there. Safe on any thread."""
         if self._posterior:
             return self._posterior(values, prior, at, score)
         estimator, variance, refits = self._model.estimator, np.zeros(len(values)), []
@@ -90,7 +90,7 @@ class StandardError:
 
 
 def _share_without_chance(model: Model, samples: Samples, fits: Sequence[FoldFit], feedback: Feedback) -> float:
-    """The share of the refits' variance that is not owed to their having few trees (Wager et al. 2014).
+    """Return the share of the refits' variance that is not owed to their having few trees (Wager et al. 2014).
 
     The first refit is made again with all its trees. The change is what chance adds to each.
     """
@@ -109,7 +109,9 @@ def _share_without_chance(model: Model, samples: Samples, fits: Sequence[FoldFit
 
 
 def calibration_slope(samples: Samples, fits: Sequence[FoldFit]) -> float:
-    """The factor on the score that makes the held-out rows likeliest: over 1 if the model is too flat (Cox 1958)."""
+    """Return the factor on the score that makes the held-out rows likeliest: over 1 if the model is too flat (Cox
+    1958).
+    """
     likelihood = np.zeros(len(_SLOPES))
     for fit in fits:
         held, scaling = samples.fold == fit.fold, fit.estimator.scaling
@@ -128,7 +130,7 @@ def calibration_slope(samples: Samples, fits: Sequence[FoldFit]) -> float:
 
 
 def _recalibrated(model: Model, samples: Samples, slope: float) -> Scaling | None:
-    """The scale of `slope` × the score. None where the suitability is no rate or probability."""
+    """Return the scale of `slope` × the score. None where the suitability is no rate or probability."""
     transform = model.estimator.scaling.transform
     if transform == "odds" and samples.absences:
         return Scaling(transform, slope * model.estimator.scaling_for(samples.prior is None).log_normaliser)

@@ -91,16 +91,16 @@ class Surveyed(Composite):
         return float(1 + SLOPE_SD * self._mode[0]) if self.uses_records else 0.0
 
     def records_score(self, surveys: Samples) -> Array:
-        """The records model's (n,) scores at the surveyed sites."""
+        """Return the records model's (n,) scores at the surveyed sites."""
         own = self.matching(self.domain.select(surveys.values, clamp=False))
         return self.members[0].estimator.score(own, surveys.prior, at=locations(surveys))
 
     def without_records(self) -> Method:
-        """The method that makes such a fit from the surveys alone."""
+        """Return the method that makes such a fit from the surveys alone."""
         return replace(self, uses_records=False).method
 
     def log_rate(self, own: Array, prior: Array | None, at: Locations | None) -> Array:
-        """The records model's (n,) log rate f, from the (n, p) values of its own variables."""
+        """Return the records model's (n,) log rate f, from the (n, p) values of its own variables."""
         records = self.members[0]
         prior = prior if records.has_prior else None
         scaling = records.estimator.scaling_for(without_prior=prior is None)
@@ -108,7 +108,7 @@ class Surveyed(Composite):
         return np.logaddexp(np.minimum(scaling.log_rate(score), 20), _LEAST_LOG_RATE)
 
     def standard_error(self, surveys: Samples) -> Callable[[Array, Array | None, Locations | None, Array], Array]:
-        """The posterior error of suitability, by Laplace's approximation.
+        """Return the posterior error of suitability, by Laplace's approximation.
 
         It is a quarter of the width, as a probability, of ± 2 standard errors in log odds. The function that is
         returned takes (n, p) values, the prior, locations and the score.
@@ -173,13 +173,13 @@ class Surveyed(Composite):
         return self.members[0].estimator.domain.select(own, clamp=False)
 
     def _design(self, samples: Samples, rows: Array | slice) -> tuple[Array, Array]:
-        """The log rate f and the basis's features, at these rows."""
+        """Return the log rate f and the basis's features, at these rows."""
         own, sites = self.matching(self.domain.select(samples.values[rows], clamp=False)), locations(samples)
         prior, at = None if samples.prior is None else samples.prior[rows], sites and sites[rows]
         log_rate = self.log_rate(own, prior, at) if self.uses_records else np.zeros(len(own))
         return log_rate, self.basis.features(self._used(own), at)
 
     def _with_records(self, log_rate: Array, features: Array) -> tuple[Array, Array]:
-        """The prior mean of the log odds, and the features with b's before them."""
+        """Return the prior mean of the log odds, and the features with b's before them."""
         centred = np.where(self.uses_records, log_rate - self.centre, 0).astype(np.float32)
         return USUAL_LOG_ODDS + centred, np.c_[SLOPE_SD * centred, features]

@@ -21,7 +21,9 @@ _TIE = 1e-12
 
 
 def error_thresholds(presences: Array, others: Array, weights: Array | None = None) -> dict[str, float]:
-    """The rules that balance sensitivity and specificity, from (m,) and (n,) scores and the others' (n,) weights."""
+    """Return the rules that balance sensitivity and specificity, from (m,) and (n,) scores and the others' (n,)
+    weights.
+    """
     candidates, sensitivity, specificity = roc(presences, others, weights)
     total, gap = sensitivity + specificity, np.abs(sensitivity - specificity)
     best, equal = np.argmax(total >= total.max() - _TIE), np.argmax(gap <= gap.min() + _TIE)
@@ -31,7 +33,7 @@ def error_thresholds(presences: Array, others: Array, weights: Array | None = No
 def range_threshold(
     presences: Array, landscape: Array, weights: Array | None = None, rates: Array | None = None
 ) -> float:
-    """The cut with the greatest precision × sensitivity, lowered where needed to keep most of the presences.
+    """Return the cut with the greatest precision × sensitivity, lowered where needed to keep most of the presences.
 
     Precision is sensitivity × prevalence / area, so the product is greatest where sensitivity² / area is, whatever the
     prevalence (Lee & Liu 2003). For a map that ranks a species' range first, that is at the edge of the range.
@@ -56,12 +58,14 @@ def range_threshold(
 
 
 def presence_thresholds(presences: Array, effort: Array | None = None) -> dict[str, float]:
-    """The rules that need only the (m,) scores of the presences. `effort` is the (m,) bias there."""
+    """Return the rules that need only the (m,) scores of the presences. `effort` is the (m,) bias there."""
     return {TENTH_PERCENTILE: _tenth_percentile(presences, effort), MINIMUM: float(presences.min())}
 
 
 def _tenth_percentile(presences: Array, effort: Array | None) -> float:
-    """ENMeval's rule: the score that 90% of the presences reach, rounded up, or down where they are fewer than ten."""
+    """Return ENMeval's rule: the score that 90% of the presences reach, rounded up, or down where they are fewer than
+    ten.
+    """
     order = np.argsort(-presences, kind="stable")
     weights = np.ones(len(order)) if effort is None else np.minimum(np.median(effort) / effort, _WEIGHT_CAP)[order]
     reached = np.cumsum(weights) / weights.sum()

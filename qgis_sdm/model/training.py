@@ -38,7 +38,7 @@ class Domain:
     upper: Array
 
     def select(self, values: Array, clamp: bool = True) -> Array:
-        """The (n, columns) values that the fit takes, from the (n, p) values of all the model's variables."""
+        """Return the (n, columns) values that the fit takes, from the (n, p) values of all the model's variables."""
         selected = values.T[self.columns]
         if clamp:
             # Bounds that came from rasters are float32 numbers, so maps and samples are clamped alike.
@@ -65,7 +65,7 @@ class Estimator:
     def score(
         self, values: Array, prior: Array | None = None, clamp: bool = True, at: Locations | None = None
     ) -> Array:
-        """The (n,) log ratio + log prior + effect of place, at (n, p) values.
+        """Return the (n,) log ratio + log prior + effect of place, at (n, p) values.
 
         The (n,) `prior` must be on its training scale. Without locations, place is left out.
         """
@@ -80,7 +80,7 @@ class Estimator:
         return own + [surface for member in self.members for surface in member.estimator.surfaces]
 
     def without_place(self) -> Estimator:
-        """A copy in which nothing of any effect of place remains."""
+        """Return a copy in which nothing of any effect of place remains."""
         bare = self.with_members(lambda member: replace(member, estimator=member.estimator.without_place()))
         return replace(bare, fit=bare.fit.without_place() if isinstance(bare.fit, Composite) else bare.fit, place=None)
 
@@ -90,13 +90,13 @@ class Estimator:
         return self.fit.members if isinstance(self.fit, Composite) else ()
 
     def with_members(self, change: Callable[[Member], Member]) -> Estimator:
-        """A copy with each member changed, such as by renaming its predictors."""
+        """Return a copy with each member changed, such as by renaming its predictors."""
         return replace(self, fit=replace(self.fit, members=tuple(map(change, self.members)))) if self.members else self  # type: ignore[type-var]
 
     def disagreement(
         self, values: Array, prior: Array | None, clamp: bool, at: Locations | None = None
     ) -> Array | float:
-        """The variance of the members' suitabilities, where there are several."""
+        """Return the variance of the members' suitabilities, where there are several."""
         if len(self.members) < 2:
             return 0.0
         fit, selected = self._applied(values, clamp)
@@ -106,7 +106,7 @@ class Estimator:
         return np.average(squares, axis=0, weights=weights) * len(each) / (len(each) - 1)
 
     def scale(self, prior: Array | None) -> Scale:
-        """The function that turns scores with this prior, or without one, into suitabilities."""
+        """Return the function that turns scores with this prior, or without one, into suitabilities."""
         return self.scaling_for(without_prior=prior is None).apply
 
     def scaling_for(self, without_prior: bool) -> Scaling:
@@ -182,24 +182,24 @@ class Composite(Fit):
 
     @abstractmethod
     def estimator(self) -> Estimator:
-        """The fit as an estimator, with the training range and the scale that follow from the members'."""
+        """Return the fit as an estimator, with the training range and the scale that follow from the members'."""
 
     @abstractmethod
     def score(self, values: Array, log_prior: Array | None, at: Locations | None = None) -> Array:
-        """The (n,) scores at (n, p) values. The locations are for the members that have an effect of place."""
+        """Return the (n,) scores at (n, p) values. The locations are for the members that have an effect of place."""
 
     def log_ratio(self, values: Array) -> Array:
         return self.score(values, None)
 
     def suitabilities(self, values: Array, prior: Array | None, at: Locations | None) -> Array:
-        """Each member's suitability at the (n, p) values, as (members, n).
+        """Return each member's suitability at the (n, p) values, as (members, n).
 
         It is needed only where there are several.
         """
         raise NotImplementedError
 
     def without_place(self) -> Composite:
-        """A copy without what it holds for an effect of place of its own."""
+        """Return a copy without what it holds for an effect of place of its own."""
         return self
 
     @property

@@ -14,7 +14,7 @@ _FAHRENHEIT_SLACK = 18.0  # °F, for a climate that has changed as well
 
 
 def units_differ(first: Array, second: Array, span: float, tolerance: float = 1.0) -> bool:
-    """Whether two sets of a predictor's values at the same places are in different units.
+    """Tell whether two sets of a predictor's values at the same places are in different units.
 
     `span` is the width of its training range.
 
@@ -29,14 +29,16 @@ def units_differ(first: Array, second: Array, span: float, tolerance: float = 1.
 
 
 def temperature_units_differ(then: Array, now: Array) -> bool:
-    """Whether just one of two temperatures can be in °C, from the lowest and highest of each in different places."""
+    """Tell whether just one of two temperatures can be in °C, from the lowest and highest of each in
+    different places.
+    """
     if _may_be_celsius(then):
         return bool(now.max() > _CELSIUS + _WARMING)
     return _may_be_celsius(now) and bool(now.max() < then.min())
 
 
 def _zero_moved(first: Array, second: Array, span: float, tolerance: float) -> bool:
-    """Whether the zero has moved, as with kelvins.
+    """Tell whether the zero has moved, as with kelvins.
 
     The span alone cannot tell, as a small region warms by more than its whole range.
     """
@@ -46,7 +48,9 @@ def _zero_moved(first: Array, second: Array, span: float, tolerance: float) -> b
 
 
 def _fahrenheit(celsius: Array, other: Array, tolerance: float) -> bool:
-    """Whether `other` is in °F: about 1.8 times as spread, with a mean nearer to 1.8 °C + 32 than to a multiple."""
+    """Tell whether `other` is in °F: about 1.8 times as spread, with a mean nearer to 1.8 °C + 32 than to a
+    multiple.
+    """
     if not _may_be_celsius(celsius) or not 1.4 * tolerance * celsius.std() < other.std() < 2.4 * celsius.std():
         return False
     converted, multiple = 1.8 * celsius.mean() + 32, celsius.mean() * other.std() / celsius.std()

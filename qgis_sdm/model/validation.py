@@ -50,7 +50,8 @@ class EvaluationSet:
 
     @classmethod
     def held_out(cls, samples: Samples, fold: int, within: Array | bool = True) -> EvaluationSet:
-        """The set of a fold, or of TEST: against the whole background, as in ENMeval, or against its own absences.
+        """Return the set of a fold, or of TEST: against the whole background, as in ENMeval, or against its own
+        absences.
 
         `within` masks the rows that it may be scored against.
         """
@@ -58,7 +59,7 @@ class EvaluationSet:
         return cls(samples, held, within & (held if samples.absences else samples.usable | (fold == TEST)))
 
     def metric(self, name: str, score: Array, scaling: Scaling | None = None) -> float:
-        """One metric, from the score at every sample.
+        """Return one metric, from the score at every sample.
 
         Only the Boyce index depends on the scale, and needs `scaling`.
         """
@@ -89,7 +90,7 @@ class FoldFit:
 def fit_folds(
     samples: Samples, method: Method, settings: Settings, seed: int, feedback: Feedback, folds: Sequence[int]
 ) -> list[FoldFit]:
-    """A quick fit without each of the `folds` in turn. One that fails is left out with a warning."""
+    """Return a quick fit without each of the `folds` in turn. One that fails is left out with a warning."""
 
     def fit(fold: int) -> tuple[FoldFit | SdmError, list[str]]:
         quiet = feedback.quiet()
@@ -113,13 +114,13 @@ def fit_folds(
 
 
 def defined_mean(values: Iterable[float]) -> float:
-    """The plain mean over the folds where a metric is defined."""
+    """Return the plain mean over the folds where a metric is defined."""
     defined = [value for value in values if not math.isnan(value)]
     return sum(defined) / len(defined) if defined else math.nan
 
 
 def validate(samples: Samples, fits: Sequence[FoldFit], feedback: Feedback) -> tuple[Scores, dict[int, Scores]]:
-    """The cross-validated scores, and each fold's."""
+    """Return the cross-validated scores, and each fold's."""
     sets = [EvaluationSet.held_out(samples, fit.fold) for fit in fits]
     each = {}
     for fit, held in zip(fits, sets, strict=True):
@@ -138,13 +139,13 @@ def validate(samples: Samples, fits: Sequence[FoldFit], feedback: Feedback) -> t
 
 
 def leaves_one_out(samples: Samples) -> bool:
-    """Whether most folds hold the records of a single site."""
+    """Tell whether most folds hold the records of a single site."""
     keys, fold = site_keys(samples)[samples.presence], samples.fold[samples.presence]
     return 2 * sum(len(np.unique(keys[fold == each])) == 1 for each in samples.folds) > len(samples.folds)
 
 
 def _pooled(scored: Sequence[tuple[FoldFit, EvaluationSet]], absences: bool, names: Sequence[str]) -> dict[str, float]:
-    """The named metrics of all the folds' held-out suitabilities together."""
+    """Return the named metrics of all the folds' held-out suitabilities together."""
     presences = np.concatenate([fit.estimator.scaling.apply(fit.score[held.presences]) for fit, held in scored])
     some = scored if absences else scored[:: math.ceil(len(scored) / _MOST_BACKGROUNDS)]
     others = np.concatenate([fit.estimator.scaling.apply(fit.score[held.others]) for fit, held in some])

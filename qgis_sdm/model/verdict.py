@@ -124,14 +124,16 @@ def verdict_from(
 
 
 def uncorrected_effort(samples: Samples, history: Sequence[Step]) -> str:
-    """Whether a background that ignores sampling effort was 'drawn' or 'supplied'. Empty if effort was allowed for."""
+    """Tell whether a background that ignores sampling effort was 'drawn' or 'supplied'. Empty if effort was allowed
+    for.
+    """
     if samples.bias is not None or samples.absences or has_target_group(history):
         return ""
     return "supplied" if samples.drawn is None else "drawn"
 
 
 def _without_place(samples: Samples, fit: FoldFit) -> Array:
-    """A fit's scores from its predictors alone, as an effect of place says nothing of whether they matter."""
+    """Return a fit's scores from its predictors alone, as an effect of place says nothing of whether they matter."""
     estimator, sites = fit.estimator, locations(samples)
     if not estimator.surfaces or sites is None:
         return fit.score
@@ -141,7 +143,7 @@ def _without_place(samples: Samples, fit: FoldFit) -> Array:
 
 
 def _clearly_beats(aucs: Array, rival: float) -> bool:
-    """Whether the folds' AUCs beat a rival by the margin plus one standard error.
+    """Tell whether the folds' AUCs beat a rival by the margin plus one standard error.
 
     The error is over folds, as nearby records are not independent.
     """

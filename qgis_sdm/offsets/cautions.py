@@ -23,7 +23,9 @@ _LARGE_AREA, _NOVEL_AREA = 0.25, 0.03  # of the study area
 
 
 def access_metadata(samples: Samples) -> dict[str, str]:
-    """An effort model's predictors, and their values at some random cells: so a fit knows them under any name."""
+    """Return an effort model's predictors, and their values at some random cells: so a fit knows them under
+    any name.
+    """
     rows = np.flatnonzero(~samples.presence)[:_PROBES]
     values = {
         variable.name: None if variable.categorical else [float(f"{value:.5g}") for value in samples.values[rows, j]]

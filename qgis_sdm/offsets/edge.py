@@ -62,7 +62,7 @@ class Edge:
 
 
 def _surroundings(grid: Grid, reach: float) -> Window:
-    """The grid with a margin, as a range that lies or ends just beyond it still counts."""
+    """Return the grid with a margin, as a range that lies or ends just beyond it still counts."""
     down, across = np.fmin(np.ceil(reach / cell_sides(grid)), _MOST_MARGIN).astype(int).tolist()
     north = south = down
     if grid.geographic:

@@ -68,7 +68,10 @@ def area_sums(closeness: Array, inside: Array, area: Array) -> Array:
 
 
 def far_level(sums: Array, share: float, name: str) -> float:
-    """The rate far outside, over that deep inside, that puts `share` of the occurrences inside. From `area_sums`."""
+    """Return the rate far outside, over that deep inside, that puts `share` of the occurrences inside.
+
+    From `area_sums`.
+    """
     (outside, near_outside), (inside, near_inside) = sums.tolist()
     if not inside or not outside:
         small = "" if inside else " A cell counts if its centre is inside, so a tiny range needs finer rasters."
@@ -95,7 +98,7 @@ def far_level(sums: Array, share: float, name: str) -> float:
 
 
 def two_levels(cells: Stack, expert: Stack, share: float, feedback: Feedback) -> tuple[float, float]:
-    """The rate per km² outside and inside the range that puts `share` of the occurrences inside.
+    """Return the rate per km² outside and inside the range that puts `share` of the occurrences inside.
 
     `cells` is complete where the study area is, and `expert` is 1 inside the range and 0 outside.
     """

@@ -37,7 +37,7 @@ def apply_offsets(
     expert_share: float,
     feedback: Feedback,
 ) -> tuple[Samples, Priors, tuple[OffsetEntry, ...]]:
-    """The samples with their bias and prior, what prediction must know of that prior, and the ledger's entries.
+    """Return the samples with their bias and prior, what prediction must know of that prior, and the ledger's entries.
 
     There is a column for each offset and then for any expert map. `stack` has the same bands, if they are rasters.
     """

@@ -42,7 +42,7 @@ class MatchedPrior:
         return self.factor * np.prod(factors, axis=0) if factors else None
 
     def tags(self, model: Model, scale: str, prevalence: float | None = None) -> MapTags:
-        """How scores become values of this scale, if it is defined."""
+        """Return how scores become values of this scale, if it is defined."""
         estimator = model.estimator
         scaling = estimator.scaling_for(without_prior=self.state == "without")
         scaling.check(scale, prevalence)
@@ -79,7 +79,7 @@ def check_priors(model: Model, rates: int, expert: bool, without: bool, stray: S
 
 
 def expert_rate(model: Model) -> ExpertRate | None:
-    """How one of the model's PRIOR rasters was made from an expert map, which can then stand for that raster."""
+    """Return how one of the model's PRIOR rasters was made from an expert map, which can then stand for that raster."""
     priors = model.priors
     if priors.expert_levels is not None:
         return None
@@ -194,7 +194,9 @@ def match_prior_columns(
 
 
 def _at_samples(model: Model, xy: Array, values: Array, rates: list[Array]) -> list[Array]:
-    """Each column of `rates` at those of the model's samples that are also among these rows, and NaN at the others."""
+    """Return each column of `rates` at those of the model's samples that are also among these rows, and NaN at the
+    others.
+    """
     samples = model.samples
     if samples is None or not rates:
         return [np.empty(0)] * len(rates)

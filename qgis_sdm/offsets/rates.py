@@ -63,7 +63,7 @@ class Offset:
         return FLOOR * top
 
     def at_samples(self, values: Array, presence: Array, feedback: Feedback) -> tuple[Array, list[str]]:
-        """The checked and floored rates at the training rows, and what was done to them."""
+        """Return the checked and floored rates at the training rows, and what was done to them."""
         rates = self.rates(values)
         zero = values == 0
         on_zero = int(zero[presence].sum())
@@ -101,6 +101,6 @@ def open_offsets(
 
 
 def product_at(stack: Stack, offsets: Sequence[Offset], cells: Array, feedback: Feedback) -> Array:
-    """The rates of what `open_offsets` gave, multiplied together. NaN where any has no value."""
+    """Return the rates of what `open_offsets` gave, multiplied together. NaN where any has no value."""
     columns = stack.sample(cells, feedback).T
     return np.prod([offset.rates(column) for offset, column in zip(offsets, columns, strict=True)], axis=0)

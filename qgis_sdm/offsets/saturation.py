@@ -28,7 +28,8 @@ _SIDES = ((0, 1), (1, 0), (0, -1), (-1, 0))
 
 
 def allow_for_saturation(samples: Samples, occurrences: Sites, seed: int, feedback: Feedback) -> Samples:
-    """The samples with the offsets that their records really have, after duplicates were dropped from `occurrences`.
+    """Return the samples with the offsets that their records really have, after duplicates were dropped from
+    `occurrences`.
 
     `saturation` is (1 − exp(−μ)) / μ at the lowest effort. The rest goes into the bias, so an even bias stays even.
     μ comes from a Maxent fit, whatever the method, and not from the counts, which repeated specimens inflate.
@@ -70,25 +71,28 @@ def allow_for_saturation(samples: Samples, occurrences: Sites, seed: int, feedba
 
 
 def _crowded(cells: Array) -> bool:
-    """Whether many cells beside the records are occupied too. Under a bias they need not be: a road is narrow."""
+    """Tell whether many cells beside the records are occupied too. Under a bias they need not be: a road is narrow."""
     beside = np.concatenate([cells + side for side in _SIDES])
     return bool(np.isin(cell_keys(beside), cell_keys(cells)).mean() > _CROWDED)
 
 
 def _rising(counts: Array, expected: Array) -> bool:
-    """Whether better cells clearly hold more records. If not, repeats are copies of rows, and must change nothing."""
+    """Tell whether better cells clearly hold more records.
+
+    If not, repeats are copies of rows, and must change nothing.
+    """
     if not np.ptp(counts) or not np.ptp(expected):
         return False
     return bool(correlations([counts, expected])[0, 1] * np.sqrt(len(counts) - 1) > _CLEAR)
 
 
 def _kept(expected: Array) -> Array:
-    """The share of a cell's records that is left when it counts once."""
+    """Return the share of a cell's records that is left when it counts once."""
     return -np.expm1(-expected) / expected
 
 
 def _least_kept(counts: Array, expected: Array) -> float:
-    """The mean count in the poorest tenth of the occupied cells, over that in the best.
+    """Return the mean count in the poorest tenth of the occupied cells, over that in the best.
 
     Full cells alone cannot tell a plateau from a peak, and the fit would raise both without end. Repeated specimens
     inflate the counts but leave their trend, which limits the correction.
@@ -99,7 +103,7 @@ def _least_kept(counts: Array, expected: Array) -> float:
 
 
 def _scale(rate: Array, occupied_share: float) -> float:
-    """The factor that turns rates into expected records, such that this share of cells is occupied."""
+    """Return the factor that turns rates into expected records, such that this share of cells is occupied."""
     factor = occupied_share / rate.mean()
     for _ in range(100):  # Newton's steps rise steadily to the root of a concave function
         empty = np.exp(-factor * rate)

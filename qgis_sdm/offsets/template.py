@@ -25,7 +25,7 @@ _MOST_BLOCKS = 400_000
 
 
 def open_template(footprint: Footprint, feedback: Feedback) -> Stack:
-    """One band on the first raster's grid: 1 where a cell counts, and NaN elsewhere."""
+    """Return one band on the first raster's grid: 1 where a cell counts, and NaN elsewhere."""
     template = region_stack(footprint, Stack.of(open_bands(footprint.rasters[0])[:1], feedback).grid, feedback)
     template.hold(feedback.part(0, 0))
     return template
@@ -100,7 +100,7 @@ class Blocks:
                 writer.write(window, self._spread(values, window, counted) / weight)
 
     def _spread(self, values: Array, window: Window, weight: Array | None = None) -> Array:
-        """Bilinear interpolation at the window's cells, which are whole rows."""
+        """Interpolate bilinearly at the window's cells, which are whole rows."""
         (above, below, down), (left, right, across) = (
             _between(start + np.arange(count), self.side, blocks)
             for start, count, blocks in zip(window[:2], window.shape, self.area.shape, strict=True)
@@ -115,7 +115,7 @@ def least_side(grid: Grid, most_blocks: int = _MOST_BLOCKS) -> int:
 
 
 def _between(cells: Array, side: int, blocks: int) -> tuple[Array, Array, Array]:
-    """The blocks whose centres lie either side of each cell's, and how far it is towards the second."""
+    """Return the blocks whose centres lie either side of each cell's, and how far it is towards the second."""
     position = np.clip((cells + 0.5) / side - 0.5, 0, blocks - 1)
     first = position.astype(int)
     return first, np.minimum(first + 1, blocks - 1), (position - first).astype(np.float32)

@@ -35,13 +35,16 @@ class Change:
     gained: float
 
     def percent(self, dispersal: bool) -> float:
-        """The net change as a percentage of the earlier range, with all its gains or none. NaN for an empty range."""
+        """Return the net change as a percentage of the earlier range, with all its gains or none.
+
+        NaN for an empty range.
+        """
         before = self.lost + self.kept
         return 100 * ((self.gained if dispersal else 0) - self.lost) / before if before else math.nan
 
 
 def change_codes(then: Array, now: Array) -> Array:
-    """The codes of CLASSES, from two masks of a range. Lost is 1 and gained is 3; exclusive-or makes kept 2."""
+    """Return the codes of CLASSES, from two masks of a range. Lost is 1 and gained is 3; exclusive-or makes kept 2."""
     return then.view(np.uint8) ^ now.view(np.uint8) * np.uint8(3)
 
 

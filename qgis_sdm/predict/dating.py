@@ -44,7 +44,10 @@ class Dating:
             self._changed = True
 
     def metadata(self) -> dict[str, str]:
-        """The map's tags of date, after the scan. There are none where the rasters cannot be compared, as elsewhere."""
+        """Return the map's tags of date, after the scan.
+
+        There are none where the rasters cannot be compared, as elsewhere.
+        """
         if self._seen and not self._changed:
             return {DATE_TAG: TODAY}
         # Values from a table may be rounded, so they differ from those of any raster.
@@ -53,7 +56,7 @@ class Dating:
 
 
 def published_date(stack: Stack) -> dict[str, str]:
-    """A map's tags, if its rasters are named as one of WorldClim's or CHELSA's futures or pasts."""
+    """Return a map's tags, if its rasters are named as one of WorldClim's or CHELSA's futures or pasts."""
     files = (file_name(band.raster.path) for band in stack.bands if band.raster)
     if len(named := set(filter(None, map(published, files)))) != 1:
         return {}
@@ -62,5 +65,5 @@ def published_date(stack: Stack) -> dict[str, str]:
 
 
 def date_tags(metadata: Mapping[str, str]) -> dict[str, str]:
-    """The tags of date, for a map that is made from a map with this metadata."""
+    """Return the tags of date, for a map that is made from a map with this metadata."""
     return {key: metadata[key] for key in (DATE_TAG, YEAR_TAG) if key in metadata}

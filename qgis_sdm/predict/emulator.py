@@ -48,7 +48,9 @@ class Emulator:
         self._highest = np.quantile(self._coefficients @ basis, _USUAL)  # peaks, which a smooth estimate blunts
 
     def __call__(self, numbers: Array, classes: Array) -> tuple[Array, Array]:
-        """The (n,) estimates, and a mask of those not to trust: of unusual numbers or rare classes, and the highest."""
+        """Return the (n,) estimates, and a mask of those not to trust: of unusual numbers or rare classes, and the
+        highest.
+        """
         features, rare = self._features(numbers, classes)
         columns, roots = self._standardiser(features).T, np.empty(len(features), np.float32)
         for start in range(0, len(roots), _ROWS):
@@ -58,13 +60,13 @@ class Emulator:
         return np.square(roots.clip(0)), rare | (self._distances(numbers) > self._farthest) | (roots > self._highest)
 
     def _features(self, numbers: Array, classes: Array) -> tuple[Array, Array]:
-        """The numbers with a column for each common class, and a mask of the rows that have a rare one."""
+        """Return the numbers with a column for each common class, and a mask of the rows that have a rare one."""
         marks = [column == common[:, None] for column, common in zip(classes.T, self._common, strict=True)]
         rare = sum(each.sum(axis=0) for each in marks) < len(marks)
         return np.vstack([numbers.T, *marks]).T, np.asarray(rare)
 
     def _basis(self, columns: Array) -> tuple[Array, Array]:
-        """The hinges of (q, n) standardised features, and those features with a row of ones."""
+        """Return the hinges of (q, n) standardised features, and those features with a row of ones."""
         linear = np.vstack([columns, np.ones(columns.shape[1], np.float32)])
         hinges = matmul(self._hinges, linear)
         return np.maximum(hinges, 0, out=hinges), linear

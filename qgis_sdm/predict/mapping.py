@@ -84,7 +84,7 @@ def scan_scores(
 
 
 def window_log_totals(projection: Projection, feedback: Feedback) -> Array:
-    """The log of the sum of the rates in each window."""
+    """Return the log of the sum of the rates in each window."""
     scan = projection.scan(lambda window, _, runs: _rates(runs, window)[1], feedback)
     return np.array([log_total for _, log_total in scan])
 
@@ -92,7 +92,7 @@ def window_log_totals(projection: Projection, feedback: Feedback) -> Array:
 def block_scores(
     projection: Projection, convert: Callable[[Array], Array], block: Array, feedback: Feedback, window: Window
 ) -> Array:
-    """A window's converted scores: float32, and NaN where a cell is incomplete."""
+    """Return a window's converted scores: float32, and NaN where a cell is incomplete."""
     return _filled(projection.score_window(window, block, feedback), convert, window)
 
 
@@ -104,7 +104,7 @@ def _filled(runs: Runs, convert: Callable[[Array], Array], window: Window) -> Ar
 
 
 def _rates(runs: Runs, window: Window) -> tuple[Array, float]:
-    """Rates as float32 shares of the block's own total, so that none can overflow, and the log of that total."""
+    """Return rates as float32 shares of the block's own total, so that none can overflow, and the log of that total."""
     top = max((score.max() for _, score in runs), default=-np.inf)
     values, total = np.full(window.height * window.width, np.nan, np.float32), 0.0
     for where, score in runs:
@@ -114,7 +114,7 @@ def _rates(runs: Runs, window: Window) -> tuple[Array, float]:
 
 
 def normalised(tags: MapTags, log_totals: Array) -> MapTags:
-    """The tags of a `ror` map whose scores are, or sum to, these logs."""
+    """Return the tags of a `ror` map whose scores are, or sum to, these logs."""
     log_total = log_sum_exp(log_totals)
     if not np.isfinite(log_total):
         raise SdmError("The model predicts zero everywhere here, so there is no rate to scale to a sum of 1.")

@@ -19,7 +19,7 @@ from .scenarios import scenario_bands
 
 
 def matched_predictors(model: Model, predictors: Predictors, feedback: Feedback) -> Stack:
-    """A model's predictors, in its order, on the grid of the first raster that it uses. Others are left out."""
+    """Return a model's predictors, in its order, on the grid of the first raster that it uses. Others are left out."""
     bands, today = named_bands(predictors, model.ledger.predictors), []
     names, unused = model.names, [entry.name for entry in model.ledger.predictors]
     if predictors.present is not None:
@@ -47,7 +47,7 @@ def matched_predictors(model: Model, predictors: Predictors, feedback: Feedback)
 
 
 def as_variables(bands: Sequence[Band], model: Model) -> tuple[Band, ...]:
-    """The bands under the names of a model's variables, and categorical where those are."""
+    """Return the bands under the names of a model's variables, and categorical where those are."""
     pairs = zip(bands, model.variables, strict=True)
     return tuple(replace(band, name=variable.name, categorical=variable.categorical) for band, variable in pairs)
 

@@ -65,13 +65,13 @@ class Percentiles:
 
 
 def _margin(values: Array, low: float, high: float, span: float) -> Array:
-    """How far inside the range each value lies, as a percentage of it."""
+    """Return how far inside the range each value lies, as a percentage of it."""
     values = values.astype(np.float64)
     return 100 * np.minimum(values - low, high - values) / span
 
 
 def _from_range(low: float, high: float, values: Array) -> Array:
-    """The similarity from a range alone, as if the reference values were spread evenly over it."""
+    """Return the similarity from a range alone, as if the reference values were spread evenly over it."""
     margin = _margin(values, low, high, high - low)
     return margin + margin.clip(0)
 
@@ -81,7 +81,9 @@ def _from_classes(unseen: Array, codes: Array) -> Array:
 
 
 def _similarities(model: Model, novelty: Novelty, feedback: Feedback) -> dict[int, Similarity]:
-    """The similarity to the training rows of each predictor that the fit used, in ascending order of position."""
+    """Return the similarity to the training rows of each predictor that the fit used, in ascending order of
+    position.
+    """
     if (rows := model.training_values) is None:
         feedback.warn(
             "This model holds only the range of each predictor, not its training rows. Negative values are exact, "
@@ -101,7 +103,7 @@ def _similarities(model: Model, novelty: Novelty, feedback: Feedback) -> dict[in
 
 
 def _mess(similarities: dict[int, Similarity], values: Array) -> tuple[Array, Array]:
-    """The least similarity of (n, p) float32 rows, and 1 + the position of the first predictor that has it."""
+    """Return the least similarity of (n, p) float32 rows, and 1 + the position of the first predictor that has it."""
     least, which = np.full(len(values), np.inf), np.zeros(len(values), np.int16)
     for j, similarity in similarities.items():
         own = similarity(values[:, j])
@@ -111,7 +113,7 @@ def _mess(similarities: dict[int, Similarity], values: Array) -> tuple[Array, Ar
 
 
 def variable_classes(model: Model) -> dict[int, str]:
-    """The legend of the map of the most dissimilar predictor."""
+    """Return the legend of the map of the most dissimilar predictor."""
     return dict(enumerate(model.names, 1))
 
 

@@ -58,7 +58,9 @@ class Novelty:
             self._farthest = np.float32(self._distances(rows).max() * (1 + _ROUNDING))
 
     def outside(self, values: Array) -> Array:
-        """A mask of the rows with a value outside its training range, or an unseen class: where MESS is negative."""
+        """Return a mask of the rows with a value outside its training range, or an unseen class: where MESS is
+        negative.
+        """
         outside = np.zeros(len(values), bool)
         for j, (low, high) in self.ranges.items():
             outside |= (values[:, j] < low) | (values[:, j] > high)
@@ -67,10 +69,12 @@ class Novelty:
         return outside
 
     def combinations(self, values: Array) -> Array:
-        """NT2 (Mesgaran et al. 2014): the squared Mahalanobis distance, over the greatest among the training rows."""
+        """Return NT2 (Mesgaran et al. 2014): the squared Mahalanobis distance, over the greatest among the training
+        rows.
+        """
         return self._distances(values) / self._farthest
 
     def __call__(self, values: Array) -> Array:
-        """A mask of the rows that are novel in either way; by range alone, unless it `knows_combinations`."""
+        """Return a mask of the rows that are novel in either way; by range alone, unless it `knows_combinations`."""
         outside = self.outside(values)
         return outside | (self.combinations(values) > 1) if self.knows_combinations else outside

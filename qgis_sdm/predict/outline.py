@@ -64,7 +64,7 @@ class Outline:
 
 
 def _areas(grid: Grid, shapes: list[bytes]) -> Array:
-    """Each polygon's km², by Green's theorem: a north-south edge adds or subtracts the cells to its west."""
+    """Return each polygon's km², by Green's theorem: a north-south edge adds or subtracts the cells to its west."""
     rings = [(owner, number, ring) for owner, wkb in enumerate(shapes) for number, ring in enumerate(wkb_rings(wkb))]
     owners, numbers, corners = zip(*rings, strict=True)
     xy = np.concatenate(corners)
@@ -79,7 +79,7 @@ def _areas(grid: Grid, shapes: list[bytes]) -> Array:
 
 
 def _to_the_west(grid: Grid, rows: Array, columns: Array) -> Array:
-    """The km² of the cells before each column in its row."""
+    """Return the km² of the cells before each column in its row."""
     totals, order = np.empty(len(rows)), np.argsort(rows)
     distinct, starts = np.unique(rows[order], return_index=True)
     for row, edges in zip(distinct.tolist(), np.split(order, starts[1:]), strict=True):

@@ -35,7 +35,7 @@ class Overlap(NamedTuple):
 
 
 def overlaps(sources: Sequence[RasterSource], path: Destination, feedback: Feedback) -> list[Overlap]:
-    """The overlap of every pair of bands, on the grid of the first.
+    """Return the overlap of every pair of bands, on the grid of the first.
 
     For two, `path` gets the log ratio of their shares.
     """
@@ -45,7 +45,9 @@ def overlaps(sources: Sequence[RasterSource], path: Destination, feedback: Feedb
     pairs = list(combinations(range(count), 2))
 
     def sums(_: Window, block: Array) -> Array:
-        """For each map, over the cells that each other has: its total, the sum of √(product), and their number."""
+        """Return, for each map, over the cells that each other has: its total, the sum of √(product), and
+        their number.
+        """
         totals = np.zeros((3, count, count))
         for values in _runs(block):
             known = ~np.isnan(values)

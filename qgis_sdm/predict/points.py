@@ -23,7 +23,7 @@ from .scoring import Prediction
 def predict_points(
     model: Model, points: Points, inputs: ProjectionInputs, scale: str, prevalence: float | None, feedback: Feedback
 ) -> tuple[Array, str | None]:
-    """A value per row, NaN where one is missing; and the CRS that the points were taken to be in.
+    """Return a value per row, NaN where one is missing; and the CRS that the points were taken to be in.
 
     `ror` sums to 1 over the rasters' map, or without them over the rows.
     """
@@ -42,7 +42,7 @@ def predict_points(
 def match_points(
     model: Model, points: Points, inputs: ProjectionInputs, feedback: Feedback, strict: bool = True
 ) -> tuple[Prediction, Array, Sites]:
-    """The model with its prior, the (bands, n) values that it takes at the points, and their sites.
+    """Return the model with its prior, the (bands, n) values that it takes at the points, and their sites.
 
     The values are from the rasters, or without any from the points' own columns. For `strict`, see `sites_on`.
     """
@@ -86,7 +86,10 @@ def match_columns(
 
 
 def site_locations(prediction: Prediction, sites: Sites) -> Locations | None:
-    """The locations to score sites at, if the model needs any. On rasters they are cell centres, as in the map."""
+    """Return the locations to score sites at, if the model needs any.
+
+    On rasters they are cell centres, as in the map.
+    """
     if isinstance(prediction, Projection) and sites.cell is not None:
         return prediction.locate(prediction.stack.grid, sites.cell)
     return Locations(sites.xy, sites.crs) if prediction.model.estimator.surfaces else None

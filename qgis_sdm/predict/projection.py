@@ -111,7 +111,7 @@ class Projection(Prediction):
         return records_metadata(self.model.samples)
 
     def without_samples(self) -> Projection:
-        """A copy that makes the same maps in less memory."""
+        """Return a copy that makes the same maps in less memory."""
         light = Projection(
             replace(self.model, samples=None, records=None, refits={}), self.stack, self.prior, self.clamp
         )
@@ -119,7 +119,7 @@ class Projection(Prediction):
         return light
 
     def on(self, stack: Stack, units_known: bool = True) -> Projection:
-        """The same model and priors on the same grid, with other rasters in the bands' places."""
+        """Return the same model and priors on the same grid, with other rasters in the bands' places."""
         return Projection(self.model, stack, self.prior, self.clamp, units_known)
 
     def require_cells(self) -> None:
@@ -149,7 +149,7 @@ class Projection(Prediction):
 
 
 def sample_cells(model: Model, grid: Grid, feedback: Feedback) -> Array:
-    """The (n, 2) cells of the model's samples on a grid; none where it does not know their places."""
+    """Return the (n, 2) cells of the model's samples on a grid; none where it does not know their places."""
     samples = model.samples
     if samples is None or samples.xy is None:
         return np.empty((0, 2), np.int32)

@@ -18,7 +18,7 @@ def scenario_bands(
     feedback: Feedback,
     unused: Sequence[str] = (),
 ) -> dict[str, list[Band]]:
-    """The band of each `wanted` predictor in each scenario. Scenarios are keyed by what messages call them.
+    """Return the band of each `wanted` predictor in each scenario. Scenarios are keyed by what messages call them.
 
     A predictor comes from the `present` if the user lists it as `unchanging`, or if no scenario holds it and that
     cannot be a slip. `unused` names the predictors that the fit was given, but that the model does not need.
@@ -50,7 +50,7 @@ def scenario_bands(
 
 
 def _is_result(band: Band) -> bool:
-    """Whether a band is a map that this plugin wrote, which users may keep beside a scenario's rasters."""
+    """Tell whether a band is a map that this plugin wrote, which users may keep beside a scenario's rasters."""
     return band.raster is not None and any(key.startswith("SDM_") for key in band.raster.metadata)
 
 

@@ -31,7 +31,7 @@ class Prediction:
         self._coders: dict[int, Coder] = {}  # for the bands that hold a raster's class codes, rather than the model's
 
     def locate(self, grid: Grid, cells: Array | Window) -> Locations | None:
-        """The centres of (n, 2) cells, or of all in a window, if the model needs them."""
+        """Return the centres of (n, 2) cells, or of all in a window, if the model needs them."""
         if not self.model.estimator.surfaces:
             return None
         if isinstance(cells, Window):
@@ -55,14 +55,14 @@ class Prediction:
             yield where, columns[:count].T, self.prior.product(columns[count:]), at and at[where]
 
     def score(self, block: Array, at: Locations | None, feedback: Feedback) -> Iterator[tuple[Array | slice, Array]]:
-        """The flat positions and scores of the complete cells, run by run."""
+        """Return the flat positions and scores of the complete cells, run by run."""
         for where, values, prior, here in self.runs(block, at):
             feedback.check()
             self.extrapolation.count(values, here)
             yield where, self.model.estimator.score(values, prior, self.clamp, here)
 
     def score_rows(self, values: Array, at: Locations | None, feedback: Feedback) -> Array:
-        """The (n,) scores of (bands, n) values. They are NaN where a row is incomplete."""
+        """Return the (n,) scores of (bands, n) values. They are NaN where a row is incomplete."""
         scores = np.full(values.shape[1], np.nan)
         for where, score in self.score(values, at, feedback):
             scores[where] = score

@@ -36,7 +36,7 @@ def check_shareable(model: Model, feedback: Feedback, reveal: bool = False) -> N
 
 
 def _disclosure(model: Model) -> str:
-    """Why the fit itself gives records away, and the remedy; or nothing."""
+    """Return why the fit itself gives records away, and the remedy; or nothing."""
     records = model.samples.presence.sum() if model.samples else sum(each.used for each in model.ledger.records[:1])
     for part in _parts(model.estimator.fit):
         if getattr(part, "centred_on_rows", False) or (isinstance(part, Splits) and part.beside_rows):
@@ -50,7 +50,7 @@ def _disclosure(model: Model) -> str:
 
 
 def _parts(value: object) -> Iterator[object]:
-    """Every stored object within this one, however deep in an ensemble."""
+    """Return every stored object within this one, however deep in an ensemble."""
     if isinstance(value, tuple):
         for item in value:
             yield from _parts(item)
@@ -60,7 +60,7 @@ def _parts(value: object) -> Iterator[object]:
 
 
 def _without_place(model: Model, feedback: Feedback) -> Model:
-    """The model without its effects of place.
+    """Return the model without its effects of place.
 
     A surface peaks at the records or the surveyed sites, and smoothing it would only blur what can be sharpened.
     """
@@ -78,7 +78,7 @@ def _without_place(model: Model, feedback: Feedback) -> Model:
 
 
 def exported(model: Model, feedback: Feedback, reveal: bool = False) -> Model:
-    """A copy built from the fields that are known to be safe, so that a field added later is left out."""
+    """Return a copy built from the fields that are known to be safe, so that a field added later is left out."""
     if model.estimator.surfaces and reveal:
         feedback.warn("The copy keeps the model's effect of place, which shows where its records or surveys are.")
     elif model.estimator.surfaces:
@@ -140,7 +140,7 @@ def _without_record_scores(estimator: Estimator) -> Estimator:
 
 
 def _rounded_scaling(scaling: Scaling) -> Scaling:
-    """The same curve of ranks through round scores, since the exact one has a knot at each record's score."""
+    """Return the same curve of ranks through round scores, since the exact one has a knot at each record's score."""
     if scaling.knots is None or scaling.shares is None:
         return scaling
     stride = int(np.clip(len(scaling.knots) // _FEWEST_KNOTS, 1, _ROWS_PER_KNOT))

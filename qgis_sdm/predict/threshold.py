@@ -36,13 +36,13 @@ _TOPS = {"suitability": 1, "logistic": 1, "probability": 1, "cumulative": 100}
 
 
 def cell_thresholds(model: Model, prior: str = "with", feedback: Feedback | None = None) -> dict[str, float]:
-    """The least score of a present cell, by each rule. `prior` is as in MapTags."""
+    """Return the least score of a present cell, by each rule. `prior` is as in MapTags."""
     scores = model.range_thresholds((feedback or Feedback()).quiet(), prior == "without")
     return {rule: score - _SLACK[model.estimator.scaling.transform] for rule, score in scores.items()}
 
 
 def rule_score(model: Model, prior: str, rule: str, feedback: Feedback) -> tuple[str, float]:
-    """The rule that applies, and the least score of a present cell by it."""
+    """Return the rule that applies, and the least score of a present cell by it."""
     scores = cell_thresholds(model, prior, feedback)
     if rule == DEFAULT_RULE and rule not in scores and MAX_SUM in scores:
         rule = MAX_SUM
@@ -56,7 +56,7 @@ def rule_score(model: Model, prior: str, rule: str, feedback: Feedback) -> tuple
 
 
 def _rule_threshold(model: Model, tags: MapTags, rule: str, feedback: Feedback) -> tuple[float, str]:
-    """A training threshold on the scale of one of the model's maps, and its description."""
+    """Return a training threshold on the scale of one of the model's maps, and its description."""
     if tags.prior == "unmatched":
         raise SdmError(
             "The map has a prior whose scale could not be matched to the fit's, so no training threshold applies to "
@@ -79,7 +79,7 @@ def _rule_threshold(model: Model, tags: MapTags, rule: str, feedback: Feedback) 
 
 
 def default_threshold(model: Model, tags: MapTags, feedback: Feedback) -> np.float32:
-    """The least value of a present cell, on a map with these tags."""
+    """Return the least value of a present cell, on a map with these tags."""
     return np.float32(_rule_threshold(model, tags, DEFAULT_RULE, feedback)[0])
 
 
@@ -124,14 +124,16 @@ def threshold_map(
 
 
 def with_nodata(codes: Array, missing: Array) -> Array:
-    """Byte codes, marked where they are missing. Arithmetic, as a masked assignment is several times slower."""
+    """Return byte codes, marked where they are missing. Arithmetic, as a masked assignment is several times slower."""
     return codes | missing.view(np.uint8) * np.uint8(CLASS_NODATA)
 
 
 def _threshold(
     band: Band, tags: MapTags | None, model: Model | None, rule: str, value: float | None, feedback: Feedback
 ) -> tuple[float, str]:
-    """The threshold on the map's scale, and a description that is the same for any two maps that are cut alike."""
+    """Return the threshold on the map's scale, and a description that is the same for any two maps that are
+    cut alike.
+    """
     if rule == "value" and value is None:
         raise SdmError("RULE=value needs a number as VALUE; type one, or choose another rule.")
     if rule != "value" and value is not None:
@@ -163,7 +165,7 @@ def _threshold(
 
 
 def _whole_numbers(band: Band) -> bool:
-    """Whether a band has lost its fractions. Maps are written as floats, and packed ones declare a scale."""
+    """Tell whether a band has lost its fractions. Maps are written as floats, and packed ones declare a scale."""
     if band.raster is None:
         return False
     dataset = gdal.OpenEx(band.raster.path, gdal.OF_RASTER)

@@ -84,7 +84,7 @@ class _CellErrors:
         )
 
     def __call__(self, window: Window, block: Array, runs: Runs) -> Array:
-        """A window's flat errors, from its (bands, rows, columns) values and its scores. Safe on any thread."""
+        """Return a window's flat errors, from its (bands, rows, columns) values and its scores. Safe on any thread."""
         projection, block = self._projection, block.reshape(len(block), -1)
         places = projection.locate(projection.stack.grid, window)
         errors, score = np.full(block.shape[1], np.nan, np.float32), np.empty(block.shape[1])
@@ -100,7 +100,7 @@ class _CellErrors:
         return np.minimum(errors, StandardError.MOST)
 
     def _features(self, values: Array, prior: Array | None, at: Locations | None, score: Array) -> tuple[Array, Array]:
-        """The (n, q) float32 numbers and the (n, c) classes that the error depends on.
+        """Return the (n, q) float32 numbers and the (n, c) classes that the error depends on.
 
         It follows the first numbers above all: two of the suitability, and how well any surveys cover the place.
         """

@@ -59,7 +59,7 @@ def aligned(raster: Raster, bands: Sequence[Band], grid: Grid) -> AlignedBands:
 
 
 def memory_dataset(values: Array, grid: Grid) -> gdal.Dataset:
-    """A GDAL view of an array."""
+    """Return a GDAL view of an array."""
     dataset = gdal_array.OpenArray(values)
     dataset.SetGeoTransform(grid.geotransform)
     if grid.crs:
@@ -155,7 +155,7 @@ class _Resampled(AlignedBands):
         return source
 
     def _lattice(self, target: Grid) -> Array:
-        """Points across a tile, in the source's CRS. Over the date line, longitudes run on beyond 180°."""
+        """Return points across a tile, in the source's CRS. Over the date line, longitudes run on beyond 180°."""
         x, y = np.meshgrid(np.linspace(0, target.width * target.dx, 17), np.linspace(0, target.height * target.dy, 17))
         points = transform(
             np.column_stack([target.left + x.ravel(), target.top - y.ravel()]), target.crs, self._native.crs
@@ -167,7 +167,7 @@ class _Resampled(AlignedBands):
         return points
 
     def _footprints(self, west: float, south: float, east: float, north: float) -> list[tuple[Grid, Window]]:
-        """The source cells in a box, with a margin for the resampling kernel."""
+        """Return the source cells in a box, with a margin for the resampling kernel."""
         footprints, turn = [], self._native.turn
         for native in [self._native] if turn else self._native.wrapped():
             row, column = int((native.top - north) // native.dy) - 2, int((west - native.left) // native.dx) - 2

@@ -11,7 +11,7 @@ from ..geo.grid import Grid, Window
 
 
 def areas_km2(grid: Grid, window: Window, masks: Iterable[Array]) -> Array:
-    """The km² of the cells in each of a window's (rows, columns) masks."""
+    """Return the km² of the cells in each of a window's (rows, columns) masks."""
     areas = grid.window_areas(window)
     if areas.strides[1]:
         return np.array([np.einsum("ij,ij->", areas, mask) for mask in masks])

@@ -93,7 +93,7 @@ def _in_doubt(suspect: _Suspect, shared: bool) -> Band:
 
 
 def _masked_alike(suspect: _Suspect, bands: Sequence[Band]) -> Band | None:
-    """A band of the same grid that has NoData where the suspect has its outer zeros."""
+    """Return a band of the same grid that has NoData where the suspect has its outer zeros."""
     for band in bands:
         if band.raster and suspect.grid.placed(band.raster.grid) == suspect.grid.whole:
             (rows,) = _read(band.raster, [band], _rows(suspect.grid))
@@ -119,7 +119,7 @@ def _ends_abruptly(suspect: _Suspect, unanimous: bool) -> bool:
 
 
 def _is_one_piece(suspect: _Suspect) -> bool:
-    """Whether the values make one large piece, with few zeros within."""
+    """Tell whether the values make one large piece, with few zeros within."""
     from scipy.ndimage import label
 
     filled = ~suspect.zeros
@@ -157,7 +157,7 @@ def _rows(grid: Grid) -> list[Window]:
 
 
 def _read(raster: Raster, bands: Sequence[Band], windows: Sequence[Window]) -> Array:
-    """The stored (bands, windows, columns) values of windows that are one row high."""
+    """Return the stored (bands, windows, columns) values of windows that are one row high."""
     values = np.empty((len(bands), len(windows), 1, windows[0].width), np.float32)
     for j, window in enumerate(windows):
         raster.read(window, bands, list(values[:, j]), stored=True)

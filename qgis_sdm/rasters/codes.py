@@ -29,7 +29,7 @@ def declared_range(dataset: gdal.Dataset, band: gdal.Band) -> tuple[float, float
 
 
 def stored_range(declared: tuple[float, float], band: gdal.Band, sample: Array) -> tuple[float, float] | None:
-    """The range in stored units, as the conventions ask, or else in true ones, as older files have it.
+    """Return the range in stored units, as the conventions ask, or else in true ones, as older files have it.
 
     None if the measurements lie outside both: the values were converted, and the metadata was left as it was.
     """
@@ -43,7 +43,8 @@ def stored_range(declared: tuple[float, float], band: gdal.Band, sample: Array) 
 
 
 def has_wrapped(values: Array, size: int, packed: bool, signed: bool) -> bool:
-    """Whether the distinct values of an unsigned type crowd at its top, far above the rest: there, −1 is `size` − 1.
+    """Tell whether the distinct values of an unsigned type crowd at its top, far above the rest: there, −1 is `size` −
+    1.
 
     A `packed` file has a scale or an offset, and may use any part of its type. A `signed` quantity is often negative.
     """

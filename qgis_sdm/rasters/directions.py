@@ -22,7 +22,10 @@ class Compass:
     start: float  # 0, or half a turn below it
 
     def resampled(self, values: Array, warp: Callable[[Array], Array]) -> Array:
-        """The direction of the resampled unit vectors. Level ground has none, and stays level where it prevails."""
+        """Return the direction of the resampled unit vectors.
+
+        Level ground has none, and stays level where it prevails.
+        """
         flat = (values == _FLAT) & (self.start == 0)
         angles = values * np.float32(2 * np.pi / self.turn)
         east, north = (warp(np.where(flat, np.float32(0), part(angles))) for part in (np.sin, np.cos))

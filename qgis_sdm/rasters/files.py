@@ -185,7 +185,7 @@ class Raster:
 
 
 def open_bands(source: RasterSource) -> list[Band]:
-    """The bands of a file, or of every gridded variable in a container such as netCDF."""
+    """Return the bands of a file, or of every gridded variable in a container such as netCDF."""
     try:
         dataset = gdal.OpenEx(source.path, gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR)
         check_complete(dataset)
@@ -220,7 +220,7 @@ def _has_known_format(path: str) -> bool:
 
 
 def only_band(source: RasterSource, what: str) -> Band:
-    """The band of a raster that must have just one, read as numbers and not as classes."""
+    """Return the band of a raster that must have just one, read as numbers and not as classes."""
     band, *others = open_bands(source)
     if others:
         raise SdmError(
@@ -231,7 +231,7 @@ def only_band(source: RasterSource, what: str) -> Band:
 
 
 def files_of(source: RasterSource) -> list[str]:
-    """Every file that a raster is read from, such as the sources of a virtual one."""
+    """Return every file that a raster is read from, such as the sources of a virtual one."""
     try:
         return [file_behind(source.path), *(gdal.OpenEx(source.path, gdal.OF_RASTER).GetFileList() or ())]
     except RuntimeError:  # reading it will say why

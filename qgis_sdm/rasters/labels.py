@@ -10,7 +10,7 @@ from ..geo.libgdal import gdal
 
 
 def file_behind(path: str) -> str:
-    """The file behind a GDAL name such as NETCDF:"climate.nc":tas or GPKG:layers.gpkg:bio1."""
+    """Return the file behind a GDAL name such as NETCDF:"climate.nc":tas or GPKG:layers.gpkg:bio1."""
     inner = re.search(r'"(.+)"', path) or re.fullmatch(r"GPKG:(.+):[^:]+", path)
     return inner[1] if inner else path
 
@@ -22,7 +22,10 @@ def file_name(path: str) -> str:
 
 
 def stacked_file(band: gdal.Band) -> str:
-    """The name of the one file that a virtual raster's band shows. Its position would not survive a new stack."""
+    """Return the name of the one file that a virtual raster's band shows.
+
+    Its position would not survive a new stack.
+    """
     files = re.findall(r"<SourceFilename[^>]*>([^<]+)", "".join(band.GetMetadata_List("vrt_sources") or ()))
     return Path(file_name(html.unescape(files[0]))).stem if len(files) == 1 else ""
 

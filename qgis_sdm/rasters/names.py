@@ -25,7 +25,7 @@ _DATE = re.compile(r"\b((ssp|rcp) \d+|(19|2\d)\d\d|future|current|present)\b")
 
 
 def split_list(text: str) -> tuple[str, ...]:
-    """The items of a list as users type it."""
+    """Return the items of a list as users type it."""
     return tuple(filter(None, (item.strip() for item in re.split(r"[,;\n]", text))))
 
 
@@ -58,7 +58,7 @@ def distinct(offered: Sequence[Sequence[str]]) -> list[str]:
 
 
 def find(name: str, offered: Sequence[Sequence[str]], parameter: str) -> int:
-    """The position of the one predictor that a parameter names."""
+    """Return the position of the one predictor that a parameter names."""
     found = _candidates(name, offered)
     if len(found) != 1:
         problem = "could be several of the predictors" if found else "is not among the predictors"
@@ -67,7 +67,7 @@ def find(name: str, offered: Sequence[Sequence[str]], parameter: str) -> int:
 
 
 def match(wanted: Sequence[str], offered: Sequence[Sequence[str]], what: str, unused: Sequence[str] = ()) -> list[int]:
-    """The position of each of a model's predictors among those offered. See `locate`."""
+    """Return the position of each of a model's predictors among those offered. See `locate`."""
     found = locate(wanted, offered, what, unused)
     if missing := [name for name in wanted if name not in found]:
         raise SdmError(
@@ -81,7 +81,7 @@ def match(wanted: Sequence[str], offered: Sequence[Sequence[str]], what: str, un
 def locate(
     wanted: Sequence[str], offered: Sequence[Sequence[str]], what: str, unused: Sequence[str] = ()
 ) -> dict[str, int]:
-    """The position of each wanted predictor that is offered. Two candidates for one are refused, however spelt.
+    """Return the position of each wanted predictor that is offered. Two candidates for one are refused, however spelt.
 
     The closer spelling must not win: it is usually today's layer, given along with the future's. `unused` names other
     predictors that the fit was given, which are therefore no candidates.
@@ -107,7 +107,7 @@ def locate(
 
 
 def offered_names(bands: Sequence[Band], wanted: Sequence[str]) -> list[tuple[str, ...]]:
-    """What each band can be matched by. A named band of a stack is not matched by its number.
+    """Return what each band can be matched by. A named band of a stack is not matched by its number.
 
     Band 3 of bio.tif is also called bio_3, but may be bio12. Only a model that used that very name gets it.
     """
@@ -130,7 +130,9 @@ def is_temperature(name: str) -> bool:
 
 
 def is_variable(pattern: str, names: Sequence[str]) -> bool:
-    """Whether a whole name is one of these variables, but for a month or a year and WorldClim's or CHELSA's prefix."""
+    """Tell whether a whole name is one of these variables, but for a month or a year and WorldClim's or CHELSA's
+    prefix.
+    """
     whole = rf"(wc 2 1 [\d ]+[ms] |chelsa )?({pattern})( \d+)*( v 2 1)?"
     return any(re.fullmatch(whole, _bioclim_key(name)) for name in names)
 
@@ -151,7 +153,7 @@ def _fitted_names(offered: Sequence[Sequence[str]]) -> list[str]:
 
 
 def _candidates(name: str, offered: Sequence[Sequence[str]]) -> list[int]:
-    """The positions that match by the strictest rule that finds any. Own names come before aliases."""
+    """Return the positions that match by the strictest rule that finds any. Own names come before aliases."""
     rules: tuple[Callable[[str], str], ...] = (str, normalised, _bioclim_key)
     for rule in rules:
         key = rule(name)

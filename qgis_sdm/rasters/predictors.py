@@ -46,7 +46,7 @@ def named_bands(predictors: Predictors, fitted: Sequence[PredictorEntry] = ()) -
 
 
 def stored_bands(predictors: Predictors, fitted: Sequence[PredictorEntry] = ()) -> list[Band]:
-    """The named bands, before their zeros are judged. That takes all the bands of one date."""
+    """Return the named bands, before their zeros are judged. That takes all the bands of one date."""
     if not predictors.rasters:
         raise SdmError("PREDICTORS is empty; choose at least one raster.")
     bands = [band for source in predictors.rasters for band in open_bands(source)]

@@ -49,7 +49,7 @@ GRADUAL = r"bio 1\d|pr|prec(ip(itation( flux| amount)?)?)?|rain(fall)?|lluvia|el
 
 
 def mentions(pattern: str, text: str) -> bool:
-    """Whether a name has these whole words, however it joins them: WindDir_10m has "wind dir 10 m"."""
+    """Tell whether a name has these whole words, however it joins them: WindDir_10m has "wind dir 10 m"."""
     spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", text).casefold()
     words = " ".join(word.lstrip("0") for word in re.findall(r"\d+|[^\W\d_]+", spaced))
     return re.search(rf"\b({pattern})\b", words) is not None

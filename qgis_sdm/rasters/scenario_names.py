@@ -59,14 +59,14 @@ def published(name: str) -> Identity | None:
 
 
 def dates(text: str) -> tuple[str, str]:
-    """The pathway and the period in any text, in our spelling; empty where it names none, or several."""
+    """Return the pathway and the period in any text, in our spelling; empty where it names none, or several."""
     pathways = {(kind + re.sub(r"\D", "", number)).lower() for kind, number in _ANY_PATHWAY.findall(text)}
     periods = {f"{a}-{b or a[:2] + c}" if b or c else a + s for a, b, c, s in _ANY_PERIOD.findall(text)}
     return pathways.pop() if len(pathways) == 1 else "", periods.pop() if len(periods) == 1 else ""
 
 
 def around_dates(text: str) -> list[str]:
-    """The pieces that are left of a name without its pathways and periods."""
+    """Return the pieces that are left of a name without its pathways and periods."""
     pieces = _ANY_PERIOD.sub("/", _ANY_PATHWAY.sub("/", text)).split("/")
     return [stripped for piece in pieces if (stripped := piece.strip(" _.-"))]
 
@@ -109,7 +109,7 @@ def _own_name(name: str) -> Identity:
 
 
 def year_of(period: str) -> float | None:
-    """The middle of a period, if it is a date."""
+    """Return the middle of a period, if it is a date."""
     if ago := re.fullmatch(r"(\d+(\.\d+)?) ?ka", period):
         return 1950 - 1000 * float(ago[1])
     years = re.findall(r"\d+", dates(period)[1]) if _ANY_PERIOD.fullmatch(period) else []

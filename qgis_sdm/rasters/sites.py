@@ -83,7 +83,7 @@ def sites_on(
     strict: bool = True,
     may_miss: bool = False,
 ) -> Sites:
-    """The values of a stack at each point. If `strict`, points that mostly miss the rasters are refused.
+    """Return the values of a stack at each point. If `strict`, points that mostly miss the rasters are refused.
 
     With `may_miss` or an `area`, they are refused only if their coordinates look swapped.
     """
@@ -128,7 +128,7 @@ def _without_obscured(sites: Sites, points: Points, grid: Grid, feedback: Feedba
 
 
 def _explain_misses(sites: Sites, given: Array, values: Array, stack: Stack, feedback: Feedback) -> tuple[str, bool]:
-    """The likeliest reason why most points have no values, and whether it is swapped coordinates."""
+    """Return the likeliest reason why most points have no values, and whether it is swapped coordinates."""
     quiet, crs = feedback.quiet(), sites.points.crs if sites.points else None
     swapped = stack.grid.cells(on_grid(given[:, ::-1], crs, stack.grid, sites.name, quiet))
     rescued = int(complete(stack.sample(swapped, quiet).T).sum())

@@ -159,7 +159,7 @@ class Stack:
         return self.grid.whole.tiles(*min(shapes, key=decoded))
 
     def _shape(self, block: tuple[int, ...], cells: int, limit: int = 2**20) -> tuple[int, int]:
-        """Whole blocks that make up about this many cells; or rows of one, where a block is over the limit."""
+        """Return whole blocks that make up about this many cells; or rows of one, where a block is over the limit."""
         height, width = min(block[0], self.grid.height), min(block[1], self.grid.width)
         if height * width > min(limit, 2**20):
             return max(1, cells // width), width
@@ -177,7 +177,7 @@ class Stack:
 
 
 def complete(values: Array) -> Array:
-    """A mask of the cells that have every band, from (bands, ...) values."""
+    """Return a mask of the cells that have every band, from (bands, ...) values."""
     missing = np.isnan(values[0])
     for band in values[1:]:
         missing |= np.isnan(band)
@@ -185,7 +185,7 @@ def complete(values: Array) -> Array:
 
 
 def _threads_for(shape: tuple[int, ...], bands: int) -> int:
-    """The number of threads: fewer where the files' blocks force windows larger than usual."""
+    """Return the number of threads: fewer where the files' blocks force windows larger than usual."""
     return max(2, MAX_THREADS * _WINDOW_VALUES // (shape[0] * shape[1] * bands))
 
 
@@ -203,7 +203,7 @@ def _batches(cells: Array, rows: Array, chunk: tuple[int, int]) -> list[list[tup
 
 
 def _assumed_crs(grid: Grid, declared: str | None) -> str | None:
-    """The CRS for a raster that has none: that of the others, or WGS 84 if only its extent fits degrees."""
+    """Return the CRS for a raster that has none: that of the others, or WGS 84 if only its extent fits degrees."""
     x = np.array([grid.left, grid.left + grid.width * grid.dx])
     y = np.array([grid.top, grid.top - grid.height * grid.dy])
     degrees = fits_degrees(x, y, margin=grid.dx)

@@ -49,7 +49,7 @@ def _raw_size(dataset: gdal.Dataset) -> int:
 
 
 def _netcdf_size(file: IO[bytes]) -> int:
-    """Where the last value of a classic file ends. 0 for netCDF-4, whose own library checks the size.
+    """Return where the last value of a classic file ends. 0 for netCDF-4, whose own library checks the size.
 
     The header's grammar is in the NetCDF User's Guide, "File Format Specifications".
     """

@@ -53,7 +53,7 @@ def class_map(ax: Axes, frame: MapFrame, classes: Sequence[tuple[Array, str, str
 
 
 def _in_view(ax: Axes, frame: MapFrame, pixels: Array, land: Array) -> tuple[MapFrame, Array, View | None]:
-    """If the land needs a view of its own, move the map there, with the points and lines that are drawn already."""
+    """Move the map, with what is drawn on it, to a view of its own if the land needs one."""
     if not (view := view_of(frame.grid, land, frame.size_km[0])):
         return frame, pixels, None
     for line in ax.lines:

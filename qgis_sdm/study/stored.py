@@ -106,7 +106,7 @@ class StoredStudy:
         return parameters
 
     def _input(self, name: str, entry: Mapping[str, Any], to: Path, feedback: Feedback) -> Input:
-        """A file is sought from the folder first, so that a study and its inputs can move together."""
+        """Seek a stored file from the folder first, so that a study and its inputs can move together."""
         places = [each for each in (entry["path"], entry.get("absolute")) if each and is_local(each)]
         paths = [os.path.normpath(self.folder / each) for each in places]
         path, form = next(filter(os.path.exists, paths), None), entry.get("form", "{}")

@@ -26,7 +26,10 @@ def is_named(name: object, pattern: str) -> bool:
 
 
 def columns_named(table: pd.DataFrame, keys: Iterable[str], cut: bool = False) -> list[str]:
-    """The columns with these names, in this order. With `cut`, also those that a shapefile may have cut from them."""
+    """Return the columns with these names, in this order.
+
+    With `cut`, also those that a shapefile may have cut from them.
+    """
     own = {str(name): column_key(name) for name in table}
     shortened = {name for name, key in own.items() if cut and len(name) == _SHAPEFILE_NAME and len(key) > 7}
     found = (
@@ -47,10 +50,10 @@ def by_text(column: pd.Series, read: Callable[[str], object]) -> Array:
 
 
 def plain(text: object) -> str:
-    """A cell in lower case. A code is the same whether it was read as 4 or as 4.0."""
+    """Return a cell in lower case. A code is the same whether it was read as 4 or as 4.0."""
     return tidy(text).lower().removesuffix(".0")
 
 
 def some_cells(column: pd.Series, spelling: Callable[[object], str] = plain) -> list[str]:
-    """The distinct texts of rows from all through the column: a quick look at what kind it is."""
+    """Return the distinct texts of rows from all through the column: a quick look at what kind it is."""
     return [spelling(cell) for cell in column.iloc[:: 1 + len(column) // SAMPLE_ROWS].dropna().unique()]

@@ -25,7 +25,7 @@ _SYMBOLS = str.maketrans(dict.fromkeys("º˚", "°") | dict.fromkeys("′’‘�
 
 
 def name_key(name: object) -> str:
-    """A column name without its case, spaces and punctuation."""
+    """Return a column name without its case, spaces and punctuation."""
     return re.sub(r"[\W_]+", "", tidy(name).casefold())
 
 
@@ -43,13 +43,13 @@ def names_coordinates(names: Iterable[str]) -> bool:
 
 
 def coordinate_pairs(table: pd.DataFrame) -> list[tuple[str, str]]:
-    """Every pair of columns that are named like longitude and latitude, or like x and y."""
+    """Return every pair of columns that are named like longitude and latitude, or like x and y."""
     axes = {name: axis for name in table if (axis := axis_of(str(name)))}
     return [(x, y) for x in axes for y in axes if (axes[x], axes[y]) in (("lon", "lat"), ("x", "y"))]
 
 
 def find_pair(table: pd.DataFrame, name: str, x_field: str | None, y_field: str | None) -> tuple[str, str] | None:
-    """The two coordinate columns, including any that the user named. None if there are none."""
+    """Return the two coordinate columns, including any that the user named. None if there are none."""
     if x_field and y_field:
         if x_field == y_field:
             raise SdmError(f"{name}: X_FIELD and Y_FIELD are both “{x_field}”. Choose a different column for each.")
@@ -65,7 +65,7 @@ def find_pair(table: pd.DataFrame, name: str, x_field: str | None, y_field: str 
 
 
 def parse_coordinates(column: pd.Series, decimal: str, degrees: bool) -> tuple[Numbers, set[str]]:
-    """A column's values, and the marks of angles seen in it: any of "°", "N", "S", "E" and "W".
+    """Return a column's values, and the marks of angles seen in it: any of "°", "N", "S", "E" and "W".
 
     Values known to be `degrees` have no thousands, so a comma in them is always a decimal mark.
     """
@@ -100,7 +100,7 @@ def west_or_south(table: pd.DataFrame, pair: tuple[str, str]) -> list[Array]:
 
 
 def _angle(text: str) -> float:
-    """Decimal degrees from forms such as 21°54'30"S, S 21 54.5 and 21,9°; NaN from anything else."""
+    """Return decimal degrees from forms such as 21°54'30"S, S 21 54.5 and 21,9°; NaN from anything else."""
     match = _ANGLE.fullmatch(text)
     if match is None:
         return np.nan

@@ -21,7 +21,7 @@ _DAY_ZERO = date(1899, 12, 30)
 
 
 def date_columns(table: pd.DataFrame) -> list[str]:
-    """The columns that date the records, the best first. Failing the usual names, those that look the part."""
+    """Return the columns that date the records, the best first. Failing the usual names, those that look the part."""
     usual = columns_named(table, known.DATE_COLUMNS)
     if any(set(some_cells(table[name])) - MISSING for name in usual):
         return [name for name in usual if table[name].notna().any()]
@@ -39,7 +39,7 @@ def _mostly(column: pd.Series, test: Callable[[str], object]) -> bool:
 
 
 def year_spans(column: pd.Series) -> Array:
-    """Each row's first and last year. NaN where no date is given, and infinite where one lacks its century."""
+    """Return each row's first and last year. NaN where no date is given, and infinite where one lacks its century."""
     serials = _mostly(column, _SERIAL.fullmatch)  # among years, a number such as 20011 is a slip
     return by_text(column, lambda text: _year_span(text, serials))
 

@@ -29,7 +29,7 @@ _ROW_NAME = re.compile(rb'"\d+"')
 
 
 def header_row(rows: Sequence[list[str]], is_header: HeaderTest) -> int:
-    """The position of the column names: a row that `is_header` accepts, or else the first well-filled row."""
+    """Return the position of the column names: a row that `is_header` accepts, or else the first well-filled row."""
     filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
     if known := [i for i, row in enumerate(rows) if is_header(row)]:
         return max(known, key=filled.__getitem__)
@@ -40,7 +40,7 @@ def header_row(rows: Sequence[list[str]], is_header: HeaderTest) -> int:
 def split_table(
     lines: list[bytes], name: str, is_header: HeaderTest, feedback: Feedback
 ) -> tuple[list[str], int, pd.DataFrame]:
-    """The column names, their line, and the cells below (NaN where empty), indexed by line. Alters `lines`."""
+    """Return the column names, their line, and the cells below (NaN where empty), indexed by line. Alters `lines`."""
     separator, header, top = _layout(lines, is_header)
     widths = _repair_quotes(lines, top + 1, len(header), separator, feedback)
     filler = separator + b' \t"\x1a'
@@ -77,13 +77,13 @@ def split_table(
 
 
 def _split(line: bytes, separator: bytes) -> list[bytes]:
-    """A line's cells. Unlike in the csv module, a quote counts only where it encloses a whole cell."""
+    """Return a line's cells. Unlike in the csv module, a quote counts only where it encloses a whole cell."""
     cell = rb'(?: *"([^"]*(?:""[^"]*)*)" *|([^%b]*))%b' % ((re.escape(separator),) * 2)
     return [bare or quoted.replace(b'""', b'"') for quoted, bare in re.findall(cell, line + separator)]
 
 
 def _layout(lines: list[bytes], is_header: HeaderTest) -> tuple[bytes, list[str], int]:
-    """The separator, the column names, and the position of their line."""
+    """Return the separator, the column names, and the position of their line."""
     separators: Sequence[bytes] = _SEPARATORS
     if declared := re.fullmatch(rb'(?i)"?sep=([ -~\t])"?[,;]*', lines[0]):
         separators, lines[0] = [declared[1]], b""
@@ -149,7 +149,10 @@ def _repair_quotes(lines: list[bytes], start: int, width: int, separator: bytes,
 
 
 def _cells(lines: list[bytes], names: list[str], separator: bytes, feedback: Feedback) -> pd.DataFrame:
-    """The cells as text. In a long table, columns of plain numbers are read as numbers, which is much quicker."""
+    """Return the cells as text.
+
+    In a long table, columns of plain numbers are read as numbers, which is much quicker.
+    """
     heading = separator.join(b"%d" % j for j in range(len(names)))
 
     def read(chunk: bytes, numeric: Collection[int] = (), columns: list[int] | None = None) -> dict[int, Array]:
@@ -198,7 +201,7 @@ def _frame(parts: list[dict[int, Array]], feedback: Feedback) -> pd.DataFrame:
 
 
 def _maybe_shifted(cells: pd.DataFrame, widths: Array, short: Array) -> Array:
-    """A mask of the short rows that may lack a cell in the middle, and not just text at their end."""
+    """Return a mask of the short rows that may lack a cell in the middle, and not just text at their end."""
     rows = cells[short]
     doubtful = pd.isna(rows.to_numpy()[np.arange(len(rows)), widths[short] - 1]) | short.all()
     for name, column in cells[~short].head(1000).items():

@@ -12,7 +12,7 @@ _MOST_PARENTS = 10  # such as a sample at a station on a cruise
 
 
 def with_events(occurrences: pd.DataFrame, events: pd.DataFrame, name: str) -> pd.DataFrame:
-    """The occurrences, with what each does not state taken from its event, or from that event's parents."""
+    """Return the occurrences, with what each does not state taken from its event, or from that event's parents."""
     links = [
         _positions(occurrences[ours], events[theirs])
         for ours in columns_named(occurrences, ("coreid", "eventid", "id"))
@@ -41,7 +41,7 @@ def with_events(occurrences: pd.DataFrame, events: pd.DataFrame, name: str) -> p
 
 
 def _positions(wanted: pd.Series, keys: pd.Series) -> np.ndarray:
-    """Where each wanted identifier is among the keys; -1 if nowhere."""
+    """Return where each wanted identifier is among the keys; -1 if nowhere."""
     position = {key: row for row, key in enumerate(by_text(keys, _identifier).tolist()) if key}
     return by_text(wanted, lambda text: position.get(_identifier(text), -1))
 

@@ -35,7 +35,9 @@ _ESCAPED = re.compile(rb"'(?<!\w')[=+\-@\s]")
 
 
 def read_table(path: str, name: str, is_header: HeaderTest, feedback: Feedback) -> pd.DataFrame:
-    """Every row that is not blank, indexed by its line in the file. Cells are text, plain numbers, or NaN if empty.
+    """Return every row that is not blank, indexed by its line in the file.
+
+    Cells are text, plain numbers, or NaN if empty.
 
     `is_header` recognises the row of column names, so that titles and sheets of notes can be skipped.
     Darwin Core occurrences get the columns of their events, if those are in the same archive or folder.
@@ -127,7 +129,7 @@ def _reading(name: str) -> Iterator[None]:
 
 
 def _read_text(path: str, member: str | None, name: str, feedback: Feedback) -> bytes:
-    """The file, or this member of a ZIP file, as UTF-8."""
+    """Return the file, or this member of a ZIP file, as UTF-8."""
     with _reading(name):
         if member:
             with zipfile.ZipFile(path) as archive:
@@ -151,7 +153,7 @@ def _check_size(size: int, name: str) -> None:
 
 
 def _tables_in(path: str, name: str) -> tuple[str, str | None]:
-    """A Darwin Core archive's occurrences, or else the only table; and the archive's events, if it has any."""
+    """Return a Darwin Core archive's occurrences, or else the only table; and the archive's events, if it has any."""
     with _reading(name), zipfile.ZipFile(path) as archive:
         paths = {member: PurePosixPath(member.lower()) for member in archive.namelist()}
         declared = {}
@@ -197,7 +199,7 @@ def _read_workbook(
 
 
 def _sheets(path: str, driver: str, name: str, feedback: Feedback) -> dict[str, dict[int, list[str]]]:
-    """Each sheet's rows that are not blank, by row number."""
+    """Return each sheet's rows that are not blank, by row number."""
     options = {f"OGR_{driver}_HEADERS": "DISABLE", f"OGR_{driver}_FIELD_TYPES": "STRING"}
     sheets: dict[str, dict[int, list[str]]] = {}
     for option, value in options.items():
@@ -220,7 +222,7 @@ def _sheets(path: str, driver: str, name: str, feedback: Feedback) -> dict[str, 
 
 
 def _with_names(cells: pd.DataFrame, header: list[str], name: str, feedback: Feedback) -> pd.DataFrame:
-    """The table with distinct column names, and without nameless empty columns or repeats of the header."""
+    """Return the table with distinct column names, and without nameless empty columns or repeats of the header."""
     repeats = np.arange(len(cells))
     for j, label in enumerate(header):
         if label.strip():

@@ -19,7 +19,7 @@ _METRES = {"km": 1000, "m": 1, "degree": 111_000}
 
 
 def flagged(table: pd.DataFrame, flags: Iterable[Flag]) -> Iterator[tuple[Flag, str, Array]]:
-    """Each flag that some rows have, with its column and those rows."""
+    """Return each flag that some rows have, with its column and those rows."""
     for flag in flags:
         names = columns_named(table, flag.columns, cut=True)
         if not names or (flag.beside and not columns_named(table, flag.beside, cut=True)):
@@ -36,7 +36,7 @@ def has_iucn_codes(table: pd.DataFrame) -> bool:
 
 
 def not_native(table: pd.DataFrame) -> Array:
-    """Each row's `Reason` if a standard marks it as introduced, vagrant or extinct there; empty for the rest."""
+    """Return each row's `Reason` if a standard marks it as introduced, vagrant or extinct there; empty for the rest."""
     return first_flags(table, known.INTRODUCED_FLAGS + (known.RANGE_FLAGS if has_iucn_codes(table) else ()))
 
 
@@ -54,7 +54,7 @@ def _matcher(pattern: str) -> Callable[[str], bool]:
 
 
 def obscuring(table: pd.DataFrame, table_name: str, decimal: str, feedback: Feedback) -> Array | None:
-    """The metres by which each row's source moved it to hide the place; 0 for most. None if it moved none."""
+    """Return the metres by which each row's source moved it to hide the place; 0 for most. None if it moved none."""
     metres = np.zeros(len(table))
     for flag, name, rows in flagged(table, known.OBSCURED):
         stated = np.full(len(table), np.nan)
@@ -75,7 +75,7 @@ def obscuring(table: pd.DataFrame, table_name: str, decimal: str, feedback: Feed
 
 
 def _distance(text: str) -> float:
-    """The metres in a remark such as "Generalised to 10km", or 0."""
+    """Return the metres in a remark such as "Generalised to 10km", or 0."""
     found = re.search(known.GENERALISED, plain(text))
     if found is None:
         return 0.0

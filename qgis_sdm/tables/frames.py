@@ -16,7 +16,10 @@ from .points import Points
 
 
 def joined(table: pd.DataFrame, results: Mapping[str, Any]) -> pd.DataFrame:
-    """The table with result columns added. An input column of the same name, in any case, becomes `name_input`."""
+    """Return the table with result columns added.
+
+    An input column of the same name, in any case, becomes `name_input`.
+    """
     ours = {name.casefold() for name in results}
     taken = ours | {str(name).casefold() for name in table}
     renames = {}
@@ -30,7 +33,7 @@ def joined(table: pd.DataFrame, results: Mapping[str, Any]) -> pd.DataFrame:
 
 
 def with_coordinates(table: pd.DataFrame, xy: Array, crs: str | None) -> pd.DataFrame:
-    """The table with x and y, unless it has these coordinates already. Outdated ones become `name_input`."""
+    """Return the table with x and y, unless it has these coordinates already. Outdated ones become `name_input`."""
     pairs = coordinate_pairs(table)
     for pair in pairs:
         written = np.column_stack([parse_numbers(table[name], "").values for name in pair])
@@ -43,5 +46,5 @@ def with_coordinates(table: pd.DataFrame, xy: Array, crs: str | None) -> pd.Data
 
 
 def with_results(points: Points, results: Mapping[str, Any]) -> tuple[pd.DataFrame, Array | None]:
-    """The points' table with the results, and their (n, 2) coordinates if any row has them."""
+    """Return the points' table with the results, and their (n, 2) coordinates if any row has them."""
     return joined(points.table, results), None if np.isnan(points.xy).all() else points.xy

@@ -116,7 +116,7 @@ def _check_coordinates(points: Points, feedback: Feedback, *, degrees: bool, loc
 
 
 def _placed_by_columns(points: Points) -> bool:
-    """Whether a layer's points are just its coordinate columns, as when QGIS gives a whole text file one CRS."""
+    """Tell whether a layer's points are just its coordinate columns, as when QGIS gives a whole text file one CRS."""
     for pair in coordinate_pairs(points.table):
         written = np.column_stack([parse_numbers(points.table[name], points.decimal).values for name in pair])
         if np.allclose(written, points.xy, rtol=1e-9, equal_nan=True):

@@ -95,7 +95,7 @@ def country_columns(table: pd.DataFrame) -> list[str]:
 
 
 def _stated(name: str, table: pd.DataFrame, rows: Array, countries: Countries, feedback: Feedback) -> Array:
-    """The state that each row names, in the first column that names a known one."""
+    """Return the state that each row names, in the first column that names a known one."""
     stated, unknown = np.full(len(rows), NO_STATE, "U3"), []
     for column in country_columns(table):
         codes, texts = distinct_texts(table[column])
@@ -112,7 +112,7 @@ def _stated(name: str, table: pd.DataFrame, rows: Array, countries: Countries, f
 
 
 def _outside(lonlat: Array, stated: Array, taxa: Array, zero: Array, countries: Countries) -> tuple[Array, Array]:
-    """Which places do not fit their state, and the number from 1 of any slip that would explain it."""
+    """Return which places do not fit their state, and the number from 1 of any slip that would explain it."""
     found, km, slip = countries.state_at(lonlat), np.zeros(len(lonlat)), np.zeros(len(lonlat), int)
     astray = np.flatnonzero((stated != NO_STATE) & (found != stated))
     for state, group in pd.Series(astray).groupby(stated[astray]):

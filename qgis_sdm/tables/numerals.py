@@ -36,18 +36,18 @@ class Numbers(NamedTuple):
 
 
 def tidy(value: object) -> str:
-    """One spelling for text that looks the same: composed accents, plain dashes, single spaces."""
+    """Return one spelling for text that looks the same: composed accents, plain dashes, single spaces."""
     return " ".join(unicodedata.normalize("NFKC", str(value)).translate(_DASHES).split())
 
 
 def distinct_texts(column: pd.Series) -> tuple[Array, list[str]]:
-    """Each row's code, and the text of each code. Empty cells have the last text, which is ""."""
+    """Return each row's code, and the text of each code. Empty cells have the last text, which is ""."""
     codes, distinct = pd.factorize(column.to_numpy(object))
     return codes, [*map(str, distinct), ""]
 
 
 def parse_numbers(column: pd.Series, decimal: str = "") -> Numbers:
-    """A column as numbers. `decimal` is the decimal mark of the rest of the table, if that is known."""
+    """Return a column as numbers. `decimal` is the decimal mark of the rest of the table, if that is known."""
     if pd.api.types.is_numeric_dtype(column):
         none = np.zeros(len(column), bool)
         return Numbers(column.to_numpy(np.float64, copy=True, na_value=np.nan), none, none)
@@ -56,7 +56,7 @@ def parse_numbers(column: pd.Series, decimal: str = "") -> Numbers:
 
 
 def plain_numbers(texts: list[str]) -> Array | None:
-    """Texts such as -1.5e3 as numbers, with NaN for empty ones and NA. None if any is written another way."""
+    """Return texts such as -1.5e3 as numbers, with NaN for empty ones and NA. None if any is written another way."""
     cells = np.array(texts, object)
     present = ~pd.Series(cells, dtype=object).isin(["", "NA"]).to_numpy()
     if not _NOT_PLAIN.search("\n".join(cells[present])):
@@ -73,7 +73,7 @@ def is_whole(values: Array) -> bool:
 
 
 def decimal_mark(table: pd.DataFrame) -> str:
-    """The decimal mark on which the table's first rows agree; empty if they show none, or both."""
+    """Return the decimal mark on which the table's first rows agree; empty if they show none, or both."""
     marks, doubtful = set[str](), set[str]()
     for _, column in table.head(SAMPLE_ROWS).items():
         cells = column.to_numpy()
@@ -88,7 +88,7 @@ def decimal_mark(table: pd.DataFrame) -> str:
 
 
 def with_numbers(table: pd.DataFrame, decimal: str, feedback: Feedback) -> pd.DataFrame:
-    """The table with its columns of nothing but numbers as numbers. Codes such as 00745416 stay text."""
+    """Return the table with its columns of nothing but numbers as numbers. Codes such as 00745416 stay text."""
     columns = {name: table[name] for name in table}
     for name, column in columns.items():
         feedback.check()
@@ -131,7 +131,7 @@ def parse_texts(texts: list[str], decimal: str) -> Numbers:
 
 
 def _parse_one(text: str) -> tuple[float, str, str]:
-    """The number (NaN if it is none), the decimal mark that it implies, and the mark between its thousands."""
+    """Return the number (NaN if it is none), the decimal mark that it implies, and the mark between its thousands."""
     if _UNGROUPED.fullmatch(text):
         return float(text.replace(",", ".")), "," if "," in text else "." if "." in text else "", ""
     if match := _GROUPED.fullmatch(text):

@@ -50,11 +50,13 @@ class Points(Records):
         return replace(super().take(rows), table=self.table.iloc[rows].reset_index(drop=True))
 
     def where(self, row: int) -> str:
-        """A row as the user would look it up."""
+        """Return a row as the user would look it up."""
         return f"row {row + 1}" if self.lines is None else f"line {self.lines[row]}"
 
     def find(self, keys: Iterable[str]) -> str | None:
-        """The column with the first of these names, given in lower case without punctuation, that is not empty."""
+        """Return the column with the first of these names, given in lower case without punctuation, that is
+        not empty.
+        """
         names = {name_key(name): name for name in reversed(self.table.columns)}
         return next((names[key] for key in keys if key in names and self.table[names[key]].notna().any()), None)
 
@@ -63,7 +65,7 @@ class Points(Records):
         return tidy(name).casefold() in (tidy(column).casefold() for column in self.table)
 
     def column(self, name: str) -> pd.Series:
-        """The column that the user means, whatever its case and padding; else an SdmError that lists them."""
+        """Return the column that the user means, whatever its case and padding; else an SdmError that lists them."""
         for spelling in (str, lambda text: tidy(text).casefold()):
             found = [c for c in self.table if spelling(c) in (spelling(name), spelling(f"{name} (2)"))]
             if len(found) == 1:
@@ -77,7 +79,7 @@ class Points(Records):
         return first_few([name[:40] for name in self.table], 60)
 
     def values(self, name: str, *, categorical: bool = False) -> Array:
-        """A predictor column: float64 with NaN where it holds numbers, object with None where it holds text.
+        """Return a predictor column: float64 with NaN where it holds numbers, object with None where it holds text.
 
         A mixture is refused, unless the user has declared the column `categorical`.
         """
@@ -98,7 +100,7 @@ class Points(Records):
         return np.array(labels, object)[codes]
 
     def not_a_number(self, column: pd.Series, numbers: Numbers, rows: Array, remedy: str) -> str:
-        """A message about the first of these rows."""
+        """Return a message about the first of these rows."""
         row = int(rows.argmax())
         start = f"{self.name}, {self.where(row)}: “{str(column.iloc[row])[:60]}” in column “{column.name}”"
         if numbers.ambiguous[row]:
@@ -116,12 +118,12 @@ class Points(Records):
 
 
 def species_names(points: Points) -> list[str]:
-    """The distinct spellings of species in the usable rows."""
+    """Return the distinct spellings of species in the usable rows."""
     return points.species.names(points.usable)
 
 
 def pooled_name(points: Points, feedback: Feedback) -> str:
-    """What to call points that are taken as one species, with a warning if they name several."""
+    """Return what to call points that are taken as one species, with a warning if they name several."""
     names = species_names(points)
     if len(names) > 1:
         listed = first_few(names, 20)

@@ -28,7 +28,7 @@ Mapped = TypeVar("Mapped", bound=Region | None)
 def present_range(
     region: Mapped, species: Iterable[str], feedback: Feedback, *, separately: bool = False, native: bool = False
 ) -> Mapped:
-    """The region without other species' polygons, or those coded extinct, vagrant and so on.
+    """Return the region without other species' polygons, or those coded extinct, vagrant and so on.
 
     `species` are the names that the records or the model go by, if any: those of one species, unless they are
     modelled `separately`. For a `native` range, introduced populations are left out too.

@@ -26,7 +26,7 @@ Role = Literal["presence", "absence", "background", "site"]
 
 
 def where_found(points: Points, source: PointSource, role: Role, located: bool) -> Marks | None:
-    """Whether the species was found at each row, by PRESENCE_FIELD or else by the table; None if neither says."""
+    """Tell whether the species was found at each row, by PRESENCE_FIELD or else by the table; None if neither says."""
     field = tidy(source.presence_field or "")
     if field.lower() == "none" and role != "background":  # beside surveys, it may be meant for the records
         return None

@@ -23,7 +23,7 @@ _MAY_BE_LATIN = re.compile(rf"{_LATIN.pattern}|.*([eo]|[aeoy]s|ans|[aeou]r|on|ox
 
 
 def _parts(name: str) -> tuple[str, ...]:
-    """The genus, the epithet and the rest; none, if the name has another form."""
+    """Return the genus, the epithet and the rest; none, if the name has another form."""
     name = re.sub(r"_|(?<=[a-z]{2})\.(?=[a-z]{3})", " ", tidy(name.lower() if name.isupper() else name))
     return (found[1].lower(), found[2], found[3] or "") if (found := _NAME.fullmatch(name)) else ()
 
@@ -36,7 +36,10 @@ def is_scientific(name: str) -> bool:
 
 
 def binomial(name: str, ranks: bool = False) -> str:
-    """A name without its author and, unless `ranks`, its subspecies. Domestic forms and other names stay apart."""
+    """Return a name without its author and, unless `ranks`, its subspecies.
+
+    Domestic forms and other names stay apart.
+    """
     if not (parts := _parts(name)):
         return tidy(name)
     species, rest, latin = f"{parts[0].capitalize()} {parts[1]}", parts[2], is_scientific(name)
@@ -66,11 +69,11 @@ class Species:
     genus: str | None = None  # a column of which only the cells suggest that it holds the genus
 
     def names(self, rows: Array | slice = slice(None)) -> list[str]:
-        """The distinct spellings in these rows."""
+        """Return the distinct spellings in these rows."""
         return sorted({self.spellings[code] for code in pd.unique(self.codes[rows])} - {""})
 
     def groups(self, ranks: bool = False) -> dict[str, list[str]]:
-        """The spellings of each species, or subspecies with `ranks`, by its key."""
+        """Return the spellings of each species, or subspecies with `ranks`, by its key."""
         groups = defaultdict(list)
         for name in self.names():
             groups[species_key(name, ranks)].append(name)
@@ -87,7 +90,7 @@ class Species:
         return own if key == species else next(filter(None, alike), [])
 
     def spelt(self, names: list[str]) -> Array:
-        """The numbers of the rows that have these spellings."""
+        """Return the numbers of the rows that have these spellings."""
         return np.sort(np.concatenate([np.arange(0), *(self._by_spelling.get(name, np.arange(0)) for name in names)]))
 
     @cached_property

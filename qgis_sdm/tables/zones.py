@@ -65,7 +65,9 @@ def in_one_crs(points: Points, feedback: Feedback, located: bool) -> Points:
 
 
 def _codes(table: pd.DataFrame, name: str, degrees: Array, metric: Array) -> tuple[str, Array] | None:
-    """The column that names the CRS, and each row's CRS or "". Beside degrees, a projected CRS is the original's."""
+    """Return the column that names the CRS, and each row's CRS or "". Beside degrees, a projected CRS is the
+    original's.
+    """
     for column in [] if columns_named(table, ["gbifid"]) else columns_named(table, known.CRS_COLUMNS):
         systems = by_text(table[column], _epsg).astype(object)
         if column not in columns_named(table, known.DATUM_COLUMNS) and (metric & (systems == "")).any():
@@ -97,7 +99,9 @@ def _epsg(text: str) -> str:
 
 
 def _zones(table: pd.DataFrame, name: str, xy: Array, metric: Array, crs: str | None) -> tuple[str, Array] | None:
-    """The column of UTM zones, and each row's CRS or "". A UTM `crs` lends its datum, and its hemisphere if need be."""
+    """Return the column of UTM zones, and each row's CRS or "". A UTM `crs` lends its datum, and its hemisphere if need
+    be.
+    """
     columns = {each: is_named(each, known.VAGUE_ZONE_NAME) for each in table if is_named(each, known.ZONE_NAME)}
     fits = metric & (xy[:, 0] > 100_000) & (xy[:, 0] < 900_000) & (xy[:, 1] >= 0) & (xy[:, 1] <= 10_000_000)
     if not columns or fits.sum() <= 0.9 * metric.sum():

@@ -24,5 +24,5 @@ class RunOverview:
     uncorrected: bool = False  # for sampling effort
 
     def richness_map(self) -> tuple[MapFrame, Array] | None:
-        """Thinned, and cropped to the cells that have a value."""
+        """Return the richness map, thinned and cropped to the cells that have a value."""
         return None if self.richness is None else small_map(map_beside(self.richness), Feedback())

@@ -12,7 +12,7 @@ _MOST_PROBES = 2000
 
 
 def beyond_points(grid: Grid, land: Array, xy: Array) -> Array:
-    """A mask of the `land` pixels that lie outside the area over which the points are scattered.
+    """Return a mask of the `land` pixels that lie outside the area over which the points are scattered.
 
     This is a morphological closing: pixels far from every point are outside, and that region is then grown back to
     the outermost points. So gaps between points stay inside, and the edge is not moved.

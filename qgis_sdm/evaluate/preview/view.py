@@ -39,7 +39,10 @@ class View(NamedTuple):
 
 
 def view_of(grid: Grid, land: Array, across_km: float) -> View | None:
-    """An equal-area view of a mask's land, if the grid makes that look much wider. The grid is `across_km` wide."""
+    """Return an equal-area view of a mask's land, if the grid makes that look much wider.
+
+    The grid is `across_km` wide.
+    """
     if not on_earth(grid) or not land.any():
         return None
     columns = np.flatnonzero(land.any(axis=0))

@@ -69,7 +69,7 @@ def parse_settings(text: str, method: Method) -> dict[str, Any]:
 
 
 def spelt(value: Any) -> str:
-    """A setting's value as a user would type it."""
+    """Return a setting's value as a user would type it."""
     return f"{value:.10g}" if isinstance(value, float) else "automatic" if value is None else str(value)
 
 
@@ -97,7 +97,7 @@ def _values(setting: Setting, text: str, parameter: str) -> tuple[Any, ...]:
 
 
 def _has_commas_in_numbers(text: str, items: list[str]) -> bool:
-    """Whether decimal commas or thousands marks would pass for other values: '0,5', '1, 1,5', '0,5,1,1,5'."""
+    """Tell whether decimal commas or thousands marks would pass for other values: '0,5', '1, 1,5', '0,5,1,1,5'."""
     if "." in text or not re.search(r"\d,\d", text):
         return False
     return len(set(items)) < len(items) or bool(re.search(r"\d,?\s+\d|^0,\d+($|:)|:0,\d|,0\d", text))

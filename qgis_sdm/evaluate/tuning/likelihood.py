@@ -50,7 +50,7 @@ def held_out_masks(samples: Samples, fold: int) -> list[Array]:
 
 
 def gain_less_error(folds: Sequence[Sequence[Array]], baseline: Sequence[Sequence[Array]]) -> float:
-    """The mean gain in log likelihood less its standard error, on the landscape where that is least.
+    """Return the mean gain in log likelihood less its standard error, on the landscape where that is least.
 
     Both arguments hold, for each fold, the log likelihoods of its records on each of its `held_out_masks`.
     """

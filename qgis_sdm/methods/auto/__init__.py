@@ -71,7 +71,7 @@ def _fit(training: TrainingData, settings: Settings, feedback: Feedback) -> Grad
 
 
 def _weights(parts: list[Part], gam_freedom: float, cases: Cases) -> list[Array]:
-    """The parts' weights where the data are dense, and where they are thin.
+    """Return the parts' weights where the data are dense, and where they are thin.
 
     As in Akaike's criterion, the smooth models pay for their degrees of freedom. The process is held back by its prior.
     """
@@ -91,14 +91,16 @@ def _weights(parts: list[Part], gam_freedom: float, cases: Cases) -> list[Array]
 
 
 def _as_log_odds(fit: Fit, training: TrainingData) -> tuple[Part, Array]:
-    """A point process as the log odds of balanced classes, and its rate at the background, which has mean 1."""
+    """Return a point process as the log odds of balanced classes, and its rate at the background, which has mean 1."""
     log_rate = fit.log_ratio(training.background)
     shift = -log_sum_exp(log_rate, training.weights / training.weights.sum())
     return Part(fit, shift=shift), np.exp(log_rate + shift)
 
 
 def _without_flat_terms(gam: GamFit, values: Array) -> GamFit:
-    """The GAM with 0 for each spline that is level over the (n, p) values, so that a map need not work it out."""
+    """Return the GAM with 0 for each spline that is level over the (n, p) values, so that a map need not work
+    it out.
+    """
     terms = (
         replace(term, coefficients=0 * term.coefficients) if np.ptp(term(x)) < FLAT else term
         for term, x in zip(gam.terms, values.T, strict=True)
@@ -107,7 +109,7 @@ def _without_flat_terms(gam: GamFit, values: Array) -> GamFit:
 
 
 def _fewer_rows(training: TrainingData, rate: Array) -> TrainingData:
-    """An importance sample of the background: evenly spaced along the rate, and denser where that is high."""
+    """Return an importance sample of the background: evenly spaced along the rate, and denser where that is high."""
     if len(rate) <= GAM_ROWS:
         return training
     order, wanted = np.argsort(rate, kind="stable"), training.weights * (1 + rate)
@@ -128,7 +130,9 @@ def _log_likelihood(part: Part, cases: Cases) -> float:
 
 
 def labelled_parts(fit: AutoFit) -> Iterator[tuple[str, Part, bool]]:
-    """Each part's method, the part with its mean weight, and whether it is a point process where there is one."""
+    """Return each part's method, the part with its mean weight, and whether it is a point process where there
+    is one.
+    """
     thin = fit.thin_weights if isinstance(fit, GradedFit) else [part.weight for part in fit.parts]
     for part, weight in zip(fit.parts, thin, strict=True):
         kind = type(part.fit)

@@ -65,7 +65,10 @@ class Envelope:
 
     @classmethod
     def of(cls, variables: tuple[Variable, ...], cases: Cases) -> Envelope:
-        """The envelope of some cases. Records count as much as the background, as a species may live in its corner."""
+        """Return the envelope of some cases.
+
+        Records count as much as the background, as a species may live in its corner.
+        """
         columns = [j for j, variable in enumerate(variables) if not variable.categorical]
         if cases.presence_count <= len(columns) + 1:  # a covariance of so few would tell each of them
             cases = cases._replace(weights=cases.weights * (1 - cases.present))
@@ -77,7 +80,7 @@ class Envelope:
         return cls(standardiser, unscaled.whitening / np.sqrt(edge or 1))
 
     def thinness(self, values: Array) -> Array:
-        """How thin the data are at each of the (n, p) values: from 0 among them to 1 beyond them."""
+        """Return how thin the data are at each of the (n, p) values: from 0 among them to 1 beyond them."""
         return ((self._squared_distances(values) - _DENSE) / (_THIN - _DENSE)).clip(0, 1)
 
     def _squared_distances(self, values: Array) -> Array:

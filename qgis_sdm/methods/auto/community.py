@@ -64,7 +64,7 @@ class CommunityFit(Fit):
         return self.first.tobytes(), self.second.tobytes(), self.pooled.heights.tobytes() if self.pooled else b""
 
     def _features(self, values: Array) -> Array:
-        """All that the species share: the networks' upper units, and last the pooled log odds."""
+        """Return all that the species share: the networks' upper units, and last the pooled log odds."""
         inputs, units = self.scores(values), self.first.shape[2]
         features = np.empty((len(values), len(self.first) * units + 1), np.float32)
         for rows in tiles(len(values), units):
@@ -107,7 +107,7 @@ class _Sites:
         self.presence = presence.multiply(1 / (BATCH * chance[:, None])).tocsr().astype(np.float32)
 
     def gradients(self, layers: Sequence[Array], rng: np.random.Generator) -> list[Array]:
-        """The gradients of the log loss with balanced classes, from one batch."""
+        """Return the gradients of the log loss with balanced classes, from one batch."""
         batch = self.cumulative[:-1].searchsorted(rng.random(BATCH) * self.cumulative[-1], "right")
         inputs, presence = self.inputs[batch], self.presence[batch].toarray()
         lower, upper = _hidden(inputs, *layers[:2])
@@ -123,7 +123,7 @@ class _Sites:
 
 
 def _train(sites: _Sites, rng: np.random.Generator, feedback: Feedback) -> list[Array]:
-    """The three weight matrices, by Adam (Kingma & Ba 2015) with a learning rate that falls linearly to zero."""
+    """Return the three weight matrices, by Adam (Kingma & Ba 2015) with a learning rate that falls linearly to zero."""
     shapes = list(pairwise([sites.inputs.shape[1] - 1, UNITS, UNITS, len(sites.emphasis)]))
     layers = [np.r_[rng.normal(0, n**-0.5, (n, k)), np.zeros((1, k))].astype(np.float32) for n, k in shapes]
     layers[2] /= 10

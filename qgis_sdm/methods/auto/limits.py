@@ -48,7 +48,7 @@ class LimitsFit(Fit):
 
 
 def fit_limits(training: TrainingData, gam: GamFit, feedback: Feedback) -> LimitsFit:
-    """A point process with two limits on each of the GAM's leading predictors. Classes keep the GAM's terms."""
+    """Return a point process with two limits on each of the GAM's leading predictors. Classes keep the GAM's terms."""
     from scipy.optimize import minimize
 
     count, values = len(training.presences), np.r_[training.presences, training.background]

@@ -42,7 +42,10 @@ class ProcessFit(Fit):
 
 
 def gaussian_kernel(inputs: Array, centres: Array, predictors: int) -> Array:
-    """The (n, k) kernels exp(−d² / 2p). For any number p of predictors, two random places are some 1.4 scales apart."""
+    """Return the (n, k) kernels exp(−d² / 2p).
+
+    For any number p of predictors, two random places are some 1.4 scales apart.
+    """
     return kernel_matrix(inputs, centres, 0.5 / predictors)
 
 
@@ -91,7 +94,7 @@ def _thinned(cases: Cases, rng: np.random.Generator) -> Cases:
 def ridge_logistic(
     features: Array, cases: Cases, feedback: Feedback, offset: Array | float = 0.0, start: Array | None = None
 ) -> Array:
-    """Minimises the weighted log loss plus half the squared coefficients, by damped Newton steps."""
+    """Minimise the weighted log loss plus half the squared coefficients, by damped Newton steps."""
     real = features.dtype  # products keep to it, as single precision is twice as fast
 
     def loss(coefficients: Array) -> float:

@@ -37,7 +37,9 @@ class NormalScores:
         return cls(knots, scores, replace(inputs, centre=np.zeros(len(knots)), spread=np.ones(len(knots))))
 
     def __call__(self, values: Array) -> Array:
-        """The (n, inputs) float32 inputs: the scores, level beyond the training range, then a 0/1 per class, then 1."""
+        """Return the (n, inputs) float32 inputs: the scores, level beyond the training range, then a 0/1 per class,
+        then 1.
+        """
         inputs, first = np.ones((self.inputs.count, len(values)), np.float32), len(self.knots)
         for j, (knots, slopes, intercepts) in enumerate(self._pieces):
             column = np.ascontiguousarray(values[:, self.inputs.continuous[j]])

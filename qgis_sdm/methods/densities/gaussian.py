@@ -32,7 +32,7 @@ class Gaussian:
         return np.linalg.inv(self.whitener.T @ self.whitener)
 
     def squared_distances(self, values: Array) -> Array:
-        """Mahalanobis D² of (n, p) values, in their precision."""
+        """Return Mahalanobis D² of (n, p) values, in their precision."""
         whitened = matmul(self.whitener.astype(values.dtype), (values - self.mean.astype(values.dtype)).T)
         return np.einsum("ij,ij->j", whitened, whitened)
 
@@ -42,7 +42,7 @@ class Gaussian:
 
 
 def sample_gaussian(values: Array, rows: str, weights: Array | None = None) -> Gaussian:
-    """The plain mean and covariance. `rows` names them in messages."""
+    """Return the plain mean and covariance. `rows` names them in messages."""
     require_rows(values, values.shape[1] + 1, rows)
     require_independent(values, rows, weights)
     return Gaussian.of(*moments(values, weights))
@@ -82,8 +82,11 @@ def require_independent(values: Array, rows: str, weights: Array | None = None, 
 
 
 def shrunk_moments(values: Array, weights: Array | None = None) -> tuple[Array, Array]:
-    """Correlations shrunk towards 0 (Schäfer & Strimmer 2005), variances towards their median (Opgen-Rhein &
-    Strimmer 2007). The result depends on units, so standardise first."""
+    """Return correlations shrunk towards 0 (Schäfer & Strimmer 2005), variances towards their median (Opgen-Rhein &
+    Strimmer 2007).
+
+    The result depends on units, so standardise first.
+    """
     shares = np.full(len(values), 1 / len(values)) if weights is None else weights / weights.sum()
     n = max(effective_size(shares), 2.0)
     mean, covariance = moments(values, shares)
@@ -103,6 +106,6 @@ def shrunk_moments(values: Array, weights: Array | None = None) -> tuple[Array, 
 
 
 def _intensity(noise: Array, departure: Array) -> float:
-    """The shrinkage intensity: Σ sampling variance / Σ (estimate − target)², held to [0, 1]."""
+    """Return the shrinkage intensity: Σ sampling variance / Σ (estimate − target)², held to [0, 1]."""
     signal = np.square(departure).sum()
     return float(np.clip(noise.sum() / signal, 0, 1)) if signal > 0 else 1.0

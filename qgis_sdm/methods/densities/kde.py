@@ -25,7 +25,10 @@ class Rows:
     robust: bool = True  # else the spread is the plain standard deviation, which is steadier in a few rows
 
     def bandwidths(self, fallback: Array | float, counts: Array | None = None) -> Array:
-        """The (q,) normal-reference bandwidths of R's np, for a resample's `counts`. Constants get `fallback`."""
+        """Return the (q,) normal-reference bandwidths of R's np, for a resample's `counts`.
+
+        Constants get `fallback`.
+        """
         counts = np.ones(len(self.values), int) if counts is None else counts
         spreads = np.zeros(self.q)
         for j, order in enumerate(self._orders):
@@ -40,7 +43,7 @@ class Rows:
 
 
 def class_kernel(seen: Array, smoothing: float, records: float) -> Array:
-    """Aitchison & Aitken's kernel, with the λ that adds `smoothing` records to each class.
+    """Return Aitchison & Aitken's kernel, with the λ that adds `smoothing` records to each class.
 
     At a level that was not seen it is 1 throughout, which leaves the predictor out.
     """
@@ -55,7 +58,7 @@ def plain_density(rows: Rows, bandwidths: Array, class_kernels: tuple[Array, ...
 def bootstrap(
     rows: Rows, bags: int, fallback: Array, rng: np.random.Generator, feedback: Feedback
 ) -> tuple[Array, Array]:
-    """Each bag's share for every row (bags, n), and its own bandwidths (bags, q)."""
+    """Return each bag's share for every row (bags, n), and its own bandwidths (bags, q)."""
     n = len(rows.values)
     shares, bandwidths = np.empty((bags, n)), np.empty((bags, rows.q))
     for bag in range(bags):
@@ -69,7 +72,7 @@ def bootstrap(
 def bagged_density(
     rows: Rows, shares: Array, bandwidths: Array, class_kernels: tuple[Array, ...], budget: int
 ) -> KernelSum:
-    """The mean of the bags' densities: exact if that takes no more kernels than the budget.
+    """Return the mean of the bags' densities: exact if that takes no more kernels than the budget.
 
     Otherwise bags with like bandwidths share their mean, which makes them one weighted density. The more rows there
     are, the fewer such groups fit the budget, but the less the bandwidths differ.
@@ -87,7 +90,7 @@ def bagged_density(
 
 
 def thinned(rows: Rows, rng: np.random.Generator) -> Rows:
-    """MAX_CENTRES rows that estimate the same density without bias (priority sampling: Duffield et al. 2007)."""
+    """Return MAX_CENTRES rows that estimate the same density without bias (priority sampling: Duffield et al. 2007)."""
     priorities = rows.weights / (1 - rng.random(len(rows.weights)))
     order = np.argsort(-priorities)
     kept = order[:MAX_CENTRES]
@@ -95,7 +98,7 @@ def thinned(rows: Rows, rng: np.random.Generator) -> Rows:
 
 
 def _halves(points: Array, group: Array) -> list[Array]:
-    """The group, cut across its longest axis."""
+    """Return the group, cut across its longest axis."""
     centred = points[group] - points[group].mean(axis=0)
     along = centred @ np.linalg.eigh(centred.T @ centred)[1][:, -1]
     below = int(np.clip((along < 0).sum(), 1, len(group) - 1))
@@ -103,13 +106,15 @@ def _halves(points: Array, group: Array) -> list[Array]:
 
 
 def _merged(values: Array, weights: Array, bandwidths: Array, class_kernels: tuple[Array, ...]) -> KernelSum:
-    """A kernel sum in which equal rows share one kernel, with their summed weight."""
+    """Return a kernel sum in which equal rows share one kernel, with their summed weight."""
     _, first, same = np.unique(row_keys(values), return_index=True, return_inverse=True)
     return KernelSum(values[first], np.array([np.bincount(same, row) for row in weights]), bandwidths, class_kernels)
 
 
 def _spread(ascending: Array, weights: Array, robust: bool) -> float:
-    """The smallest positive of three estimates of a normal's standard deviation, or 0. Unless `robust`, the first."""
+    """Return the smallest positive of three estimates of a normal's standard deviation, or 0. Unless `robust`, the
+    first.
+    """
     low, median, high = _quantiles(ascending, weights, [0.25, 0.5, 0.75])
     deviations = np.abs(ascending - median)
     order = np.argsort(deviations, kind="stable")  # two sorted runs, so this is one merge
@@ -122,6 +127,6 @@ def _spread(ascending: Array, weights: Array, robust: bool) -> float:
 
 
 def _quantiles(ascending: Array, weights: Array, levels: list[float]) -> Array:
-    """Weighted quantiles that are NumPy's own when the weights are equal."""
+    """Return weighted quantiles that are NumPy's own when the weights are equal."""
     middles = np.cumsum(weights) - weights / 2
     return np.interp(middles[0] + np.array(levels) * (middles[-1] - middles[0]), middles, ascending)

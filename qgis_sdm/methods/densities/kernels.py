@@ -34,14 +34,14 @@ class _Chunk(NamedTuple):
     high: Array
 
     def log_bound(self, places: Array) -> Array:
-        """The most that the log of their sum can be at each of the (AXES, n) places."""
+        """Return the most that the log of their sum can be at each of the (AXES, n) places."""
         outside = places.clip(self.low, self.high)
         outside -= places
         outside *= outside
         return self.log_peak - outside.sum(axis=0) / 2
 
     def log_sum(self, features: Array) -> Array:
-        """The (n,) log of their sum at (n, features) rows, before ½|z|² is taken off."""
+        """Return the (n,) log of their sum at (n, features) rows, before ½|z|² is taken off."""
         terms, logs = self.terms.astype(features.dtype), np.empty(len(features))
         ones, width = np.ones(len(terms), features.dtype), TILE // len(terms)
         for start in range(0, len(logs), width):
@@ -66,7 +66,7 @@ class KernelSum:
     class_kernels: tuple[Array, ...] = ()  # each (levels, 2): the kernel at that level on a mismatch and on a match
 
     def log_density(self, values: Array) -> Array:
-        """The (n,) log of the sum at (n, q + categorical) values.
+        """Return the (n,) log of the sum at (n, q + categorical) values.
 
         Large sums, and float32 values, are worked in float32: the log's error is then under 1e-3 + 1e-5·|log|.
         """

@@ -48,6 +48,6 @@ class KernelDensityRatio(DensityRatio):
 
 
 def prepared(values: Array, standardiser: Standardiser, categorical: Array) -> Array:
-    """The standardised continuous columns, then the class codes."""
+    """Return the standardised continuous columns, then the class codes."""
     continuous = standardiser(values)
     return np.hstack([continuous, values[:, categorical]]) if len(categorical) else continuous

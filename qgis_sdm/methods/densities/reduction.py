@@ -62,7 +62,8 @@ def quickened(whole: KernelSum, rng: np.random.Generator | None) -> KernelSum | 
 
 
 def reduced(whole: KernelSum, rng: np.random.Generator | None) -> KernelSum:
-    """KEPT of the kernels, weighted to give nearly the same density; or all, if they overlap too little for that.
+    """Return KEPT of the kernels, weighted to give nearly the same density; or all, if they overlap too little for
+    that.
 
     Kernels are drawn by their share of the density at their own centre, so isolated ones stay. The weights are fitted
     at the centres that came next in the draw, which are the hardest to replace, and are checked at others of those.
@@ -74,7 +75,7 @@ def reduced(whole: KernelSum, rng: np.random.Generator | None) -> KernelSum:
     log_volume = np.log(widths * math.sqrt(2 * math.pi)).sum()
 
     def heights(kernels: KernelSum, rows: Array | slice) -> Array:
-        """The density in units of a kernel's peak."""
+        """Return the density in units of a kernel's peak."""
         return np.exp(kernels.log_density(centres[rows].astype(np.float32)) + log_volume)
 
     some = rng.choice(len(used), KEPT // 2, p=weights / weights.sum())
@@ -93,7 +94,7 @@ def reduced(whole: KernelSum, rng: np.random.Generator | None) -> KernelSum:
 
 
 def _fitted_weights(overlaps: Array, start: Array, least: Array) -> Array:
-    """Weights that bring overlaps · weights close to 1, by Richardson–Lucy steps with momentum."""
+    """Return weights that bring overlaps · weights close to 1, by Richardson–Lucy steps with momentum."""
     weights = ahead = start
     totals = overlaps.sum(axis=0)
     for step in range(_STEPS):

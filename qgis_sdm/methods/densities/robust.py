@@ -27,7 +27,10 @@ GROSS = 30  # interquartile ranges from the median
 
 
 def subset_size(values: Array, share: float | None, rows: str) -> int:
-    """The subset size h for (m, p) values. Without a share, (m + p + 1) // 2, which has the highest breakdown point."""
+    """Return the subset size h for (m, p) values.
+
+    Without a share, (m + p + 1) // 2, which has the highest breakdown point.
+    """
     m, p = values.shape
     require_rows(values, p + 2, rows)
     size = (m + p + 1) // 2 if share is None else math.floor(share * m + 1e-9)
@@ -35,7 +38,7 @@ def subset_size(values: Array, share: float | None, rows: str) -> int:
 
 
 def without_repeats(values: Array) -> Array:
-    """Positions of the rows that a robust estimate should see: repeats of one site would draw it to themselves.
+    """Return positions of the rows that a robust estimate should see: repeats of one site would draw it to themselves.
 
     Where the predictors are so few and so coarse that different sites must coincide, repeats carry the shape of the
     distribution, and stay.
@@ -48,7 +51,10 @@ def without_repeats(values: Array) -> Array:
 
 
 def robust_rows(values: Array, kind: str, h: int, rows: str, rng: np.random.Generator, feedback: Feedback) -> Array:
-    """A mask of the rows whose plain mean and covariance are the robust estimate. `rows` names them in messages."""
+    """Return a mask of the rows whose plain mean and covariance are the robust estimate.
+
+    `rows` names them in messages.
+    """
     low, median, high = np.quantile(values, [0.25, 0.5, 0.75], axis=0)
     if (low == high).any():
         raise Unusable(int(np.argmax(low == high)), f"has one value in half or more of the {rows}")
@@ -62,7 +68,7 @@ def robust_rows(values: Array, kind: str, h: int, rows: str, rng: np.random.Gene
 
 
 def reweighted(values: Array, best: Array) -> Array:
-    """A mask of the rows within the 97.5% ellipsoid of the best subset, inflated to match the χ² law."""
+    """Return a mask of the rows within the 97.5% ellipsoid of the best subset, inflated to match the χ² law."""
     from scipy.special import chdtri
 
     p, share = values.shape[1], len(best) / len(values)
@@ -74,14 +80,14 @@ def reweighted(values: Array, best: Array) -> Array:
 
 
 def consistency(share: float, p: int) -> float:
-    """By what factor the covariance of a normal law exceeds that of its central `share`."""
+    """Return the factor by which the covariance of a normal law exceeds that of its central `share`."""
     from scipy.special import chdtr, chdtri
 
     return float(share / chdtr(p + 2, chdtri(p, 1 - share)))
 
 
 def best_subset(values: Array, kind: str, h: int, rng: np.random.Generator, feedback: Feedback) -> Array:
-    """Positions of the h rows that are most tightly packed. `values` are centred and of about unit spread."""
+    """Return positions of the h rows that are most tightly packed. `values` are centred and of about unit spread."""
     m, p = values.shape
     everything = _Trials(values, h, feedback)
     if kind == "mve":
@@ -113,7 +119,7 @@ class _Trials:
         self.batch = max(16, BATCH_VALUES // max(len(values), self.rows.shape[1] ** 2))
 
     def starts(self, rng: np.random.Generator) -> tuple[Array, Array]:
-        """Ellipsoids through p + 1 rows, and their log determinants."""
+        """Return ellipsoids through p + 1 rows, and their log determinants."""
         m, size = self.rows.shape
         if math.comb(m, size) < ALL_STARTS_BELOW:
             subsets = np.array(list(itertools.combinations(range(m), size))).T
@@ -126,12 +132,12 @@ class _Trials:
         return inverses[:, regular], logs[regular]
 
     def radii(self, inverses: Array) -> Array:
-        """The D² that takes in h rows."""
+        """Return the D² that takes in h rows."""
         radii = [self._radii(matmul(part.T, self.products.T)) for part in self._batches(inverses)]
         return np.maximum(np.concatenate(radii) - 1, SINGULAR)
 
     def concentrate(self, inverses: Array) -> tuple[Array, Array]:
-        """The C-step: refit each ellipsoid to its h nearest rows, which never raises the determinant."""
+        """Take the C-step: refit each ellipsoid to its h nearest rows, which never raises the determinant."""
         parts = []
         for part in self._batches(inverses):
             distances = matmul(part.T, self.products.T)
@@ -141,7 +147,7 @@ class _Trials:
         return np.hstack([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
 
     def converge(self, inverses: Array) -> Array:
-        """The distinct fixed points of `concentrate`, the best first."""
+        """Return the distinct fixed points of `concentrate`, the best first."""
         before = np.empty(0)
         for _ in range(100):
             inverses, logs = self.concentrate(inverses)
@@ -163,7 +169,7 @@ class _Trials:
         return [trials[:, start : start + self.batch] for start in range(0, trials.shape[1], self.batch)]
 
     def _invert(self, triangles: Array) -> tuple[Array, Array, Array]:
-        """Inverses, log determinants and which are regular, by the sweep operator across the whole batch.
+        """Return inverses, log determinants and which are regular, by the sweep operator across the whole batch.
 
         LAPACK takes several times longer over matrices this small, and stops at the first singular one.
         """

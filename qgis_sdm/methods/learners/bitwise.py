@@ -35,7 +35,7 @@ class BitwiseTrees(NamedTuple):
     size: int  # the slots that it needs
 
     def run(self, slots: Array) -> Array:
-        """The (trees, words) bits that the rows reach."""
+        """Return the (trees, words) bits that the rows reach."""
         for filled, ands, plain, operands in self.steps:
             taken, out = slots.take(operands, axis=0), slots[filled]
             count = len(out)
@@ -52,7 +52,7 @@ class BitwiseTrees(NamedTuple):
 
 
 def allocate_slots(answers: Array, size: int) -> Array:
-    """A (size, words) table of slots: first the constants, the (splits, words) answers and their negations."""
+    """Return a (size, words) table of slots: first the constants, the (splits, words) answers and their negations."""
     slots, opposites = np.empty((size, answers.shape[1]), np.uint64), ANSWERS + len(answers)
     slots[FALSE], slots[TRUE], slots[ANSWERS:opposites] = 0, ~np.uint64(0), answers
     np.invert(answers, out=slots[opposites : opposites + len(answers)])

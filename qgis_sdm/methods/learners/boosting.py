@@ -32,7 +32,7 @@ class BoostedFit(Fit):
         return self.staged_log_odds(values, [self.trees.count])[self.trees.count]
 
     def staged_log_odds(self, values: Array, counts: list[int]) -> dict[int, Array]:
-        """The (n,) log odds from the first so many trees, for each of the counts."""
+        """Return the (n,) log odds from the first so many trees, for each of the counts."""
         tiles = ((trees, rows, self._steps(trees, codes)) for trees, rows, codes in self.trees.leaves(values))
         return {count: total + self.intercept for count, total in running_totals(tiles, counts, len(values)).items()}
 
@@ -78,7 +78,7 @@ class _Grower:
         self.cells = np.column_stack(cells)  # (n, p)
 
     def grow(self, bag: Array, derivatives: Array) -> tuple[list[tuple[int, int]], Array, Array]:
-        """Each split's node and number, each node's Newton step, and the leaf of every row.
+        """Return each split's node and number, each node's Newton step, and the leaf of every row.
 
         The k-th split makes nodes 2k + 1 and 2k + 2.
         """
@@ -104,7 +104,7 @@ class _Grower:
         return made, totals[:, 0] / (totals[:, 1] + RIDGE), reached
 
     def _children(self, parent: _Leaf, left: int, above: Array, derivatives: Array) -> list[_Leaf]:
-        """The two leaves of a split. Only the smaller is summed; the other is what remains of the parent."""
+        """Return the two leaves of a split. Only the smaller is summed; the other is what remains of the parent."""
         sides = [(left, parent.rows.compress(~above)), (left + 1, parent.rows.compress(above))]
         small, large = sorted(sides, key=lambda side: len(side[1]))
         sums = self._sums(small[1], derivatives)

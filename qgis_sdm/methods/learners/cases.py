@@ -26,7 +26,7 @@ class Cases(NamedTuple):
 
 
 def cases_of(training: TrainingData) -> Cases:
-    """The cases of a fit. A background weighs as much as the presences, and true absences count one each.
+    """Return the cases of a fit. A background weighs as much as the presences, and true absences count one each.
 
     Appended rows are left out: they only keep Maxent's likelihood bounded, and here would contradict each record.
     """
@@ -45,7 +45,7 @@ def cases_of(training: TrainingData) -> Cases:
 
 
 def logistic(log_odds: Array) -> Array:
-    """The probabilities for these log odds, by way of tanh, which cannot overflow."""
+    """Return the probabilities for these log odds, by way of tanh, which cannot overflow."""
     return 0.5 + 0.5 * np.tanh(0.5 * log_odds)
 
 

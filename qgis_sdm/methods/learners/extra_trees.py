@@ -30,7 +30,9 @@ class Nodes(NamedTuple):
 def grow_extra_trees(
     data: Binned, present: Array, draws: Sequence[tuple[Array, Array]], keys: Array, tried: int, node_size: int
 ) -> Nodes:
-    """A tree for each draw of distinct rows and their copies, down to `node_size`. Each tries `tried` columns a node.
+    """Return a tree for each draw of distinct rows and their copies, down to `node_size`.
+
+    Each tries `tried` columns a node.
 
     A node's random choices follow from its tree's uint64 key and its place, so a tree is the same however many others
     there are, and a larger `node_size` only prunes it.
@@ -72,7 +74,9 @@ def grow_extra_trees(
 def _random_splits(
     by_column: Array, row: Array, tally: Array, lengths: Array, totals: Array, keys: Array, tried: int
 ) -> tuple[Array, Array, Array, Array]:
-    """Each node's best of some random cuts: its column and bin, the rows that go right, and whether there is one."""
+    """Return each node's best of some random cuts: its column and bin, the rows that go right, and whether there is
+    one.
+    """
     starts, nodes = np.cumsum(lengths) - lengths, np.arange(len(lengths))
     chances = scramble(keys[:, None] + np.arange(1, len(by_column) + 1, dtype=np.uint64))
     columns = np.argsort(chances, axis=1)[:, :tried].T.copy()

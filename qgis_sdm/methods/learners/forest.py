@@ -46,7 +46,7 @@ class ForestFit(Fit):
         return self.trees.count
 
     def staged_log_odds(self, values: Array, counts: list[int]) -> dict[int, Array]:
-        """The (n,) log odds from the first so many trees, for each of the counts."""
+        """Return the (n,) log odds from the first so many trees, for each of the counts."""
         votes = running_totals(self.trees.leaves(values), counts, len(values))
         return {count: _log_odds(total, count) for count, total in votes.items()}
 
@@ -56,7 +56,7 @@ class ForestFit(Fit):
 
 
 def _log_odds(votes: Array, count: int) -> Array:
-    """The empirical logit: half a vote is added to each side, to keep it finite."""
+    """Return the empirical logit: half a vote is added to each side, to keep it finite."""
     return np.log((votes + 0.5) / (count - votes + 0.5))
 
 

@@ -14,7 +14,7 @@ TILE = 2**16  # hidden activations held at once
 
 
 def tiles(rows: int, units: int) -> list[slice]:
-    """Runs of rows whose activations fit the cache."""
+    """Return runs of rows whose activations fit the cache."""
     step = TILE // max(units, 8)
     return [slice(start, start + step) for start in range(0, rows, step)]
 
@@ -47,13 +47,16 @@ class Inputs:
         return len(self.continuous) + len(self.class_codes) + 1
 
     def dense(self, values: Array) -> Array:
-        """The (continuous + 1, n) float64 inputs that are not classes."""
+        """Return the (continuous + 1, n) float64 inputs that are not classes."""
         inputs = np.ones((len(self.continuous) + 1, len(values)))
         inputs[:-1] = (values.T[self.continuous] - self.centre[:, None]) / self.spread[:, None]
         return inputs
 
     def classes(self, values: Array) -> list[Array]:
-        """The (n,) position of each row's 0/1 input, for each categorical predictor. It is past the last if unseen."""
+        """Return the (n,) position of each row's 0/1 input, for each categorical predictor.
+
+        It is past the last if unseen.
+        """
         positions = []
         for column in np.unique(self.class_columns):
             own, codes = np.flatnonzero(self.class_columns == column), values[:, column]

@@ -38,7 +38,7 @@ class NetworkFit(Fit):
 
 
 def _activations(hidden: Array, dense: Array, classes: list[Array]) -> Array:
-    """The (units, n) hidden activations. Classes are looked up, so their number does not add to the cost."""
+    """Return the (units, n) hidden activations. Classes are looked up, so their number does not add to the cost."""
     first = len(dense) - 1
     active = matmul(np.c_[hidden[:, :first], hidden[:, -1]], dense)
     for positions in classes:
@@ -55,7 +55,7 @@ def _in_tanh_terms(weights: Array, units: int) -> tuple[Array, Array, float]:
 def _objective(
     cases: Cases, inputs: Inputs, units: int, decay: float, feedback: Feedback
 ) -> Callable[[Array], tuple[float, Array]]:
-    """The weighted log loss plus decay × the squared weights (but for the intercept), and its gradient."""
+    """Return the weighted log loss plus decay × the squared weights (but for the intercept), and its gradient."""
     batches = [
         (inputs.dense(values), inputs.classes(values), 1 - 2 * cases.present[rows], cases.weights[rows])
         for rows in tiles(len(cases.values), units)
@@ -91,7 +91,7 @@ def _objective(
 
 
 def _train(training: TrainingData, settings: Settings, stops: set[int], feedback: Feedback) -> dict[int, NetworkFit]:
-    """The network as it stands after each of these numbers of iterations."""
+    """Return the network as it stands after each of these numbers of iterations."""
     from scipy.optimize import minimize
 
     cases = cases_of(training)

@@ -31,11 +31,13 @@ class Splits:
         return np.repeat(np.arange(len(self.counts)), self.counts)
 
     def subset(self, kept: Array) -> Splits:
-        """The splits at the given ascending positions."""
+        """Return the splits at the given ascending positions."""
         return replace(self, cuts=self.cuts[kept], counts=np.bincount(self.columns[kept], minlength=len(self.counts)))
 
     def answers(self, values: Array) -> Array:
-        """The rows' answers as (splits, words) uint64, with a bit per row that is set where it goes to the right."""
+        """Return the rows' answers as (splits, words) uint64, with a bit per row that is set where it goes to the
+        right.
+        """
         bits = np.zeros((len(self.cuts), -(-len(values) // 64) * 8), np.uint8)
         ends = np.cumsum(self.counts)
         for j in np.flatnonzero(self.counts):
@@ -73,7 +75,8 @@ def binned(cases: Cases, variables: tuple[Variable, ...], most_cuts: int) -> Bin
 
 
 def _cuts(column: Array, cases: Cases, most: int) -> Array:
-    """At most `most` cuts, at quantiles of both classes' pooled weight, so that a narrow niche is finely divided.
+    """Return at most `most` cuts, at quantiles of both classes' pooled weight, so that a narrow niche is finely
+    divided.
 
     The weight is spread evenly between round numbers, so that no cut tells where one record lies.
     """

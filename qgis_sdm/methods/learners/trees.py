@@ -38,7 +38,7 @@ class Trees:
 
     @classmethod
     def of(cls, grown: NodeArrays, codes: Array, splits: Splits) -> Trees:
-        """The trees of the nodes that can be reached, with `codes` (one per node) at the leaves."""
+        """Return the trees of the nodes that can be reached, with `codes` (one per node) at the leaves."""
         levels = [grown.roots]
         while len(levels[-1]):
             levels.append(grown.children[levels[-1][grown.split[levels[-1]] >= 0]].ravel())
@@ -50,7 +50,7 @@ class Trees:
         return cls(splits.subset(np.flatnonzero(used)), len(grown.roots), nodes.astype(small))
 
     def given(self, settled: Array, answer: bool) -> Trees:
-        """The trees pruned for rows that all give `answer` to the splits in the mask `settled`."""
+        """Return the trees pruned for rows that all give `answer` to the splits in the mask `settled`."""
         inner = np.flatnonzero(self.nodes >= 0)
         pairs = np.arange(self.count, len(self.nodes)).reshape(-1, 2)
         skipped = settled[self.nodes[inner]]
@@ -91,7 +91,9 @@ class Trees:
 
 
 def running_totals(tiles: Iterator[tuple[slice, slice, Array]], counts: list[int], rows: int) -> dict[int, Array]:
-    """The (rows,) sums over the first so many trees, for each count, from tiles as `Trees.leaves` yields them."""
+    """Return the (rows,) sums over the first so many trees, for each count, from tiles as `Trees.leaves`
+    yields them.
+    """
     totals = {count: np.empty(rows) for count in counts}
     so_far = np.zeros(rows)
     for trees, some, terms in tiles:

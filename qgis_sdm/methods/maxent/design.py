@@ -66,7 +66,7 @@ class Design:
         self._basis = sparse.csr_matrix((data.ravel(), indices.ravel(), starts), shape=(rows, firsts[-1]))
 
     def mean(self, shares: Array) -> Array:
-        """Each feature's mean, (..., features), with (..., n) row weights that sum to 1."""
+        """Return each feature's mean, (..., features), with (..., n) row weights that sum to 1."""
         shape, shares = shares.shape[:-1], np.atleast_2d(shares)
         fits = len(shares)
         mean = np.empty((fits, len(self.terms)))
@@ -83,7 +83,7 @@ class Design:
         return mean.reshape(*shape, -1)
 
     def _pair_means(self, shares: Array) -> Array:
-        """The means of squares and products, in their own units. For many fits it pays to hold their columns."""
+        """Return the means of squares and products, in their own units. For many fits it pays to hold their columns."""
         first, second = self._pair_cells
         if len(shares) == 1 or len(first) * shares.shape[1] > _HELD_VALUES:
             weighted = (self.columns * np.sqrt(own) for own in shares)
@@ -93,14 +93,14 @@ class Design:
         return matmul(shares, self._products.T)
 
     def features(self, chosen: Array, out: Array | None = None) -> Array:
-        """The dense (terms, n) values of a few features, at ascending positions."""
+        """Return the dense (terms, n) values of a few features, at ascending positions."""
         features = self.terms.take(chosen).unscaled(self.columns, out=out)
         features -= self._origin[chosen, None]
         features *= 1 / self._span[chosen, None]
         return features
 
     def mean_and_sd(self) -> tuple[Array, Array]:
-        """Each feature's mean and standard deviation, with equal weights."""
+        """Return each feature's mean and standard deviation, with equal weights."""
         rows = self.columns.shape[1]
         mean = self.mean(np.full(rows, 1 / rows))
         variance = mean - mean**2  # right for the features that are 0 or 1

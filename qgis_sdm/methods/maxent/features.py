@@ -39,7 +39,7 @@ class Features:
         return MaxentFit(self.terms.take(kept), beta[kept])
 
     def coefficients_of(self, fit: MaxentFit, variables: Sequence[Variable]) -> Array:
-        """The coefficients of a fit with other variables, for the features that it shares with this one."""
+        """Return the coefficients of a fit with other variables, for the features that it shares with this one."""
         column = np.array([self._names.index(each.name) if each.name in self._names else -1 for each in variables])
         theirs = replace(fit.terms, first=column[fit.terms.first], second=column[fit.terms.second])
         keys = [row_keys(np.column_stack(astuple(terms))) for terms in (self.terms, theirs)]
@@ -90,7 +90,7 @@ def _terms(training: TrainingData, classes: str) -> Terms:
 
 
 def _penalty(kind: Array, mean: Array, spread: Array, presences: int) -> Array:
-    """Each feature's default penalty, from its mean and sd at the presences (Phillips & Dudík 2008)."""
+    """Return each feature's default penalty, from its mean and sd at the presences (Phillips & Dudík 2008)."""
     factors = np.array([np.interp(presences, *_FACTORS[each]) for each in range(CATEGORY + 1)])
     factors[:HINGE] = factors[kind[kind < HINGE].max(initial=LINEAR)]  # l, q and p share the richest one's table
     spread = np.where(kind == HINGE, np.maximum(spread, presences**-0.5), spread)

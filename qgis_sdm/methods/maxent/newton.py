@@ -15,7 +15,9 @@ _SMALL = 80  # features: for a single fit with no more than this, bounding them 
 
 
 def newton_step(curvature: Array, sign: Array, size: Array, net_gradient: Array, ridge: float) -> Array:
-    """The new sizes |β|, (fits, features). With signs fixed that is non-negative least squares on a Cholesky factor.
+    """Return the new sizes |β|, (fits, features).
+
+    With signs fixed that is non-negative least squares on a Cholesky factor.
 
     Most coefficients are far from zero and need no bound. Ordered first, they drop out of the problem and follow by
     back-substitution, for all fits at once. One that then turns out to cross zero gets its bound after all.

@@ -42,7 +42,7 @@ def _optima(
 def sweep_path(
     training: TrainingData, classes: str, multipliers: dict[int, float], values: Array, feedback: Feedback
 ) -> Iterator[SweepResult]:
-    """The log ratio at `values` for each multiplier, given by position."""
+    """Return the log ratio at `values` for each multiplier, given by position."""
     features = Features(training, classes)
     positions = sorted(multipliers, key=lambda position: -multipliers[position])
     descending = np.array([multipliers[position] for position in positions])
@@ -56,7 +56,7 @@ def sweep_path(
 
 
 def credited_gain(training: TrainingData, classes: str, multiplier: float, feedback: Feedback) -> Array:
-    """Each variable's part of the regularised gain. A product's part is split equally.
+    """Return each variable's part of the regularised gain. A product's part is split equally.
 
     As the multiplier falls, that gain grows at the rate Σ penalty·|β|, and each feature is credited with its own term.
     """

@@ -27,7 +27,7 @@ _MAX_STEPS = 300
 
 
 def solve(features: Features, weights: Array, penalty: Array, feedback: Feedback, guess: Array | None = None) -> Array:
-    """The coefficients of the scaled features, at the optimum."""
+    """Return the coefficients of the scaled features, at the optimum."""
     solver = Solver(features, weights, feedback)
     if guess is not None:
         solver.approach(guess, penalty)
@@ -54,7 +54,10 @@ class Solver:
             self._beta = length * guess
 
     def solve(self, penalty: Array) -> Array:
-        """(fits, features) coefficients for (fits, features) penalties. A fit leaves the block at its optimum."""
+        """Return (fits, features) coefficients for (fits, features) penalties.
+
+        A fit leaves the block at its optimum.
+        """
         design, working = self._features.background, self._working
         solved, pending, before = np.empty(penalty.shape), np.arange(len(penalty)), np.full(len(penalty), np.inf)
         # Until the first step the fits share one distribution, so `logs`, `shares` and `mean` have one row.
@@ -99,7 +102,10 @@ class Solver:
 
 
 def _entering(excess: Array, inactive: Array, kind: Array, most: int) -> Array:
-    """A mask of the features that most violate the KKT conditions. Among neighbouring knots, only local maxima."""
+    """Return a mask of the features that most violate the KKT conditions.
+
+    Among neighbouring knots, only local maxima.
+    """
     peak = (excess > 1) & inactive
     first, last = kind.searchsorted([HINGE, THRESHOLD + 1])
     if first < last:
@@ -117,7 +123,7 @@ def _entering(excess: Array, inactive: Array, kind: Array, most: int) -> Array:
 
 
 def _line_search(logs: Array, shares: Array, change: Array, predicted_gain: Array) -> tuple[Array, Array, Array]:
-    """Armijo backtracking on (fits, n) arrays. Returns the step lengths, and the new log shares and shares."""
+    """Backtrack by Armijo's rule, on (fits, n) arrays. Returns the step lengths, and the new log shares and shares."""
     change -= np.matmul(change[:, None], shares[:, :, None])[:, 0]
     length = 30 / np.maximum(change.max(axis=1), 30)  # rows too rare to show in the Hessian must not overflow
     while True:

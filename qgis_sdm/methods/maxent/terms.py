@@ -36,7 +36,7 @@ class Terms:
         return len(self.kind)
 
     def take(self, chosen: Array) -> Terms:
-        """The terms at these ascending positions."""
+        """Return the terms at these ascending positions."""
         return Terms(*(part[chosen] for part in (self.kind, self.first, self.second, self.lower, self.upper)))
 
     @property
@@ -48,7 +48,7 @@ class Terms:
         return np.where(self.kind < THRESHOLD, self.upper - self.lower, 1.0)
 
     def unscaled(self, columns: Array, clamped: bool = True, out: Array | None = None) -> Array:
-        """The (terms, n) origin + span·feature at (p, n) values. Unclamped, only hinges keep to their bounds."""
+        """Return the (terms, n) origin + span·feature at (p, n) values. Unclamped, only hinges keep to their bounds."""
         squares, hinges, steps, classes = self.kind.searchsorted([QUADRATIC, HINGE, THRESHOLD, CATEGORY])
         held = slice(0 if clamped else hinges, steps)
         lower = self.lower[:, None]
@@ -60,7 +60,7 @@ class Terms:
         return features
 
     def sum(self, coefficients: Array, values: Array, clamped: bool = True) -> Array:
-        """The (..., n) Σ coefficient·feature, from (..., terms) coefficients and (n, p) values."""
+        """Return the (..., n) Σ coefficient·feature, from (..., terms) coefficients and (n, p) values."""
         slope = coefficients / self.span
         eta = np.empty((*slope.shape[:-1], len(values)))
         run = max(_LEAST_RUN, _RUN_VALUES // max(1, len(self)))

@@ -50,7 +50,7 @@ class WorkingSet:
         self._held, self._slot[self._held[holes]] = self._held[:count], holes
 
     def covariance(self, features: Array) -> Array:
-        """The covariance of the features at these ascending positions, which join the set."""
+        """Return the covariance of the features at these ascending positions, which join the set."""
         self._hold(features)
         known, count = len(self._covariance), len(self._held)
         if known < count:
@@ -69,7 +69,7 @@ class WorkingSet:
         return self._covariance[slots][:, slots]
 
     def sum(self, coefficients: Array, features: Array) -> Array:
-        """The (fits, n) Σ coefficient·feature, of the features at these ascending positions."""
+        """Return the (fits, n) Σ coefficient·feature, of the features at these ascending positions."""
         self._hold(features)
         placed = np.zeros((len(coefficients), len(self._held)))
         placed[:, self._slot[features]] = coefficients
