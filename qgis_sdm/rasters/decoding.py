@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,9 +17,6 @@ from ..geo.grid import Window
 from ..geo.libgdal import gdal
 from .codes import UNSIGNED, declared_range, has_wrapped, stored_range
 from .products import TEMPERATURES, mentions
-
-if TYPE_CHECKING:
-    from .files import Band
 
 # Fill values that files often hold without declaring them. One counts only when far from all other values.
 _FILLS = (-2147483648.0, -999999.0, -99999.0, -32768.0, -32767.0, -9999.9, -9999.0, -999.9, -999.0)
@@ -35,6 +31,15 @@ _HUGE = 1e20  # no measurement is this large: ±3.4e38, netCDF's 1e36 and 1e20, 
 _SAMPLED_WINDOWS, _WINDOW_CELLS = 32, 2**14
 _SURVEYED_BANDS = 18  # that are sampled along with one, where reading it decodes them anyway
 _CACHED_VALUES = 2**21  # that one read may leave in GDAL's cache
+
+
+@dataclass(frozen=True, eq=False)
+class StoredBand:
+    """The part of a `files.Band` that decoding needs."""
+
+    name: str
+    number: int = field(default=1, kw_only=True)  # in its file
+    categorical: bool = field(default=False, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -76,7 +81,7 @@ class Decoder:
         windows = self._whole.tiles(max(1, _WINDOW_CELLS // side), side)
         return [windows[j] for j in np.random.default_rng(0).permutation(len(windows))[:_SAMPLED_WINDOWS]]
 
-    def read(self, dataset: gdal.Dataset, window: Window, bands: Sequence[Band], out: Sequence[Array]) -> None:
+    def read(self, dataset: gdal.Dataset, window: Window, bands: Sequence[StoredBand], out: Sequence[Array]) -> None:
         self.read_stored(dataset, window, bands, out)
         for described, values in zip(bands, out, strict=True):
             band = dataset.GetRasterBand(described.number)
@@ -88,7 +93,9 @@ class Decoder:
                 change = f"its stored values were multiplied by {scale:g} and {offset:g} was added, as the file says"
                 self.record(described, change)
 
-    def read_stored(self, dataset: gdal.Dataset, window: Window, bands: Sequence[Band], out: Sequence[Array]) -> None:
+    def read_stored(
+        self, dataset: gdal.Dataset, window: Window, bands: Sequence[StoredBand], out: Sequence[Array]
+    ) -> None:
         """Read a few blocks at a time, because a wide, flat window touches many tiles that GDAL would cache."""
         height, width = self.block
         across = width * max(1, _CACHED_VALUES // (height * width * max(len(bands), self.interleaved)))
@@ -121,7 +128,9 @@ class Decoder:
                 low, high = np.clip([low, high], -_HUGE, _HUGE).astype(np.float32)
                 np.copyto(values, np.nan, where=(values >= low) & (values <= high))
 
-    def _mask_undeclared(self, dataset: gdal.Dataset, band: Band, values: Array, others: Sequence[Band]) -> None:
+    def _mask_undeclared(
+        self, dataset: gdal.Dataset, band: StoredBand, values: Array, others: Sequence[StoredBand]
+    ) -> None:
         low, high = np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
         if low <= -_HUGE or high >= _HUGE:
             np.copyto(values, np.nan, where=np.abs(values) >= _HUGE)
@@ -154,7 +163,7 @@ class Decoder:
             if has_wrapped(seen, size, packed, mentions(TEMPERATURES, band.name)):
                 raise self._wrapped(band, size)
 
-    def _wrapped(self, band: Band, size: int) -> SdmError:
+    def _wrapped(self, band: StoredBand, size: int) -> SdmError:
         return SdmError(
             f"'{self._label}' has values of '{band.name}' just under {size:,}, far above any others. They look like "
             f"negative numbers that were saved as unsigned, which turns −2 into {size - 2:,}; export it again from its "
@@ -162,7 +171,7 @@ class Decoder:
             "classes, list it in CATEGORICAL."
         )
 
-    def _survey(self, dataset: gdal.Dataset, bands: Sequence[Band]) -> None:
+    def _survey(self, dataset: gdal.Dataset, bands: Sequence[StoredBand]) -> None:
         kinds = [_type_name(dataset, band) for band in bands]
         dtype = np.float64 if "UInt32" in kinds else np.float32  # in float32, a wrapped −2 is the top value
         parts = [np.empty((len(bands), *window.shape), dtype) for window in self.sampled]
@@ -180,9 +189,9 @@ class Decoder:
             fills += [top for top in tops if top > 4 / 3 * high and not meant]
             self._surveys[band.number] = _Survey(tuple(fills), valid, np.unique(real if kind in UNSIGNED else []))
 
-    def record(self, band: Band, change: str) -> None:
+    def record(self, band: StoredBand, change: str) -> None:
         self.changes.setdefault(band.number, set()).add(change)
 
 
-def _type_name(dataset: gdal.Dataset, band: Band) -> str:
+def _type_name(dataset: gdal.Dataset, band: StoredBand) -> str:
     return str(gdal.GetDataTypeName(dataset.GetRasterBand(band.number).DataType))

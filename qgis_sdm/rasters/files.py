@@ -20,7 +20,7 @@ from ..geo.crs import spatial_reference
 from ..geo.grid import Grid, Window
 from ..geo.libgdal import gdal
 from .dates import band_date
-from .decoding import Decoder
+from .decoding import Decoder, StoredBand
 from .labels import class_table, file_behind, file_name, stacked_file
 from .misreads import check_ascii_grid, check_netcdf_spacing
 from .products import is_leftover, worldclim_variable
@@ -40,15 +40,12 @@ _REMEDIES = dict.fromkeys([".zip", ".gz", ".tar", ".7z"], "unpack it, and choose
 
 
 @dataclass(frozen=True, eq=False)
-class Band:
+class Band(StoredBand):
     """One band of a raster, or a column or region that stands for one, with its names and classes."""
 
-    name: str
     aliases: tuple[str, ...] = ()  # what else a user may call it: its file, layer or description
     source: str = ""  # for messages
     raster: Raster | None = None  # None for polygons
-    number: int = 1  # in its file
-    categorical: bool = False
     class_names: dict[int, str] = field(default_factory=dict)
     paletted: bool = False
     titles: tuple[str, ...] = ()  # what its file says that it measures
