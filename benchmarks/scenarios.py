@@ -21,7 +21,6 @@ from qgis_sdm.batch.scenarios.run import project_scenarios
 from qgis_sdm.core.feedback import Feedback
 from qgis_sdm.core.sources import Predictors, RasterSource
 from qgis_sdm.core.threads import single_threaded_blas
-from qgis_sdm.evaluate.preview.maps import MapFrame
 from qgis_sdm.predict.projection import ProjectionInputs
 from qgis_sdm.report.page import write_page
 from qgis_sdm.report.scenarios import scenarios_page
@@ -56,7 +55,7 @@ def project(model, present, scenarios, work, reporter=None):
 
 
 def report(outlook, path):
-    write_page(scenarios_page(outlook, MapFrame(outlook.grid)), path)
+    write_page(scenarios_page(outlook), path)
 
 
 def one_species(work, present, records):

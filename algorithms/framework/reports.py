@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -35,15 +35,14 @@ def write_report(run: Run, build: Callable[[], Page]) -> None:
         write_figures(run, build(), run.outputs.file("OUTPUT_REPORT"))
 
 
-def write_figures(run: Run, page: Page, path: str | Path | None = None, folders: Sequence[Path] = ()) -> None:
-    """Write a page's figures to OUTPUT_FIGURES, if it is wanted, and to any other `folders`; and the page to `path`."""
+def write_figures(run: Run, page: Page, path: str | Path | None = None) -> None:
+    """Write a page's figures to OUTPUT_FIGURES, if it is wanted, and the page to `path`."""
     from ...qgis_sdm.report.page import write_page
 
-    if run.outputs.wanted("OUTPUT_FIGURES"):
-        folders = [*folders, figures_folder(run)]
-        if not page.figures:
-            run.feedback.warn("This run has no figures, so OUTPUT_FIGURES gets no files.")
-    write_page(page, path, folders, run["FIGURE_FORMAT"], run.feedback)
+    folder = figures_folder(run) if run.outputs.wanted("OUTPUT_FIGURES") else None
+    if folder and not page.figures:
+        run.feedback.warn("This run has no figures, so OUTPUT_FIGURES gets no files.")
+    write_page(page, path, folder, run["FIGURE_FORMAT"], run.feedback)
 
 
 def figures_folder(run: Run) -> Path:

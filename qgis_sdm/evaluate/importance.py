@@ -22,7 +22,7 @@ from ..model.model import Model
 from ..model.training import Estimator, Problem, train
 from ..model.validation import EvaluationSet, FoldFit, defined_mean, validate
 
-Fold = TypeVar("Fold")
+Item = TypeVar("Item")
 
 SHUFFLES = 10
 MOST_FOLDS = 10  # leave-one-out fits are so alike that a spread of ten gives the same mean
@@ -42,10 +42,6 @@ class Importance:
     @property
     def mean(self) -> Array:
         return self.by_fit.mean(axis=0)
-
-    @property
-    def sd(self) -> Array:
-        return self.by_fit.std(axis=0, ddof=1) if len(self.by_fit) > 1 else np.full(len(self.names), np.nan)
 
     @property
     def order(self) -> Array:
@@ -83,9 +79,9 @@ def model_importance(model: Model, seed: int, feedback: Feedback, shuffles: int 
     return permutation_importance(samples, fits, seed, feedback.part(0.5, 1), shuffles)
 
 
-def spread_over(folds: Sequence[Fold]) -> Sequence[Fold]:
-    """Return all the folds, or MOST_FOLDS evenly spaced ones."""
-    return [folds[i] for i in np.linspace(0, len(folds) - 1, min(len(folds), MOST_FOLDS)).round().astype(int)]
+def spread_over(items: Sequence[Item], most: int = MOST_FOLDS) -> list[Item]:
+    """Return all the items, such as folds, or at `most` so many evenly spaced ones."""
+    return [items[i] for i in np.linspace(0, len(items) - 1, min(len(items), most)).round().astype(int)]
 
 
 def _percentages(amounts: Array) -> Array:

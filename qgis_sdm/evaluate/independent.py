@@ -86,7 +86,14 @@ def evaluate_independent(model: Model, data: IndependentData, inputs: Projection
     if projection:
         projection.extrapolation.report(feedback, "rows")
         others = _with_effort(others, projection, data, feedback)
-    _check_independence(model, points, presences, projection, feedback)
+    repeated = _repeated(model, points, presences, projection, feedback) if model.can_be_scored else None
+    if repeated is None:
+        feedback.note("Whether the model was trained on any of these records could not be checked.")
+    else:
+        (feedback.warn if repeated > 0.1 * len(presences.score) else feedback.note)(
+            f"{repeated:,} of the {len(presences.score):,} records lie {'in cells' if projection else 'at points'} "
+            "that the model was trained on" + (", which flatters its scores." if repeated else ".")
+        )
     return _outcome(model, presences, others, data.absences is not None, feedback)
 
 
@@ -141,19 +148,6 @@ def _repeated(
             return None
         seen, given = values[trained_on], np.column_stack([points.values(name, categorical=False) for name in names])
     return int(np.isin(row_keys(given), row_keys(seen)).sum())
-
-
-def _check_independence(
-    model: Model, points: Points, presences: _Scored, projection: Projection | None, feedback: Feedback
-) -> None:
-    repeated = None if not model.can_be_scored else _repeated(model, points, presences, projection, feedback)
-    if repeated is None:
-        feedback.note("Whether the model was trained on any of these records could not be checked.")
-        return
-    (feedback.warn if repeated > 0.1 * len(presences.score) else feedback.note)(
-        f"{repeated:,} of the {len(presences.score):,} records lie {'in cells' if projection else 'at points'} that "
-        "the model was trained on" + (", which flatters its scores." if repeated else ".")
-    )
 
 
 def _outcome(model: Model, presences: _Scored, others: _Scored, absences: bool, feedback: Feedback) -> Outcome:

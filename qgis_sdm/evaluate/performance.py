@@ -15,7 +15,6 @@ from ..model.metrics import Background
 from ..model.model import Model
 from ..model.resampling import ScoreDistribution, quantile_mapped
 from ..model.scales import Scaling
-from ..model.thresholds import MAX_SUM
 from ..model.validation import EvaluationSet, FoldFit, Scores, defined_mean, leaves_one_out
 
 OPTIMISM = (
@@ -65,11 +64,6 @@ class Outcome:
     training_auc: float = math.nan  # of the same fit
 
     @property
-    def tss_at_threshold(self) -> float:
-        """The TSS at the threshold that maximised it in training, rather than the one that is best on these rows."""
-        return self.cuts[MAX_SUM].tss if MAX_SUM in self.cuts else math.nan
-
-    @property
     def range(self) -> Confusion | None:
         """The confusion matrix at the threshold that draws the model's range, which is its first."""
         return next(iter(self.cuts.values()), None)
@@ -105,7 +99,7 @@ class DetailedScores:
 
 
 def flattered(model: Model) -> bool:
-    """Whether a model's validation scores are optimistic, with no held-apart records to give honest ones."""
+    """Tell whether a model's validation scores are optimistic, with no held-apart records to give honest ones."""
     return model.optimistic and model.assessment.test is None
 
 
@@ -181,7 +175,7 @@ def outcome(
 
 
 def binomial_tail(successes: int, trials: Sequence[int], chances: Sequence[float]) -> float:
-    """The exact chance of at least this many successes, from groups of trials that each have their own chance."""
+    """Return the exact chance of at least this many successes, in groups of trials with a chance for each."""
     total, least = np.ones(1), 0
     for n, chance in zip(trials, chances, strict=True):
         k = np.arange(n + 1)
@@ -189,14 +183,14 @@ def binomial_tail(successes: int, trials: Sequence[int], chances: Sequence[float
             log_ways = np.r_[0, np.cumsum(np.log((n - k[:-1]) / k[1:]))]
             mass = np.exp(log_ways + k * math.log(chance) + (n - k) * math.log1p(-chance))
         else:
-            mass = 1.0 * (k == round(n * chance))
+            mass = np.where(k == round(n * chance), 1.0, 0.0)
         possible = np.flatnonzero(mass)  # the rest has underflowed, and would make large samples slow
         total, least = np.convolve(total, mass[possible]), least + int(possible[0])
     return min(1.0, float(total[max(0, successes - least) :].sum()))
 
 
 def _roc(presences: Array, background: Background) -> tuple[Array, Array]:
-    """The false and true positive rates at the presences' scores, thinned to at most _ROC_STEPS of them."""
+    """Return the false and true positive rates at the presences' scores, thinned to at most _ROC_STEPS of them."""
     levels = np.unique(presences)[::-1]
     levels = levels[np.linspace(0, len(levels) - 1, min(len(levels), _ROC_STEPS)).round().astype(int)]
     x, y = (1 - np.c_[each.up_to(levels), each.below(levels)].ravel() for each in (background, Background(presences)))

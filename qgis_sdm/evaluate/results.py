@@ -35,9 +35,11 @@ def score_results(model: Model, feedback: Feedback) -> dict[str, Any]:
     results = dict(zip(LABELS, (*values, verdict.auc, verdict.baseline_auc), strict=True))
     parts = [f"{LABELS[name]} {value:.3f}" for name, value in list(results.items())[1:-2] if not math.isnan(value)]
     if parts:
-        folds = f" Validation: {model.partition.scheme}, {model.partition.folds} folds" if model.partition.folds else ""
-        caveat = "; optimistic, as the model was chosen on these folds." if model.optimistic else "."
-        feedback.info("; ".join(parts) + "." + (folds and folds + caveat))
+        text = "; ".join(parts) + "."
+        if model.partition.folds:
+            caveat = "; optimistic, as the model was chosen on these folds" if model.optimistic else ""
+            text += f" Validation: {model.partition.scheme}, {model.partition.folds} folds{caveat}."
+        feedback.info(text)
     log_verdict(verdict, feedback)
     if scores.test and model.can_be_scored and (held := evaluate_samples(model, feedback.quiet()).test):
         (feedback.warn if failed_range(held) else feedback.info)(score_summary(held.label, held.scores, held))

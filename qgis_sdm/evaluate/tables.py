@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..model.metrics import METRICS
+from ..model.thresholds import MAX_SUM
 from .comparison import Comparison
 from .curves import Curve
 from .importance import Importance, Jackknife
@@ -25,7 +26,7 @@ def score_rows(scores: DetailedScores) -> pd.DataFrame:
             "others": each.others,
             **asdict(each.scores),
             "training_auc": each.training_auc,
-            "tss_at_training_threshold": each.tss_at_threshold,
+            "tss_at_training_threshold": each.cuts[MAX_SUM].tss if MAX_SUM in each.cuts else np.nan,
             "omission_minimum_presence": each.omission("minimum-presence"),
             "omission_tenth_percentile": each.omission("tenth-percentile"),
             "omission_range": each.range_omission,
@@ -45,7 +46,8 @@ def threshold_rows(scores: DetailedScores) -> pd.DataFrame:
 
 def importance_rows(importance: Importance) -> pd.DataFrame:
     """Return a row for each predictor, from the most important down, in percent."""
-    table = pd.DataFrame({"variable": importance.names, "importance": importance.mean, "sd": importance.sd})
+    sd = pd.DataFrame(importance.by_fit).std()
+    table = pd.DataFrame({"variable": importance.names, "importance": importance.mean, "sd": sd})
     return table.iloc[importance.order].reset_index(drop=True)
 
 

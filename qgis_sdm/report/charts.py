@@ -81,7 +81,7 @@ def colour_bar(ax: Axes, image: Any, label: str, ticks: Sequence[str] = ()) -> N
 
 
 def ellipse(centre: Array, covariance: Array, squared_distance: float) -> Array:
-    """The (2, n) x and y of a contour of the Mahalanobis distance."""
+    """Return the (2, n) x and y of a contour of the Mahalanobis distance."""
     variances, directions = np.linalg.eigh(covariance)
     angles = np.linspace(0, 2 * np.pi, 97)
     radii = np.sqrt(np.maximum(variances, 0) * squared_distance)

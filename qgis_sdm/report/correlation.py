@@ -10,7 +10,7 @@ from ..core.wording import show
 from ..prepare.correlation import HIGH_VIF, Collinearity
 from .charts import DIVERGING, colour_bar, column_names, row_names
 from .figures import Axes, Figure
-from .page import Block, Bullets, Facts, Page, Section, Table
+from .page import Block, Facts, Page, Table, bullets
 
 _SYMBOLS = {"spearman": "Spearman's ρ", "pearson": "Pearson's r"}
 _MOST_PAIRS = 200
@@ -30,8 +30,8 @@ def correlation_page(found: Collinearity) -> Page:
         Facts(facts),
         "Correlated predictors do little harm to a map of the place and time of the records. They do blur each "
         "predictor's importance and response curve, and mislead where the correlation changes, as in another climate. "
-        "Keep the one of a pair that matters more to the species, or fit a model and let Select variables choose.",
-        *([Bullets(found.remarks)] if found.remarks else []),
+        "Keep the one of a pair that matters more to the species, or let sdm:selectvariables choose for a model.",
+        *bullets(found.remarks),
     ]
     panel, height = partial(_matrix, found=found), min(5.5, 1 + 0.3 * len(names))
     in_pairs: list[Block] = [Figure("correlation", f"{symbol} of each pair.", [panel], 1, height)]
@@ -48,7 +48,7 @@ def correlation_page(found: Collinearity) -> Page:
         "predictor at a time, as each removal lowers the other factors.",
         Table(header, factors, "Variance inflation factors.", range((found.vif > HIGH_VIF).sum())),
     ]
-    sections = [Section("Summary", summary), Section("In pairs", in_pairs), Section("All together", together)]
+    sections = {"Summary": summary, "In pairs": in_pairs, "All together": together}
     return Page("Correlation of predictors", sections, f"In {found.cells:,} cells that have every predictor")
 
 

@@ -9,8 +9,7 @@ from __future__ import annotations
 import io
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from html import escape
@@ -69,35 +68,27 @@ class Figure:
     columns: int = 1
     height: float = 2.2  # inches inside each panel; a panel with a fixed aspect may be lower
 
-    def write(self, files: Sequence[Path] = (), inline: bool = True) -> str:
-        """Draw the figure once, save it as `files` of one format (PDF, SVG or PNG), and return it for a page.
+    def write(self, file: Path | None = None, inline: bool = True) -> str:
+        """Draw the figure once, save it as a `file` (PDF, SVG or PNG), and return it for a page.
 
         The result is an SVG element, in which the URLs of points are their tooltips. It is empty unless `inline`.
         """
-        with self._drawn() as drawing:
-            element = _inline_svg(drawing) if inline else ""
-            for points in (each for ax in drawing.axes for each in ax.collections):
-                points.set_urls([None])  # in a file, tooltips would become links
-            if files:
-                drawing.savefig(files[0], dpi=300, metadata=_UNDATED[files[0].suffix[1:]])
-        for copy in files[1:]:
-            copy.write_bytes(files[0].read_bytes())
-        return element
-
-    @contextmanager
-    def _drawn(self) -> Iterator[Drawing]:
-        """Draw the panels. All of QGIS shares Matplotlib's settings, so ours hold only in this block, under a lock."""
         style = load_style()
         from matplotlib.figure import Figure as Drawing
         from matplotlib.style import context
 
-        with _LOCK, context(["default", style]):
+        with _LOCK, context(["default", style]):  # all of QGIS shares Matplotlib's settings
             drawing = Drawing()
             axes = [drawing.add_axes((0, 0, 1, 1)) for _ in self.panels]
             for panel, ax in zip(self.panels, axes, strict=True):
                 panel(ax)
             _arrange(drawing, axes, self.columns, self.height)
-            yield drawing
+            element = _inline_svg(drawing) if inline else ""
+            if file:
+                for points in (each for ax in axes for each in ax.collections):
+                    points.set_urls([None])  # in a file, tooltips would become links
+                drawing.savefig(file, dpi=300, metadata=_UNDATED[file.suffix[1:]])
+        return element
 
 
 def _inline_svg(drawing: Drawing) -> str:

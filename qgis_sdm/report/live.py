@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ..core.feedback import Feedback
 from .figures import load_style
-from .page import Caution, Page, Section, write_page
+from .page import Caution, Page, write_page
 
 INTERVAL = 2.0  # seconds
 TIME_SHARE = 0.05  # of the run, at most, goes into rewriting
@@ -69,4 +69,4 @@ class LivePage:
         if self._watched == self._destination:
             self._watched.unlink(missing_ok=True)
         else:
-            write_page(Page("Stopped", [Section("", [Caution("The run stopped before its end.")])]), self._watched)
+            write_page(Page("Stopped", {"": [Caution("The run stopped before its end.")]}), self._watched)

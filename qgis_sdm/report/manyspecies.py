@@ -15,7 +15,7 @@ from ..core.wording import show
 from .charts import BLUE, GREEN, GREY, ORANGE, RED, REFERENCE_LINE, number_axis, points
 from .figures import Axes, Figure, load_style
 from .maps import value_map
-from .page import Block, Caution, Facts, Page, Section, Table, write_page
+from .page import Block, Caution, Facts, Page, Table, write_page
 from .paths import Folders
 
 _VERDICTS = {"good": BLUE, "fair": GREEN, "poor": ORANGE, "unproven": RED}
@@ -30,7 +30,7 @@ _COLUMNS = {
     "validation_boyce": "Boyce index",
     "verdict": "Verdict",
     "range_km2": "Range (km²)",
-    "range_low_km2": "Low",
+    "range_low_km2": "90% interval: low",
     "range_high_km2": "High",
     "suitable_km2": "Suitable (km²)",
 }
@@ -50,17 +50,14 @@ def run_page(overview: RunOverview) -> Page:
     """Build the page of a run of many species."""
     summary = overview.summary
     made, failed = summary[summary["status"] == "ok"], summary[summary["status"] != "ok"]
-    sections = {
-        "Summary": list(_summary(made, len(failed), overview.uncorrected)),
-        "Richness": _richness(overview),
-    }
-    sections["Species"] = [*_charts(made), _species_table(made)] if len(made) else []
+    sections = {"Summary": list(_summary(made, len(failed), overview.uncorrected)), "Richness": _richness(overview)}
+    if len(made):
+        sections["Species"] = [*_charts(made), _species_table(made)]
     if len(failed):
         rows = failed[["species", "records", "reason"]].head(_MOST_ROWS).to_numpy(object).tolist()
         table = Table(["Species", "Records", "Reason"], rows, f"The species that have no model.{_cut_short(failed)}")
-        sections["Not modelled"] = [*Folders([]).in_blocks([table])]
-    parts = [Section(title, blocks) for title, blocks in sections.items() if blocks]
-    return Page(f"{len(summary):,} species", parts, f"Species distribution models: {overview.method}")
+        sections["Not modelled"] = Folders([]).in_blocks([table])
+    return Page(f"{len(summary):,} species", sections, f"Species distribution models: {overview.method}")
 
 
 def _summary(made: pd.DataFrame, failed: int, uncorrected: bool) -> Iterator[Block]:

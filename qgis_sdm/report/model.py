@@ -15,7 +15,7 @@ from ..model.verdict import UNPROVEN
 from .commands import Script, command_blocks
 from .history import history_blocks
 from .maps import map_figures
-from .page import Block, Bullets, Caution, Heading, Page, Section, Table
+from .page import Block, Bullets, Caution, Heading, Page, Table
 from .paths import Folders
 from .predictors import contradictions, curve_figures, importance_figure
 from .protocol import methods_blocks
@@ -59,21 +59,18 @@ def model_sections(data: ReportData) -> dict[str, list[Block]]:
 def numbered_page(model: Model, sections: Mapping[str, list[Block]], folders: Folders) -> Page:
     """Build a model's page from its sections by title, with the paths in them relative to the `folders`."""
     titled = enumerate(sections.items(), 1)
-    numbered = [Section(f"{number}. {title}", folders.in_blocks(blocks)) for number, (title, blocks) in titled]
+    numbered = {f"{number}. {title}": folders.in_blocks(blocks) for number, (title, blocks) in titled}
     return Page(model.name, numbered, f"Species distribution model: {model.method.label}")
 
 
 def _unscored_page(name: str, ledger: Ledger) -> Page:
     """Say all that can be said of a fit that had no background, or of surveys that all had the same result."""
-    verdict: list[Block] = [
-        "Scores, a map and response curves need surveys that both found and missed the species."
-        if any(count.role == SURVEYS for count in ledger.records)
-        else "For scores, a map and response curves, fit the model with PREDICTORS or a BACKGROUND."
-    ]
-    verdict += map(Caution, ledger.warnings)
-    entries = Bullets([*ledger.lines(), *ledger.notes])
-    shortened = Folders([]).in_blocks
-    return Page(name, [Section("Verdict", shortened(verdict)), Section("Records and predictors", shortened([entries]))])
+    advice = "For scores, a map and response curves, fit the model with PREDICTORS or a BACKGROUND."
+    if any(count.role == SURVEYS for count in ledger.records):
+        advice = "Scores, a map and response curves need surveys that both found and missed the species."
+    verdict = Folders([]).in_blocks([advice, *map(Caution, ledger.warnings)])
+    entries = Folders([]).in_blocks([Bullets([*ledger.lines(), *ledger.notes])])
+    return Page(name, {"Verdict": verdict, "Records and predictors": entries})
 
 
 def _map(data: ReportData) -> list[Block]:

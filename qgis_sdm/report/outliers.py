@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -14,7 +14,7 @@ from ..methods.columns import moments
 from ..prepare.outliers import Screening
 from .charts import BLACK, BLUE, GREY, RED, REFERENCE_LINE, ellipse, number_axis, points, shortened
 from .figures import Axes, Figure
-from .page import Bullets, Caution, Facts, Page, Section, Table
+from .page import Block, Caution, Facts, Page, Table, bullets
 
 MOST_PAIRS, MOST_LISTED = 6, 100
 
@@ -32,12 +32,12 @@ def outliers_page(screening: Screening, feedback: Feedback) -> Page:
         f"{100 * screening.level:g}% of sound records would. It may be a wrong location or identification, or a true "
         "record from the edge of the niche: check it before you discard it."
     )
-    sections = [
-        Section("Summary", [Facts(facts), summary, *map(Caution, feedback.warnings)]),
-        Section("Records and ellipses", list(_figures(screening))),
-        *([Section("Outliers", [_table(screening)])] if flagged else []),
-        Section("How they were found", [Bullets(feedback.notes)]),
-    ]
+    sections: dict[str, Sequence[Block]] = {
+        "Summary": [Facts(facts), summary, *map(Caution, feedback.warnings)],
+        "Records and ellipses": list(_figures(screening)),
+        "Outliers": [_table(screening)] if flagged else [],
+        "How they were found": bullets(feedback.notes),
+    }
     return Page("Environmental outliers", sections, subtitle=screening.points.name)
 
 

@@ -76,62 +76,57 @@ Block = str | Text | Bullets | Facts | Table | Figure  # a str is a paragraph
 
 
 @dataclass(frozen=True)
-class Section:
-    """A part of a page, under a title that may be empty."""
-
-    title: str
-    blocks: Sequence[Block]
-
-
-@dataclass(frozen=True)
 class Page:
     """A document, as plain data."""
 
     title: str
-    sections: Sequence[Section]
+    sections: Mapping[str, Sequence[Block]]  # by title, which may be empty; one without blocks is left out
     subtitle: str = ""
     live: bool = False  # it reloads itself
 
     def without_figures(self) -> Page:
-        parts = [Section(part.title, [b for b in part.blocks if not isinstance(b, Figure)]) for part in self.sections]
+        parts = {title: [b for b in blocks if not isinstance(b, Figure)] for title, blocks in self.sections.items()}
         return replace(self, sections=parts)
 
     @property
     def figures(self) -> list[Figure]:
-        return [block for section in self.sections for block in section.blocks if isinstance(block, Figure)]
+        return [block for blocks in self.sections.values() for block in blocks if isinstance(block, Figure)]
+
+
+def bullets(items: Sequence[str]) -> list[Block]:
+    """Return a list of these sentences, or no block if there are none."""
+    return [Bullets(items)] if items else []
 
 
 def tool_page(title: str, subject: Model | str, blocks: Iterable[Block], feedback: Feedback) -> Page:
     """Build the page of one tool's run, with its warnings first and its notes last."""
-    sections = [Section("", [*map(Caution, feedback.warnings), *blocks])]
-    if feedback.notes:
-        sections.append(Section("Notes", [Bullets(feedback.notes)]))
+    sections = {"": [*map(Caution, feedback.warnings), *blocks], "Notes": bullets(feedback.notes)}
     return Page(title, sections, subject if isinstance(subject, str) else f"{subject.name}: {subject.method.label}")
 
 
 def write_page(
     page: Page,
     path: str | Path | None,
-    figure_folders: Sequence[str | Path] = (),
+    figure_folder: Path | None = None,
     figure_format: str = "pdf",
     feedback: Feedback | None = None,
 ) -> None:
-    """Write a page as one HTML file, if there is a `path`, and its figures as files in each of the folders.
+    """Write a page as one HTML file, if there is a `path`, and its figures as files, if there is a folder.
 
     Each figure is drawn once. `figure_format` is 'pdf', 'svg' or 'png'. The page replaces an earlier file in one step,
     so a browser never sees half of it.
     """
-    for folder in figure_folders:
-        Path(folder).mkdir(parents=True, exist_ok=True)
+    if figure_folder:
+        figure_folder.mkdir(parents=True, exist_ok=True)
 
     def drawn(figure: Figure) -> str:
         if feedback:
             feedback.check()
-        files = [Path(folder, f"{figure.name}.{figure_format}") for folder in figure_folders]
-        return figure.write(files, inline=path is not None)
+        file = figure_folder / f"{figure.name}.{figure_format}" if figure_folder else None
+        return figure.write(file, inline=path is not None)
 
     if path is None:
-        for figure in page.figures if figure_folders else ():
+        for figure in page.figures if figure_folder else ():
             drawn(figure)
         return
     html, draft = render(page, drawn), Path(path).with_name(f".{Path(path).name}.part")

@@ -33,7 +33,7 @@ def preparation(history: Sequence[Step], roles: Sequence[str]) -> list[str]:
 
 
 def study_area(history: Sequence[Step]) -> list[str]:
-    """The sentence on what limited the fit's study area, if anything did."""
+    """Return the sentence on what limited the fit's study area, if anything did."""
     limits = [_area(area) for step in history for area in step.sources("STUDY_AREA")]
     limits += [
         f"the cells within about {km:g} km of the records" for s in history if (km := s.parameters.get("BUFFER_KM"))
@@ -55,7 +55,7 @@ def _area(source: Source) -> str:
 
 
 def place_tests(dropped: Mapping[str, int]) -> list[str]:
-    """The sentence on where the tests of coordinates come from, if they left a record out."""
+    """Return the sentence on where the tests of coordinates come from, if they left a record out."""
     cited = "The tests of the coordinates follow CoordinateCleaner (Zizka et al. 2019)."
     return [] if MISPLACED.isdisjoint(dropped) else [cited]
 
@@ -153,11 +153,11 @@ def _made(source: Source) -> str:
 
 
 def _origin(points: Source) -> str:
-    """The name of the file or layer that these points first came from."""
+    """Return the name of the file or layer that these points first came from."""
     earlier = points.steps[-1].sources("INPUT", "OCCURRENCES") if points.steps else []
     return _origin(earlier[0]) if earlier else f"'{points.name}'"
 
 
 def _is_worth_stating(step: Step, name: str, value: object) -> bool:
-    """Whether a fact is a number that the user set, or a distance that the tool chose."""
+    """Tell whether a fact is a number that the user set, or a distance that the tool chose."""
     return type(value) in (int, float) and (name in step.parameters or name.endswith("_KM"))

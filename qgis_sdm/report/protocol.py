@@ -100,7 +100,7 @@ def methods_blocks(
 
 
 def _setting_values(settings: Settings, estimator: Estimator) -> dict[str, str]:
-    """The settings as the fit used them, with automatic ones filled in."""
+    """Return the settings as the fit used them, with automatic ones filled in."""
     texts = {}
     for name, given in settings.items():
         value, automatic = estimator.chosen.get(name, given), given in (None, "auto")
@@ -174,7 +174,8 @@ def _contrast(samples: Samples, rows: Array) -> str:
 def _fitting(data: ReportData) -> Iterator[str]:
     model, method, fit = data.model, data.model.method, data.model.estimator.fit
     settings = "; ".join(_settings(method, model.settings, model.estimator))
-    yield f"The method was {method.label}{_cited(method.citation)}{settings and ', with these settings: '}{settings}."
+    with_settings = f", with these settings: {settings}" if settings else ""
+    yield f"The method was {method.label}{_cited(method.citation)}{with_settings}."
     if isinstance(fit, MaxentFit):
         yield _features(fit)
     if isinstance(fit, AutoFit):
@@ -215,7 +216,7 @@ def _surveys(fit: Surveyed, placed: bool) -> Iterator[str]:
         yield f"{meaning} {processes}."
         return
     settings = "; ".join(_settings(records.method, records.settings, records.estimator))
-    yield f"The records were fitted first, with {records.method.label}{settings and f' ({settings})'}."
+    yield f"The records were fitted first, with {records.method.label}{f' ({settings})' if settings else ''}."
     if records.estimator.surfaces:
         yield _SPATIAL
     yield f"{meaning} a slope times the records model's log rate, plus {processes}."

@@ -16,7 +16,7 @@ from ..rasters.areas import km2_text
 from .charts import BLACK, BLUE, GREY, RED, REFERENCE_LINE, points
 from .figures import Axes, Figure
 from .maps import class_map
-from .page import Block, Bullets, Caution, Facts, Page, Section, Table
+from .page import Block, Bullets, Caution, Facts, Page, Table
 
 NO_CATEGORY = (
     "These areas alone give no Red List category. Criterion B also needs two of these three: severe fragmentation or "
@@ -28,7 +28,7 @@ _MARGIN = 0.06  # of a map's longer side
 def assessment_page(result: RangeAssessment, show_records: bool = False) -> Page:
     """Build the page of sdm:assess."""
     blocks = assessment_blocks(result, show_records)
-    return Page(result.name, [Section("", blocks)], "Range size and protection, for a Red List assessment")
+    return Page(result.name, {"": blocks}, "Range size and protection, for a Red List assessment")
 
 
 def assessment_blocks(result: RangeAssessment, show_records: bool = False) -> list[Block]:

@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from ..batch.scenarios.run import MapSet, ScenarioResults
 from ..core.wording import listed, show
+from ..evaluate.importance import spread_over
 from ..evaluate.interval_text import CANNOT_TELL, change_span, km2, percent
 from ..evaluate.preview.maps import MapFrame
 from ..model.intervals import tells_change
@@ -19,10 +20,8 @@ from ..rasters.scenario_names import year_of
 from .charts import BLACK, PALETTE, REFERENCE_LINE, column_names, points, row_names, shortened
 from .figures import Axes, Figure
 from .maps import class_map, value_map
-from .page import Block, Bullets, Caution, Facts, Page, Section, Table
+from .page import Block, Bullets, Caution, Facts, Page, Table
 from .scores import RULE_NAMES
-
-Item = TypeVar("Item")
 
 _MOST_PANELS, _MOST_ROWS, _MOST_FILES, _MOST_COLUMNS = 16, 200, 3, 4
 _TOGETHER = "The model: all together"
@@ -54,21 +53,21 @@ _MANY = {
 }
 
 
-def scenarios_page(results: ScenarioResults, frame: MapFrame | None = None) -> Page:
-    """Build the page of sdm:scenarios. Its maps have the borders of the results' grid, unless given a `frame`."""
-    frame = frame or MapFrame.with_borders(results.grid)
+def scenarios_page(results: ScenarioResults) -> Page:
+    """Build the page of sdm:scenarios."""
+    summary = " ".join([*map(results.sentence, results.extremes), results.scope])
     species = results.changes["species"].unique()
     caption = "Each point is a climate model. Lines join their means, and bands span them."
     over_time = Figure("range_over_time", caption, [partial(_time_chart, results=results)], height=2.8)
-    sections = [
-        Section("Summary", _summary(results)),
-        Section("Each pathway and period", [*map(Caution, results.warnings), *_by_group(results)]),
-        Section("Maps", _maps(results, frame)),
-        Section("Range over time", [over_time]),
-        Section("Where the spread comes from", _sources(results)),
-        Section("Each species" if results.many else "Each scenario", [_details(results)]),
-        Section("How it was made", _method(results)),
-    ]
+    sections: dict[str, list[Block]] = {
+        "Summary": [Facts(change_facts(results)), summary, *method_table(results, {})],
+        "Each pathway and period": [*map(Caution, results.warnings), *_by_group(results)],
+        "Maps": _maps(results, MapFrame.with_borders(results.grid)),
+        "Range over time": [over_time],
+        "Where the spread comes from": _sources(results),
+        "Each species" if results.many else "Each scenario": [_details(results)],
+        "How it was made": _method(results),
+    }
     title = f"{len(species):,} species" if results.many else species[0]
     return Page(f"{title} in other climates", sections, f"Scenarios: {len(results.files):,}")
 
@@ -94,7 +93,7 @@ def method_table(
     columns: dict[str, dict[str, str]] = {}
     if areas:
         columns["Range today (km²)"] = {label: km2(area) for label, area in {**areas, _TOGETHER: km2_today}.items()}
-    for group in _spaced(results.groups, _MOST_COLUMNS) if results and not results.many else ():
+    for group in spread_over(results.groups, _MOST_COLUMNS) if results and not results.many else ():
         if results and (changes := results.changes_by_method(group)):
             changes[_TOGETHER] = results.change(group).value
             columns[f"Change, {group.label}"] = {label: percent(each) for label, each in changes.items()}
@@ -102,15 +101,6 @@ def method_table(
     rows = [[label, *(column.get(label) for column in columns.values())] for label in labels]
     caption = "What each method says by itself, with its own threshold."
     return [Table(["Method", *columns], rows, caption, strong=[len(rows) - 1])] if rows else []
-
-
-def _spaced(items: Sequence[Item], most: int) -> list[Item]:
-    return [items[j] for j in np.unique(np.linspace(0, len(items) - 1, most).round().astype(int))]
-
-
-def _summary(results: ScenarioResults) -> list[Block]:
-    sentences = [results.sentence(group) for group in results.extremes]
-    return [Facts(change_facts(results)), " ".join([*sentences, results.scope]), *method_table(results, {})]
 
 
 def _by_group(results: ScenarioResults) -> list[Block]:
@@ -137,7 +127,7 @@ def _by_group(results: ScenarioResults) -> list[Block]:
 
 
 def _maps(results: ScenarioResults, frame: MapFrame) -> list[Block]:
-    sets, periods = _spaced(results.maps, _MOST_PANELS), len({group.period for group in results.groups})
+    sets, periods = spread_over(results.maps, _MOST_PANELS), len({group.period for group in results.groups})
     columns = periods if 1 < periods <= 4 and len(sets) > 4 else min(4, len(sets))  # a row for each pathway
 
     middle = sets[(len(sets) - 1) // columns * columns + (len(sets) - 1) % columns // 2]  # of the last row

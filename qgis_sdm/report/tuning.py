@@ -17,7 +17,7 @@ from ..model.model import Model
 from .charts import BLACK, BLUE, GREY, PALETTE, RED, REFERENCE_LINE, bars, column_names, number_axis, points, row_names
 from .figures import Axes, Figure
 from .history import candidates_figure, step_table
-from .page import Block, Bullets, Caution, Facts, Page, Section
+from .page import Block, Caution, Facts, Page, bullets
 
 _TABLE_ROWS = 30
 _MOST_SERIES = 8  # lines in one chart, each with a colour of its own
@@ -74,12 +74,13 @@ def _page(title: str, work: Search | Selection, facts: list[tuple[str, str]], bl
     start, result = work.model, work.result
     if result and result.assessment.test:
         facts.append((show(result.assessment.test.auc, ".4f"), "AUC on the records held apart"))
-    sections = [Section("", [Facts(facts), *blocks])]
+    sections: dict[str, list[Block]] = {"": [Facts(facts), *blocks]}
     if result:
-        sections.append(Section("Verdict", [summary(result.verdict), *map(Caution, cautions(result.verdict))]))
+        sections["Verdict"] = [summary(result.verdict), *map(Caution, cautions(result.verdict))]
         known = {*start.ledger.warnings, *start.ledger.notes}
-        if remarks := [line for line in (*result.ledger.warnings, *result.ledger.notes) if line not in known]:
-            sections.append(Section("Notes", [Bullets(remarks)]))
+        sections["Notes"] = bullets(
+            [line for line in (*result.ledger.warnings, *result.ledger.notes) if line not in known]
+        )
     folds = f", {start.partition.scheme} validation with {start.partition.folds} folds" if start.partition.folds else ""
     return Page(title, sections, f"{start.name}: {start.method.label}{folds}")
 

@@ -36,7 +36,7 @@ def verdict_blocks(data: ReportData, with_area: bool = True) -> list[Block]:
 
 
 def _graded_auc(verdict: Verdict) -> tuple[float, str] | None:
-    """The AUC behind the grade, where it is not the plain one. The first screen then shows no other."""
+    """Return the AUC behind the grade, where it is not the plain one. The first screen then shows no other."""
     if not verdict.near and not verdict.without_place:
         return None
     auc = verdict.auc if math.isnan(verdict.test_auc) else verdict.test_auc
@@ -44,7 +44,7 @@ def _graded_auc(verdict: Verdict) -> tuple[float, str] | None:
 
 
 def _range_facts(data: ReportData) -> list[tuple[str, str]]:
-    """The whole map's range, as sdm:threshold counts it, and how much of it is a projection."""
+    """Return the whole map's range, as sdm:threshold counts it, and how much of it is a projection."""
     if not (ranges := data.ranges) or not ranges.above:
         return []
     rule = next(iter(ranges.above))

@@ -72,8 +72,8 @@ def study_page(study: StudyData, given: Plan, changes: Sequence[str], software: 
     if changes:
         sections["Answer"] += [Heading("What changed since the last run"), Bullets(changes)]
     if study.scenarios:
-        parts = scenarios_page(study.scenarios).sections[1:]
-        sections["Other climates"] = [block for part in parts for block in (Heading(part.title), *part.blocks)]
+        _, *parts = scenarios_page(study.scenarios).sections.items()
+        sections["Other climates"] = [block for title, blocks in parts for block in (Heading(title), *blocks)]
     if study.assessment:
         basis = "These are all the valid records, also those that the model left out as outliers or for lack of values."
         blocks_of = assessment_blocks(study.assessment, data.shows_records)

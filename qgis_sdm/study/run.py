@@ -175,7 +175,7 @@ def _run(
         for name, layer in work.layers.items():
             write_layer(own / name, *layer)
         page = study_page(found, plan, result.changes[1:], software)
-        write_page(page, own / files.REPORT, [own / files.FIGURES], plan.figure_format, feedback)
+        write_page(page, own / files.REPORT, own / files.FIGURES, plan.figure_format, feedback)
         write_study(own / files.STUDY, stored, result, before)
 
     folder.step("layers and report", uuid.uuid4().hex, write)

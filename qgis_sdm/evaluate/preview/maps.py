@@ -94,7 +94,7 @@ class ModelMaps:
 
 
 class _Rasterizer:
-    """Averages values at points into the pixels of a grid."""
+    """The pixels of a grid in which some points lie, to map values at those points."""
 
     def __init__(self, grid: Grid, xy: Array) -> None:
         cells = grid.cells(xy)
@@ -150,7 +150,7 @@ def raster_maps(
 
 
 def _drawn_from(samples: Samples, km2: float) -> bool:
-    """Whether the background was drawn from an area of this size, which saves looking for its edge."""
+    """Tell whether the background was drawn from an area of this size, which saves looking for its edge."""
     drawn = samples.drawn
     return drawn is not None and abs(drawn.inflation * drawn.area[~samples.presence].sum() / km2 - 1) < _LEAST_PROJECTED
 
@@ -205,7 +205,7 @@ def in_squares(grid: Grid, land: Array, xy: Array) -> Array:
 
 
 def _block(land: Array, count: int) -> int:
-    """The pixels along a side of a square, of which this many span the land."""
+    """Return the pixels along a side of a square, of which this many span the land."""
     return math.ceil(max(len(land), int(land.any(axis=0).sum())) / count)
 
 
@@ -221,7 +221,7 @@ def map_grid(grid: Grid, cells: Array, step: int) -> Grid:
 
 
 def _coarse_grid(xy: Array, crs: str | None) -> Grid:
-    """The finest grid over the points whose occupied pixels still hold several points each."""
+    """Return the finest grid over the points whose occupied pixels still hold several points each."""
     (left, _), (_, top), span = xy.min(axis=0), xy.max(axis=0), np.ptp(xy, axis=0)
     side = span.max() / 4
     while side > span.max() / MOST_PIXELS and len(np.unique(xy // side @ [1, 1j])) * _ROWS_PER_PIXEL < len(xy):

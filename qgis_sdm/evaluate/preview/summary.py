@@ -137,13 +137,12 @@ class MapSummary:
         return *self._thinned.gathered(), RangeAreas(total, dict(zip(self.thresholds, above, strict=True)))
 
     def _observe(self, window: Window, block: Array, runs: Runs) -> None:
-        score = np.full(window.shape, np.nan)
+        grid, score = self.projection.stack.grid, np.full(window.shape, np.nan)
         for where, found in runs:
             score.ravel()[where] = found
         masks = (score >= threshold for threshold in (-np.inf, *self.thresholds.values()))
-        self._areas[window] = areas_km2(self.projection.stack.grid, window, masks)
+        self._areas[window] = areas_km2(grid, window, masks)
         self._thinned.add(window, score, *block[len(self.projection.model.variables) :])
-        grid = self.projection.stack.grid
         step = math.ceil(math.sqrt(grid.size / _NOVELTY_CELLS))
         some = np.s_[..., -window.row % step :: step, -window.column % step :: step]
         rows, columns = (np.arange(start, start + size) for start, size in zip(window[:2], window.shape, strict=True))

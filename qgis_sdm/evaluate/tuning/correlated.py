@@ -20,7 +20,7 @@ class CorrelationSelection(Selection):
 
     def __init__(self, model: Model, options: SelectionOptions, limit: float, kind: str, feedback: Feedback) -> None:
         super().__init__(model, options, feedback, validating=False)
-        self._limit, self._kind = limit, kind
+        self.purpose = f"with a {kind.capitalize()} correlation of {limit:g} or more"
         if guide := model.method.guide:
             self.method, self.settings = guide, guide.resolve({})
             self.guided = (
@@ -41,12 +41,8 @@ class CorrelationSelection(Selection):
                 if other in self.keep and name < other:
                     feedback.warn(f"'{name}' and '{other}' are correlated ({rho:.2f}), but both stay, as KEEP asks.")
 
-    @property
-    def purpose(self) -> str:
-        return f"with a {self._kind.capitalize()} correlation of {self._limit:g} or more"
-
     def _correlated_with(self, name: str, among: tuple[str, ...]) -> list[str]:
-        """The predictors in `among` that are correlated with this one, unless KEEP names both."""
+        """Return the predictors in `among` that are correlated with this one, unless KEEP names both."""
         return [other for other in self._partners[name] if other in among and not {name, other} <= self.keep]
 
     def progress(self) -> float:

@@ -97,11 +97,11 @@ class Criterion:
         return self.samples.usable if fold == SHARED else self.samples.without(fold)
 
     def utility(self, value: float) -> float:
-        """The value signed so that higher is better. NaN becomes −inf."""
+        """Return the value signed so that higher is better. NaN becomes −inf."""
         return -math.inf if math.isnan(value) else -value if self.lower_is_better else value
 
     def worse(self, value: float, than: float) -> bool:
-        """Whether one value is worse than another by more than noise."""
+        """Tell whether one value is worse than another by more than noise."""
         return self.utility(value) < self.utility(than) - self.noise
 
     @property
@@ -114,7 +114,7 @@ class Criterion:
         return f"The {self.label} is undefined, as {cause}."
 
     def columns(self, scores: Sequence[Score]) -> dict[str, tuple[float | None, ...]]:
-        """The scores as table columns, by heading."""
+        """Return the scores as table columns, by heading."""
         if self.by_aicc:
             fields = {"aicc": "value", "parameters": "parameters"}
         else:
@@ -124,7 +124,7 @@ class Criterion:
         return {name: tuple(getattr(score, field) for score in scores) for name, field in fields.items()}
 
     def describe(self, score: Score) -> str:
-        """The score as a phrase for the log."""
+        """Word a score for the log."""
         if score.failure:
             return f"failed. {score.failure.rstrip('.')}"
         if self.by_aicc:
@@ -134,7 +134,7 @@ class Criterion:
 
 
 class Scorer:
-    """Scores any number of fits that left out the same fold."""
+    """A scorer of any number of fits that left out the same fold."""
 
     def __init__(self, criterion: Criterion, fold: int) -> None:
         samples, rows = criterion.samples, criterion.rows(fold)

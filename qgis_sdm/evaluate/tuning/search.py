@@ -68,7 +68,7 @@ class Search:
         self._cache: dict[Candidate, Score] = {}
         # Quick fits cap a forest's trees, so they cannot compare numbers of trees.
         self._trials = Trials(model, self.criterion, feedback, quick="TREES" not in self.grid.values)
-        self._other_scores: list[Score] = []  # of the first in `listed`
+        self._other_scores: dict[int, Score] = {}  # by position in `listed`
 
     def _planned(self) -> int:
         options, planned = self.options, self.grid.size
@@ -122,9 +122,8 @@ class Search:
         criterion = Criterion(model, "auc" if self.criterion.by_aicc else "aicc", quiet, validating=False)
         if criterion.by_aicc or criterion.validated:
             complete = [{**model.settings, **trial.settings} for trial in self.listed[:_MOST_RESCORED]]
-            runs = Trials(model, criterion, quiet).scores(complete, quiet)
-            scores = {at: score for run in runs for at, score in run.items()}
-            self._other_scores = [scores[at] for at in range(len(complete))]
+            for scores in Trials(model, criterion, quiet).scores(complete, quiet):
+                self._other_scores |= scores
 
     def _try(self, population: Sequence[Candidate], generation: int, watch: Callable[[], None]) -> None:
         new = [candidate for candidate in dict.fromkeys(population) if candidate not in self.tried]
@@ -153,7 +152,7 @@ class Search:
             yield [asked[at] for at in scores if asked[at] in unknown]
 
     def _swept_with(self, candidate: Candidate) -> Iterable[Candidate]:
-        """The candidate and the others in its sweep. Caching them spares later generations the same forest."""
+        """Return the candidate and the others in its sweep. Caching them spares later generations the same forest."""
         method = self.model.method
         if self.options.search != "genetic" or not method.cheap_sweep:
             return [candidate]
@@ -162,7 +161,7 @@ class Search:
         return product(*places) if math.prod(map(len, places)) <= _MOST_SWEPT else [candidate]
 
     def _rank(self, candidate: Candidate) -> tuple[int, float, float, Candidate]:
-        """A sort key: clear gains first, then the starting settings, the rest, the suspect and the failed."""
+        """Return a sort key: clear gains first, then the starting settings, the rest, the suspect and the failed."""
         trial = self.tried[candidate]
         score, utility = trial.score, self.criterion.utility
         if math.isnan(score.value):
@@ -202,19 +201,20 @@ class Search:
         return [start, *(trial for trial in ranked if trial is not start)]
 
     def problem(self, trial: Trial) -> str:
-        """Why a candidate has no score, if it has none."""
+        """Say why a candidate has no score, if it has none."""
         return trial.score.failure or (self.criterion.undefined if math.isnan(trial.score.value) else "")
 
     def _describe(self, trial: Trial) -> str:
         return f"{described(trial.settings)}: {self.criterion.describe(trial.score)}"
 
     def table(self) -> dict[str, tuple[Any, ...]]:
+        """Return the columns of a table that has a row for each of `listed`."""
         ranked = self.listed
         table = {"rank": tuple(range(1, len(ranked) + 1))}
         table |= {name: tuple(trial.settings[name] for trial in ranked) for name in self.grid.values}
         own = [trial.score for trial in ranked]
         scores = self.criterion.columns(own)
-        other_scores = self._other_scores and self._other_scores + [Score()] * (len(own) - len(self._other_scores))
+        other_scores = [self._other_scores.get(at, Score()) for at in range(len(own))] if self._other_scores else []
         if self._needs_clear_gain:
             scores["gain_less_se"] = tuple(score.gain for score in own)
         if self.criterion.by_aicc:

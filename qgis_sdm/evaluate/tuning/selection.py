@@ -56,6 +56,7 @@ class Selection(ABC):
 
     algorithm: ClassVar[str]
     title: ClassVar[str]
+    purpose: str  # says which predictors go, to follow the word 'predictors'
 
     def __init__(self, model: Model, options: SelectionOptions, feedback: Feedback, validating: bool) -> None:
         self.model, self.options, self.feedback = model, options, feedback
@@ -68,18 +69,13 @@ class Selection(ABC):
         self.importances: list[dict[str, float]] = []  # before each step, most important first
         self.result: Model | None = None
 
-    @property
-    @abstractmethod
-    def purpose(self) -> str:
-        """A phrase that says which predictors go, to follow 'predictors'."""
-
     @abstractmethod
     def choose(self, importance: dict[str, float]) -> Subset | None:
         """Try removals, `record` each, and give the one to go on with. None ends the selection."""
 
     @abstractmethod
     def progress(self) -> float:
-        """An estimate of the share done."""
+        """Estimate the share of the selection that is done."""
 
     def run(self, watch: Callable[[], None] = lambda: None) -> Model:
         """Select, and return the refitted model. `watch` is called after each step, on this thread."""

@@ -20,11 +20,8 @@ class ImportanceSelection(Selection):
     ) -> None:
         super().__init__(model, options, feedback, validating=jackknife)
         self._below, self._jackknife = below, jackknife
-
-    @property
-    def purpose(self) -> str:
-        kept = f" that the {self.criterion.name} can do without" if self._jackknife else ""
-        return f"with an importance of {self._below:g}% or less{kept}"
+        kept = f" that the {self.criterion.name} can do without" if jackknife else ""
+        self.purpose = f"with an importance of {below:g}% or less{kept}"
 
     def _candidates(self, importance: dict[str, float]) -> list[str]:
         return [name for name in reversed(importance) if importance[name] <= self._below and name not in self.keep]

@@ -32,7 +32,7 @@ from qgis_sdm.model.thresholds import error_thresholds, presence_thresholds
 from qgis_sdm.model.training import Problem
 from qgis_sdm.model.validation import EvaluationSet
 from qgis_sdm.report.model import model_sections
-from qgis_sdm.report.page import Page, Section, render
+from qgis_sdm.report.page import Page, render
 from support import CONTINUOUS, read_raster, reference, samples_of, shared
 
 
@@ -119,7 +119,7 @@ def test_stored_diagnostics_give_the_same_page_without_a_fit(model, monkeypatch)
     stored = decode(json.loads(json.dumps(encode(diagnose(model, Feedback()), arrays))), arrays)
     monkeypatch.setattr(Problem, "train", None)
     again = report_data(model, Feedback(), diagnostics=stored)
-    pages = [Page("", [Section(*each) for each in model_sections(data).items()]) for data in (fresh, again)]
+    pages = [Page("", model_sections(data)) for data in (fresh, again)]
     assert render(pages[0]) == render(pages[1])
 
 

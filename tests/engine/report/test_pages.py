@@ -20,13 +20,13 @@ from qgis_sdm.report.charts import BLUE, bars, column_names, ellipse, number_axi
 from qgis_sdm.report.figures import Figure
 from qgis_sdm.report.live import LivePage
 from qgis_sdm.report.maps import value_map
-from qgis_sdm.report.page import Bullets, Caution, Code, Facts, Heading, Page, Section, Table, render, write_page
+from qgis_sdm.report.page import Bullets, Caution, Code, Facts, Heading, Page, Table, render, write_page
 
 FRAME = MapFrame(Grid(0, 2, 1, 1, 2, 2))
 
 
 def page_of(*blocks, title="Title"):
-    return Page(title, [Section(title, blocks)], title)
+    return Page(title, {title: blocks}, title)
 
 
 def scatter(x, y, label="dots", tips=(), log=False):
@@ -93,11 +93,11 @@ def test_a_large_scatter_keeps_the_page_small():
 @pytest.mark.parametrize("kind", ["pdf", "svg", "png"])
 def test_files_depend_on_neither_threads_nor_other_plugins_settings(tmp_path, kind):
     figure, paths = scatter([1, 2], [3, 4], tips=["tip", "tip"]), [tmp_path / f"{i}.{kind}" for i in range(3)]
-    figure.write(paths[:1], inline=False)
+    figure.write(paths[0], inline=False)
     with matplotlib.rc_context({"text.usetex": True, "font.size": 30, "savefig.bbox": "tight"}):
         theirs = matplotlib.rcParams.copy()
         with ThreadPoolExecutor(2) as pool:
-            list(pool.map(figure.write, [[path] for path in paths[1:]]))
+            list(pool.map(figure.write, paths[1:]))
         assert dict.items(matplotlib.rcParams) == dict.items(theirs)
     (written,) = {path.read_bytes() for path in paths}
     assert b"/Type3" not in written and b"/URI" not in written and b"<a " not in written
@@ -105,10 +105,10 @@ def test_files_depend_on_neither_threads_nor_other_plugins_settings(tmp_path, ki
     assert "matplotlib.pyplot" not in sys.modules
 
 
-def test_a_figure_is_drawn_once_for_the_page_and_all_folders(tmp_path):
-    drawn, folders = [], [tmp_path / "a", tmp_path / "b"]
-    write_page(page_of(Figure("empty", "", [drawn.append])), tmp_path / "page.html", folders)
-    (written,) = {(folder / "empty.pdf").read_bytes() for folder in folders}
+def test_a_figure_is_drawn_once_for_the_page_and_its_file(tmp_path):
+    drawn = []
+    write_page(page_of(Figure("empty", "", [drawn.append])), tmp_path / "page.html", tmp_path / "figures")
+    written = (tmp_path / "figures/empty.pdf").read_bytes()
     assert len(drawn) == len(Parsed(tmp_path / "page.html").all("svg")) == 1 and written.startswith(b"%PDF")
 
 
