@@ -60,7 +60,13 @@ def fit(occurrences: Table, *, world_map: FilePath | None = None, **options: Any
 
 @keywords(*PREDICTION, table_source)
 def add_surveys(
-    model: Model, surveys: Table, *, species_name: str | None = None, seed: int = 0, **options: Any
+    model: Model,
+    surveys: Table,
+    *,
+    species_name: str | None = None,
+    seed: int = 0,
+    world_map: FilePath | None = None,
+    **options: Any,
 ) -> Model:
     """Turn a model of records into a model of the probability of presence.
 
@@ -72,6 +78,8 @@ def add_surveys(
     species_name : str, optional
         For a table of several species: its name for this one, if that is not the model's.
     seed : int
+    world_map : path, optional
+        As in `fit`.
     **options
         ``predictors`` and the priors, as in `predict_table`; without rasters, the table's own columns are used.
         ``presence_field`` and the coordinates, as in `Options`.
@@ -89,7 +97,7 @@ def add_surveys(
     True
     """
     source, inputs = table_source(surveys, "surveys", (), **reading(options)), described(ProjectionInputs, **options)
-    with script_run() as feedback:
+    with script_run() as feedback, borders_from(world_map):
         both = adding.add_surveys(model, source, inputs, feedback, None, species_name, seed)
         log_verdict(both.verdict, feedback)
         return Model.of(both)
