@@ -264,6 +264,7 @@ def add_surveys(
     *,
     species_name: str | None = None,
     seed: int = 0,
+    world_map: FilePath | None = None,
     predictors: Paths = (),
     fields: Names = (),
     prior: Paths = (),
@@ -294,6 +295,8 @@ def add_surveys(
     species_name : str, optional
         For a table of several species: its name for this one, if that is not the model's.
     seed : int
+    world_map : path, optional
+        As in `fit`.
     **options
         ``predictors`` and the priors, as in `predict_table`; without rasters, the table's own columns are used.
         ``presence_field`` and the coordinates, as in `Options`.
