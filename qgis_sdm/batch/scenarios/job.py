@@ -187,9 +187,10 @@ class LoadedScenarios:
 
     def keys(self, key: Callable[..., str]) -> dict[str, str]:
         """Return the key of the present and of each group, by their subfolders. Every field of the job counts."""
-        # The models count by their content, and each scenario's rasters only for its own group.
+        # A model counts by its whole file: two that predict alike may differ in their reach, records or thresholds.
+        # Each scenario's rasters count only for its own group.
         job = replace(self.job, files=ScenarioFiles(), model=None, models_folder=None)
-        present = key(job, self.many, [(species.name, species.tags.model, species.cut) for species in self.species])
+        present = key(job, self.many, [species.path for species in self.species])
 
         def rasters(identity: Identity) -> Any:
             bands = self._bands[identity]

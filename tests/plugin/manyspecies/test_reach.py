@@ -58,6 +58,13 @@ def test_a_given_distance_holds_in_scenarios_too(run, given, tmp_path, km, share
     np.testing.assert_allclose(projected(run, tmp_path / "out"), summary.range_km2, rtol=1e-6)
 
 
+def test_scenarios_notice_models_that_differ_only_in_their_reach(run, given, tmp_path):
+    for km in (None, 0):
+        run("manyspecies", **given, BUFFER_KM=km, OUTPUT_FOLDER=tmp_path / "out")
+        summary = pd.read_csv(tmp_path / "out/summary.csv")
+        np.testing.assert_allclose(projected(run, tmp_path / "out"), summary.range_km2, rtol=1e-6)
+
+
 def test_a_lost_range_is_made_again_from_its_model(run, given, tmp_path):
     run("manyspecies", **given, OUTPUT_FOLDER=tmp_path / "out")
     model, lost = tmp_path / "out/Alpha_una.sdm", tmp_path / "out/ranges/Alpha_una.tif"
