@@ -10,7 +10,6 @@ from __future__ import annotations
 
 import os
 import shutil
-import sqlite3
 from collections.abc import Sequence
 from itertools import chain, count
 from pathlib import Path
@@ -20,14 +19,16 @@ from ..core.feedback import Feedback
 from ..core.history import Source, Step, values_of
 from ..core.staging import SIDECARS, move_together
 from ..model.file import load_model
+from .journal import Entry
 from .keys import content_digest
+from .ownership import OUTDATED, OwnFiles, require_inside
 
 EARLIER = "0.2.0"  # the key of the steps that are to be archived
-UNKNOWN = [0, 0, ""]  # in a journal: the name is ours, but no file's content is
-ARCHIVE = f"version_{EARLIER}"
-ARCHIVED = (
+_UNKNOWN = [0, 0, ""]  # in a journal: the name is ours, but no file's content is
+_ARCHIVE = f"version_{EARLIER}"
+_ARCHIVED = (
     f"OUTPUT_FOLDER held results of version {EARLIER}. Thresholds, ranges and intervals have changed since, so all are "
-    f"made anew. The old files are now in its subfolder '{ARCHIVE}', where the models and maps still open."
+    f"made anew. The old files are now in its subfolder '{_ARCHIVE}', where the models and maps still open."
 )
 
 _BEFORE, _AFTER = 3600, 10  # seconds round a folder's mark. A file of another time may be the user's, so it is kept
@@ -51,43 +52,54 @@ _MARKS = {
 }
 
 
-def earlier_steps(path: Path, tool: str | None, journal: sqlite3.Connection, feedback: Feedback) -> list[Any]:
-    """Return an entry of today's journal for each file that 0.2.0 wrote here: its step, key, files and details."""
-    if journal.execute("SELECT 1 FROM sqlite_master WHERE name = 'files'").fetchone():
-        rows = journal.execute("SELECT * FROM files ORDER BY rowid").fetchall()
-        return [(name, EARLIER, {name: version}, {}) for name, _, *version, _ in rows]
-    if tool not in _MARKS:
+def earlier_steps(files: OwnFiles, tool: str | None) -> list[Entry]:
+    """Return an entry of today's journal for each file that 0.2.0 wrote in a folder."""
+    path, database = files.root, files.journal.database
+    if database.execute("SELECT 1 FROM sqlite_master WHERE name = 'files'").fetchone():
+        rows = database.execute("SELECT * FROM files ORDER BY rowid").fetchall()
+        return [Entry(name, EARLIER, {name: version}, {}) for name, _, *version, _ in rows]
+    if tool not in _MARKS or not _is_marked(path, tool):
         return []
-    mark, text, patterns = _MARKS[tool]
-    if not (path / mark).is_file() or text not in (path / mark).read_bytes():
-        return []
-    steps: list[Any] = []
-    marked = (path / mark).stat().st_mtime
+    mark, _, patterns = _MARKS[tool]
+    steps, marked = [], (path / mark).stat().st_mtime
     for file in {file for pattern in patterns for file in path.glob(pattern) if file.is_file()}:
         name, status = file.relative_to(path).as_posix(), file.stat()
         ours = -_AFTER <= marked - status.st_mtime <= _BEFORE
-        version = [status.st_size, status.st_mtime_ns, content_digest(file, feedback)] if ours else UNKNOWN
-        steps.append((name, EARLIER if tool == "study" else "", {name: version}, {}))  # the others' files are inputs
+        version = [status.st_size, status.st_mtime_ns, content_digest(file, files.feedback)] if ours else _UNKNOWN
+        key = EARLIER if tool == "study" else ""  # the other tools' files are inputs, and stay
+        steps.append(Entry(name, key, {name: version}, {}))
     return steps
 
 
-def archive(root: Path, files: Sequence[Path]) -> bool:
-    """Move files into the subfolder with their sidecars, and copy their styles there. Tell whether there were any."""
-    sidecars = (file.with_name(file.name + ending) for file in files for ending in SIDECARS)
-    names = [file.relative_to(root) for file in dict.fromkeys([*files, *filter(Path.is_file, sidecars)])]
-    homes = (root / f"{ARCHIVE}{number}" for number in chain([""], count(-2, -1)))
-    home = next(home for home in homes if not any(os.path.lexists(home / name) for name in names))
-    move_together([(root / name, home / name) for name in names])
-    for style in {name.with_suffix(".qml") for name in names}:
-        if (root / style).is_file():  # the user's, which also stays in use
+def _is_marked(path: Path, tool: str) -> bool:
+    mark, text, _ = _MARKS[tool]
+    return (path / mark).is_file() and text in (path / mark).read_bytes()
+
+
+def archive(files: OwnFiles, entries: Sequence[Entry]) -> None:
+    """Move these steps' files into the subfolder with their sidecars, once and for good."""
+    root, journal, earlier = files.root, files.journal, [name for entry in entries for name in entry.files]
+    ours = [name + end for name in earlier for end in ("", OUTDATED) if files.may_move(name, root / (name + end))]
+    moved = {name + end for name in ours for end in ("", *SIDECARS) if (root / (name + end)).is_file()}
+    # A style that is not ours is the user's, which also stays in use.
+    styles = {Path(name).with_suffix(".qml").as_posix() for name in moved} - moved
+    homes = (root / f"{_ARCHIVE}{number}" for number in chain([""], count(-2, -1)))
+    home = next(home for home in homes if not any(os.path.lexists(home / name) for name in moved | styles))
+    require_inside(root, [(home / name).parent for name in moved])
+    move_together([(root / name, home / name) for name in sorted(moved)])
+    for style in styles:
+        if (root / style).is_file():
             shutil.copyfile(root / style, home / style)
-    return bool(names)
+    if moved:
+        files.feedback.warn(_ARCHIVED)
+    # The names stay ours, so that a file which the user has edited is kept and does not stop the run.
+    left = [Entry(name, "", {name: _UNKNOWN}, {}) for name in earlier]
+    journal.enter([*left, *(entry for entry in journal.steps.values() if entry.key != EARLIER)], alone=True)
 
 
 def study_parameters(path: Path, feedback: Feedback) -> dict[str, Any]:
     """Return a study's parameters as study.json would hold them, from its model's history. Another folder has none."""
-    mark, text, _ = _MARKS["study"]
-    if not (path / "model.sdm").is_file() or not (path / mark).is_file() or text not in (path / mark).read_bytes():
+    if not (path / "model.sdm").is_file() or not _is_marked(path, "study"):
         return {}
     history = load_model(path / "model.sdm").history
     found: dict[str, Any] = {"METHOD": history[0].algorithm, "POOL_SPECIES": True}  # it took them for one species

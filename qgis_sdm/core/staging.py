@@ -114,33 +114,25 @@ class Staging:
 def move_together(moves: Sequence[tuple[Path, Path]]) -> None:
     """Move each file to its target, or none if a target cannot be replaced. What described the old targets goes."""
     fresh = {target for _, target in moves}
-    ready: list[tuple[Path, Path]] = []
-    with ExitStack() as parts:
-        try:
-            for written, target in moves:
-                target.parent.mkdir(parents=True, exist_ok=True)
-                if target.is_dir():
-                    raise IsADirectoryError(errno.EISDIR, "it is a folder")
-                if not os.access(target.parent, os.W_OK):
-                    raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
-                if target.exists():  # Windows refuses this if it is open elsewhere: find out before any is replaced
-                    os.rename(target, target)
-                if written.stat().st_dev == target.parent.stat().st_dev:
-                    ready.append((written, target))
-                else:  # a subfolder that is a link to another disk
-                    ready.append((part := target.with_name(f".{uuid.uuid4().hex}.part"), target))
-                    parts.callback(part.unlink, missing_ok=True)
-                    shutil.move(written, part)
-            for part, target in ready:
-                os.replace(part, target)
-                for stale in _describing(target) - fresh:
-                    stale.unlink(missing_ok=True)
-        except OSError as error:
-            if error.errno in NO_ROOM:
-                raise Unwritable(f"'{target}'", error.strerror) from error
-            raise SdmError(
-                f"'{target}' could not be written ({error.strerror}); close it or choose another name."
-            ) from error
+    try:
+        for _, target in moves:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            if target.is_dir():
+                raise IsADirectoryError(errno.EISDIR, "it is a folder")
+            if not os.access(target.parent, os.W_OK):
+                raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+            if target.exists():  # Windows refuses this if it is open elsewhere: find out before any is replaced
+                os.rename(target, target)
+        for written, target in moves:
+            os.replace(written, target)
+            for stale in _describing(target) - fresh:
+                stale.unlink(missing_ok=True)
+    except OSError as error:
+        if error.errno in NO_ROOM:
+            raise Unwritable(f"'{target}'", error.strerror) from error
+        raise SdmError(
+            f"'{target}' could not be written ({error.strerror}); close it or choose another name."
+        ) from error
 
 
 def make_private(folder: Path) -> None:

@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from qgis_sdm.batch.folder import open_folder
-from qgis_sdm.core.errors import Cancelled
+from qgis_sdm.core.errors import Cancelled, SdmError
 from qgis_sdm.core.feedback import Feedback
 
 
@@ -81,3 +81,25 @@ def test_a_journal_cannot_name_a_file_outside_its_folder(tmp_path):
             journal.execute("INSERT INTO steps VALUES (?)", [json.dumps([name, "key", {name: version}, {}])])
     run(out, a="one")
     assert outside.read_text() == "one"
+
+
+@pytest.mark.parametrize("name", ["inner", ".sdm-test", ".sdm-test/waiting", ".sdm-test/waiting/inner"])
+@pytest.mark.parametrize("used", [False, True])
+def test_nothing_is_written_through_a_link_that_leaves_the_folder(tmp_path, name, used):
+    out, outside = tmp_path / "out", tmp_path / "outside"
+    if used:
+        run(out, c="one")
+    (out / name).mkdir(parents=True, exist_ok=True)
+    (out / name).rename(outside)
+    (out / name).symlink_to(outside)
+    before = {file: file.read_bytes() for file in outside.iterdir()}
+    with pytest.raises(SdmError, match="A link leads from"):
+        run(out, c="two")
+    assert {file: file.read_bytes() for file in outside.iterdir()} == before
+
+
+def test_a_link_to_the_folder_or_beside_the_results_is_no_obstacle(tmp_path):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "link").symlink_to(tmp_path / "out")
+    (tmp_path / "out/rasters").symlink_to(tmp_path.parent)
+    assert run(tmp_path / "link", a="one", c="two") == ["a", "c"]
