@@ -349,7 +349,9 @@ def test_blocks_are_read_once_for_a_batch_of_maps(land, tmp_path, monkeypatch):
     for path in land["PREDICTORS"]:
         write_raster(path, read_raster(path), options=["TILED=YES", "BLOCKXSIZE=16", "BLOCKYSIZE=16"])
     read, windows = work.Stack.read, []
-    monkeypatch.setattr(work.Stack, "read", lambda self, at, *more: windows.append(at) or read(self, at, *more))
+    monkeypatch.setattr(
+        work.Stack, "read", lambda self, at, *more, **how: windows.append(at) or read(self, at, *more, **how)
+    )
     model_many(engine_job(land), tmp_path / "out", Feedback())
     windows = [window for window in windows if window.width < 50]  # richness reads the finished maps, in strips
     assert len(set(windows)) > 4 and len(windows) == 2 * len(set(windows))  # for the background and the maps

@@ -17,8 +17,8 @@ BIO1 = "/bioclim/bio01/1981-2010/CHELSA_bio01_1981-2010_V.2.1.tif"
 
 @pytest.fixture
 def engine(qgis_app, monkeypatch):
-    import sdm_toolbox.qgis_sdm.download.gbif
-    import sdm_toolbox.qgis_sdm.download.windows
+    import sdm_toolbox.qgis_sdm.prepare.download.gbif
+    import sdm_toolbox.qgis_sdm.prepare.download.windows
 
     monkeypatch.setattr("sdm_toolbox.qgis_sdm.prepare.download.services._WAITS", (0, 0, 0))
     return sdm_toolbox.qgis_sdm
@@ -28,7 +28,7 @@ def downloader(engine, way, what):
     from sdm_toolbox.algorithms.framework import network
 
     def download(cancelled=bool):
-        parts, feedback = engine.download, engine.core.feedback.Feedback(is_cancelled=cancelled)
+        parts, feedback = engine.prepare.download, engine.core.feedback.Feedback(is_cancelled=cancelled)
         online = network.services() if way == "qgis" else parts.services.Services()
         if what == "gbif":
             return parts.gbif.match_species(made_up.SPECIES, online, feedback).name == made_up.SPECIES
@@ -88,7 +88,7 @@ def test_cancel_and_the_time_limit_hold_on_a_slow_reply(engine, services, downlo
         download(lambda: bool(slowed) and time.monotonic() > slowed[0] + 0.1)
     assert time.monotonic() < slowed[0] + 5  # the reply would take over 20 s
     services.requests.clear()
-    monkeypatch.setattr(engine.download.services, "TIMEOUT", 0.4)
+    monkeypatch.setattr(engine.prepare.download.services, "TIMEOUT", 0.4)
     with pytest.raises(engine.core.errors.SdmError, match="sent almost nothing"):
         download()
     assert time.monotonic() < slowed[-1] + 5

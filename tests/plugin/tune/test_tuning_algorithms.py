@@ -40,6 +40,12 @@ def test_tune_gives_a_model_a_table_and_a_page(run, start, tmp_path):
     assert not page.reloads
 
 
+def test_the_page_of_a_genetic_search_follows_its_generations(run, start, tmp_path):
+    search = {"SEARCH": "genetic", "POPULATION": 5, "GENERATIONS": 2, "GRID": "REGULARIZATION=1:8:1; FEATURES=l,lq"}
+    run("tune", MODEL=start, **search, OUTPUT_MODEL=tmp_path / "tuned.sdm", OUTPUT_REPORT=tmp_path / "page.html")
+    assert "generation" in Parsed(tmp_path / "page.html").text
+
+
 def test_a_start_that_nothing_beats_is_kept(run, start, tmp_path):
     model, table, page = (tmp_path / name for name in ("tuned.sdm", "tried.csv", "tuning.html"))
     grid = "REGULARIZATION=20,40; FEATURES=l"
