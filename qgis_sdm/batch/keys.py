@@ -23,6 +23,7 @@ from ..geo.crs import spatial_reference
 from ..geo.libgdal import gdal
 from ..rasters.labels import file_behind
 
+_GLANCE = 2**16  # bytes from the middle of a file
 _SETTLED_SECONDS = 2  # some disks keep only coarse times, so a newer file could change again without showing it
 # QGIS writes statistics into these files whenever it draws their raster.
 _XML = (".aux.xml", ".vrt")
@@ -111,7 +112,9 @@ class Keys:
     def _content(self, path: Path) -> str:
         status = path.stat()
         stamp = repr((str(path.absolute()), status.st_size, status.st_mtime_ns, status.st_ctime_ns))
-        stamp = hashlib.sha256(stamp.encode()).hexdigest()
+        with path.open("rb") as file:  # on Windows, a copy onto a file can leave all those as they were
+            file.seek(max(status.st_size - _GLANCE, 0) // 2)
+            stamp = hashlib.sha256(stamp.encode() + file.read(_GLANCE)).hexdigest()
         found = self.known.get(stamp) or content_digest(path, self.feedback)
         if abs(time.time() - status.st_mtime) > _SETTLED_SECONDS:
             self.known[stamp] = found

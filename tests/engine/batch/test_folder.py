@@ -92,6 +92,8 @@ def test_nothing_is_written_through_a_link_that_leaves_the_folder(tmp_path, name
     (out / name).mkdir(parents=True, exist_ok=True)
     (out / name).rename(outside)
     (out / name).symlink_to(outside)
+    if not (out / name).is_symlink():
+        pytest.skip("Wine makes no links")
     before = {file: file.read_bytes() for file in outside.iterdir()}
     with pytest.raises(SdmError, match="A link leads from"):
         run(out, c="two")

@@ -3,9 +3,11 @@
 import numpy as np
 import pytest
 
-from qgis_sdm.geo.borders import PROVINCES, border_lines, borders_from, territories
+from qgis_sdm.geo.borders import PROVINCES, border_lines, borders_file, borders_from, territories
 from qgis_sdm.geo.crs import WGS84, transform
 from qgis_sdm.geo.grid import Grid
+
+pytestmark = pytest.mark.skipif(not borders_file(), reason="the borders come with QGIS")
 
 EAST_CAPE, CHATHAM, CAPE_HORN = (178.55, -37.69), (-176.5, -43.8), (-67.3, -55.9)
 

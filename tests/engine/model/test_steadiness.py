@@ -58,7 +58,7 @@ def test_the_default_cut_keeps_most_records_and_follows_only_the_order_of_scores
     records, land = (np.floor(levels * each) for each in (rng.beta(4, 1, count), rng.random(500)))
     cut = range_threshold(records, land)
     assert np.mean(records >= cut) > 0.7
-    assert range_threshold(records**3, land**3) == cut**3
+    assert range_threshold(records * records * records, land * land * land) == cut * cut * cut
 
 
 def test_a_niche_is_open_only_where_the_landscape_cuts_it_off(iberia):
