@@ -81,7 +81,7 @@ class Run:
         self._open_files.around(move, targets)
 
     def _move(self) -> None:
-        self.outputs.make_way()
+        self.outputs.publish_folders()
         self._cleanup.close()
 
     def __getitem__(self, name: str) -> Any:

@@ -157,7 +157,7 @@ class Destinations:
             folder.add("files", "", files_in(folder.scratch))
         return [*self.paths(), *(path for folder in self._folders.values() for path in folder.pending())]
 
-    def make_way(self) -> None:
+    def publish_folders(self) -> None:
         """Move the folders' files into place."""
         for folder in self._folders.values():
             folder.publish()

@@ -83,13 +83,13 @@ def archive(files: OwnFiles, entries: Sequence[Entry]) -> None:
     moved = {name + end for name in ours for end in ("", *SIDECARS) if (root / (name + end)).is_file()}
     # A style that is not ours is the user's, which also stays in use.
     styles = {Path(name).with_suffix(".qml").as_posix() for name in moved} - moved
+    styles = {name for name in styles if (root / name).is_file()}
     homes = (root / f"{_ARCHIVE}{number}" for number in chain([""], count(-2, -1)))
     home = next(home for home in homes if not any(os.path.lexists(home / name) for name in moved | styles))
     require_inside(root, [(home / name).parent for name in moved])
     move_together([(root / name, home / name) for name in sorted(moved)])
     for style in styles:
-        if (root / style).is_file():
-            shutil.copyfile(root / style, home / style)
+        shutil.copyfile(root / style, home / style)
     if moved:
         files.feedback.warn(_ARCHIVED)
     # The names stay ours, so that a file which the user has edited is kept and does not stop the run.

@@ -59,6 +59,16 @@ def test_the_users_files_stay_and_the_old_models_still_predict(run, home, resume
     assert resume("scenarios_of_old", MODEL=None, MODELS_FOLDER=old)["SCENARIO_COUNT"] == 2
 
 
+def test_a_move_that_was_killed_halfway_goes_on_into_the_same_subfolder(home, resume):
+    (home / "species/Alpha_una.qml").write_text("a style")
+    out, old = home / "species", results_in(home / "species")
+    (out / "version_0.2.0").mkdir()
+    for name in ("Alpha_una.qml", "Alpha_una.sdm"):
+        (out / name).rename(out / "version_0.2.0" / name)
+    resume("species")
+    assert results_in(out / "version_0.2.0") == old
+
+
 def test_a_refused_run_leaves_an_old_folder_as_it_was(home, resume):
     old = results_in(home / "species")
     with pytest.raises(QgsProcessingException, match="fitted to other rasters"):
