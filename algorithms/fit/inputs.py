@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
+from ...qgis_sdm.fitting.options import RANGES
 from ...qgis_sdm.geo.distances import MAX_DISTANCE_KM
 from ...qgis_sdm.methods import METHODS
-from ...qgis_sdm.model.folds import MAX_FOLDS, SCHEMES
+from ...qgis_sdm.model.folds import SCHEMES
 from ..framework import common
 from ..framework import parameters as p
 from ..framework.parameters import Parameter
@@ -120,8 +121,7 @@ def _background() -> list[Parameter]:
             "added records together count for at most 20 points. With 1, as in maxnet and Java Maxent, "
             "many records flatten the map.",
             None,
-            0,
-            1,
+            *RANGES["ADDED_WEIGHT"],
         ),
     ]
 
@@ -135,7 +135,7 @@ def _validation() -> list[Parameter]:
             "flatter clustered records; 'holdout' scores one random fold; 'field' takes the folds from a column.",
             SCHEMES,
         ),
-        p.number("FOLDS", "Folds", "How many parts the records are split into.", 4, 2, MAX_FOLDS, whole=True),
+        p.number("FOLDS", "Folds", "How many parts the records are split into.", 4, *RANGES["FOLDS"], whole=True),
         p.field(
             "FOLD_FIELD",
             "Fold column",
@@ -148,7 +148,6 @@ def _validation() -> list[Parameter]:
             "These records are held apart: they take no part in fitting, selection or tuning, and so give an honest "
             "final score.",
             0.0,
-            0,
-            0.9,
+            *RANGES["TEST_FRACTION"],
         ),
     ]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ...qgis_sdm.fitting.options import RANGES
 from ...qgis_sdm.geo.distances import MAX_DISTANCE_KM
 from . import parameters as p
 from .parameters import Parameter
@@ -117,7 +118,7 @@ def fields(of: str) -> list[Parameter]:
 
 def background_size() -> Parameter:
     help = "How many cells to draw from the rasters as background; all of them, if there are fewer."
-    return p.number("BACKGROUND_SIZE", "Background size", help, 10_000, 1, 1_000_000, whole=True)
+    return p.number("BACKGROUND_SIZE", "Background size", help, 10_000, *RANGES["BACKGROUND_SIZE"], whole=True)
 
 
 def distance(name: str, label: str, help: str) -> Parameter:
@@ -142,12 +143,12 @@ def expert_map(help: str, optional: bool = True) -> Parameter:
 
 def expert_share() -> Parameter:
     help = "The share of the species' occurrences that you expect inside the expert map."
-    return p.number("EXPERT_SHARE", "Share expected inside the expert map", help, 0.9, 0, 1)
+    return p.number("EXPERT_SHARE", "Share expected inside the expert map", help, 0.9, *RANGES["EXPERT_SHARE"])
 
 
 def seed() -> list[Parameter]:
     help = "The same inputs and seed always give the same results."
-    return p.advanced(p.number("SEED", "Random seed", help, 0, 0, 2**31 - 1, whole=True))
+    return p.advanced(p.number("SEED", "Random seed", help, 0, *RANGES["SEED"], whole=True))
 
 
 _SCALES = {

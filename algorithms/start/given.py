@@ -5,10 +5,13 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from qgis.core import Qgis, QgsProcessingAlgorithm, QgsProcessingContext
 
+from ...qgis_sdm.core.errors import SdmError
+from ...qgis_sdm.core.feedback import Feedback
 from ...qgis_sdm.core.history import SELECTED, Source, values_of
-from ...qgis_sdm.study.inputs import read_input
+from ...qgis_sdm.study.inputs import read_input, read_text_layer
 from ...qgis_sdm.study.local import FORMS, LAYER_FILES
 from ...qgis_sdm.study.plan import PARAMETERS, POINTS, Input, is_file
 from ..framework.arguments import given_values
@@ -62,8 +65,23 @@ def _input(run: Run, name: str, value: Any, source: Source) -> Input:
     if plain and FORMS.fullmatch(source.form) and source.change != SELECTED:
         read = read_input(name, source.uri(source.path), run.feedback.quiet()).value
         return Input(replace(read, name=value.name), source)
+    if PARAMETERS.get(name.lower()) == POINTS and (text := _as_its_file(value, source, run.feedback.quiet())):
+        return replace(text, value=replace(text.value, name=value.name))
     source = replace(source, change=source.change if source.temporary else SELECTED)
     is_table = value.features is None or value.features.wkbType() == Qgis.WkbType.NoGeometry
     if PARAMETERS.get(name.lower()) == POINTS or (is_table and name in ("EXCLUDE", "RESTORE")):
         return Input(point_source(value, None, None, None, run.feedback), source)
     return Input(polygon_source(value, run.feedback), source)
+
+
+def _as_its_file(layer: Vector, source: Source, feedback: Feedback) -> Input | None:
+    """Return a layer of delimited text as the engine reads its file, if that gives the places that QGIS shows."""
+    try:
+        text = read_text_layer(source, feedback) if source.change != SELECTED else None
+    except SdmError:
+        return None
+    if text is None or layer.features is None:
+        return text
+    both = (np.c_[each.x, each.y] for each in (text.value, point_source(layer, None, None, None, feedback)))
+    read, shown = (xy[np.isfinite(xy).all(axis=1)] for xy in both)
+    return text if read.shape == shown.shape and np.allclose(read, shown, rtol=1e-12, atol=0) else None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from ...qgis_sdm.geo.distances import MAX_DISTANCE_KM
+from ...qgis_sdm.fitting.options import RANGES
 from ..fit.inputs import method_parameters, other_fit_parameters
 from ..framework import common, reports
 from ..framework import parameters as p
@@ -105,8 +105,7 @@ class WholeStudy(Algorithm):
                     "Study area: distance from the records (km)",
                     "If empty, the median distance between two records, but from 50 to 1,000 km.",
                     None,
-                    0,
-                    MAX_DISTANCE_KM,
+                    *RANGES["BUFFER_KM"],
                 ),
                 p.folder("SCENARIO_FOLDER", "Folder of scenarios", "Instead of listing their files."),
                 common.unchanging(),

@@ -9,7 +9,18 @@ from ..core.sources import PointSource, Predictors, RasterSource, Region
 from ..geo.distances import MAX_DISTANCE_KM
 from ..methods import method_named
 from ..methods.settings import Settings
-from ..model.folds import Partition
+from ..model.folds import MAX_FOLDS, Partition
+
+# The least and the most of each number, for the toolbox's fields and for what a study has stored.
+RANGES: dict[str, tuple[float, float]] = {
+    "ADDED_WEIGHT": (0, 1),
+    "BACKGROUND_SIZE": (1, 1_000_000),
+    "BUFFER_KM": (0, MAX_DISTANCE_KM),
+    "EXPERT_SHARE": (0, 1),
+    "FOLDS": (2, MAX_FOLDS),
+    "SEED": (0, 2**31 - 1),
+    "TEST_FRACTION": (0, 0.9),
+}
 
 
 @dataclass(frozen=True)

@@ -2,44 +2,54 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import PurePosixPath
 from typing import Any
 
 from ..core.history import values_of
+from ..core.version import VERSION
 from ..core.wording import first_few
 from ..evaluate.interval_text import percent
 from ..model.intervals import Interval
+from .files import STUDY
 from .plan import CORRECTIONS, is_file
-from .stored import StudyResult
+from .stored import StoredStudy, StudyResult
 
 _MOST_NAMED = 5  # files of one input
 
 
-def changed_inputs(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
-    """Return a sentence for each parameter that differs, from two runs' parameters as study.json holds them."""
-    sentences = []
-    for name in sorted({*before, *after}):
-        old, new = before.get(name), after.get(name)
+def changed_inputs(before: StoredStudy, after: Mapping[str, Any]) -> list[str]:
+    """Return a sentence for each thing that differs from the last run. `after` is as study.json holds parameters."""
+    sentences, verb = [], "has changed"
+    if before.made_by != VERSION:  # which may also have another way to make digests
+        sentences.append(f"The last run was made by version {before.made_by[:20]}, and this one by {VERSION}.")
+        verb = "may have changed"
+    if before.edited:
+        sentences.append(f"{STUDY} was edited by hand. Those edits apply, but are not listed here.")
+    for name in sorted({*before.parameters, *after}):
+        old, new = before.parameters.get(name), after.get(name)
         if not is_file(name):
             if old != new:
                 sentences.append(f"{name} was {_setting(old)}, and is now {_setting(new)}.")
-        elif (earlier := _files(old)) != (later := _files(new)):
-            sentences += (
-                ["EXCLUDE or RESTORE differs."] if name == CORRECTIONS else _changed_files(name, earlier, later)
-            )
-    return sentences
+        elif name != CORRECTIONS:
+            sentences += _changed_files(name, _files(old), _files(new), verb)
+        elif _files(old) != _files(new):
+            sentences.append("EXCLUDE or RESTORE differs.")
+    return sentences or ["No setting or input file differs."]
 
 
 def _files(entries: Any) -> list[tuple[str, Any]]:
     return [(PurePosixPath(each["path"]).name, (each.get("digest"), each.get("restores"))) for each in entries or ()]
 
 
-def _changed_files(name: str, old: list[tuple[str, Any]], new: list[tuple[str, Any]]) -> list[str]:
+def _changed_files(name: str, old: list[tuple[str, Any]], new: list[tuple[str, Any]], verb: str) -> list[str]:
+    if old == new:
+        return []
     earlier, later = (Counter(file for file, _ in run) for run in (old, new))
     changed = [file for file, content in new if earlier[file] == later[file] and (file, content) not in old]
-    parts = {"has changed": changed, "was added": later - earlier, "was removed": earlier - later}
+    parts = {verb: changed, "was added": later - earlier, "was removed": earlier - later}
     quoted = {what: [f"'{file}'" for file in dict.fromkeys(files)] for what, files in parts.items() if files}
     return [
         f"{name}: {'each of ' if files[1:] else ''}{first_few(files, _MOST_NAMED)} {what}."
@@ -48,7 +58,7 @@ def _changed_files(name: str, old: list[tuple[str, Any]], new: list[tuple[str, A
 
 
 def changed_answer(before: StudyResult, after: StudyResult) -> list[str]:
-    """Return sentences that compare the records, the range, the futures and the verdict of two runs."""
+    """Return sentences that compare the records, the areas, the futures and the verdict of two runs."""
 
     def records(run: StudyResult) -> str:
         used, excluded, restored = (run.results.get(name, 0) for name in ("RECORDS", "EXCLUDED", "RESTORED"))
@@ -62,8 +72,12 @@ def changed_answer(before: StudyResult, after: StudyResult) -> list[str]:
     ratio = f" That is {new.value / old.value - 1:+.1%}." if old.value and _area(old) != _area(new) else ""
     sentences = [
         _compared("Records used", records(before), records(after)),
-        _compared("Range", _area(old), _area(new)) + ratio,
+        _compared("Range", _area(old), _area(new)) + ratio.replace("-", "−"),
     ]
+    for name, title in (("EOO_KM2", "Extent of occurrence"), ("AOO_KM2", "Area of occupancy")):
+        earlier, later = (Interval(run.results.get(name, math.nan)) for run in (before, after))
+        if abs(later.value - earlier.value) > 0:  # not where either is NaN
+            sentences.append(_compared(title, _area(earlier), _area(later)))
     for label in dict.fromkeys([*after.futures, *before.futures]):
         sentences.append(_compared(f"Change in {label}", *(_future(run.futures.get(label)) for run in (before, after))))
     return [*sentences, _compared("Verdict", before.verdict, after.verdict)]

@@ -12,21 +12,23 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
+from urllib.parse import unquote
 
 import pandas as pd
 
 from ..batch.folder import Folder
+from ..batch.ownership import require_inside
 from ..batch.scenarios.files import rasters_in
 from ..core.errors import SdmError
 from ..core.feedback import Feedback
 from ..core.history import EDITED, Source, traced, values_of, write_history
 from ..core.sources import PointSource, PolygonSource, RasterSource
 from ..fitting.given import listed, region_source, table_source
-from ..geo.distances import MAX_DISTANCE_KM
+from ..fitting.options import RANGES
 from ..geo.libgdal import gdal
 from ..methods import METHODS
 from ..methods.settings import Setting
-from ..model.folds import MAX_FOLDS, SCHEMES
+from ..model.folds import SCHEMES
 from ..prepare.download.catalogue import CELLS_PER_DEGREE, SOURCES
 from ..tables.files import write_table
 from ..tables.geopackage import write_layer
@@ -35,14 +37,7 @@ from .files import INPUTS
 from .local import LAYER_FILES
 from .plan import NAMES, PARAMETERS, POINTS, RASTERS, Input, is_file
 
-_RANGES = dict.fromkeys(["THRESHOLD", "EXPERT_SHARE", "ADDED_WEIGHT"], (0, 1)) | {
-    "BACKGROUND_SIZE": (1, 1_000_000),
-    "BUFFER_KM": (0, MAX_DISTANCE_KM),
-    "DISPERSAL_KM": (0, math.inf),
-    "FOLDS": (2, MAX_FOLDS),
-    "SEED": (0, 2**31 - 1),
-    "TEST_FRACTION": (0, 0.9),
-}
+_RANGES = RANGES | {"THRESHOLD": (0, 1), "DISPERSAL_KM": (0, math.inf)}
 _CHOICES = {
     "FIGURE_FORMAT": ("pdf", "svg", "png"),
     "FUTURE": ("none", *(period for source in SOURCES.values() for period in source.periods)),
@@ -56,6 +51,7 @@ _EITHER = (
     ({"STUDY_AREA"}, {"BUFFER_KM"}),
     ({"SCENARIOS", "SCENARIO_FOLDER"}, {"FUTURE", "CLIMATE_MODELS", "PATHWAYS"}),
     ({"TARGET_GROUP"}, {"BIAS", "BACKGROUND", "ABSENCES"}),
+    ({"ABSENCES"}, {"BIAS", "BACKGROUND"}),
 )
 
 
@@ -78,7 +74,14 @@ def replaced(given: Mapping[str, Any], stored: Mapping[str, Any]) -> set[str]:
         names |= {"CLIMATE_MODELS", "PATHWAYS"}
     if "METHOD" in given and given["METHOD"] != stored.get("METHOD", "auto"):
         names.add("SETTINGS")
+    if is_other_species(given, stored):
+        names.add("SPECIES_NAME")
     return names
+
+
+def is_other_species(given: Mapping[str, Any], stored: Mapping[str, Any]) -> bool:
+    """Tell whether SPECIES is both given and stored, and differs."""
+    return "SPECIES" in given and stored.get("SPECIES") not in (None, given["SPECIES"])
 
 
 def checked(name: str, value: Any) -> Any:
@@ -138,6 +141,19 @@ def read_input(name: str, value: Any, feedback: Feedback) -> Input:
     return Input(region_source(value), source)
 
 
+def read_text_layer(source: Source, feedback: Feedback) -> Input | None:
+    """Read the file of a QGIS layer of delimited text. Return None if its form has a filter, or no columns or CRS."""
+    kind, _, query = source.form.partition("?")
+    how = {key: unquote(text) for key, _, text in (item.partition("=") for item in query.split("&"))}
+    x, y, crs = (how.get(key, "") for key in ("xField", "yField", "crs"))
+    if kind != "delimitedtext://file:{}" or "subset" in how or not (x and y and re.fullmatch(r"(EPSG|ESRI):\d+", crs)):
+        return None
+    points = read_points(PointSource(source.name, source.path, crs=crs, x_field=x, y_field=y), feedback, role="site")
+    return Input(
+        PointSource(source.name, table=points.table, x=points.x, y=points.y, crs=points.crs), traced(source, feedback)
+    )
+
+
 def needs_copy(each: Input) -> bool:
     """Tell whether no file will hold an input as it was given: it is temporary, a selection or changed in QGIS."""
     if isinstance(each.value, RasterSource | str):
@@ -163,6 +179,7 @@ def kept(name: str, inputs: tuple[Input, ...], folder: Folder, feedback: Feedbac
         path = home / parents.get(each, common).relative_to(common) / written.name
         if source.steps and not source.change:
             write_history(source.steps[-1], source.output, written, path)
+        require_inside(folder.path, [path.parent])
         path.parent.mkdir(parents=True, exist_ok=True)
         for file in copied[each].iterdir():
             if not os.path.lexists(path.with_name(file.name)):

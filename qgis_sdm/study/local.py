@@ -5,8 +5,9 @@ from __future__ import annotations
 import json
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
-from xml.etree import ElementTree
+from typing import Any
 
 from ..core.errors import SdmError
 from ..geo.libgdal import gdal
@@ -33,23 +34,32 @@ def is_self_contained(path: str, depth: int = 0) -> bool:
     kind, named = driver and driver.ShortName, []
     try:
         if kind == "VRT":
-            root = ElementTree.parse(path).getroot()
-            for each in root.iter():
-                if each.tag.lower() in ("sourcefilename", "sourcedataset"):
-                    name = re.sub(r'^(?:NETCDF|HDF5):"(.*)":[\w/]+$', r"\1", each.text or "")
-                    if not is_local(name):
-                        return False
-                    named.append(os.path.join(os.path.dirname(path) if each.get("relativeToVRT") == "1" else "", name))
-            if not named or re.search(r"(?i)/vsi|http|geoloc|dempath", ElementTree.tostring(root, "unicode")):
+            root = gdal.ParseXMLString(Path(path).read_text("utf-8", "replace"))
+            sources = list(_sources(root))
+            if not sources or not all(is_local(name) for name, _ in sources):
                 return False
+            if re.search(r"(?i)/vsi|http|geoloc|dempath", gdal.SerializeXMLTree(root)):
+                return False
+            named = [os.path.join(os.path.dirname(path) if relative else "", name) for name, relative in sources]
         elif kind == "GeoJSON" and (json.loads(Path(path).read_bytes()).get("crs") or {}).get("type", "name") != "name":
             return False  # its CRS is a link
-    except (ValueError, AttributeError, ElementTree.ParseError):
+    except (ValueError, AttributeError, RuntimeError):
         return False
     if (notes := Path(f"{path}.aux.xml")).is_file() and b"OVERVIEW_FILE" in notes.read_bytes().upper():
         return False
     named += [path + ending for ending in (".ovr", ".msk", ".OVR", ".MSK") if os.path.exists(path + ending)]
     return kind in {"VRT", *_SELF_CONTAINED} and all(is_self_contained(each, depth + 1) for each in named)
+
+
+def _sources(node: list[Any]) -> Iterator[tuple[str, bool]]:
+    """Yield each file under a node of a virtual raster's XML, and whether its path starts from the raster's folder."""
+    kind, tag, *children = node
+    if kind != gdal.CXT_Text and tag.lower() in ("sourcefilename", "sourcedataset"):
+        name = "".join(child[1] for child in children if child[0] == gdal.CXT_Text)
+        relative = [gdal.CXT_Attribute, "relativeToVRT", [gdal.CXT_Text, "1"]] in children
+        yield re.sub(r'^(?:NETCDF|HDF5):"(.*)":[\w/]+$', r"\1", name), relative
+    for child in children:
+        yield from _sources(child)
 
 
 def require_plain_crs(name: str, crs: str | None) -> None:

@@ -53,6 +53,7 @@ class Plan:
     climate_models: tuple[str, ...] = ()
     pathways: tuple[str, ...] = ()
     threshold: float | None = None
+    keep_doubtful: bool = False
     pool_species: bool = False
     show_records: bool = False
     figure_format: str = "pdf"
@@ -77,10 +78,6 @@ class Plan:
     def inputs(self, name: str) -> tuple[Input, ...]:
         """Return the files of a parameter. Other parameters have none."""
         return self.parameters.get(name, ()) if is_file(name) else ()
-
-    @property
-    def keep_doubtful(self) -> bool:
-        return self.parameters.get("KEEP_DOUBTFUL", False)
 
     @property
     def scenario_files(self) -> ScenarioFiles | None:
@@ -174,5 +171,5 @@ PARAMETERS: dict[str, Any] = {
     },
     **dict.fromkeys(_TEXTS, str),
     **dict.fromkeys(["protected_areas", "protected_points"], REGION),
-    **{"occurrences": POINTS, "predictors": RASTERS, "categorical": NAMES, "keep_doubtful": bool},
+    **{"occurrences": POINTS, "predictors": RASTERS, "categorical": NAMES},
 }

@@ -24,7 +24,7 @@ from ..prepare.download.services import Services
 from ..rasters.files import files_of
 from . import files
 from .changes import changed_answer, changed_inputs
-from .inputs import kept, known, needs_copy, parameter, replaced
+from .inputs import is_other_species, kept, known, needs_copy, parameter, replaced
 from .plan import CORRECTIONS, Plan, is_file
 from .stored import StoredStudy, StudyResult, parameters_json, write_study
 from .work import Work
@@ -112,6 +112,11 @@ def _plan(given: Mapping[str, Any], reset: list[str], stored: StoredStudy | None
         feedback.info(
             f"As stored: {', '.join(shown) or 'nothing'}. To clear one, or for its default, name it in RESET."
         )
+        if "OCCURRENCES" in held and is_other_species(parameters, stored.parameters):
+            feedback.warn(
+                "SPECIES is another, but the records are still the stored OCCURRENCES. If they are not of this "
+                "species, give others, or name OCCURRENCES in RESET."
+            )
         parameters = held | parameters
     plan = Plan.of(parameters | {CORRECTIONS: (*parameters.get(CORRECTIONS, ()), *new) or None})
     plan.check()
@@ -126,8 +131,8 @@ def _input_files(plan: Plan) -> Iterator[str]:
 @contextmanager
 def _kept(plan: Plan, folder: Folder, feedback: Feedback) -> Iterator[Plan]:
     """Give the plan with every input in a file. A run that fails takes its copies away again."""
-    copies = folder.path / files.INPUTS
-    before = set(copies.glob("*"))
+    copies, unfinished = folder.path / files.INPUTS, folder.path / files.UNFINISHED
+    before, resumed = set(copies.glob("*")), unfinished.exists()
     try:
         inputs = {name: kept(name, plan.inputs(name), folder, feedback) for name in filter(is_file, plan.parameters)}
         # A correction that is given again counts once, as the later word.
@@ -138,9 +143,10 @@ def _kept(plan: Plan, folder: Folder, feedback: Feedback) -> Iterator[Plan]:
             shutil.rmtree(copy, ignore_errors=True)
         with suppress(OSError):  # it holds others, or there is none
             copies.rmdir()
+        if not resumed:  # else it may be all that holds the parameters of a run that was killed
+            unfinished.unlink(missing_ok=True)
         raise
-    finally:
-        (folder.path / files.UNFINISHED).unlink(missing_ok=True)
+    unfinished.unlink(missing_ok=True)
 
 
 def _run(
@@ -161,14 +167,13 @@ def _run(
     require("The report", "matplotlib", "jinja2")
     folder = work.folder
     folder.require_ours(expected_files(plan, folder.path))
-    changes = changed_inputs(before.parameters, stored) if before and before.result else []
+    changes = changed_inputs(before, stored) if before and before.result else []
     for sentence in changes:
-        if sentence.endswith("has changed."):
+        if sentence.endswith(" changed."):
             aside.warn(sentence)
     found = analyse(plan, work, feedback.part(0, 0.85))
     result = found.result(folder.path, feedback)
     if before and before.result:
-        changes = changes or ["No setting or input file differs."]
         result = replace(result, changes=["Since the last run:", *changes, *changed_answer(before.result, result)])
 
     def write(own: Path) -> None:

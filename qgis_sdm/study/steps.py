@@ -121,9 +121,11 @@ def expected_files(plan: Plan, folder: Path) -> list[str]:
 
 def analyse(plan: Plan, work: Work, feedback: Feedback) -> StudyData:
     """Do every step but the report."""
+    notes, warnings = len(feedback.notes), len(feedback.warnings)
     plan, assessed, numbers = prepare(plan, work, feedback.part(0, 0.3))
+    messages = repr((feedback.notes[notes:], feedback.warnings[warnings:]))
     folder, rule = work.folder, DEFAULT_RULE if plan.threshold is None else plan.threshold
-    model, history, key = _fit(plan, work, feedback.part(0.3, 0.55))
+    model, history, key = _fit(plan, work, messages, feedback.part(0.3, 0.55))
     key = folder.key(key, plan.present)
     preview, diagnostics = _map(plan, model, work, key, feedback.part(0.55, 0.75))
     steps = {files.UNCERTAINTY: plan.step("predict", _MAPPING)}
@@ -136,7 +138,7 @@ def analyse(plan: Plan, work: Work, feedback: Feedback) -> StudyData:
     numbers["RECORDS"] = next(count.used for count in model.ledger.records if count.role == "occurrences")
     numbers["SURVEYED"] = plan.surveys is not None
     numbers["THRESHOLD"], km2 = work.step("range", folder.key(key, rule), feedback, cut)["cut"]
-    bias, told = plan.options.bias, feedback.part(0.77, 0.8)
+    bias, told = () if plan.surveys else plan.options.bias, feedback.part(0.77, 0.8)
     report = report_data(model, told, preview, bias, plan.show_records, plan.threshold, diagnostics)
     area, by_method, futures = Interval(km2), {}, None
     if alternatives := Alternatives.of(model, rule, False, feedback.part(0.8, 0.82)):
@@ -186,8 +188,11 @@ def _to_assess(plan: Plan, points: Points, excluded: Array, restored: Array) -> 
     return plan.having(OCCURRENCES=(replace(records, value=value, source=replace(records.source, change=SELECTED)),))
 
 
-def _fit(plan: Plan, work: Work, feedback: Feedback) -> tuple[Model, tuple[Step, ...], str]:
-    """Return the model with all its refits, its history, and its key."""
+def _fit(plan: Plan, work: Work, messages: str, feedback: Feedback) -> tuple[Model, tuple[Step, ...], str]:
+    """Return the model with all its refits, its history, and its key.
+
+    A model keeps the `messages` of the steps before it, so they are among its inputs.
+    """
     options, fitted = plan.options, []
     settings = {
         name: value for name, value in options.settings.items() if name in plan.parameters.get("SETTINGS", "").upper()
@@ -208,7 +213,7 @@ def _fit(plan: Plan, work: Work, feedback: Feedback) -> tuple[Model, tuple[Step,
 
     anywhere = [with_sources(step, lambda source: replace(source, path="", checksum="")) for step in history]
     key = work.folder.key(
-        options, plan.surveys, repr([sorted(encode(step, [])["fields"].items()) for step in anywhere])
+        options, plan.surveys, messages, repr([sorted(encode(step, [])["fields"].items()) for step in anywhere])
     )
     work.step("model", key, feedback, fit)
     return fitted[0] if fitted else load_model(work.folder.where(files.MODEL)), tuple(history), key

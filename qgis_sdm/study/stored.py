@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import os
+import zlib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime, timezone
@@ -19,7 +20,7 @@ from ..core.sources import RasterSource
 from ..core.version import VERSION
 from ..model.intervals import Interval
 from . import files
-from .inputs import checked, known, read_input
+from .inputs import checked, known, read_input, read_text_layer
 from .local import FORMS, LAYER_FILES, is_local, is_self_contained, require_plain_crs
 from .plan import CORRECTIONS, PARAMETERS, POINTS, Input, is_file
 
@@ -60,6 +61,8 @@ class StoredStudy:
     parameters: dict[str, Any]
     result: StudyResult | None = None  # None where no run has ended
     runs: tuple[dict[str, Any], ...] = ()  # the newest first
+    made_by: str = VERSION
+    edited: bool = False  # its parameters are no longer those that gave its result
 
     @classmethod
     def read(cls, folder: Path) -> StoredStudy | None:
@@ -83,9 +86,14 @@ class StoredStudy:
                 if is_file(name) and not (entries and all(isinstance(entry["path"], str) for entry in entries)):
                     raise ValueError(name)
             result = _result(folder, run["answer"]) if run["answer"] else None
-            return cls(folder, run["parameters"], result, (run, *content["earlier"]) if result else ())
+            runs, found = (run, *content["earlier"]) if result else (), _checksum(run["parameters"])
+            return cls(
+                folder, run["parameters"], result, runs, str(run["made_by"]), content.get("checksum", found) != found
+            )
         except _DAMAGE as error:
-            raise SdmError(f"'{path}' is damaged, or is no study of SDM for QGIS; choose another folder.") from error
+            raise SdmError(
+                f"'{path}' is damaged, or is no study of SDM for QGIS; undo any edit, or choose another folder."
+            ) from error
 
     def reopened(self, without: Collection[str], to: Path, feedback: Feedback) -> dict[str, Any]:
         """Return the parameters as a plan holds them, but for some. `to` is the folder of the run that reads them."""
@@ -113,10 +121,13 @@ class StoredStudy:
         again = "name EXCLUDE and RESTORE in RESET" if name == CORRECTIONS else f"give {name} again"
         if path is None and paths:
             raise SdmError(f"'{entry['path']}' of {name} is missing. It was at '{paths[-1]}'. Put it back, or {again}.")
-        if path is None or "|" in path or not FORMS.fullmatch(form) or not _stays_local(name, path):
+        text_layer = None
+        if path and PARAMETERS.get(name.lower()) == POINTS:
+            text_layer = read_text_layer(Source(Path(path).name, path, form), feedback.quiet())
+        if path is None or "|" in path or not (text_layer or FORMS.fullmatch(form)) or not _stays_local(name, path):
             raise SdmError(
-                f"'{entry['path']}' of {name} is not a plain file on this computer, or it refers to one that is not, "
-                f"so it was not opened. If you trust it, {again}."
+                f"'{entry['path']}' of {name} is not a plain file on this computer, or it refers to one that is "
+                f"missing or elsewhere, so it was not opened. If you trust it, {again}."
             )
         value: Any = Source("", path, form).uri(path)
         if raster := entry.get("raster"):
@@ -125,7 +136,7 @@ class StoredStudy:
             value = RasterSource(
                 value, raster["name"] and str(raster["name"]), raster["temporary"] is True, raster["crs"], nodata
             )
-        each = replace(read_input(name, value, feedback), restores=entry.get("restores") is True)
+        each = replace(read_input(name, text_layer or value, feedback), restores=entry.get("restores") is True)
         if "name" in entry:
             each = replace(each, value=replace(each.value, name=str(entry["name"])))
         if entry.get("changed_in_qgis"):
@@ -191,11 +202,16 @@ def write_study(path: Path, parameters: dict[str, Any], result: StudyResult | No
         "made_by": VERSION,
         "finished": result and datetime.now(timezone.utc).isoformat(timespec="seconds"),
         "parameters": parameters,
+        "checksum": _checksum(parameters),
         "answer": answer,
         "earlier": before.runs[:EARLIER_RUNS] if before else [],
     }
     strict = json.loads(json.dumps(content), parse_constant=lambda _: None)
     path.write_text(json.dumps(strict, indent=1, ensure_ascii=False), encoding="utf-8")
+
+
+def _checksum(parameters: Mapping[str, Any]) -> int:
+    return zlib.crc32(json.dumps(parameters, sort_keys=True).encode())
 
 
 def _result(folder: Path, answer: Mapping[str, Any]) -> StudyResult:

@@ -15,8 +15,12 @@ from osgeo import gdal
 from pages import Parsed
 from qgis.core import (
     QgsFeatureRequest,
+    QgsProcessingContext,
     QgsProcessingException,
     QgsProcessingFeatureSourceDefinition,
+    QgsProcessingFeedback,
+    QgsProcessingModelAlgorithm,
+    QgsProcessingModelChildParameterSource,
     QgsProcessingUtils,
     QgsProject,
     QgsVectorLayer,
@@ -70,6 +74,10 @@ def contents(folder="out", hidden=False):
 def rows(name):
     layer = QgsVectorLayer(f"out/{name}.gpkg")
     return [(feature.geometry().asWkt(), *feature.attributes()[1:]) for feature in layer.getFeatures()]
+
+
+def fail(*_):
+    raise OSError("no way")
 
 
 def record(number, name="one.csv"):
@@ -151,6 +159,7 @@ def test_a_bias_replaces_the_target_group_and_place_follows_unless_refused(run):
     assert model.samples.bias is not None and model.samples.spatial and model.partition.scheme == "random"
     run("study", FROM_STUDY="out", SPATIAL=False)
     assert not sdm.load("out/model.sdm").samples.spatial
+    assert "SURVEYS: 'survey.csv' was added" in run("study", FROM_STUDY="out", SURVEYS="survey.csv").log
 
 
 @pytest.mark.parametrize("folder", ["other", "TEMPORARY_OUTPUT"])
@@ -172,9 +181,6 @@ def test_a_changed_input_and_a_missing_one_are_named(run):
 
 
 def test_a_failed_rerun_keeps_the_study_and_the_next_goes_on(run, monkeypatch):
-    def fail(*_):
-        raise OSError("no way")
-
     before = contents()
     with monkeypatch.context() as patch, pytest.raises(QgsProcessingException, match="no way"):
         patch.setattr("sdm_toolbox.qgis_sdm.study.report.study_page", fail)
@@ -183,7 +189,7 @@ def test_a_failed_rerun_keeps_the_study_and_the_next_goes_on(run, monkeypatch):
     assert "Reused from an earlier run: the maps" in run("study", FROM_STUDY="out", EXCLUDE=record(5)).log
 
 
-def test_a_first_run_that_is_killed_goes_on_from_its_folder(run, first, profile, no_fits):
+def test_a_first_run_that_is_killed_goes_on_from_its_folder(run, first, profile, no_fits, monkeypatch):
     kill = (
         "import os, qgis_sdm.study.report as r; r.study_page = lambda *_: os._exit(9); import qgis_sdm.study.run as s"
     )
@@ -193,6 +199,9 @@ def test_a_first_run_that_is_killed_goes_on_from_its_folder(run, first, profile,
         == 9
     )
     assert not contents("new")
+    with monkeypatch.context() as patch, pytest.raises(QgsProcessingException):
+        patch.setattr("sdm_toolbox.qgis_sdm.study.report.study_page", fail)
+        run("study", FROM_STUDY="new")
     assert run("study", FROM_STUDY="new")["AREA_KM2"] == first[1]["AREA_KM2"]
 
 
@@ -220,6 +229,83 @@ def test_unsaved_layers_go_with_the_folder(run, tmp_path, request):
     assert "Nothing has changed" in run("study", FROM_STUDY=shutil.move("new", tmp_path / "sent")).log
     assert run("study", FROM_STUDY=tmp_path / "sent", OUTPUT_FOLDER="copy")["AREA_KM2"] == first["AREA_KM2"]
     assert all(each["path"].startswith("inputs/") for each in stored("copy")["parameters"]["PREDICTORS"])
+
+
+def text_layer():
+    file = Path("occurrences.csv").absolute().as_uri()
+    uri = f"{file}?type=csv&xField=longitude&yField=latitude&crs=EPSG:4326"
+    return QgsProject.instance().addMapLayer(QgsVectorLayer(uri, "Birds", "delimitedtext"))
+
+
+def test_a_layer_of_text_follows_its_file_unless_it_is_filtered(run):
+    layer = text_layer()
+    used = run("study", FROM_STUDY="out", OCCURRENCES=layer)["OCCURRENCES_USED"]
+    assert not Path("out/inputs").exists() and "Nothing has changed" in run("study", FROM_STUDY="out").log
+    pd.read_csv("occurrences.csv").drop(index=5).to_csv("occurrences.csv", index=False)
+    results = run("study", FROM_STUDY="out")
+    assert results["OCCURRENCES_USED"] == used - 1 and "'occurrences.csv' has changed" in results.warnings
+    (layer := text_layer()).setSubsetString("latitude < 0")  # true of every row so far
+    run("study", FROM_STUDY="out", OCCURRENCES=layer)
+    assert stored()["parameters"]["OCCURRENCES"][0]["path"].startswith("inputs/")
+
+
+def test_a_warning_does_not_outlast_its_cause(run):
+    Path("far.csv").write_text("longitude,latitude\n1,1\n")
+    run("study", FROM_STUDY="out", EXCLUDE="far.csv", SEED=4)
+    assert "No record is within a metre" in Parsed(Path("out/report.html")).text
+    run("study", FROM_STUDY="out", RESET="EXCLUDE")
+    assert "No record is within a metre" not in Parsed(Path("out/report.html")).text
+
+
+def test_an_edit_by_hand_and_another_version_are_said_and_other_digests_prove_no_change(run, no_fits):
+    content = stored() | {"made_by": "0.2.9"}
+    content["parameters"]["THRESHOLD"], content["parameters"]["PREDICTORS"][0]["digest"] = 0.8, "of another kind"
+    Path("out/study.json").write_text(json.dumps(content), encoding="utf-16")
+    log = run("study", FROM_STUDY="out").log
+    assert "edited by hand" in log and "made by version 0.2.9" in log and "Range: was" in log
+    assert "'temperature.tif' may have changed" in log and "No setting" not in log
+
+
+def test_another_species_is_not_given_the_stored_records_or_name_unawares(run):
+    run("study", FROM_STUDY="out", SPECIES="Avis una", SPECIES_NAME="The first")
+    assert "still the stored OCCURRENCES" in run("study", FROM_STUDY="out", SPECIES="Avis altera").warnings
+    assert sdm.load("out/model.sdm").name == "Avis altera"
+
+
+@pytest.mark.skipif(os.name == "nt", reason="links need a privilege")
+@pytest.mark.parametrize("name", ["inputs", "scenarios", "figures", ".sdm-study"])
+def test_nothing_is_written_through_a_link(run, name):
+    Path("out", name).mkdir(exist_ok=True)
+    Path("out", name).symlink_to(Path("out", name).rename("elsewhere").absolute())
+    before = contents("elsewhere")
+    with pytest.raises(QgsProcessingException, match="link"):
+        run("study", FROM_STUDY="out", EXCLUDE=record(5), SCENARIO_FOLDER="future")
+    assert contents("elsewhere") == before
+
+
+def test_a_step_of_a_model_keeps_what_is_stored(run, qgis_app, desktop, no_fits):
+    from processing.modeler.ModelerParametersDialog import ModelerParametersDialog
+
+    designed = QgsProcessingModelAlgorithm("mine")
+    dialog = ModelerParametersDialog(qgis_app.processingRegistry().createAlgorithmById("sdm:study"), designed)
+    step = dialog.createAlgorithm()
+    for name, value in {"FROM_STUDY": os.path.abspath("out"), "THRESHOLD": 0.8}.items():
+        step.addParameterSources(name, [QgsProcessingModelChildParameterSource.fromStaticValue(value)])
+    designed.addChildAlgorithm(step)
+    results, _ = designed.run({}, QgsProcessingContext(), QgsProcessingFeedback(), catchExceptions=False)
+    made = stored(results["CHILD_RESULTS"][step.childId()]["OUTPUT_FOLDER"])  # QGIS gives a step a temporary one
+    assert made["answer"]["changes"][1] == "THRESHOLD was not set, and is now '0.8'."
+    assert made["parameters"].keys() == {*stored()["parameters"], "THRESHOLD"}
+
+
+def test_a_virtual_raster_of_local_files_reopens(run):
+    gdal.BuildVRT("inner.vrt", ["rainfall.tif"]).FlushCache()
+    gdal.Translate("rainfall.vrt", "inner.vrt", format="VRT").FlushCache()
+    run("study", FROM_STUDY="out", PREDICTORS=["temperature.tif", "rainfall.vrt"])
+    assert "Nothing has changed" in run("study", FROM_STUDY="out").log
+    os.remove("rainfall.tif")
+    with pytest.raises(QgsProcessingException, match=r"rainfall\.vrt' of PREDICTORS"):
+        run("study", FROM_STUDY="out")
 
 
 def test_downloads_go_with_the_folder_and_only_a_new_future_is_fetched(run, services, tmp_path, request):
