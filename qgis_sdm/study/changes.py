@@ -10,8 +10,8 @@ from typing import Any
 
 from ..core.history import values_of
 from ..core.version import VERSION
-from ..core.wording import first_few
-from ..evaluate.interval_text import percent
+from ..core.wording import first_few, show
+from ..evaluate.interval_text import area_span, change_span, km2, percent
 from ..model.intervals import Interval
 from .files import STUDY
 from .plan import CORRECTIONS, is_file
@@ -62,21 +62,18 @@ def changed_answer(before: StudyResult, after: StudyResult) -> list[str]:
 
     def records(run: StudyResult) -> str:
         used, excluded, restored = (run.results.get(name, 0) for name in ("RECORDS", "EXCLUDED", "RESTORED"))
-        return (
-            f"{used:,.0f} ({excluded:,.0f} excluded by you, {restored:,.0f} restored)"
-            if excluded or restored
-            else f"{used:,.0f}"
-        )
+        by_hand = f" ({excluded:,.0f} excluded by you, {restored:,.0f} restored)" if excluded or restored else ""
+        return f"{used:,.0f}{by_hand}"
 
     old, new = before.area, after.area
-    ratio = f" That is {new.value / old.value - 1:+.1%}." if old.value and _area(old) != _area(new) else ""
+    ratio = f" That is {show(new.value / old.value - 1, '+.1%')}." if old.value and _area(old) != _area(new) else ""
     sentences = [
         _compared("Records used", records(before), records(after)),
-        _compared("Range", _area(old), _area(new)) + ratio.replace("-", "−"),
+        _compared("Range", _area(old), _area(new)) + ratio,
     ]
     for name, title in (("EOO_KM2", "Extent of occurrence"), ("AOO_KM2", "Area of occupancy")):
         earlier, later = (Interval(run.results.get(name, math.nan)) for run in (before, after))
-        if abs(later.value - earlier.value) > 0:  # not where either is NaN
+        if not math.isnan(earlier.value + later.value) and _area(earlier) != _area(later):
             sentences.append(_compared(title, _area(earlier), _area(later)))
     for label in dict.fromkeys([*after.futures, *before.futures]):
         sentences.append(_compared(f"Change in {label}", *(_future(run.futures.get(label)) for run in (before, after))))
@@ -88,14 +85,13 @@ def _compared(title: str, old: str, new: str) -> str:
 
 
 def _area(area: Interval) -> str:
-    value, low, high = (f"{km2:,.0f}" if km2 >= 100 else f"{km2:.3g}" for km2 in area)
-    return f"{value} km² (90% interval {low} to {high})" if area.known else f"{value} km²"
+    return f"{km2(area.value)} km²" + (f" (90% interval {area_span(area)})" if area.known else "")
 
 
 def _future(change: Interval | None) -> str:
     if change is None:
         return "not projected"
-    return percent(change.value) + (f" ({percent(change.low)} to {percent(change.high)})" if change.known else "")
+    return percent(change.value) + (f" ({change_span(change)})" if change.known else "")
 
 
 def _setting(value: Any) -> str:

@@ -134,7 +134,7 @@ def _fetched(plan: Plan, work: Work, name: str, asked: Any, download: Download, 
         if ".." in Path(file).parts or Path(file).anchor or not (file.endswith(".csv") or is_self_contained(path)):
             raise SdmError(f"'{file}' is not as a study downloads it; delete the folder '{DOWNLOADS}', and run again.")
         value = PointSource(Path(file).name, path) if file.endswith(".csv") else RasterSource(path)
-        inputs.append(work.made(file, value, credit=credit))
+        inputs.append(replace(work.made(file, value), credit=credit))
     return plan.having(**{name: tuple(inputs)})
 
 

@@ -33,7 +33,7 @@ from ..prepare.download.catalogue import CELLS_PER_DEGREE, SOURCES
 from ..tables.files import write_table
 from ..tables.geopackage import write_layer
 from ..tables.reader import read_points
-from .files import INPUTS
+from .files import INPUTS, LEFT_OUT
 from .local import LAYER_FILES
 from .plan import NAMES, PARAMETERS, POINTS, RASTERS, Input, is_file
 
@@ -108,6 +108,12 @@ def parameter(name: str, value: Any, feedback: Feedback) -> Any:
     """Return a parameter as a plan holds it, from a script's value or from inputs that are described already."""
     if name in ("EXCLUDE", "RESTORE"):  # always copied: they are often a selection of the study's own layers
         each = read_input(name, value, feedback)
+        # A run ends the selection, so a dialog that is run again gives the whole layer.
+        if name == "RESTORE" and each.source.name == LEFT_OUT and not each.source.change:
+            feedback.warn(
+                f"RESTORE is all of {LEFT_OUT}, not a selection, so every record that was left out is kept. If that "
+                "was not meant, name it in RESET."
+            )
         return replace(each, source=Source(name.lower(), temporary=True), restores=name == "RESTORE")
     if not is_file(name):
         return checked(name, value)

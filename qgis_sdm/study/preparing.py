@@ -87,7 +87,7 @@ def remove_outliers(plan: Plan, work: Work, points: Points, feedback: Feedback) 
     if (unusable := RecordCount.of("records", "", sites.reason[points.usable])).dropped:
         feedback.warn(
             f"{unusable.read - unusable.used:,} of {unusable.read:,} records cannot be matched to the predictors "
-            f"({_listed(unusable)}), so the model leaves them out. They are in {LEFT_OUT}."
+            f"({reasons(unusable)}), so the model leaves them out. They are in {LEFT_OUT}."
         )
     reason, (imported,) = found.reason[points.usable], plan.inputs("OCCURRENCES")
     unsaved = replace(imported.source, name="imported.gpkg", temporary=True)  # no longer what the folder holds
@@ -110,10 +110,8 @@ def draw_area(plan: Plan, work: Work, points: Points, restored: Array, feedback:
     step: Step | None = plan.step("studyarea", ["OCCURRENCES", "BUFFER_KM"], area.facts)
     lonlat, outline = in_wgs84(points.xy[restored], str(points.crs)), ogr.CreateGeometryFromWkb(area.polygons.wkb[0])
     if not inside(outline, lonlat).all():
-        area, step = (
-            study_area(subset(points, points.usable | restored, True), feedback, buffer_km=area.buffer_km),
-            None,
-        )
+        area = study_area(subset(points, points.usable | restored, True), feedback, buffer_km=area.buffer_km)
+        step = None  # no tool draws this one
     work.layers[AREA] = area.layer()
     work.done["Study area"] = (
         f"All within about {area.buffer_km:,g} km of a kept record: {km2_text(area.km2)} of land and sea. Of that, the "
@@ -156,28 +154,21 @@ def correct(plan: Plan, work: Work, points: Points, excluded: Array, restored: A
 def subset(points: Points, rows: Array, trusted: bool = False) -> PointSource:
     """Return the rows of a mask as a layer. If they are `trusted`, no later step may doubt them."""
     table, (x, y) = points.table[rows].reset_index(drop=True), points.xy[rows].T
-    return PointSource(
-        points.name,
-        None,
-        table,
-        x,
-        y,
-        points.crs,
-        presence_field="none" if trusted else None,
-        keep_doubtful=trusted,
-    )
+    source = PointSource(points.name, None, table, x, y, points.crs)
+    return replace(source, presence_field="none", keep_doubtful=True) if trusted else source
 
 
 def _keeping(plan: Plan, work: Work, points: Points, step: Step, output: str) -> Plan:
     """Go on with the rows that have no reason against them."""
-    credit = plan.inputs("OCCURRENCES")[0].credit
-    return plan.having(OCCURRENCES=(work.made(RECORDS, subset(points, points.usable), step, output, credit=credit),))
+    kept = work.made(RECORDS, subset(points, points.usable), step, output)
+    return plan.having(OCCURRENCES=(replace(kept, credit=plan.inputs("OCCURRENCES")[0].credit),))
 
 
 def _outcome(reason: Array) -> str:
     count = RecordCount.of("records", "", reason)
-    return f"Kept {count.used:,} (left out, {_listed(count)})." if count.dropped else "All were kept."
+    return f"Kept {count.used:,} (left out, {reasons(count)})." if count.dropped else "All were kept."
 
 
-def _listed(count: RecordCount) -> str:
+def reasons(count: RecordCount) -> str:
+    """Word why rows were left out, and how many for each reason."""
     return "; ".join(f"{why}: {number:,}" for why, number in count.dropped.items())

@@ -30,6 +30,7 @@ from ..report.scores import RULE_NAMES
 from ..report.verdict import verdict_blocks
 from . import files
 from .plan import Plan
+from .preparing import reasons
 from .steps import StudyData
 
 _INPUTS = {
@@ -76,11 +77,8 @@ def study_page(study: StudyData, given: Plan, changes: Sequence[str], software: 
         sections["Other climates"] = [block for title, blocks in parts for block in (Heading(title), *blocks)]
     if study.assessment:
         basis = "These are all the valid records, also those that the model left out as outliers or for lack of values."
-        blocks_of = assessment_blocks(study.assessment, data.shows_records)
-        sections["Protection" if "assessment.html" in study.later_steps else "Extent and occupancy"] = [
-            *blocks_of,
-            basis,
-        ]
+        title = "Protection" if "assessment.html" in study.later_steps else "Extent and occupancy"
+        sections[title] = [*assessment_blocks(study.assessment, data.shows_records), basis]
     commands = command_blocks(script, folders)
     if study.work.credits:
         commands.insert(1, f"What was downloaded is in the study's folder '{files.DOWNLOADS}'.")
@@ -124,8 +122,7 @@ def _script(study: StudyData) -> Script:
 def _steps(study: StudyData) -> Table:
     model, work = study.report.model, study.work
     count = next(count for count in model.ledger.records if count.role == "occurrences")
-    dropped = "; ".join(f"{reason}: {number:,}" for reason, number in count.dropped.items())
-    used, left_out = len(model.estimator.domain.columns), f" (left out, {dropped})" if dropped else ""
+    used, left_out = len(model.estimator.domain.columns), f" (left out, {reasons(count)})" if count.dropped else ""
     done = work.done | {
         "Predictors": f"{used} of {len(model.names)} were used. None was dropped for being correlated with another.",
         "Fit": f"{model.history[0].summary} It used {count.used:,} records{left_out}.",

@@ -89,17 +89,8 @@ class StudyData:
         changes = {group.label: Interval(*map(float, futures.change(group))) for group in groups} if futures else {}
         plain = {name: np.asarray(value).item() for name, value in results.items()}
         warnings = list(map(without_secrets, [*feedback.warnings, *(futures.warnings if futures else ())]))
-        return StudyResult(
-            folder,
-            model.name,
-            verdict,
-            plain,
-            changes,
-            {each.label: each.folder for each in groups},
-            self.sentences(),
-            [],
-            warnings,
-        )
+        subfolders = {group.label: group.folder for group in groups}
+        return StudyResult(folder, model.name, verdict, plain, changes, subfolders, self.sentences(), [], warnings)
 
 
 def expected_files(plan: Plan, folder: Path) -> list[str]:
@@ -239,10 +230,8 @@ def _map(plan: Plan, model: Model, work: Work, key: str, feedback: Feedback) -> 
 
 def _project(job: ScenarioJob, work: Work, feedback: Feedback) -> ScenarioResults:
     """Fill the subfolder as sdm:scenarios does."""
-    feedback, sources = (
-        replace(feedback, notes=[], warnings=[]),
-        [work.credits.get(name) for name in ("PREDICTORS", "SCENARIOS")],
-    )
+    feedback = replace(feedback, notes=[], warnings=[])
+    sources = [work.credits.get(name) for name in ("PREDICTORS", "SCENARIOS")]
     if sources.count(None) == 1:
         feedback.warn(
             f"The climate of one date is yours, and that of the other is from {next(filter(None, sources)).source}. "

@@ -90,6 +90,8 @@ class StoredStudy:
             return cls(
                 folder, run["parameters"], result, runs, str(run["made_by"]), content.get("checksum", found) != found
             )
+        except json.JSONDecodeError as error:
+            raise SdmError(f"'{path}' is damaged at line {error.lineno} ({error.msg}); undo any edit.") from error
         except _DAMAGE as error:
             raise SdmError(
                 f"'{path}' is damaged, or is no study of SDM for QGIS; undo any edit, or choose another folder."

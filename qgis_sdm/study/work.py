@@ -42,8 +42,8 @@ class Work:
             feedback.warn(warning)
         return details
 
-    def made(self, name: str, value: Any, step: Step | None = None, output: str = "OUTPUT", **more: Any) -> Input:
+    def made(self, name: str, value: Any, step: Step | None = None, output: str = "OUTPUT") -> Input:
         """Describe a file of the study's folder as the input of later steps. `step` is the run that made it."""
         path = self.folder.path / name
         source = Source(path.name, str(path), steps=(step,) if step else (), output=output if step else "")
-        return Input(value, source, **more)
+        return Input(value, source)

@@ -126,11 +126,14 @@ def test_a_selection_of_the_studys_own_layer_restores_and_a_polygon_excludes(run
     results = run("study", FROM_STUDY="out", RESTORE=QgsProcessingFeatureSourceDefinition(layer.id(), True))
     assert results["OCCURRENCES_USED"] == first[1]["OCCURRENCES_USED"] + 1
     assert "captive or cultivated" not in [feature["reason"] for feature in layer.getFeatures()]
+    assert not layer.selectedFeatureIds()  # they would now be other records, for the dialog's next run to move
+    assert "not a selection" not in results.warnings
     table = pd.read_csv("occurrences.csv")
     east = table["longitude"].quantile(0.2)
     write_polygon(Path("west.geojson"), (-30, -50), (east, -50), (east, -20), (-30, -20))
     run("study", FROM_STUDY="out", EXCLUDE="west.geojson")
     assert sum(row[-1] == "excluded by you" for row in rows("left_out")) == (table["longitude"] <= east).sum()
+    assert "not a selection" in run("study", FROM_STUDY="out", RESTORE=layer).warnings
     results = run("study", FROM_STUDY="out", RESET="exclude, restore")
     assert results["AREA_KM2"] == first[1]["AREA_KM2"]
 
@@ -178,6 +181,12 @@ def test_a_changed_input_and_a_missing_one_are_named(run):
     with pytest.raises(QgsProcessingException, match=r"target_group\.csv' of TARGET_GROUP is missing"):
         run("study", FROM_STUDY="out")
     assert "Range: was" not in run("study", FROM_STUDY="out", TARGET_GROUP="group.csv").log
+
+
+def test_protected_areas_that_cannot_be_used_stop_the_run(run):
+    Path("parks.geojson").write_text('{"type": "FeatureCollection", "features": []}')
+    with pytest.raises(QgsProcessingException, match="PROTECTED_AREAS holds no site"):
+        run("study", FROM_STUDY="out", PROTECTED_AREAS="parks.geojson")
 
 
 def test_a_failed_rerun_keeps_the_study_and_the_next_goes_on(run, monkeypatch):
