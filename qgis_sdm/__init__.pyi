@@ -624,6 +624,7 @@ def run_study(
     climate_models: Names | None = None,
     pathways: Names | None = None,
     threshold: float | None = None,
+    keep_doubtful: bool | None = None,
     pool_species: bool | None = None,
     show_records: bool | None = None,
     figure_format: str | None = None,
@@ -633,7 +634,6 @@ def run_study(
     points_crs: str | None = None,
     presence_field: str | None = None,
     categorical: Names | None = None,
-    keep_doubtful: bool | None = None,
 ) -> Study:
     """Go from a species' name or its records to maps, a range with its interval, and a report.
 
