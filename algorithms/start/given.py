@@ -30,12 +30,13 @@ def names_set(
 
     A script passes only those, so even a default counts. A form (a dialog, a batch, a step of a model, or a command
     copied from one) passes every default, so there a default is no choice. Nobody types most of the defaults.
+    SHOW_RECORDS always counts: whoever sees it unticked will take the report for safe to share.
     """
     defaults = {name: algorithm.parameterDefinition(name).defaultValue() for name in arguments}
     defaults = {name: value for name, value in defaults.items() if given_values(value, context)}
     passed = {name for name in arguments if given_values(parameters.get(name), context)}
     untouched = {name for name in passed & defaults.keys() if arguments[name] == defaults[name]}
-    return passed - untouched if 2 * len(untouched) > len(defaults) else passed
+    return passed - (untouched - {"SHOW_RECORDS"}) if 2 * len(untouched) > len(defaults) else passed
 
 
 def given(run: Run, names: set[str]) -> dict[str, Any]:
@@ -48,10 +49,11 @@ def given(run: Run, names: set[str]) -> dict[str, Any]:
             values[name] = inputs if isinstance(value, tuple) else inputs[0]
         elif name == "POINTS_CRS":
             values[name] = recorded[name]  # its code, where it has one
-    if (spatial := values.pop("SPATIAL", None)) == "auto":
-        values["RESET"] = f"SPATIAL, {values.get('RESET', '')}"
-    elif spatial:
-        values["SPATIAL"] = spatial == "true"
+    for name, unset in (("SPATIAL", "auto"), ("SHOW_RECORDS", False)):
+        if values.get(name) == unset:
+            values |= {name: None, "RESET": f"{name}, {values.get('RESET', '')}"}
+    if values.get("SPATIAL"):
+        values["SPATIAL"] = values["SPATIAL"] == "true"
     return values
 
 

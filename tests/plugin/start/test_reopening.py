@@ -146,7 +146,10 @@ def test_a_dialogs_defaults_do_not_override_but_typed_ones_and_reset_do(run, qgi
     form, before = dialog.mainWidget().createProcessingParameters(), stored()["parameters"]
     assert form["SEED"] == 0 and form["OUTPUT_FOLDER"] == os.path.abspath("out")
     assert run("study", **form)["AREA_KM2"] == first[1]["AREA_KM2"] and stored()["parameters"].keys() == before.keys()
+    run("study", FROM_STUDY="out", SHOW_RECORDS=True)
+    assert stored()["parameters"]["SHOW_RECORDS"]
     results = run("study", **form | {"RESET": "TARGET_GROUP", "FOLDS": 3})
+    assert "SHOW_RECORDS" not in stored()["parameters"]  # the dialog shows it unticked
     assert "SEED=3" in results.log.partition("As stored: ")[2].splitlines()[0]
     assert "TARGET_GROUP: 'target_group.csv' was removed" in results.log and not Path("out/background.gpkg").exists()
     assert (stored()["parameters"]["SEED"], stored()["parameters"]["FOLDS"]) == (3, 3)
