@@ -8,6 +8,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
+import harness  # noqa: F401 (it puts the tests on the path)
 import numpy as np
 import virtual_priors as virtual
 from harness import DATA, gdal_baseline, landscape, sdm, table
