@@ -1,7 +1,7 @@
 """A whole study with four futures, beside biomod2 doing the like: four methods, four folds, an ensemble, projections.
 
-biomod2 would take hours, so it is timed on a part and scaled up, in its favour: one fold for four; and for the five
-climates, one fold's ensemble on two samples of the cells, of which the difference gives the cost of a cell.
+biomod2's maps of the five climates are scaled up from two samples of the cells. Their difference gives the cost of a
+cell, without that of starting a projection.
 """
 
 import tempfile
@@ -14,7 +14,7 @@ from ordinary import Runs, jobs
 
 import qgis_sdm
 
-JOB, FOLDS, CLIMATES, STEPS = "study, 4 climates", 4, 5, (20, 6)
+JOB, CLIMATES, STEPS = "study, 4 climates", 5, (20, 6)
 
 with tempfile.TemporaryDirectory() as temporary:
     scratch = Path(temporary)
@@ -31,7 +31,8 @@ with tempfile.TemporaryDirectory() as temporary:
     for path in (*thinned, study / "suitability.tif"):
         cells.append((gdal.Open(str(path)).ReadAsArray(band_list=[1]) != -9999).sum())
     script = ROOT / "benchmarks/peers/biomod2.R"
-    fit, few, many = map(float, peer("Rscript", script, scratch, scratch / "samples.csv", *thinned).output.split()[-3:])
-fits, maps = FOLDS * fit, CLIMATES * cells[2] * (many - few) / (cells[1] - cells[0])
-header = ["ours (s)", "biomod2's fits, scaled up (s)", "its maps, scaled up (s)", "× faster"]
-table(header, [[ours, fits, maps, (fits + maps) / ours]], "biomod2")
+    fits, *seconds = map(float, peer("Rscript", script, scratch, scratch / "samples.csv", *thinned).output.split()[-5:])
+maps = CLIMATES * cells[2] * np.diff(np.reshape(seconds, (2, 2))).ravel() / (cells[1] - cells[0])
+names = "all four folds' models", "only one fold's"
+header = ["biomod2 projects", "ours (s)", "its fits (s)", "its maps, scaled up (s)", "× faster"]
+table(header, [[name, ours, fits, own, (fits + own) / ours] for name, own in zip(names, maps, strict=True)], "biomod2")

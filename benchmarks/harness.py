@@ -86,7 +86,7 @@ def peer(program, *arguments, repeats=1):
     """The cost of `python` or `Rscript` in the peers' environment, which must not see ours."""
     ours = ("PYTHONPATH", "GDAL_", "PROJ_", "CONDA_PREFIX")
     env = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
-    return process([PEERS / program, *arguments], env, repeats)
+    return process([PEERS / program, *arguments], env | {"PROJ_NETWORK": "OFF"}, repeats)
 
 
 def landscape(layers, height, width):
