@@ -26,7 +26,7 @@ def kernels(paths):
     """On one thread each. The error is against sums in float64."""
     cells = np.column_stack([read_raster(path).ravel()[::7] for path in paths])
     cells = RNG.permutation(cells[np.isfinite(cells).all(axis=1)])
-    rows = kde.Rows(cells[:5000], np.ones(5000), len(paths))
+    rows = kde.WeightedRows(cells[:5000], np.ones(5000), len(paths))
     sites, widths = cells[5000 : 5000 + int(20_000 * SHARE)], rows.bandwidths(np.nan)
 
     def ours():

@@ -50,7 +50,7 @@ class OwnFiles:
         return name.endswith(".qml") and (self.root / name).exists() and not self.ours(name, self.root / name)
 
     def make_way(self, name: str) -> None:
-        """Before a file is replaced, rename it and its sidecars if they hold something of the user's."""
+        """Rename a file that is to be replaced, and its sidecars, if they hold something of the user's."""
         path, edits = self.root / name, self.root / (name + _EDITS)
         if os.path.lexists(path) and not name.endswith(SIDECARS) and not self.ours(name, path):
             kept = _move_away(path)

@@ -62,7 +62,7 @@ class ScenarioJob:
 
 
 @dataclass(frozen=True, eq=False)
-class Species:
+class ProjectedSpecies:
     """One species' model, ready to project. Its samples are left in its file, as species may be many."""
 
     name: str
@@ -103,7 +103,7 @@ class LoadedScenarios:
             self.species = [replace(species, name=species.path.stem) for species in self.species]
         self.lattice = Lattice.over(self.present.grid, job.present.study_area, feedback.part(1, 1))
 
-    def _species(self, path: Path, feedback: Feedback) -> Species:
+    def _species(self, path: Path, feedback: Feedback) -> ProjectedSpecies:
         model, opened = load_model(path), self._opened
         try:
             if model.names != self._first.names:
@@ -134,7 +134,7 @@ class LoadedScenarios:
             )
         projection = Projection(model, self.present, prior, opened.clamp).without_samples()
         name, buffer = model.name or path.stem, self._buffer(model, feedback)
-        return Species(name, path, projection, tags, rule, cut, Novelty(model), model.verdict.grade, buffer)
+        return ProjectedSpecies(name, path, projection, tags, rule, cut, Novelty(model), model.verdict.grade, buffer)
 
     def _buffer(self, model: Model, feedback: Feedback) -> Buffer | None:
         """Return the reach of one of many species, or it would count as present wherever the climate is alike."""

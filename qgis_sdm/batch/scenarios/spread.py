@@ -22,7 +22,7 @@ from ...model.intervals import Doubt, jackknife_variance
 from ...predict.projection import Projection
 from ...rasters.scenario_names import Identity
 from ...rasters.stack import complete
-from .job import LoadedScenarios, Species
+from .job import LoadedScenarios, ProjectedSpecies
 
 SOURCES = ("climate model", "pathway", "fit")
 _USUAL_CELLS, _CELLS_OF_RANGE = 4000, 600  # the lattice is thinned to the first, unless the range would have fewer
@@ -96,7 +96,7 @@ class _Ranges:
     def __init__(
         self,
         loaded: LoadedScenarios,
-        species: Species,
+        species: ProjectedSpecies,
         alternatives: Alternatives,
         today: Array,
         cells: Array,

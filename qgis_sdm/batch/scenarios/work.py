@@ -29,7 +29,7 @@ from ..folder import STATE
 from ..tasks import Finished
 from .centres import Moments, shift
 from .files import PRESENT, Group, close
-from .job import LoadedScenarios, Species
+from .job import LoadedScenarios, ProjectedSpecies
 from .ranges import PresentRanges
 
 MAP, STYLE = "{}/{}.tif", "{}/{}.qml"  # from the subfolder, and what the map shows
@@ -68,7 +68,7 @@ def map_present(loaded: LoadedScenarios, scratch: Path, made: Stack | None, feed
     def work(window: Window, blocks: list[Array]) -> tuple[Maps, Array]:
         valid, richness, masks = complete(blocks[0]), np.zeros(window.shape, np.float32), []
 
-        def predict(species: Species) -> tuple[Array, Array, Array]:
+        def predict(species: ProjectedSpecies) -> tuple[Array, Array, Array]:
             near = species.buffer.holds(window) if species.buffer else np.ones(window.shape, bool)
             if made is None:
                 return *_predict(species, species.projection, window, blocks[0], near, feedback, False)[:2], near
@@ -112,7 +112,7 @@ def run_tasks(
 
 
 def _predict(
-    species: Species,
+    species: ProjectedSpecies,
     projection: Projection,
     window: Window,
     block: Array,

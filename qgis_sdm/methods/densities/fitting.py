@@ -67,7 +67,7 @@ class _Sides:
         landscape = records if settings["DENOMINATOR"] == "none" else (training.background, training.weights)
         self.standardiser = Standardiser.of(landscape[0], columns, landscape[1])
         self.records, self.landscape = (
-            kde.Rows(prepared(values, self.standardiser, categorical), weights, len(columns), not self.shared)
+            kde.WeightedRows(prepared(values, self.standardiser, categorical), weights, len(columns), not self.shared)
             for values, weights in (records, landscape)
         )
         self.seen = [
@@ -75,7 +75,7 @@ class _Sides:
             for j in categorical
         ]
 
-    def density(self, kind: str, rows: kde.Rows, bagged: bool) -> Density:
+    def density(self, kind: str, rows: kde.WeightedRows, bagged: bool) -> Density:
         name = "records" if rows is self.records else "background points"
         if kind == "kde":
             return quickened(self._kernels(rows, name, bagged), self.rng if self.shared else None)
@@ -93,7 +93,7 @@ class _Sides:
         trimmed = sample_gaussian(values[kept], name)
         return Gaussian.of(trimmed.mean, trimmed.covariance * consistency(KEPT_SHARE, rows.q))
 
-    def _kernels(self, rows: kde.Rows, name: str, bagged: bool) -> KernelSum:
+    def _kernels(self, rows: kde.WeightedRows, name: str, bagged: bool) -> KernelSum:
         budget = NUMERATOR_BUDGET if rows is self.records else DENOMINATOR_BUDGET
         if len(rows.values) > kde.MAX_CENTRES:
             self.feedback.note(f"Kernels are placed on a random {kde.MAX_CENTRES:,} of the {name}.")

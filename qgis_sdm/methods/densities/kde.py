@@ -16,7 +16,7 @@ MAX_CENTRES = 30_000  # a map costs cells × centres, and a density gains little
 
 
 @dataclass(frozen=True)
-class Rows:
+class WeightedRows:
     """What a density is estimated from: q standardised columns, then the class codes."""
 
     values: Array
@@ -51,12 +51,12 @@ def class_kernel(seen: Array, smoothing: float, records: float) -> Array:
     return np.where(seen[:, None], [mismatch, 1 - mismatch * (seen.sum() - 1)], 1.0)
 
 
-def plain_density(rows: Rows, bandwidths: Array, class_kernels: tuple[Array, ...]) -> KernelSum:
+def plain_density(rows: WeightedRows, bandwidths: Array, class_kernels: tuple[Array, ...]) -> KernelSum:
     return _merged(rows.values, rows.weights[None] / rows.weights.sum(), bandwidths[None], class_kernels)
 
 
 def bootstrap(
-    rows: Rows, bags: int, fallback: Array, rng: np.random.Generator, feedback: Feedback
+    rows: WeightedRows, bags: int, fallback: Array, rng: np.random.Generator, feedback: Feedback
 ) -> tuple[Array, Array]:
     """Return each bag's share for every row (bags, n), and its own bandwidths (bags, q)."""
     n = len(rows.values)
@@ -70,7 +70,7 @@ def bootstrap(
 
 
 def bagged_density(
-    rows: Rows, shares: Array, bandwidths: Array, class_kernels: tuple[Array, ...], budget: int
+    rows: WeightedRows, shares: Array, bandwidths: Array, class_kernels: tuple[Array, ...], budget: int
 ) -> KernelSum:
     """Return the mean of the bags' densities: exact if that takes no more kernels than the budget.
 
@@ -89,12 +89,14 @@ def bagged_density(
     return _merged(rows.values, weights, np.exp([logs[group].mean(axis=0) for group in groups]), class_kernels)
 
 
-def thinned(rows: Rows, rng: np.random.Generator) -> Rows:
+def thinned(rows: WeightedRows, rng: np.random.Generator) -> WeightedRows:
     """Return MAX_CENTRES rows that estimate the same density without bias (priority sampling: Duffield et al. 2007)."""
     priorities = rows.weights / (1 - rng.random(len(rows.weights)))
     order = np.argsort(-priorities)
     kept = order[:MAX_CENTRES]
-    return Rows(rows.values[kept], np.maximum(rows.weights[kept], priorities[order[MAX_CENTRES]]), rows.q, rows.robust)
+    return WeightedRows(
+        rows.values[kept], np.maximum(rows.weights[kept], priorities[order[MAX_CENTRES]]), rows.q, rows.robust
+    )
 
 
 def _halves(points: Array, group: Array) -> list[Array]:

@@ -20,7 +20,7 @@ from ...core.sources import PolygonSource
 from ...geo.crs import WGS84
 from ...geo.libgdal import gdal
 from .area import Box, box_around, inside
-from .gbif import CHECKLIST, FRESH_DAYS, Search, Taxon, X, Y
+from .gbif import CHECKLIST, FRESH_DAYS, GbifSearch, Taxon, X, Y
 from .sampling import PAGE, Extent
 from .services import Credit, Service, Services, Spoilt
 from .transport import Head
@@ -104,7 +104,7 @@ def _tile(service: Service, key: str, zoom: int, x: int, y: int, feedback: Feedb
         if len(pixels := _pixels(b"".join(body))):
             return pixels
         # A map that fails can be empty too, so the search must agree. A pixel at the edge may be a neighbour's.
-        search = Search(service, key, feedback, {"hasGeospatialIssue": "false"})
+        search = GbifSearch(service, key, feedback, {"hasGeospatialIssue": "false"})
         page = search.page(Extent(west + pixel, north - side + pixel, west + side - pixel, north - pixel), 0, PAGE)
         if page["count"] > PAGE:
             raise Spoilt(f"its map is empty where it has {page['count']:,} records")

@@ -45,7 +45,7 @@ class Taxon:
 
 
 @dataclass(frozen=True, eq=False)
-class Records:
+class GbifRecords:
     taxon: Taxon
     table: pd.DataFrame  # under GBIF's own column names
     available: int  # if the download was capped, in the whole box round the area
@@ -108,9 +108,9 @@ def get_records(
     feedback: Feedback,
     max_records: int = 10_000,
     seed: int = 0,
-) -> Records:
+) -> GbifRecords:
     """Download a taxon's presences with coordinates, uncleaned: all of them, or a random sample of `max_records`."""
-    search, random = Search(services["GBIF"], taxon.key, feedback), np.random.default_rng(seed)
+    search, random = GbifSearch(services["GBIF"], taxon.key, feedback), np.random.default_rng(seed)
     parts = [(extent, search.count(extent)) for extent in (Extent(*half) for half in box_around(area).halves())]
     total = sum(count for _, count in parts)
     rows: dict[str, dict[str, Any]] = {}
@@ -153,11 +153,11 @@ def get_records(
     if (domestic := np.isin(by_text(table["scientificName"], binomial), tame)).any():
         feedback.note(f"{domestic.sum():,} of them are of a domestic form, and were left out.")
         table = table[~domestic].reset_index(drop=True)
-    return Records(taxon, table, available, search.accessed)
+    return GbifRecords(taxon, table, available, search.accessed)
 
 
 @dataclass
-class Search:
+class GbifSearch:
     """A search for a taxon's presences with coordinates."""
 
     service: Service

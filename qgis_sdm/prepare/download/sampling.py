@@ -34,7 +34,7 @@ class Extent(NamedTuple):
         return self._replace(north=cut), self._replace(south=cut)
 
 
-class Page(NamedTuple):
+class SearchPage(NamedTuple):
     extent: Extent
     offset: int
     limit: int
@@ -53,11 +53,11 @@ def sample_sizes(wanted: int, total: int) -> Iterator[int]:
 
 def draw_pages(
     parts: Sequence[tuple[Extent, int]], size: int, count: Callable[[Extent], int], random: np.random.Generator
-) -> list[Page]:
+) -> list[SearchPage]:
     """Choose pages with `size` of the records in these parts, which come with their counts. A sample's are shuffled."""
     run = min(PAGE, math.ceil(size / _RUNS))
 
-    def shared(parts: Sequence[tuple[Extent, int]], quota: int) -> Iterator[Page]:
+    def shared(parts: Sequence[tuple[Extent, int]], quota: int) -> Iterator[SearchPage]:
         ends = np.cumsum([0, *(held for _, held in parts)])
         # A small quota goes whole to one part, or a common bird's millions would take thousands of counts.
         units = 1 if quota <= min(run // 2, *(held for _, held in parts if held)) else quota
@@ -67,7 +67,7 @@ def draw_pages(
                 continue
             if held <= DEEPEST or max(extent.east - extent.west, extent.north - extent.south) < _ONE_PLACE:
                 reach = min(held, DEEPEST)
-                yield from (Page(extent, *span) for span in _runs(reach, min(share, reach), run, random))
+                yield from (SearchPage(extent, *span) for span in _runs(reach, min(share, reach), run, random))
             else:
                 first, second = extent.halves()
                 in_first = min(held, count(first))

@@ -50,7 +50,7 @@ def test_kernel_density_matches_np(sloth, case, side):
         # With 1 record added to each of 13 classes, 47 records give λ = 12/60.
         kernels = (kde.class_kernel(np.ones(len(levels), bool), float(case == "fixed"), 47),)
     own = values[present == (side == "f1")]
-    rows = kde.Rows(own, np.ones(len(own)), q)
+    rows = kde.WeightedRows(own, np.ones(len(own)), q)
     bandwidths = np.array([10.0, 300.0]) if case == "fixed" else rows.bandwidths(np.nan)
     theirs = reference("np_bandwidths.csv").query(f"case == '{case}_{side}'").bandwidth[:q]
     np.testing.assert_allclose(bandwidths, theirs, rtol=1e-9)
@@ -101,7 +101,7 @@ def test_float32_keeps_its_error_bound_under_heavy_tails():
 
 def test_bagging_is_the_mean_of_densities_of_bootstrap_samples():
     rng = np.random.default_rng(1)
-    rows, points = kde.Rows(rng.normal(size=(40, 3)), np.ones(40), 3), rng.normal(size=(50, 3)) * 2
+    rows, points = kde.WeightedRows(rng.normal(size=(40, 3)), np.ones(40), 3), rng.normal(size=(50, 3)) * 2
     shares, bandwidths = kde.bootstrap(rows, 20, np.ones(3), rng, Feedback())
     densities = []
     for share in shares:
@@ -118,7 +118,7 @@ def test_bagging_is_the_mean_of_densities_of_bootstrap_samples():
 def test_pooling_bags_errs_less_than_another_seed_does(present, budget):
     table = climate_sites(400, 5000)
     own = table[table.pa == present][CONTINUOUS].to_numpy(float)
-    rows, points = kde.Rows(own[100:], np.ones(len(own) - 100), 8), own[:100]
+    rows, points = kde.WeightedRows(own[100:], np.ones(len(own) - 100), 8), own[:100]
 
     def log_density(seed, kernels):
         bags = kde.bootstrap(rows, 100, np.ones(8), np.random.default_rng(seed), Feedback())
