@@ -133,8 +133,13 @@ class MapWriter:
 
 def close_written(dataset: gdal.Dataset | None) -> None:
     """Raise what goes wrong on closing. Left to the dataset's deletion, it would be printed as a traceback."""
-    if getattr(dataset, "this", None) is not None and hasattr(dataset, "Close"):  # GDAL has it from 3.8
-        dataset.Close()  # type: ignore[union-attr]
+    if dataset is None or dataset.this is None or not hasattr(dataset, "Close"):  # GDAL has it from 3.8
+        return
+    try:
+        dataset.Close()
+    finally:
+        if dataset.this is not None:  # after a failure, GDAL 3.10 would free the dataset a second time
+            dataset.thisown, dataset.this = False, None
 
 
 def _same_map(source: gdal.Dataset, copy: gdal.Dataset) -> bool:
