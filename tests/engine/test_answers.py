@@ -152,7 +152,7 @@ def test_a_ratio_of_kernel_densities_matches_np():
 def test_a_kernel_density_with_classes_matches_np():
     records, background = (rows[["heat", "rain", "soil"]].to_numpy() - [0, 0, 1] for rows in (RECORDS, BACKGROUND))
     kernel = kde.class_kernel(np.ones(4, bool), 1.0, 11)  # 1 record added to each of 4 classes gives λ = 3/15
-    density = kde.plain_density(kde.Rows(records, np.ones(len(records)), 2), np.array([1.5, 2]), (kernel,))
+    density = kde.plain_density(kde.WeightedRows(records, np.ones(len(records)), 2), np.array([1.5, 2]), (kernel,))
     close(np.exp(density.log_density(background[:60])), answers("np")["mixed"], rel=1e-8)
 
 
