@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
+from ...qgis_sdm.batch.ownership import OUTDATED
 from ...qgis_sdm.batch.scenarios.files import PRESENT
 from ...qgis_sdm.geo.libgdal import ogr
 from ...qgis_sdm.predict.threshold import CLASSES, COLOURS
@@ -50,7 +51,7 @@ def show_study(run: Run, study: StudyResult, loaded: Iterable[str]) -> None:
             run.outputs.load_in_group(path, title, study.name, len(layers) - place, xml)
     run.outputs.models[folder / files.MODEL] = study.name
     if run.outputs.wanted("OUTPUT_FIGURES"):
-        ours = shutil.ignore_patterns("*.outdated", "*.kept")
+        ours = shutil.ignore_patterns(f"*{OUTDATED}", "*.kept")
         shutil.copytree(folder / files.FIGURES, figures_folder(run), ignore=ours, dirs_exist_ok=True)
 
 

@@ -28,7 +28,7 @@ Inputs = TypeVar("Inputs")
 
 # They apply to every table.
 POINT_OPTIONS = ("x_field", "y_field", "points_crs", "presence_field", "keep_doubtful")
-_LAYER_FILES = (".gpkg", ".shp", ".geojson", ".fgb", ".kml")
+OGR_FILES = (".gpkg", ".shp", ".geojson", ".fgb", ".kml")  # points in these are read by OGR, and in others by us
 _LAYER_NAME = "|layername="  # as in QGIS
 
 
@@ -94,7 +94,7 @@ def table_source(
     """Describe a table or layer of points. An array's columns are the `names`; or without any, x and y."""
     source = PointSource(name, crs=points_crs, presence_field=presence_field, keep_doubtful=keep_doubtful)
     if isinstance(table, str | os.PathLike):
-        if os.fspath(table).partition(_LAYER_NAME)[0].lower().endswith(_LAYER_FILES):
+        if os.fspath(table).partition(_LAYER_NAME)[0].lower().endswith(OGR_FILES):
             return _layer_points(table, replace(source, name=Path(table).name))
         return replace(source, name=Path(table).name, path=os.path.abspath(table), x_field=x_field, y_field=y_field)
     if _is_geopandas(table):

@@ -18,10 +18,11 @@ from ..core.feedback import Feedback
 from ..core.history import SELECTED, Source
 from ..core.sources import RasterSource
 from ..core.version import VERSION
+from ..fitting.given import OGR_FILES
 from ..model.intervals import Interval
 from . import files
 from .inputs import checked, known, read_input, read_text_layer
-from .local import FORMS, LAYER_FILES, is_local, is_self_contained, require_plain_crs
+from .local import FORMS, is_local, is_self_contained, require_plain_crs
 from .plan import CORRECTIONS, PARAMETERS, POINTS, Input, is_file
 
 FORMAT, FORMAT_VERSION = "sdm-toolbox-study", 1
@@ -158,7 +159,7 @@ def _stays_local(name: str, path: str) -> bool:
     if name == "SCENARIO_FOLDER":
         return all(is_self_contained(raster.path) for raster in rasters_in(path))
     takes_table = name == CORRECTIONS or PARAMETERS[name.lower()] == POINTS
-    if takes_table and not path.lower().endswith((*LAYER_FILES, ".kml")):
+    if takes_table and not path.lower().endswith(OGR_FILES):
         return os.path.isfile(path)  # the engine reads it itself
     return is_self_contained(path)
 
